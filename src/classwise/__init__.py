@@ -1,0 +1,54 @@
+"""Compare every classical classifier on your data, and get a model, a report and reasons.
+
+Names are imported on first use, so that the command and a loaded model start without paying for
+scikit-learn, Matplotlib or the learners.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from classwise.errors import InputError as InputError
+
+_HOMES = {
+    "InputError": "errors",
+    "metrics": "metrics",
+    "plots": "plots",
+    "read": "api.reading",
+    "train": "workflow",
+    "load": "api.model",
+    "Model": "api.model",
+    "Run": "api.run",
+    "AutoClassifier": "auto",
+    "LogisticRegression": "classifiers.linear.logistic",
+    "LinearSVC": "classifiers.linear.svc",
+    "SGDClassifier": "classifiers.linear.sgd",
+    "GaussianNB": "classifiers.bayes.gaussian",
+    "MultinomialNB": "classifiers.bayes.discrete",
+    "ComplementNB": "classifiers.bayes.discrete",
+    "BernoulliNB": "classifiers.bayes.discrete",
+    "CategoricalNB": "classifiers.bayes.discrete",
+    "KNeighborsClassifier": "classifiers.neighbors.estimators",
+    "KNeighborsRegressor": "classifiers.neighbors.estimators",
+    "DecisionTreeClassifier": "classifiers.trees.decision_tree",
+    "RandomForestClassifier": "classifiers.trees.forest",
+    "ExtraTreesClassifier": "classifiers.trees.forest",
+    "GradientBoostingClassifier": "classifiers.trees.boosting.estimator",
+    "SVC": "classifiers.svm.svc",
+    "MLPClassifier": "classifiers.mlp.estimator",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'classwise' has no attribute {name!r}")
+    module = import_module(f"classwise.{_HOMES[name]}")
+    globals()[name] = module if _HOMES[name] == name else getattr(module, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

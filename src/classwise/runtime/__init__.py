@@ -1,0 +1,1 @@
+"""What every kernel shares: compilation, vectors, threads, random numbers and plain records."""
