@@ -1,0 +1,1 @@
+"""Benchmarks against other libraries. Run them from the root of the repository."""

@@ -1,0 +1,115 @@
+"""Race every estimator against its peers, and print time and quality side by side.
+
+    python -m benchmarks.speed --data DIR
+    python -m benchmarks.speed --data DIR --families knn,forest --shapes small,tall --alone
+
+The peers are the `peers` dependency group. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from statistics import geometric_mean
+
+from sklearn.exceptions import ConvergenceWarning
+
+from benchmarks.families import FAMILIES
+from benchmarks.race import Result, fastest_peer, race
+from benchmarks.shapes import SHAPES, STANDARD, UNTUNED
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """The fastest peer's time over ours."""
+
+    family: str
+    stage: str
+    shape: str
+    value: float
+
+
+def _names_among(known: Iterable[str]) -> Callable[[str], list[str]]:
+    def names(text: str) -> list[str]:
+        if unknown := set(text.split(",")) - set(known):
+            raise argparse.ArgumentTypeError(f"{sorted(unknown)} not among {', '.join(known)}")
+        return text.split(",")
+
+    return names
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("--data", type=Path, required=True, help="the folder with tables/, images/ and text/")
+    add("--families", type=_names_among(FAMILIES), default=FAMILIES, help=", ".join(FAMILIES))
+    add("--shapes", type=_names_among(SHAPES), default=STANDARD, help=", ".join(SHAPES))
+    add("--untuned", action="store_true", help=f"add the made-up shapes: {', '.join(UNTUNED)}")
+    add("--alone", action="store_true", help="time classwise without its peers")
+    add("--peers", type=lambda text: text.split(","), help="race only these, named as printed")
+    add("--repeats", type=int, default=5, help="the most runs of each; slow ones get fewer")
+    return parser.parse_args()
+
+
+def _print_results(title: str, results: list[Result]) -> None:
+    for result in results:
+        times = "".join(f"{stage:>9}{1e3 * t:10.2f} ms" for stage, t in result.seconds.items())
+        quality = "".join(f"  {name} {value:.6g}" for name, value in result.quality.items())
+        print(f"{title:28}{result.contender.name:13}{times}   score {result.score:.4f}{quality}")
+        title = ""
+
+
+def _report(name: str, shape: str, results: list[Result]) -> list[Ratio]:
+    _print_results(f"{name} {shape}", results)
+    ratios = []
+    for stage, seconds in results[0].seconds.items():
+        if peer := fastest_peer(results, stage):
+            ratios.append(Ratio(name, stage, shape, peer.seconds[stage] / seconds))
+            gap = results[0].score - peer.score
+            print(
+                f"{'':28}{stage}: {ratios[-1].value:.2f}x {peer.contender.name}, score {gap:+.4f}"
+            )
+    sys.stdout.flush()
+    return ratios
+
+
+def _print_summary(ratios: list[Ratio]) -> bool:
+    """Print a row a family and stage, and say whether every target was met."""
+    shapes = [shape for shape in SHAPES if any(ratio.shape == shape for ratio in ratios)]
+    print(f"\n{'':24}" + "".join(f"{name:>13}" for name in [*shapes, "mean", "target"]))
+    verdicts = []
+    for family, stage in dict.fromkeys((ratio.family, ratio.stage) for ratio in ratios):
+        row = {r.shape: r.value for r in ratios if (r.family, r.stage) == (family, stage)}
+        mean, target = geometric_mean(row.values()), FAMILIES[family].targets[stage]
+        verdicts.append(mean >= target and min(row.values()) >= 1)
+        cells = [f"{x:.2f}x" if x else "" for x in [*map(row.get, shapes), mean, target]]
+        line = f"{family + ' ' + stage:24}" + "".join(f"{cell:>13}" for cell in cells)
+        print(line, " met" if verdicts[-1] else " MISSED")
+    return all(verdicts)
+
+
+def main() -> int:
+    """Run the races that the command line asks for."""
+    options = _options()
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    load = cache(lambda shape: SHAPES[shape](options.data))
+    wanted = [*options.shapes, *(UNTUNED if options.untuned else ())]
+    print("The score is test accuracy, or R² for a regressor. 'both' is fit and predict.\n")
+    ratios = []
+    for name in options.families:
+        family = FAMILIES[name]
+        ours, *peers = family.contenders
+        peers = [peer for peer in peers if not options.peers or peer.name in options.peers]
+        contenders = [ours] if options.alone else [ours, *peers]
+        for shape in filter(wanted.__contains__, family.shapes):
+            ratios += _report(name, shape, race(family, load(shape), contenders, options.repeats))
+    return 0 if not ratios or _print_summary(ratios) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
