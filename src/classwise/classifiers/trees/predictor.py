@@ -1,0 +1,299 @@
+"""Fitted trees as flat arrays: one layout for a single tree, a forest and boosted trees.
+
+The nodes of all the trees lie end to end, each tree's root first. A split's children come after
+it and side by side. A leaf points to a row of `values`, which leaves may share, so that a forest's
+pure leaves cost no more than one row for each class.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from classwise.classifiers.trees import walk
+from classwise.classifiers.trees.transpose import copy_columns
+from classwise.runtime.pool import parallel_map
+from classwise.runtime.records import record, require, require_array, require_indices
+
+LEAF = -1
+"""The `feature` of a leaf."""
+
+# A slab's tile should stay in the second-level cache while every tree passes over it.
+_TILE_CELLS = 1 << 17
+_LARGEST_TILE_CELLS = 1 << 22
+_MOST_SLAB_ROWS = 2048
+# Keeps the rows of a tile from falling on the same cache sets.
+_TILE_PADDING = 16
+
+
+@record("trees")
+class TreePredictor:
+    """Trees, and how their leaves add up to probabilities.
+
+    Attributes
+    ----------
+    n_features, n_classes : int
+    link : {"mean", "logistic", "softmax"}
+        A row's scores are `base` plus its leaves' values. Its probabilities are the scores over
+        the number of trees, the sigmoid of its one score, or the softmax of its scores.
+    base : ndarray of float64, shape (n_scores,)
+    starts : ndarray of int64, shape (n_trees + 1,)
+        Tree `t` is the nodes `starts[t]:starts[t + 1]`.
+    feature : ndarray of int32
+        The column that a node tests, or `LEAF`.
+    threshold : ndarray of float64
+        Values up to this go left. On a categorical column it is a row of `category_sets`.
+    child : ndarray of int32
+        A split's left child, counted from the tree's root; the right child is the next node.
+        For a leaf, its row of `values`.
+    missing_left : ndarray of bool
+        Whether NaN goes left, and on a categorical column anything but a code from 0 to 255.
+    cover : ndarray of float64
+        The training weight that reached each node.
+    values : ndarray of float64, shape (n_values, n_scores) or (n_values, 1)
+        With one column, tree `t` adds to score `t % n_scores`.
+    categorical : ndarray of bool, shape (n_features,), optional
+    category_sets : ndarray of uint8, shape (n_sets, 32), optional
+        The codes that go left, as bits, lowest first.
+
+    Examples
+    --------
+    >>> stump = TreePredictor(
+    ...     n_features=1, n_classes=2, link="mean", base=np.zeros(2), starts=np.array([0, 3]),
+    ...     feature=np.int32([0, LEAF, LEAF]), threshold=np.array([0.5, 0, 0]),
+    ...     child=np.int32([1, 0, 1]), missing_left=np.zeros(3, bool),
+    ...     cover=np.array([2.0, 1, 1]), values=np.eye(2),
+    ... )
+    >>> stump.predict_proba(np.array([[0.0], [1.0]]))
+    array([[1., 0.],
+           [0., 1.]])
+    """
+
+    n_features: int
+    n_classes: int
+    link: str
+    base: np.ndarray
+    starts: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+    child: np.ndarray
+    missing_left: np.ndarray
+    cover: np.ndarray
+    values: np.ndarray
+    categorical: np.ndarray | None = None
+    category_sets: np.ndarray | None = None
+
+    @property
+    def n_trees(self) -> int:
+        """The number of trees."""
+        return len(self.starts) - 1
+
+    @property
+    def trees_per_round(self) -> int:
+        """How many trees it takes to add to every score once."""
+        return len(self.base) // self.values.shape[1]
+
+    @property
+    def n_rounds(self) -> int:
+        """The number of rounds, each of which adds to every score once."""
+        return self.n_trees // self.trees_per_round
+
+    def predict_proba(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
+        """Give the probability of each class for each row of a checked matrix."""
+        return self.staged_proba(X, [self.n_rounds], n_jobs)[0]
+
+    def scores(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
+        """Give `base` plus the values of each row's leaves, before the link."""
+        return self.staged_scores(X, [self.n_rounds], n_jobs)[0]
+
+    def staged_proba(self, X: Any, rounds: Sequence[int], n_jobs: int | None = None) -> np.ndarray:
+        """Give the probabilities after each of these ascending numbers of rounds, in one pass."""
+        scores = self.staged_scores(X, rounds, n_jobs)
+        if self.link == "mean":
+            scores /= np.reshape(rounds, (-1, 1, 1))
+            return scores
+        if self.link == "logistic":
+            with np.errstate(over="ignore"):
+                return 1 / (1 + np.exp(np.concatenate([scores, -scores], axis=2)))
+        scores -= scores.max(axis=2, keepdims=True)
+        np.exp(scores, out=scores)
+        scores /= scores.sum(axis=2, keepdims=True)
+        return scores
+
+    def staged_scores(self, X: Any, rounds: Sequence[int], n_jobs: int | None = None) -> np.ndarray:
+        """Give the scores after each of these ascending numbers of rounds, in one pass."""
+        require(
+            sorted(bounds := [0, *rounds, self.n_rounds]) == bounds,
+            f"ascending numbers of rounds, up to {self.n_rounds}",
+        )
+        trees = [int(bound) * self.trees_per_round for bound in bounds]
+        scores = np.empty((len(rounds), X.shape[0], len(self.base)))
+        leaves = (self.child, self.values, self._n_pure)
+
+        def add_up(rows: slice, *slab: Any) -> None:
+            for stage, totals in enumerate(scores[:, rows]):
+                totals[:] = scores[stage - 1, rows] if stage else self.base
+                walk.add_leaves(*slab, trees[stage], trees[stage + 1], *leaves, totals)
+
+        self._for_slabs(add_up, X, n_jobs)
+        return scores
+
+    def apply(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
+        """Give the leaf that each row reaches in each tree, counted from that tree's root."""
+        leaves = np.empty((X.shape[0], self.n_trees), np.int32)
+        self._for_slabs(lambda rows, *slab: walk.find_leaves(*slab, leaves[rows]), X, n_jobs)
+        return leaves
+
+    def truncated(self, n_rounds: int) -> "TreePredictor":
+        """Keep only the first rounds."""
+        require(0 <= n_rounds <= self.n_rounds, f"at most {self.n_rounds} rounds")
+        return self.subset(0, n_rounds * self.trees_per_round)
+
+    def subset(self, first: int, stop: int) -> "TreePredictor":
+        """Keep only the trees `first:stop`, and the values that they use."""
+        nodes = slice(self.starts[first], self.starts[stop])
+        child, is_leaf = self.child[nodes].copy(), self.feature[nodes] == LEAF
+        used, child[is_leaf] = np.unique(child[is_leaf], return_inverse=True)
+        return replace(
+            self,
+            starts=self.starts[first : stop + 1] - self.starts[first],
+            feature=self.feature[nodes],
+            threshold=self.threshold[nodes],
+            child=child,
+            missing_left=self.missing_left[nodes],
+            cover=self.cover[nodes],
+            values=self.values[used],
+        )
+
+    def check(self) -> None:
+        """Raise `ValueError` unless every walk ends at a leaf and stays within every array."""
+        require(self.link in ("mean", "logistic", "softmax"), "a known link")
+        for count in (self.n_features, self.n_classes):
+            require(isinstance(count, int) and count > 0, "positive numbers of columns and classes")
+        require(self.link != "logistic" or self.n_classes == 2, "two classes for a sigmoid")
+        n_scores = 1 if self.link == "logistic" else self.n_classes
+        require_array(self.base, "base", np.float64, (n_scores,))
+        require_array(self.values, "values", np.float64, (None, None))
+        require(self.values.shape[1] in (1, n_scores), "one value a leaf, or one for each score")
+        require(np.isfinite(self.values).all() and np.isfinite(self.base).all(), "finite values")
+        require_array(self.starts, "starts", np.int64, (None,))
+        require(len(self.starts) > (self.link == "mean"), "a tree")
+        require(self.n_trees % self.trees_per_round == 0, "whole rounds")
+        self._check_nodes()
+        self._check_categories()
+
+    def _check_nodes(self) -> None:
+        require_array(self.feature, "feature", np.int32, (None,))
+        shape, sizes = self.feature.shape, np.diff(self.starts)
+        require_array(self.threshold, "threshold", np.float64, shape)
+        require_array(self.child, "child", np.int32, shape)
+        require_array(self.missing_left, "missing_left", np.bool_, shape)
+        require_array(self.cover, "cover", np.float64, shape)
+        require_indices(self.starts, "starts", min(shape[0] + 1, 2**31))
+        require(self.starts[0] == 0 and self.starts[-1] == shape[0], "trees that fill the nodes")
+        require((sizes > 0).all(), "a root in every tree")
+        require_indices(self.feature, "feature", self.n_features, LEAF)
+        require(((self.cover > 0) & (self.cover < np.inf)).all(), "a positive cover")
+        require(not np.isnan(self.threshold).any(), "thresholds that are numbers")
+        splits = np.flatnonzero(self.feature != LEAF)
+        require_indices(self.child[self.feature == LEAF], "leaves", len(self.values))
+        left = np.repeat(self.starts[:-1], sizes)[splits] + self.child[splits]
+        stops = np.repeat(self.starts[1:], sizes)[splits]
+        require(((splits < left) & (left + 1 < stops)).all(), "children after their parent")
+        reached = np.concatenate([self.starts[:-1], left, left + 1])
+        require((np.bincount(reached, minlength=shape[0]) == 1).all(), "one parent a node")
+
+    def _check_categories(self) -> None:
+        if self.category_sets is not None:
+            require_array(self.category_sets, "category_sets", np.uint8, (None, 32))
+        if self.categorical is not None:
+            require_array(self.categorical, "categorical", np.bool_, (self.n_features,))
+        n_sets = 0 if self.category_sets is None else len(self.category_sets)
+        require_indices(self.threshold[self.splits_on_category], "category sets", n_sets)
+        require(n_sets <= 2**24, "category sets that float32 can number")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def splits_on_category(self) -> np.ndarray:
+        """Whether each node tests a set of categories."""
+        if self.categorical is None:
+            return np.zeros(len(self.feature), bool)
+        return self.categorical[self.feature] & (self.feature != LEAF)
+
+    @cached_property
+    def _n_pure(self) -> int:
+        width = self.values.shape[1]
+        head = self.values[:width]
+        return width if (head.diagonal() == 1).sum() == np.count_nonzero(head) == width else 0
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        """The features that some split uses; never none, since a leaf reads the first."""
+        used = np.flatnonzero(np.bincount(self.feature + 1)[1:])
+        return used if len(used) else np.zeros(1, np.int64)
+
+    @cached_property
+    def _tile_rows(self) -> np.ndarray:
+        """The tile row of each feature; those that no split uses share a last one."""
+        rows = np.full(self.n_features, len(self._columns))
+        rows[self._columns] = np.arange(len(self._columns))
+        return rows
+
+    @cached_property
+    def _routes(self) -> dict[np.dtype, walk.Routes]:
+        return {}
+
+    def _lay_out(self, precision: np.dtype) -> walk.Routes:
+        missing_right = ~self.missing_left & (self.feature != LEAF)
+        routes = walk.Routes(
+            nodes=np.empty(len(self.feature), walk.node_dtype(precision)),
+            flags=missing_right * np.uint8(walk.MISSING_RIGHT)
+            + self.splits_on_category * np.uint8(walk.CATEGORICAL),
+            category_sets=np.array(
+                () if self.category_sets is None else self.category_sets, np.uint8
+            ).reshape(-1, 32),
+            starts=self.starts.copy(),
+            swept=np.empty(len(self.feature) // 2 + 1, np.uint32),
+            swept_starts=np.zeros_like(self.starts),
+        )
+        threshold = walk.round_down(self.threshold, precision)
+        walk.lay_out(self.feature, threshold, self.child, self.cover, self._tile_rows, routes)
+        return routes
+
+    def _for_slabs(self, visit: Callable[..., None], X: Any, n_jobs: int | None) -> None:
+        """Call `visit(rows, routes, tile, plain, scratch)` for each slab of rows."""
+        require(X.shape[1] == self.n_features, f"{self.n_features} columns, not {X.shape[1]}")
+        if X.dtype not in self._routes:
+            self._routes[X.dtype] = self._lay_out(X.dtype)
+        routes, n_rows = self._routes[X.dtype], X.shape[0]
+        size = _slab_rows(n_rows, len(self._columns))
+
+        def visit_slab(first: int) -> None:
+            rows = slice(first, first + size)
+            tile, has_nan = self._tile(X[rows])
+            plain = not has_nan and len(routes.category_sets) == 0
+            visit(rows, routes, tile, plain, np.empty((2, walk.BLOCK), np.uint32))
+
+        parallel_map(visit_slab, range(0, n_rows, size), n_jobs)
+
+    def _tile(self, X: Any) -> tuple[np.ndarray, bool]:
+        n_rows = X.shape[0]
+        shape = (len(self._columns) + 1, n_rows + _TILE_PADDING * (n_rows > _TILE_PADDING))
+        if sparse.issparse(X):
+            tile, cells = np.zeros(shape, X.dtype), X.tocoo()
+            np.add.at(tile, (self._tile_rows[cells.col], cells.row), cells.data)
+            return tile, bool(np.isnan(cells.data).any())
+        tile = np.empty(shape, X.dtype)
+        copy_columns(np.ascontiguousarray(X), self._columns, tile)
+        return tile, bool(np.isnan(tile[:-1, :n_rows].min()))
+
+
+def _slab_rows(n_rows: int, n_columns: int) -> int:
+    """Choose whole blocks that fit the cache, with enough slabs to keep threads evenly busy."""
+    blocks = min(_TILE_CELLS // n_columns, _MOST_SLAB_ROWS, n_rows // 8) // walk.BLOCK
+    return max(1, min(max(blocks, 1) * walk.BLOCK, _LARGEST_TILE_CELLS // n_columns))

@@ -1,0 +1,23 @@
+"""Turning rows of a matrix into columns, a cache line at a time."""
+
+import numpy as np
+from numba import uint64
+
+from classwise.runtime.jit import kernel
+
+_BAND = 16
+
+
+@kernel
+def copy_columns(X: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    """Copy `X[:, columns[j]]` to the start of `out[j]`."""
+    n_rows = X.shape[0]
+    whole = n_rows - n_rows % _BAND
+    for first in range(0, whole, _BAND):
+        for j in range(len(columns)):
+            column = uint64(columns[j])
+            for i in range(_BAND):
+                out[j, uint64(first + i)] = X[uint64(first + i), column]
+    for i in range(whole, n_rows):
+        for j in range(len(columns)):
+            out[j, i] = X[i, columns[j]]

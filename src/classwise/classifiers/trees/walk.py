@@ -1,0 +1,193 @@
+"""Sending rows down trees.
+
+A slab of rows is first transposed into a tile, with one tile row for each feature that some split
+uses. Every tree then takes a block of the tile's lanes in two phases:
+
+1. The splits that many rows reach are *swept* in order: one vectorised comparison moves all the
+   lanes that stand at that split. A small tree is swept whole.
+2. The other lanes *walk* a level at a time. The walks are independent, so their cache misses
+   overlap, and those that have ended are dropped without a branch.
+
+Node numbers run through all the trees. A leaf leads to itself, whatever the value.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint32, uint64
+
+from classwise.runtime.jit import inline, kernel, subroutine
+
+BLOCK = 256
+MISSING_RIGHT, CATEGORICAL = 1, 2
+
+# A swept split costs about as much as one step for this share of the lanes.
+_SWEPT_SHARE = 1 / 20
+_SMALL_TREE = 128
+_FEWEST_LANES_TO_SWEEP = 8
+_NARROW = 4
+
+
+class Routes(NamedTuple):
+    """Trees laid out for one precision of input."""
+
+    nodes: np.ndarray  # threshold, tile row and left child, side by side
+    flags: np.ndarray
+    category_sets: np.ndarray
+    starts: np.ndarray
+    swept: np.ndarray
+    swept_starts: np.ndarray
+
+
+def node_dtype(precision: np.dtype) -> np.dtype:
+    """Give the layout of a node whose threshold is compared with values of this precision."""
+    return np.dtype([("threshold", precision), ("row", "u4"), ("left", "u4")], align=True)
+
+
+def round_down(thresholds: np.ndarray, precision: np.dtype) -> np.ndarray:
+    """Narrow thresholds so that every value of that precision stays on its side."""
+    with np.errstate(over="ignore"):
+        narrow = thresholds.astype(precision)
+        return np.where(narrow > thresholds, np.nextafter(narrow, -np.inf), narrow)
+
+
+@kernel
+def lay_out(
+    feature: np.ndarray,
+    threshold: np.ndarray,
+    child: np.ndarray,
+    cover: np.ndarray,
+    tile_rows: np.ndarray,
+    routes: Routes,
+) -> None:
+    """Fill in the nodes of `routes`, and choose the splits to sweep."""
+    n_swept = 0
+    for tree in range(len(routes.starts) - 1):
+        root, stop = routes.starts[tree], routes.starts[tree + 1]
+        busy = cover[root] * _SWEPT_SHARE if stop - root > _SMALL_TREE else 0.0
+        for index in range(root, stop):
+            node, is_split = routes.nodes[index], feature[index] >= 0
+            node.threshold = threshold[index] if is_split else np.inf
+            node.row = tile_rows[feature[index]] if is_split else 0
+            node.left = root + child[index] if is_split else index
+            routes.swept[n_swept] = index
+            n_swept += is_split & (cover[index] >= busy)
+        routes.swept_starts[tree + 1] = n_swept
+
+
+@inline
+def _goes_right(value: float, threshold: float, flags: int, category_sets: np.ndarray) -> bool:
+    if flags & CATEGORICAL:
+        if 0 <= value < 256 and value == int(value):
+            code = uint64(value)
+            return (category_sets[uint64(threshold), code >> 3] >> (code & 7)) & 1 == 0
+        return flags & MISSING_RIGHT != 0
+    return (value > threshold) | ((value != value) & (flags & MISSING_RIGHT != 0))
+
+
+@inline
+def _sweep(routes: Routes, index: int, values: np.ndarray, at: np.ndarray) -> None:
+    node, flags = routes.nodes[index], routes.flags[index]
+    threshold, left, right = node.threshold, node.left, uint32(node.left + 1)
+    if flags == 0:
+        for lane in range(len(at)):
+            target = right if values[lane] > threshold else left
+            at[lane] = target if at[lane] == index else at[lane]
+    elif flags == MISSING_RIGHT:
+        for lane in range(len(at)):
+            target = left if values[lane] <= threshold else right
+            at[lane] = target if at[lane] == index else at[lane]
+    else:
+        for lane in range(len(at)):
+            if at[lane] == index:
+                at[lane] = left + _goes_right(values[lane], threshold, flags, routes.category_sets)
+
+
+@subroutine
+def _descend(
+    routes: Routes,
+    tree: int,
+    tile: np.ndarray,
+    first: int,
+    plain: bool,
+    at: np.ndarray,
+    walking: np.ndarray,
+) -> None:
+    """Find the leaf for each lane from `first` on. `plain` rules out NaN and categories."""
+    nodes, root, n_lanes = routes.nodes, routes.starts[tree], len(at)
+    for lane in range(n_lanes):
+        at[lane] = root
+    if n_lanes >= _FEWEST_LANES_TO_SWEEP:
+        swept = routes.swept[routes.swept_starts[tree] : routes.swept_starts[tree + 1]]
+        for index in swept:
+            _sweep(routes, index, tile[nodes[index].row, first : first + n_lanes], at)
+        if 2 * len(swept) + 1 == routes.starts[tree + 1] - root:
+            return
+    for lane in range(n_lanes):
+        walking[lane] = lane
+    offset = uint64(first)
+    while n_lanes:
+        kept = uint64(0)
+        for i in range(n_lanes):
+            lane = walking[i]
+            index = at[lane]
+            node = nodes[index]
+            value = tile[node.row, offset + lane]
+            if plain:
+                right = value > node.threshold
+            else:
+                flags = routes.flags[index]
+                right = _goes_right(value, node.threshold, flags, routes.category_sets)
+            at[lane] = node.left + right
+            walking[kept] = lane
+            kept += uint64(node.left != index)
+        n_lanes = np.int64(kept)
+
+
+@kernel
+def find_leaves(
+    routes: Routes, tile: np.ndarray, plain: bool, scratch: np.ndarray, leaves: np.ndarray
+) -> None:
+    """Write the leaf that each row reaches in each tree, numbered within the tree."""
+    for tree in range(leaves.shape[1]):
+        for first in range(0, len(leaves), BLOCK):
+            at = scratch[0, : min(BLOCK, len(leaves) - first)]
+            _descend(routes, tree, tile, first, plain, at, scratch[1])
+            for lane in range(len(at)):
+                leaves[first + lane, tree] = at[lane] - routes.starts[tree]
+
+
+@kernel
+def add_leaves(
+    routes: Routes,
+    tile: np.ndarray,
+    plain: bool,
+    scratch: np.ndarray,
+    first_tree: int,
+    stop_tree: int,
+    value_rows: np.ndarray,
+    values: np.ndarray,
+    n_pure: int,
+    totals: np.ndarray,
+) -> None:
+    """Add the leaves of some trees to `totals`. Value row `k < n_pure` is a 1 in column `k`."""
+    width = values.shape[1]
+    for tree in range(first_tree, stop_tree):
+        column = uint64(tree * width % totals.shape[1])
+        for first in range(0, len(totals), BLOCK):
+            block = totals[first : first + BLOCK]
+            at = scratch[0, : len(block)]
+            _descend(routes, tree, tile, first, plain, at, scratch[1])
+            if width <= _NARROW:
+                for k in range(width):
+                    for lane in range(len(at)):
+                        row = uint32(value_rows[at[lane]])
+                        block[lane, column + uint64(k)] += values[row, k]
+                continue
+            for lane in range(len(at)):
+                row = uint32(value_rows[at[lane]])
+                if row < n_pure:
+                    block[lane, row] += 1.0
+                else:
+                    for k in range(width):
+                        block[lane, k] += values[row, k]
