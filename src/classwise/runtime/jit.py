@@ -1,0 +1,71 @@
+"""The one way to compile a kernel.
+
+Kernels are serial, release the GIL, and see only arrays, scalars and tuples of them. They neither
+allocate nor count references, so passing or slicing an array costs nothing and threads share no
+counter; the solver passes in any scratch space. Sums may be reordered and fused, but NaN and
+infinity keep their meaning. Division by zero follows NumPy.
+
+Define kernels at module level: the cache knows them by module and name.
+"""
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import overload as numba_overload
+
+from classwise.runtime.cache import KernelCache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+
+if hasattr(os, "register_at_fork"):
+    # A child forked during another thread's compile would find the lock held for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.__init__,
+    )
+
+
+@overload
+def kernel(function: F) -> F: ...
+@overload
+def kernel(*, allocates: bool) -> Callable[[F], F]: ...
+def kernel(function: Any = None, *, allocates: bool = False) -> Any:
+    """Compile a function that Python calls, on first use, and keep it in the disk cache."""
+    if function is None:
+        return lambda function: kernel(function, allocates=allocates)
+    dispatcher = numba.njit(nogil=True, _nrt=allocates, **_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
+
+
+def inline(function: F) -> F:
+    """Compile a small function that only kernels call, into the body of each caller."""
+    return numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)
+
+
+def subroutine(function: F) -> F:
+    """Compile a larger function that only kernels call. It builds faster than an inlined one."""
+    return numba.njit(**_HELPER_OPTIONS)(function)
+
+
+def specialise(choose: Callable[..., Any]) -> Any:
+    """Make an inlined helper whose body depends on the types of its arguments.
+
+    `choose` is called at compile time with Numba types, and returns the Python function to compile,
+    which takes the same parameters. One kernel can so serve dense and sparse rows alike.
+    """
+
+    def helper(*arguments: Any) -> None:
+        raise TypeError(f"only a kernel can call {choose.__name__}")
+
+    helper.__name__ = choose.__name__
+    options = {**_HELPER_OPTIONS, "forceinline": True}
+    numba_overload(helper, jit_options=options, strict=False)(choose)
+    return helper

@@ -1,0 +1,205 @@
+"""The thread pool, and the one owner of the cores.
+
+Kernels release the GIL, so plain threads run them side by side. The caller of `parallel_map` works
+through the items itself, and invites idle workers to join it. It never waits for a worker that has
+not started, so nested calls cannot deadlock, and a busy machine slows it no more than it must. A
+nested call shares the workers of the outermost one: folds, trees and BLAS draw on one budget.
+
+Work is cut by the size of the input alone, and results come back in order, so a sum of them is the
+same on any number of threads.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from numbers import Integral
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from classwise.runtime.stopping import Scope, checkpoint, scope
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_budget: ContextVar[int | None] = ContextVar("budget", default=None)
+
+
+@cache
+def usable_cores() -> int:
+    """Return the cores that this process may use, given its affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def n_threads(n_jobs: int | None = None) -> int:
+    """Return how many threads `n_jobs` means here: None is all, and -2 all but one."""
+    available = _budget.get()
+    if n_jobs is None:
+        return available or usable_cores()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    wanted = int(n_jobs) if n_jobs > 0 else max(1, usable_cores() + 1 + int(n_jobs))
+    return min(wanted, available or wanted)
+
+
+@contextmanager
+def thread_budget(n_jobs: int | None) -> Iterator[None]:
+    """Let all the work inside the block share `n_jobs` threads, unless a budget is already set."""
+    token = _budget.set(_budget.get() or n_threads(n_jobs))
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+@cache
+def _invitations(budget: int) -> SimpleQueue[Callable[[], None]]:
+    """Start the workers for a budget, and return the queue on which they sleep."""
+    queue: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            queue.get()()
+
+    for _ in range(budget - 1):
+        threading.Thread(target=serve, name="classwise", daemon=True).start()
+    return queue
+
+
+class _Job(Generic[T, R]):
+    """The items of one `parallel_map`, which each thread takes one at a time."""
+
+    def __init__(self, function: Callable[[T], R], items: list[T], within: Scope) -> None:
+        self.tasks = [(i, function, item) for i, item in enumerate(items)][::-1]
+        self.results: dict[int, R] = {}
+        self.errors: list[BaseException] = []
+        self.scope = within
+        self.helping: list[threading.Lock] = []
+
+    def work(self) -> None:
+        try:
+            while task := self._take():
+                checkpoint()
+                self.results[task[0]] = task[1](task[2])
+        except BaseException as error:  # Raised again in the caller's thread.
+            self.abandon(error)
+
+    def _take(self) -> tuple[int, Callable[[T], R], T] | None:
+        try:
+            return self.tasks.pop()
+        except IndexError:
+            return None
+
+    def abandon(self, error: BaseException) -> None:
+        self.errors.append(error)
+        self.scope.cancel()
+        self.tasks.clear()
+
+    def invitation(self) -> Callable[[], None]:
+        context, busy = copy_context(), threading.Lock()
+        self.helping.append(busy)
+
+        def join() -> None:
+            if busy.acquire(blocking=False):  # Else the caller has finished without us.
+                context.run(self.work)
+                busy.release()
+
+        return join
+
+    def finish(self) -> list[R]:
+        for busy in self.helping:
+            try:
+                while not busy.acquire(timeout=0.1):  # Windows delivers Ctrl-C only between waits.
+                    pass
+            except KeyboardInterrupt as error:
+                self.abandon(error)
+                busy.acquire()
+        # An invitation can outlive the job in the queue, so the job lets go of everything.
+        results, errors, self.results, self.errors = self.results, self.errors, {}, []
+        if errors:
+            raise next((e for e in errors if isinstance(e, KeyboardInterrupt)), errors[0])
+        return [results[i] for i in range(len(results))]
+
+
+def parallel_map(
+    function: Callable[[T], R], items: Iterable[T], n_jobs: int | None = None
+) -> list[R]:
+    """Return `function` of each item, in order, computed on up to `n_jobs` threads.
+
+    The first error stops the other threads at their next `checkpoint`, and is raised once they have.
+    """
+    items = list(items)
+    if len(items) == 1:
+        checkpoint()
+        return [function(items[0])]
+    with thread_budget(n_jobs), scope() as within:
+        job = _Job(function, items, within)
+        for _ in range(min(n_threads(n_jobs), len(items)) - 1):
+            _invitations(n_threads()).put(job.invitation())
+        job.work()
+        return job.finish()
+
+
+def for_chunks(
+    function: Callable[[int, int], R], count: int, size: int, n_jobs: int | None = None
+) -> list[R]:
+    """Return `function(start, stop)` for each run of `size` in `range(count)`, in order.
+
+    A hand-over costs tens of microseconds, so a chunk should take at least 0.2 ms.
+    """
+    starts = range(0, count, size)
+    return parallel_map(lambda start: function(start, min(start + size, count)), starts, n_jobs)
+
+
+class _SerialBlas:
+    """Keeps BLAS on one thread while any thread is inside the block.
+
+    Its own threads would compete with ours, and make its sums depend on their number.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _blas().limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded to be found.
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+_serial_blas = _SerialBlas()
+
+
+def serial_blas() -> _SerialBlas:
+    """Return the context in which to call BLAS or LAPACK."""
+    return _serial_blas
+
+
+def _forget_threads() -> None:
+    _invitations.cache_clear()
+    _serial_blas._lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

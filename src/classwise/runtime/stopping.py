@@ -1,0 +1,89 @@
+"""Stopping work early: on Ctrl-C, on an error in another thread, or at a deadline.
+
+A kernel cannot be interrupted, so each call is short and solvers call `checkpoint` between calls.
+The scopes that it checks follow the work into the pool's threads.
+"""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from numba.core import event
+
+
+class Stopped(BaseException):
+    """The work was called off. Like `KeyboardInterrupt`, it passes through `except Exception`."""
+
+
+@dataclass
+class Scope:
+    """A stretch of work that ends when `clock()` passes its `deadline`."""
+
+    deadline: float = math.inf
+
+    def cancel(self) -> None:
+        self.deadline = -math.inf
+
+
+class _CompileTimer(event.Listener):
+    """Counts the time in which Numba compiles. It holds one lock to do so, so spans only nest."""
+
+    def __init__(self) -> None:
+        self.depth = 0
+        self.times: tuple[float, float | None] = (0.0, None)  # Finished seconds; the open start.
+
+    def on_start(self, _: Any) -> None:
+        self.depth += 1
+        if self.depth == 1:
+            self.times = (self.times[0], time.perf_counter())
+
+    def on_end(self, _: Any) -> None:
+        self.depth -= 1
+        if self.depth == 0:
+            self.times = (compile_seconds(), None)
+
+
+_timer = _CompileTimer()
+event.register("numba:compile", _timer)
+_scopes: ContextVar[tuple[Scope, ...]] = ContextVar("scopes", default=())
+
+
+def is_compiling() -> bool:
+    """Return whether a kernel is being compiled now, as opposed to read from the cache."""
+    return _timer.depth > 0
+
+
+def compile_seconds() -> float:
+    """Return the time that this process has spent compiling."""
+    finished, start = _timer.times
+    return finished if start is None else finished + time.perf_counter() - start
+
+
+def clock() -> float:
+    """Return seconds on a clock that stands still while a kernel compiles."""
+    finished, start = _timer.times
+    return (time.perf_counter() if start is None else start) - finished
+
+
+@contextmanager
+def scope(deadline: float = math.inf) -> Iterator[Scope]:
+    """Make `checkpoint` raise `Stopped` inside the block, once it is cancelled or out of time."""
+    inner = Scope(deadline)
+    token = _scopes.set((*_scopes.get(), inner))
+    try:
+        yield inner
+    finally:
+        _scopes.reset(token)
+
+
+def checkpoint() -> None:
+    """Raise `Stopped` if the work in hand has been called off."""
+    if scopes := _scopes.get():
+        now = clock()
+        for active in scopes:
+            if now > active.deadline:
+                raise Stopped

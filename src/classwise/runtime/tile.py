@@ -1,0 +1,56 @@
+"""The register tile: the inner loop of every matrix product.
+
+A tile is `TILE_ROWS` rows of the product by one wide vector of columns. It stays in registers while
+the shared dimension is summed, and is handed to the caller, who can compare, activate or
+exponentiate it before anything is written to memory. `TILE_WIDTH` float32 columns fill the
+registers; narrower vectors work too.
+"""
+
+import math
+
+import numpy as np
+
+from classwise.runtime.jit import inline
+from classwise.runtime.scalar import read
+from classwise.runtime.vector import LANES, N_REGISTERS, REGISTER_BYTES, Vec, load
+
+TILE_ROWS = 6
+TILE_WIDTH = LANES * N_REGISTERS // 8
+
+
+@inline
+def product_tile(
+    A: np.ndarray, row: int, B: np.ndarray, column: int, start: int, stop: int, initial: Vec
+) -> tuple[Vec, ...]:
+    """Return `initial + A[row:row + 6, start:stop] @ B[start:stop, column:column + lanes]`.
+
+    The result has one vector a row, of the dtype and length of `initial`. `A` may have any dtype
+    and strides, so a transpose will do; past its end, its last row is repeated. `B` has the
+    dtype of `initial` and contiguous rows.
+    """
+    last = A.shape[0] - 1
+    r1, r2, r3 = min(row + 1, last), min(row + 2, last), min(row + 3, last)
+    r4, r5 = min(row + 4, last), min(row + 5, last)
+    t0 = t1 = t2 = t3 = t4 = t5 = initial
+    for k in range(start, stop):
+        b = load(B, (k, column), initial)
+        t0 += read(A, (row, k)) * b
+        t1 += read(A, (r1, k)) * b
+        t2 += read(A, (r2, k)) * b
+        t3 += read(A, (r3, k)) * b
+        t4 += read(A, (r4, k)) * b
+        t5 += read(A, (r5, k)) * b
+    return t0, t1, t2, t3, t4, t5
+
+
+def round_up(count: int, multiple: int) -> int:
+    """Return the least multiple of `multiple` that holds `count`."""
+    return -(-count // multiple) * multiple
+
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: type | np.dtype) -> np.ndarray:
+    """Return zeros that start on a register boundary, so that no load spans two cache lines."""
+    n_bytes = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
+    buffer = np.zeros(n_bytes + REGISTER_BYTES, np.uint8)
+    skip = -buffer.ctypes.data % REGISTER_BYTES
+    return buffer[skip : skip + n_bytes].view(dtype).reshape(shape)
