@@ -1,0 +1,155 @@
+"""What every estimator shares: checks of parameters and of X, tags, and predicting.
+
+An estimator validates and stores. Its `fit` leaves `predictor_`, a plain record that does all the
+predicting, so that a saved model needs neither the learner nor scikit-learn:
+
+    def fit(self, X, y, sample_weight=None):
+        X = self._check_fit_input(X)
+        labels = self._fit_labels(y, X.shape[0])
+        self.predictor_ = solve(X, labels.y, row_weights(labels, sample_weight, self.class_weight))
+        return self
+"""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from classwise.classifiers.arrays import Matrix, as_matrix, is_finite
+from classwise.classifiers.inputs import Labels, encode_labels
+from classwise.classifiers.parameters import COMMON_RULES, Rule
+
+_FLOATS = (np.float64, np.float32)
+
+
+class Estimator(BaseEstimator):
+    """Checks parameters and X. Subclasses say what they accept in the class attributes."""
+
+    _rules: ClassVar[dict[str, Rule]] = {}
+    _takes_sparse: ClassVar[bool] = False
+    _takes_nan: ClassVar[bool] = False
+    _takes_outputs: ClassVar[bool] = False  # A 2-D target.
+
+    n_jobs: int | None
+    n_features_in_: int
+    predictor_: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        tags.input_tags.allow_nan = self._takes_nan
+        tags.target_tags.multi_output = self._takes_outputs
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "predictor_" in vars(self)
+
+    def _check_parameters(self) -> None:
+        values = vars(self)
+        for name, rule in (COMMON_RULES | self._rules).items():
+            if name in values and not rule.accepts(values[name]):
+                raise ValueError(
+                    f"The {name!r} parameter of {type(self).__name__} must be {rule.words}, "
+                    f"not {values[name]!r}."
+                )
+
+    def _check_fit_input(self, X: Any, reset: bool = True, finite: bool = True) -> Matrix:
+        """Check the parameters and X. `reset=False` holds X to the columns seen before."""
+        self._check_parameters()
+        return self._check_X(X, reset, finite)
+
+    def _check_predict_input(self, X: Any, finite: bool = True) -> Matrix:
+        """Check that the estimator is fitted, and that X has the columns that it learned from."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._check_X(X, False, finite)
+
+    def _check_X(self, X: Any, reset: bool, finite: bool) -> Matrix:
+        """Return X in the kernels' form.
+
+        A caller whose own first pass shows NaN and infinity can save this one with `finite=False`,
+        and call `_check_finite` on seeing any.
+        """
+        # scikit-learn's checks take longer than a small fit, so a plain array goes round them.
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS
+        if plain and not hasattr(self, "feature_names_in_") and reset:
+            self.n_features_in_ = X.shape[1]
+        elif not plain or hasattr(self, "feature_names_in_") or X.shape[1] != self.n_features_in_:
+            sparse = "csr" if self._takes_sparse else False
+            X = validate_data(
+                self, X, reset=reset, accept_sparse=sparse, dtype=_FLOATS, ensure_all_finite=False
+            )
+        X = as_matrix(X, self.n_jobs)
+        if finite:
+            self._check_finite(X)
+        return X
+
+    def _check_finite(self, X: Matrix) -> None:
+        if not is_finite(X, self._takes_nan, self.n_jobs):
+            name = type(self).__name__
+            assert_all_finite(X, allow_nan=self._takes_nan, estimator_name=name, input_name="X")
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """Adds labels. With several outputs, `classes_` is a list of arrays, one for each."""
+
+    classes_: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self._takes_outputs
+        return tags
+
+    def _fit_labels(self, y: Any, n_samples: int) -> Labels:
+        """Check the target, and set `classes_`."""
+        labels = encode_labels(y, n_samples, self._takes_outputs)
+        self.classes_ = labels.classes if len(labels.classes) > 1 else labels.classes[0]
+        return labels
+
+    def _partial_fit_labels(self, y: Any, n_samples: int, classes: Any) -> Labels:
+        """Check a batch's target against `classes`, which the first call must give."""
+        if not hasattr(self, "classes_"):
+            if classes is None:
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            self.classes_ = np.unique(classes)
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(
+                f"classes={classes!r} is not the same as on the first call to partial_fit, "
+                f"which had {self.classes_!r}."
+            )
+        return encode_labels(y, n_samples, known=self.classes_)
+
+    def _likeliest(self, scores: Any) -> np.ndarray:
+        """Return the labels of the highest scores: probabilities, margins, or a list of those."""
+        if isinstance(self.classes_, list):
+            pairs = zip(self.classes_, scores, strict=True)
+            return np.column_stack([classes[part.argmax(axis=1)] for classes, part in pairs])
+        best = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+        return self.classes_[best]
+
+
+class ProbabilisticClassifier(Classifier):
+    """A classifier whose `predict` is the likeliest class of `predict_proba`."""
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return the probability of each of `classes_`, a row for each row of `X`.
+
+        With several outputs, return a list of such arrays.
+        """
+        X = self._check_predict_input(X)
+        proba = self.predictor_.predict_proba(X, self.n_jobs)
+        if isinstance(self.classes_, list):  # The predictor puts the outputs side by side.
+            return np.split(proba, np.cumsum([len(c) for c in self.classes_])[:-1], axis=1)
+        return proba
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the logarithm of `predict_proba`."""
+        proba = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return [np.log(part) for part in proba] if isinstance(proba, list) else np.log(proba)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the likeliest label for each row of `X`."""
+        return self._likeliest(self.predict_proba(X))

@@ -1,0 +1,82 @@
+"""Rules for estimators' parameters, checked at `fit`, so that no bad value is ignored.
+
+_rules = {"C": number(above=0), "max_depth": whole(at_least=1) | one_of(None)}
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A test of a value, and the words for what passes. `|` joins alternatives."""
+
+    accepts: Callable[[Any], bool]
+    words: str
+
+    def __or__(self, other: "Rule") -> "Rule":
+        def accepts(value: Any) -> bool:
+            return self.accepts(value) or other.accepts(value)
+
+        return Rule(accepts, f"{self.words} or {other.words}")
+
+
+def one_of(*options: Any) -> Rule:
+    """Accept these strings, None or numbers."""
+    return Rule(
+        lambda value: (value is None or isinstance(value, str | Real)) and value in options,
+        " or ".join(map(repr, options)),
+    )
+
+
+def instance(*kinds: type) -> Rule:
+    """Accept a value of any of these types."""
+    return Rule(lambda v: isinstance(v, kinds), " or ".join(f"a {k.__name__}" for k in kinds))
+
+
+def number(
+    *,
+    above: float | None = None,
+    at_least: float = -math.inf,
+    below: float | None = None,
+    at_most: float = math.inf,
+) -> Rule:
+    """Accept a real number within the bounds. Infinity passes unless a bound excludes it."""
+
+    def accepts(value: Any) -> bool:
+        if not isinstance(value, Real) or not at_least <= float(value) <= at_most:
+            return False
+        return (above is None or float(value) > above) and (below is None or float(value) < below)
+
+    bounds = {">": above, ">=": at_least, "<": below, "<=": at_most}
+    words = [f" {sign} {b:g}" for sign, b in bounds.items() if b is not None and math.isfinite(b)]
+    return Rule(accepts, "a number" + " and".join(words))
+
+
+def whole(*, at_least: float = -math.inf, at_most: float = math.inf) -> Rule:
+    """Accept an integer within the bounds."""
+    rule = number(at_least=at_least, at_most=at_most)
+    return Rule(
+        lambda value: isinstance(value, Integral) and rule.accepts(value),
+        rule.words.replace("a number", "a whole number"),
+    )
+
+
+BOOLEAN = Rule(lambda value: isinstance(value, bool | np.bool_), "True or False")
+CALLABLE = Rule(callable, "a function")
+ARRAY = Rule(lambda value: hasattr(value, "__len__") and not isinstance(value, str), "an array")
+NONE = one_of(None)
+
+# Parameters that mean the same in every estimator that has them.
+COMMON_RULES = {
+    "n_jobs": Rule(lambda v: isinstance(v, Integral) and v != 0, "a whole number but 0") | NONE,
+    "random_state": whole(at_least=0, at_most=2**32 - 1) | instance(np.random.RandomState) | NONE,
+    "verbose": whole(at_least=0) | BOOLEAN,
+    "warm_start": BOOLEAN,
+    "fit_intercept": BOOLEAN,
+}

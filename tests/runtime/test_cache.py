@@ -1,0 +1,55 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from classwise.runtime.files import atomic_write
+
+# The two modules pose as part of the package, whose imports are the ones that the cache follows.
+MAIN = """
+import sys, classwise
+classwise.__path__.append(sys.argv[1])
+from classwise.caller import run
+from classwise.runtime.stopping import compile_seconds
+print(run(1), "compiled" if compile_seconds() else "loaded")
+"""
+CALLER = """
+import numpy as np
+from classwise.callee import step
+from classwise.runtime.jit import kernel
+@kernel(allocates=True)
+def run(x):
+    return np.full(2, step(x))[1]
+"""
+CALLEE = "from classwise.runtime.jit import inline\n@inline\ndef step(x):\n    return x + {}\n"
+
+
+def _run(folder, cache, increment):
+    (folder / "caller.py").write_text(CALLER)
+    (folder / "callee.py").write_text(CALLEE.format(increment))
+    environment = {**os.environ, "CLASSWISE_CACHE_DIR": str(cache)}
+    command = [sys.executable, "-B", "-c", MAIN, str(folder)]
+    return subprocess.check_output(command, env=environment, text=True).strip()
+
+
+def test_the_cache_sees_an_edit_to_a_callee_and_a_damaged_entry(tmp_path):
+    cache = tmp_path / "cache"
+    assert _run(tmp_path, cache, 1) == "2 compiled"
+    (entry,) = cache.iterdir()
+    assert _run(tmp_path, cache, 1) == "2 loaded"
+    assert _run(tmp_path, cache, 5) == "6 compiled"
+    entry.write_bytes(entry.read_bytes()[:-9])
+    assert _run(tmp_path, cache, 1) == "2 compiled"
+
+
+def test_kernels_run_where_nothing_can_be_written(tmp_path):
+    assert _run(tmp_path, tmp_path / "caller.py" / "cache", 1) == "2 compiled"
+
+
+def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
+    (tmp_path / "model").write_bytes(b"old")
+    with pytest.raises(OSError, match="full"), atomic_write(tmp_path / "model") as file:
+        file.write(b"half")
+        raise OSError("disk full")
+    assert [(p.name, p.read_bytes()) for p in tmp_path.iterdir()] == [("model", b"old")]
