@@ -1,0 +1,1 @@
+"""Linear classifiers: logistic regression, the linear SVM and stochastic gradient descent."""
