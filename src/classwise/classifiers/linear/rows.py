@@ -1,0 +1,177 @@
+"""One row of a dense or CSR matrix against the coefficients of one class, or of a group.
+
+A kernel sees a matrix as `Rows`: a C-ordered array, or the three arrays of a CSR matrix.
+Coefficients come in two layouts. One class has a 1-D array, which for dense rows is padded to whole
+vectors and is walked a vector of features at a time. A group of classes has a row of `LANES`
+coefficients a feature, and is walked a feature at a time. Quantities with a value for each class
+are vectors of one lane, or of `LANES`. The helpers here hide these four cases from the kernels.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from classwise.runtime.jit import inline, specialise
+from classwise.runtime.scalar import prefetch, read
+from classwise.runtime.tile import aligned_zeros, round_up
+from classwise.runtime.vector import (
+    LANES,
+    Vec,
+    convert,
+    lane,
+    load,
+    load_part,
+    splat,
+    store,
+    total,
+)
+
+Rows = Any
+Matrix = Any  # A C-ordered float array, or a SciPy CSR matrix.
+
+
+def as_rows(X: Matrix, start: int = 0, stop: int | None = None) -> Rows:
+    """Return a run of the rows of `X` in the form that kernels take, without copying."""
+    if isinstance(X, np.ndarray):
+        return X[start:stop]
+    return X.data, X.indices, X.indptr[start : None if stop is None else stop + 1]
+
+
+def row_length(X: Matrix) -> int:
+    """Return the mean number of values stored for a row, rounded up; at least 1."""
+    return max(-(-X.size // max(X.shape[0], 1)), 1)
+
+
+def coefficient_block(n_features: int, single: bool, dtype: np.dtype) -> np.ndarray:
+    """Return zeroed coefficients for one class, or for a group."""
+    return aligned_zeros(round_up(n_features, LANES) if single else (n_features, LANES), dtype)
+
+
+def _is_dense(X: Any) -> bool:
+    return isinstance(X, types.Array)
+
+
+@specialise
+def span(X: Any, i: Any) -> Any:
+    """Return the first position of row `i`, and the one after its last."""
+    if _is_dense(X):
+        return lambda X, i: (0, X.shape[1])
+    return lambda X, i: (np.int64(read(X[2], i)), np.int64(read(X[2], i + 1)))
+
+
+@specialise
+def cell(X: Any, i: Any, position: Any) -> Any:
+    """Return the column and the value at a position of row `i`."""
+    if _is_dense(X):
+        return lambda X, i, position: (position, read(X, (i, position)))
+    return lambda X, i, position: (np.int64(read(X[1], position)), read(X[0], position))
+
+
+@specialise
+def prefetch_row(X: Any, i: Any) -> Any:
+    """Start to load row `i`; the hardware follows on from its first cache lines."""
+
+    def dense(X: Rows, i: int) -> None:
+        for j in range(0, min(X.shape[1], 128) + 15, 16):
+            prefetch(X, (i, j))
+
+    def sparse(X: Rows, i: int) -> None:
+        start = read(X[2], i)
+        for j in range(start, start + 32, 16):
+            prefetch(X[0], j)
+            prefetch(X[1], j)
+
+    return dense if _is_dense(X) else sparse
+
+
+@specialise
+def stride(X: Any, coef: Any) -> Any:
+    """Return how many positions of a row one `entry` covers."""
+    step = LANES if _is_dense(X) and coef.ndim == 1 else 1
+    return lambda X, coef: step
+
+
+@specialise
+def entry(X: Any, i: Any, position: Any, coef: Any) -> Any:
+    """Return an index into `coef`, and the vector of row values that multiplies what lies there."""
+
+    def features(X: Rows, i: int, position: int, coef: np.ndarray) -> tuple[int, Vec]:
+        at, count = (i, position), X.shape[1] - position
+        values = load(X, at, LANES) if count >= LANES else load_part(X, at, count, LANES)
+        return position, convert(values, coef.dtype)
+
+    def feature(X: Rows, i: int, position: int, coef: np.ndarray) -> tuple[int, Vec]:
+        column, value = cell(X, i, position)
+        return column, splat(coef.dtype.type(value), 1)
+
+    def group(X: Rows, i: int, position: int, coef: np.ndarray) -> tuple[tuple[int, int], Vec]:
+        column, value = cell(X, i, position)
+        return (column, 0), splat(coef.dtype.type(value), LANES)
+
+    return group if coef.ndim == 2 else features if _is_dense(X) else feature
+
+
+@specialise
+def per_class(values: Any, coef: Any) -> Any:
+    """Sum a vector that is laid out like an `entry` into one value a class."""
+    if coef.ndim == 2:
+        return lambda values, coef: values
+    return lambda values, coef: splat(total(values), 1)
+
+
+@specialise
+def per_entry(values: Any, like: Any) -> Any:
+    """Lay out one value a class like the `entry` vector `like`, and in its dtype."""
+    if values.lanes == like.lanes:
+        return lambda values, like: convert(values, like)
+    return lambda values, like: splat(lane(values, 0), like)
+
+
+@specialise
+def _no_entry(X: Any, coef: Any) -> Any:
+    width = LANES if _is_dense(X) or coef.ndim == 2 else 1
+    return lambda X, coef: splat(coef.dtype.type(0), width)
+
+
+@specialise
+def class_zeros(coef: Any) -> Any:
+    """Return a zero for each class of `coef`, in its dtype."""
+    width = LANES if coef.ndim == 2 else 1
+    return lambda coef: splat(coef.dtype.type(0), width)
+
+
+@inline
+def _term(X: Rows, i: int, position: int, coef: np.ndarray) -> Vec:
+    at, values = entry(X, i, position, coef)
+    return values * load(coef, at, values)
+
+
+@inline
+def dot(X: Rows, i: int, coef: np.ndarray) -> Vec:
+    """Return the product of row `i` with each class's coefficients."""
+    position, stop = span(X, i)
+    step = stride(X, coef)
+    # Several sums, because each addition must wait for the one before it.
+    a = b = c = d = _no_entry(X, coef)
+    while position + 4 * step <= stop:
+        a += _term(X, i, position, coef)
+        b += _term(X, i, position + step, coef)
+        c += _term(X, i, position + 2 * step, coef)
+        d += _term(X, i, position + 3 * step, coef)
+        position += 4 * step
+    while position < stop:
+        a += _term(X, i, position, coef)
+        position += step
+    return per_class((a + b) + (c + d), coef)
+
+
+@inline
+def add_row(X: Rows, i: int, factors: Vec, coef: np.ndarray) -> None:
+    """Add row `i`, times each class's factor, to its coefficients."""
+    position, stop = span(X, i)
+    spread = per_entry(factors, _no_entry(X, coef))
+    while position < stop:
+        at, values = entry(X, i, position, coef)
+        store(coef, at, load(coef, at, values) + spread * values)
+        position += stride(X, coef)

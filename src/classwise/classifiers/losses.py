@@ -1,0 +1,192 @@
+"""The losses that classifiers minimise, and the step from scores to probabilities.
+
+A two-class loss is a function of the margin z = sign * score, where the sign is 1 for the positive
+class and -1 for the other. Each takes a vector of margins and returns the loss with its first and
+second derivatives; the compiler drops those that a caller does not use. Scores are C-ordered, a
+row a sample, and a single column stands for two classes.
+"""
+
+import numpy as np
+
+from classwise.runtime.elementary import exp, log1p
+from classwise.runtime.jit import inline, kernel
+from classwise.runtime.vector import (
+    LANES,
+    Vec,
+    convert,
+    iota,
+    lane,
+    largest,
+    load_part,
+    maximum,
+    minimum,
+    splat,
+    store_part,
+    total,
+    where,
+)
+
+LOG, HINGE, SQUARED_HINGE, MODIFIED_HUBER, PERCEPTRON = range(5)
+SQUARED_ERROR, HUBER, INSENSITIVE, SQUARED_INSENSITIVE = range(5, 9)
+
+
+@inline
+def sigmoid(x: Vec) -> Vec:
+    """Return 1 / (1 + e^-x), accurately in both tails."""
+    small = exp(-abs(x))
+    return where(x < 0, small, 1) / (1 + small)
+
+
+@inline
+def log_loss(z: Vec) -> tuple[Vec, Vec, Vec]:
+    """Return log(1 + e^-z) and its derivatives."""
+    small = exp(-abs(z))
+    large = 1 / (1 + small)
+    return log1p(small) + maximum(0, -z), where(z < 0, -1, -small) * large, small * large * large
+
+
+@inline
+def hinge(z: Vec) -> tuple[Vec, Vec, Vec]:
+    """Return max(0, 1 - z) and its derivatives; the corner counts as the sloping side."""
+    zero = splat(0, z)
+    return maximum(0, 1 - z), where(z <= 1, -1, zero), zero
+
+
+@inline
+def squared_hinge(z: Vec) -> tuple[Vec, Vec, Vec]:
+    """Return max(0, 1 - z)^2 and its derivatives."""
+    short = maximum(0, 1 - z)
+    return short * short, -2 * short, where(z < 1, 2, splat(0, z))
+
+
+@inline
+def _huber(excess: Vec, width: float) -> tuple[Vec, Vec, Vec]:
+    """Return half the square of `excess`, continued as a line past `width`, and its derivatives."""
+    inner = minimum(width, maximum(-width, excess))
+    return inner * (excess - 0.5 * inner), inner, where(abs(excess) < width, 1, splat(0, excess))
+
+
+@inline
+def modified_huber(z: Vec) -> tuple[Vec, Vec, Vec]:
+    """Return the squared hinge, continued as a line below z = -1, and its derivatives."""
+    value, slope, curvature = _huber(minimum(0, z - 1), 2.0)
+    return 2 * value, 2 * slope, where(z < 1, 2 * curvature, 0)
+
+
+@inline
+def margin_loss(kind: int, z: Vec, epsilon: float) -> tuple[Vec, Vec, Vec]:
+    """Return the loss numbered `kind`. Those from regression treat the sign as their target."""
+    if kind in (HINGE, PERCEPTRON):
+        return hinge(z if kind == HINGE else z + 1)
+    if kind == LOG:
+        return log_loss(z)
+    if kind == SQUARED_HINGE:
+        return squared_hinge(z)
+    if kind == MODIFIED_HUBER:
+        return modified_huber(z)
+    if kind in (SQUARED_ERROR, HUBER):
+        return _huber(z - 1, epsilon if kind == HUBER else np.inf)
+    inside = 1 + epsilon - abs(z - 1)
+    value, slope, curvature = hinge(inside) if kind == INSENSITIVE else squared_hinge(inside)
+    return value, where(z < 1, slope, -slope), curvature
+
+
+@kernel
+def margin_losses(
+    kind: int, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, second: bool = False
+) -> float:
+    """Return the weighted sum of `LOG` or `SQUARED_HINGE` losses, each class against the rest.
+
+    The scores are overwritten with its gradient, or if `second`, with the diagonal of its Hessian.
+    """
+    single = scores.shape[1] == 1
+    n_runs, length = (1, scores.shape[0]) if single else scores.shape
+    ones = splat(scores.dtype.type(1), LANES)
+    sums = splat(0.0, LANES)
+    for i in range(n_runs):
+        for k in range(0, length, LANES):
+            at, count = (k, 0) if single else (i, k), length - k
+            if single:
+                sign = where(load_part(y, k, count, LANES) == 1, ones, -1)
+                weight = load_part(weights, k, count, LANES)
+            else:
+                sign = where(iota(np.int32, LANES) == y[i] - k, ones, -1)
+                weight = where(iota(np.int32, LANES) < count, ones * weights[i], 0)
+            z = sign * load_part(scores, at, count, LANES)
+            value, slope, curvature = log_loss(z) if kind == LOG else squared_hinge(z)
+            sums += convert(weight * value, np.float64)
+            store_part(scores, at, weight * (curvature if second else sign * slope), count)
+    return total(sums)
+
+
+@inline
+def _exponentiate(scores: np.ndarray, i: int, skip: int) -> tuple[float, float]:
+    """Replace row `i` by e^(row - top); return the top and the sum without the column `skip`."""
+    width, columns = scores.shape[1], iota(np.int32, LANES)
+    tops = splat(scores[i, 0], LANES)
+    for k in range(0, width, LANES):
+        part = load_part(scores, (i, k), width - k, LANES)
+        tops = maximum(where(columns < width - k, part, tops), tops)
+    top, sums = largest(tops), splat(0, tops)
+    for k in range(0, width, LANES):
+        powers = exp(load_part(scores, (i, k), width - k, LANES) - top)
+        store_part(scores, (i, k), powers, width - k)
+        sums += where((columns < width - k) & (columns != skip - k), powers, 0)
+    return top, total(sums)
+
+
+@inline
+def _scale_row(scores: np.ndarray, i: int, factor: float) -> None:
+    for k in range(0, scores.shape[1], LANES):
+        count = scores.shape[1] - k
+        store_part(scores, (i, k), load_part(scores, (i, k), count, LANES) * factor, count)
+
+
+@kernel
+def softmax_rows(scores: np.ndarray) -> None:
+    """Replace each row of scores by its probabilities."""
+    for i in range(scores.shape[0]):
+        _scale_row(scores, i, 1 / _exponentiate(scores, i, -1)[1])
+
+
+@kernel
+def softmax_loss(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+    """Return the weighted sum of multinomial log losses; overwrite the scores with its gradient."""
+    result = 0.0
+    for i in range(scores.shape[0]):
+        score = scores[i, y[i]]
+        # Summing the other classes apart keeps a small loss and its gradient accurate.
+        top, others = _exponentiate(scores, i, y[i])
+        own = scores[i, y[i]]
+        spread = lane(log1p((splat(own, 1) - 1) + others), 0)
+        result += weights[i] * (spread + (top - score))
+        factor = weights[i] / (own + others)
+        _scale_row(scores, i, factor)
+        scores[i, y[i]] = -others * factor
+    return result
+
+
+@kernel
+def _sigmoids(values: np.ndarray) -> None:
+    for k in range(0, values.size, LANES):
+        count = values.size - k
+        store_part(values, k, sigmoid(load_part(values, k, count, LANES)), count)
+
+
+def probabilities(scores: np.ndarray) -> np.ndarray:
+    """Return a float64 column for each class: the sigmoid of one score, or the softmax of several.
+
+    >>> probabilities(np.log([3.0]))
+    array([[0.25, 0.75]])
+    >>> probabilities(np.log([[1.0, 1.0, 2.0]]))
+    array([[0.25, 0.25, 0.5 ]])
+    """
+    if scores.ndim == 2 and scores.shape[1] > 1:
+        result = np.array(scores, np.float64, order="C")
+        softmax_rows(result)
+    else:
+        result = np.empty((len(scores), 2))
+        result[:, 1] = scores.ravel()
+        np.negative(result[:, 1], out=result[:, 0])
+        _sigmoids(result.ravel())
+    return result
