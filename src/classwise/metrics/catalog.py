@@ -1,0 +1,246 @@
+"""The metrics by name: what each is called, which way is better, and how it is averaged."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from classwise.errors import InputError, suggest
+from classwise.metrics import formulas
+from classwise.metrics.formulas import Fraction, mean_of_defined
+from classwise.metrics.outcome import Outcome
+from classwise.metrics.tally import ClassCounts, Tally, ratio
+
+AVERAGES = ("macro", "micro", "weighted")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One number that says how good an outcome is.
+
+    `needs_decision` tells a metric of predicted labels from a metric of probabilities.
+    """
+
+    name: str
+    label: str
+    greater_is_better: bool
+    needs_decision: bool
+
+    def compute(self, tally: Tally) -> np.ndarray:
+        """Return the value under each weighting."""
+        raise NotImplementedError
+
+    def bounds(self, outcome: Outcome) -> tuple[float, float]:
+        """Return the least and the greatest possible value."""
+        return 0.0, 1.0
+
+    def sample_size(self, tally: Tally) -> np.ndarray:
+        """Return the number of rows that the value in effect rests on."""
+        return tally.total
+
+
+@dataclass(frozen=True)
+class RowMean(Metric):
+    """The mean of one value a row."""
+
+    formula: Callable[[Tally], np.ndarray]
+
+    def compute(self, tally: Tally) -> np.ndarray:
+        return self.formula(tally)
+
+    def bounds(self, outcome: Outcome) -> tuple[float, float]:
+        if self.name == "cost" and outcome.costs is not None:
+            return outcome.costs.min(), outcome.costs.max()
+        if self.name == "brier" and max(outcome.n_classes) > 2:
+            return 0.0, 2.0
+        return 0.0, np.inf if self.name == "log_loss" else 1.0
+
+    def sample_size(self, tally: Tally) -> np.ndarray:
+        return tally.total * (len(tally.outcome.n_classes) if self.name == "hamming_loss" else 1)
+
+
+@dataclass(frozen=True)
+class CountMetric(Metric):
+    """A metric of the class counts alone, for which a decision rule can be tuned."""
+
+    def from_counts(self, counts: ClassCounts, outcome: Outcome) -> np.ndarray:
+        """Return the value for `counts`; `outcome` gives only the kind of problem."""
+        raise NotImplementedError
+
+    def compute(self, tally: Tally) -> np.ndarray:
+        return self.from_counts(tally.class_counts, tally.outcome)
+
+
+@dataclass(frozen=True)
+class Agreement(CountMetric):
+    """A formula over all the classes of an output, averaged over the outputs."""
+
+    formula: Callable[[ClassCounts], np.ndarray]
+    least: float = 0.0
+
+    def from_counts(self, counts: ClassCounts, outcome: Outcome) -> np.ndarray:
+        return formulas.over_outputs(self.formula, counts, outcome)
+
+    def bounds(self, outcome: Outcome) -> tuple[float, float]:
+        return self.least, 1.0
+
+    def sample_size(self, tally: Tally) -> np.ndarray:
+        return _size_of_mean(tally.actual)
+
+
+@dataclass(frozen=True)
+class ClassRate(CountMetric):
+    """A fraction for each class: the positive class's, or else an average."""
+
+    formula: Callable[[ClassCounts], Fraction]
+    average: str | None = None
+
+    def from_counts(self, counts: ClassCounts, outcome: Outcome) -> np.ndarray:
+        counts = self._select(counts, outcome)
+        weights = counts.actual if self.average == "weighted" else 1.0
+        return mean_of_defined(ratio(*self.formula(counts)), weights)
+
+    def sample_size(self, tally: Tally) -> np.ndarray:
+        sizes = self.formula(self._select(tally.class_counts, tally.outcome))[1]
+        return sizes.sum(axis=0) if self.average == "weighted" else _size_of_mean(sizes)
+
+    def _select(self, counts: ClassCounts, outcome: Outcome) -> ClassCounts:
+        if self.average is None and outcome.positive is not None:
+            return counts.take(slice(outcome.positive, outcome.positive + 1))
+        return counts.pooled() if self.average == "micro" else counts
+
+
+@dataclass(frozen=True)
+class ClassRanking(Metric):
+    """A field of each class's `Ranking`, stretched to run from `least` to 1."""
+
+    field: str
+    least: float = 0.0
+    average: str | None = None
+
+    def compute(self, tally: Tally) -> np.ndarray:
+        if self.average == "micro":
+            tally = tally.pooled
+        classes = self._select(tally.outcome)
+        values = np.stack([getattr(tally.ranking(index), self.field) for index in classes])
+        weights = tally.actual if self.average == "weighted" else 1.0
+        return self.least + (1 - self.least) * mean_of_defined(values, weights)
+
+    def bounds(self, outcome: Outcome) -> tuple[float, float]:
+        return self.least, 1.0
+
+    def sample_size(self, tally: Tally) -> np.ndarray:
+        if self.average in ("micro", "weighted"):
+            return tally.actual.sum(axis=0)
+        return _size_of_mean(tally.actual)
+
+    def _select(self, outcome: Outcome) -> list[int]:
+        if self.average in (None, "micro") and outcome.positive is not None:
+            return [outcome.positive]
+        return list(range(len(outcome.scored)))
+
+
+def _size_of_mean(sizes: np.ndarray) -> np.ndarray:
+    """Return the size of a sample whose rate is as precise as the mean of the classes' rates."""
+    return (sizes > 0).sum(axis=0) / mean_of_defined(ratio(np.ones(1), sizes))
+
+
+_METRICS = {
+    metric.name: metric
+    for metric in (
+        RowMean("accuracy", "Accuracy", True, True, formulas.accuracy),
+        RowMean("subset_accuracy", "Subset accuracy", True, True, formulas.accuracy),
+        RowMean("hamming_loss", "Hamming loss", False, True, formulas.hamming_loss),
+        RowMean("cost", "Cost per row", False, True, formulas.cost),
+        RowMean("log_loss", "Log loss", False, False, formulas.log_loss),
+        RowMean("brier", "Brier score", False, False, formulas.brier),
+        Agreement("balanced_accuracy", "Balanced accuracy", True, True, formulas.balanced_accuracy),
+        Agreement("mcc", "MCC", True, True, formulas.mcc, least=-1.0),
+        ClassRate("precision", "Precision", True, True, formulas.precision),
+        ClassRate("recall", "Recall", True, True, formulas.recall),
+        ClassRate("specificity", "Specificity", True, True, formulas.specificity),
+        ClassRanking("roc_auc", "ROC AUC", True, False, "roc_auc"),
+        ClassRanking("average_precision", "Average precision", True, False, "average_precision"),
+        ClassRanking("gini", "Gini", True, False, "roc_auc", least=-1.0),
+        ClassRanking("ks", "KS", True, False, "ks"),
+    )
+}
+_SYNONYMS = {
+    "auc": "roc_auc",
+    "pr_auc": "average_precision",
+    "logloss": "log_loss",
+    "brier_score": "brier",
+    "sensitivity": "recall",
+}
+_WON_BY = {
+    "precision": "a model that names a class only for its one surest row",
+    "recall": "a model that calls every row positive",
+    "specificity": "a model that calls no row positive",
+}
+
+
+def find_metric(name: str) -> Metric:
+    """Return any metric that can be reported. Its average may be a prefix or a suffix.
+
+    >>> find_metric("macro-F2").name
+    'f2_macro'
+    """
+    words = re.split(r"[\s_-]+", name.strip().lower())
+    average = next((words.pop(end) for end in (-1, 0) if words[end] in AVERAGES), None)
+    base = _SYNONYMS.get("_".join(words), "_".join(words))
+    metric = _METRICS.get(base) or _f_measure(base)
+    if metric is None:
+        raise InputError(f"There is no metric {name!r}. {suggest(name, _choices())}")
+    if average is None:
+        return metric
+    if not isinstance(metric, ClassRate | ClassRanking):
+        raise InputError(f"{metric.label} has no {average} form. Use {metric.name!r}.")
+    label = f"{metric.label} ({average})"
+    return replace(metric, name=f"{metric.name}_{average}", label=label, average=average)
+
+
+def get_metric(name: str) -> Metric:
+    """Return a metric by which models can be chosen.
+
+    >>> get_metric("f1").needs_decision
+    True
+    """
+    metric = find_metric(name)
+    if winner := _WON_BY.get(metric.name.split("_")[0]):
+        raise InputError(
+            f"{metric.label} alone cannot choose a model, because it is won by {winner}. Use f1, "
+            "f2 (favours recall), f0.5 (favours precision), balanced_accuracy or --min-precision."
+        )
+    return metric
+
+
+def standard_metrics(outcome: Outcome) -> tuple[str, ...]:
+    """Return the names of the metrics to report for this kind of problem, the main one first."""
+    if outcome.multilabel:
+        names = "f1_micro f1_macro precision_micro recall_micro hamming_loss subset_accuracy"
+    elif len(outcome.n_classes) > 1:
+        names = "subset_accuracy hamming_loss balanced_accuracy f1_micro f1_macro"
+    elif outcome.positive is not None:
+        names = "accuracy balanced_accuracy precision recall specificity f1 mcc"
+    else:
+        names = "accuracy balanced_accuracy precision_macro recall_macro specificity_macro"
+        names += " f1_macro f1_weighted mcc"
+    if outcome.proba is not None:
+        names += " log_loss brier roc_auc average_precision"
+        names += "" if outcome.positive is None else " gini ks"
+    return tuple(names.split()) + (() if outcome.costs is None else ("cost",))
+
+
+def _f_measure(name: str) -> ClassRate | None:
+    if not re.fullmatch(r"f_?\d{1,6}(\.\d+)?", name) or not (beta := float(name.lstrip("f_"))):
+        return None
+    text = np.format_float_positional(beta, trim="-")
+    return ClassRate(f"f{text}", f"F{text}", True, True, partial(formulas.fbeta, beta=beta))
+
+
+def _choices() -> list[str]:
+    f_measures = ["f1", "f2", "f0.5", *(f"f1_{average}" for average in AVERAGES)]
+    usual = ["log_loss", "accuracy", "balanced_accuracy", "roc_auc", "mcc", *f_measures]
+    return list(dict.fromkeys([*usual, *_METRICS]))

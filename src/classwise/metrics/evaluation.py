@@ -1,0 +1,183 @@
+"""Everything about one outcome: its metrics with intervals, its confusions, and each class."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import isnan
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from classwise.metrics import formulas
+from classwise.metrics.catalog import find_metric, standard_metrics
+from classwise.metrics.outcome import Outcome
+from classwise.metrics.resampling import Interval, intervals
+from classwise.metrics.tally import Tally, ratio
+
+_SHOWN_CLASSES = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """A confusion matrix: `counts[actual, predicted]`, in the order of `labels`.
+
+    For multi-label data `counts` has one such matrix for each label, over absent and present.
+    Several categorical targets lie along the diagonal of one matrix. With weights, the counts
+    are sums of weights.
+
+    Examples
+    --------
+    >>> Confusion(("no", "yes"), np.array([[5, 1], [2, 4]])).to_dict()
+    {'labels': ['no', 'yes'], 'counts': [[5, 1], [2, 4]]}
+    """
+
+    labels: tuple[Any, ...]
+    counts: np.ndarray
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the labels and counts as lists, for JSON."""
+        return {"labels": list(self.labels), "counts": self.counts.tolist()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """How good some predictions are.
+
+    Attributes
+    ----------
+    metrics : dict of Interval
+    confusion : Confusion
+    per_class : polars.DataFrame
+        A row for each class, or for each label of multi-label data.
+    notes : tuple of str
+        What a reader of the numbers should know, such as a class that is almost never predicted.
+    rows : int
+    positive : label or None
+        The class that precision, recall and the like refer to, if there are two.
+
+    Examples
+    --------
+    >>> import classwise as cw
+    >>> result = cw.metrics.evaluate(["no", "yes", "yes"], ["no", "yes", "no"])
+    >>> result.positive, result.metrics["recall"].value
+    ('yes', 0.5)
+    """
+
+    metrics: dict[str, Interval]
+    confusion: Confusion
+    per_class: pl.DataFrame
+    notes: tuple[str, ...]
+    rows: int
+    positive: Any = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the evaluation as plain data for JSON, where undefined is None."""
+        return {
+            "rows": self.rows,
+            "positive": self.positive,
+            "metrics": {name: interval.to_dict() for name, interval in self.metrics.items()},
+            "confusion": self.confusion.to_dict(),
+            "per_class": self.per_class.fill_nan(None).to_dicts(),
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        positive = "" if self.positive is None else f"; the positive class is {self.positive!r}"
+        metrics = [[find_metric(name).label, str(value)] for name, value in self.metrics.items()]
+        classes = [[format_cell(cell) for cell in row] for row in self.per_class.rows()]
+        lines = [f"Evaluation of {self.rows:,} rows, with 95% intervals{positive}", ""]
+        lines += [*_aligned(metrics), ""]
+        lines += _aligned([self.per_class.columns, *classes[:_SHOWN_CLASSES]])
+        if len(classes) > _SHOWN_CLASSES:
+            lines.append(f"and {len(classes) - _SHOWN_CLASSES} more in per_class")
+        return "\n".join([*lines, *self.notes])
+
+
+def format_cell(value: Any) -> str:
+    """Return a value as tables show it."""
+    if value is None or (isinstance(value, float) and isnan(value)):
+        return "undefined"
+    return f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def evaluate_outcome(
+    outcome: Outcome,
+    class_names: Sequence[Any],
+    *,
+    extra_metrics: Iterable[str] = (),
+    seed: int = 0,
+    groups: np.ndarray | None = None,
+    notes: Iterable[str] = (),
+) -> Evaluation:
+    """Evaluate an outcome by the standard metrics of its kind, and by `extra_metrics`.
+
+    `class_names` has one plain Python value for each of `outcome.scored`: the classes, the labels
+    of multi-label data, or the classes of several targets one after another.
+    """
+    names = dict.fromkeys([*standard_metrics(outcome), *extra_metrics])
+    table = tabulate_classes(outcome, class_names)
+    return Evaluation(
+        metrics=intervals(names, outcome, seed, groups),
+        confusion=count_confusions(outcome, class_names),
+        per_class=table,
+        notes=(*notes, *class_notes(outcome, class_names)),
+        rows=len(outcome.y),
+        positive=None if outcome.positive is None else class_names[outcome.positive],
+    )
+
+
+def count_confusions(outcome: Outcome, class_names: Sequence[Any]) -> Confusion:
+    """Return the confusion matrix."""
+    predicted, size = Tally(outcome).predicted, sum(outcome.n_classes)
+    shape = (size // 2, 2, 2) if outcome.multilabel else (size, size)
+    columns = predicted if outcome.multilabel else predicted + outcome.offsets
+    cells = (outcome.y + outcome.offsets) * shape[-1] + columns
+    weights = None if outcome.weight is None else np.repeat(outcome.row_weights, cells.shape[1])
+    counts = np.bincount(cells.ravel(), weights, minlength=size * shape[-1])
+    return Confusion(tuple(class_names), counts.reshape(shape))
+
+
+def tabulate_classes(outcome: Outcome, class_names: Sequence[Any]) -> pl.DataFrame:
+    """Return each class's size and its rates against the rest."""
+    tally = Tally(outcome)
+    counts = tally.class_counts
+    count_type = np.int64 if outcome.weight is None else np.float64
+    columns = {
+        "actual": counts.actual.astype(count_type),
+        "predicted": counts.called.astype(count_type),
+        "precision": ratio(*formulas.precision(counts)),
+        "recall": ratio(*formulas.recall(counts)),
+        "specificity": ratio(*formulas.specificity(counts)),
+        "f1": ratio(*formulas.fbeta(counts, 1.0)),
+    }
+    if outcome.proba is not None:
+        columns["roc_auc"] = np.stack([tally.ranking(k).roc_auc for k in range(len(class_names))])
+    names = pl.Series("class", list(class_names), strict=False)
+    return pl.DataFrame([names, *(pl.Series(key, part[:, 0]) for key, part in columns.items())])
+
+
+def class_notes(outcome: Outcome, class_names: Sequence[Any]) -> list[str]:
+    """Name the classes that the metrics could hide: the neglected ones, and the absent ones."""
+    counts = Tally(outcome).class_counts
+    actual, called = counts.actual[:, 0], counts.called[:, 0]
+    notes = []
+    if (neglected := np.flatnonzero(called < 0.1 * actual)).size:
+        how_often = "almost never" if called[neglected].any() else "never"
+        remedy = "f1_macro" if outcome.multilabel else "balanced_accuracy"
+        notes.append(
+            f"The model {how_often} predicts {_listed(class_names, neglected)}. "
+            f"If those rows matter, train with --metric {remedy}."
+        )
+    if (absent := np.flatnonzero(actual == 0)).size:
+        notes.append(f"Not evaluated, for lack of rows: {_listed(class_names, absent)}.")
+    return notes
+
+
+def _listed(class_names: Sequence[Any], indices: np.ndarray) -> str:
+    more = f" and {len(indices) - 5} more" if len(indices) > 5 else ""
+    return ", ".join(repr(class_names[index]) for index in indices[:5]) + more
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

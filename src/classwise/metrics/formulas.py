@@ -1,0 +1,97 @@
+"""Each metric's formula, written once, over arrays whose last axis is the weightings.
+
+An undefined value is NaN. An average over classes or outputs leaves the undefined ones out.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from classwise.errors import InputError
+from classwise.metrics.outcome import Outcome
+from classwise.metrics.tally import ClassCounts, Tally, ratio
+
+# A certain and wrong answer costs a log loss of 36, not infinity.
+_SMALLEST_PROBABILITY = np.finfo(np.float64).eps
+
+
+def mean_of_defined(values: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
+    """Average over the first axis, leaving out NaN."""
+    shares = np.where(np.isnan(values), 0.0, weights)
+    return ratio((np.nan_to_num(values) * shares).sum(axis=0), shares.sum(axis=0))
+
+
+# These four give a numerator and a denominator for each class, against the rest.
+Fraction = tuple[np.ndarray, np.ndarray]
+
+
+def precision(counts: ClassCounts) -> Fraction:
+    return counts.hit, counts.called
+
+
+def recall(counts: ClassCounts) -> Fraction:
+    return counts.hit, counts.actual
+
+
+def specificity(counts: ClassCounts) -> Fraction:
+    others = counts.total - counts.actual
+    return np.maximum(others - (counts.called - counts.hit), 0), others
+
+
+def fbeta(counts: ClassCounts, beta: float) -> Fraction:
+    return counts.hit, (beta**2 * counts.actual + counts.called) / (1 + beta**2)
+
+
+def balanced_accuracy(counts: ClassCounts) -> np.ndarray:
+    return mean_of_defined(ratio(*recall(counts)))
+
+
+def mcc(counts: ClassCounts) -> np.ndarray:
+    actual, called, total = counts.actual, counts.called, counts.total
+    covariance = counts.hit.sum(axis=0) * total - (actual * called).sum(axis=0)
+    spreads = [(part * (total - part)).sum(axis=0) for part in (actual, called)]
+    return ratio(covariance, np.sqrt(np.maximum(spreads[0] * spreads[1], 0)))
+
+
+def over_outputs(
+    formula: Callable[[ClassCounts], np.ndarray], counts: ClassCounts, outcome: Outcome
+) -> np.ndarray:
+    """Average a formula that reads all the classes of one output."""
+    return mean_of_defined(np.stack([formula(part) for part in outputs(counts, outcome)]))
+
+
+def outputs(counts: ClassCounts, outcome: Outcome) -> Iterator[ClassCounts]:
+    """Yield the counts of each output's classes."""
+    for index, (start, size) in enumerate(zip(outcome.offsets, outcome.n_classes, strict=True)):
+        if outcome.multilabel:
+            yield counts.take(slice(index, index + 1)).with_rest()
+        else:
+            yield counts.take(slice(start, start + size))
+
+
+def accuracy(tally: Tally) -> np.ndarray:
+    return tally.mean((tally.predicted == tally.outcome.y).all(axis=1))
+
+
+def hamming_loss(tally: Tally) -> np.ndarray:
+    return tally.mean((tally.predicted != tally.outcome.y).mean(axis=1))
+
+
+def cost(tally: Tally) -> np.ndarray:
+    if tally.outcome.costs is None:
+        raise InputError("The metric 'cost' needs the cost of each mistake. Give --costs FILE.")
+    return tally.mean(tally.outcome.costs[tally.outcome.y[:, 0], tally.predicted[:, 0]])
+
+
+def log_loss(tally: Tally) -> np.ndarray:
+    truth = np.take_along_axis(tally.proba, tally.outcome.y + tally.outcome.offsets, axis=1)
+    return tally.mean(-np.log(np.maximum(truth, _SMALLEST_PROBABILITY)).mean(axis=1))
+
+
+def brier(tally: Tally) -> np.ndarray:
+    outcome = tally.outcome
+    errors = tally.proba.copy()
+    errors[np.arange(len(errors))[:, None], outcome.y + outcome.offsets] -= 1
+    # Two classes repeat one error, which by convention counts once.
+    scale = np.repeat([0.5 if size == 2 else 1.0 for size in outcome.n_classes], outcome.n_classes)
+    return tally.mean(np.einsum("ij,ij,j->i", errors, errors, scale) / len(outcome.n_classes))

@@ -1,0 +1,57 @@
+"""What every metric is computed from: the truth, the probabilities and the decisions."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A model's answers on some rows, beside the truth.
+
+    A problem is a list of outputs: one for an ordinary target, one a label for multi-label data
+    (absent, present), and one a column for several categorical targets.
+
+    Attributes
+    ----------
+    y, predicted : int32 (n, n_outputs)
+        Class indices. `predicted` may be None if no metric that is asked for needs decisions.
+    proba : float64 (n, sum(n_classes))
+        The outputs side by side. May be None if only decisions are scored.
+    positive : int or None
+        The positive class of a single two-class output.
+    costs : float64 (n_classes, n_classes) or None
+        The cost of each decision, indexed [actual, predicted].
+    """
+
+    y: np.ndarray
+    proba: np.ndarray | None
+    predicted: np.ndarray | None
+    n_classes: tuple[int, ...]
+    weight: np.ndarray | None = None
+    positive: int | None = None
+    multilabel: bool = False
+    costs: np.ndarray | None = None
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """Each output's first column in `proba`."""
+        return np.cumsum((0, *self.n_classes[:-1]))
+
+    @property
+    def scored(self) -> np.ndarray:
+        """The columns of `proba` that averages run over; a label's absence is not a class."""
+        return self.offsets + 1 if self.multilabel else np.arange(sum(self.n_classes))
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        """The weights as float64, ones if there are none."""
+        return np.ones(len(self.y)) if self.weight is None else np.asarray(self.weight, np.float64)
+
+    def take(self, rows: np.ndarray) -> "Outcome":
+        """Return the outcome of some rows, given by index or by mask."""
+        proba, predicted, weight = (
+            None if part is None else part[rows]
+            for part in (self.proba, self.predicted, self.weight)
+        )
+        return replace(self, y=self.y[rows], proba=proba, predicted=predicted, weight=weight)

@@ -1,0 +1,197 @@
+"""The few statistics that all metrics are made of, under many weightings of the rows at once.
+
+The last axis of every array here runs over the weightings: bootstrap resamples, or the one plain
+weighting. Each statistic is computed on first use, and shared by the metrics that need it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from classwise.errors import InputError
+from classwise.metrics.kernels import add_to_bins, sweep_cutoffs
+from classwise.metrics.outcome import Outcome
+
+# Rows times weightings in one kernel call, which keeps Ctrl-C prompt.
+_CALL_SIZE = 1 << 26
+
+
+@dataclass(frozen=True, eq=False)
+class ClassCounts:
+    """For each scored class, the weight of the rows that have it, are given it, and both."""
+
+    actual: np.ndarray
+    called: np.ndarray
+    hit: np.ndarray
+    total: np.ndarray
+
+    def pooled(self) -> "ClassCounts":
+        """Return the sum over the classes, as one class."""
+        actual, called, hit = (
+            part.sum(axis=0, keepdims=True) for part in (self.actual, self.called, self.hit)
+        )
+        return ClassCounts(actual, called, hit, self.total * len(self.hit))
+
+    def take(self, classes: slice) -> "ClassCounts":
+        """Return the counts of some of the classes."""
+        return ClassCounts(
+            self.actual[classes], self.called[classes], self.hit[classes], self.total
+        )
+
+    def with_rest(self) -> "ClassCounts":
+        """Return one class and all the other rows, as two classes."""
+        rest_hit = self.total - self.actual - self.called + self.hit
+        return ClassCounts(
+            np.concatenate([self.total - self.actual, self.actual]),
+            np.concatenate([self.total - self.called, self.called]),
+            np.concatenate([np.maximum(rest_hit, 0), self.hit]),
+            self.total,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """How well one class's scores put its rows before the others."""
+
+    roc_auc: np.ndarray
+    average_precision: np.ndarray
+    ks: np.ndarray
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """Divide, with NaN for an undefined value and no warning."""
+    undefined = np.full(np.broadcast_shapes(np.shape(top), np.shape(bottom)), np.nan)
+    return np.divide(top, bottom, out=undefined, where=bottom > 0)
+
+
+class Tally:
+    """An outcome under the weightings `counts`, of shape (n_weightings, n_units).
+
+    Row i belongs to unit `units[i]`, and by default is a unit of its own. Without `counts` there
+    is one weighting, which takes every row once.
+    """
+
+    def __init__(
+        self, outcome: Outcome, counts: np.ndarray | None = None, units: np.ndarray | None = None
+    ) -> None:
+        n_rows = len(outcome.y)
+        if counts is None:
+            counts = np.ones((1, n_rows), np.uint8)
+        self._units = np.arange(n_rows) if units is None else units
+        if counts.ndim != 2 or counts.shape[1] != self._units.max(initial=-1) + 1:
+            raise ValueError(f"counts of shape {counts.shape} do not fit {n_rows} rows")
+        self._counts = np.require(counts.T, np.uint8, "CW")
+        self._weights = outcome.row_weights
+        self._rankings: dict[int, Ranking] = {}
+        self.outcome = outcome
+
+    @property
+    def proba(self) -> np.ndarray:
+        if self.outcome.proba is None:
+            raise InputError("This metric needs probabilities or scores. Pass them as proba.")
+        return self.outcome.proba
+
+    @property
+    def predicted(self) -> np.ndarray:
+        if self.outcome.predicted is None:
+            raise InputError("This metric needs predicted labels. Pass them as y_pred.")
+        return self.outcome.predicted
+
+    @cached_property
+    def total(self) -> np.ndarray:
+        return self._sum(self._weights)
+
+    @cached_property
+    def actual(self) -> np.ndarray:
+        return self._by_class(self.outcome.y, np.True_)
+
+    @cached_property
+    def class_counts(self) -> ClassCounts:
+        called = self._by_class(self.predicted, np.True_)
+        hit = self._by_class(self.predicted, self.predicted == self.outcome.y)
+        return ClassCounts(self.actual, called, hit, self.total)
+
+    @cached_property
+    def pooled(self) -> "Tally":
+        """Every pair of a row and a scored class, as one two-class problem."""
+        outcome, scored = self.outcome, self.outcome.scored
+        truth = np.zeros(self.proba.shape, np.int32)
+        np.put_along_axis(truth, outcome.y + outcome.offsets, 1, axis=1)
+        scores = self.proba[:, scored].ravel()
+        pairs = Outcome(
+            y=truth[:, scored].reshape(-1, 1),
+            proba=np.column_stack([1 - scores, scores]),
+            predicted=None,
+            n_classes=(2,),
+            weight=np.repeat(self._weights, len(scored)),
+            positive=1,
+        )
+        return Tally(pairs, self._counts.T, np.repeat(self._units, len(scored)))
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Return the weighted mean of one value a row."""
+        return ratio(self._sum(self._weights * values), self.total)
+
+    def ranking(self, index: int) -> Ranking:
+        """Return the ranking of the scored class `index` against all other rows."""
+        if index not in self._rankings:
+            self._rankings[index] = self._rank(index)
+        return self._rankings[index]
+
+    def _rank(self, index: int) -> Ranking:
+        column, offsets = self.outcome.scored[index], self.outcome.offsets
+        output = np.searchsorted(offsets, column, side="right") - 1
+        scores = np.ascontiguousarray(self.proba[:, column])
+        order = np.argsort(-scores)
+        is_negative = (self.outcome.y[:, output] != column - offsets[output])[order]
+        ends_step = _step_ends(scores[order], is_negative)
+        rows = self._units[order], self._weights[order], is_negative.view(np.uint8), ends_step
+        sizes = np.stack([self.actual[index], self.total - self.actual[index]])
+        state = np.zeros((7, self._counts.shape[1]))
+        for piece in self._pieces(rows):
+            sweep_cutoffs(*piece, self._counts, sizes, state)
+        pairs = sizes[0] * sizes[1]
+        return Ranking(ratio(state[4], pairs), ratio(state[5], sizes[0]), ratio(state[6], pairs))
+
+    def _by_class(self, classes: np.ndarray, wanted: np.ndarray | np.bool_) -> np.ndarray:
+        """Sum the weights of the wanted cells of `classes`, for each scored class."""
+        outcome = self.outcome
+        cells = classes == 1 if outcome.multilabel else np.ones(classes.shape, bool)
+        rows, outputs = np.divmod(np.flatnonzero(cells & wanted), classes.shape[1])
+        bins = outputs if outcome.multilabel else classes[rows, outputs] + outcome.offsets[outputs]
+        return self._add(self._units[rows], self._weights[rows], bins, len(outcome.scored))
+
+    def _sum(self, values: np.ndarray) -> np.ndarray:
+        return self._add(self._units, values, np.zeros(len(values), np.intp), 1)[0]
+
+    def _add(
+        self, units: np.ndarray, values: np.ndarray, bins: np.ndarray, n_bins: int
+    ) -> np.ndarray:
+        if len(bins) and not 0 <= bins.min() <= bins.max() < n_bins:
+            raise ValueError(f"class indices must lie within n_classes={self.outcome.n_classes}")
+        sums = np.zeros((n_bins, self._counts.shape[1]))
+        for piece in self._pieces((units, np.require(values, np.float64, "CW"), bins)):
+            add_to_bins(*piece, self._counts, sums)
+        return sums
+
+    def _pieces(self, arrays: tuple[np.ndarray, ...]) -> Iterator[list[np.ndarray]]:
+        if any(len(array) != len(arrays[0]) for array in arrays):
+            raise ValueError("the arrays of an outcome must have the same number of rows")
+        step = max(1, _CALL_SIZE // max(1, self._counts.shape[1]))
+        for start in range(0, len(arrays[0]), step):
+            yield [array[start : start + step] for array in arrays]
+
+
+def _step_ends(scores: np.ndarray, is_negative: np.ndarray) -> np.ndarray:
+    """Mark the rows after which the sweep must take stock, given falling scores.
+
+    Tied rows make one step. So does a run of negatives with scores of their own, since nothing
+    measured can change direction within it; with many classes that is most rows.
+    """
+    ends = np.ones(len(scores), bool)
+    ends[:-1] = scores[1:] != scores[:-1]
+    lone_negative = is_negative & ends & np.roll(ends, 1)
+    ends[:-1] &= ~(lone_negative[:-1] & lone_negative[1:])
+    return ends
