@@ -36,7 +36,7 @@ def _polynomial(x: Vec, coefficients: tuple[float, ...]) -> Vec:
 
 @specialise
 def exp(x: Any) -> Any:
-    """Return e^x. Results below the normal range are 0, and those above it stay large and finite."""
+    """Return e^x. Below the normal range it is 0; above, it stays large and finite."""
     real, integer, mantissa, bias = _layout(x)
     series = tuple(1 / math.factorial(k) for k in range(7 if real is np.float32 else 12, -1, -1))
     low, high = (1 - bias) * _LN2, bias * _LN2

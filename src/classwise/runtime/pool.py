@@ -132,7 +132,7 @@ def parallel_map(
 ) -> list[R]:
     """Return `function` of each item, in order, computed on up to `n_jobs` threads.
 
-    The first error stops the other threads at their next `checkpoint`, and is raised once they have.
+    The first error stops the other threads at their next `checkpoint`, and is then raised.
     """
     items = list(items)
     if len(items) == 1:

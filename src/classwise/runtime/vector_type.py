@@ -40,7 +40,7 @@ def int32(value: int) -> Any:
 
 
 def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
-    """Emit the vector whose lanes are those at the positions `order` of both vectors, end to end."""
+    """Emit the vector of the lanes at the positions `order` in both vectors, end to end."""
     positions = list(order)
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(positions)), positions)
     return builder.shuffle_vector(first, second, mask)
