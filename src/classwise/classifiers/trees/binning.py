@@ -17,6 +17,7 @@ import numpy as np
 from numba import uint32, uint64
 from scipy import sparse
 
+from classwise.classifiers.arrays import as_matrix
 from classwise.classifiers.trees.transpose import copy_columns
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import parallel_map
@@ -186,7 +187,7 @@ def _bin_dense(
 ) -> tuple[np.ndarray, list[_Columns]]:
     """Give the codes as bytes, and parts that keep only the codes too large for a byte."""
     n_rows, n_features = X.shape
-    X = X if X.flags.forc else np.ascontiguousarray(X)
+    X = as_matrix(X, n_jobs)
     dense = np.empty((n_features, n_rows), np.uint8)
     width = max(_CELLS_PER_TASK // n_rows, min(4, n_features // 8), 1)
 
@@ -203,8 +204,6 @@ def _bin_dense(
 
 
 def _columns_of(X: np.ndarray, span: slice) -> np.ndarray:
-    if X.flags.f_contiguous:
-        return X.T[span].copy()
     columns = np.arange(*span.indices(X.shape[1]))
     values = np.empty((len(columns), len(X)), X.dtype)
     copy_columns(X, columns, values)

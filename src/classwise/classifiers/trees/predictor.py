@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from classwise.classifiers.arrays import read_only
 from classwise.classifiers.trees import walk
 from classwise.classifiers.trees.transpose import copy_columns
 from classwise.runtime.pool import parallel_map
@@ -147,6 +148,12 @@ class TreePredictor:
         self._for_slabs(lambda rows, *slab: walk.find_leaves(*slab, leaves[rows]), X, n_jobs)
         return leaves
 
+    def splits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give every split and its left child, both numbered through all the trees."""
+        splits = np.flatnonzero(self.feature != LEAF)
+        roots = np.repeat(self.starts[:-1], np.diff(self.starts))
+        return splits, roots[splits] + self.child[splits]
+
     def truncated(self, n_rounds: int) -> "TreePredictor":
         """Keep only the first rounds."""
         require(0 <= n_rounds <= self.n_rounds, f"at most {self.n_rounds} rounds")
@@ -198,9 +205,8 @@ class TreePredictor:
         require_indices(self.feature, "feature", self.n_features, LEAF)
         require(((self.cover > 0) & (self.cover < np.inf)).all(), "a positive cover")
         require(not np.isnan(self.threshold).any(), "thresholds that are numbers")
-        splits = np.flatnonzero(self.feature != LEAF)
         require_indices(self.child[self.feature == LEAF], "leaves", len(self.values))
-        left = np.repeat(self.starts[:-1], sizes)[splits] + self.child[splits]
+        splits, left = self.splits()
         stops = np.repeat(self.starts[1:], sizes)[splits]
         require(((splits < left) & (left + 1 < stops)).all(), "children after their parent")
         reached = np.concatenate([self.starts[:-1], left, left + 1])
@@ -289,7 +295,7 @@ class TreePredictor:
             np.add.at(tile, (self._tile_rows[cells.col], cells.row), cells.data)
             return tile, bool(np.isnan(cells.data).any())
         tile = np.empty(shape, X.dtype)
-        copy_columns(np.ascontiguousarray(X), self._columns, tile)
+        copy_columns(read_only(X), self._columns, tile)
         return tile, bool(np.isnan(tile[:-1, :n_rows].min()))
 
 

@@ -1,0 +1,128 @@
+"""What the single tree and the forests share: their limits, their targets and their reading."""
+
+import math
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from classwise.classifiers.base import ProbabilisticClassifier
+from classwise.classifiers.inputs import Labels, row_weights
+from classwise.classifiers.parameters import ARRAY, NONE, Rule, number, one_of, whole
+from classwise.classifiers.trees.binning import BinnedMatrix
+from classwise.classifiers.trees.cart.layout import Targets
+from classwise.classifiers.trees.cart.solver import Growth, grow_trees, make_targets
+from classwise.classifiers.trees.grown import GrownTrees
+from classwise.classifiers.trees.pruning import Pruner
+
+_SHARE = Rule(
+    lambda value: not isinstance(value, Integral) and number(above=0, at_most=1).accepts(value),
+    "a fraction > 0 and <= 1.0",
+)
+
+TREE_RULES = {
+    "criterion": one_of("gini", "entropy", "log_loss"),
+    "max_depth": whole(at_least=1) | NONE,
+    "min_samples_split": whole(at_least=2) | _SHARE,
+    "min_samples_leaf": whole(at_least=1) | _SHARE,
+    "min_weight_fraction_leaf": number(at_least=0, at_most=0.5),
+    "max_features": whole(at_least=1) | _SHARE | one_of("sqrt", "log2", None),
+    "max_leaf_nodes": whole(at_least=2) | NONE,
+    "min_impurity_decrease": number(at_least=0),
+    "ccp_alpha": number(at_least=0),
+    "monotonic_cst": ARRAY | NONE,
+}
+"""The parameters of each tree, which a forest passes on."""
+
+
+class TreeClassifier(ProbabilisticClassifier):
+    """A classifier that averages classification trees."""
+
+    _takes_sparse: ClassVar[bool] = True
+    _takes_nan: ClassVar[bool] = True
+    _takes_outputs: ClassVar[bool] = True
+
+    criterion: str
+    max_depth: int | None
+    min_samples_split: float
+    min_samples_leaf: float
+    min_weight_fraction_leaf: float
+    max_features: float | str | None
+    max_leaf_nodes: int | None
+    min_impurity_decrease: float
+    ccp_alpha: float
+    monotonic_cst: Any
+    _grown: GrownTrees
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the fall in impurity."""
+        check_is_fitted(self)
+        return self._grown.importances()
+
+    def _fit_targets(
+        self, y: Any, n_samples: int, sample_weight: Any, class_weight: Any
+    ) -> tuple[Labels, Targets]:
+        labels = self._fit_labels(y, n_samples)
+        n_classes = [len(classes) for classes in labels.classes]
+        self.n_outputs_ = len(n_classes)
+        self.n_classes_ = np.array(n_classes) if len(n_classes) > 1 else n_classes[0]
+        weights = row_weights(labels, sample_weight, class_weight)
+        weights = np.ones(n_samples) if weights is None else weights
+        if not 0 < weights.sum() < np.inf:
+            raise ValueError("The sample and class weights must have a positive, finite total.")
+        return labels, make_targets(labels.codes, n_classes, weights)
+
+    def _growth(self, n_samples: int, random_cuts: bool, **sampling: Any) -> Growth:
+        def rows(size: float) -> int:
+            count = size if isinstance(size, Integral) else math.ceil(size * n_samples)
+            return min(int(count), n_samples + 1)
+
+        return Growth(
+            entropy=self.criterion != "gini",
+            random_cuts=random_cuts,
+            max_depth=self.max_depth,
+            min_samples_split=rows(self.min_samples_split),
+            min_samples_leaf=rows(self.min_samples_leaf),
+            min_weight_fraction_leaf=self.min_weight_fraction_leaf,
+            max_features=self._features_per_split(),
+            max_leaf_nodes=self.max_leaf_nodes,
+            min_impurity_decrease=self.min_impurity_decrease,
+            directions=self._directions(),
+            **sampling,
+        )
+
+    def _features_per_split(self) -> int:
+        wanted, available = self.max_features, self.n_features_in_
+        if isinstance(wanted, str):
+            return max(1, int(math.sqrt(available) if wanted == "sqrt" else math.log2(available)))
+        if isinstance(wanted, Integral):
+            return min(int(wanted), available)
+        return max(1, int((wanted or 1.0) * available))
+
+    def _directions(self) -> np.ndarray:
+        if self.monotonic_cst is None:
+            return np.zeros(self.n_features_in_, np.int8)
+        directions = np.asarray(self.monotonic_cst)
+        if directions.shape != (self.n_features_in_,) or not np.isin(directions, (-1, 0, 1)).all():
+            raise ValueError(
+                f"monotonic_cst must hold -1, 0 or 1 for each of the {self.n_features_in_} "
+                f"features, not {self.monotonic_cst!r}."
+            )
+        if self.n_outputs_ > 1 or self.n_classes_ > 2:
+            raise ValueError("Monotonicity constraints need one output with two classes.")
+        return directions.astype(np.int8)
+
+    def _grow(
+        self, binned: BinnedMatrix, targets: Targets, growth: Growth, seeds: np.ndarray
+    ) -> GrownTrees:
+        grown = grow_trees(binned, targets, growth, seeds, self.n_jobs)
+        return Pruner(grown).pruned(self.ccp_alpha) if self.ccp_alpha else grown
+
+    def _keep(self, grown: GrownTrees) -> None:
+        self._grown, self.predictor_ = grown, grown.predictor
+
+    def _leaves(self, X: Any) -> np.ndarray:
+        X = self._check_predict_input(X)
+        return self.predictor_.apply(X, self.n_jobs).astype(np.intp)

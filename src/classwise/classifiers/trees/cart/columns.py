@@ -1,0 +1,101 @@
+"""Reading one feature's codes for the items of a node.
+
+Dense codes are kept both ways: a large node reads along a column, and a small one across its few
+rows, which then stay in the cache for its whole subtree. A sparse feature is looked up in each row
+of a small node. For a larger node its column is listed, with one entry a class for all the zeros.
+`cells` is None for a dense matrix, which leaves the sparse code uncompiled.
+"""
+
+import numpy as np
+from numba import uint32, uint64
+
+from classwise.classifiers.trees.cart.layout import Cells, Matrix, Record, Workspace
+from classwise.runtime.jit import inline, subroutine
+
+_ROWS_PER_SMALL_NODE_ITEM = 32
+_CELLS_PER_LOOKUP = 8
+
+
+@inline
+def read_codes(
+    matrix: Matrix, cells: Cells | None, feature: int, items: np.ndarray, codes: np.ndarray
+) -> tuple[int, int]:
+    """Write each item's code, and give the lowest and the highest."""
+    if cells is not None:
+        return _look_up(cells, feature, items, codes)
+    if matrix.fine_rows[feature] >= 0:
+        return _gather(matrix.fine[matrix.fine_rows[feature]], items, codes)
+    small = len(items) * _ROWS_PER_SMALL_NODE_ITEM < len(matrix.by_row)
+    return _gather(matrix.by_row[:, feature] if small else matrix.by_column[feature], items, codes)
+
+
+@inline
+def _gather(column: np.ndarray, items: np.ndarray, codes: np.ndarray) -> tuple[int, int]:
+    lowest, highest = 1 << 31, 0
+    for i in range(len(items)):
+        codes[i] = code = np.int64(column[uint32(items[i])])
+        lowest, highest = min(lowest, code), max(highest, code)
+    return lowest, highest
+
+
+@subroutine
+def _look_up(cells: Cells, feature: int, items: np.ndarray, codes: np.ndarray) -> tuple[int, int]:
+    lowest, highest = 1 << 31, 0
+    for i in range(len(items)):
+        row = uint32(items[i])
+        at, size = cells.row_starts[row], cells.row_starts[row + 1] - cells.row_starts[row]
+        while size > 1:
+            at += (size >> 1) * (cells.columns[uint64(at + (size >> 1))] <= feature)
+            size -= size >> 1
+        stored = size > 0 and cells.columns[at] == feature
+        codes[i] = code = np.int64(cells.row_codes[at] if stored else cells.zero_bin[feature])
+        lowest, highest = min(lowest, code), max(highest, code)
+    return lowest, highest
+
+
+@inline
+def note_members(items: np.ndarray, search: Record, work: Workspace) -> None:
+    """Mark the node's rows, so that a sparse column can pick them out."""
+    for i in range(len(items)):
+        work.members.node[uint32(items[i])] = search.index
+        work.members.masses[uint32(items[i])] = work.entries.masses[i]
+    for label in range(search.n_present):
+        work.members.labels[work.classes.labels[label]] = label
+
+
+@inline
+def is_worth_listing(cells: Cells, feature: int, n_items: int) -> bool:
+    """Say whether going down a sparse column costs less than searching the node's rows."""
+    stored = cells.column_starts[feature + 1] - cells.column_starts[feature]
+    return stored < n_items * _CELLS_PER_LOOKUP
+
+
+@inline
+def list_column(
+    cells: Cells, feature: int, labels: np.ndarray, first: int, search: Record, work: Workspace
+) -> tuple[int, int, int]:
+    """Write a sparse column's entries from `first` on; give their end, lowest and highest code."""
+    entries, members, zeros = work.entries, work.members, work.classes.left
+    stop = first
+    for cell in range(cells.column_starts[feature], cells.column_starts[feature + 1]):
+        row = cells.rows[cell]
+        if members.node[row] == search.index:
+            for label in labels[row]:
+                entries.codes[stop] = cells.column_codes[cell]
+                entries.labels[stop] = members.labels[label]
+                entries.masses[stop] = members.masses[row]
+                stop += 1
+    if stop == first:
+        return stop, 0, 0
+    for label in range(search.n_present):
+        zeros[label] = work.classes.totals[label]
+    for entry in range(first, stop):
+        zeros[entries.labels[entry]] -= entries.masses[entry]
+    for label in range(search.n_present):
+        entries.codes[stop] = cells.zero_bin[feature]
+        entries.labels[stop], entries.masses[stop] = label, zeros[label]
+        stop += zeros[label] != 0
+    lowest, highest = 1 << 31, 0
+    for code in entries.codes[first:stop]:
+        lowest, highest = min(lowest, code), max(highest, code)
+    return stop, lowest, highest
