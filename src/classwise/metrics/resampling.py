@@ -9,6 +9,7 @@ Graubard's effective sample size), and never one that promises more than a flawl
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import isnan
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Interval:
     def __str__(self) -> str:
         if isnan(self.value):
             return "undefined"
-        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+        return f"{self.value:,.3f} ({self.low:,.3f} to {self.high:,.3f})"
 
 
 def resample_counts(
@@ -65,7 +66,7 @@ def resample_counts(
 
 def score(
     names: Iterable[str], outcome: Outcome, counts: np.ndarray | None = None
-) -> dict[str, np.ndarray] | dict[str, float]:
+) -> dict[str, Any]:
     """Return each metric's value, or its values under the weightings `counts` (B, n_rows)."""
     tally = Tally(outcome, counts)
     values = {name: find_metric(name).compute(tally) for name in names}
@@ -76,17 +77,31 @@ def intervals(
     names: Iterable[str], outcome: Outcome, seed: int = 0, groups: np.ndarray | None = None
 ) -> dict[str, Interval]:
     """Return each metric's value and interval. The rows of a group are resampled together."""
-    units = _units(len(outcome.y), groups)
-    n_units = int(units.max(initial=-1)) + 1
-    if n_units > _MAX_UNITS:
-        units = (np.random.default_rng(seed).permutation(n_units) % _MAX_UNITS)[units]
-    n_resamples = int(np.clip(2e7 / max(1, len(units) * len(outcome.scored)), 200, 1000))
-    counts = resample_counts(min(n_units, _MAX_UNITS), n_resamples, seed)
-    # The first weighting is the sample itself, so that the rows are sorted only once.
-    tally = Tally(outcome, np.vstack([np.ones_like(counts[:1]), counts]), units)
+    estimates, n_groups = resample_scores(names, outcome, seed, groups)
+    return intervals_around(estimates, outcome, n_groups)
+
+
+def resample_scores(
+    names: Iterable[str], outcome: Outcome, seed: int = 0, groups: np.ndarray | None = None
+) -> tuple[dict[str, tuple[float, np.ndarray]], int]:
+    """Return each metric's value and resampled values, and the number of groups or rows.
+
+    Outcomes on the same rows get the same resamples from one seed, so differences are paired.
+    """
+    tally, n_groups = _bootstrap(outcome, seed, groups)
     values = {name: find_metric(name).compute(tally) for name in names}
-    estimates = {name: (float(value[0]), value[1:]) for name, value in values.items()}
-    return intervals_around(estimates, outcome, n_units)
+    return {name: (float(value[0]), value[1:]) for name, value in values.items()}, n_groups
+
+
+def mean_interval(
+    values: np.ndarray, weight: np.ndarray | None, seed: int = 0, groups: np.ndarray | None = None
+) -> Interval:
+    """Return the weighted mean of one value a row, with its interval. Booleans make a share."""
+    rows = Outcome(np.zeros((len(values), 1), np.int32), None, None, (1,), weight)
+    tally, n_groups = _bootstrap(rows, seed, groups)
+    means = tally.mean(values)
+    bounds = (0.0, 1.0) if values.dtype == bool else (-np.inf, np.inf)
+    return _interval(float(means[0]), means[1:], bounds, n_groups)
 
 
 def intervals_around(
@@ -102,6 +117,17 @@ def intervals_around(
         size = metric.sample_size(unweighted)[0] * cases_per_row
         result[name] = _interval(value, resampled, metric.bounds(outcome), size)
     return result
+
+
+def _bootstrap(outcome: Outcome, seed: int, groups: np.ndarray | None) -> tuple[Tally, int]:
+    """Return a tally of the sample itself and then its resamples, and the number of groups."""
+    units = _units(len(outcome.y), groups)
+    n_groups = int(units.max(initial=-1)) + 1
+    if n_groups > _MAX_UNITS:
+        units = (np.random.default_rng(seed).permutation(n_groups) % _MAX_UNITS)[units]
+    n_resamples = int(np.clip(2e7 / max(1, len(units) * len(outcome.scored)), 200, 1000))
+    counts = resample_counts(min(n_groups, _MAX_UNITS), n_resamples, seed)
+    return Tally(outcome, np.vstack([np.ones_like(counts[:1]), counts]), units), n_groups
 
 
 def _interval(

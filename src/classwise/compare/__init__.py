@@ -1,0 +1,1 @@
+"""Comparing candidates: folds, trials, the schedule, the ensemble, the ranking and the estimate."""

@@ -1,0 +1,1 @@
+"""A trained model as plain data: schema, encoders, classifiers, calibration and decision rule."""
