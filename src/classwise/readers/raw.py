@@ -1,0 +1,122 @@
+"""A table as it was saved, the options for reading one, and the limits on its size."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from classwise.errors import InputError
+
+MAX_COLUMNS = 100_000
+MAX_CELL_BYTES = 10_000_000
+MAX_ROW_BYTES = 64_000_000
+MAX_WORKBOOK_BYTES = 2_000_000_000
+# Real tables pack about ten to one. The allowance lets small, repetitive files through.
+MAX_PACKING_RATIO = 500
+PACKING_ALLOWANCE = 256_000_000
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user says about a file. None leaves it to be found from the contents."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class RawTable:
+    """Rows under their column names, before any column is given a kind.
+
+    Attributes
+    ----------
+    frame : polars.DataFrame
+        The cells as saved: all text for a CSV file.
+    name : str
+        What messages call the table.
+    notes : tuple of str
+        What reading found and did.
+    folder : Path or None
+        Where relative image paths start.
+    lines : ndarray or None
+        Each row's line in a text file or row in a sheet; otherwise its position, from 1.
+    unit : str
+        What `lines` counts: "line" or "row".
+    misfits : dict
+        For each line with too few or too many cells, how many it has.
+    typed : bool
+        Whether the source has column types, so that a column of text is text on purpose.
+    documents : bool
+        Whether the rows are the files of a folder, whose columns have known kinds.
+    """
+
+    frame: pl.DataFrame
+    name: str = "the table"
+    notes: tuple[str, ...] = ()
+    folder: Path | None = None
+    lines: np.ndarray | None = None
+    unit: str = "row"
+    misfits: Mapping[int, int] = field(default_factory=dict)
+    typed: bool = True
+    documents: bool = False
+
+    def line_numbers(self) -> np.ndarray:
+        """Return where each row stands in the source."""
+        return np.arange(1, self.frame.height + 1) if self.lines is None else self.lines
+
+    def where(self, row: int) -> str:
+        """Name the place of a row as the user would look for it."""
+        return f"{self.unit} {row + 1 if self.lines is None else self.lines[row]}"
+
+    def misfit_rows(self) -> dict[int, int]:
+        """Return the number of cells in each malformed row, by its position in `frame`."""
+        if not self.misfits:
+            return {}
+        lines = self.line_numbers()
+        rows = np.flatnonzero(np.isin(lines, list(self.misfits)))
+        return {int(row): self.misfits[int(lines[row])] for row in rows}
+
+    def filter(self, keep: np.ndarray) -> "RawTable":
+        """Return the rows where the mask is true, which still know their places."""
+        if keep.all():
+            return self
+        return replace(self, frame=self.frame.filter(keep), lines=self.line_numbers()[keep])
+
+
+def check_width(n_columns: int, table: str) -> None:
+    """Refuse a table with more columns than the limit."""
+    if n_columns > MAX_COLUMNS:
+        raise InputError(
+            f"{table} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Keep fewer columns, or check --separator."
+        )
+
+
+def list_some(items: list, limit: int = 5) -> str:
+    """Join the first few items for a message.
+
+    >>> list_some([3, 4, 9], limit=2)
+    '3, 4 and 1 more'
+    """
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(str, items[:limit])) + more
+
+
+def count_of(number: int, noun: str) -> str:
+    """Return a count with its noun.
+
+    >>> count_of(1, "row"), count_of(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def quote(value: object) -> str:
+    """Show a cell in a message, cut to a readable length."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -1,0 +1,167 @@
+"""Writing batches of rows as CSV, xlsx, Parquet or JSON Lines, one batch in memory at a time."""
+
+import gzip
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date, time
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from classwise.errors import InputError
+from classwise.runtime.files import atomic_write
+
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
+_FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
+_HARMLESS = r"^\s*[+\-]\s*$|^\s*[+\-][$€£¥]?[.,]?\d[\d.,\s']*(?:[eE][+\-]?\d+)?\s*[%$€£¥]?\s*$"
+
+Batches = Iterable[pl.DataFrame]
+
+
+def write_table(batches: Batches, destination: str | os.PathLike[str] | IO[bytes]) -> None:
+    """Write frames with the same columns to a path, by its extension, or as CSV to a stream.
+
+    A file appears under its name only once it is whole. In CSV, text that a spreadsheet would run
+    as a formula gets a leading apostrophe.
+
+    >>> import io
+    >>> stream = io.BytesIO()
+    >>> write_table([pl.DataFrame({"note": ["=1+1", "-5", "-"]})], stream)
+    >>> stream.getvalue().decode().split()
+    ['note', "'=1+1", '-5', '-']
+    """
+    if not isinstance(destination, str | os.PathLike):
+        _write_csv(batches, destination)
+        return
+    path = Path(destination)
+    name = path.name.lower()
+    write = next((write for ending, write in _WRITERS.items() if name.endswith(ending)), None)
+    if write is None:
+        raise InputError(
+            f"{path.name} does not name a format. End it with one of {', '.join(_WRITERS)}."
+        )
+    if not path.parent.is_dir() or path.is_dir():
+        raise InputError(f"{path} cannot be written. Name a file in a folder that exists.")
+    with atomic_write(path) as file:
+        write(batches, file)
+
+
+def _flatten(frame: pl.DataFrame) -> pl.DataFrame:
+    """Turn what has no place in a cell of text, such as lists and durations, into text."""
+    return frame.with_columns(
+        pl.Series(column.name, [_as_text(cell) for cell in column.to_list()], pl.String)
+        for column in frame
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object)
+    )
+
+
+def _as_text(cell: Any) -> str | None:
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=str)
+    return None if cell is None else cell.hex() if isinstance(cell, bytes) else str(cell)
+
+
+def _disarm(column: pl.Series) -> pl.Series:
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    text = column.cast(pl.String)
+    risky = text.str.contains(_FORMULA)
+    if not risky.any():
+        return column
+    return ("'" + text).zip_with(risky & ~text.str.contains(_HARMLESS), text).alias(column.name)
+
+
+def _write_csv(batches: Batches, file: IO[bytes], separator: str = ",") -> None:
+    for number, frame in enumerate(batches):
+        parts = [pl.DataFrame([_disarm(column) for column in _flatten(frame)])]
+        if number == 0:
+            names = _disarm(pl.Series(frame.columns, dtype=pl.String))
+            parts.insert(0, pl.DataFrame([names.to_list()], orient="row"))
+        for part in parts:
+            file.write(part.write_csv(include_header=False, separator=separator).encode())
+
+
+def _write_packed_csv(batches: Batches, file: IO[bytes]) -> None:
+    with gzip.open(file, "wb", compresslevel=3) as packed:
+        _write_csv(batches, packed)  # type: ignore[arg-type]
+
+
+def _write_json_lines(batches: Batches, file: IO[bytes]) -> None:
+    for frame in batches:
+        frame = frame.with_columns(pl.col(pl.Binary).bin.encode("hex"))
+        file.write(frame.write_ndjson().encode())
+
+
+def _write_parquet(batches: Batches, file: IO[bytes]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    frames = iter(batches)
+    first = next(frames, pl.DataFrame()).to_arrow()
+    with ParquetWriter(file, first.schema, compression="zstd") as writer:
+        for table in chain([first], (frame.to_arrow() for frame in frames)):
+            writer.write_table(table.cast(first.schema))
+
+
+def _sheet_rows(batches: Batches) -> Iterator[tuple]:
+    for number, frame in enumerate(batches):
+        if number == 0:
+            yield tuple(frame.columns)
+        yield from _flatten(frame).iter_rows()
+
+
+def _write_workbook(batches: Batches, file: IO[bytes]) -> None:
+    from xlsxwriter import Workbook
+
+    settings = {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
+    with Workbook(file, settings) as book:
+        sheet = book.add_worksheet()
+        styles = {
+            name: book.add_format({"num_format": style})
+            for name, style in (
+                ("date", "yyyy-mm-dd"),
+                ("time", "hh:mm:ss"),
+                ("datetime", "yyyy-mm-dd hh:mm:ss"),
+            )
+        }
+        for row, cells in enumerate(_sheet_rows(batches)):
+            _check_fits(row, cells)
+            for column, cell in enumerate(cells):
+                _write_cell(sheet, row, column, cell, styles)
+
+
+def _check_fits(row: int, cells: tuple) -> None:
+    too_long = any(isinstance(cell, str) and len(cell) > _SHEET_CELL_LENGTH for cell in cells)
+    if row >= _SHEET_ROWS or len(cells) > _SHEET_COLUMNS or too_long:
+        raise InputError(
+            f"Row {row:,} does not fit in a sheet, which holds {_SHEET_ROWS - 1:,} rows, "
+            f"{_SHEET_COLUMNS:,} columns and {_SHEET_CELL_LENGTH:,} characters in a cell. "
+            "Write .csv or .parquet instead."
+        )
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Any, styles: dict[str, Any]) -> None:
+    if cell is None or cell == "" or cell != cell:
+        return
+    if isinstance(cell, bool):
+        sheet.write_boolean(row, column, cell)
+    elif isinstance(cell, time) or (isinstance(cell, date) and cell.year >= 1900):
+        sheet.write_datetime(row, column, cell, styles[type(cell).__name__])
+    # A sheet keeps fifteen digits of a number, so a longer whole one, such as an ID, goes as text.
+    elif not isinstance(cell, str | date) and abs(cell) < (1e15 if type(cell) is int else 1e308):
+        sheet.write_number(row, column, cell)
+    else:
+        sheet.write_string(row, column, str(cell))
+
+
+_WRITERS: dict[str, Callable[[Batches, IO[bytes]], None]] = {
+    ".csv": _write_csv,
+    ".tsv": lambda batches, file: _write_csv(batches, file, "\t"),
+    ".csv.gz": _write_packed_csv,
+    ".xlsx": _write_workbook,
+    ".parquet": _write_parquet,
+    ".jsonl": _write_json_lines,
+    ".ndjson": _write_json_lines,
+}
