@@ -118,9 +118,7 @@ def _utf8_blocks(path: Path, encoding: str | None, notes: list[str]) -> Iterator
             ) from None
 
 
-def text_blocks(
-    path: Path, encoding: str | None, notes: list[str]
-) -> Iterator[tuple[bytes, bool]]:
+def text_blocks(path: Path, encoding: str | None, notes: list[str]) -> Iterator[tuple[bytes, bool]]:
     """Yield blocks of whole lines in UTF-8, each with whether it is the last; add to `notes`."""
     ready, rest = None, b""
     for number, block in enumerate(_utf8_blocks(path, encoding, notes)):

@@ -186,7 +186,9 @@ def _note_misfits(raw: RawTable) -> RawTable:
         ([row for row, cells in misfits.items() if cells > width], "More"),
     ):
         if rows:
-            fate = "the rest are read as blank" if what == "Fewer" else "quote any separator in a cell"
+            fate = (
+                "the rest are read as blank" if what == "Fewer" else "quote any separator in a cell"
+            )
             lines = list_some(raw.line_numbers()[rows].tolist())
             notes.append(f"{what} cells than the {width} columns at line {lines}; {fate}.")
     return replace(raw, notes=tuple(notes))

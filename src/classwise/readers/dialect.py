@@ -103,8 +103,10 @@ def find_dialect(sample: str, separator: str | None) -> Dialect:
     quote = _find_quote(sample)
     if separator is not None:
         separator = _SPELLED.get(separator.lower(), separator)
-        if len(separator) != 1 or separator in "\"\r\n":
-            raise InputError(f"--separator {separator!r} must be one character, such as ';' or tab.")
+        if len(separator) != 1 or separator in '"\r\n':
+            raise InputError(
+                f"--separator {separator!r} must be one character, such as ';' or tab."
+            )
         return Dialect(separator, quote)
     fits = {
         mark: fit

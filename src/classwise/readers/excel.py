@@ -65,7 +65,12 @@ def _load(
     n_rows: int | None = None,
 ) -> pl.DataFrame:
     return book.load_sheet(
-        sheet, header_row=None, skip_rows=start, n_rows=n_rows, dtypes=dtype, schema_sample_rows=None
+        sheet,
+        header_row=None,
+        skip_rows=start,
+        n_rows=n_rows,
+        dtypes=dtype,
+        schema_sample_rows=None,
     ).to_polars()
 
 

@@ -130,7 +130,11 @@ def _holds_figures(cells: list[str]) -> bool:
 
 def _is_header(row: Sequence[str], body: Rows, expected: Sequence[str]) -> bool:
     numbered = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 7]
-    if len(numbered) > 2 and numbered == list(range(len(numbered))) and len(row) < len(numbered) + 3:
+    if (
+        len(numbered) > 2
+        and numbered == list(range(len(numbered)))
+        and len(row) < len(numbered) + 3
+    ):
         return True
     votes, figures = 0, False
     for cell, below in _columns(row, body):

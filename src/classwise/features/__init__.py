@@ -1,0 +1,1 @@
+"""Column kinds, column checks, and the encoders for tables, text and images."""

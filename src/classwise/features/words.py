@@ -1,0 +1,56 @@
+"""The words that people write for nothing, yes and no, and when two spellings are the same."""
+
+import re
+import unicodedata
+
+import polars as pl
+
+# "None" and "-" are often real levels of a category, so only numbers and dates take them as gaps.
+MISSING = frozenset(
+    {"", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "(blank)", "(null)", "<null>"}
+)
+NOTHING = MISSING | {"none", "nil", "missing", "-", "--", "---", "–", "—", ".", "..", "$-", "$ -"}
+YES = frozenset({"yes", "y", "true", "t", "1"})
+NO = frozenset({"no", "n", "false", "f", "0"})
+
+_WHOLE = re.compile(r"-?\d+\.0+")
+
+
+class Unreadable:
+    """The result of parsing a cell that is filled, but not with a value of its column's kind."""
+
+
+UNREADABLE = Unreadable()
+
+
+def spell(cell: object) -> str:
+    """Return a cell of any type as trimmed text, with whole numbers written without a point.
+
+    >>> spell(" New  York "), spell(3.0), spell("3.0"), spell(True)
+    ('New York', '3', '3', 'true')
+    """
+    if isinstance(cell, bool):
+        return "true" if cell else "false"
+    text = " ".join(str(cell).split())
+    return text.partition(".")[0] if text.endswith("0") and _WHOLE.fullmatch(text) else text
+
+
+def fold(cell: object) -> str:
+    """Return what is left of a cell without its case, padding and Unicode form."""
+    text = spell(cell)
+    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+
+
+def count_values(values: pl.Series) -> tuple[list, list[int]]:
+    """Return the distinct filled cells and their counts, the commonest first, then in order."""
+    counts = values.drop_nulls().alias("value").value_counts()
+    pairs = sorted(counts.iter_rows(), key=lambda pair: (-pair[1], pair[0]))
+    return [value for value, _ in pairs], [count for _, count in pairs]
+
+
+def spread_sample(values: pl.Series, size: int) -> pl.Series:
+    """Return about `size` filled cells, from all over the column."""
+    filled = values.drop_nulls() if values.has_nulls() else values
+    # An odd step does not fall in with rows that alternate.
+    return filled if len(filled) <= size else filled.gather_every(len(filled) // size | 1)
