@@ -6,8 +6,9 @@ accuracy than storing it did.
 
 import numpy as np
 
+from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.linear.products import add_product
-from classwise.classifiers.linear.rows import Matrix, as_rows, row_length
+from classwise.classifiers.linear.rows import as_rows, row_length
 from classwise.classifiers.losses import probabilities
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.records import record, require, require_array

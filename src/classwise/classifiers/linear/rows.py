@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from classwise.classifiers.arrays import Matrix
 from classwise.runtime.jit import inline, specialise
 from classwise.runtime.scalar import prefetch, read
-from classwise.runtime.tile import aligned_zeros, round_up
 from classwise.runtime.vector import (
     LANES,
     Vec,
@@ -28,7 +28,6 @@ from classwise.runtime.vector import (
 )
 
 Rows = Any
-Matrix = Any  # A C-ordered float array, or a SciPy CSR matrix.
 
 
 def as_rows(X: Matrix, start: int = 0, stop: int | None = None) -> Rows:
@@ -43,9 +42,9 @@ def row_length(X: Matrix) -> int:
     return max(-(-X.size // max(X.shape[0], 1)), 1)
 
 
-def coefficient_block(n_features: int, single: bool, dtype: np.dtype) -> np.ndarray:
-    """Return zeroed coefficients for one class, or for a group."""
-    return aligned_zeros(round_up(n_features, LANES) if single else (n_features, LANES), dtype)
+def squared_lengths(X: Matrix) -> np.ndarray:
+    """Return the squared length of each row."""
+    return np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else X.power(2).sum(axis=1)
 
 
 def _is_dense(X: Any) -> bool:
@@ -93,6 +92,12 @@ def stride(X: Any, coef: Any) -> Any:
 
 
 @specialise
+def feature_index(j: Any, coef: Any) -> Any:
+    """Return the index into `coef` at which feature `j` starts."""
+    return (lambda j, coef: j) if coef.ndim == 1 else (lambda j, coef: (j, 0))
+
+
+@specialise
 def entry(X: Any, i: Any, position: Any, coef: Any) -> Any:
     """Return an index into `coef`, and the vector of row values that multiplies what lies there."""
 
@@ -129,7 +134,8 @@ def per_entry(values: Any, like: Any) -> Any:
 
 
 @specialise
-def _no_entry(X: Any, coef: Any) -> Any:
+def entry_zeros(X: Any, coef: Any) -> Any:
+    """Return zeros that are laid out like an `entry`."""
     width = LANES if _is_dense(X) or coef.ndim == 2 else 1
     return lambda X, coef: splat(coef.dtype.type(0), width)
 
@@ -153,7 +159,7 @@ def dot(X: Rows, i: int, coef: np.ndarray) -> Vec:
     position, stop = span(X, i)
     step = stride(X, coef)
     # Several sums, because each addition must wait for the one before it.
-    a = b = c = d = _no_entry(X, coef)
+    a = b = c = d = entry_zeros(X, coef)
     while position + 4 * step <= stop:
         a += _term(X, i, position, coef)
         b += _term(X, i, position + step, coef)
@@ -170,7 +176,7 @@ def dot(X: Rows, i: int, coef: np.ndarray) -> Vec:
 def add_row(X: Rows, i: int, factors: Vec, coef: np.ndarray) -> None:
     """Add row `i`, times each class's factor, to its coefficients."""
     position, stop = span(X, i)
-    spread = per_entry(factors, _no_entry(X, coef))
+    spread = per_entry(factors, entry_zeros(X, coef))
     while position < stop:
         at, values = entry(X, i, position, coef)
         store(coef, at, load(coef, at, values) + spread * values)

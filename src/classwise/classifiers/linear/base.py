@@ -1,0 +1,76 @@
+"""What the linear estimators share: coefficients, margins, and the warning of a fit cut short."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from classwise.classifiers.base import Classifier
+from classwise.classifiers.linear.predictor import LinearPredictor
+
+
+class LinearClassifier(Classifier):
+    """A classifier that is its `coef_` and `intercept_`, so that editing them edits the model."""
+
+    _takes_sparse = True
+
+    coef_: Any
+    intercept_: np.ndarray
+    max_iter: int
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coef_" in vars(self)
+
+    @property
+    def predictor_(self) -> LinearPredictor:
+        """The fitted model as plain data."""
+        coef = self.coef_.toarray() if sparse.issparse(self.coef_) else np.asarray(self.coef_)
+        intercept = np.asarray(self.intercept_, np.float64).ravel()
+        return LinearPredictor(np.ascontiguousarray(coef.T, np.float64), intercept)
+
+    @predictor_.setter
+    def predictor_(self, predictor: LinearPredictor) -> None:
+        self.coef_, self.intercept_ = predictor.coef.T, predictor.intercept
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return each row's score for each class; with two classes, for the second alone."""
+        X = self._check_predict_input(X)
+        scores = self.predictor_.scores(X, self.n_jobs)
+        return scores.ravel() if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the label with the highest score for each row of `X`."""
+        return self._likeliest(self.decision_function(X))
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse array, which saves memory after a strong L1 penalty."""
+        check_is_fitted(self)
+        self.coef_ = sparse.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as a dense array again."""
+        check_is_fitted(self)
+        self.coef_ = self.predictor_.coef.T
+        return self
+
+    def _checked_start(self, start: LinearPredictor, n_classes: int) -> LinearPredictor:
+        """Return the coefficients to start from, if they have the shape that the data needs."""
+        shape = (1 if n_classes == 2 else n_classes, self.n_features_in_)
+        if start.coef.T.shape != shape or start.intercept.shape != shape[:1]:
+            raise ValueError(
+                f"The coefficients to start from have the shape {start.coef.T.shape} and the "
+                f"intercepts {start.intercept.shape}, but this data needs {shape} and {shape[:1]}."
+            )
+        return start
+
+    def _warn_unconverged(self) -> None:
+        warnings.warn(
+            f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations. "
+            "Raise max_iter, or scale the columns.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )

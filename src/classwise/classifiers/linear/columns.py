@@ -1,0 +1,96 @@
+"""The location and spread of each column, which make the smooth solver blind to offset and scale.
+
+Moderate offsets and all scales are left in the data and undone by the preconditioner. Only an
+offset that would drown a column's variation in rounding is subtracted, in a copy.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from classwise.classifiers.arrays import Matrix, as_matrix
+from classwise.classifiers.linear.rows import Rows, as_rows, cell, row_length, span
+from classwise.runtime.jit import kernel
+from classwise.runtime.pool import for_chunks
+from classwise.runtime.scalar import read, write
+
+_LARGE_OFFSET = 16  # In standard deviations.
+_CHUNK_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Columns:
+    """`X` is the data less `offset`; `(X - mean) / scale` is standardised. No scale is zero."""
+
+    X: Matrix
+    offset: np.ndarray
+    mean: np.ndarray
+    scale: np.ndarray
+
+    def row_norms(self) -> np.ndarray:
+        """Return the squared length of each standardised row, with a 1 for the intercept."""
+        precision = self.scale**-2.0
+        norms = np.full(self.X.shape[0], 1 + precision @ self.mean**2)
+
+        def measure(start: int, stop: int) -> None:
+            _add_norms(as_rows(self.X, start, stop), 2 * self.mean, precision, norms[start:stop])
+
+        for_chunks(measure, len(norms), _CHUNK_CELLS // row_length(self.X) + 1)
+        return norms
+
+
+def measure_columns(X: Matrix, centre: bool) -> Columns:
+    """Return the columns of `X`, centred if a free intercept can make up for it."""
+    mean, variance = _moments(X)
+    far = mean**2 > _LARGE_OFFSET**2 * variance
+    offset = np.zeros(X.shape[1], X.dtype)
+    if not centre:
+        if variance[far].any():  # The offset has to stay, so it needs the digits of float64.
+            X = as_matrix(X.astype(np.float64, copy=False))
+        mean, variance = np.zeros_like(mean), variance + mean**2
+    elif far.any():
+        # A value of the column itself, unlike its mean, leaves a constant column exactly zero.
+        if sparse.issparse(X):
+            offset = X[:1].toarray()[0] * far
+            X = X - sparse.csr_array(np.ones((X.shape[0], 1), X.dtype)) @ sparse.csr_array([offset])
+        else:
+            offset = X[0] * far
+            X = X - offset
+        X = as_matrix(X)
+        mean, variance = _moments(X)
+    return Columns(X, offset, mean, np.sqrt(np.where(variance > 1e-60, variance, 1)))
+
+
+def _moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    n, d = X.shape
+
+    def measure(start: int, stop: int) -> np.ndarray:
+        sums = np.zeros((2, d))
+        _add_powers(as_rows(X, start, stop), stop - start, sums[0], sums[1])
+        return sums
+
+    mean, square = sum(for_chunks(measure, n, max(_CHUNK_CELLS, 16 * d) // row_length(X))) / n
+    return mean, np.maximum(square - mean**2, 0)
+
+
+@kernel
+def _add_powers(X: Rows, n_rows: int, sums: np.ndarray, squares: np.ndarray) -> None:
+    for i in range(n_rows):
+        start, stop = span(X, i)
+        for position in range(start, stop):
+            j, value = cell(X, i, position)
+            write(sums, j, read(sums, j) + value)
+            write(squares, j, read(squares, j) + np.float64(value) * value)
+
+
+@kernel
+def _add_norms(X: Rows, twice_mean: np.ndarray, precision: np.ndarray, norms: np.ndarray) -> None:
+    """Add what the stored values change in the squared length of a standardised row of zeros."""
+    for i in range(len(norms)):
+        start, stop = span(X, i)
+        change = 0.0
+        for position in range(start, stop):
+            j, value = cell(X, i, position)
+            change += value * (value - read(twice_mean, j)) * read(precision, j)
+        norms[i] += change

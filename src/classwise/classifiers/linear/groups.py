@@ -1,0 +1,84 @@
+"""One-against-the-rest training a row at a time, for a vector of classes at once.
+
+Such classes are independent, so each group of `LANES` is a task for one thread, with coefficients
+that stay in its cache. Two classes are a group of one: the second against the first.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from classwise.classifiers.arrays import Matrix
+from classwise.classifiers.linear.rows import Rows, prefetch_row, row_length
+from classwise.runtime.jit import inline
+from classwise.runtime.pool import for_chunks
+from classwise.runtime.scalar import prefetch, read
+from classwise.runtime.stopping import checkpoint
+from classwise.runtime.tile import aligned_zeros, round_up
+from classwise.runtime.vector import LANES, Vec, iota, splat, where
+
+R = TypeVar("R")
+
+_CELLS_A_CALL = 1 << 24
+_AHEAD = 8
+
+
+@dataclass(frozen=True)
+class Group:
+    """The scores `start` to `stop` of a model with `n_scores`."""
+
+    start: int
+    stop: int
+    n_scores: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def lanes(self) -> int:
+        return 1 if self.n_scores == 1 else LANES
+
+    @property
+    def first_class(self) -> int:
+        return 1 if self.n_scores == 1 else self.start
+
+    def block(self, X: Matrix) -> np.ndarray:
+        """Return zeroed coefficients, in the layout of `rows`."""
+        d = X.shape[1]
+        return aligned_zeros(round_up(d, LANES) if self.lanes == 1 else (d, LANES), X.dtype)
+
+    def unpadded(self, block: np.ndarray, X: Matrix) -> np.ndarray:
+        """Return the view of a `block` that has a row a feature and a column a class."""
+        return block.reshape(-1, self.lanes)[: X.shape[1], : self.size]
+
+
+def for_groups(function: Callable[[Group], R], n_scores: int) -> list[R]:
+    """Return `function` of each group, in order."""
+    return for_chunks(lambda start, stop: function(Group(start, stop, n_scores)), n_scores, LANES)
+
+
+def short_runs(X: Matrix, order: np.ndarray) -> Iterator[np.ndarray]:
+    """Cut an order of rows into runs that a kernel finishes soon enough to be stopped between."""
+    size = _CELLS_A_CALL // (row_length(X) + 32) + 1
+    for start in range(0, len(order), size):
+        checkpoint()
+        yield order[start : start + size]
+
+
+@inline
+def signs(label: int, first_class: int, like: Vec) -> Vec:
+    """Return 1 in the lane of a row's own class, and -1 in the others."""
+    return where(iota(np.int32, like) == label - first_class, splat(1, like), -1)
+
+
+@inline
+def look_ahead(X: Rows, y: np.ndarray, weights: np.ndarray, order: np.ndarray, step: int) -> int:
+    """Start to load a row that comes a few steps later, and return its number."""
+    later = read(order, min(step + _AHEAD, len(order) - 1))
+    prefetch_row(X, later)
+    prefetch(y, later)
+    prefetch(weights, later)
+    return later

@@ -1,0 +1,153 @@
+"""Logistic regression."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from classwise.classifiers.base import ProbabilisticClassifier
+from classwise.classifiers.inputs import require_two_classes, row_weights
+from classwise.classifiers.linear.base import LinearClassifier
+from classwise.classifiers.linear.newton import solve_smooth
+from classwise.classifiers.linear.problem import Problem
+from classwise.classifiers.losses import LOG
+from classwise.classifiers.parameters import BOOLEAN, NONE, Rule, number, one_of, whole
+from classwise.runtime.pool import thread_budget
+
+
+class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
+    """Logistic regression, multinomial for more than two classes, on dense or sparse data.
+
+    Columns need no centring or scaling for the solver's sake, though the penalty still depends on
+    their scale.
+
+    Parameters
+    ----------
+    penalty : {"auto", "l2", "l1", "elasticnet", None}, default "auto"
+        "auto" leaves the choice to `l1_ratio`.
+    C : float, default 1.0
+        The inverse strength of the penalty; infinity means none.
+    l1_ratio : float, default 0.0
+        The share of L1 in the penalty, if `penalty` is "auto" or "elasticnet".
+    dual, solver
+        Hints: one solver serves every penalty, and finds the same optimum. "liblinear" with two
+        classes penalises the intercept, as that library does.
+    tol : float, default 1e-4
+        The largest entry of the mean gradient at which to stop.
+    fit_intercept : bool, default True
+    intercept_scaling : float, default 1
+        With "liblinear", the larger it is, the less the intercept is penalised.
+    class_weight : dict or "balanced", optional
+    random_state, verbose
+        Without effect: the solver draws nothing and prints nothing.
+    max_iter : int, default 100
+    warm_start : bool, default False
+        Start from the last fit, which makes a path of `C` values cheap.
+    n_jobs : int, optional
+        Threads; by default every usable core.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+    n_iter_ : ndarray of shape (1,)
+
+    Examples
+    --------
+    >>> from classwise import LogisticRegression
+    >>> model = LogisticRegression().fit([[0.0], [1.0], [2.0], [3.0]], ["no", "no", "yes", "yes"])
+    >>> model.predict_proba([[1.5], [3.0]]).round(2)
+    array([[0.5 , 0.5 ],
+           [0.19, 0.81]])
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        # scikit-learn's own default is "deprecated", which its `get_params` passes on.
+        "penalty": one_of("auto", "l2", "l1", "elasticnet", None, "deprecated"),
+        "C": number(above=0),
+        "l1_ratio": number(at_least=0, at_most=1) | NONE,
+        "dual": BOOLEAN,
+        "tol": number(at_least=0),
+        "intercept_scaling": number(above=0, below=np.inf),
+        "solver": one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+        "max_iter": whole(at_least=0),
+    }
+
+    def __init__(
+        self,
+        penalty: str | None = "auto",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "lbfgs",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the coefficients from the rows `X` and their labels `y`."""
+        X = self._check_fit_input(X)
+        labels = self._fit_labels(y, X.shape[0])
+        require_two_classes(labels)
+        weights = row_weights(labels, sample_weight, self.class_weight)
+        penalised = self.solver == "liblinear" and labels.n_classes == 2
+        scaling = (self.intercept_scaling if penalised else np.inf) if self.fit_intercept else 0
+        problem = Problem(X, labels.y, labels.n_classes, weights, LOG, *self._penalties(), scaling)
+        start = None
+        if self.warm_start and self.__sklearn_is_fitted__():
+            start = self._checked_start(self.predictor_, labels.n_classes)
+        with thread_budget(self.n_jobs):
+            fit = solve_smooth(problem, self.tol, self.max_iter, start)
+        self.predictor_, self.n_iter_ = fit.predictor, np.array([fit.n_iter], np.int32)
+        if not (problem.l2 or problem.l1) and self._separates(problem):
+            warnings.warn(
+                "The classes are separable, so without a penalty the coefficients have no finite "
+                "best value, and the probabilities are overconfident. Use a penalty, such as C=1.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        elif not fit.converged:
+            self._warn_unconverged()
+        return self
+
+    def _penalties(self) -> tuple[float, float]:
+        """Return the strengths of L2 and of L1."""
+        if self.penalty is None:
+            return 0.0, 0.0
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be specified when penalty is 'elasticnet'.")
+        share = {"l2": 0.0, "l1": 1.0}.get(self.penalty, self.l1_ratio or 0.0)
+        if self.l1_ratio and self.l1_ratio != share:
+            message = f"penalty={self.penalty!r} overrules l1_ratio={self.l1_ratio}."
+            warnings.warn(message, stacklevel=3)
+        return (1 - share) / self.C, share / self.C
+
+    def _separates(self, problem: Problem) -> bool:
+        """Return whether the fitted model gets every row of any weight right."""
+        kept = slice(None) if problem.weights is None else problem.weights > 0
+        predicted = self.predictor_.predict_proba(problem.X, self.n_jobs).argmax(axis=1)
+        return bool(np.array_equal(predicted[kept], problem.y[kept]))

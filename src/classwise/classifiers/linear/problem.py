@@ -1,0 +1,53 @@
+"""The convex problem that logistic regression and the linear SVM hand to a solver."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from classwise.classifiers.arrays import Matrix
+from classwise.classifiers.linear.predictor import LinearPredictor
+from classwise.classifiers.losses import LOG
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise the weighted sum of losses, plus `l2 / 2 * |coef|^2 + l1 * |coef|_1`.
+
+    Several classes share a softmax under the `LOG` loss, and otherwise each stands against the
+    rest. The intercept is the coefficient of a constant column of `intercept_scaling`, and is
+    penalised as one: 0 means no intercept, and infinity a free one.
+    """
+
+    X: Matrix
+    y: np.ndarray
+    n_classes: int
+    weights: np.ndarray | None
+    loss: int
+    l2: float
+    l1: float
+    intercept_scaling: float
+
+    def __post_init__(self) -> None:
+        if self.weights is not None and not self.weights.any():
+            raise ValueError("Every row has a weight of zero; check class_weight.")
+
+    @property
+    def n_scores(self) -> int:
+        return 1 if self.n_classes == 2 else self.n_classes
+
+    @property
+    def softmax(self) -> bool:
+        return self.loss == LOG and self.n_classes > 2
+
+    @property
+    def free_intercept(self) -> bool:
+        return self.intercept_scaling == np.inf
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A solver's answer; `converged` is false if it ran out of iterations."""
+
+    predictor: LinearPredictor
+    n_iter: int
+    converged: bool

@@ -1,0 +1,297 @@
+"""Linear classifiers trained by stochastic gradient descent."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+from sklearn.utils.metaestimators import available_if
+
+from classwise.classifiers import losses
+from classwise.classifiers.arrays import Matrix
+from classwise.classifiers.inputs import (
+    Labels,
+    check_sample_weight,
+    class_factors,
+    draw_seed,
+    require_two_classes,
+)
+from classwise.classifiers.linear.base import LinearClassifier
+from classwise.classifiers.linear.predictor import LinearPredictor
+from classwise.classifiers.linear.sgd_epochs import Batch, Plan, Progress, run_epochs
+from classwise.classifiers.linear.sgd_steps import StepRule
+from classwise.classifiers.parameters import BOOLEAN, NONE, Rule, number, one_of, whole
+from classwise.runtime.pool import thread_budget
+
+_LOSSES = {
+    "hinge": losses.HINGE,
+    "log_loss": losses.LOG,
+    "modified_huber": losses.MODIFIED_HUBER,
+    "squared_hinge": losses.SQUARED_HINGE,
+    "perceptron": losses.PERCEPTRON,
+    "squared_error": losses.SQUARED_ERROR,
+    "huber": losses.HUBER,
+    "epsilon_insensitive": losses.INSENSITIVE,
+    "squared_epsilon_insensitive": losses.SQUARED_INSENSITIVE,
+}
+# The intercept takes part in every step and a sparse feature in few, so it has to move slower.
+_SPARSE_INTERCEPT_RATE = 0.01
+
+
+def _has_probabilities(model: "SGDClassifier") -> bool:
+    if model.loss not in ("log_loss", "modified_huber"):
+        raise AttributeError(f"probability estimates are not available for loss={model.loss!r}")
+    return True
+
+
+class SGDClassifier(LinearClassifier):
+    """A linear classifier that learns a row at a time, each class against the rest.
+
+    It can learn from a stream with `partial_fit`. Scale the columns first.
+
+    Parameters
+    ----------
+    loss : str, default "hinge"
+        Also "log_loss" and "modified_huber", which give probabilities, and "squared_hinge",
+        "perceptron", "squared_error", "huber", "epsilon_insensitive" and
+        "squared_epsilon_insensitive".
+    penalty : {"l2", "l1", "elasticnet", None}, default "l2"
+    alpha : float, default 0.0001
+        The strength of the penalty.
+    l1_ratio : float, default 0.15
+        The share of L1 in "elasticnet".
+    fit_intercept : bool, default True
+    max_iter : int, default 1000
+        The most epochs in `fit`.
+    tol : float or None, default 0.001
+        A class stops after `n_iter_no_change` epochs that do not gain this much.
+    shuffle : bool, default True
+    verbose : int, default 0
+        Without effect.
+    epsilon : float, default 0.1
+        The width of "huber" and of the insensitive losses.
+    n_jobs : int, optional
+        Threads; by default every usable core.
+    random_state : int or RandomState, optional
+    learning_rate : {"optimal", "constant", "invscaling", "adaptive", "pa1", "pa2"}
+        At step t: `1 / (alpha * (t + t0))`, the default; `eta0`; `eta0 / t ** power_t`; `eta0`,
+        divided by 5 whenever a class would stop; or passive-aggressive steps limited by `eta0`.
+    eta0 : float, default 0.01
+    power_t : float, default 0.5
+    early_stopping : bool, default False
+        Judge the gain by accuracy on a stratified `validation_fraction` of the rows.
+    validation_fraction : float, default 0.1
+    n_iter_no_change : int, default 5
+    class_weight : dict or "balanced", optional
+    warm_start : bool, default False
+    average : bool or int, default False
+        Use the mean of the coefficients over all steps, or over those from this one on.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+    n_iter_ : int
+    t_ : float
+        One more than the number of steps taken.
+
+    Examples
+    --------
+    >>> from classwise import SGDClassifier
+    >>> model = SGDClassifier(random_state=0)
+    >>> for _ in range(5):
+    ...     model = model.partial_fit([[-1.0], [1.0]], ["low", "high"], classes=["low", "high"])
+    >>> model.predict([[2.0]]).tolist()
+    ['high']
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "loss": one_of(*_LOSSES),
+        "penalty": one_of("l2", "l1", "elasticnet", None),
+        "alpha": number(at_least=0, below=np.inf),
+        "l1_ratio": number(at_least=0, at_most=1) | NONE,
+        "max_iter": whole(at_least=1),
+        "tol": number(at_least=0) | NONE,
+        "shuffle": BOOLEAN,
+        "epsilon": number(at_least=0),
+        "learning_rate": one_of("optimal", "constant", "invscaling", "adaptive", "pa1", "pa2"),
+        "eta0": number(above=0, below=np.inf),
+        "power_t": number(at_least=0, below=np.inf),
+        "early_stopping": BOOLEAN,
+        "validation_fraction": number(above=0, below=1),
+        "n_iter_no_change": whole(at_least=1),
+        "average": whole(at_least=0) | BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        loss: str = "hinge",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 0.0001,
+        l1_ratio: float | None = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: int = 0,
+        epsilon: float = 0.1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        learning_rate: str = "optimal",
+        eta0: float = 0.01,
+        power_t: float = 0.5,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        average: bool | int = False,
+    ) -> None:
+        self.loss = loss
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.verbose = verbose
+        self.epsilon = epsilon
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.learning_rate = learning_rate
+        self.eta0 = eta0
+        self.power_t = power_t
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.average = average
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Learn from the rows `X` and their labels `y`, from the given coefficients if any."""
+        X = self._check_fit_input(X)
+        labels = self._fit_labels(y, X.shape[0])
+        start = self._start(labels.n_classes, self.warm_start)
+        coef = start.coef if coef_init is None else np.atleast_2d(coef_init).T
+        intercept = start.intercept if intercept_init is None else np.ravel(intercept_init)
+        progress = Progress(LinearPredictor(coef, intercept))
+        self._train(X, labels, sample_weight, progress, self.max_iter, self.tol)
+        if self.tol is not None and self.n_iter_ == self.max_iter:
+            self._warn_unconverged()
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Take one step for each row of `X`. The first call must name all the `classes`."""
+        X = self._check_fit_input(X, reset=not self.__sklearn_is_fitted__())
+        if self.early_stopping:
+            raise ValueError("early_stopping should be False with partial_fit.")
+        if self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight 'balanced' is not supported for partial_fit, which sees only a part "
+                "of the data. Pass a dict of weights."
+            )
+        labels = self._partial_fit_labels(y, X.shape[0], classes)
+        progress = getattr(self, "_averaged", None) or Progress(
+            self._start(labels.n_classes, True), t=getattr(self, "t_", 1.0)
+        )
+        self._train(X, labels, sample_weight, progress, 1, None)
+        return self
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each class: its own against the rest, scaled to sum to 1."""
+        scores = self.decision_function(X)
+        if self.loss == "log_loss":
+            return losses.probabilities(scores if scores.ndim == 1 else -np.logaddexp(0, -scores))
+        sides = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        shares = np.clip(sides, -1, 1) + 1
+        # Clipping makes ties, which go to the highest score by a rounding-sized amount.
+        shares[~shares.any(axis=1)] = 1
+        shares[np.arange(len(sides)), sides.argmax(axis=1)] *= 1 + 1e-14
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def _start(self, n_classes: int, warm: bool) -> LinearPredictor:
+        if warm and self.__sklearn_is_fitted__():
+            return self.predictor_
+        n_scores = 1 if n_classes == 2 else n_classes
+        return LinearPredictor(np.zeros((self.n_features_in_, n_scores)), np.zeros(n_scores))
+
+    def _train(
+        self,
+        X: Matrix,
+        labels: Labels,
+        sample_weight: Any,
+        progress: Progress,
+        max_epochs: int,
+        tol: float | None,
+    ) -> None:
+        require_two_classes(labels)
+        self._checked_start(progress.current, labels.n_classes)
+        seed, adaptive = draw_seed(self.random_state), self.learning_rate == "adaptive"
+        plan = Plan(max_epochs, tol, self.n_iter_no_change, adaptive, seed if self.shuffle else None)
+        batch = self._batch(X, labels, sample_weight, seed)
+        with thread_budget(self.n_jobs), np.errstate(over="ignore", invalid="ignore"):
+            progress, self.n_iter_ = run_epochs(batch, self._step_rule(X), plan, progress)
+        self.predictor_, self.t_ = progress.average or progress.current, progress.t
+        self._averaged = progress if progress.average else None
+
+    def _batch(self, X: Matrix, labels: Labels, sample_weight: Any, seed: int) -> Batch:
+        y, given = labels.y, check_sample_weight(sample_weight, X.shape[0])
+        weights = np.ones(len(y), X.dtype) if given is None else given.astype(X.dtype)
+        training = np.arange(len(y)) if given is None else np.flatnonzero(given)
+        validation = training[:0]
+        if self.early_stopping:
+            share, strata = self.validation_fraction, y[training]
+            parts = train_test_split(training, test_size=share, random_state=seed, stratify=strata)
+            training, validation = map(np.sort, parts)
+        own_weights = class_factors(self.class_weight, self.classes_, y, given)
+        if labels.n_classes == 2:
+            if self.class_weight is not None:
+                weights[training] *= own_weights[y[training]]
+            own_weights = np.ones(1)
+        return Batch(X, y, weights, own_weights, training, validation)
+
+    def _step_rule(self, X: Matrix) -> StepRule:
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be set when penalty is 'elasticnet'.")
+        share = self.l1_ratio or 0 if self.penalty == "elasticnet" else self.penalty == "l1"
+        alpha = 0.0 if self.penalty is None else float(self.alpha)
+        passive = {"pa1": 1, "pa2": 2}.get(self.learning_rate, 0)
+        if passive and self.loss != "hinge":
+            raise ValueError(f"learning_rate={self.learning_rate!r} needs loss='hinge'.")
+        intercept_rate = 1.0 if isinstance(X, np.ndarray) else _SPARSE_INTERCEPT_RATE
+        return StepRule(
+            _LOSSES[self.loss],
+            float(self.epsilon),
+            alpha * (1 - float(share)),
+            alpha * float(share),
+            passive,
+            *self._schedule(),
+            intercept_rate * bool(self.fit_intercept),
+            float(self.average or np.inf),
+        )
+
+    def _schedule(self) -> tuple[float, float, float]:
+        """Return the rate, delay and power of `StepRule`."""
+        if self.learning_rate != "optimal":
+            return float(self.eta0), 0.0, float(self.power_t) * (self.learning_rate == "invscaling")
+        if self.alpha == 0:
+            raise ValueError("alpha must be > 0 when learning_rate is 'optimal', which divides by it.")
+        # The first rate is the size that a coefficient typically reaches, alpha ** -0.25.
+        return 1 / float(self.alpha), float(self.alpha) ** -0.75 - 1, 1.0

@@ -1,0 +1,127 @@
+"""The linear support vector machine."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from classwise.classifiers.inputs import class_factors, draw_seed, require_two_classes, row_weights
+from classwise.classifiers.linear.base import LinearClassifier
+from classwise.classifiers.linear.dual import solve_dual
+from classwise.classifiers.linear.newton import solve_smooth
+from classwise.classifiers.linear.problem import Problem
+from classwise.classifiers.losses import HINGE, SQUARED_HINGE
+from classwise.classifiers.parameters import BOOLEAN, Rule, number, one_of, whole
+from classwise.runtime.pool import thread_budget
+
+
+class LinearSVC(LinearClassifier):
+    """A linear support vector machine, each class against the rest, on dense or sparse data.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1"}, default "l2"
+        "l1" gives sparse coefficients, and needs the squared hinge.
+    loss : {"squared_hinge", "hinge"}, default "squared_hinge"
+    dual : bool or "auto", default "auto"
+        A hint: the solver is chosen from the loss and the shape of the data.
+    tol : float, default 1e-4
+        The objective ends within about a tenth of this of its minimum, relatively.
+    C : float, default 1.0
+        The inverse strength of the penalty.
+    multi_class : {"ovr"}, default "ovr"
+    fit_intercept : bool, default True
+    intercept_scaling : float, default 1
+        The intercept is penalised like the coefficient of a constant column of this value.
+    class_weight : dict or "balanced", optional
+    verbose : int, default 0
+        Without effect.
+    random_state : int or RandomState, optional
+        Seeds the order in which the dual solver visits rows.
+    max_iter : int, default 1000
+    n_jobs : int, optional
+        Threads; by default every usable core.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    classes_ : ndarray of shape (n_classes,)
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> from classwise import LinearSVC
+    >>> model = LinearSVC().fit([[-2.0], [-1.0], [1.0], [2.0]], [0, 0, 1, 1])
+    >>> model.decision_function([[-1.0], [3.0]]).round(2)
+    array([-0.8,  2.4])
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "penalty": one_of("l2", "l1"),
+        "loss": one_of("squared_hinge", "hinge"),
+        "dual": BOOLEAN | one_of("auto"),
+        "tol": number(above=0),
+        "C": number(above=0, below=np.inf),
+        "multi_class": one_of("ovr"),
+        "intercept_scaling": number(above=0, below=np.inf),
+        "max_iter": whole(at_least=0),
+    }
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the coefficients from the rows `X` and their labels `y`."""
+        X = self._check_fit_input(X)
+        if (self.penalty, self.loss) == ("l1", "hinge"):
+            raise ValueError("penalty='l1' is not supported with loss='hinge'; use 'squared_hinge'.")
+        labels = self._fit_labels(y, X.shape[0])
+        require_two_classes(labels)
+        weights = row_weights(labels, sample_weight, self.class_weight)
+        loss = HINGE if self.loss == "hinge" else SQUARED_HINGE
+        l2, l1 = (1 / self.C, 0.0) if self.penalty == "l2" else (0.0, 1 / self.C)
+        scaling = self.intercept_scaling if self.fit_intercept else 0
+        problem = Problem(X, labels.y, labels.n_classes, weights, loss, l2, l1, scaling)
+        with thread_budget(self.n_jobs):
+            if _suits_dual(problem):
+                fit = solve_dual(problem, self.tol, self.max_iter, draw_seed(self.random_state))
+            else:
+                fit = solve_smooth(problem, self.tol, self.max_iter)
+        self.predictor_, self.n_iter_ = fit.predictor, fit.n_iter
+        if not fit.converged:
+            self._warn_unconverged()
+        return self
+
+
+def _suits_dual(problem: Problem) -> bool:
+    n, d = problem.X.shape
+    wide = d > 500 and (d > n or not isinstance(problem.X, np.ndarray))
+    return problem.loss == HINGE or (wide and not problem.l1)
