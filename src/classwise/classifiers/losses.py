@@ -93,11 +93,17 @@ def margin_loss(kind: int, z: Vec, epsilon: float) -> tuple[Vec, Vec, Vec]:
 
 @kernel
 def margin_losses(
-    kind: int, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, second: bool = False
+    kind: int,
+    scores: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    second: bool = False,
+    own_weights: np.ndarray | None = None,
 ) -> float:
     """Return the weighted sum of `LOG` or `SQUARED_HINGE` losses, each class against the rest.
 
     The scores are overwritten with its gradient, or if `second`, with the diagonal of its Hessian.
+    With several scores, `own_weights` multiply the weight that each gives to rows of its own class.
     """
     single = scores.shape[1] == 1
     n_runs, length = (1, scores.shape[0]) if single else scores.shape
@@ -112,6 +118,8 @@ def margin_losses(
             else:
                 sign = where(iota(np.int32, LANES) == y[i] - k, ones, -1)
                 weight = where(iota(np.int32, LANES) < count, ones * weights[i], 0)
+                if own_weights is not None:
+                    weight *= where(sign > 0, ones * own_weights[y[i]], 1)
             z = sign * load_part(scores, at, count, LANES)
             value, slope, curvature = log_loss(z) if kind == LOG else squared_hinge(z)
             sums += convert(weight * value, np.float64)

@@ -9,7 +9,21 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.base import Classifier
+from classwise.classifiers.inputs import Labels, check_sample_weight, class_factors, row_weights
 from classwise.classifiers.linear.predictor import LinearPredictor
+
+
+def weigh_against_rest(
+    labels: Labels, sample_weight: Any, class_weight: Any
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Return the weights of the rows, and each score's factor for the rows of its own class.
+
+    With several classes, a class's weight counts only in its own contest against the rest.
+    """
+    if labels.n_classes == 2:
+        return row_weights(labels, sample_weight, class_weight), np.ones(1)
+    given = check_sample_weight(sample_weight, len(labels.codes))
+    return given, class_factors(class_weight, labels.classes[0], labels.y, given)
 
 
 class LinearClassifier(Classifier):

@@ -36,7 +36,9 @@ def solve_dual(problem: Problem, tol: float, max_iter: int, seed: int) -> Fit:
     weights = np.ones(X.shape[0]) if problem.weights is None else problem.weights
     costs = (weights / problem.l2).astype(X.dtype)
     lengths = np.maximum(squared_lengths(X) + problem.intercept_scaling**2, 1e-30).astype(X.dtype)
-    predictor = LinearPredictor(np.empty((X.shape[1], problem.n_scores)), np.empty(problem.n_scores))
+    predictor = LinearPredictor(
+        np.empty((X.shape[1], problem.n_scores)), np.empty(problem.n_scores)
+    )
 
     def solve(group: Group) -> tuple[int, bool]:
         dual = _Dual(problem, group, costs, lengths, seed)
@@ -61,7 +63,10 @@ class _Dual:
         self.coef, self.intercept = group.block(X), np.zeros(group.lanes, X.dtype)
         multipliers = aligned_zeros((X.shape[0], group.lanes), X.dtype)
         self._order, self._random = np.flatnonzero(costs), stream(seed)
-        self._data = as_rows(X), problem.y, costs, lengths, multipliers, self.coef, self.intercept
+        own = np.zeros(group.lanes, X.dtype)
+        own[: group.size] = problem.own_factors[group.start : group.stop]
+        rows = as_rows(X), problem.y, costs, lengths
+        self._data = *rows, own, multipliers, self.coef, self.intercept
         squared = problem.loss == SQUARED_HINGE
         self._settings = group.first_class, group.size, squared, problem.intercept_scaling**2.0
         self._lanes = group.lanes
@@ -93,6 +98,7 @@ def _visit(
     y: np.ndarray,
     costs: np.ndarray,
     lengths: np.ndarray,
+    own_weights: np.ndarray,
     multipliers: np.ndarray,
     coef: np.ndarray,
     intercepts: np.ndarray,
@@ -119,8 +125,9 @@ def _visit(
         prefetch(multipliers, (later, 0))
         prefetch(lengths, later)
         i = read(order, step)
-        cost, sign = read(costs, i), signs(read(y, i), first_class, zeros)
-        ridge, limit = (0.5 / cost, np.inf) if squared else (0.0, np.float64(cost))
+        sign = signs(read(y, i), first_class, zeros)
+        cost = maximum(1e-30, where(sign > 0, load(own_weights, 0, zeros), 1) * read(costs, i))
+        ridge, limit = (0.5 / cost, zeros + np.inf) if squared else (zeros, cost)
         old, z = load(multipliers, (i, 0), zeros), sign * (dot(X, i, coef) + intercept)
         slope = z - 1 + ridge * old
         new = where(real, minimum(limit, maximum(0, old - slope / (read(lengths, i) + ridge))), 0)

@@ -114,7 +114,7 @@ class Hessian:
         return self._roots[k][1]
 
     def _cholesky(self, block: np.ndarray) -> np.ndarray:
-        """Factor `block`, raising its diagonal as little as rounding and collinear columns allow."""
+        """Factor `block`, raising its diagonal as far as rounding and collinear columns need."""
         jitter, failed = 16 * float(np.finfo(block.dtype).eps), True
         while failed and jitter < 1e3:
             checkpoint()
@@ -143,7 +143,9 @@ def _sample(
         mass += curvature[i] * norms[i]
     rate, due, count = (len(out) - 1) / mass, 0.5, 0
     for i in range(len(curvature)):
-        chance = min(1.0, curvature[i] * norms[i] * rate) if len(norms) else 1.0 * (curvature[i] > 0)
+        chance = (
+            min(1.0, curvature[i] * norms[i] * rate) if len(norms) else 1.0 * (curvature[i] > 0)
+        )
         due += chance
         if due >= 1 and count < len(out):
             weight = out.dtype.type(np.sqrt(curvature[i] / chance))

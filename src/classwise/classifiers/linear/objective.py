@@ -52,11 +52,12 @@ class SmoothObjective:
 
         def measure(start: int, stop: int) -> None:
             values, weights = self._scores(params, start, stop), self.weights[start:stop]
+            y = problem.y[start:stop]
             if problem.softmax:
                 softmax_rows(values)
                 values *= (1 - values) * weights[:, None]
             else:
-                margin_losses(problem.loss, values, problem.y[start:stop], weights, True)
+                margin_losses(problem.loss, values, y, weights, True, problem.own_factors)
             result[:, start:stop] = values.mean(axis=1) if len(result) < self.shape[1] else values.T
 
         for_chunks(measure, len(self.weights), self._block * _BLOCKS_A_CHUNK)
@@ -76,7 +77,9 @@ class SmoothObjective:
         if self.problem.softmax:
             value = softmax_loss(scores, y, weights)
         else:
-            value = margin_losses(self.problem.loss, scores, y, weights, False)
+            value = margin_losses(
+                self.problem.loss, scores, y, weights, False, self.problem.own_factors
+            )
         gradient += np.einsum("ik->k", scores)
         return value
 

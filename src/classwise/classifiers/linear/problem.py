@@ -15,7 +15,8 @@ class Problem:
 
     Several classes share a softmax under the `LOG` loss, and otherwise each stands against the
     rest. The intercept is the coefficient of a constant column of `intercept_scaling`, and is
-    penalised as one: 0 means no intercept, and infinity a free one.
+    penalised as one: 0 means no intercept, and infinity a free one. See `weigh_against_rest` for
+    `own_weights`.
     """
 
     X: Matrix
@@ -26,14 +27,15 @@ class Problem:
     l2: float
     l1: float
     intercept_scaling: float
-
-    def __post_init__(self) -> None:
-        if self.weights is not None and not self.weights.any():
-            raise ValueError("Every row has a weight of zero; check class_weight.")
+    own_weights: np.ndarray | None = None
 
     @property
     def n_scores(self) -> int:
         return 1 if self.n_classes == 2 else self.n_classes
+
+    @property
+    def own_factors(self) -> np.ndarray:
+        return np.ones(self.n_scores) if self.own_weights is None else self.own_weights
 
     @property
     def softmax(self) -> bool:

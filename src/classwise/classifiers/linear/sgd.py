@@ -10,12 +10,10 @@ from classwise.classifiers import losses
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.inputs import (
     Labels,
-    check_sample_weight,
-    class_factors,
     draw_seed,
     require_two_classes,
 )
-from classwise.classifiers.linear.base import LinearClassifier
+from classwise.classifiers.linear.base import LinearClassifier, weigh_against_rest
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.linear.sgd_epochs import Batch, Plan, Progress, run_epochs
 from classwise.classifiers.linear.sgd_steps import StepRule
@@ -244,7 +242,9 @@ class SGDClassifier(LinearClassifier):
         require_two_classes(labels)
         self._checked_start(progress.current, labels.n_classes)
         seed, adaptive = draw_seed(self.random_state), self.learning_rate == "adaptive"
-        plan = Plan(max_epochs, tol, self.n_iter_no_change, adaptive, seed if self.shuffle else None)
+        plan = Plan(
+            max_epochs, tol, self.n_iter_no_change, adaptive, seed if self.shuffle else None
+        )
         batch = self._batch(X, labels, sample_weight, seed)
         with thread_budget(self.n_jobs), np.errstate(over="ignore", invalid="ignore"):
             progress, self.n_iter_ = run_epochs(batch, self._step_rule(X), plan, progress)
@@ -252,7 +252,8 @@ class SGDClassifier(LinearClassifier):
         self._averaged = progress if progress.average else None
 
     def _batch(self, X: Matrix, labels: Labels, sample_weight: Any, seed: int) -> Batch:
-        y, given = labels.y, check_sample_weight(sample_weight, X.shape[0])
+        y = labels.y
+        given, own_weights = weigh_against_rest(labels, sample_weight, self.class_weight)
         weights = np.ones(len(y), X.dtype) if given is None else given.astype(X.dtype)
         training = np.arange(len(y)) if given is None else np.flatnonzero(given)
         validation = training[:0]
@@ -260,11 +261,6 @@ class SGDClassifier(LinearClassifier):
             share, strata = self.validation_fraction, y[training]
             parts = train_test_split(training, test_size=share, random_state=seed, stratify=strata)
             training, validation = map(np.sort, parts)
-        own_weights = class_factors(self.class_weight, self.classes_, y, given)
-        if labels.n_classes == 2:
-            if self.class_weight is not None:
-                weights[training] *= own_weights[y[training]]
-            own_weights = np.ones(1)
         return Batch(X, y, weights, own_weights, training, validation)
 
     def _step_rule(self, X: Matrix) -> StepRule:
@@ -292,6 +288,8 @@ class SGDClassifier(LinearClassifier):
         if self.learning_rate != "optimal":
             return float(self.eta0), 0.0, float(self.power_t) * (self.learning_rate == "invscaling")
         if self.alpha == 0:
-            raise ValueError("alpha must be > 0 when learning_rate is 'optimal', which divides by it.")
+            raise ValueError(
+                "alpha must be > 0 when learning_rate is 'optimal', which divides by it."
+            )
         # The first rate is the size that a coefficient typically reaches, alpha ** -0.25.
         return 1 / float(self.alpha), float(self.alpha) ** -0.75 - 1, 1.0

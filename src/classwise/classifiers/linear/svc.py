@@ -4,8 +4,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from classwise.classifiers.inputs import class_factors, draw_seed, require_two_classes, row_weights
-from classwise.classifiers.linear.base import LinearClassifier
+from classwise.classifiers.inputs import draw_seed, require_two_classes
+from classwise.classifiers.linear.base import LinearClassifier, weigh_against_rest
 from classwise.classifiers.linear.dual import solve_dual
 from classwise.classifiers.linear.newton import solve_smooth
 from classwise.classifiers.linear.problem import Problem
@@ -102,14 +102,16 @@ class LinearSVC(LinearClassifier):
         """Learn the coefficients from the rows `X` and their labels `y`."""
         X = self._check_fit_input(X)
         if (self.penalty, self.loss) == ("l1", "hinge"):
-            raise ValueError("penalty='l1' is not supported with loss='hinge'; use 'squared_hinge'.")
+            raise ValueError(
+                "penalty='l1' is not supported with loss='hinge'; use 'squared_hinge'."
+            )
         labels = self._fit_labels(y, X.shape[0])
         require_two_classes(labels)
-        weights = row_weights(labels, sample_weight, self.class_weight)
+        weights, own = weigh_against_rest(labels, sample_weight, self.class_weight)
         loss = HINGE if self.loss == "hinge" else SQUARED_HINGE
         l2, l1 = (1 / self.C, 0.0) if self.penalty == "l2" else (0.0, 1 / self.C)
         scaling = self.intercept_scaling if self.fit_intercept else 0
-        problem = Problem(X, labels.y, labels.n_classes, weights, loss, l2, l1, scaling)
+        problem = Problem(X, labels.y, labels.n_classes, weights, loss, l2, l1, scaling, own)
         with thread_budget(self.n_jobs):
             if _suits_dual(problem):
                 fit = solve_dual(problem, self.tol, self.max_iter, draw_seed(self.random_state))

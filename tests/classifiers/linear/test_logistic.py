@@ -1,0 +1,143 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.special import log_softmax
+from sklearn import linear_model
+from sklearn.datasets import load_breast_cancer
+from sklearn.exceptions import ConvergenceWarning
+
+from classwise import LogisticRegression
+from tests.classifiers.linear.samples import table
+
+pytestmark = pytest.mark.filterwarnings("error")
+Twin = linear_model.LogisticRegression
+
+
+def objective(model, X, y, weights=1.0):
+    coef = model.coef_.astype(np.float64)
+    scores = X @ coef.T + model.intercept_
+    scores = np.hstack([0 * scores, scores]) if len(coef) == 1 else scores
+    loss = -np.sum(weights * log_softmax(scores, axis=1)[np.arange(len(y)), y])
+    penalty = (1 - model.l1_ratio) * np.sum(coef**2) / 2 + model.l1_ratio * np.abs(coef).sum()
+    return loss + penalty / model.C
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "options", [{}, {"C": np.inf}, {"fit_intercept": False}, {"class_weight": "balanced"}]
+)
+def test_coefficients_are_scikit_learns(form, n_classes, options):
+    X, y, weights = table(n_classes)
+    X = X[:, :6]
+    ours = LogisticRegression(tol=1e-10, **options).fit(form(X), y, weights)
+    twin = Twin(tol=1e-10, solver="newton-cg", **options).fit(X, y, weights)
+    np.testing.assert_allclose(ours.coef_, twin.coef_, atol=1e-6)
+    np.testing.assert_allclose(ours.predict_proba(form(X)), twin.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("l1_ratio", [0.5, 1.0])
+def test_l1_reaches_scikit_learns_objective_with_exact_zeros(n_classes, l1_ratio):
+    X, y, _ = table(n_classes)
+    ours = LogisticRegression(C=0.1, l1_ratio=l1_ratio).fit(X, y)
+    twin = Twin(C=0.1, l1_ratio=l1_ratio, solver="saga", tol=1e-8, max_iter=9999).fit(X, y)
+    assert objective(ours, X, y) == pytest.approx(objective(twin, X, y), rel=1e-5)
+    assert np.sum(ours.coef_ == 0) >= max(np.sum(twin.coef_ == 0) - 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "n_classes", "form"),
+    [
+        (20_000, 12, 2, np.asarray),  # A sampled Hessian.
+        (400, 150, 20, np.asarray),  # One Hessian for all classes.
+        (150, 2000, 3, np.asarray),  # A diagonal.
+        (150, 2000, 2, sparse.csr_array),
+        (150, 2000, 3, sparse.csr_array),
+    ],
+)
+def test_float32_reaches_the_objective_with_each_preconditioner(n, d, n_classes, form):
+    X, y, _ = table(n_classes, n, d)
+    ours = LogisticRegression(C=0.1).fit(form(X.astype(np.float32)), y)
+    twin = Twin(C=0.1, tol=1e-8, solver="newton-cg").fit(X, y)
+    assert objective(ours, X, y) == pytest.approx(objective(twin, X, y), rel=1e-4)
+
+
+def test_unscaled_columns_converge_by_default():
+    X, y = load_breast_cancer(return_X_y=True)
+    ours, twin = LogisticRegression().fit(X, y), Twin(solver="newton-cholesky", tol=1e-9).fit(X, y)
+    assert objective(ours, X, y) == pytest.approx(objective(twin, X, y), rel=1e-6)
+
+
+def test_penalty_names_mean_what_l1_ratio_and_c_do():
+    X, y, _ = table()
+    for named, plain in [
+        ({"penalty": "l1"}, {"l1_ratio": 1}),
+        ({"penalty": None}, {"C": np.inf}),
+        ({"penalty": "l2", "solver": "sag"}, {}),
+        ({"penalty": "elasticnet", "l1_ratio": 0.3}, {"l1_ratio": 0.3}),
+    ]:
+        first, second = (LogisticRegression(**options).fit(X, y) for options in (named, plain))
+        np.testing.assert_array_equal(first.coef_, second.coef_)
+    with pytest.warns(UserWarning, match="overrules"):
+        LogisticRegression("l2", l1_ratio=0.5).fit(X, y)
+    with pytest.raises(ValueError, match="l1_ratio"):
+        LogisticRegression("elasticnet", l1_ratio=None).fit(X, y)
+
+
+def test_liblinear_penalises_the_intercept():
+    X, y, _ = table()
+    options = {"solver": "liblinear", "C": 0.01, "tol": 1e-9, "intercept_scaling": 2}
+    ours, twin = LogisticRegression(**options).fit(X, y), Twin(**options).fit(X, y)
+    np.testing.assert_allclose(ours.intercept_, twin.intercept_, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_timestamps_are_told_apart(form):
+    X, y = form(1_700_000_000 + np.arange(40.0)[:, None]), np.repeat([0, 1], 20)
+    assert LogisticRegression().fit(X, y).score(X, y) == 1
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.floats(-1e9, 1e9), st.integers(-8, 8), st.sampled_from([2, 3]))
+def test_without_a_penalty_shift_and_scale_change_nothing(shift, power, n_classes):
+    X, y, _ = table(n_classes)
+    X = np.column_stack([X[:, :5], np.full(len(X), 0.1)])
+    moved = (X + shift) * 10.0**power
+    plain, other = (LogisticRegression(None, tol=1e-8).fit(data, y) for data in (X, moved))
+    np.testing.assert_allclose(other.predict_proba(moved), plain.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("y", [[0, 0, 1, 1], [0, 1, 1, 2]])
+def test_separable_classes_end_finite_with_a_warning(dtype, y):
+    X = np.array([[-2], [-1], [1], [2]], dtype)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        model = LogisticRegression(penalty=None).fit(X, y)
+    assert np.isfinite(model.coef_).all()
+    assert model.predict(X).tolist() == y
+
+
+def test_a_warm_start_reaches_the_same_optimum_sooner():
+    X, y, _ = table(4)
+    X[:, 0] += 1e6
+    warm = LogisticRegression(C=0.9, warm_start=True).fit(X, y).set_params(C=1.0).fit(X, y)
+    cold = LogisticRegression().fit(X, y)
+    assert warm.n_iter_ < cold.n_iter_
+    assert objective(warm, X, y) == pytest.approx(objective(cold, X, y), rel=1e-5)
+    with pytest.raises(ValueError, match="start from"):
+        warm.fit(X[:, :3], y)
+
+
+def test_running_out_of_iterations_warns():
+    with pytest.warns(ConvergenceWarning, match="max_iter=1 "):
+        assert LogisticRegression(max_iter=1).fit(*table()).n_iter_ == [1]
+
+
+def test_editing_the_coefficients_edits_the_model():
+    X, y, _ = table()
+    model = LogisticRegression().fit(X, y)
+    model.coef_, model.intercept_ = np.ones((1, 12)), np.array([2.0])
+    np.testing.assert_allclose(model.sparsify().decision_function(X), X.sum(axis=1) + 2)

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
+
+from classwise import LinearSVC
+from tests.classifiers.linear.samples import margins, table
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def objective(model, X, y, weights):
+    losses = np.maximum(0, 1 - margins(model, X, y)) ** (1 if model.loss == "hinge" else 2)
+    coef = np.column_stack([model.coef_, model.intercept_ / np.full(1, model.intercept_scaling)])
+    penalty = np.sum(coef**2) / 2 if model.penalty == "l2" else np.abs(coef).sum()
+    return model.C * np.sum(weights @ losses) + penalty
+
+
+def twin(**options):
+    return svm.LinearSVC(tol=1e-7, max_iter=10**6, random_state=0, **options)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("n_classes", "d"), [(2, 12), (3, 12), (2, 600), (19, 600)])
+@pytest.mark.parametrize(
+    "options", [{"intercept_scaling": 3}, {"loss": "hinge"}, {"penalty": "l1"}], ids=str
+)
+def test_reaches_scikit_learns_objective(form, n_classes, d, options):
+    X, y, weights = table(n_classes, 120, d)
+    ours = LinearSVC(C=0.05, random_state=0, **options).fit(form(X.astype(np.float32)), y, weights)
+    best = objective(twin(C=0.05, **options).fit(X, y, weights), X, y, weights)
+    assert objective(ours, X, y, weights) == pytest.approx(best, rel=2e-4)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("options", [{"class_weight": {0: 5, 1: 0.3}}, {"fit_intercept": False}])
+def test_coefficients_are_scikit_learns(loss, n_classes, options):
+    X, y, _ = table(n_classes, 100)
+    ours = LinearSVC(loss=loss, C=0.02, tol=1e-9, random_state=0, **options).fit(X, y)
+    theirs = twin(loss=loss, C=0.02, **options).fit(X, y)
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_running_out_of_iterations_warns(loss):
+    with pytest.warns(ConvergenceWarning, match="scale the columns"):
+        assert LinearSVC(loss=loss, max_iter=1).fit(*table()).n_iter_ == 1
+
+
+@pytest.mark.parametrize(
+    "options", [{"penalty": "l1", "loss": "hinge"}, {"multi_class": "crammer_singer"}]
+)
+def test_unsupported_settings_are_errors(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        LinearSVC(**options).fit(*table())
