@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from classwise.classifiers.linear.logistic import LogisticRegression as LogisticRegression
+    from classwise.classifiers.linear.sgd import SGDClassifier as SGDClassifier
+    from classwise.classifiers.linear.svc import LinearSVC as LinearSVC
     from classwise.errors import InputError as InputError
 
 _HOMES = {
