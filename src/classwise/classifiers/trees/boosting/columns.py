@@ -1,0 +1,101 @@
+"""Parameters that name columns, and the coding of a frame's categories."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from classwise.classifiers.trees.binning import MAX_BINS
+
+Categories = dict[Any, list[Any]]
+"""For each column of a frame that holds labels, the label of each code."""
+
+
+def _is_frame(X: Any) -> bool:
+    return hasattr(X, "columns") and hasattr(X, "dtypes")
+
+
+def _is_polars(frame: Any) -> bool:
+    return hasattr(frame, "with_columns")
+
+
+def _positions(keys: Any, names: Any, parameter: str) -> list[int]:
+    known = {} if names is None else {name: j for j, name in enumerate(names)}
+    if unknown := [key for key in keys if key not in known]:
+        raise ValueError(f"{parameter} names {unknown[0]!r}, which is not a column name of X.")
+    return [known[key] for key in keys]
+
+
+def categorical_mask(chosen: Any, X: Any, n_features: int) -> np.ndarray:
+    """Give a flag for each column from the parameter `categorical_features`."""
+    mask = np.zeros(n_features, bool)
+    if isinstance(chosen, str):
+        if _is_frame(X):
+            mask[:] = [str(dtype).lower().startswith(("categor", "enum")) for dtype in X.dtypes]
+        return mask
+    keys = np.asarray([] if chosen is None else chosen)
+    if keys.dtype.kind in "UO":
+        mask[_positions(keys.tolist(), getattr(X, "columns", None), "categorical_features")] = True
+    elif keys.dtype.kind == "b" and keys.shape == mask.shape:
+        mask[:] = keys
+    elif keys.dtype.kind in "iu" and ((keys >= 0) & (keys < n_features)).all():
+        mask[keys] = True
+    elif keys.size:
+        raise ValueError(
+            f"categorical_features must be names, positions from 0 to {n_features - 1}, or a "
+            f"boolean for each of the {n_features} columns, not {chosen!r}."
+        )
+    return mask
+
+
+def monotone_signs(constraints: Any, names: Any, categorical: np.ndarray) -> np.ndarray:
+    """Give -1, 0 or 1 for each column from the parameter `monotonic_cst`."""
+    signs = np.zeros(len(categorical))
+    if isinstance(constraints, Mapping):
+        signs[_positions(constraints, names, "monotonic_cst")] = list(constraints.values())
+    elif constraints is not None:
+        signs = np.asarray(constraints)
+    if signs.shape != categorical.shape or not ((signs == 0) | (signs == 1) | (signs == -1)).all():
+        raise ValueError(
+            f"monotonic_cst must give -1, 0 or 1 for each of the {len(categorical)} columns, "
+            f"not {constraints!r}."
+        )
+    if signs[categorical].any():
+        raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
+    return signs.astype(np.int8)
+
+
+def find_categories(chosen: Any, X: Any) -> Categories:
+    """Give the sorted labels of each categorical column of a frame. Other input holds codes."""
+    if not _is_frame(X):
+        return {}
+    categories = {}
+    for j in np.flatnonzero(categorical_mask(chosen, X, X.shape[1])):
+        name = X.columns[int(j)]
+        present = X[name].drop_nulls() if _is_polars(X) else X[name].dropna()
+        labels = {label for label in present.to_list() if label == label}
+        if len(labels) > MAX_BINS:
+            raise ValueError(
+                f"Categorical column {name!r} has {len(labels)} categories, and the limit is "
+                f"{MAX_BINS}; merge the rare ones, or encode the column as numbers."
+            )
+        categories[name] = sorted(labels, key=lambda label: (isinstance(label, str), label))
+    return categories
+
+
+def encode_categories(categories: Categories, X: Any) -> Any:
+    """Give a copy of a frame with codes for labels; a missing or unknown label becomes NaN."""
+    if not categories:
+        return X
+    if not _is_frame(X):
+        raise ValueError("The model learned its categories from a data frame, so X must be one.")
+    X = X if _is_polars(X) else X.copy(deep=False)
+    for name, labels in categories.items():
+        if name in X.columns:  # A missing column is reported with the other checks of X.
+            code = {label: float(i) for i, label in enumerate(labels)}
+            codes = np.array([code.get(label, np.nan) for label in X[name].to_list()])
+            if _is_polars(X):
+                X = X.with_columns(**{name: codes})
+            else:
+                X[name] = codes
+    return X

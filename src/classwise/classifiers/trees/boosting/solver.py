@@ -1,0 +1,183 @@
+"""Gradient boosting of the log loss, with Newton steps at the leaves (Friedman, 2001).
+
+The solver sets the kernel's arrays up, calls it until it is done, and turns the nodes that it
+leaves into a predictor. Validation rows ride through each tree beside the training rows, so their
+loss is known every round at no cost in prediction.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from classwise.classifiers.arrays import Matrix, read_only
+from classwise.classifiers.trees.binning import BinnedMatrix
+from classwise.classifiers.trees.boosting.layout import lay_out
+from classwise.classifiers.trees.boosting.settings import Settings, new_plan
+from classwise.classifiers.trees.boosting.state import CHUNK, DONE
+from classwise.classifiers.trees.boosting.steps import run_steps
+from classwise.classifiers.trees.boosting.workspace import Workspace, new_targets, new_workspace
+from classwise.classifiers.trees.predictor import LEAF, TreePredictor
+from classwise.runtime.pool import n_threads, usable_cores
+from classwise.runtime.stopping import checkpoint
+from classwise.runtime.team import run_team
+
+# Work is counted in additions to a histogram, each about a third of a nanosecond.
+_WORK_A_CALL = 4e8
+_WORK_A_MEMBER = 1e5
+_WORK_A_ROW = 8
+_SHARED_CELLS = 6000
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The rows to learn from. Those of `X_val` follow the binned ones in `y` and `weights`."""
+
+    binned: BinnedMatrix
+    X_val: Matrix | None
+    y: np.ndarray
+    weights: np.ndarray  # (2, rows): in training, in validation
+    n_classes: int
+    monotone: np.ndarray
+    stops_early: bool
+
+
+@dataclass(frozen=True)
+class Boosted:
+    """The trees, their mean losses before and after each round, and each feature's total gain."""
+
+    predictor: TreePredictor
+    train_loss: np.ndarray
+    validation_loss: np.ndarray
+    best_round: int
+    gains: np.ndarray
+
+
+def boost(problem: Problem, settings: Settings, seed: int) -> Boosted:
+    """Fit boosted trees."""
+    mean_weight = problem.weights[0].sum() / np.count_nonzero(problem.weights[0])
+    weights = problem.weights / mean_weight
+    base = _prior_scores(problem.y, weights[0], problem.n_classes)
+    space = _prepare(problem, settings, weights, mean_weight, base, seed)
+    nodes, values, sets = _grow(space)
+    plan, totals = space.plans[0], weights.sum(axis=1)
+    losses = space.output.losses[: plan["round"] + 1].T
+    splits = nodes[nodes["child"] > 0]
+    return Boosted(
+        predictor=_to_predictor(problem, base, nodes, values, sets),
+        train_loss=losses[0] / totals[0],
+        validation_loss=losses[1] / totals[1] if totals[1] else np.empty(0),
+        best_round=int(losses[plan["watched"]].argmin()),
+        gains=np.bincount(splits["feature"], splits["gain"], problem.binned.shape[1]),
+    )
+
+
+def _prior_scores(y: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
+    scores = np.log(np.maximum(np.bincount(y, weights, n_classes) / weights.sum(), 1e-15))
+    return scores[1:] - scores[0] if n_classes == 2 else scores - scores.mean()
+
+
+def _prepare(
+    problem: Problem,
+    settings: Settings,
+    weights: np.ndarray,
+    mean_weight: float,
+    base: np.ndarray,
+    seed: int,
+) -> Workspace:
+    binned, n_fitted = problem.binned, int(np.count_nonzero(weights[0]))
+    layout, cells = lay_out(binned, problem.monotone, settings.n_jobs)
+    width = len(base) if settings.multi_strategy == "multi_output_tree" else 1
+    n_planes, n_cells = min(width, settings.sketch_size), cells.blocks["stop"][-1]
+    row_work = cells.blocks["width"].sum() * n_planes + _WORK_A_ROW
+    n_members = min(n_threads(settings.n_jobs), usable_cores(), n_fitted // CHUNK)
+    n_members = max(min(n_members, int(n_fitted * row_work / _WORK_A_MEMBER)), 1)
+
+    plans = new_plan(settings, (n_fitted, binned.shape[1]), mean_weight)
+    plans["trees_per_round"] = len(base) // width
+    plans["bounded"] |= problem.monotone.any()
+    plans["has_passengers"] = n_fitted < len(problem.y) or settings.subsample < 1
+    plans["rows_to_share"] = 4 * n_cells * n_planes // row_work
+    plans["share_search"] = n_cells * n_planes >= _SHARED_CELLS
+    plans["watched"] = watched = int(weights[1].any())
+    if problem.stops_early:
+        plans["patience"] = settings.n_iter_no_change
+        plans["tol"] = settings.tol * weights[watched].sum()
+    columns = binned.by_column
+    if problem.X_val is not None:
+        columns = np.hstack([columns, _codes_of(binned, problem.X_val)])
+    targets = new_targets(problem.y, weights, base, width)
+    return new_workspace(
+        plans, read_only(columns), layout, cells, targets, n_planes, n_members, seed
+    )
+
+
+def _codes_of(binned: BinnedMatrix, X: Matrix) -> np.ndarray:
+    """Give new rows the codes that take them the same way as the predictor's thresholds would."""
+    n_bins, offsets = binned.n_bins, binned.offsets
+    features = np.repeat(np.arange(len(n_bins)), n_bins)
+    cuts = binned.thresholds(features, np.arange(len(features)) - offsets[features])
+    columns = X.T.tocsr() if sparse.issparse(X) else X.T
+    codes = np.empty(columns.shape, np.uint8)
+    for j, count in enumerate(n_bins):
+        values = columns[j].toarray() if sparse.issparse(X) else columns[j]
+        codes[j] = cuts[offsets[j] : offsets[j + 1]].searchsorted(values)  # NaN sorts past them.
+        if binned.categorical[j]:
+            codes[j, codes[j] != values] = count
+    return codes
+
+
+def _grow(space: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Run the kernel to its end; give all the nodes, the leaves' values and the category sets."""
+    plan, output = space.plans[0], space.output
+    step_work = (
+        len(space.cells.entries) * len(space.words)
+        + space.targets.scores.size * _WORK_A_ROW
+        + space.histograms.slots[0].size * (plan["max_leaves"] if plan["symmetric"] else 4)
+    )
+    n_steps = int(_WORK_A_CALL / step_work) + 1
+    parts = []
+
+    def lead() -> None:
+        while plan["step"] != DONE:
+            checkpoint()
+            if run_steps(0, n_steps, *space):
+                sets = np.packbits(output.tables[: plan["n_sets"]], axis=1, bitorder="little")
+                nodes, values = output.nodes[: plan["n_stored"]], output.values[: plan["n_values"]]
+                parts.append((nodes.copy(), values.copy(), sets))
+                plan["n_stored"] = plan["n_values"] = plan["n_sets"] = 0
+
+    run_team(lead, lambda member: run_steps(member, 0, *space), len(space.board))
+    nodes, values, sets = map(np.concatenate, zip(*parts, strict=True))
+    return nodes, values, sets
+
+
+def _to_predictor(
+    problem: Problem, base: np.ndarray, nodes: np.ndarray, values: np.ndarray, sets: np.ndarray
+) -> TreePredictor:
+    binned, child, is_leaf = problem.binned, nodes["child"].copy(), nodes["child"] == 0
+    feature = np.where(is_leaf, np.int32(LEAF), nodes["feature"])
+    by_set = binned.categorical[feature] & ~is_leaf
+    by_value = np.flatnonzero(~(by_set | is_leaf))
+    threshold = np.zeros(len(nodes))
+    threshold[by_value] = binned.thresholds(feature[by_value], nodes["cut"][by_value])
+    # Values and sets were stored in the order of their leaves and of their splits' children.
+    child[is_leaf] = np.arange(len(values))
+    roots = nodes["depth"] == 0
+    order = np.lexsort((child[by_set], roots.cumsum()[by_set]))
+    threshold[np.flatnonzero(by_set)[order]] = np.arange(len(sets))
+    return TreePredictor(
+        n_features=binned.shape[1],
+        n_classes=problem.n_classes,
+        link="logistic" if len(base) == 1 else "softmax",
+        base=base,
+        starts=np.append(np.flatnonzero(roots), len(nodes)).astype(np.int64),
+        feature=feature,
+        threshold=threshold,
+        child=child,
+        missing_left=nodes["missing_left"] & ~is_leaf,
+        cover=np.maximum(nodes["count"], 1.0),  # A tiny subsample can be empty.
+        values=values,
+        categorical=binned.categorical.copy() if len(sets) else None,
+        category_sets=sets if len(sets) else None,
+    )

@@ -1,0 +1,223 @@
+"""The boosting loop, as a sequence of steps that a team of threads shares.
+
+    DERIVE   once a round: the losses, gradients and Hessians
+    ROOT     once a tree: sample and pack the rows, and build the root's histogram
+    SEARCH   finish the new histograms, and find each feature's best cut
+    SPLIT    partition a leaf's rows, and build the smaller child's histogram; back to SEARCH
+    SUM      the derivatives in each leaf
+    UPDATE   add the leaves' values to the scores; on to the next tree or round
+
+A step has a task for each member: a shard of the rows, or in SEARCH some of the groups. Between
+steps the leader alone decides what comes next. All state is in arrays, so a call can end after any
+step, and run many rounds without Python in between.
+"""
+
+import math
+
+import numpy as np
+
+from classwise.classifiers.trees.boosting.gradients import derive, pack
+from classwise.classifiers.trees.boosting.grower import (
+    choose_splits,
+    next_leaf,
+    plant,
+    split_leaf,
+    value_leaves,
+)
+from classwise.classifiers.trees.boosting.histograms import accumulate
+from classwise.classifiers.trees.boosting.layout import Cells, Layout
+from classwise.classifiers.trees.boosting.rows import (
+    fill_root,
+    split_rows,
+    sum_leaves,
+    update_scores,
+)
+from classwise.classifiers.trees.boosting.splits import search_groups
+from classwise.classifiers.trees.boosting.state import (
+    DERIVE,
+    DONE,
+    FITTED,
+    ROOT,
+    SEARCH,
+    SPLIT,
+    SUM,
+    UPDATE,
+    Histograms,
+    Output,
+    Record,
+    Rows,
+    Search,
+    Targets,
+)
+from classwise.runtime.jit import inline, kernel, subroutine
+from classwise.runtime.random import random_below, shuffle
+from classwise.runtime.scalar import read
+from classwise.runtime.team import claim, finish, post
+
+_HEADROOM = 0.9  # of a word's field; the rest is for rounding up by chance
+_LEAST_SUM = 1e-9
+_MIN_HESSIAN_UNITS = 4  # A smaller sum is mostly rounding.
+
+
+@subroutine
+def _close_round(plan: Record, chunk_losses: np.ndarray, losses: np.ndarray) -> bool:
+    """Record the losses so far, and return whether to stop."""
+    for kind in range(2):
+        loss = 0.0
+        for chunk in range(len(chunk_losses)):
+            loss += read(chunk_losses, (chunk, kind))
+        losses[plan.round, kind] = loss
+    if losses[plan.round, plan.watched] < plan.best_loss - plan.tol:
+        plan.best_round, plan.best_loss = plan.round, losses[plan.round, plan.watched]
+    waited = plan.round - plan.best_round
+    stalled = waited >= plan.patience and waited >= plan.patience_fraction * plan.best_round
+    return plan.round == plan.max_rounds or (stalled and plan.round >= plan.min_rounds)
+
+
+@subroutine
+def _prepare_tree(
+    plan: Record, targets: Targets, n_planes: int, features: np.ndarray, random: np.ndarray
+) -> None:
+    """Draw the tree's features and its planes' classes, and choose the units of its words."""
+    classes, sums = targets.classes, targets.chunk_sums
+    plan.salt = random_below(random, 1 << 32)
+    if plan.first_class == 0:
+        plan.sample_salt = random_below(random, 1 << 32)
+    if plan.tree_features < len(features):
+        shuffle(random, features, plan.tree_features)
+    if len(classes) > 1:
+        shuffle(random, classes, len(classes))
+    else:
+        classes[0] = plan.first_class
+    most_gradient = most_hessian = all_hessians = _LEAST_SUM
+    squares = 0.0
+    for plane in range(n_planes):
+        gradient = hessian = 0.0
+        for position in range(plane, len(classes), n_planes):
+            for chunk in range(len(sums)):
+                gradient += read(sums, (chunk, read(classes, position), 0))
+                squares += read(sums, (chunk, read(classes, position), 1))
+                hessian += read(sums, (chunk, read(classes, position), 2))
+        most_gradient, most_hessian = max(most_gradient, gradient), max(most_hessian, hessian)
+        all_hessians += hessian
+    plan.gradient_unit = most_gradient / (_HEADROOM * (1 << (plan.gradient_bits - 1)))
+    plan.hessian_unit = most_hessian / (_HEADROOM * (1 << plan.hessian_bits))
+    units = min(plan.min_hessian / plan.hessian_unit, 2.0**30)
+    plan.min_hessian_units = max(math.ceil(units), _MIN_HESSIAN_UNITS)
+    # The root of a useless split's gain is about this large, times the strength.
+    plan.noise = plan.random_strength * math.sqrt(squares / all_hessians)
+
+
+@inline
+def _count_root(plan: Record, root: Record, shard_totals: np.ndarray, totals: np.ndarray) -> None:
+    for plane in range(totals.shape[1]):
+        word = 0
+        for shard in range(len(shard_totals)):
+            word += read(shard_totals, (shard, plane))
+        totals[0, plane] = word
+    root.count = totals[0, 0] & ((1 << plan.count_bits) - 1)
+
+
+@inline
+def _total_words(words: np.ndarray, start: int, stop: int, totals: np.ndarray) -> None:
+    for plane in range(len(words)):
+        word = 0
+        for row in range(start, stop):
+            word += read(words, (plane, row))
+        totals[plane] = word
+
+
+@kernel
+def run_steps(
+    member: int,
+    n_steps: int,
+    board: np.ndarray,
+    plans: np.ndarray,
+    columns: np.ndarray,
+    layout: Layout,
+    cells: Cells,
+    targets: Targets,
+    rows: Rows,
+    histograms: Histograms,
+    search: Search,
+    output: Output,
+    words: np.ndarray,
+    sampled: np.ndarray,
+    shard_totals: np.ndarray,
+    leaf_sums: np.ndarray,
+    features: np.ndarray,
+    free: np.ndarray,
+    random: np.ndarray,
+) -> bool:
+    """Lead for `n_steps` steps, or help while tasks come. Return whether `output` must be emptied."""
+    plan = plans[0]
+    while True:
+        task = claim(board, member)
+        if task < 0:
+            if member or n_steps == 0:
+                return False
+            n_steps -= 1
+            done, step, tree = plan.step, DERIVE, output.nodes[plan.root :]
+            if done == DERIVE:
+                step = DONE if _close_round(plan, targets.chunk_losses, output.losses) else ROOT
+            elif done == ROOT:
+                _count_root(plan, tree[0], shard_totals, histograms.totals)
+                step = SEARCH
+            elif done == SPLIT and plan.built >= 0:
+                step = SEARCH
+            elif done == SPLIT or done == SEARCH:  # noqa: SIM109
+                if done == SEARCH:
+                    own = features[: plan.tree_features]
+                    choose_splits(plan, layout.lane_of, search, tree, own, free, random)
+                step = SUM
+                while step == SUM and plan.n_nodes < 2 * plan.max_leaves - 1:
+                    plan.parent = next_leaf(plan, tree)
+                    if plan.parent < 0:
+                        break
+                    if split_leaf(plan, layout, histograms, search, tree, output.tables, free):
+                        step = SPLIT
+                if step == SUM and plan.n_searches == 0 and plan.level < plan.max_depth:
+                    step, plan.built, plan.n_searches = SEARCH, -1, 1
+            elif done == SUM:
+                value_leaves(plan, output, leaf_sums, free)
+                step = UPDATE
+            elif done == UPDATE:
+                if plan.n_stored + 2 * plan.max_leaves > len(output.nodes):
+                    return True
+                plan.first_class = (plan.first_class + 1) % plan.trees_per_round
+                plan.round += plan.first_class == 0
+                step = ROOT if plan.first_class else DERIVE
+            plan.step = step
+            if step == DONE:
+                return True
+            if step == ROOT:
+                _prepare_tree(plan, targets, len(words), features, random)
+                plant(plan, output.nodes, free)
+            small = step == SPLIT and tree[plan.parent].count < plan.rows_to_share
+            post(board, plan.share_search if step == SEARCH else not small)
+            task = 0
+
+        step, tree = plan.step, output.nodes[plan.root :]
+        start, stop = rows.shards[task], rows.shards[task + 1]
+        if step == DERIVE:
+            derive(targets, start, stop)
+        elif step == SEARCH:
+            search_groups(plan, layout, histograms, search, tree, task, member)
+        elif step == SUM:
+            sum_leaves(plan, targets, rows, tree, task, leaf_sums[task])
+        elif step == UPDATE:
+            update_scores(plan, targets.scores, rows, tree, task, output.values)
+        else:
+            if step == ROOT:
+                pack(plan, targets, start, stop, words, sampled)
+                _total_words(words, start, stop, shard_totals[task])
+                fill_root(plan, rows, task, columns.shape[1], sampled)
+            else:
+                codes = columns[tree[plan.parent].feature]
+                split_rows(plan, rows, task, codes, output.tables[plan.table])
+            if plan.built >= 0:
+                histograms.helped[task, 0] = member
+                histogram = histograms.slots[member - 1 if member else tree[plan.built].slot]
+                run = rows.runs[task, plan.built, FITTED]
+                accumulate(cells, words, rows.order, run[0], run[1], histogram, task == member)
+        finish(board, task)

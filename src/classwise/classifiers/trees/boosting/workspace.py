@@ -1,0 +1,140 @@
+"""The arrays of one fit, sized and allocated once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from classwise.classifiers.trees.boosting.layout import GROUP, MAX_LINES, Cells, Layout
+from classwise.classifiers.trees.boosting.state import (
+    CHUNK,
+    NODE,
+    Histograms,
+    Output,
+    Rows,
+    Search,
+    Targets,
+)
+from classwise.runtime.random import stream
+from classwise.runtime.team import new_board
+
+_STORED_NODES = 1 << 13
+_LINE_BYTES = 64
+_LINE_WORDS = 16  # Rows that different threads write lie this far apart.
+
+
+class Workspace(NamedTuple):
+    """The arguments of `run_steps`, in order."""
+
+    board: np.ndarray
+    plans: np.ndarray
+    columns: np.ndarray
+    layout: Layout
+    cells: Cells
+    targets: Targets
+    rows: Rows
+    histograms: Histograms
+    search: Search
+    output: Output
+    words: np.ndarray  # (planes, rows)
+    sampled: np.ndarray
+    shard_totals: np.ndarray  # (shards, planes)
+    leaf_sums: np.ndarray  # (shards, nodes, scores a tree, gradient or Hessian)
+    features: np.ndarray  # the tree's own come first
+    free: np.ndarray  # a stack of unused slots
+    random: np.ndarray
+
+
+def _aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Give zeros that start on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % _LINE_BYTES
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def new_targets(y: np.ndarray, weights: np.ndarray, base: np.ndarray, width: int) -> Targets:
+    """Give every row the scores `base`, for trees that each feed `width` of them."""
+    # An odd number of vectors keeps the classes of one row off the same cache set.
+    n_rows = (-(-len(y) // GROUP) | 1) * GROUP
+    n_chunks = -(-n_rows // CHUNK)
+    targets = Targets(
+        y=_aligned((n_rows,), np.int32),
+        weights=_aligned((2, n_rows), np.float32),
+        scores=_aligned((len(base), n_rows), np.float32),
+        derivatives=_aligned((2, len(base), n_rows), np.float32),
+        chunk_losses=np.zeros((n_chunks, 2)),
+        chunk_sums=np.zeros((n_chunks, len(base), 3)),
+        classes=np.arange(width),
+    )
+    targets.y[: len(y)], targets.weights[:, : len(y)], targets.scores[:] = y, weights, base[:, None]
+    return targets
+
+
+def new_workspace(
+    plans: np.ndarray,
+    columns: np.ndarray,
+    layout: Layout,
+    cells: Cells,
+    targets: Targets,
+    n_planes: int,
+    n_members: int,
+    seed: int,
+) -> Workspace:
+    """Allocate the rest of a fit's arrays."""
+    plan, n_rows, width = plans[0], len(targets.y), len(targets.classes)
+    n_nodes = 2 * plan["max_leaves"] + 1
+    n_slots = n_rows.bit_length() + 2 if plan["depth_first"] else plan["max_leaves"]
+    plan["n_free"] = n_slots
+    return Workspace(
+        board=new_board(n_members),
+        plans=plans,
+        columns=columns,
+        layout=layout,
+        cells=cells,
+        targets=targets,
+        rows=_new_rows(n_rows, n_members, n_nodes),
+        histograms=Histograms(
+            slots=_aligned((n_members - 1 + n_slots, n_planes, cells.blocks["stop"][-1]), np.int64),
+            helped=np.zeros((n_members, _LINE_WORDS), np.int64),
+            totals=np.zeros((n_nodes, n_planes), np.int64),
+        ),
+        search=_new_search(layout, n_planes, n_members),
+        output=_new_output(n_nodes, width, layout.groups["categorical"].any(), plan["max_rounds"]),
+        words=_aligned((n_planes, n_rows), np.int64),
+        sampled=_aligned((n_rows,), np.uint8),
+        shard_totals=np.zeros((n_members, n_planes), np.int64),
+        leaf_sums=np.zeros((n_members, n_nodes, width, 2), np.int64),
+        features=np.arange(len(columns)),
+        free=np.arange(n_members - 1, n_members - 1 + n_slots),
+        random=stream(seed),
+    )
+
+
+def _new_rows(n_rows: int, n_members: int, n_nodes: int) -> Rows:
+    shards = np.round(np.linspace(0, n_rows / CHUNK, n_members + 1)).astype(np.int64) * CHUNK
+    shards[-1] = n_rows
+    order, spare = np.zeros((2, n_rows + CHUNK), np.uint32)
+    return Rows(
+        np.minimum(shards, n_rows), order, spare, np.zeros((n_members, n_nodes, 2, 2), np.int64)
+    )
+
+
+def _new_search(layout: Layout, n_planes: int, n_members: int) -> Search:
+    return Search(
+        gains=_aligned((n_members, 2, MAX_LINES, GROUP), np.float32),
+        ranked=_aligned((n_members, n_planes, MAX_LINES * GROUP), np.int64),
+        keys=np.zeros((n_members, MAX_LINES), np.float32),
+        ranks=np.zeros((n_members, MAX_LINES), np.int32),
+        best_gains=_aligned((2, len(layout.lanes)), np.float32),
+        best_cuts=_aligned((2, len(layout.lanes)), np.int32),
+    )
+
+
+def _new_output(n_nodes: int, width: int, has_categories: bool, max_rounds: int) -> Output:
+    room = _STORED_NODES + n_nodes
+    return Output(
+        nodes=np.zeros(room, NODE),
+        values=np.empty((room, width)),
+        tables=np.empty((room if has_categories else 1, 256), np.uint8),
+        losses=np.empty((max_rounds + 1, 2)),
+    )

@@ -1,0 +1,84 @@
+"""Handing work between threads inside a kernel, where a step lasts only microseconds.
+
+Member 0, the leader, posts the tasks of a step on a board and does task 0. Helper `m` spins until
+task `m` is posted, so the same thread keeps the same data in its cache. The leader then takes every
+task that no helper has begun, so it never waits for one that is late, asleep or absent.
+
+The board has a row for each member, padded so that no two share a cache line.
+"""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from classwise.runtime.jit import inline
+from classwise.runtime.pool import parallel_map
+from classwise.runtime.scalar import atomic_load, atomic_store, atomic_swap_if, pause
+from classwise.runtime.stopping import checkpoint
+
+_DONE, _OPEN, _RESERVED, _TAKEN = range(4)
+_PATIENCE = 10_000  # pauses, some tenths of a millisecond, after which a helper gives up its core
+_NAP_SECONDS = 5e-5
+
+
+def new_board(size: int) -> np.ndarray:
+    """Return the board for a team of `size` members."""
+    return np.full((size, 16), _DONE, np.int64)
+
+
+def run_team(lead: Callable[[], None], assist: Callable[[int], object], size: int) -> None:
+    """Call `lead()` in this thread, while free workers call `assist(member)` again and again."""
+    leader, helpers, dismissed = threading.get_ident(), itertools.count(1), threading.Event()
+
+    def join(_: int) -> None:
+        if threading.get_ident() != leader:
+            member = next(helpers)
+            while not dismissed.is_set():
+                assist(member)
+                checkpoint()
+                time.sleep(_NAP_SECONDS)
+        elif not dismissed.is_set():
+            try:
+                lead()
+            finally:
+                dismissed.set()
+
+    parallel_map(join, range(size), size)
+
+
+@inline
+def post(board: np.ndarray, shared: bool) -> None:
+    """Open a task for each member but the leader, who keeps them all unless they are `shared`."""
+    for task in range(1, len(board)):
+        atomic_store(board, (task, 0), _OPEN if shared else _RESERVED)
+
+
+@inline
+def claim(board: np.ndarray, member: int) -> int:
+    """Return a task to do, or -1: for the leader once all are done, for a helper if none comes."""
+    if member:
+        for _ in range(_PATIENCE):
+            at = (member, 0)
+            if atomic_load(board, at) == _OPEN and atomic_swap_if(board, at, _OPEN, _TAKEN):
+                return member
+            pause()
+        return -1
+    for task in range(1, len(board)):
+        state = atomic_load(board, (task, 0))
+        if state == _RESERVED or (
+            state == _OPEN and atomic_swap_if(board, (task, 0), state, _TAKEN)
+        ):
+            return task
+    for task in range(1, len(board)):
+        while atomic_load(board, (task, 0)) != _DONE:
+            pause()
+    return -1
+
+
+@inline
+def finish(board: np.ndarray, task: int) -> None:
+    """Mark a task done, and show the leader all that it wrote."""
+    atomic_store(board, (task, 0), _DONE)
