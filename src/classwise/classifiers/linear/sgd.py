@@ -209,12 +209,13 @@ class SGDClassifier(LinearClassifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each class: its own against the rest, scaled to sum to 1."""
         scores = self.decision_function(X)
-        if self.loss == "log_loss":
-            return losses.probabilities(scores if scores.ndim == 1 else -np.logaddexp(0, -scores))
         sides = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-        shares = np.clip(sides, -1, 1) + 1
-        # Clipping makes ties, which go to the highest score by a rounding-sized amount.
-        shares[~shares.any(axis=1)] = 1
+        if self.loss == "log_loss":
+            shares = losses.probabilities(-np.logaddexp(0, -sides))
+        else:
+            shares = np.clip(sides, -1, 1) + 1
+            shares[~shares.any(axis=1)] = 1
+        # Large scores saturate into ties, which go to the highest by a rounding-sized amount.
         shares[np.arange(len(sides)), sides.argmax(axis=1)] *= 1 + 1e-14
         return shares / shares.sum(axis=1, keepdims=True)
 
