@@ -1,0 +1,136 @@
+"""Levels of one, two or three columns taken together, known by a hash of their values.
+
+A member is a category column, or a number column counted after the categories. A key holds its
+combination's position in the top bits, so the keys of all combinations make one ascending array,
+and one search finds a row's level in each.
+"""
+
+from itertools import combinations, islice
+from typing import Any
+
+import numpy as np
+
+from classwise.features.encoders.categories import indicators
+from classwise.features.encoders.part import Feature, Fold
+from classwise.features.table import Layout, Shape, Table
+from classwise.runtime.records import record, require, require_array, require_indices
+
+_HASH_BITS = 48
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_RANKING_ROWS = 20_000
+
+
+def _values(table: Table, members: np.ndarray) -> np.ndarray:
+    """Return (n_members, n_rows) words that are equal where the values are; zero for member -1."""
+    n_codes = table.codes.shape[1]
+    out = np.zeros((len(members), table.n_rows), np.uint64)
+    is_code, is_number = (members >= 0) & (members < n_codes), members >= n_codes
+    out[is_code] = table.codes.T[members[is_code]]
+    numbers = table.numbers.T[members[is_number] - n_codes] + 0.0  # Adding makes -0.0 into 0.0.
+    out[is_number] = np.where(np.isnan(numbers), np.inf, numbers).view(np.uint64)
+    return out
+
+
+def hash_rows(table: Table, members: np.ndarray) -> np.ndarray:
+    """Return (n_combinations, n_rows) keys, for combinations padded with -1 to three members."""
+    distinct, position = np.unique(members, return_inverse=True)
+    values = _values(table, distinct)
+    keys = np.zeros((len(members), table.n_rows), np.uint64)
+    for column in position.T:
+        keys ^= values[column]
+        keys ^= keys >> np.uint64(32)
+        keys *= _MIXER
+    keys >>= np.uint64(64 - _HASH_BITS)
+    keys |= np.arange(len(members), dtype=np.uint64)[:, None] << np.uint64(_HASH_BITS)
+    return keys
+
+
+def padded(chosen: list[tuple[int, ...]]) -> np.ndarray:
+    """Return combinations as the rows of a matrix."""
+    return np.array([(*each, -1, -1)[:3] for each in chosen], np.int64).reshape(-1, 3)
+
+
+@record("encoder.levels")
+class Levels:
+    """The known levels of some combinations."""
+
+    members: np.ndarray
+    keys: np.ndarray
+
+    def find(self, table: Table) -> np.ndarray:
+        """Return (n_rows, n_combinations) positions in `keys`, or -1 for an unknown level."""
+        wanted = hash_rows(table, self.members)
+        if not len(self.keys):
+            return np.full(wanted.T.shape, -1)
+        at = np.minimum(self.keys.searchsorted(wanted), len(self.keys) - 1)
+        return np.where(self.keys[at] == wanted, at, -1).T
+
+    def sources(self, layout: Layout) -> list[tuple[str, tuple[int, ...]]]:
+        """Return the name and the schema columns of each combination."""
+        columns = [*layout.code_columns.tolist(), *layout.number_columns.tolist()]
+        names = [layout.names[column] for column in layout.code_columns]
+        names += map(layout.number_name, range(len(layout.number_columns)))
+        chosen = [row[row >= 0] for row in self.members]
+        return [
+            (" × ".join(names[m] for m in row), tuple(sorted({columns[m] for m in row})))
+            for row in chosen
+        ]
+
+    def check_against(self, shape: Shape) -> None:
+        require_array(self.members, "members", np.int64, (None, 3))
+        require_indices(self.members, "members", len(shape.n_levels) + shape.n_numbers, start=-1)
+        require_array(self.keys, "keys", np.uint64, (None,))
+        require_indices(self.keys >> np.uint64(_HASH_BITS), "keys", len(self.members))
+
+
+@record("encoder.crossed_onehot")
+class CrossedOneHot:
+    """A sparse column for each known level of some combinations."""
+
+    levels: Levels
+
+    @property
+    def width(self) -> int:
+        return len(self.levels.keys)
+
+    def transform(self, table: Table) -> Any:
+        return indicators(self.levels.find(table), self.width, sparse=True)
+
+    def describe(self, layout: Layout) -> list[Feature]:
+        features = [Feature(name, columns) for name, columns in self.levels.sources(layout)]
+        return [features[i] for i in (self.levels.keys >> np.uint64(_HASH_BITS)).tolist()]
+
+    def check_against(self, shape: Shape) -> None:
+        require(isinstance(self.levels, Levels), "levels")
+        self.levels.check_against(shape)
+
+
+def fit_crossed_onehot(table: Table, members: np.ndarray, min_rows: int) -> CrossedOneHot:
+    """Give a column to each level that has at least `min_rows` rows."""
+    keys, counts = np.unique(hash_rows(table, members), return_counts=True)
+    return CrossedOneHot(Levels(members, keys[counts >= min_rows]))
+
+
+def choose_crosses(fold: Fold, members: list[int], count: int) -> list[tuple[int, ...]]:
+    """Return `count` pairs, and then triples, drawing first on the members that tell the most."""
+    if count == 0 or len(members) < 2:
+        return []
+    rows = fold.sample(_RANKING_ROWS)
+    sample = Table(fold.table.layout, fold.table.numbers[rows], fold.table.codes[rows])
+    targets = fold.targets[rows] - fold.targets[rows].mean(axis=0)
+    strengths = [_strength(values, targets) for values in _values(sample, np.array(members))]
+    ranked = [members[i] for i in np.argsort(np.negative(strengths), kind="stable")]
+    crosses = (
+        (*stronger, member)
+        for size in (1, 2)
+        for rank, member in enumerate(ranked)
+        for stronger in combinations(ranked[:rank], size)
+    )
+    return list(islice(crosses, count))
+
+
+def _strength(values: np.ndarray, targets: np.ndarray) -> float:
+    """Return the variation of centred targets between levels, beyond what chance would give."""
+    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    between = sum((np.bincount(level, target) ** 2 / counts).sum() for target in targets.T)
+    return float(between - (len(counts) - 1) * targets.var(axis=0).sum())

@@ -1,0 +1,159 @@
+"""What the parts of an encoder share: the request, the training fold, and a feature's meaning."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from classwise.features.table import Layout, Shape, Table
+
+FeatureKind = Literal["number", "curve", "missing", "level", "code", "word", "letters", "derived"]
+
+_MAX_TARGETS = 8
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The form in which a family needs its features.
+
+    Attributes
+    ----------
+    numbers
+        "raw" keeps values and NaN, for trees. The rest fill gaps and flag them: "standard" scales
+        by mean and deviation, "robust" by median and quartiles with a smooth clip, "quantile" maps
+        towards a normal curve, and "piecewise" adds `n_bins` ramps to the robust value.
+    categories
+        "onehot" pools rare levels, and gives way to target statistics beyond `max_onehot` levels.
+        "native" gives codes up to 254 levels, and statistics beyond. "target" gives statistics
+        beyond two levels. "sparse" gives each level a column of a CSR matrix.
+    crosses
+        How many pairs, and then triples, of categories get statistics, or columns under "sparse".
+    repeated_numbers
+        Whether numbers with many repeated values are also treated as categories.
+    smoothing
+        How many rows' worth of the overall class shares each statistic starts from.
+    min_level_rows
+        Statistics forget a level with fewer rows, which would otherwise record one row's label.
+    arithmetic
+        How many ratios, differences, sums and products of two numbers to add.
+    rotation
+        How many discriminant, and then principal, components of the numbers to add.
+    reduce
+        How many dense components each text, image or embedding gives. None keeps them whole, and
+        text then makes the matrix CSR.
+    characters
+        Whether text gives character n-grams beside its words.
+    max_terms
+        The most n-grams that one text column gives.
+    non_negative
+        Whether every feature must be zero or more. This overrules the options that cannot be.
+    monotone
+        Columns that enter only as non-decreasing features of themselves alone.
+
+    Examples
+    --------
+    >>> Encoding(numbers="raw", categories="native") in {Encoding("raw", "native")}
+    True
+    """
+
+    numbers: Literal["raw", "standard", "robust", "quantile", "piecewise"] = "standard"
+    categories: Literal["onehot", "native", "target", "sparse"] = "onehot"
+    n_bins: int = 8
+    max_onehot: int = 32
+    crosses: int = 0
+    repeated_numbers: bool = False
+    smoothing: float = 4.0
+    min_level_rows: int = 2
+    arithmetic: int = 0
+    rotation: int = 0
+    reduce: int | None = None
+    characters: bool = True
+    max_terms: int = 50_000
+    non_negative: bool = False
+    monotone: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Feature:
+    """What one column of the matrix means.
+
+    Attributes
+    ----------
+    name
+        A readable name, such as "Income" or "Area is Urban".
+    columns
+        The positions of the schema columns that it depends on.
+    kind
+        "number": the column's own value is `offset + scale * x`. "curve": a non-decreasing
+        function of one number. "missing": 1 where a number is absent. "level": 1 where the category
+        is one of `values`, in which None stands for missing or unseen. "code": x is a position in
+        `values`. "word": the weight of the word or pair of words `values[0]`. "letters": that of a
+        character n-gram. "derived": anything else.
+    """
+
+    name: str
+    columns: tuple[int, ...]
+    kind: FeatureKind = "derived"
+    offset: float = 0.0
+    scale: float = 1.0
+    values: tuple[str | None, ...] = ()
+
+
+class Part(Protocol):
+    """A fitted record that gives some adjacent columns of the matrix."""
+
+    @property
+    def width(self) -> int: ...
+
+    def transform(self, table: Table) -> Any:
+        """Return the features, as a dense or CSR array."""
+
+    def describe(self, layout: Layout) -> list[Feature]: ...
+
+    def check_against(self, shape: Shape) -> None:
+        """Raise `ValueError` unless the part can safely read tables of this shape."""
+
+
+Fitted = tuple[Part, Any]  # A part, and its features for the training rows.
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The training rows that an encoder learns from."""
+
+    table: Table
+    y: np.ndarray
+    n_classes: tuple[int, ...]
+    weight: np.ndarray
+    seed: int
+    groups: np.ndarray | None
+
+    def random(self) -> np.random.Generator:
+        """Return a fresh generator, so that no part's draws depend on which others are used."""
+        return np.random.default_rng(self.seed)
+
+    def sample(self, size: int) -> np.ndarray:
+        """Return up to `size` different rows, in random order."""
+        return self.random().choice(self.table.n_rows, min(size, self.table.n_rows), replace=False)
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """The labels as a few columns between 0 and 1.
+
+        These are class indicators while there are few. Otherwise each column stands for a random
+        half of the classes, so that every class still has a pattern of its own.
+        """
+        starts = np.cumsum((0, *self.n_classes))
+        shown = np.setdiff1d(np.arange(starts[-1]), starts[:-1][np.equal(self.n_classes, 2)])
+        if len(shown) <= _MAX_TARGETS:
+            patterns = (np.arange(starts[-1])[:, None] == shown).astype(np.float64)
+        else:
+            halves = np.tile(np.arange(starts[-1])[:, None] % 2, _MAX_TARGETS)
+            patterns = self.random().permuted(halves, axis=0) / len(self.n_classes)
+        return sum(patterns[start + y] for start, y in zip(starts[:-1], self.y.T, strict=True))
+
+
+def with_features(part: Part, table: Table) -> Fitted:
+    """Pair a part with its features, for a part that treats training rows like any others."""
+    return part, part.transform(table)

@@ -1,0 +1,111 @@
+"""From a typed frame to a `Table`. This step never sees the labels, so all folds share it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from classwise.features.date_parts import DATE_PARTS, useful_parts
+from classwise.features.images.builtin import BuiltinFeatures, fit_builtin
+from classwise.features.pretrained.embedding import Embedding, fetch_embedding
+from classwise.features.table import Block, Layout, Progress, Table
+from classwise.features.text.vocabulary import Vocabulary, fit_vocabulary
+from classwise.runtime.records import record, require
+
+if TYPE_CHECKING:
+    from classwise.features.schema import Schema
+
+
+@record("extractor")
+class Extractor:
+    """Turns frames of the training schema into tables of the training layout."""
+
+    layout: Layout
+
+    def extract(self, frame: pl.DataFrame, progress: Progress | None = None) -> Table:
+        """Return the table of a typed frame."""
+        columns = frame.get_columns()
+        blocks = tuple(
+            block.maker.extract(columns[block.column], progress) for block in self.layout.blocks
+        )
+        return _table(self.layout, columns, blocks)
+
+    def with_embedding(self, embed: str) -> "Extractor":
+        """Return an extractor that finds its pretrained encoder under this name or folder."""
+        blocks = tuple(
+            Block(b.column, b.maker.moved(str(embed))) if isinstance(b.maker, Embedding) else b
+            for b in self.layout.blocks
+        )
+        return Extractor(replace(self.layout, blocks=blocks))
+
+    def check(self) -> None:
+        require(isinstance(self.layout, Layout), "a layout")
+        require(set(self.layout.number_parts) <= {"", *DATE_PARTS}, "known parts of dates")
+        for block in self.layout.blocks:
+            require(isinstance(block.maker, Vocabulary | BuiltinFeatures | Embedding), "a block")
+
+
+def fit_extractor(
+    schema: "Schema",
+    frame: pl.DataFrame,
+    embed: str | None = None,
+    progress: Progress | None = None,
+) -> tuple[Extractor, Table]:
+    """Learn how to make a table of a typed frame, and make it.
+
+    `embed` is the Hugging Face name or the folder of a pretrained encoder for the texts or images.
+    """
+    columns = frame.get_columns()
+    kinds = [column.kind for column in schema.columns]
+    numbers = [
+        (i, part)
+        for i, kind in enumerate(kinds)
+        if kind in ("number", "date")
+        for part in (useful_parts(columns[i].to_numpy()) if kind == "date" else [""])
+    ]
+    coded = [i for i, kind in enumerate(kinds) if kind == "category"]
+    embedding = None if embed is None else fetch_embedding(str(embed), kinds)
+    blocks = list(_fit_blocks(kinds, columns, embedding, progress))
+    layout = Layout(
+        names=tuple(column.name for column in schema.columns),
+        number_columns=np.array([i for i, _ in numbers], np.int64),
+        number_parts=tuple(part for _, part in numbers),
+        code_columns=np.array(coded, np.int64),
+        categories=tuple(tuple(schema.columns[i].categories) for i in coded),
+        blocks=tuple(origin for origin, _ in blocks),
+    )
+    return Extractor(layout), _table(layout, columns, tuple(block for _, block in blocks))
+
+
+def _fit_blocks(
+    kinds: list[str],
+    columns: list[pl.Series],
+    embedding: Embedding | None,
+    progress: Progress | None,
+) -> Iterator[tuple[Block, Any]]:
+    """A text's embedding goes beside its n-grams, but an image's replaces the far weaker pixels."""
+    for i, (kind, column) in enumerate(zip(kinds, columns, strict=True)):
+        if kind == "text":
+            vocabulary, counts = fit_vocabulary(column, progress)
+            yield Block(i, vocabulary), counts
+        if embedding and kind == embedding.column_kind:
+            yield Block(i, embedding), embedding.extract(column, progress)
+        elif kind == "image":
+            builtin = fit_builtin(column)
+            yield Block(i, builtin), builtin.extract(column, progress)
+
+
+def _table(layout: Layout, columns: list[pl.Series], blocks: tuple[Any, ...]) -> Table:
+    n_rows = len(columns[0]) if columns else 0
+    numbers = np.empty((len(layout.number_columns), n_rows))
+    for out, i, part in zip(numbers, layout.number_columns, layout.number_parts, strict=True):
+        values = columns[i].to_numpy()
+        out[:] = DATE_PARTS[part](values) if part else values
+    numbers[np.isinf(numbers)] = np.nan
+    codes = np.empty((len(layout.code_columns), n_rows), np.int32)
+    for out, i in zip(codes, layout.code_columns, strict=True):
+        physical = columns[i].to_physical()
+        out[:] = np.nan_to_num(physical.to_numpy(), nan=-1) if physical.has_nulls() else physical
+    return Table(layout, np.ascontiguousarray(numbers.T), np.ascontiguousarray(codes.T), blocks)

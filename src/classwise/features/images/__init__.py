@@ -1,0 +1,1 @@
+"""Images as pixels, gradient histograms and colour."""

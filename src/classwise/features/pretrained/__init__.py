@@ -1,0 +1,1 @@
+"""Texts and images as the outputs of a pretrained encoder."""

@@ -1,0 +1,88 @@
+"""An image backbone on Transformers. Pillow prepares the images, as the model's settings say."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from classwise.errors import InputError, missing_extra
+from classwise.features.images.decode import BACKGROUND, Source, open_image, read_column
+from classwise.features.table import Progress
+
+_BATCH = 2
+_USUAL_SIDE = 224
+
+
+def load_network(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the function from float32 images (n, 3, side, side) to the last hidden states."""
+    try:
+        import torch
+        from transformers import AutoModel
+    except ImportError as error:
+        raise missing_extra("vision", "--embed with images") from error
+    model = AutoModel.from_pretrained(
+        folder,
+        local_files_only=True,
+        trust_remote_code=False,
+        use_safetensors=True,
+        dtype=torch.float32,
+    ).eval()
+    network = getattr(model, "vision_model", model)
+
+    def run(images: np.ndarray) -> np.ndarray:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # The pool's threads each run a batch.
+        try:
+            with torch.inference_mode():
+                return network(pixel_values=torch.from_numpy(images)).last_hidden_state.numpy()
+        finally:
+            torch.set_num_threads(threads)
+
+    return run
+
+
+def _side(size: int | dict[str, int]) -> int:
+    return size if isinstance(size, int) else min(filter(None, size.values()))
+
+
+class Backbone:
+    """Gives each image the unit vector along its class token, or its mean over the feature map."""
+
+    dtype = np.float32
+
+    def __init__(self, folder: Path) -> None:
+        try:
+            settings = json.loads((folder / "preprocessor_config.json").read_text("utf-8"))
+            size = _side(settings.get("size", _USUAL_SIDE))
+            self._side = _side(settings.get("crop_size") or size)
+            self._kept = min(1.0, settings.get("crop_pct") or self._side / size)
+            self._mean = np.array(settings.get("image_mean", 0.0), np.float32)
+            self._deviation = np.array(settings.get("image_std", 1.0), np.float32)
+            self._network = load_network(folder)
+            self.width = self.features(self.pixels(None)[None]).shape[1]
+        except InputError:
+            raise
+        except Exception as error:  # Transformers has no narrower class for a bad folder.
+            raise InputError(f"The encoder in {folder} cannot be run: {error}") from error
+
+    def pixels(self, source: Source | None) -> np.ndarray:
+        """Return the middle of an image, as the uint8 square that `features` takes a stack of."""
+        from PIL.Image import Resampling
+
+        if source is None:
+            return np.full((self._side, self._side, 3), BACKGROUND, np.uint8)
+        image = open_image(source, 2 * self._side).convert("RGB")
+        x, y, half = image.width / 2, image.height / 2, self._kept * min(image.size) / 2
+        box = (x - half, y - half, x + half, y + half)
+        return np.asarray(image.resize((self._side, self._side), Resampling.BICUBIC, box))
+
+    def features(self, images: np.ndarray) -> np.ndarray:
+        scaled = (images / np.float32(255) - self._mean) / self._deviation
+        states = self._network(np.ascontiguousarray(scaled.transpose(0, 3, 1, 2)))
+        vectors = states[:, 0] if states.ndim == 3 else states.mean(axis=(2, 3))
+        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+
+    def extract(self, column: pl.Series, progress: Progress | None) -> np.ndarray:
+        return read_column(self, column, _BATCH, progress)

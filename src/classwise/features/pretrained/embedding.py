@@ -1,0 +1,94 @@
+"""The record of which pretrained encoder a model was trained with. It holds no weights."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from classwise.errors import InputError
+from classwise.features.pretrained import files
+from classwise.features.pretrained.backbone import Backbone
+from classwise.features.pretrained.sentences import SentenceEncoder
+from classwise.features.table import Progress
+from classwise.runtime.records import record, require
+
+_RUNNERS: dict[str, Any] = {"text": SentenceEncoder, "vision": Backbone}
+_EXTRAS = {"text": "text", "image": "vision"}
+
+
+@record("embedding")
+class Embedding:
+    """An encoder's Hugging Face name or folder, the extra that runs it, and its checksum."""
+
+    kind: ClassVar[str] = "embedding"
+
+    name: str
+    extra: str
+    checksum: str
+    width: int
+
+    @property
+    def sections(self) -> tuple[tuple[int, float], ...]:
+        return ((self.width, 1.0),)
+
+    @property
+    def column_kind(self) -> str:
+        """The kind of column that the encoder reads."""
+        return "text" if self.extra == "text" else "image"
+
+    @cached_property
+    def runner(self) -> Any:
+        """The encoder itself, loaded at first use from the files on this machine."""
+        folder = files.find(self.name, self.extra)
+        if (found := files.checksum(folder, self.extra)) != self.checksum:
+            raise InputError(
+                f"The encoder in {folder} is not the one that this model was trained with: its"
+                f" checksum starts {found[:12]}, not {self.checksum[:12]}. Give the original with"
+                " --embed, or train again."
+            )
+        return _RUNNERS[self.extra](folder)
+
+    def extract(self, column: pl.Series, progress: Progress | None = None) -> np.ndarray:
+        return self.runner.extract(column, progress)
+
+    def moved(self, name: str) -> "Embedding":
+        """Return this encoder as found under another name or folder, downloading it if need be."""
+        files.download(name, self.extra, (*files.SETTINGS[self.extra], *files.WEIGHTS[self.extra]))
+        return replace(self, name=_lasting(name))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "runner"}
+
+    def check(self) -> None:
+        require(self.extra in tuple(_RUNNERS), "an encoder of text or of images")
+        require(isinstance(self.name, str) and isinstance(self.checksum, str), "an encoder's name")
+        require(isinstance(self.width, int) and self.width > 0, "an embedding's width")
+
+
+def _lasting(name: str) -> str:
+    return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+
+def fetch_embedding(name: str, kinds: list[str]) -> Embedding:
+    """Download an encoder if need be, and load it, for a table with these kinds of column."""
+    wanted = [_EXTRAS[kind] for kind in _EXTRAS if kind in kinds]
+    if not wanted:
+        raise InputError(
+            "--embed needs a column of texts or images, and none is in use. Leave it out, or mark"
+            " a column with --kind COLUMN=text."
+        )
+    settings = (*files.SETTINGS["text"], *files.SETTINGS["vision"])
+    extra = files.purpose(files.download(name, wanted[0], settings))
+    if extra not in wanted:
+        raise InputError(
+            f"--embed {name!r} is a {extra} encoder, and no column in use is of that kind. Try"
+            f" {'facebook/dinov2-small' if extra == 'text' else 'Xenova/all-MiniLM-L6-v2'}."
+        )
+    folder = files.download(name, extra, files.WEIGHTS[extra])
+    checksum, runner = files.checksum(folder, extra), _RUNNERS[extra](folder)
+    embedding = Embedding(_lasting(name), extra, checksum, runner.width)
+    vars(embedding)["runner"] = runner
+    return embedding

@@ -1,0 +1,79 @@
+"""Finding a pretrained encoder's files. Only `download` reaches the network."""
+
+import hashlib
+from pathlib import Path
+
+from classwise.errors import InputError, missing_extra
+
+# Nothing else is fetched or read, so no code and no pickle from a model's authors ever runs.
+SETTINGS = {
+    "text": ("tokenizer.json", "tokenizer_config.json", "1_Pooling/config.json"),
+    "vision": ("config.json", "preprocessor_config.json"),
+}
+WEIGHTS = {"text": ("onnx/model.onnx", "model.onnx"), "vision": ("model.safetensors",)}
+
+
+def purpose(folder: Path) -> str:
+    """Return the extra, "text" or "vision", that runs the encoder in a folder."""
+    return "vision" if (folder / "preprocessor_config.json").is_file() else "text"
+
+
+def weights(folder: Path, extra: str) -> Path:
+    """Return the file of weights in a folder that has all that this kind of encoder needs."""
+    for name in WEIGHTS[extra]:
+        if (folder / name).is_file() and (folder / SETTINGS[extra][0]).is_file():
+            return folder / name
+    raise InputError(
+        f"{folder} is not an encoder that --embed can run. One for text has tokenizer.json and"
+        " onnx/model.onnx, as Xenova/all-MiniLM-L6-v2 does. One for images has config.json,"
+        " preprocessor_config.json and model.safetensors, as facebook/dinov2-small does."
+    )
+
+
+def checksum(folder: Path, extra: str) -> str:
+    """Return one SHA-256 over the files that decide what the encoder gives."""
+    total = hashlib.sha256()
+    for path in (weights(folder, extra), *(folder / name for name in SETTINGS[extra])):
+        if path.is_file():
+            with path.open("rb") as file:
+                total.update(hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()
+
+
+def _snapshot(name: str, extra: str, files: tuple[str, ...], offline: bool) -> Path:
+    try:
+        from huggingface_hub import snapshot_download
+    except ImportError as error:
+        raise missing_extra(extra, "--embed") from error
+    return Path(snapshot_download(name, allow_patterns=list(files), local_files_only=offline))
+
+
+def download(name: str, extra: str, files: tuple[str, ...]) -> Path:
+    """Return the folder `name`, or else the cached copy of these files of a Hugging Face model."""
+    if Path(name).is_dir():
+        return Path(name)
+    try:
+        return _snapshot(name, extra, files, offline=False)
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--embed {name!r} is neither a folder nor a Hugging Face model that can be fetched"
+            f" ({str(error).strip().splitlines()[0]}). Check the name and the connection."
+        ) from error
+
+
+def find(name: str, extra: str) -> Path:
+    """Return the folder of an encoder that is already on this machine."""
+    if Path(name).is_dir():
+        return Path(name)
+    files = (*SETTINGS[extra], *WEIGHTS[extra])
+    try:
+        return _snapshot(name, extra, files, offline=True)
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"This model needs the encoder {name!r}, which is not on this machine."
+            " Give its name or its folder with --embed; a name is then downloaded."
+        ) from error

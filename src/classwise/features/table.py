@@ -1,0 +1,146 @@
+"""The numeric form of a typed frame, made once for all folds and without the labels.
+
+Numbers and the parts of dates share one float64 matrix, and categories one matrix of codes. Each
+text, image or embedding has a block of its own. The layout says which schema column each came from.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from classwise.runtime.pool import parallel_map
+from classwise.runtime.records import record, require, require_array, require_indices
+
+Progress = Callable[[str, int, int], None]  # What is being done, how many are, and of how many.
+
+
+@record("table.block")
+class Block:
+    """One block's origin: a schema column, and the record whose `extract` makes the block.
+
+    The `maker` has a `kind` ("text", "image" or "embedding") and a `width`. A text block is a CSR
+    array of n-gram counts; the others are dense.
+    """
+
+    column: int
+    maker: Any
+
+
+@record("table.layout")
+class Layout:
+    """Where each column of a `Table` comes from. Columns are positions in `names`."""
+
+    names: tuple[str, ...]
+    number_columns: np.ndarray
+    number_parts: tuple[str, ...]  # "" for a plain number, else the part of a date.
+    code_columns: np.ndarray
+    categories: tuple[tuple[str, ...], ...]
+    blocks: tuple[Block, ...] = ()
+
+    @cached_property
+    def shape(self) -> "Shape":
+        """The sizes that an encoder depends on."""
+        return Shape(
+            len(self.number_columns),
+            tuple(map(len, self.categories)),
+            tuple(block.maker.width for block in self.blocks),
+        )
+
+    def number_name(self, position: int) -> str:
+        """Return the readable name of a column of `Table.numbers`."""
+        name, part = self.names[self.number_columns[position]], self.number_parts[position]
+        return f"{name} ({part})" if part else name
+
+    def check(self) -> None:
+        require_array(self.number_columns, "number_columns", np.int64, (len(self.number_parts),))
+        require_array(self.code_columns, "code_columns", np.int64, (len(self.categories),))
+        require(all(isinstance(block, Block) for block in self.blocks), "blocks")
+        blocks = np.array([block.column for block in self.blocks], np.int64)
+        for columns in (self.number_columns, self.code_columns, blocks):
+            require_indices(columns, "the layout's columns", len(self.names))
+
+
+@record("table.shape")
+class Shape:
+    """How many numbers a table has, the levels of each category, and the width of each block."""
+
+    n_numbers: int
+    n_levels: tuple[int, ...]
+    widths: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows as numbers (float64, NaN if missing), codes (int32, -1 if missing) and blocks."""
+
+    layout: Layout
+    numbers: np.ndarray
+    codes: np.ndarray
+    blocks: tuple[Any, ...] = ()
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.numbers)
+
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        """Return the rows at these positions, under this mask, or in this slice."""
+        blocks = tuple(block[rows] for block in self.blocks)
+        return Table(self.layout, self.numbers[rows], self.codes[rows], blocks)
+
+    def mix(self, rows: np.ndarray) -> "Table":
+        """Return made-up rows: row `i` takes schema column `c` from row `rows[i, c]`."""
+
+        def gather(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            return np.ascontiguousarray(np.take_along_axis(matrix, rows[:, columns], axis=0))
+
+        layout = self.layout
+        blocks = zip(self.blocks, layout.blocks, strict=True)
+        return Table(
+            layout,
+            gather(self.numbers, layout.number_columns),
+            gather(self.codes, layout.code_columns),
+            tuple(block[rows[:, origin.column]] for block, origin in blocks),
+        )
+
+    @staticmethod
+    def concat(tables: Sequence["Table"]) -> "Table":
+        """Return the rows of tables from one extractor, one table after another."""
+        return Table(
+            tables[0].layout,
+            np.concatenate([table.numbers for table in tables]),
+            np.concatenate([table.codes for table in tables]),
+            tuple(map(stack_rows, zip(*(table.blocks for table in tables), strict=True))),
+        )
+
+
+def stack_rows(blocks: Sequence[Any]) -> Any:
+    """Return dense or CSR blocks one below another."""
+    if len(blocks) == 1:
+        return blocks[0]
+    if isinstance(blocks[0], np.ndarray):
+        return np.concatenate(blocks)
+    from scipy.sparse import vstack
+
+    return vstack(blocks, format="csr")
+
+
+def map_with_progress(
+    function: Callable[[Any], Any], batches: Sequence[Any], what: str, progress: Progress | None
+) -> list[Any]:
+    """Return `function` of each batch, in parallel, reporting the batches' items as they end."""
+    total, done, lock = sum(map(len, batches)), 0, Lock()
+
+    def run(batch: Any) -> Any:
+        nonlocal done
+        result = function(batch)
+        with lock:
+            done += len(batch)
+            if progress:
+                progress(what, done, total)
+        return result
+
+    return parallel_map(run, batches)

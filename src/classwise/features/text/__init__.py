@@ -1,0 +1,1 @@
+"""Text as counts of word and character n-grams."""

@@ -1,0 +1,165 @@
+"""Finding the n-grams of many texts at once, in any script.
+
+A chunk of texts becomes one array of code points, with a mark before and after each text. A word
+is a run of letters and digits. Each sign, emoji, or character of a script written without spaces is
+a word of its own, so that pairs of words serve Chinese or Thai too. Character n-grams lie within
+one run of non-spaces, padded with a space at each end.
+
+An n-gram is known by a hash, its key, whose top bit is set for characters. The kernel packs each
+key above its running number, so one sort groups equal n-grams in order of text: a CSC matrix.
+"""
+
+import unicodedata
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from classwise.runtime.jit import inline, kernel
+
+MAX_CHARACTERS = 100_000  # Only so much of one text is read.
+LONGEST_RUN = 5  # The most characters in a character n-gram; the fewest is two.
+
+_UNKNOWN, LETTER, SIGN, SPACE, END = range(5)
+_NUMBER_BITS = np.uint64(20)
+_CHUNK_CHARACTERS = 1 << 16  # With one longest text more, a chunk still has under 2**20 n-grams.
+_GRAMS_A_CHARACTER = 2 + LONGEST_RUN - 1
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_TOP_BIT = np.uint64(1 << 63)
+FIRST_CHARACTER_KEY = _TOP_BIT >> _NUMBER_BITS
+_UNSPACED = ("CJK ", "HIRAGANA", "KATAKANA", "THAI ", "LAO ", "KHMER ", "MYANMAR ", "TIBETAN ")
+
+_classes = np.zeros(0x110000, np.uint8)  # Filled in as code points are met.
+
+
+def _classify(character: str) -> int:
+    category = unicodedata.category(character)
+    if category[0] == "Z" or category == "Cc" or character == "\u200b":
+        return SPACE
+    name = unicodedata.name(character, "")
+    is_letter = category[0] in "LNM" and not name.startswith((*_UNSPACED, "VARIATION "))
+    return LETTER if is_letter or character == "_" else SIGN
+
+
+def normalise(texts: pl.Series) -> pl.Series:
+    """Return texts in lower case and one Unicode form; a missing one is empty."""
+    folded = texts.cast(pl.String).fill_null("").str.normalize("NFKC").str.to_lowercase()
+    return folded.str.slice(0, MAX_CHARACTERS)
+
+
+def chunks(texts: pl.Series) -> list[pl.Series]:
+    """Cut normalised texts into at least one run, each short enough for `find_grams`."""
+    sizes = texts.str.len_chars().to_numpy().astype(np.int64) + 1
+    cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // _CHUNK_CHARACTERS)) + 1
+    return [texts[start:stop] for start, stop in pairwise([0, *cuts.tolist(), len(texts)])]
+
+
+def code_points(texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Return a chunk's code points, with every kind of space as a plain one, and their classes."""
+    strings = texts.to_list()
+    points = np.frombuffer(" ".join(["", *strings, ""]).encode("utf-32-le"), np.uint32)
+    classes = _classes.take(points)
+    if not classes.all():
+        for point in np.unique(points[classes == _UNKNOWN]).tolist():
+            _classes[point] = _classify(chr(point))
+        classes = _classes.take(points)
+    points = np.where(classes == SPACE, np.uint32(ord(" ")), points)
+    classes[np.cumsum([0, *(len(string) + 1 for string in strings)])] = END
+    return points, classes
+
+
+@inline
+def _mix(state: np.uint64, value: np.uint64) -> np.uint64:
+    state = (state ^ np.uint64(value)) * _MIXER
+    return state ^ (state >> np.uint64(29))
+
+
+@inline
+def _emit(out: tuple, count: int, state: np.uint64, kind: np.uint64, start: int, stop: int) -> int:
+    packed, starts, stops = out
+    key = ((state * _MIXER) >> np.uint64(1) | kind) >> _NUMBER_BITS
+    packed[count], starts[count], stops[count] = key << _NUMBER_BITS | np.uint64(count), start, stop
+    return count + 1
+
+
+@kernel
+def _scan(points: np.ndarray, classes: np.ndarray, longest_run: int, out: tuple) -> int:
+    count, start, previous_start = 0, 0, -1
+    word = previous = _MIXER
+    for i in range(len(points) - 1):
+        if classes[i] == END:
+            previous_start = -1
+        if classes[i] >= SPACE:
+            start, word = i + 1, _MIXER
+        else:
+            word = _mix(word, points[i])
+            if classes[i] == SIGN or classes[i + 1] != LETTER:
+                count = _emit(out, count, word, np.uint64(0), start, i + 1)
+                if previous_start >= 0:
+                    pair = _mix(previous * _MIXER, word)
+                    count = _emit(out, count, pair, np.uint64(0), previous_start, i + 1)
+                previous, previous_start, start, word = word, start, i + 1, _MIXER
+        if classes[i] < SPACE or classes[i + 1] < SPACE:
+            run = _mix(_MIXER, points[i])
+            for j in range(i + 1, i + longest_run):
+                run = _mix(run, points[j])
+                count = _emit(out, count, run, _TOP_BIT, i, j + 1)
+                if classes[j] >= SPACE:  # The closing mark ends every run before the array does.
+                    break
+    return count
+
+
+@dataclass(frozen=True, eq=False)
+class Occurrences:
+    """Every n-gram of a chunk, by key and then by position, with its span of code points."""
+
+    keys: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+
+
+def occurrences(points: np.ndarray, classes: np.ndarray, characters: bool) -> Occurrences:
+    """Find the words, pairs of words, and if asked the character n-grams, of a chunk."""
+    room = _GRAMS_A_CHARACTER * len(points)
+    packed, starts, stops = (np.empty(room, dtype) for dtype in (np.uint64, np.int32, np.int32))
+    packed = packed[: _scan(points, classes, LONGEST_RUN * characters, (packed, starts, stops))]
+    packed.sort()
+    order = (packed & ~(~np.uint64(0) << _NUMBER_BITS)).view(np.int64)
+    return Occurrences(packed >> _NUMBER_BITS, starts.take(order), stops.take(order))
+
+
+@dataclass(frozen=True, eq=False)
+class Grams:
+    """A chunk's counts, as the arrays of a CSC matrix with a column for each ascending key.
+
+    `starts` and `stops` give one place where each n-gram occurs.
+    """
+
+    n_texts: int
+    keys: np.ndarray
+    indptr: np.ndarray
+    rows: np.ndarray
+    counts: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+
+
+def find_grams(texts: pl.Series, characters: bool) -> Grams:
+    """Count the n-grams in a chunk of normalised texts, up to 255 of each in one text."""
+    points, classes = code_points(texts)
+    found = occurrences(points, classes, characters)
+    rows = (np.cumsum(classes == END, dtype=np.int32) - 1).take(found.starts)
+    is_new_key = _changes(found.keys)
+    cells = np.flatnonzero(is_new_key | _changes(rows))
+    counts = np.minimum(np.diff(cells, append=len(rows)), 255).astype(np.uint8)
+    indptr = np.append(np.flatnonzero(is_new_key.take(cells)), len(cells)).astype(np.int32)
+    first = cells.take(indptr[:-1])
+    keys, starts, stops = found.keys[first], found.starts[first], found.stops[first]
+    return Grams(len(texts), keys, indptr, rows.take(cells), counts, starts, stops)
+
+
+def _changes(values: np.ndarray) -> np.ndarray:
+    changed = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=changed[1:])
+    return changed
