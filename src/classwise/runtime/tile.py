@@ -7,12 +7,13 @@ registers; narrower vectors work too.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from classwise.runtime.jit import inline
+from classwise.runtime.jit import inline, specialise
 from classwise.runtime.scalar import read
-from classwise.runtime.vector import LANES, N_REGISTERS, REGISTER_BYTES, Vec, load
+from classwise.runtime.vector import LANES, N_REGISTERS, REGISTER_BYTES, Vec, load, splat
 
 TILE_ROWS = 6
 TILE_WIDTH = LANES * N_REGISTERS // 8
@@ -48,9 +49,25 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-def aligned_zeros(shape: int | tuple[int, ...], dtype: type | np.dtype) -> np.ndarray:
-    """Return zeros that start on a register boundary, so that no load spans two cache lines."""
+def _aligned(allocate: Any, shape: int | tuple[int, ...], dtype: type | np.dtype) -> np.ndarray:
     n_bytes = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
-    buffer = np.zeros(n_bytes + REGISTER_BYTES, np.uint8)
+    buffer = allocate(n_bytes + REGISTER_BYTES, np.uint8)
     skip = -buffer.ctypes.data % REGISTER_BYTES
     return buffer[skip : skip + n_bytes].view(dtype).reshape(shape)
+
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: type | np.dtype) -> np.ndarray:
+    """Return zeros that start on a register boundary, so that no load spans two cache lines."""
+    return _aligned(np.zeros, shape, dtype)
+
+
+def aligned_empty(shape: int | tuple[int, ...], dtype: type | np.dtype) -> np.ndarray:
+    """Like `aligned_zeros`, but leave the values unset."""
+    return _aligned(np.empty, shape, dtype)
+
+
+@specialise
+def wide_zeros(array: Any) -> Any:
+    """Return the widest vector of an array's dtype for which a register tile has room."""
+    lanes = TILE_WIDTH * 32 // array.dtype.bitwidth
+    return lambda array: splat(array.dtype.type(0), lanes)

@@ -321,3 +321,25 @@ maximum, minimum = _pairwise(_pick(">")), _pairwise(_pick("<"))
 # Reductions over the lanes, whose number must be a power of two.
 total, largest, smallest = _reduction(_add), _reduction(_pick(">")), _reduction(_pick("<"))
 sqrt, floor, rint = _function("sqrt"), _function("floor"), _function("rint")
+
+
+@primitive
+def pair_products(typing: Any, a: Any, b: Any) -> Any:
+    """Return `a[0::2] * b[0::2] + a[1::2] * b[1::2]` as int32, for two vectors of int16.
+
+    CPUs have one instruction for this, which does twice the products of a float32 multiply-add.
+    """
+    wide = Vector(types.int32, a.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        products = builder.mul(*(builder.sext(v, context.get_value_type(wide)) for v in values))
+        halves = (shuffle(builder, products, products, range(i, a.lanes, 2)) for i in (0, 1))
+        return builder.add(*halves)
+
+    return Vector(types.int32, a.lanes // 2)(a, b), emit
+
+
+@primitive
+def lane_count(typing: Any, vector: Any) -> Any:
+    """Return the length of a vector."""
+    return types.int64(vector), lambda *_: ir.Constant(ir.IntType(64), vector.lanes)
