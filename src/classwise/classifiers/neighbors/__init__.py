@@ -1,0 +1,1 @@
+"""Exact nearest neighbours, and the classifier and regressor that vote with them."""

@@ -1,0 +1,230 @@
+"""The nearest-neighbour classifier and regressor."""
+
+import math
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import get_config
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, check_non_negative
+
+from classwise.classifiers.arrays import Matrix
+from classwise.classifiers.base import Estimator, ProbabilisticClassifier
+from classwise.classifiers.inputs import check_target
+from classwise.classifiers.neighbors.predictor import NeighborsPredictor, neighbor_weights
+from classwise.classifiers.neighbors.search import NeighborSearch
+from classwise.classifiers.parameters import CALLABLE, NONE, Rule, instance, number, one_of, whole
+from classwise.runtime.stopping import checkpoint
+
+_NAMES = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+_ORDERS = {name: p for p, name in _NAMES.items()} | {"cityblock": 1, "l1": 1, "l2": 2}
+_N_NEIGHBORS = whole(at_least=1)
+_ORDER = number(above=0)
+
+
+class _Neighbors(Estimator):
+    """The parameters and the searches that the classifier and the regressor share."""
+
+    _takes_sparse = True
+    _takes_outputs = True
+    _rules: ClassVar[dict[str, Rule]] = {
+        "n_neighbors": _N_NEIGHBORS,
+        "weights": one_of("uniform", "distance", None) | CALLABLE,
+        "algorithm": one_of("auto", "ball_tree", "kd_tree", "brute"),
+        "leaf_size": whole(at_least=1),
+        "p": _ORDER | NONE,
+        "metric": one_of("minkowski", *_ORDERS, "cosine", "precomputed"),
+        "metric_params": instance(dict) | NONE,
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_search" in vars(self)
+
+    def _order(self) -> float:
+        settings = dict(self.metric_params or {})
+        p = settings.pop("p", self.p) if self.metric == "minkowski" else _ORDERS.get(self.metric, 2)
+        if settings:
+            raise ValueError(f"metric_params can hold only Minkowski's 'p', not {list(settings)}.")
+        if not _ORDER.accepts(p):
+            raise ValueError(f"The Minkowski metric's 'p' must be {_ORDER.words}, not {p!r}.")
+        return float(p)
+
+    def _fit_search(self, X: Matrix) -> None:
+        checkpoint()
+        p = self._order()
+        if self.metric == "precomputed":
+            if X.shape[0] != X.shape[1]:
+                raise ValueError(f"Precomputed matrix must be square, not of the shape {X.shape}.")
+            check_non_negative(X, "precomputed distance matrix")
+        if p == math.inf and not isinstance(X, np.ndarray):
+            raise ValueError("The Chebyshev metric is not valid for sparse input: make X dense.")
+        metric = self.metric if self.metric in ("cosine", "precomputed") else "minkowski"
+        self.effective_metric_ = _NAMES.get(p, metric) if metric == "minkowski" else metric
+        self.effective_metric_params_ = {} if p in _NAMES else {"p": p, "w": None}
+        self.n_samples_fit_ = X.shape[0]
+        self._search = NeighborSearch(X.copy(), metric, None if p == math.inf else p)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Return the distances and the numbers of the training rows nearest to each row of `X`.
+
+        They come in order of distance, and then of row number. With no `X`, the training rows are
+        the queries, and none is its own neighbour.
+        """
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        if not _N_NEIGHBORS.accepts(k):
+            raise ValueError(f"n_neighbors must be {_N_NEIGHBORS.words}, not {k!r}.")
+        if X is None:
+            distances, rows = self._nearest_others(int(k))
+        else:
+            X = self._check_predict_input(X)
+            distances, rows = self._search.nearest(X, int(k), self.n_jobs)
+        return (distances, rows) if return_distance else rows
+
+    def _nearest_others(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        check_is_fitted(self)
+        if k >= (n := self.n_samples_fit_):
+            raise ValueError(
+                f"Expected n_neighbors < n_samples_fit, but n_neighbors = {k}, n_samples_fit = {n}."
+            )
+        distances, rows = self._search.nearest(self._search.X, k + 1, self.n_jobs)
+        others = rows != np.arange(n)[:, None]
+        others[others.all(axis=1), -1] = False  # Earlier copies crowded the row itself out.
+        return distances[others].reshape(n, k), rows[others].reshape(n, k)
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Return `kneighbors` as a CSR matrix of ones, or of distances if `mode` is "distance"."""
+        if mode not in ("connectivity", "distance"):
+            raise ValueError(f"mode must be 'connectivity' or 'distance', not {mode!r}.")
+        distances, rows = self.kneighbors(X, n_neighbors)
+        values = distances.ravel() if mode == "distance" else np.ones(rows.size)
+        parts = values, rows.ravel(), np.arange(0, rows.size + 1, rows.shape[1])
+        container = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
+        return container(parts, shape=(len(rows), self.n_samples_fit_))
+
+
+class KNeighborsClassifier(_Neighbors, ProbabilisticClassifier):
+    """Classify a row by the vote of its exact nearest neighbours.
+
+    Rows at equal distances are taken in their order. A tied vote goes to the class with the
+    nearest row, whose probability is higher by a rounding-sized amount.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    weights : {"uniform", "distance"} or callable, default="uniform"
+        Equal votes, votes of one over the distance, or a function of an array of distances.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+        A hint only, as is `leaf_size`: one search serves for all, and finds the same rows.
+    leaf_size : int, default=30
+    p : float, default=2
+        The order of the Minkowski metric.
+    metric : str, default="minkowski"
+        Or "euclidean" ("l2"), "manhattan" ("l1", "cityblock"), "chebyshev", "cosine", or
+        "precomputed", for which `X` holds the distances to the training rows.
+    metric_params : dict, optional
+        May hold `p`.
+    n_jobs : int, optional
+        The number of threads; by default, all cores. It never changes a result.
+
+    Attributes
+    ----------
+    classes_ : ndarray, or a list of them for a 2-D `y`
+    effective_metric_ : str
+    effective_metric_params_ : dict
+    n_samples_fit_ : int
+    outputs_2d_ : bool
+    predictor_ : NeighborsPredictor
+
+    Examples
+    --------
+    >>> model = KNeighborsClassifier(3).fit([[0], [1], [2], [3]], ["a", "a", "b", "b"])
+    >>> model.predict([[1.1]]).tolist()
+    ['a']
+    >>> model.kneighbors([[1.25]])
+    (array([[0.25, 0.75, 1.25]]), array([[1, 2, 0]]))
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep a copy of the rows and their labels; `y` may have a column for each output."""
+        X = self._check_fit_input(X)
+        labels = self._fit_labels(y, X.shape[0])
+        self._fit_search(X)
+        sizes = tuple(map(len, labels.classes))
+        self.outputs_2d_ = len(sizes) > 1
+        self.predictor_ = NeighborsPredictor(
+            self._search, labels.codes, sizes, int(self.n_neighbors), self.weights or "uniform"
+        )
+        return self
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the vote, or a list of such arrays for several outputs.
+
+        `X=None` gives the vote of each training row's neighbours, without the row itself.
+        """
+        neighbors = self.kneighbors(X)
+        predictor, weights = self.predictor_, self.weights or "uniform"
+        if weights != predictor.weights:  # As in scikit-learn, a change needs no new fit.
+            predictor = replace(predictor, weights=weights)
+        proba = predictor.vote(*neighbors)
+        if self.outputs_2d_:
+            return np.split(proba, np.cumsum(predictor.output_sizes)[:-1], axis=1)
+        return proba
+
+
+class KNeighborsRegressor(RegressorMixin, _Neighbors):
+    """Predict a row's target as the weighted mean of those of its exact nearest neighbours.
+
+    The parameters and the searches are those of `KNeighborsClassifier`.
+
+    Examples
+    --------
+    >>> KNeighborsRegressor(2).fit([[0], [1], [2], [3]], [0, 0, 1, 1]).predict([[1.5]])
+    array([0.5])
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep a copy of the rows and their targets; `y` may have a column for each output."""
+        X = self._check_fit_input(X)
+        y = check_target(y, X.shape[0], multi_output=True)
+        self._y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
+        self._fit_search(X)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's target. `X=None` predicts each training row from the others."""
+        distances, rows = self.kneighbors(X)
+        shares = neighbor_weights(distances, self.weights or "uniform")
+        return np.einsum("qk,qk...->q...", shares, self._y[rows])

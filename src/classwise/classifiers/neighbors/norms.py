@@ -1,0 +1,84 @@
+"""The Minkowski norms, as types, so that a kernel is compiled only for the one in use.
+
+Searches compare *powered* distances, the sum of |difference|^p (for Chebyshev, the largest
+difference), and take the root only of those that they return.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classwise.runtime.elementary import exp, log
+from classwise.runtime.jit import specialise
+from classwise.runtime.vector import largest, maximum, total, where
+
+
+class Euclidean(NamedTuple):
+    p: float = 2.0
+
+
+class Manhattan(NamedTuple):
+    p: float = 1.0
+
+
+class Chebyshev(NamedTuple):
+    p: float = 1.0  # The power of its powered distance, not its order.
+
+
+class Minkowski(NamedTuple):
+    p: float
+
+
+Norm = Euclidean | Manhattan | Chebyshev | Minkowski
+
+
+def norm_of_order(p: float) -> Norm:
+    """Return the norm of order `p`."""
+    special: dict[float, Norm] = {1: Manhattan(), 2: Euclidean(), math.inf: Chebyshev()}
+    return special.get(p, Minkowski(float(p)))
+
+
+def unpowered(norm: Norm, powered: np.ndarray) -> np.ndarray:
+    """Return the distances that powered distances stand for."""
+    return powered ** (1 / norm.p)
+
+
+@specialise
+def accumulate(norm: Any, powered: Any, difference: Any) -> Any:
+    """Add one coordinate's difference to a powered distance, lane by lane."""
+    return {
+        Euclidean: lambda norm, powered, difference: powered + difference * difference,
+        Manhattan: lambda norm, powered, difference: powered + abs(difference),
+        Chebyshev: lambda norm, powered, difference: maximum(powered, abs(difference)),
+        Minkowski: lambda norm, powered, difference: (
+            powered + where(difference == 0, 0, exp(norm.p * log(abs(difference))))
+        ),
+    }[norm.instance_class]
+
+
+@specialise
+def across_lanes(norm: Any, powered: Any) -> Any:
+    """Join the lanes of `accumulate` into one powered distance."""
+    if norm.instance_class is Chebyshev:
+        return lambda norm, powered: largest(powered)
+    return lambda norm, powered: total(powered)
+
+
+@specialise
+def widened(norm: Any, powered: Any, scale: Any, margin: Any) -> Any:
+    """Return a powered distance times `scale`, and longer by a vector of powered length `margin`.
+
+    This is the triangle inequality. Below order 1 it holds for the powered distances themselves.
+    """
+
+    def euclidean(norm: Norm, powered: float, scale: float, margin: float) -> float:
+        length = math.sqrt(powered) * scale + math.sqrt(margin)
+        return length * length
+
+    def general(norm: Norm, powered: float, scale: float, margin: float) -> float:
+        if norm.p <= 1:
+            return powered * scale**norm.p + margin
+        return (powered ** (1 / norm.p) * scale + margin ** (1 / norm.p)) ** norm.p
+
+    return euclidean if norm.instance_class is Euclidean else general

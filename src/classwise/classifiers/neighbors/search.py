@@ -1,0 +1,121 @@
+"""The training rows and their metric: all that a search needs, as plain data."""
+
+import math
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from classwise.classifiers.arrays import Matrix, as_matrix
+from classwise.classifiers.neighbors.heap import Heaps
+from classwise.classifiers.neighbors.norms import norm_of_order, unpowered
+from classwise.classifiers.neighbors.scan import DenseIndex
+from classwise.classifiers.neighbors.sparse import SparseIndex, nearest_given
+from classwise.classifiers.stored import dense_if_full, require_matrix
+from classwise.runtime.records import record, require
+
+_CELLS_A_BATCH = 1 << 24
+
+
+@record("neighbor_search")
+class NeighborSearch:
+    """Finds the exact nearest rows of `X`, in order of distance and then of row number.
+
+    The index is built at the first search, and is no part of the record.
+
+    Attributes
+    ----------
+    X : ndarray or CSR array
+    metric : {"minkowski", "cosine", "precomputed"}
+    p : float or None
+        The order of the Minkowski distance. None stands for infinity.
+
+    Examples
+    --------
+    >>> NeighborSearch(np.array([[0.0], [3.0]])).nearest(np.array([[2.25]]), 1)
+    (array([[0.75]]), array([[1]]))
+    """
+
+    X: Matrix
+    metric: str = "minkowski"
+    p: float | None = 2.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def check(self) -> None:
+        """Raise `ValueError` unless the rows can be searched by the metric."""
+        require_matrix(self.X, "the training rows")
+        require(self.X.shape[0] > 0, "a training row")
+        require(self.metric in ("minkowski", "cosine", "precomputed"), "a known metric")
+        if self.p is None:
+            require(isinstance(self.X, np.ndarray), "dense rows for the Chebyshev distance")
+        else:
+            require(isinstance(self.p, float) and 0 < self.p < math.inf, "a positive order p")
+
+    def nearest(
+        self, queries: Matrix, k: int, n_jobs: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distances and the numbers of each query's `k` nearest rows."""
+        n_samples, n_features = self.X.shape
+        require(queries.shape[1] == n_features, f"X to have {n_features} columns")
+        if not 1 <= k <= n_samples:
+            raise ValueError(
+                f"Expected n_neighbors <= n_samples_fit, but n_neighbors = {k}, "
+                f"n_samples_fit = {n_samples}."
+            )
+        if self.metric == "precomputed":
+            distances, rows = nearest_given(as_matrix(queries), k, n_jobs)
+            return distances, rows
+        index = self._index(n_jobs)
+        powered, rows = _search_in_form(index, self._as_searched(queries), k, n_jobs)
+        return powered / 2 if self.metric == "cosine" else unpowered(index.norm, powered), rows
+
+    def _index(self, n_jobs: int | None) -> DenseIndex | SparseIndex:
+        if "index" not in vars(self):
+            X = as_matrix(dense_if_full(self._as_searched(self.X, training=True)))
+            norm = norm_of_order(2 if self.metric == "cosine" else self.p or math.inf)
+            dense = isinstance(X, np.ndarray)
+            vars(self)["index"] = DenseIndex(X, norm, n_jobs) if dense else SparseIndex(X, norm)
+        return vars(self)["index"]
+
+    def _as_searched(self, X: Matrix, training: bool = False) -> Matrix:
+        return _on_unit_sphere(X, training) if self.metric == "cosine" else X
+
+
+def _on_unit_sphere(X: Matrix, training: bool) -> Matrix:
+    """Return rows whose squared distances are twice the cosine distances of those of `X`.
+
+    A row of zeros is at right angles to all others. It goes on an axis of its own, one for the
+    training rows and one for the queries.
+    """
+    n_samples, n_features = X.shape
+    axis = n_features + training
+    if isinstance(X, np.ndarray):
+        lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))
+        unit = np.zeros((n_samples, n_features + 2))
+        np.divide(X, np.where(lengths, lengths, 1)[:, None], out=unit[:, :n_features])
+        unit[:, axis] = lengths == 0
+        return unit
+    from scipy.sparse import csr_array, hstack
+
+    X = X.astype(np.float64)
+    lengths = np.sqrt(X.power(2).sum(axis=1)).ravel()
+    X.data /= np.repeat(np.where(lengths, lengths, 1), np.diff(X.indptr))
+    return hstack([X, csr_array(np.outer(lengths == 0, [not training, training]))], format="csr")
+
+
+def _search_in_form(
+    index: DenseIndex | SparseIndex, queries: Matrix, k: int, n_jobs: int | None
+) -> Heaps:
+    """Search with the queries made dense or sparse, as the index is."""
+    if isinstance(index, SparseIndex):
+        from scipy.sparse import csr_array
+
+        return index.nearest(as_matrix(csr_array(queries)), k, n_jobs)
+    if isinstance(queries, np.ndarray):
+        return index.nearest(as_matrix(queries), k, n_jobs)
+    size = max(1, _CELLS_A_BATCH // queries.shape[1])
+    batches = (queries[start : start + size] for start in range(0, queries.shape[0] or 1, size))
+    found = [index.nearest(as_matrix(batch.toarray()), k, n_jobs) for batch in batches]
+    return Heaps(*map(np.concatenate, zip(*found, strict=True)))
