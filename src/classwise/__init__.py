@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from classwise.classifiers.linear.logistic import LogisticRegression as LogisticRegression
     from classwise.classifiers.linear.sgd import SGDClassifier as SGDClassifier
     from classwise.classifiers.linear.svc import LinearSVC as LinearSVC
+    from classwise.classifiers.neighbors.estimators import (
+        KNeighborsClassifier as KNeighborsClassifier,
+    )
+    from classwise.classifiers.neighbors.estimators import (
+        KNeighborsRegressor as KNeighborsRegressor,
+    )
+    from classwise.classifiers.svm.svc import SVC as SVC
     from classwise.errors import InputError as InputError
 
 _HOMES = {

@@ -1,0 +1,127 @@
+"""The dual of one two-class problem, solved by decomposition.
+
+Each round takes a working set of some hundred rows: those that break the optimality conditions
+most, and the free rows of the last set, without which the rounds would undo each other. `smo`
+optimises it on its own small kernel matrix, and one matrix product brings the change to every
+row's gradient. Once most rows have settled at a bound, the rest are solved as a problem of their
+own (shrinking). The solver ends only when the gap over *all* rows, in float64, is below `tol`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from classwise.classifiers.svm.cache import RowCache, subtract_rows
+from classwise.classifiers.svm.gram import Points
+from classwise.classifiers.svm.smo import Dual, optimise
+from classwise.runtime.stopping import checkpoint
+
+_STEPS_A_CALL = 50_000
+_STEPS_A_ROW = 8  # Of a working set; past that, a fresh set gains more.
+_LOCAL_GAP = 0.1  # The part of the gap that a working set leaves.
+_SHRINK_BELOW = 0.4
+_WHOLE_WORK = 1 << 26
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float
+    max_iter: int | None  # None ends only a problem that is too badly scaled to be solved.
+    shrinking: bool
+    cache_bytes: float
+
+
+@dataclass(frozen=True)
+class Solution:
+    beta: np.ndarray
+    intercept: float
+    n_iter: int
+    converged: bool
+
+
+def solve(points: Points, signs: np.ndarray, bounds: np.ndarray, settings: Settings) -> Solution:
+    """Return the coefficients, each of its row's sign and at most its bound in size."""
+    limits = signs * bounds
+    dual = Dual(np.zeros(len(signs)), signs.copy(), np.minimum(limits, 0), np.maximum(limits, 0))
+    if abs(signs.sum()) == len(signs):  # A class has no row of any weight.
+        return Solution(dual.beta, float(np.sign(signs.sum())), 0, True)
+    max_iter = max(10**7, 1000 * len(signs)) if settings.max_iter is None else settings.max_iter
+    n_iter = _descend(points, dual, settings, settings.cache_bytes, max_iter)
+    rising, falling = dual.movable()
+    top, bottom, free = rising.max(), falling.min(), rising == falling
+    converged = bool(top - bottom < settings.tol)
+    if not np.isfinite(dual.gradient).all() or (max_iter and not n_iter and not converged):
+        raise ValueError(
+            "The dual coefficients or intercepts are not finite. "
+            "The input data may contain large values, and need to be scaled."
+        )
+    intercept = dual.gradient[free].mean() if free.any() else (top + bottom) / 2
+    return Solution(dual.beta, float(intercept), n_iter, converged)
+
+
+def _descend(points: Points, dual: Dual, settings: Settings, n_bytes: float, max_iter: int) -> int:
+    """Close the gap of `dual` in at most `max_iter` steps, and return their number."""
+    n_samples = len(points)
+    size = _working_size(n_samples)
+    if n_samples <= 2 * size or n_samples**2 * points.cost <= _WHOLE_WORK:
+        return _descend_whole(points, dual, settings.tol, max_iter)
+    n_bytes /= 1 + settings.shrinking  # The other half is for the shrunken problem.
+    cache, working, n_iter = RowCache(points, n_bytes), np.zeros(0, np.intp), 0
+    while n_iter < max_iter:
+        rising, falling = dual.movable()
+        top, bottom = rising.max(), falling.min()
+        if not (gap := top - bottom) >= settings.tol:
+            break
+        unsettled = (rising >= bottom) | (falling <= top)
+        if settings.shrinking and np.count_nonzero(unsettled) < _SHRINK_BELOW * n_samples:
+            working = np.flatnonzero(unsettled)
+            part = dual.take(working)
+            n_steps = _descend(points.take(working), part, settings, n_bytes, max_iter - n_iter)
+        else:
+            working = _next_working_set(rising, falling, working, size)
+            part, chosen = dual.take(working), points.take(working)
+            tol = max(0.9 * settings.tol, _LOCAL_GAP * gap)
+            most = min(_STEPS_A_ROW * size, max_iter - n_iter)
+            n_steps = optimise(chosen.against(chosen), part, tol, most)
+        steps = part.beta - dual.beta[working]
+        if not (moved := np.flatnonzero(steps)).size:  # Rounding hides what is left of the gap.
+            break
+        dual.beta[working] = part.beta
+        cache.subtract(steps[moved], working[moved], dual.gradient)
+        n_iter += n_steps
+    return n_iter
+
+
+def _working_size(n_samples: int) -> int:
+    return 128 if n_samples < 3000 else 256 if n_samples < 12_000 else 512
+
+
+def _descend_whole(points: Points, dual: Dual, tol: float, max_iter: int) -> int:
+    """Like `_descend`, for a problem so small that it is one working set."""
+    gram, n_iter = points.against(points), 0
+    while n_iter < max_iter:
+        checkpoint()
+        before = dual.beta.copy()
+        n_iter += optimise(gram, dual, 0.9 * tol, min(_STEPS_A_CALL, max_iter - n_iter))
+        steps = dual.beta - before
+        moved = np.flatnonzero(steps)
+        subtract_rows(gram, moved, steps[moved], dual.gradient, 0)
+        rising, falling = dual.movable()
+        if not (moved.size and rising.max() - falling.min() >= tol):
+            break
+    return n_iter
+
+
+def _next_working_set(
+    rising: np.ndarray, falling: np.ndarray, last: np.ndarray, size: int
+) -> np.ndarray:
+    """Return the last set's newest free rows, after the worst offenders on both sides."""
+    kept = last[rising[last] == falling[last]][: size // 2]
+    count = (size - len(kept)) // 2
+    rising[kept], falling[kept] = -np.inf, np.inf
+    raised = np.argpartition(rising, -count)[-count:]
+    raised = raised[rising[raised] > -np.inf]
+    falling[raised] = np.inf
+    lowered = np.argpartition(falling, count)[:count]
+    lowered = lowered[falling[lowered] < np.inf]
+    return np.concatenate([np.sort(np.concatenate([raised, lowered])), kept])

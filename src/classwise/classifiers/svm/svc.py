@@ -1,0 +1,279 @@
+"""The kernel support vector classifier."""
+
+import logging
+import math
+import warnings
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from classwise.classifiers.arrays import Matrix, as_matrix
+from classwise.classifiers.base import Classifier
+from classwise.classifiers.inputs import check_sample_weight, class_factors, require_two_classes
+from classwise.classifiers.parameters import BOOLEAN, CALLABLE, Rule, number, one_of, whole
+from classwise.classifiers.stored import dense_if_full
+from classwise.classifiers.svm.gram import KERNELS
+from classwise.classifiers.svm.pairs import Problem, fit_pairs, fit_slope
+from classwise.classifiers.svm.predictor import MAX_DEGREE
+from classwise.classifiers.svm.solver import Settings, Solution
+from classwise.classifiers.svm.space import choose_space
+from classwise.runtime.pool import thread_budget
+
+
+def _has_probabilities(model: "SVC") -> bool:
+    if not model.probability:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class SVC(Classifier):
+    """Separate each pair of classes by the widest margin in a kernel's space, and let pairs vote.
+
+    Fitting takes time that grows with the square of the rows, or faster. Scale the columns first.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of a row inside the margin. A larger one fits the training rows more closely.
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        A function takes two sets of rows, and returns the matrix of their kernel values.
+    degree : int, default=3
+        Of the polynomial kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        "auto" is `1 / n_features`, and "scale" divides that by `X.var()`. For the RBF kernel, the
+        differences between the columns' means are left out of that variance if they dwarf the rest.
+    coef0 : float, default=0.0
+        The constant of the polynomial and sigmoid kernels.
+    shrinking : bool, default=True
+        Whether rows that have settled are set aside until the end.
+    probability : bool, default=False
+        Whether to calibrate `predict_proba` on held-out rows. It agrees with `predict`.
+    tol : float, default=1e-3
+        The largest violation of the optimality conditions that is left.
+    cache_size : float, default=200
+        Megabytes for rows of the kernel matrix, over all threads. It never changes a result.
+    class_weight : dict or "balanced", optional
+        Factors of `C`.
+    verbose : bool, default=False
+        Whether to log the size of the solution.
+    max_iter : int, default=-1
+        The most steps for a pair. -1 stops only a problem that is too badly scaled to be solved.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        A column for each class, or for each pair.
+    break_ties : bool, default=True
+        Whether the margins settle a tied vote. Otherwise the first class wins.
+    random_state : int, optional
+        Has no effect, as nothing is drawn at random.
+    n_jobs : int, optional
+        The number of threads; by default, all cores. It never changes a result.
+
+    Attributes
+    ----------
+    classes_, class_weight_ : ndarray of shape (n_classes,)
+    support_, support_vectors_, n_support_
+        The support vectors' row numbers and rows, class by class, and each class's count.
+    dual_coef_ : ndarray of shape (n_classes - 1, n_vectors)
+    intercept_, n_iter_ : ndarray of shape (n_pairs,)
+    coef_ : ndarray of shape (n_pairs, n_features)
+        For the linear kernel only.
+    fit_status_ : int
+        0 if every pair converged, and else 1.
+    shape_fit_ : tuple of int
+    predictor_ : KernelPredictor
+
+    Examples
+    --------
+    >>> model = SVC(probability=True).fit([[0], [10]], ["near", "far"])
+    >>> model.predict([[1], [8]]).tolist()
+    ['near', 'far']
+    >>> model.predict_proba([[1], [8]]).argmax(axis=1)
+    array([1, 0])
+    """
+
+    _takes_sparse = True
+    _rules: ClassVar[dict[str, Rule]] = {
+        "C": number(above=0),
+        "kernel": one_of(*KERNELS, "precomputed") | CALLABLE,
+        "degree": whole(at_least=0, at_most=MAX_DEGREE),
+        "gamma": one_of("scale", "auto") | number(at_least=0, below=math.inf),
+        "coef0": number(above=-math.inf, below=math.inf),
+        "shrinking": BOOLEAN,
+        "probability": BOOLEAN,
+        "tol": number(above=0),
+        "cache_size": number(above=0),
+        "max_iter": whole(at_least=-1),
+        "decision_function_shape": one_of("ovr", "ovo"),
+        "break_ties": BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit a machine for each pair of classes. A row's weight is a factor of its `C`."""
+        X = self._training_matrix(X)
+        labels = self._fit_labels(y, X.shape[0])
+        require_two_classes(labels)
+        self.class_weight_ = class_factors(self.class_weight, self.classes_, labels.y)
+        given = check_sample_weight(sample_weight, X.shape[0])
+        weight = self.class_weight_[labels.y] * (1 if given is None else given)
+        if np.count_nonzero(np.bincount(labels.y, weight)) < 2:
+            raise ValueError("Training needs rows of positive weight in at least 2 classes.")
+        with thread_budget(self.n_jobs):
+            problem = self._problem(as_matrix(dense_if_full(X)), labels.y, weight)
+            predictor, solutions = fit_pairs(problem)
+            slope = fit_slope(problem, weight) if self.probability else None
+        self.predictor_ = replace(
+            predictor, slope=slope or predictor.slope, break_ties=bool(self.break_ties)
+        )
+        self._describe(X, solutions)
+        return self
+
+    def _training_matrix(self, X: Any) -> Matrix:
+        if callable(self.kernel):  # Its rows may be anything, such as strings.
+            self._check_parameters()
+            self._rows = deepcopy(X)
+            X = self._call_kernel(X)
+        else:
+            X = self._check_fit_input(X)
+        if callable(self.kernel) or self.kernel == "precomputed":
+            if issparse(X):
+                raise TypeError("Sparse precomputed kernels are not supported.")
+            if X.shape[0] != X.shape[1]:
+                raise ValueError(f"Precomputed matrix must be a square matrix, not {X.shape}.")
+        return X
+
+    def _call_kernel(self, X: Any) -> np.ndarray:
+        values = self.kernel(X, self._rows)
+        values = values.toarray() if issparse(values) else values
+        return as_matrix(check_array(values, dtype=np.float64, input_name="The kernel"))
+
+    def _problem(self, X: Matrix, y: np.ndarray, weight: np.ndarray) -> Problem:
+        bounds = np.multiply(self.C, weight, out=np.zeros(len(y)), where=weight > 0)
+        kernel = "precomputed" if callable(self.kernel) else self.kernel
+        accuracy = 0.2 * self.tol / max(1, bounds.mean())
+        space = choose_space(X, kernel, self.gamma, float(self.coef0), int(self.degree), accuracy)
+        max_iter = None if self.max_iter == -1 else int(self.max_iter)
+        settings = Settings(
+            float(self.tol), max_iter, bool(self.shrinking), self.cache_size * 2**20
+        )
+        return Problem(space, y, len(self.classes_), bounds, settings)
+
+    def _describe(self, X: Matrix, solutions: list[Solution]) -> None:
+        """Set the fitted attributes. With two classes, a positive margin favours the second."""
+        predictor = self.predictor_
+        self.shape_fit_ = X.shape
+        self.support_, self.n_support_ = predictor.support, predictor.n_support
+        self.support_vectors_ = np.empty((0, 0)) if predictor.vectors is None else predictor.vectors
+        self.dual_coef_ = self._sign * predictor.dual_coef
+        if issparse(X):
+            self.support_vectors_ = csr_array(self.support_vectors_)
+            self.dual_coef_ = csr_array(self.dual_coef_)
+        centred = predictor.kernel == "linear" and isinstance(predictor.vectors, np.ndarray)
+        self.intercept_ = self._sign * (
+            predictor.hyperplanes()[1] if centred else predictor.intercept
+        )
+        self.n_iter_ = np.array([solution.n_iter for solution in solutions])
+        self.fit_status_ = int(not all(solution.converged for solution in solutions))
+        if self.verbose:
+            logging.getLogger(__name__).info(
+                "SVC took %d steps, and has %d vectors.", self.n_iter_.sum(), len(self.support_)
+            )
+        if self.fit_status_:
+            warnings.warn(
+                f"SVC stopped before it converged, after {self.n_iter_.max()} steps. Scale the "
+                "columns, for example with StandardScaler, or lower C, or raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    @property
+    def _sign(self) -> int:
+        return -1 if len(self.classes_) == 2 else 1
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weights of the columns for each pair of classes, for the linear kernel."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        check_is_fitted(self)
+        weights = self._sign * self.predictor_.hyperplanes()[0]
+        return csr_array(weights) if issparse(self.support_vectors_) else weights
+
+    def _queries(self, X: Any) -> Matrix:
+        if not callable(self.kernel):
+            return self._check_predict_input(X)
+        check_is_fitted(self)
+        return self._call_kernel(X)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the margins: one a row for two classes, else as `decision_function_shape` says."""
+        X = self._queries(X)
+        if len(self.classes_) == 2:
+            return -self.predictor_.margins(X, self.n_jobs)[:, 0]
+        if self.decision_function_shape == "ovo":
+            return self.predictor_.margins(X, self.n_jobs)
+        return self.predictor_.scores(X, self.n_jobs)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the label that wins the most pairs, for each row of `X`."""
+        X = self._queries(X)
+        return self._likeliest(self.predictor_.predict_proba(X, self.n_jobs))
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each of `classes_`. The highest is that of `predict`."""
+        X = self._queries(X)
+        return self.predictor_.predict_proba(X, self.n_jobs)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
