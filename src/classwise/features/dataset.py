@@ -233,8 +233,9 @@ def _read_labels(
     )
     y, labelled = target.encode(raw)
     notes += found
-    is_multilabel = target.form == "multilabel"
-    remedy = " If a blank means that no label applies, set --blank-labels empty." * is_multilabel
+    remedy = (
+        " If a blank means that no label applies, set --blank-labels empty." * target.multilabel
+    )
     if not labelled.any():
         raise InputError(f"{raw.name} has no row with all of {list_some(names)} filled.{remedy}")
     if not labelled.all():

@@ -109,7 +109,11 @@ def _find_output(raw: RawTable, cells: pl.Series, notes: list[str]) -> Output:
     padded = []
     for cell, size in sorted(zip(distinct[1:], sizes[1:], strict=True), key=lambda pair: -pair[1]):
         if (text := spell(cell)) and cell == cell:
-            padded += [f"{quote(cell)} as {text!r}"] * (text in counts)
+            padded += (
+                [f"{quote(given[text] if cell == text else cell)} as {text!r}"]
+                if text in given
+                else []
+            )
             counts[text] += size
             given.setdefault(text, cell)
     for gap in _find_gaps(counts):
@@ -218,15 +222,10 @@ def _with_positive(target: Target, positive: object) -> Target:
 
 def class_sizes(target: Target, y: np.ndarray) -> dict[str, int]:
     """Return the rows of each class, or of each label in multi-label data."""
-    sizes = {}
-    for output, labels in zip(target.outputs, y.T, strict=True):
-        counts = np.bincount(labels, minlength=len(output.classes)).tolist()
-        if target.form == "multilabel":
-            sizes[output.name] = counts[1]
-        else:
-            prefix = f"{output.name}=" if target.form == "multioutput" else ""
-            sizes |= {f"{prefix}{c}": n for c, n in zip(output.classes, counts, strict=True)}
-    return sizes
+    pairs = zip(y.T, target.n_classes, strict=True)
+    counts = [np.bincount(labels, minlength=n_classes) for labels, n_classes in pairs]
+    sizes = np.concatenate([count[1:] if target.multilabel else count for count in counts])
+    return dict(zip(map(str, target.class_names), sizes.tolist(), strict=True))
 
 
 def describe_balance(target: Target, y: np.ndarray) -> list[str]:

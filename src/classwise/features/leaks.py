@@ -78,10 +78,13 @@ def _copied_output(
         y, values = y[values.is_not_null().to_numpy()], values.drop_nulls()
     codes = values.rank("dense").to_numpy().astype(np.intp) - 1
     n_values = int(codes.max()) + 1
-    for output, labels in zip(target.outputs, y.T, strict=True):
-        n_classes = len(output.classes)
-        if n_classes != n_values:
-            continue
+    candidates = np.equal(target.n_classes, n_values)
+    if target.multilabel:
+        # Of many labels, only one that is about as common as the column's values can match.
+        gaps = np.abs(np.subtract.outer(y.sum(axis=0), np.bincount(codes)))
+        candidates &= gaps.min(axis=1) <= 0.005 * len(codes)
+    for index in np.flatnonzero(candidates):
+        output, labels, n_classes = target.outputs[index], y[:, index], n_values
         table = np.bincount(codes * n_classes + labels, minlength=n_classes**2)
         table = table.reshape(n_classes, n_classes)
         agreeing, sizes = table.max(axis=0), table.sum(axis=0)

@@ -40,7 +40,7 @@ def find_copies(readings: Sequence[Reading]) -> tuple[np.ndarray | None, list[st
         hashes = pl.DataFrame([reading.values.to_physical() for reading in some]).hash_rows()
         if (n_distinct := hashes.n_unique()) == n:
             return None, []
-    repeated = f"{count_of(n - n_distinct, 'row')} of {n:,} repeat another in every used column"
+    repeated = f"Found {count_of(n - n_distinct, 'duplicated row')} in {n:,}, by the used columns"
     if _room(readings, _NATURAL_ROOM * n) <= _NATURAL_ROOM * n:
         return None, [f"{repeated}, which is natural with so few possible values."]
     codes = group_codes(hashes)

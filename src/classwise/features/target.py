@@ -108,6 +108,25 @@ class Target:
         """The number of classes of each output."""
         return tuple(len(output.classes) for output in self.outputs)
 
+    @property
+    def multilabel(self) -> bool:
+        """Whether each output is one label, which a row has or lacks."""
+        return self.form == "multilabel"
+
+    @property
+    def positive(self) -> int | None:
+        """The index of the positive class, if there is one output with two classes."""
+        return self.outputs[0].positive if self.form == "single" else None
+
+    @property
+    def class_names(self) -> tuple:
+        """The classes of a single output, the labels, or "output: class" for several outputs."""
+        if self.multilabel:
+            return tuple(output.name for output in self.outputs)
+        if self.form == "single":
+            return self.outputs[0].classes
+        return tuple(f"{out.name}: {label}" for out in self.outputs for label in out.classes)
+
     def labels(self, output: int | Output = 0) -> np.ndarray:
         """Return an output's classes, in the type in which they were given."""
         found = output if isinstance(output, Output) else self.outputs[output]
