@@ -148,6 +148,8 @@ def row_weights(labels: Labels, sample_weight: Any, class_weight: Any = None) ->
     weight = np.ones(len(labels.codes)) if given is None else given.copy()
     for rule, classes, y in zip(class_weight, labels.classes, labels.codes.T, strict=True):
         weight *= class_factors(rule, classes, y, given)[y]
+    if not weight.any():
+        raise ValueError("class_weight and sample_weight leave every row with a weight of zero.")
     return weight
 
 

@@ -1,0 +1,55 @@
+"""Predictions as the columns that `classwise predict` adds to the user's rows."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from classwise.features.target import Target
+from classwise.model.decision import DecisionRule
+
+
+def class_columns(target: Target, decided: np.ndarray, name: str) -> list[pl.Series]:
+    """Return class indices as labels: one column, or one for each of several targets."""
+    if target.multilabel:
+        return [_joined(name, decided == 1, target.class_names, target.separator or ";")]
+    several = target.form == "multioutput"
+    return [
+        pl.Series(f"{name}_{output.name}" if several else name, output.classes).gather(indices)
+        for output, indices in zip(target.outputs, decided.T, strict=True)
+    ]
+
+
+def probability_columns(target: Target, proba: np.ndarray) -> list[pl.Series]:
+    """Return a column for each class, or for each label's presence."""
+    names = [str(name) for name in target.class_names]
+    if target.form == "multioutput":
+        names = [f"{output.name}_{label}" for output in target.outputs for label in output.classes]
+    columns = proba[:, 1::2] if target.multilabel else proba
+    return [pl.Series(f"probability_{name}", p) for name, p in zip(names, columns.T, strict=True)]
+
+
+def set_columns(target: Target, rule: DecisionRule, proba: np.ndarray) -> list[pl.Series]:
+    """Return the prediction sets, and which rows to refer to a person, if the model has sets."""
+    if rule.coverage is None:
+        return []
+    sets = _joined("prediction_set", rule.prediction_sets(proba), target.class_names, ";")
+    return [sets, pl.Series("refer", rule.refer(proba))]
+
+
+def _joined(name: str, members: np.ndarray, labels: Sequence[object], separator: str) -> pl.Series:
+    distinct, places = np.unique(members, axis=0, return_inverse=True)
+    texts = [separator.join(str(labels[k]) for k in np.flatnonzero(row)) for row in distinct]
+    return pl.Series(name, texts, pl.String).gather(places.ravel())
+
+
+def beside(frame: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """Append columns. A name that is taken, in any case, gets the first free suffix from `_2`."""
+    taken, renamed = {name.casefold() for name in frame.columns}, []
+    for column in columns:
+        names = itertools.chain([column.name], (f"{column.name}_{n}" for n in itertools.count(2)))
+        name = next(name for name in names if name.casefold() not in taken)
+        taken.add(name.casefold())
+        renamed.append(column.alias(name))
+    return frame.hstack(renamed)

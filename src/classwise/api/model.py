@@ -1,0 +1,191 @@
+"""The model that users hold: it reads rows as training did, and predicts."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from classwise.api.columns import beside, class_columns, probability_columns, set_columns
+from classwise.errors import InputError
+from classwise.features.dataset import read_weights
+from classwise.features.table import Progress
+from classwise.metrics.evaluation import Evaluation, evaluate_outcome
+from classwise.metrics.outcome import Outcome
+from classwise.model.calibration import split_outputs
+from classwise.model.file import read_model, write_model
+from classwise.model.trained import Trained
+from classwise.readers.raw import count_of
+from classwise.readers.table import RawTable, ReadOptions, read_batches
+
+# A batch has this many cells, or this many images, which bounds the memory of any prediction.
+_BATCH_CELLS, _BATCH_IMAGES = 2_000_000, 2_000
+
+
+class Model:
+    """A trained model, from `classwise.train` or `classwise.load`.
+
+    `rows`, in every method, is a path, a pandas or Polars frame, a dict, a list of dicts, or an
+    array with the columns of `feature_names_in_`. Columns match by name, and others are ignored.
+    The keywords `encoding`, `separator` and `sheet` say how to read a file.
+
+    Examples
+    --------
+    >>> import classwise as cw
+    >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
+    >>> model = cw.train(rows, target="size", models="logistic").model
+    >>> model.predict({"length": [2.5, 12.5]}).tolist()
+    ['small', 'big']
+    """
+
+    def __init__(self, trained: Trained) -> None:
+        self.trained = trained
+
+    @property
+    def classes_(self) -> Any:
+        """The classes; the labels of multi-label data; or a list of each target's classes."""
+        target = self.trained.target
+        if target.multilabel:
+            return np.array(target.class_names, object)
+        classes = [target.labels(output) for output in target.outputs]
+        return classes[0] if target.form == "single" else classes
+
+    @property
+    def feature_names_in_(self) -> tuple[str, ...]:
+        """The columns that the model needs."""
+        return self.trained.schema.names
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether the model contains training rows, as KNN and the kernel SVM do."""
+        return self.trained.holds_rows
+
+    def predict(self, rows: Any, **reading: Any) -> np.ndarray:
+        """Return a label a row; a 0/1 matrix for multi-label data; or a column for each target."""
+        target = self.trained.target
+        decided = self.trained.decision.decide(self._proba(rows, reading))
+        if target.multilabel:
+            return decided.astype(np.int64)
+        labels = [target.labels(i)[indices] for i, indices in enumerate(decided.T)]
+        if target.form == "single":
+            return labels[0]
+        alike = len({column.dtype for column in labels}) == 1
+        return np.stack(labels, axis=1, dtype=None if alike else object)
+
+    def predict_proba(self, rows: Any, **reading: Any) -> Any:
+        """Return a column for each of `classes_`; for several targets, a list of such arrays."""
+        target, proba = self.trained.target, self._proba(rows, reading)
+        if target.form == "multioutput":
+            return split_outputs(proba, target.n_classes)
+        return proba[:, 1::2].copy() if target.multilabel else proba
+
+    def predict_table(self, rows: Any, **reading: Any) -> pl.DataFrame:
+        """Return the rows with their predictions, probabilities and warnings, as the command does."""
+        return pl.concat([frame for frame, _ in self.score_batches(rows, **reading)])
+
+    def score_batches(
+        self, rows: Any, *, progress: Progress | None = None, **reading: Any
+    ) -> Iterator[tuple[pl.DataFrame, tuple[str, ...]]]:
+        """Yield `predict_table` in batches, in bounded memory, each with the reader's notes."""
+        target, rule, done = self.trained.target, self.trained.decision, 0
+        for raw in self._batches(rows, reading):
+            proba, warnings = self._score(raw, progress)
+            columns = [
+                *class_columns(target, rule.decide(proba), "prediction"),
+                *probability_columns(target, proba),
+                *set_columns(target, rule, proba),
+                pl.Series("warnings", warnings, pl.String),
+            ]
+            done += len(proba)
+            if progress:
+                progress(f"Scored {count_of(done, 'row')}", 0, 0)
+            yield beside(raw.frame, columns), raw.notes
+
+    def evaluate(self, rows: Any, **reading: Any) -> Evaluation:
+        """Score labelled rows: every metric with its interval, and the confusion matrix."""
+        outcome, notes = self.outcome(rows, **reading)
+        names, metric = self.trained.target.class_names, [self.trained.metric]
+        return evaluate_outcome(outcome, names, extra_metrics=metric, notes=notes)
+
+    def outcome(self, rows: Any, **reading: Any) -> tuple[Outcome, list[str]]:
+        """Return the answers on the labelled rows beside the truth, and notes on those rows."""
+        target, rule, column = self.trained.target, self.trained.decision, self.trained.weight
+        ys, probas, weights, notes = [], [], [], list[str]()
+        unlabelled = doubtful = 0
+        for raw in self._batches(rows, reading, (*target.columns, *filter(None, [column]))):
+            y, labelled = target.encode(raw)
+            proba, warnings = self._score(raw.filter(labelled))
+            ys.append(y[labelled])
+            probas.append(proba)
+            if column in raw.frame.columns:
+                weights.append(read_weights(raw.filter(labelled), str(column)))
+            notes += raw.notes
+            unlabelled += int((~labelled).sum())
+            doubtful += sum(map(bool, warnings))
+        y, proba = np.concatenate(ys), np.concatenate(probas)
+        if not len(y):
+            raise InputError(f"{raw.name} has no row with a label in {target.columns[0]!r}.")
+        notes += [f"Left out {count_of(unlabelled, 'unlabelled row')}."] * (unlabelled > 0)
+        notes += [f"`predict` warns about {count_of(doubtful, 'row')}."] * (doubtful > 0)
+        if column and not weights:
+            notes.append(f"There is no weight column {column!r}, so the rows count equally.")
+        weight = np.concatenate(weights) if weights else None
+        kind = target.n_classes, weight, target.positive, target.multilabel, rule.costs
+        return Outcome(y, proba, rule.decide(proba), *kind), notes
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, which replaces `path` only once it is whole."""
+        if foreign := self.trained.foreign_members:
+            raise InputError(
+                f"A model file holds no code, so it cannot hold your own classifier {foreign[0]!r}. "
+                "Save one of ours with run.refit(name).save(path), or pickle this model."
+            )
+        write_model(self.trained, path)
+
+    def __repr__(self) -> str:
+        target, ensemble = self.trained.target, self.trained.ensemble
+        columns = count_of(len(self.feature_names_in_), "column")
+        lines = [
+            f"Model {self.trained.name!r}: predicts {', '.join(target.columns[:3])} from {columns}"
+        ]
+        if len(ensemble.members) > 1:
+            pairs = zip(ensemble.weights, ensemble.members, strict=True)
+            lines += [f"  {weight:4.0%}  {member.name}" for weight, member in pairs]
+        return "\n".join(lines + ["It holds training rows."] * self.holds_rows)
+
+    def _batches(
+        self, rows: Any, reading: dict[str, Any], more: tuple[str, ...] = ()
+    ) -> Iterator[RawTable]:
+        schema = self.trained.schema
+        width = len(schema.columns) + sum(self.trained.target.n_classes)
+        kinds = {column.kind for column in schema.columns}
+        size = (
+            _BATCH_IMAGES if "image" in kinds else _BATCH_CELLS // (width + 100 * ("text" in kinds))
+        )
+        return read_batches(rows, ReadOptions(**reading), (*schema.names, *more), max(size, 100))
+
+    def _score(
+        self, raw: RawTable, progress: Progress | None = None
+    ) -> tuple[np.ndarray, list[str]]:
+        typed = self.trained.schema.apply(raw)
+        table = self.trained.extractor.extract(typed.frame, progress)
+        return self.trained.ensemble.predict_proba(table), typed.warnings
+
+    def _proba(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
+        return np.concatenate([self._score(raw)[0] for raw in self._batches(rows, reading)])
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model file, or the model in a run's folder. No code from the file is run.
+
+    Examples
+    --------
+    >>> import tempfile, classwise as cw
+    >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     cw.train(rows, target="size", models="logistic").model.save(f"{folder}/sizes.classwise")
+    ...     cw.load(f"{folder}/sizes.classwise").classes_.tolist()
+    ['big', 'small']
+    """
+    return Model(read_model(path))

@@ -1,0 +1,153 @@
+"""The result of training: the leaderboard, the estimate, and the chosen model."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from classwise import __version__
+from classwise.api import folder as names
+from classwise.api.columns import beside, class_columns, probability_columns
+from classwise.api.model import Model
+from classwise.compare.comparison import Comparison
+from classwise.compare.estimate import Estimate
+from classwise.compare.ranking import scored_outcome
+from classwise.features.dataset import Dataset
+from classwise.metrics.catalog import Metric
+from classwise.metrics.evaluation import Evaluation
+from classwise.runtime.files import atomic_write
+from classwise.runtime.pool import thread_budget
+
+_NUMBERS = ("score", "low", "high", "fit_seconds", "predict_seconds")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """What `classwise.train` found.
+
+    Attributes
+    ----------
+    model : Model
+        The chosen model.
+    metric : Metric
+        What the models were ranked by.
+    dataset : Dataset
+        The rows as they were understood.
+    notes : tuple of str
+        What to know about the data, the search and the result.
+    options : dict
+        The arguments of `train` that were given, which repeat the run.
+    folder : Path or None
+        Where the run was written.
+
+    Examples
+    --------
+    >>> import classwise as cw
+    >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
+    >>> run = cw.train(rows, target="size", models="logistic")
+    >>> run.leaderboard["family"].to_list(), run.evaluation.metrics["accuracy"].value
+    (['logistic', 'baseline'], 1.0)
+    """
+
+    model: Model
+    metric: Metric
+    dataset: Dataset
+    comparison: Comparison
+    estimate: Estimate
+    why: str
+    notes: tuple[str, ...]
+    options: Mapping[str, Any]
+    folder: Path | None = None
+
+    @property
+    def chosen(self) -> str:
+        """The chosen model's name on the leaderboard."""
+        return self.model.trained.name
+
+    @property
+    def evaluation(self) -> Evaluation:
+        """How good the chosen model is on rows that it has not seen, free of selection bias."""
+        return self.estimate.evaluation
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C ended the search."""
+        return self.comparison.search.interrupted
+
+    @cached_property
+    def leaderboard(self) -> pl.DataFrame:
+        """Each family's best model, the ensemble and the baseline, best first."""
+        rows = [asdict(standing) for standing in self.comparison.standings]
+        kinds = dict.fromkeys(_NUMBERS, pl.Float64) | {"reason": pl.String}
+        return pl.DataFrame(rows, schema_overrides=kinds)
+
+    @cached_property
+    def predictions(self) -> pl.DataFrame:
+        """The chosen model's out-of-fold prediction for each scored `row`, counted from 1."""
+        problem, plan = self.comparison.problem, self.comparison.plan
+        proba, folds = self.comparison.chosen.contender.predictions.proba, problem.validation.folds
+        outcome = scored_outcome(proba, problem, plan)
+        places = {
+            "row": self.dataset.source_rows[problem.validation.rows] + 1,
+            "fold": np.repeat(np.arange(1, len(folds) + 1), [len(fold.test) for fold in folds]),
+        }
+        columns = [
+            *class_columns(plan.target, outcome.y, "actual"),
+            *class_columns(plan.target, np.asarray(outcome.predicted), "prediction"),
+            *probability_columns(plan.target, proba),
+        ]
+        return beside(pl.DataFrame(places), columns).sort("row")
+
+    def refit(self, name: str) -> Model:
+        """Return any row of the leaderboard as a model, by its `model` or its `family`."""
+        contender = self.comparison.find(name)
+        with thread_budget(self.options.get("jobs")):
+            ensemble, decision = self.comparison.build(contender)
+        changes = {"name": contender.name, "family": contender.family}
+        return Model(replace(self.model.trained, ensemble=ensemble, decision=decision, **changes))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the results as plain data: what `--json` prints and `results.json` holds."""
+        ensemble, search = self.model.trained.ensemble, self.comparison.search
+        members = zip(ensemble.members, ensemble.weights.tolist(), strict=True)
+        return {
+            **self.dataset.summary(),
+            "notes": list(self.notes),
+            "metric": self.metric.name,
+            "chosen": self.chosen,
+            "why": self.why,
+            "members": [{"model": m.name, "family": m.family, "weight": w} for m, w in members],
+            "holds_rows": self.model.holds_rows,
+            **self.estimate.to_dict(),
+            "leaderboard": [asdict(standing) for standing in self.comparison.standings],
+            "time_limit_reached": search.limit_reached,
+            "interrupted": search.interrupted,
+            "seed": self.comparison.problem.seed,
+            "version": __version__,
+        }
+
+    def write(self, folder: Path) -> None:
+        """Write the model and the results into a folder."""
+        folder.mkdir(parents=True, exist_ok=True)
+        self.model.save(folder / names.MODEL)
+        with atomic_write(folder / names.RESULTS) as file:
+            file.write(json.dumps(self.to_dict(), indent=1, allow_nan=False).encode())
+
+    def __repr__(self) -> str:
+        scores = self.evaluation.metrics
+        shown = dict.fromkeys([next(iter(scores)), self.metric.name])
+        with pl.Config(
+            tbl_rows=-1,
+            fmt_str_lengths=60,
+            float_precision=4,
+            tbl_hide_column_data_types=True,
+            tbl_hide_dataframe_shape=True,
+        ):
+            table = str(self.leaderboard.select("model", "score", "low", "high", "status"))
+        estimate = ", ".join(f"{name} {scores[name]}" for name in shown)
+        return "\n".join([self.why, f"Expected on new rows: {estimate}.", table, *self.notes])

@@ -1,0 +1,61 @@
+"""The loose forms in which users give `train` its lists: of models, of kinds and of columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from classwise.compare.contenders import BASELINE, ENSEMBLE
+from classwise.compare.families import FAMILIES
+from classwise.errors import InputError, suggest
+from classwise.features.dataset import Dataset
+from classwise.features.labels import select_columns
+from classwise.readers.table import RawTable
+
+
+def read_models(models: Any) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """Return the families asked for, and the user's own classifiers by name.
+
+    >>> read_models("tree, knn")
+    (('tree', 'knn'), {})
+    """
+    if models is None:
+        return tuple(FAMILIES), {}
+    if isinstance(models, str) or hasattr(models, "fit"):
+        models = [models]
+    families, foreign = [], dict[str, Any]()
+    for item in [models] if isinstance(models, Mapping) else models:
+        if isinstance(item, str):
+            families += filter(None, (name.strip().lower() for name in item.split(",")))
+            continue
+        own = item if isinstance(item, Mapping) else {type(item).__name__: item}
+        for name, estimator in own.items():
+            if not hasattr(estimator, "fit"):
+                raise InputError(f"models holds {estimator!r}. Give family names or classifiers.")
+            taken = name in {*FAMILIES, *foreign, BASELINE, ENSEMBLE}
+            foreign[f"{name} {len(foreign) + 1}" if taken else name] = estimator
+    for name in families or [""] * (not foreign):
+        if name not in FAMILIES:
+            raise InputError(f"--models has no family {name!r}. {suggest(name, FAMILIES)}")
+    return tuple(dict.fromkeys(families)), foreign
+
+
+def read_kinds(kind: Any) -> dict[str, str]:
+    """Return each column's kind, from a dict or from texts such as "zip=category".
+
+    >>> read_kinds(["zip=category", "a=b=text"])
+    {'zip': 'category', 'a=b': 'text'}
+    """
+    if isinstance(kind, Mapping):
+        return dict(kind)
+    kinds = {}
+    for text in [kind] if isinstance(kind, str) else kind or ():
+        column, equals, value = text.rpartition("=")
+        if not equals:
+            raise InputError(f"--kind is {text!r}. Give COLUMN=KIND, such as zip=category.")
+        kinds[column.strip()] = value.strip()
+    return kinds
+
+
+def read_names(names: Any, dataset: Dataset, option: str) -> tuple[str, ...]:
+    """Return the used columns that an option names."""
+    used = RawTable(dataset.frame, f"The used part of {dataset.name}")
+    return tuple(select_columns(used, names or (), f"--{option}"))

@@ -1,0 +1,113 @@
+"""The whole comparison as one scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from classwise.classifiers.inputs import (
+    check_sample_weight,
+    draw_seed,
+    encode_labels,
+    require_two_classes,
+)
+from classwise.metrics.labels import default_positive
+from classwise.readers.memory import to_frame
+from classwise.workflow import train
+
+_LABEL, _WEIGHT, _GROUP = "(label)", "(weight)", "(group)"
+
+
+class AutoClassifier(ClassifierMixin, BaseEstimator):
+    """Compare every family within a time limit, and predict with the best.
+
+    A frame is read as `classwise.train` reads it, with its text, dates and column checks. Every
+    column of an array is used, as a number.
+
+    Parameters
+    ----------
+    time_limit, metric, prefer, models, folds
+        As for `classwise.train`.
+    random_state : int, RandomState or None
+    n_jobs : int or None
+
+    Attributes
+    ----------
+    run_ : Run
+        The leaderboard, the estimate and the model. In it, classes are positions in `classes_`.
+    classes_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> AutoClassifier(models=["logistic", "knn"]).fit(X, y).predict(X[[0, 50, 100]])
+    array([0, 1, 2])
+    """
+
+    def __init__(
+        self,
+        time_limit: float = 60.0,
+        *,
+        metric: str = "log_loss",
+        prefer: str = "accuracy",
+        models: Any = None,
+        folds: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.time_limit = time_limit
+        self.metric = metric
+        self.prefer = prefer
+        self.models = models
+        self.folds = folds
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Run the comparison. Rows with the same value in `groups` stay in one fold."""
+        frame = self._frame(X, reset=True)
+        labels = encode_labels(y, frame.height)
+        require_two_classes(labels)
+        self.classes_ = labels.classes[0]
+        options = self.get_params(deep=False)
+        options |= {"seed": draw_seed(options.pop("random_state")), "jobs": options.pop("n_jobs")}
+        if not hasattr(X, "columns"):
+            options |= {"keep": frame.columns, "kind": dict.fromkeys(frame.columns, "number")}
+        if labels.n_classes == 2:
+            options["positive"] = default_positive(self.classes_.tolist(), np.bincount(labels.y))
+        # Positions stand in for the labels, which the reader would otherwise tidy and merge.
+        extras = [pl.Series(_LABEL, labels.y)]
+        if (weight := check_sample_weight(sample_weight, frame.height)) is not None:
+            extras.append(pl.Series(options.setdefault("weight", _WEIGHT), weight))
+        if groups is not None:
+            codes = np.unique(groups, return_inverse=True)[1]
+            extras.append(pl.Series(options.setdefault("group", _GROUP), codes))
+        self.run_ = train(frame.hstack(extras), _LABEL, **options)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each of `classes_`, a row for each row of `X`."""
+        check_is_fitted(self, "run_")
+        return self.run_.model.predict_proba(self._frame(X, reset=False))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's label: the likeliest, unless `metric` set another rule."""
+        check_is_fitted(self, "run_")
+        return self.classes_[self.run_.model.predict(self._frame(X, reset=False))]
+
+    def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
+        is_frame = hasattr(X, "columns")
+        checks = {"skip_check_array": True} if is_frame else {"ensure_all_finite": "allow-nan"}
+        frame = to_frame(validate_data(self, X, reset=reset, **checks), ())
+        if reset:
+            self._columns = frame.columns
+        return frame.rename(dict(zip(frame.columns, self._columns, strict=True)))

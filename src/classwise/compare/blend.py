@@ -1,0 +1,100 @@
+"""The weights of the ensemble.
+
+The log loss of a weighted mean needs only each member's probability of the true class. Members are
+added greedily, with replacement (Caruana and others, 2004), which gives few members and coarse
+weights, and so overfits little. The selection is run once without each part: that gives the part's
+cross-fitted predictions, and the mean of those weights is the ensemble that is kept.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from classwise.compare.calibrate import Calibrated, calibrate
+from classwise.compare.scored import Truth
+from classwise.runtime.elementary import log
+from classwise.runtime.jit import kernel
+from classwise.runtime.pool import parallel_map
+from classwise.runtime.tile import round_up
+from classwise.runtime.vector import LANES, load, splat, total
+
+_STEPS = 24
+_MAX_CELLS = 100_000
+_LEAST_WEIGHT = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """A weight for each candidate, most of them zero, and the blend's cross-fitted predictions."""
+
+    weights: np.ndarray
+    predictions: Calibrated
+
+
+class Blender:
+    """Collects candidates' out-of-fold probabilities, and weights them."""
+
+    def __init__(self, truth: Truth) -> None:
+        self._truth = truth
+        self._rows = np.arange(0, len(truth.y), 1 + truth.y.size // _MAX_CELLS)
+        self._sample = truth.take(self._rows)
+        self._likelihoods: list[np.ndarray] = []
+
+    @classmethod
+    def of(cls, truth: Truth, probas: Sequence[np.ndarray]) -> "Blender":
+        blender = cls(truth)
+        for proba in probas:
+            blender.add(proba)
+        return blender
+
+    def add(self, proba: np.ndarray) -> None:
+        self._likelihoods.append(_padded(self._sample.likelihoods(proba[self._rows]), 1))
+
+    def select(self, without: int = -1) -> tuple[np.ndarray, float]:
+        """Return the greedy weights and their loss, on all rows but those of the part `without`."""
+        row_weight = self._sample.weight * (self._sample.parts != without)
+        weight = _padded(np.repeat(row_weight, self._sample.y.shape[1]), 0)
+        likelihoods = np.stack(self._likelihoods)
+        counts = np.zeros(len(likelihoods))
+        loss = _select(likelihoods, weight, np.zeros_like(weight), counts, _STEPS)
+        return counts / _STEPS, loss / max(float(weight.sum()), 1e-300)
+
+    def blend(self, probas: Sequence[np.ndarray]) -> Blend:
+        """Return the ensemble of the candidates, whose probabilities `probas` are."""
+        truth = self._truth
+        by_part = np.array(parallel_map(lambda part: self.select(part)[0], range(truth.n_parts)))
+        mixed = np.zeros(probas[0].shape)
+        for weights, proba in zip(by_part.T, probas, strict=True):
+            if weights.any():
+                mixed += weights[truth.parts, None] * proba
+        weights = by_part.mean(axis=0)
+        weights[weights < min(_LEAST_WEIGHT, weights.max())] = 0
+        return Blend(weights / weights.sum(), calibrate(mixed, truth))
+
+
+def _padded(values: np.ndarray, filler: float) -> np.ndarray:
+    padded = np.full(round_up(values.size, LANES), filler, np.float32)
+    padded[: values.size] = values.ravel()
+    return padded
+
+
+@kernel
+def _select(
+    likelihoods: np.ndarray, weight: np.ndarray, mix: np.ndarray, counts: np.ndarray, steps: int
+) -> float:
+    """Add the best candidate to `mix` and `counts`, `steps` times. Return the summed loss."""
+    least = np.inf
+    for step in range(steps):
+        best, least, share = 0, np.inf, 1 / (step + 1)
+        for candidate in range(len(likelihoods)):
+            sums = splat(np.float32(0))
+            for i in range(0, len(mix), LANES):
+                mean = (load(mix, i) + load(likelihoods, (candidate, i))) * share
+                sums -= load(weight, i) * log(mean)
+            if total(sums) < least:
+                best, least = candidate, total(sums)
+        counts[best] += 1
+        for i in range(len(mix)):
+            mix[i] += likelihoods[best, i]
+    return least

@@ -1,0 +1,85 @@
+"""Candidates of the linear families and of naive Bayes. They take text as sparse n-grams."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from classwise.classifiers.bayes.discrete import MultinomialNB
+from classwise.classifiers.bayes.gaussian import GaussianNB
+from classwise.classifiers.linear.logistic import LogisticRegression
+from classwise.classifiers.linear.sgd import SGDClassifier
+from classwise.classifiers.linear.svc import LinearSVC
+from classwise.compare.size import QUICK, Size
+from classwise.compare.sweeps import LogisticPath, Strengths
+from classwise.compare.trial import Candidate
+from classwise.features.encode import Encoding
+
+
+def _encoding(size: Size, numbers: Any = "standard", **options: Any) -> Encoding:
+    reduce = 256 if size.dense_blocks and not size.texts else None
+    return Encoding(numbers, reduce=reduce, **options)
+
+
+def _cost(size: Size, encoding: Encoding, passes: float) -> float:
+    """Return the seconds a row for some passes, each of which is one product with the weights."""
+    cell = 1e-9 if size.texts or encoding.categories == "sparse" else 1.5e-10
+    vectors = size.outputs * (1 + size.scores / size.outputs / 6)
+    return passes * vectors * (1e-8 + cell * size.width(encoding))
+
+
+def logistic(size: Size) -> Iterator[Candidate]:
+    def candidate(name: str, encoding: Encoding, share: float, *path: float) -> Candidate:
+        estimator = LogisticRegression(warm_start=True, tol=3e-4 / size.scores**0.5, max_iter=60)
+        cost = _cost(size, encoding, 25 * len(path))
+        return Candidate(
+            name, estimator, *size.affordable(encoding, share, cost), LogisticPath(path)
+        )
+
+    if size.is_document and size.texts:
+        yield candidate("", _encoding(size), 2 * QUICK, 20)
+        yield candidate("", _encoding(size), 0.25, 3, 20, 100)
+        return
+    yield candidate("", _encoding(size), 2 * QUICK, 0.003, 0.03, 0.2, 1, 5, 30)
+    if size.numbers and not size.plain:
+        curves = _encoding(size, "piecewise")
+        yield candidate("curves", curves, 0.08, 0.01, 0.04, 0.15, 0.6, 3)
+    if len(size.levels) > 1 and not size.plain:
+        crossed = _encoding(size, "piecewise", categories="sparse", crosses=30)
+        yield candidate("crossed categories", crossed, 0.12, 0.003, 0.015, 0.06, 0.25, 1, 5)
+    yield candidate("", _encoding(size), 0.2, 0.003, 0.03, 0.2, 1, 5, 30)
+
+
+def linear_svm(size: Size) -> Iterator[Candidate]:
+    encoding = _encoding(size)
+    grids = (
+        [(0.5,), (0.1, 0.3, 1)] if size.is_document and size.texts else [(0.1,), (0.002, 0.02, 1)]
+    )
+    for share, grid in zip((4 * QUICK if size.is_document else QUICK, 0.2), grids, strict=True):
+        cost = _cost(size, encoding, 30 * len(grid))
+        estimator = LinearSVC(tol=1e-2, max_iter=100)
+        yield Candidate("", estimator, *size.affordable(encoding, share, cost), Strengths(grid))
+
+
+def sgd(size: Size) -> Iterator[Candidate]:
+    encoding = _encoding(size, "robust")
+    view, seconds = size.affordable(encoding, QUICK, _cost(size, encoding, 40))
+    rows = view.max_rows or size.rows
+    alpha = (0.3 if size.is_document and size.texts else 30) / rows
+    estimator = SGDClassifier(
+        loss="modified_huber", alpha=alpha, max_iter=10, tol=None, average=rows
+    )
+    yield Candidate("modified Huber", estimator, view, seconds)
+
+
+def bayes(size: Size) -> Iterator[Candidate]:
+    if size.is_document and size.texts:
+        encoding = Encoding(categories="sparse", non_negative=True)
+        cost = _cost(size, encoding, 2)
+        yield Candidate(
+            "multinomial", MultinomialNB(alpha=0.05), *size.affordable(encoding, 0.1, cost)
+        )
+        return
+    encoding = size.encoding("standard", "target")
+    cost = _cost(size, encoding, 10)
+    yield Candidate(
+        "Gaussian", GaussianNB(var_smoothing=1e-2), *size.affordable(encoding, QUICK, cost)
+    )

@@ -1,0 +1,139 @@
+"""Which rows each trial trains on, and which it is scored on.
+
+Rows move in units: a whole group, or else a single row. Units are sorted by their rarest class and
+dealt to the folds in turn, which keeps the class shares, and spreads rare labels. The only unit of
+a class always trains, so that every model knows the class; it is reported as not evaluated.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from classwise.errors import InputError
+
+_PARTS_OF_ONE_SPLIT = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Row numbers to train on, and to score."""
+
+    train: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """The folds, and the `parts` of their scored rows.
+
+    Whatever is chosen from out-of-fold predictions is chosen for each part on the other parts. The
+    parts are the folds themselves, unless there are too few or they follow one another in time.
+    """
+
+    folds: tuple[Fold, ...]
+    parts: np.ndarray
+    method: str
+    bagged: bool  # Whether the fold models together have seen all rows, and can be kept.
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The scored rows, in the order of out-of-fold predictions."""
+        return np.concatenate([fold.test for fold in self.folds])
+
+
+def cross_validation(y: np.ndarray, groups: np.ndarray | None, k: int, seed: int) -> Validation:
+    """Return `k` stratified folds, or as many as there are units."""
+    place = _deal(y, groups, seed)
+    k = min(k, int(place.max()) + 1)
+    fold_of = np.where(place < 0, -1, place % k)
+    folds = tuple(
+        Fold(np.flatnonzero(fold_of != i), np.flatnonzero(fold_of == i)) for i in range(k)
+    )
+    rows = np.concatenate([fold.test for fold in folds])
+    parts = fold_of[rows] if k > 2 else place[rows] % _PARTS_OF_ONE_SPLIT
+    whole = "" if groups is None else ", with each group in one fold"
+    return Validation(folds, parts, f"stratified {k}-fold cross-validation{whole}", bagged=True)
+
+
+def holdout(y: np.ndarray, groups: np.ndarray | None, fraction: float, seed: int) -> Validation:
+    """Return one stratified split."""
+    place = _deal(y, groups, seed)
+    held = (place >= 0) & (np.floor((place + 1) * fraction) > np.floor(place * fraction))
+    method = f"a stratified holdout of {fraction:.0%} of the rows"
+    return _unbagged([Fold(np.flatnonzero(~held), np.flatnonzero(held))], groups, method, seed)
+
+
+def forward_in_time(
+    order: np.ndarray, groups: np.ndarray | None, k: int, fraction: float | None, seed: int
+) -> Validation:
+    """Score the later half in `k` stretches, or the last `fraction`, each from earlier rows only."""
+    rank = np.unique(order, return_inverse=True)[1]
+    shares = np.linspace(0.5, 1, k + 1)[:-1] if fraction is None else [1 - fraction]
+    # Cutting between distinct values keeps the rows of one moment on one side.
+    starts = np.unique(np.maximum(np.quantile(rank, shares, method="higher"), 1))
+    folds = []
+    for start, stop in zip(starts, [*starts[1:], np.inf], strict=True):
+        past, scored = rank < start, (rank >= start) & (rank < stop)
+        if groups is not None:
+            scored &= ~np.isin(groups, groups[past])
+        if scored.any():
+            folds.append(Fold(np.flatnonzero(past), np.flatnonzero(scored)))
+    method = f"{len(folds)} split{'s' * (len(folds) != 1)} in time, trained only on earlier rows"
+    return _unbagged(folds, groups, method, seed)
+
+
+def _unbagged(folds: list[Fold], groups: np.ndarray | None, method: str, seed: int) -> Validation:
+    rows = np.concatenate([np.empty(0, int), *(fold.test for fold in folds)])
+    units = np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]
+    if units.max(initial=0) < 1 or not len(folds[0].train):
+        raise InputError(
+            "Too few rows are left to score. --holdout must leave rows on both sides, --order-by "
+            "needs several different values, and each scored group must be new."
+        )
+    parts = np.random.default_rng(seed).permutation(units.max() + 1)[units] % _PARTS_OF_ONE_SPLIT
+    return Validation(tuple(folds), parts, method, bagged=False)
+
+
+def _deal(y: np.ndarray, groups: np.ndarray | None, seed: int) -> np.ndarray:
+    """Return each row's unit's place in the order of dealing, or -1 if it always trains."""
+    unit_of = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    n_units = int(unit_of.max()) + 1
+    rarity = _rarity(y)
+    stratum = np.full(n_units, rarity.max())
+    np.minimum.at(stratum, unit_of, rarity)
+    dealt = np.ones(n_units, bool)
+    if y.shape[1] == 1:
+        first, last = np.full(y.max() + 1, n_units), np.full(y.max() + 1, -1)
+        np.minimum.at(first, y[:, 0], unit_of)
+        np.maximum.at(last, y[:, 0], unit_of)
+        dealt[first[first == last]] = False
+    if dealt.sum() < 2 or (y.shape[1] == 1 and len(np.unique(y[dealt[unit_of]])) < 2):
+        what = "rows" if groups is None else "groups (identical rows count as one)"
+        raise InputError(
+            f"There are too few {what} to both train and score: "
+            "at least two classes need at least two each. Add more labelled rows."
+        )
+    units = np.random.default_rng(seed).permutation(np.flatnonzero(dealt))
+    units = units[np.lexsort((-np.bincount(unit_of)[units], stratum[units]))]
+    place = np.full(n_units, -1)
+    place[units] = np.arange(len(units))
+    return place[unit_of]
+
+
+def _rarity(y: np.ndarray) -> np.ndarray:
+    """Return the rank of each row's rarest class among the classes of all outputs."""
+    cells = y + np.cumsum([0, *(y.max(axis=0) + 1)[:-1]])
+    return np.bincount(cells.ravel()).argsort(kind="stable").argsort()[cells].min(axis=1)
+
+
+def stratified_sample(y: np.ndarray, rows: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Return about `size` of `rows`, in order, with the same class shares and every class."""
+    if len(rows) <= size:
+        return rows
+    shuffled = np.random.default_rng(seed).permutation(len(rows))
+    strata = _rarity(y[rows])[shuffled]
+    by_stratum = np.argsort(strata, kind="stable")
+    keep = np.diff(strata[by_stratum], prepend=-1) > 0
+    keep[np.linspace(0, len(rows) - 1, size).astype(int)] = True
+    return np.sort(rows[shuffled[by_stratum[keep]]])

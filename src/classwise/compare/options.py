@@ -1,0 +1,63 @@
+"""What the user asks of a comparison, checked before any work starts."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+from classwise.errors import InputError, suggest
+
+PREFERENCES = ("accuracy", "speed", "simple")
+MAX_FOLDS = 100
+
+
+@dataclass(frozen=True)
+class CompareOptions:
+    """The options of `classwise.train` that shape the comparison.
+
+    `models` are family names, and `foreign` the user's own scikit-learn classifiers, by name.
+    """
+
+    models: tuple[str, ...]
+    foreign: Mapping[str, Any] = field(default_factory=dict)
+    prefer: str = "accuracy"
+    time_limit: float = 60.0
+    seed: int = 0
+    folds: int | None = None
+    holdout: float | None = None
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
+    shareable: bool = False
+
+    def __post_init__(self) -> None:
+        if self.prefer not in PREFERENCES:
+            raise InputError(
+                f"--prefer is {self.prefer!r}. {suggest(str(self.prefer), PREFERENCES)}"
+            )
+        _check("time-limit", self.time_limit, Real, 0, math.inf, "a number of seconds above 0")
+        _check("seed", self.seed, Integral, -1, 2**32, "a whole number from 0 to 4294967295")
+        if self.folds is not None:
+            wanted = f"a whole number from 2 to {MAX_FOLDS}"
+            _check("folds", self.folds, Integral, 1, MAX_FOLDS + 1, wanted)
+        if self.holdout is not None:
+            _check("holdout", self.holdout, Real, 0, 1, "a fraction between 0 and 1, such as 0.2")
+            if self.folds is not None:
+                raise InputError("--folds and --holdout each set the validation. Give one.")
+        if both := set(self.increasing) & set(self.decreasing):
+            raise InputError(f"{min(both)!r} is in both --increasing and --decreasing. Give one.")
+
+    @property
+    def may_blend(self) -> bool:
+        """Whether there is an ensemble: not if the user named a single model."""
+        return len(self.models) + len(self.foreign) > 1
+
+    @property
+    def monotone(self) -> dict[str, int]:
+        """The direction, 1 or -1, of the positive class's probability in constrained columns."""
+        return dict.fromkeys(self.increasing, 1) | dict.fromkeys(self.decreasing, -1)
+
+
+def _check(option: str, value: Any, kind: Any, above: float, below: float, wanted: str) -> None:
+    if not isinstance(value, kind) or not above < value < below:
+        raise InputError(f"--{option} is {value!r}. Give {wanted}.")

@@ -1,0 +1,121 @@
+"""Spending the time.
+
+Every family gets one quick trial, so that the leaderboard is whole. The rest of the portfolio
+follows in its order, less the families that have shown themselves no use, until it is done, the
+ensemble stops gaining, or the time is up. Those rules read only the losses. The clock can only cut
+a candidate out, and the result then says so.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from classwise.compare.blend import Blender
+from classwise.compare.entry import Entry, cross_validate
+from classwise.compare.portfolio import Portfolio
+from classwise.compare.problem import Problem
+from classwise.compare.trial import Candidate, Executor, TrialError
+from classwise.features.table import Progress
+from classwise.runtime.pool import n_threads
+from classwise.runtime.stopping import Stopped, clock, scope
+
+# The search ends once this many candidates together have cut the loss by less than this share.
+_PATIENCE, _LEAST_GAIN = 10, 0.001
+# A family that the ensemble does not use is dropped if its loss is this many times the best.
+_HOPELESS = 1.5
+
+
+@dataclass
+class Search:
+    """The state of a search, and in the end its result.
+
+    `setbacks` has a status and a reason for each family that has no entry. `reserve` gives the
+    seconds that must be left for the work after the search, given each entry's weight.
+    """
+
+    problem: Problem
+    execute: Executor
+    deadline: float
+    reserve: Callable[[list[Entry], np.ndarray], float]
+    entries: list[Entry] = field(default_factory=list)
+    setbacks: dict[str, tuple[str, str]] = field(default_factory=dict)
+    ablation: tuple[Entry, Entry] | None = None  # One candidate with and without strong columns.
+    limit_reached: bool = False
+    interrupted: bool = False
+
+    def __post_init__(self) -> None:
+        self.blender = Blender(self.problem.truth)
+        self._weights = np.zeros(0)
+        self._losses: list[float] = []
+        self._slowness: dict[str, float] = {}  # Each family's measured time over its estimate.
+
+    def run(self, portfolio: Portfolio, strong: tuple[int, ...], progress: Progress) -> None:
+        """Work through the portfolio. Ctrl-C ends the search, and keeps what has finished."""
+        queue = [*portfolio.quick, *portfolio.later]
+        try:
+            for done, candidate in enumerate(queue):
+                quick = done < len(portfolio.quick)
+                if not quick and self._has_stalled(len(portfolio.quick)):
+                    break
+                progress(f"Trying {candidate.name}", done, len(queue))
+                if (quick or self._is_promising(candidate)) and (entry := self._try(candidate)):
+                    self._add(entry)
+                if strong and self.entries and done + 1 == len(portfolio.quick):
+                    self._ablate(strong)
+        except KeyboardInterrupt:
+            if not self.entries:
+                raise
+            self.interrupted = True
+            self.blender = Blender.of(
+                self.problem.truth, [e.predictions.proba for e in self.entries]
+            )
+            for candidate in queue:
+                self.setbacks.setdefault(candidate.family, ("skipped", "the run was interrupted"))
+        finally:
+            self.problem.shelf.clear()
+
+    def _try(self, candidate: Candidate) -> Entry | None:
+        n_folds, family = len(self.problem.validation.folds), candidate.family
+        expected = candidate.seconds * max(1.0, n_folds / n_threads())
+        # Until one model has finished, the limit does not apply.
+        end = self.deadline - self.reserve(self.entries, self._weights) if self.entries else np.inf
+        start = clock()
+        try:
+            if start + expected * self._slowness.get(family, 0.5) > end:
+                raise Stopped
+            with scope(end):
+                entry = cross_validate(self.problem, candidate, self.execute)
+        except Stopped:
+            self.limit_reached = True
+            self.setbacks[family] = ("timed_out", "it did not fit in the time limit")
+        except TrialError as error:
+            self.setbacks[family] = ("failed", str(error))
+        else:
+            self._slowness[family] = min(2.0, (clock() - start) / max(expected, 0.05))
+            return entry
+        return None
+
+    def _add(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self.blender.add(entry.predictions.proba)
+        self._weights, loss = self.blender.select()
+        self._losses.append(loss)
+
+    def _ablate(self, strong: tuple[int, ...]) -> None:
+        best = min(self.entries, key=lambda entry: entry.predictions.loss)
+        view = replace(best.candidate.view, without=strong)
+        if without := self._try(replace(best.candidate, view=view)):
+            self.ablation = best, without
+
+    def _is_promising(self, candidate: Candidate) -> bool:
+        own = [i for i, entry in enumerate(self.entries) if entry.member.family == candidate.family]
+        if not own:
+            return False
+        losses = np.array([entry.predictions.loss for entry in self.entries])
+        return bool(self._weights[own].any() or losses[own].min() <= _HOPELESS * losses.min())
+
+    def _has_stalled(self, n_quick: int) -> bool:
+        if len(self._losses) < n_quick + _PATIENCE:
+            return False
+        return self._losses[-1] > self._losses[-1 - _PATIENCE] * (1 - _LEAST_GAIN)

@@ -1,0 +1,65 @@
+"""The truth that out-of-fold predictions are scored against, and choosing without cheating.
+
+The best of many cross-validated scores is optimistic, because the same rows both choose and score.
+So every choice here is cross-fitted: each part's predictions come from the setting, calibration,
+ensemble or model that did best on the other parts. That needs no refit, and leaves predictions
+that any metric can score as it would score new rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+# Beyond this, a mistake costs no more: one hopeless row must not decide a choice.
+LEAST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """The classes, weights and parts of some rows.
+
+    `shares` is each class's share of all training rows, and `weight` has a mean of 1.
+    """
+
+    y: np.ndarray
+    n_classes: tuple[int, ...]
+    shares: np.ndarray
+    weight: np.ndarray
+    parts: np.ndarray
+
+    @cached_property
+    def n_parts(self) -> int:
+        return int(self.parts.max()) + 1
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """Each row's true columns of `proba`, one for each output."""
+        return self.y + np.cumsum((0, *self.n_classes[:-1]))
+
+    def take(self, rows: np.ndarray) -> "Truth":
+        return Truth(self.y[rows], self.n_classes, self.shares, self.weight[rows], self.parts[rows])
+
+    def likelihoods(self, proba: np.ndarray) -> np.ndarray:
+        """Return the probability given to the true class: (n_rows, n_outputs)."""
+        return np.maximum(np.take_along_axis(proba, self.cells, axis=1), LEAST_PROBABILITY)
+
+    def part_losses(self, proba: np.ndarray) -> np.ndarray:
+        """Return each part's contribution to the mean log loss."""
+        losses = -np.log(self.likelihoods(proba), dtype=np.float64).mean(axis=1) * self.weight
+        return np.bincount(self.parts, losses, self.n_parts) / len(losses)
+
+    def stitch(self, options: Sequence[np.ndarray], choices: np.ndarray) -> np.ndarray:
+        """Return each part's rows from the option chosen for it."""
+        first, *others = np.unique(choices)
+        stitched = options[first].copy() if others else options[first]
+        for choice in others:
+            rows = choices[self.parts] == choice
+            stitched[rows] = options[choice][rows]
+        return stitched
+
+
+def choose_on_the_rest(part_losses: np.ndarray) -> np.ndarray:
+    """Return for each part the option, a row of `part_losses`, that did best on the other parts."""
+    return (part_losses.sum(axis=1, keepdims=True) - part_losses).argmin(axis=0)

@@ -1,0 +1,146 @@
+"""From a table to probabilities. A single model is an ensemble of one member with one pipeline.
+
+Ensemble = weighted Members, calibrated
+Member   = the mean of Pipelines (one a fold, or one refitted on all rows), each calibrated
+Pipeline = an Encoder and Heads
+Head     = a family's predictor, and the columns of `proba` that it fills
+"""
+
+from typing import Any
+
+import numpy as np
+
+from classwise.features.encode import Encoder
+from classwise.features.table import Table
+from classwise.model.calibration import Calibration
+from classwise.runtime.pool import parallel_map
+from classwise.runtime.records import record, require, require_array, require_indices
+
+# Rows pass through in blocks, which bounds the encoded matrices. Under the second size, handing
+# pipelines to other threads costs more than it saves.
+_BLOCK_ROWS = 20_000
+_PARALLEL_ROWS = 200
+
+
+@record("shares")
+class Shares:
+    """The predictor that gives every row the class shares: the baseline."""
+
+    shares: np.ndarray
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.shares)
+
+    def predict_proba(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
+        return np.tile(self.shares, (X.shape[0], 1))
+
+    def check(self) -> None:
+        require_array(self.shares, "shares", np.float64, (None,))
+
+
+@record("head")
+class Head:
+    """A predictor of one or several outputs. It has no column for a class that it never saw."""
+
+    predictor: Any
+    columns: np.ndarray
+
+    def check(self) -> None:
+        require_array(self.columns, "columns", np.int64, (int(np.sum(self.predictor.n_classes)),))
+
+
+@record("pipeline")
+class Pipeline:
+    """Everything that was learned from one set of training rows."""
+
+    encoder: Encoder
+    heads: tuple[Head, ...]
+    width: int
+
+    def predict_encoded(self, X: Any) -> np.ndarray:
+        """Return the uncalibrated probabilities of rows that `encoder` has transformed."""
+        if len(self.heads[0].columns) == self.width:
+            return self.heads[0].predictor.predict_proba(X)
+        proba = np.zeros((X.shape[0], self.width))
+        for head in self.heads:
+            proba[:, head.columns] = head.predictor.predict_proba(X)
+        return proba
+
+    def check(self) -> None:
+        require(isinstance(self.encoder, Encoder) and self.heads, "an encoder and a head")
+        for head in self.heads:
+            require_indices(head.columns, "columns", self.width)
+            n_features = getattr(head.predictor, "n_features", self.encoder.n_features)
+            require(n_features == self.encoder.n_features, "a predictor that fits its encoder")
+
+
+@record("member")
+class Member:
+    """One candidate, as it is saved. `name` describes its settings."""
+
+    name: str
+    family: str
+    pipelines: tuple[Pipeline, ...]
+    calibration: Calibration | None = None
+
+    def calibrate(self, proba: np.ndarray) -> np.ndarray:
+        """Return one pipeline's probabilities, calibrated."""
+        return proba if self.calibration is None else self.calibration.apply(proba)
+
+    def check(self) -> None:
+        require(self.pipelines, "a pipeline")
+        if self.calibration is not None:
+            require(len(self.calibration.shares) == self.pipelines[0].width, "matching classes")
+
+
+@record("ensemble")
+class Ensemble:
+    """A weighted mean of members."""
+
+    members: tuple[Member, ...]
+    weights: np.ndarray
+    calibration: Calibration | None = None
+
+    @property
+    def width(self) -> int:
+        """The number of probabilities a row."""
+        return self.members[0].pipelines[0].width
+
+    def parts(self) -> list[tuple[float, Member, Pipeline]]:
+        """Return every pipeline, with its member and its weight in the mean."""
+        return [
+            (weight / len(member.pipelines), member, pipeline)
+            for member, weight in zip(self.members, self.weights, strict=True)
+            for pipeline in member.pipelines
+        ]
+
+    def predict_proba(self, table: Table) -> np.ndarray:
+        """Return float64 (n_rows, width), the outputs side by side."""
+        proba = np.empty((table.n_rows, self.width))
+        for start in range(0, table.n_rows, _BLOCK_ROWS):
+            rows = np.arange(start, min(start + _BLOCK_ROWS, table.n_rows))
+            proba[rows] = self._predict_block(
+                table if len(rows) == len(proba) else table.take(rows)
+            )
+        return proba
+
+    def _predict_block(self, table: Table) -> np.ndarray:
+        sharing: dict[int, list[tuple[float, Member, Pipeline]]] = {}
+        for part in self.parts():
+            sharing.setdefault(id(part[2].encoder), []).append(part)
+
+        def weighted_sum(parts: list[tuple[float, Member, Pipeline]]) -> Any:
+            X = parts[0][2].encoder.transform(table)
+            return sum(w * member.calibrate(one.predict_encoded(X)) for w, member, one in parts)
+
+        n_jobs = 1 if table.n_rows < _PARALLEL_ROWS else None
+        proba: Any = sum(parallel_map(weighted_sum, sharing.values(), n_jobs))
+        return proba if self.calibration is None else self.calibration.apply(proba)
+
+    def check(self) -> None:
+        require_array(self.weights, "weights", np.float64, (len(self.members),))
+        require(self.weights.min() > 0 and abs(self.weights.sum() - 1) < 1e-9, "weights of sum 1")
+        require({part[2].width for part in self.parts()} == {self.width}, "members that agree")
+        if self.calibration is not None:
+            require(len(self.calibration.shares) == self.width, "matching classes")

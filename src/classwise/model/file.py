@@ -1,0 +1,100 @@
+"""The model file: a zip of JSON and `.npy` arrays. Nothing in it is ever run."""
+
+import hashlib
+import json
+import os
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from classwise import __version__
+from classwise.errors import InputError
+from classwise.model.packing import Packer, Unpacker
+from classwise.model.trained import Trained
+from classwise.runtime.files import atomic_write
+from classwise.runtime.records import require
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 32 * 2**30
+MAX_JSON_BYTES = 2**30
+MAX_PACKING_RATIO = 200
+
+_MANIFEST, _CHECKSUM = "model.json", "checksum"
+# What a wrong zip, JSON document, array header or record can raise while it is read and checked.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
+    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
+)
+
+
+def write_model(model: Trained, path: str | os.PathLike[str]) -> None:
+    """Save `model`. The same model always gives the same bytes."""
+    packer = Packer()
+    packer.pack(model)
+    manifest = {"format": FORMAT_VERSION, "written_by": __version__, "records": packer.records}
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, separators=(",", ":")))
+        for dtype, arrays in packer.pools.items():
+            with archive.open(zipfile.ZipInfo(f"{dtype}.npy"), "w", force_zip64=True) as entry:
+                _write_pool(entry, arrays)
+        archive.writestr(zipfile.ZipInfo(_CHECKSUM), _checksum(archive))
+
+
+def _write_pool(entry: Any, arrays: list[np.ndarray]) -> None:
+    shape = (sum(array.size for array in arrays),)
+    header = {"descr": npy.dtype_to_descr(arrays[0].dtype), "fortran_order": False, "shape": shape}
+    npy.write_array_header_1_0(entry, header)
+    for array in arrays:
+        entry.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def _checksum(archive: zipfile.ZipFile) -> bytes:
+    """Tie the entries together. The zip's own CRCs, which reading verifies, cover their contents."""
+    entries = [entry for entry in archive.infolist() if entry.filename != _CHECKSUM]
+    lines = sorted(f"{entry.filename} {entry.file_size} {entry.CRC}\n" for entry in entries)
+    return hashlib.sha256("".join(lines).encode()).hexdigest().encode()
+
+
+def read_model(path: str | os.PathLike[str]) -> Trained:
+    """Open a model file, or the one in a run's folder, and check all of it."""
+    file = Path(path).expanduser()
+    file = file / "model.classwise" if file.is_dir() else file
+    if not file.is_file():
+        raise InputError(f"{file} does not exist. Give the model.classwise that training wrote.")
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return _read_archive(archive, file)
+    except (InputError, PermissionError):
+        raise
+    except _DAMAGE as error:
+        raise InputError(
+            f"{file} is damaged, or is not a classwise model ({error}). "
+            "Copy it again, or train again."
+        ) from error
+
+
+def _read_archive(archive: zipfile.ZipFile, file: Path) -> Trained:
+    unpacked = sum(entry.file_size for entry in archive.infolist())
+    limit = min(MAX_UNPACKED_BYTES, MAX_PACKING_RATIO * file.stat().st_size)
+    require(unpacked <= limit, f"at most {limit:,} bytes unpacked, not {unpacked:,}")
+    require(archive.getinfo(_MANIFEST).file_size <= MAX_JSON_BYTES, "under 1 GiB of JSON")
+    manifest = json.loads(archive.read(_MANIFEST))
+    if manifest["format"] > FORMAT_VERSION:
+        raise InputError(
+            f"{file} has the newer model format {manifest['format']}, and this classwise "
+            f"({__version__}) reads up to format {FORMAT_VERSION}. Upgrade classwise."
+        )
+    require(archive.read(_CHECKSUM) == _checksum(archive), "the contents that it was saved with")
+    pools = {}
+    for name in archive.namelist():
+        if name.endswith(".npy"):
+            with archive.open(name) as entry:
+                pools[name.removesuffix(".npy")] = npy.read_array(entry, allow_pickle=False)
+                require(not entry.read(1), f"nothing after the array in {name}")
+    model = Unpacker(pools).build(manifest["records"])
+    require(isinstance(model, Trained), "a model")
+    return model

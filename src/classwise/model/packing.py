@@ -1,0 +1,117 @@
+"""Records to JSON and flat arrays, and back.
+
+Records are listed once each, children first, and refer to earlier ones by position, so a shared
+encoder is stored once and no cycle can be written. The arrays of one dtype lie end to end in one
+pool, because an ensemble has thousands of small ones. `docs/model-file.md` describes the result.
+"""
+
+import dataclasses
+import math
+import pkgutil
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+import classwise.classifiers
+from classwise.runtime.records import RECORD_TYPES, require
+
+
+class Packer:
+    """Collects the records and arrays that a value refers to."""
+
+    def __init__(self) -> None:
+        self.records: list[dict[str, Any]] = []
+        self.pools: dict[str, list[np.ndarray]] = {}
+        self._sizes: dict[str, int] = {}
+        self._seen: dict[int, tuple[Any, Any]] = {}  # Holding each value keeps its id its own.
+
+    def pack(self, value: Any) -> Any:
+        """Return `value` as JSON data."""
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": repr(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, tuple | list):
+            return [self.pack(item) for item in value]
+        if isinstance(value, dict):
+            return {"dict": {key: self.pack(item) for key, item in value.items()}}
+        if id(value) not in self._seen:
+            self._seen[id(value)] = (value, self._pack_shared(value))
+        return self._seen[id(value)][1]
+
+    def _pack_shared(self, value: Any) -> dict[str, Any]:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            pool, start = value.dtype.name, self._sizes.get(value.dtype.name, 0)
+            self.pools.setdefault(pool, []).append(value)
+            self._sizes[pool] = start + value.size
+            return {"array": [pool, start, value.shape]}
+        if getattr(value, "format", None) == "csr":
+            return {"csr": self.pack((value.data, value.indices, value.indptr, value.shape))}
+        if not hasattr(value, "record_tag"):
+            raise TypeError(f"a model file cannot hold a {type(value).__name__}")
+        names = [field.name for field in dataclasses.fields(value)]
+        fields = {name: self.pack(getattr(value, name)) for name in names}
+        self.records.append({"tag": value.record_tag, "fields": fields})
+        return {"record": len(self.records) - 1}
+
+
+class Unpacker:
+    """Builds records, and checks each before anything can use it."""
+
+    def __init__(self, pools: dict[str, np.ndarray]) -> None:
+        self._pools = pools
+        self._records: list[Any] = []
+
+    def build(self, records: list[dict[str, Any]]) -> Any:
+        """Return the last record, which holds the others."""
+        for entry in records:
+            if entry["tag"] not in RECORD_TYPES:
+                _import_predictors()
+            fields = {name: self._unpack(value) for name, value in entry["fields"].items()}
+            built = RECORD_TYPES[entry["tag"]](**fields)
+            if hasattr(built, "check"):
+                built.check()
+            self._records.append(built)
+        return self._records[-1]
+
+    def _unpack(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(map(self._unpack, value))
+        if not isinstance(value, dict):
+            return value
+        ((kind, content),) = value.items()
+        match kind:
+            case "float":
+                return float(content)
+            case "dict":
+                return {key: self._unpack(item) for key, item in content.items()}
+            case "array":
+                pool, start, shape = content
+                require(min([start, *shape]) >= 0, "an array inside its pool")
+                return self._pools[pool][start : start + math.prod(shape)].reshape(shape)
+            case "csr":
+                return _csr(*self._unpack(content))
+            case "record":
+                return self._records[content]
+        raise ValueError(f"unknown kind of value {kind!r}")
+
+
+def _csr(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: tuple[int, int]) -> Any:
+    from scipy.sparse import csr_array
+
+    matrix = csr_array((data, indices, indptr), shape=shape)
+    matrix.check_format(full_check=True)
+    return matrix
+
+
+@cache
+def _import_predictors() -> None:
+    """Register every family's records, which live in its `predictor` module."""
+    for family in pkgutil.iter_modules(classwise.classifiers.__path__, "classwise.classifiers."):
+        if family.ispkg and find_spec(f"{family.name}.predictor"):
+            import_module(f"{family.name}.predictor")

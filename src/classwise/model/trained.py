@@ -1,0 +1,51 @@
+"""The whole pipeline, from a file's cells to a decision. This is what a model file holds."""
+
+from classwise.features.extract import Extractor
+from classwise.features.schema import Schema
+from classwise.features.target import Target
+from classwise.model.decision import DecisionRule
+from classwise.model.ensemble import Ensemble
+from classwise.runtime.records import record, require
+
+# These families' models are made of training rows.
+ROW_HOLDING_FAMILIES = ("knn", "svm")
+
+
+@record("model")
+class Trained:
+    """A trained model.
+
+    `name` and `family` are its leaderboard row's, `metric` is what it was chosen by, and `weight`
+    is the column that weighted the rows, which weights an evaluation too.
+    """
+
+    schema: Schema
+    extractor: Extractor
+    ensemble: Ensemble
+    decision: DecisionRule
+    target: Target
+    name: str
+    family: str
+    metric: str
+    weight: str | None = None
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether training rows can be read out of the model."""
+        return any(member.family in ROW_HOLDING_FAMILIES for member in self.ensemble.members)
+
+    @property
+    def foreign_members(self) -> list[str]:
+        """The names of the members that are the user's own classifiers, and not plain data."""
+        return [
+            member.name
+            for member in self.ensemble.members
+            if not all(hasattr(head.predictor, "record_tag") for head in member.pipelines[0].heads)
+        ]
+
+    def check(self) -> None:
+        parts = self.schema, self.extractor, self.ensemble, self.decision, self.target
+        kinds = Schema, Extractor, Ensemble, DecisionRule, Target
+        require(all(map(isinstance, parts, kinds)), "the five parts of a model")
+        require(self.decision.n_classes == self.target.n_classes, "a decision for each class")
+        require(self.ensemble.width == sum(self.target.n_classes), "a probability for each class")
