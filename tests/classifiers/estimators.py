@@ -77,7 +77,7 @@ ENTRIES = [
     Entry(
         "MLPClassifier",
         {"max_iter": 100},
-        by_check={check: {"solver": "lbfgs"} for check in WEIGHT_CHECKS},
+        by_check={WEIGHT_CHECKS[0]: {"solver": "lbfgs"}},
         endless={"max_iter": 10**6, "n_iter_no_change": 10**6},
     ),
 ]

@@ -1,0 +1,57 @@
+"""What the naive Bayes estimators share: fitting is adding a batch to what has been counted."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_softmax
+
+from classwise.classifiers.arrays import Matrix
+from classwise.classifiers.base import ProbabilisticClassifier
+from classwise.classifiers.inputs import Labels, check_sample_weight
+
+
+class NaiveBayes(ProbabilisticClassifier):
+    """Subclasses define `_learn`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from `X` and `y`, forgetting any earlier rows."""
+        X = self._check_fit_input(X, finite=False)
+        vars(self).pop("predictor_", None)
+        return self._add_batch(X, self._fit_labels(y, X.shape[0]), sample_weight)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from these rows too. The first call must give all the `classes`."""
+        X = self._check_fit_input(X, reset=not self.__sklearn_is_fitted__(), finite=False)
+        return self._add_batch(X, self._partial_fit_labels(y, X.shape[0], classes), sample_weight)
+
+    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+        """Return log P(row, class) for each row of `X` and each of `classes_`."""
+        X = self._check_predict_input(X)
+        return self.predictor_.scores(X, self.n_jobs)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithm of `predict_proba`, also where that is too small for a float."""
+        return log_softmax(self.predict_joint_log_proba(X), axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the likeliest label for each row of `X`."""
+        return self._likeliest(self.predict_joint_log_proba(X))
+
+    def _add_batch(self, X: Matrix, labels: Labels, sample_weight: Any) -> Self:
+        weights = check_sample_weight(sample_weight, X.shape[0])
+        weights = np.ones(X.shape[0]) if weights is None else weights
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):  # Counts may be zero.
+            self._learn(X, labels.y, weights, fresh=not self.__sklearn_is_fitted__())
+        return self
+
+    def _learn(self, X: Matrix, y: np.ndarray, weights: np.ndarray, fresh: bool) -> None:
+        """Refuse values that are not finite, add the batch, and set the fitted attributes."""
+        raise NotImplementedError
+
+    def _given_priors(self, priors: Any) -> np.ndarray:
+        priors = np.array(priors, np.float64)
+        if priors.shape != self.classes_.shape:
+            raise ValueError("Number of priors must match number of classes.")
+        if not (np.isfinite(priors).all() and priors.min() >= 0 and priors.any()):
+            raise ValueError("Priors must be non-negative, and not all zero.")
+        return priors

@@ -1,0 +1,99 @@
+"""The one counting core of the discrete models.
+
+Each model reads a row as amounts of events: a column's value, its being above a threshold, or its
+being one category. Fitting sums those amounts for each class, and predicting multiplies them by
+log probabilities. Rows become events a run at a time, so no whole copy of X is made.
+"""
+
+import numpy as np
+
+from classwise.classifiers.arrays import Matrix, read_only
+from classwise.classifiers.linear.rows import Rows, as_rows, cell, row_length, span
+from classwise.runtime.jit import kernel
+from classwise.runtime.pool import for_chunks
+from classwise.runtime.scalar import read, write
+from classwise.runtime.stopping import checkpoint
+
+_CELLS_A_RUN = 1 << 16
+_CELLS_A_CHUNK = 1 << 20
+
+
+def event_rows(
+    X: Matrix, start: int, stop: int, threshold: float | None, n_categories: np.ndarray | None
+) -> Rows:
+    """Return a run of rows as events: one-hot categories, 1 above `threshold`, or as they are."""
+    if n_categories is not None:
+        return _one_hot(X[start:stop], n_categories)
+    if threshold is None:
+        return as_rows(X, start, stop)
+    if isinstance(X, np.ndarray):
+        return read_only((X[start:stop] > threshold).astype(np.float32))
+    cells = slice(X.indptr[start], X.indptr[stop])
+    present = (X.data[cells] > threshold).astype(np.float32)
+    indptr = X.indptr[start : stop + 1] - cells.start
+    return read_only(present), X.indices[cells], read_only(indptr)
+
+
+def _one_hot(X: np.ndarray, n_categories: np.ndarray) -> Rows:
+    columns = np.empty(X.shape, np.int32)
+    if not _number_categories(X, np.ascontiguousarray(n_categories), columns):
+        i, j = np.argwhere(~((X >= 0) & (n_categories > X)))[0]
+        raise ValueError(
+            f"Column {j} holds the category {X[i, j]:g}, but the model knows only 0 to "
+            f"{n_categories[j] - 1}. Set min_categories to make room for unseen ones."
+        )
+    indptr = np.arange(0, X.size + 1, X.shape[1], dtype=np.int32)
+    return tuple(map(read_only, (np.ones(X.size, np.float32), columns.ravel(), indptr)))
+
+
+@kernel
+def _number_categories(X: np.ndarray, n_categories: np.ndarray, columns: np.ndarray) -> bool:
+    """Number the categories of all columns in a row, and return whether each was known."""
+    known = True
+    for i in range(X.shape[0]):
+        first = 0
+        for j in range(X.shape[1]):
+            known &= (X[i, j] >= 0) & (X[i, j] < n_categories[j])
+            columns[i, j] = first + np.int32(X[i, j])
+            first += n_categories[j]
+    return known
+
+
+def count_events(
+    X: Matrix,
+    y: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    threshold: float | None,
+    n_categories: np.ndarray | None,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """Return the weighted amount of each event in each class, (n_classes, n_events)."""
+    shape = n_classes, X.shape[1] if n_categories is None else int(n_categories.sum())
+    run = max(_CELLS_A_RUN // row_length(X), 1)
+
+    def count(first: int, last: int) -> np.ndarray:
+        counts = np.zeros(shape)
+        for start in range(first, last, run):
+            checkpoint()
+            stop = min(start + run, last)
+            events = event_rows(X, start, stop, threshold, n_categories)
+            _add_rows(events, y[start:stop], weights[start:stop], counts)
+        return counts
+
+    # Each chunk has a table of its own, so it must be much larger than one.
+    size = max(_CELLS_A_CHUNK, 16 * shape[0] * shape[1]) // row_length(X) + 1
+    counts, *others = for_chunks(count, len(y), size, n_jobs)
+    for other in others:
+        counts += other
+    return counts
+
+
+@kernel
+def _add_rows(events: Rows, y: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
+    for i in range(len(y)):
+        start, stop = span(events, i)
+        label, weight = y[i], weights[i]
+        for position in range(start, stop):
+            j, amount = cell(events, i, position)
+            write(counts, (label, j), read(counts, (label, j)) + weight * amount)

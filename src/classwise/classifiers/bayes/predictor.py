@@ -1,0 +1,143 @@
+"""Fitted naive Bayes models. A score is the joint log probability of a row and a class.
+
+Scores are summed in float64, and a Gaussian's mean is subtracted before anything is squared, so a
+column with a large offset loses nothing.
+"""
+
+import numpy as np
+
+from classwise.classifiers.arrays import Matrix, as_matrix
+from classwise.classifiers.bayes.events import event_rows
+from classwise.classifiers.linear.products import add_product
+from classwise.classifiers.linear.rows import row_length
+from classwise.classifiers.losses import softmax_rows
+from classwise.runtime.jit import inline, kernel
+from classwise.runtime.pool import for_chunks
+from classwise.runtime.records import record, require, require_array, require_indices
+from classwise.runtime.vector import LANES, Vec, convert, load, load_part, splat, total
+
+_CHUNK_TERMS = 1 << 21
+_FARTHEST = 1e300  # Keeps a score finite, however absurd the row.
+
+
+class _Scorer:
+    """Turns a model's scores for a run of rows into its scores and probabilities for all."""
+
+    intercept: np.ndarray
+
+    @property
+    def n_features(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.intercept)
+
+    def scores(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
+        """Return the joint log probability of each row and class."""
+        require(X.shape[1] == self.n_features, f"X to have {self.n_features} columns")
+        X = as_matrix(X)
+        scores = np.empty((X.shape[0], self.n_classes))
+        size = max(_CHUNK_TERMS // (row_length(X) * max(self.n_classes, 4)), 48)
+        for_chunks(lambda a, b: self._score(X, a, b, scores[a:b]), len(scores), size, n_jobs)
+        return scores
+
+    def predict_proba(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
+        """Return each class's probability, given the row."""
+        proba = self.scores(X, n_jobs)
+        softmax_rows(proba)
+        return proba
+
+    def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
+        raise NotImplementedError
+
+
+@record("gaussian_bayes")
+class GaussianPredictor(_Scorer):
+    """A score is `intercept - sum(((x - means) * scales) ** 2)`, with a row for each class.
+
+    >>> predictor = GaussianPredictor(np.array([[0.0], [2.0]]), np.ones((2, 1)), np.zeros(2))
+    >>> predictor.predict_proba(np.array([[1.0]]))
+    array([[0.5, 0.5]])
+    """
+
+    means: np.ndarray
+    scales: np.ndarray
+    intercept: np.ndarray
+
+    @property
+    def n_features(self) -> int:
+        return self.means.shape[1]
+
+    def check(self) -> None:
+        """Raise `ValueError` unless the arrays fit each other."""
+        require_array(self.means, "means", np.float64, (None, None))
+        require_array(self.scales, "scales", np.float64, self.means.shape)
+        require_array(self.intercept, "intercept", np.float64, self.means.shape[:1])
+        require(self.means.size > 0, "at least one class and feature")
+
+    def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
+        arrays = map(np.ascontiguousarray, (self.means, self.scales, self.intercept))
+        _gaussian_scores(X[start:stop], *arrays, out)
+
+
+@record("discrete_bayes")
+class DiscretePredictor(_Scorer):
+    """A score is `events @ coef + intercept`; `events.event_rows` explains the other fields.
+
+    >>> DiscretePredictor(np.log([[0.2, 0.6]]), np.zeros(2)).predict_proba(np.array([[1.0]]))
+    array([[0.25, 0.75]])
+    """
+
+    coef: np.ndarray
+    intercept: np.ndarray
+    threshold: float | None = None
+    n_categories: np.ndarray | None = None
+
+    @property
+    def n_features(self) -> int:
+        return len(self.coef if self.n_categories is None else self.n_categories)
+
+    def check(self) -> None:
+        """Raise `ValueError` unless the arrays fit each other."""
+        require_array(self.coef, "coef", np.float64, (None, None))
+        require_array(self.intercept, "intercept", np.float64, self.coef.shape[1:])
+        require(self.coef.size > 0, "at least one class and feature")
+        require(isinstance(self.threshold, float | None), "a number for the threshold")
+        if self.n_categories is not None:
+            require_array(self.n_categories, "n_categories", np.int64, (None,))
+            require_indices(self.n_categories, "n_categories", len(self.coef) + 1, start=1)
+            require(self.n_categories.sum() == len(self.coef), "a row of coef for each category")
+
+    def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
+        out[:] = self.intercept
+        events = event_rows(X, start, stop, self.threshold, self.n_categories)
+        add_product(events, np.ascontiguousarray(self.coef), out)
+
+
+@inline
+def _squares(x: Vec, means: Vec, scales: Vec) -> Vec:
+    z = (convert(x, np.float64) - means) * scales
+    return z * z
+
+
+@kernel
+def _gaussian_scores(
+    X: np.ndarray, means: np.ndarray, scales: np.ndarray, intercept: np.ndarray, out: np.ndarray
+) -> None:
+    rest = X.shape[1] % LANES
+    whole = X.shape[1] - rest
+    for i in range(len(X)):
+        tail = load_part(X, (i, whole), rest, LANES)
+        for c in range(len(means)):
+            sums = splat(0.0, LANES)
+            if rest:
+                at = c, whole
+                sums = _squares(
+                    tail, load_part(means, at, rest, LANES), load_part(scales, at, rest, LANES)
+                )
+            for j in range(0, whole, LANES):
+                x = load(X, (i, j), LANES)
+                sums += _squares(x, load(means, (c, j), LANES), load(scales, (c, j), LANES))
+            distance = total(sums)
+            out[i, c] = intercept[c] - (distance if distance < _FARTHEST else _FARTHEST)

@@ -1,0 +1,92 @@
+"""A fitted multi-layer perceptron. A block of rows goes through all the layers while in cache."""
+
+import numpy as np
+
+from classwise.classifiers.arrays import Matrix, as_matrix, read_only
+from classwise.classifiers.linear.products import add_product
+from classwise.classifiers.linear.rows import Rows, as_rows, row_length
+from classwise.classifiers.losses import probabilities
+from classwise.classifiers.mlp.activations import ACTIVATIONS, activate
+from classwise.runtime.jit import kernel
+from classwise.runtime.pool import for_chunks
+from classwise.runtime.records import record, require, require_array
+from classwise.runtime.vector import LANES, load_part, store_part
+
+_CHUNK_PRODUCTS = 1 << 24
+
+
+@record("mlp")
+class MLPPredictor:
+    """Weights, (inputs, units), and biases for each layer, all float32 or all float64.
+
+    One output unit is the log-odds of the second of two classes, and several feed a softmax. If
+    `multilabel`, each unit is an output of its own, with the two classes absent and present.
+
+    >>> predictor = MLPPredictor((np.ones((1, 2)), np.ones((2, 1))), (np.zeros(2), np.zeros(1)))
+    >>> predictor.predict_proba(np.array([[-3.0]]))
+    array([[0.5, 0.5]])
+    """
+
+    coefs: tuple[np.ndarray, ...]
+    intercepts: tuple[np.ndarray, ...]
+    activation: str = "relu"
+    multilabel: bool = False
+
+    @property
+    def n_features(self) -> int:
+        return len(self.coefs[0])
+
+    @property
+    def n_classes(self) -> int:
+        """The number of columns of `predict_proba`."""
+        n_units = len(self.intercepts[-1])
+        return 2 * n_units if self.multilabel else max(n_units, 2)
+
+    def check(self) -> None:
+        """Raise `ValueError` unless each layer fits the next."""
+        require(self.activation in ACTIVATIONS, "a known activation")
+        require(len(self.coefs) == len(self.intercepts) > 0, "weights and biases for each layer")
+        require_array(self.coefs[0], "weights", (np.float32, np.float64), (None, None))
+        n_inputs, dtype = self.n_features, self.coefs[0].dtype
+        for coef, intercept in zip(self.coefs, self.intercepts, strict=True):
+            require_array(coef, "weights", dtype, (n_inputs, None))
+            require_array(intercept, "biases", dtype, coef.shape[1:])
+            require(coef.size > 0, "no empty layer")
+            n_inputs = coef.shape[1]
+
+    def scores(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
+        """Return the output units' values before the sigmoid or softmax, as float64."""
+        require(X.shape[1] == self.n_features, f"X to have {self.n_features} columns")
+        X = as_matrix(X)
+        scores = np.empty((X.shape[0], len(self.intercepts[-1])))
+
+        def score(start: int, stop: int) -> None:
+            scores[start:stop] = self._forward(as_rows(X, start, stop), stop - start)
+
+        products = row_length(X) * len(self.intercepts[0]) + sum(c.size for c in self.coefs[1:])
+        for_chunks(score, len(scores), min(max(_CHUNK_PRODUCTS // products, 96), 960), n_jobs)
+        if not np.isfinite(scores).all():
+            raise ValueError("The network overflowed on values this large. Scale the features.")
+        return scores
+
+    def predict_proba(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
+        """Return a column for each class; with several outputs, theirs lie side by side."""
+        scores = self.scores(X, n_jobs)
+        return probabilities(scores.ravel() if self.multilabel else scores).reshape(len(scores), -1)
+
+    def _forward(self, rows: Rows, n_rows: int) -> np.ndarray:
+        for layer, (coef, intercept) in enumerate(zip(self.coefs, self.intercepts, strict=True)):
+            values = np.empty((n_rows, coef.shape[1]), coef.dtype)
+            values[:] = intercept
+            add_product(rows, np.ascontiguousarray(coef), values)
+            if layer < len(self.coefs) - 1:
+                _activate_all(ACTIVATIONS.index(self.activation), values.ravel())
+                rows = read_only(values)
+        return values
+
+
+@kernel
+def _activate_all(kind: int, values: np.ndarray) -> None:
+    for k in range(0, values.size, LANES):
+        count = values.size - k
+        store_part(values, k, activate(kind, load_part(values, k, count, LANES))[0], count)
