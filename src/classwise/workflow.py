@@ -190,7 +190,8 @@ def _read(arguments: dict[str, Any], reading: ReadOptions) -> tuple[Dataset, Tar
     )
     if dataset.target is None:
         raise InputError(
-            f"Name the column of {raw.name} to predict with --target. {suggest('', raw.frame.columns)}"
+            f"Name the column of {raw.name} to predict with --target. "
+            + suggest("", raw.frame.columns)
         )
     return dataset, dataset.target
 

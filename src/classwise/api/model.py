@@ -81,7 +81,7 @@ class Model:
         return proba[:, 1::2].copy() if target.multilabel else proba
 
     def predict_table(self, rows: Any, **reading: Any) -> pl.DataFrame:
-        """Return the rows with their predictions, probabilities and warnings, as the command does."""
+        """Return the rows with predictions, probabilities and warnings, as the command does."""
         return pl.concat([frame for frame, _ in self.score_batches(rows, **reading)])
 
     def score_batches(
@@ -138,7 +138,7 @@ class Model:
         """Write the model file, which replaces `path` only once it is whole."""
         if foreign := self.trained.foreign_members:
             raise InputError(
-                f"A model file holds no code, so it cannot hold your own classifier {foreign[0]!r}. "
+                f"A model file holds no code, so it cannot hold your classifier {foreign[0]!r}. "
                 "Save one of ours with run.refit(name).save(path), or pickle this model."
             )
         write_model(self.trained, path)

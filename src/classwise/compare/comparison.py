@@ -152,12 +152,13 @@ def _doubts(ranked: list[Ranked], chosen: Ranked) -> list[str]:
 def _describe_ablation(search: Search, plan: DecisionPlan, strong: tuple[str, ...]) -> list[str]:
     if search.ablation is None:
         return []
+    family = search.ablation[0].member.family
     with_them, without = (
         score(["accuracy", "log_loss"], scored_outcome(e.predictions.proba, search.problem, plan))
         for e in search.ablation
     )
     return [
-        f"Without {', '.join(map(repr, strong))}, a quick {search.ablation[0].member.family} model's "
+        f"Without {', '.join(map(repr, strong))}, a quick {family} model's "
         f"accuracy goes from {with_them['accuracy']:.3f} to {without['accuracy']:.3f}, and its "
         f"log loss from {with_them['log_loss']:.3f} to {without['log_loss']:.3f}."
     ]

@@ -67,7 +67,7 @@ def holdout(y: np.ndarray, groups: np.ndarray | None, fraction: float, seed: int
 def forward_in_time(
     order: np.ndarray, groups: np.ndarray | None, k: int, fraction: float | None, seed: int
 ) -> Validation:
-    """Score the later half in `k` stretches, or the last `fraction`, each from earlier rows only."""
+    """Score the later half in `k` stretches, or the last `fraction`, from earlier rows only."""
     rank = np.unique(order, return_inverse=True)[1]
     shares = np.linspace(0.5, 1, k + 1)[:-1] if fraction is None else [1 - fraction]
     # Cutting between distinct values keeps the rows of one moment on one side.

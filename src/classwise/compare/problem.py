@@ -50,7 +50,7 @@ class Encoded:
 
 
 class _Shelf:
-    """Keeps the most recently used encoded folds, up to a size. It is not sent to other processes."""
+    """Keeps the most recently used encoded folds, up to a size. A pickled shelf is empty."""
 
     def __init__(self) -> None:
         self._items: dict[Any, Encoded] = {}

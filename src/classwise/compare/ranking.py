@@ -38,7 +38,7 @@ class Standing:
 
 @dataclass(frozen=True, eq=False)
 class Ranked:
-    """A contender with its scores. The three losses are the metric, signed so that less is better."""
+    """A contender with its scores. The losses are the metric, signed so that less is better."""
 
     contender: Contender
     standing: Standing
@@ -106,7 +106,7 @@ def _score(contender: Contender, problem: Problem, metric: Metric, plan: Decisio
 
 
 def choose(ranked: list[Ranked], prefer: str) -> Ranked:
-    """Return the best model, or the fastest or simplest of those tied with it. Never the baseline."""
+    """Return the best model but the baseline, or the fastest or simplest of those tied with it."""
     models = [one for one in ranked if one.contender.family != BASELINE]
     tied = [one for one in models if one is models[0] or is_tied(one, models[0])]
     if prefer == "speed":

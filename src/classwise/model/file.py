@@ -53,7 +53,7 @@ def _write_pool(entry: Any, arrays: list[np.ndarray]) -> None:
 
 
 def _checksum(archive: zipfile.ZipFile) -> bytes:
-    """Tie the entries together. The zip's own CRCs, which reading verifies, cover their contents."""
+    """Tie the entries together. Their own CRCs, which reading verifies, cover their contents."""
     entries = [entry for entry in archive.infolist() if entry.filename != _CHECKSUM]
     lines = sorted(f"{entry.filename} {entry.file_size} {entry.CRC}\n" for entry in entries)
     return hashlib.sha256("".join(lines).encode()).hexdigest().encode()

@@ -1,0 +1,71 @@
+"""Failures, the time limit and Ctrl-C, brought about by classifiers of the tests' own."""
+
+import time
+
+import pytest
+from sklearn.naive_bayes import GaussianNB
+
+import classwise as cw
+from classwise.runtime.stopping import checkpoint
+from tests.made_up import applicants
+
+pytestmark = pytest.mark.filterwarnings("ignore:A model file holds no code")
+
+
+class Broken(GaussianNB):
+    def fit(self, X, y):
+        raise RuntimeError("out of order")
+
+
+class Interrupted(GaussianNB):
+    def fit(self, X, y):
+        raise KeyboardInterrupt
+
+
+class StallsOnItsSecondFold(GaussianNB):
+    fits = 0
+
+    def fit(self, X, y):
+        type(self).fits += 1
+        for _ in range(60_000 * (self.fits > 1)):
+            checkpoint()
+            time.sleep(0.001)
+        return super().fit(X, y)
+
+
+def _row(run, family):
+    return next(row for row in run.to_dict()["leaderboard"] if row["family"] == family)
+
+
+def test_a_failed_candidate_is_shown_with_its_reason():
+    run = cw.train(applicants(), "approved", models=["logistic", Broken()])
+    row = _row(run, "Broken")
+    assert (row["status"], row["reason"]) == ("failed", "RuntimeError: out of order")
+    assert run.model.trained.family in ("logistic", "ensemble")
+
+
+def test_it_is_an_error_if_no_candidate_succeeds():
+    with pytest.raises(cw.InputError, match=r"No model could be trained.*out of order"):
+        cw.train(applicants(), "approved", models=[Broken()])
+
+
+def test_a_model_cut_off_between_folds_is_not_ranked():
+    models = ["logistic", StallsOnItsSecondFold()]
+    run = cw.train(applicants(), "approved", models=models, time_limit=2)
+    row = _row(run, "StallsOnItsSecondFold")
+    assert (row["status"], row["score"]) == ("timed_out", None)
+    assert any("time limit" in note for note in run.notes)
+
+
+def test_one_model_finishes_however_short_the_limit():
+    run = cw.train(applicants(), "approved", time_limit=1e-6)
+    assert run.model.trained.family == "logistic"
+    assert run.leaderboard["status"].to_list().count("timed_out") == 10
+
+
+def test_ctrl_c_keeps_the_best_finished_model():
+    run = cw.train(applicants(), "approved", models=["logistic", "bayes", Interrupted()])
+    assert run.interrupted and run.evaluation.metrics["accuracy"].value > 0.75
+    assert _row(run, "Interrupted")["reason"] == "the run was interrupted"
+    with pytest.raises(KeyboardInterrupt):
+        cw.train(applicants(), "approved", models=[Interrupted()])

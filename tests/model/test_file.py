@@ -1,0 +1,120 @@
+import io
+import json
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import classwise as cw
+from classwise.compare.families import FAMILIES
+from classwise.model.file import _checksum
+from tests.made_up import applicants
+
+ROWS = applicants(30, seed=1)
+
+
+@pytest.fixture(scope="module")
+def saved(full_run, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "forest.classwise"
+    full_run.refit("tree").save(path)
+    return path
+
+
+def _rewrite(source, change, forge=True):
+    """Save the file again after `change(entries)`, with a matching checksum if `forge`."""
+    with zipfile.ZipFile(source) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    entries["model.json"] = json.loads(entries["model.json"])
+    change(entries)
+    entries["model.json"], checksum = json.dumps(entries["model.json"]), entries.pop("checksum")
+    path = source.with_name("changed.classwise")
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
+        archive.writestr("checksum", _checksum(archive) if forge else checksum)
+    return path
+
+
+def _npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("name", [*FAMILIES, "ensemble", "baseline"])
+def test_every_model_predicts_the_same_after_saving(full_run, name, tmp_path):
+    model = full_run.refit(name)
+    model.save(tmp_path / "a")
+    loaded = cw.load(tmp_path / "a")
+    np.testing.assert_allclose(loaded.predict_proba(ROWS), model.predict_proba(ROWS), atol=1e-12)
+    loaded.save(tmp_path / "b")
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_a_new_process_predicts_without_the_learners(full_run, tmp_path):
+    full_run.refit("ensemble").save(tmp_path / "m")
+    row = ROWS.row(0, named=True)
+    script = (
+        f"import sys, classwise; print(classwise.load(sys.argv[1]).predict({row})[0],"
+        "{'sklearn', 'pandas', 'matplotlib'} & set(sys.modules))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "m"], text=True)
+    assert printed.split() == [full_run.refit("ensemble").predict(row)[0], "set()"]
+
+
+def test_the_file_names_no_module(saved):
+    assert b"classwise" not in saved.read_bytes()
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.floats(0, 1, exclude_max=True), st.integers(0, 8))
+def test_a_cut_or_flipped_file_is_refused_or_unharmed(saved, place, bit):
+    content = bytearray(saved.read_bytes())
+    at = int(place * len(content))
+    content[at:] = b"" if bit == 8 else bytes([content[at] ^ 1 << bit]) + content[at + 1 :]
+    (path := saved.with_name("damaged.classwise")).write_bytes(content)
+    try:
+        model = cw.load(path)
+    except cw.InputError as error:
+        assert "damaged" in str(error)
+    else:  # The bit was in a field of the zip that means nothing, such as a date.
+        np.testing.assert_array_equal(model.predict_proba(ROWS), cw.load(saved).predict_proba(ROWS))
+
+
+def test_an_edit_is_refused(saved):
+    def edit(entries):
+        entries["model.json"]["records"][-1]["fields"]["name"] = "other"
+
+    assert cw.load(_rewrite(saved, edit)).trained.name == "other"
+    with pytest.raises(cw.InputError, match="damaged"):
+        cw.load(_rewrite(saved, edit, forge=False))
+
+
+def test_a_newer_format_asks_for_an_upgrade(saved):
+    with pytest.raises(cw.InputError, match=r"newer model format 2.*Upgrade"):
+        cw.load(_rewrite(saved, lambda entries: entries["model.json"].update(format=2)))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda e: e.update({"int32.npy": _npy(np.load(io.BytesIO(e["int32.npy"])) + 10_000)}),
+        lambda e: e.update({"int32.npy": _npy(np.array([print], object))}),
+        lambda e: e.update({"padding": bytes(50_000_000)}),
+    ],
+    ids=["index out of range", "pickle", "zip bomb"],
+)
+def test_a_forged_file_is_refused(saved, change):
+    with pytest.raises(cw.InputError, match="damaged"):
+        cw.load(_rewrite(saved, change))
+
+
+def test_parts_that_do_not_fit_together_are_refused(full_run, tmp_path):
+    other = cw.train(applicants().drop("noise"), "approved", models="logistic").model.trained
+    cw.Model(replace(full_run.model.trained, extractor=other.extractor)).save(tmp_path / "m")
+    with pytest.raises(cw.InputError, match="damaged"):
+        cw.load(tmp_path / "m")
