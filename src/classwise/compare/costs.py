@@ -1,0 +1,76 @@
+"""Reading the cost of each decision from a table with the columns actual, predicted and cost."""
+
+from collections.abc import Mapping
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from classwise.errors import InputError, suggest
+from classwise.features.target import Output
+from classwise.readers.names import find_columns
+from classwise.readers.raw import quote
+from classwise.readers.table import read_table
+
+_COLUMNS = ("actual", "predicted", "cost")
+
+
+def read_costs(source: Any, output: Output) -> np.ndarray:
+    """Return the costs, indexed [actual, predicted], from a file, a frame or a dict of pairs.
+
+    A right decision costs 0 unless it is listed. Every mistake must be listed, since any default
+    would silently decide in units that the user did not choose.
+
+    >>> pairs = {("bad", "good"): 5, ("good", "bad"): 1}
+    >>> read_costs(pairs, Output("risk", ("bad", "good"))).tolist()
+    [[0.0, 5.0], [1.0, 0.0]]
+    """
+    if isinstance(source, Mapping) and all(isinstance(pair, tuple) for pair in source):
+        source = [dict(zip(_COLUMNS, map(str, (*k, v)), strict=False)) for k, v in source.items()]
+    raw = read_table(source, expected=_COLUMNS)
+    columns = find_columns(raw, _COLUMNS, "which a table of costs needs")
+    for row in raw.misfit_rows():
+        raise InputError(
+            f"{raw.name}, {raw.where(row)} has the wrong number of cells. Give actual, predicted "
+            "and cost, with the cost as a plain number such as 1200.5."
+        )
+    classes = output.classes
+    costs = np.full((len(classes), len(classes)), np.nan)
+    for row, (actual, predicted, cost) in enumerate(raw.frame.select(columns).iter_rows()):
+        place = f"{raw.name}, {raw.where(row)}"
+        pair = _find_class(actual, output, place), _find_class(predicted, output, place)
+        if not np.isnan(costs[pair]):
+            raise InputError(f"{place} repeats the pair {actual!r}, {predicted!r}. Keep one.")
+        costs[pair] = _read_cost(cost, place)
+    np.fill_diagonal(costs, np.nan_to_num(costs.diagonal()))
+    for actual, predicted in np.argwhere(np.isnan(costs)):
+        raise InputError(
+            f"{raw.name} gives no cost for actual {classes[actual]!r}, predicted "
+            f"{classes[predicted]!r}. Add a row for each kind of mistake."
+        )
+    if (costs.diagonal() >= costs.max(axis=1)).all():
+        raise InputError(
+            f"In {raw.name} no mistake costs more than the right decision. "
+            "Write losses as positive costs, and gains as negative ones."
+        )
+    return costs
+
+
+def _find_class(cell: Any, output: Output, place: str) -> int:
+    text = "" if cell is None else cell
+    if (index := output.find(text)) is None:
+        hint = suggest(str(text), map(str, output.classes))
+        raise InputError(f"{place} names {quote(text)}, which is no class. {hint}")
+    return index
+
+
+def _read_cost(cell: Any, place: str) -> float:
+    try:
+        cost = float(cell)
+    except (TypeError, ValueError):
+        cost = np.nan
+    if not isfinite(cost) or abs(cost) > 1e100:
+        raise InputError(
+            f"{place} has the cost {quote(cell or '')}. Write a plain number, such as 1200.5."
+        )
+    return cost
