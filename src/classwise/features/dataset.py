@@ -319,3 +319,8 @@ def _groups(
     copies, remarks = find_copies(used) if used else (None, [])
     notes += remarks
     return join_groups(groupings if copies is None else [*groupings, copies])
+
+
+def read_weights(raw: RawTable, name: str) -> np.ndarray:
+    """Return the weights in a column of new rows."""
+    return _weights(raw, read_columns(raw, [name], {})[0])
