@@ -1,0 +1,70 @@
+"""The `classwise` command: one module a subcommand, and the only code that prints.
+
+A command's module imports the library inside its function, so that `--help` loads only Typer.
+"""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from classwise import __version__
+from classwise.cli import evaluate, inspect, predict, train, warmup
+from classwise.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (train.train, predict.predict, evaluate.evaluate, inspect.inspect, warmup.warmup):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"classwise {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _classwise(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Compare every classical classifier on your data, and get a model, a report and reasons.
+
+    \b
+    Examples:
+      classwise inspect loans.csv --target approved
+      classwise train loans.csv --target approved
+      classwise predict runs/loans-1/model.classwise new.csv --out scored.xlsx
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command, and exit: with 2 for a mistake in the input, and 130 after Ctrl-C."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        # On Windows, Typer would expand a pattern of columns such as label_* to file names.
+        typer.main.get_command(app).main(arguments, "classwise", windows_expand_args=False)
+    except InputError as error:
+        _fail(str(error), 2)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _fail(f"{where}{error.strerror or error}. Check the path, its permissions and the disk.", 2)
+    except MemoryError:
+        _fail("There is not enough memory. Use fewer rows or columns, or --jobs 1.", 1)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    from classwise.cli.display import tell
+
+    tell(f"Error: {message}", "red")
+    sys.exit(code)

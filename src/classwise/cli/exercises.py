@@ -1,0 +1,91 @@
+"""Small made-up jobs that between them reach every kernel, in each form that input takes."""
+
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from scipy.sparse import csr_array
+from sklearn.utils import get_tags
+
+import classwise as cw
+
+_ROWS = 120
+# Narrow and wide data take different searches and solvers.
+_WIDTHS = (3, 40)
+# Besides each estimator's defaults, the settings that have kernels of their own.
+_SETTINGS: dict[str, list[dict[str, Any]]] = {
+    "LogisticRegression": [{"penalty": "l1"}],
+    "LinearSVC": [{"loss": "hinge"}, {"penalty": "l1"}],
+    "SVC": [{"probability": True}, {"kernel": "linear"}],
+    "KNeighborsClassifier": [{"metric": "cosine"}, {"p": 1}, {"p": 3}],
+    "DecisionTreeClassifier": [{"ccp_alpha": 0.01}],
+    "RandomForestClassifier": [{"oob_score": True}],
+    "MLPClassifier": [{"solver": "lbfgs"}],
+}
+
+
+def exercises() -> dict[str, Callable[[], None]]:
+    """Return each job by its name: one for every estimator, then one for each kind of data."""
+    estimators = [name for name, home in cw._HOMES.items() if home.startswith("classifiers.")]
+    jobs: dict[str, Callable[[], None]] = {name: partial(_fit, name) for name in estimators}
+    return jobs | {"tables": _train_tables, "text": _train_text, "images": _train_images}
+
+
+def _fit(name: str) -> None:
+    for settings in [{}, *_SETTINGS.get(name, [])]:
+        estimator = getattr(cw, name)(**settings)
+        for X, n_classes in product(_matrices(get_tags(estimator).input_tags.sparse), (2, 3)):
+            # Whether a solver converges on noise is of no interest.
+            with warnings.catch_warnings(action="ignore"):
+                estimator.fit(X, np.arange(_ROWS) % n_classes)
+            for method in ("predict", "predict_proba"):
+                if hasattr(estimator, method):
+                    getattr(estimator, method)(X)
+                    getattr(estimator, method)(X[:1])
+
+
+def _matrices(sparse: bool) -> Iterator[Any]:
+    for width, dtype in product(_WIDTHS, (np.float32, np.float64)):
+        X = np.random.default_rng(0).uniform(0, 4, (_ROWS, width)).astype(dtype)
+        yield X
+        if sparse:
+            yield csr_array(X * (X > 3))
+
+
+def _train(table: dict[str, Any], classes: np.ndarray, **options: Any) -> None:
+    rows = {**table, "class": classes}
+    cw.train(rows, target="class", time_limit=5, **options).model.evaluate(rows)
+
+
+def _train_tables() -> None:
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=(3, 4 * _ROWS))
+    table = {
+        "amount": np.exp(numbers[0]),
+        "gaps": np.where(numbers[2] > 1, np.nan, numbers[1]),
+        "colour": rng.choice(["red", "green", "blue"], 4 * _ROWS),
+        "shop": [f"shop_{k}" for k in rng.integers(40, size=4 * _ROWS)],
+    }
+    for cuts in ([0], [-1, 1]):
+        _train(table, np.digitize(numbers.sum(axis=0), cuts))
+
+
+def _train_text() -> None:
+    rng, classes = np.random.default_rng(0), np.arange(_ROWS) % 3
+    texts = [" ".join(f"word{n}" for n in 5 * k + rng.integers(30, size=8)) for k in classes]
+    _train({"text": texts}, classes, kind={"text": "text"})
+
+
+def _train_images() -> None:
+    rng, classes = np.random.default_rng(0), np.arange(_ROWS) % 3
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [str(Path(folder, f"{row}.png")) for row in range(_ROWS)]
+        for path, k in zip(paths, classes, strict=True):
+            Image.fromarray(rng.integers(200 + 5 * k, size=(16, 16, 3), dtype=np.uint8)).save(path)
+        _train({"image": paths}, classes, kind={"image": "image"})

@@ -1,0 +1,78 @@
+"""The arguments and options that several commands share.
+
+Each option has the name of the Python keyword that it sets. One that is not given is not passed
+on, so that defaults and checks live in the library alone.
+"""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def option(metavar: str, description: str) -> Any:
+    """Declare an option that takes a value."""
+    return typer.Option(metavar=metavar, help=description, show_default=False)
+
+
+def flag(name: str, description: str) -> Any:
+    """Declare an option that takes none."""
+    return typer.Option(name, help=description)
+
+
+def given(context: typer.Context, *own: str) -> dict[str, Any]:
+    """Return the options that the user gave, but for those that are the command's `own`."""
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in context.params.items()
+        if name not in own and value is not None and value is not False and value not in ((), [])
+    }
+
+
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA",
+        help="A CSV, TSV, Excel, Parquet or JSON Lines file, or a folder of texts or images.",
+    ),
+]
+ModelPath = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model file, or the folder of a run.")
+]
+AsJson = Annotated[bool, flag("--json", "Print one JSON document in place of the tables.")]
+Jobs = Annotated[int | None, option("N", "The threads to use. Default: every core.")]
+
+Target = Annotated[
+    list[str] | None,
+    option("COLUMN", "The labels. Several 0/1 columns are multi-label. A folder needs none."),
+]
+Positive = Annotated[
+    str | None,
+    option("CLASS", "The positive one of two classes. Default: 1, true or yes, else the rarer."),
+]
+Ignore = Annotated[list[str] | None, option("COLUMNS", "Leave these columns out.")]
+Keep = Annotated[list[str] | None, option("COLUMNS", "Use these, whatever the checks say.")]
+Kind = Annotated[
+    list[str] | None,
+    option(
+        "COLUMN=KIND",
+        "Read a column as number, category, text, date or image; "
+        "also number:comma, number:point, date:dmy, date:mdy or date:ymd.",
+    ),
+]
+Weight = Annotated[str | None, option("COLUMN", "Each row's weight, in fitting and in scoring.")]
+Group = Annotated[str | None, option("COLUMN", "Keep rows with the same value in one fold.")]
+OrderBy = Annotated[str | None, option("COLUMN", "Validate in time: train only on earlier rows.")]
+Protected = Annotated[
+    list[str] | None, option("COLUMNS", "Never use these as inputs, and report rates by them.")
+]
+LabelSeparator = Annotated[
+    str | None, option("TEXT", "What joins several labels in one cell, or 'none'.")
+]
+BlankLabels = Annotated[
+    str | None,
+    option("MEANING", "What a blank multi-label cell is: unlabelled (the default) or empty."),
+]
+
+Encoding = Annotated[str | None, option("NAME", "The file's encoding, such as cp1251.")]
+Separator = Annotated[str | None, option("CHARACTER", "What separates the cells, such as ';'.")]
+Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook.")]

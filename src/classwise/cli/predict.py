@@ -1,0 +1,98 @@
+"""`classwise predict`: the input's rows with a model's answers beside them, a batch at a time."""
+
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from classwise.cli import options as shared
+from classwise.cli.options import flag, option
+from classwise.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MOST_NOTES = 20
+
+
+def predict(
+    model: shared.ModelPath,
+    data: shared.Data,
+    out: Annotated[
+        str | None,
+        option("FILE", "A .csv, .xlsx, .parquet or .jsonl file. Default: CSV to standard output."),
+    ] = None,
+    overwrite: Annotated[bool, flag("--overwrite", "Replace --out if it exists.")] = False,
+    encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    sheet: shared.Sheet = None,
+) -> None:
+    """Predict new rows with a saved model.
+
+    The output has the input's columns, then the prediction, each class's probability, and
+    warnings about values unlike those of training.
+
+    \b
+    Examples:
+      classwise predict runs/loans-1/model.classwise new.csv --out scored.xlsx
+      classwise predict runs/photos-1 holiday/ > labels.csv
+    """
+    from classwise.api.model import load
+    from classwise.cli import display
+    from classwise.cli.progress import progress
+    from classwise.readers.writers import write_table
+
+    path = None if out in (None, "-") else Path(str(out)).expanduser()
+    if path is not None:
+        _check_output(path, Path(model), Path(data).expanduser(), overwrite)
+    on_screen = path is None and sys.stdout.isatty()
+    stream: Any = _Screen() if on_screen else sys.stdout.buffer
+    seen = _Seen()
+    with progress("Predicting", animate=not on_screen) as report:
+        reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
+        batches = load(model).score_batches(data, progress=report, **reading)
+        write_table(seen.watch(batches), path or stream)
+        stream.flush()
+    display.tell_notes(seen.notes)
+    if path is not None:
+        display.tell(f"Wrote {seen.rows:,} row{'s' * (seen.rows != 1)} to {path}")
+
+
+def _check_output(path: Path, model: Path, data: Path, overwrite: bool) -> None:
+    if path.parent.is_dir() and not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path} cannot be written. Check its folder's permissions.")
+    if not path.is_file():
+        return
+    same = any(source.exists() and source.samefile(path) for source in (model, data))
+    if same or data.resolve() in path.resolve().parents:
+        raise InputError(f"{path} is an input of this command. Give --out another name.")
+    if not overwrite and path.stat().st_size:
+        raise InputError(f"{path} exists already. Give --out another name, or add --overwrite.")
+
+
+class _Seen:
+    """Counts the rows and keeps the first notes of the batches that pass through it."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.notes: list[str] = []
+
+    def watch(
+        self, batches: Iterable[tuple["pl.DataFrame", Iterable[str]]]
+    ) -> Iterator["pl.DataFrame"]:
+        for frame, notes in batches:
+            self.rows += frame.height
+            self.notes = list(dict.fromkeys([*self.notes, *notes]))[:_MOST_NOTES]
+            yield frame
+
+
+class _Screen(io.RawIOBase):
+    """Takes whole lines of UTF-8, and shows them in the terminal's encoding with no escapes."""
+
+    def write(self, data: Any) -> int:
+        from classwise.cli.display import visible
+
+        sys.stdout.write("\n".join(map(visible, bytes(data).decode().split("\n"))))
+        return len(data)

@@ -1,0 +1,60 @@
+"""Progress on standard error: a moving line on a terminal, and an occasional one in a log."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from classwise.cli.display import messages, tell, visible
+from classwise.runtime.stopping import compile_seconds, is_compiling
+
+_FIRST_LOG_SECONDS, _LOG_SECONDS = 2.0, 10.0
+_COMPILING = "Compiling for this processor. This happens once; later runs start at once."
+
+
+class _Status:
+    """What the work last said of itself. The work sets it, and a watching thread shows it."""
+
+    def __init__(self, what: str) -> None:
+        self.started = time.monotonic()
+        self.step = what
+
+    def update(self, what: str, done: int = 0, total: int = 0) -> None:
+        count = f" ({done:,} of {total:,})" if total else f" ({done:,})" if done else ""
+        self.step = what + count
+
+    def line(self) -> str:
+        compiling = ", compiling" if is_compiling() else ""
+        return f"{visible(self.step)}{compiling} [{time.monotonic() - self.started:.0f} s]"
+
+    def watch(self, finished: threading.Event, spinner: Spinner | None) -> None:
+        next_log, explained = self.started + _FIRST_LOG_SECONDS, False
+        while not finished.wait(0.1):
+            if not explained and is_compiling() and compile_seconds() > 1:
+                tell(_COMPILING, "dim")
+                explained = True
+            if spinner is not None:
+                spinner.update(text=Text(self.line()))
+            elif time.monotonic() >= next_log:
+                tell(self.line())
+                next_log = time.monotonic() + _LOG_SECONDS
+
+
+@contextmanager
+def progress(what: str, animate: bool = True) -> Iterator[Callable[[str, int, int], None]]:
+    """Show that work goes on, and yield the function by which it reports (what, done, total)."""
+    status, finished = _Status(what), threading.Event()
+    spinner = Spinner("line") if animate and messages.is_interactive else None
+    watcher = threading.Thread(target=status.watch, args=(finished, spinner), daemon=True)
+    live = Live(spinner, console=messages, transient=True, redirect_stdout=False)
+    with live if spinner else nullcontext():
+        watcher.start()
+        try:
+            yield status.update
+        finally:
+            finished.set()
+            watcher.join()

@@ -1,0 +1,114 @@
+"""`classwise train`: compare the models, print the leaderboard, and write the run's folder."""
+
+from typing import Annotated
+
+import typer
+
+from classwise.cli import options as shared
+from classwise.cli.options import flag, option
+
+_FAMILIES = "logistic, sgd, linear_svm, svm, bayes, knn, tree, forest, extra_trees, boosting, mlp"
+
+
+def train(
+    context: typer.Context,
+    data: shared.Data,
+    target: shared.Target = None,
+    out: Annotated[
+        str | None, option("DIR", "The run's folder. Default: the next free runs/<data name>-N.")
+    ] = None,
+    overwrite: Annotated[bool, flag("--overwrite", "Replace an earlier run in --out.")] = False,
+    as_json: shared.AsJson = False,
+    metric: Annotated[
+        str | None,
+        option(
+            "NAME",
+            "What to choose by: log_loss (the default), accuracy, balanced_accuracy, roc_auc, "
+            "average_precision, f1, f2, f1_macro, mcc, brier, cost and others.",
+        ),
+    ] = None,
+    prefer: Annotated[
+        str | None,
+        option("WHAT", "Among tied models, prefer accuracy (the default), speed or simple."),
+    ] = None,
+    models: Annotated[list[str] | None, option("NAMES", f"Only these of: {_FAMILIES}.")] = None,
+    time_limit: Annotated[float | None, option("SECONDS", "Default: 60.")] = None,
+    seed: Annotated[int | None, option("N", "Seeds the folds and the models. Default: 0.")] = None,
+    jobs: shared.Jobs = None,
+    folds: Annotated[int | None, option("N", "The number of cross-validation folds.")] = None,
+    holdout: Annotated[
+        float | None, option("FRACTION", "Validate on this share of the rows, not by folds.")
+    ] = None,
+    test: Annotated[
+        str | None, option("FILE", "Score on these labelled rows, and never train on them.")
+    ] = None,
+    group: shared.Group = None,
+    order_by: shared.OrderBy = None,
+    ignore: shared.Ignore = None,
+    keep: shared.Keep = None,
+    kind: shared.Kind = None,
+    weight: shared.Weight = None,
+    protected: shared.Protected = None,
+    label_separator: shared.LabelSeparator = None,
+    blank_labels: shared.BlankLabels = None,
+    positive: shared.Positive = None,
+    threshold: Annotated[
+        float | None, option("P", "Predict the positive class from this probability on.")
+    ] = None,
+    costs: Annotated[
+        str | None, option("FILE", "Decide by least cost: a CSV of actual, predicted, cost.")
+    ] = None,
+    min_precision: Annotated[
+        float | None, option("P", "Find as many positives as this precision allows.")
+    ] = None,
+    coverage: Annotated[
+        float | None, option("P", "Give sets of classes that are right for this share of rows.")
+    ] = None,
+    increasing: Annotated[
+        list[str] | None, option("COLUMNS", "As these rise, the probability never falls.")
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None, option("COLUMNS", "As these rise, the probability never rises.")
+    ] = None,
+    show_rows: Annotated[bool, flag("--show-rows", "Let the report show training rows.")] = False,
+    shareable: Annotated[
+        bool, flag("--shareable", "Leave out the models that store training rows.")
+    ] = False,
+    embed: Annotated[
+        str | None, option("MODEL", "A pretrained encoder: a Hugging Face name or a folder.")
+    ] = None,
+    encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    sheet: shared.Sheet = None,
+) -> None:
+    """Compare the models on labelled data, and save the best.
+
+    Give several columns or names with commas, or by repeating the option.
+    Ctrl-C ends the search early and keeps the best model so far.
+
+    \b
+    Examples:
+      classwise train loans.csv --target approved
+      classwise train loans.csv --target approved --prefer simple --protected sex,age
+      classwise train fraud.parquet --target fraud --metric f2 --order-by date
+      classwise train photos/ --time-limit 300 --out runs/photos
+    """
+    from classwise.cli import display
+    from classwise.cli.progress import progress
+
+    with progress("Starting") as report:
+        from classwise import workflow
+        from classwise.api.folder import next_run_folder
+        from classwise.cli.views import show_run
+
+        chosen = shared.given(context, "data", "out", "as_json")
+        run = workflow.train(data, out=out or next_run_folder(data), progress=report, **chosen)
+    if as_json:
+        display.show_json(run.to_dict())
+    else:
+        show_run(run)
+        display.show()
+    display.tell_notes(run.notes)
+    (display.tell if as_json else display.show)(f"Saved the model and results in {run.folder}")
+    if run.interrupted:
+        raise typer.Exit(130)

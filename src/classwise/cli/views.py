@@ -1,0 +1,129 @@
+"""The library's results as lines and tables."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from classwise.cli.display import show, show_table
+from classwise.metrics.catalog import find_metric
+from classwise.metrics.evaluation import Evaluation, format_cell
+from classwise.metrics.resampling import Interval
+
+if TYPE_CHECKING:
+    from classwise.api.run import Run
+    from classwise.compare.estimate import Estimate
+    from classwise.compare.fairness import GroupRates
+    from classwise.features.dataset import Dataset
+
+_MOST_NAMED = 8
+_MOST_CONFUSED_CLASSES = 12
+_MOST_ROWS = 200
+_LEADERBOARD_HEADERS = ("95% interval", "Fit s", "Predict s", "")
+
+
+def show_data(dataset: "Dataset") -> None:
+    """Print the size of the data, and its classes."""
+    summary, target = dataset.summary(), dataset.target
+    used = sum(column.used for column in dataset.columns)
+    columns = f"{used:,} of {len(dataset.columns):,} columns used"
+    show(f"{dataset.name}: {summary['rows']:,} rows, {columns}", "bold")
+    if target is not None:
+        sizes = _some([f"{name} {size:,}" for name, size in summary["classes"].items()])
+        positive = None if target.positive is None else target.class_names[target.positive]
+        show(f"{'Labels' if target.multilabel else 'Classes'}: {sizes}{_positive(positive)}")
+
+
+def show_columns(dataset: "Dataset") -> None:
+    """Print how each column is read. Of very many, those that are left out come first."""
+    columns = list(dataset.columns)
+    if len(columns) > _MOST_ROWS:
+        columns.sort(key=lambda column: column.used)
+    rows = [(c.name, c.kind, "yes" if c.used else "no", c.reason) for c in columns]
+    _show_long_table(("Column", "Kind", "Used", "Why"), rows, "")
+
+
+def show_run(run: "Run") -> None:
+    """Print the data, the leaderboard, and how good the chosen model is."""
+    show_data(run.dataset)
+    if left_out := [f"{c.name} ({c.reason})" for c in run.dataset.columns if not c.used]:
+        show(f"Left out: {_some(left_out, '; ')}")
+    board = run.leaderboard.to_dicts()
+    chosen = next((n for n, row in enumerate(board) if row["model"] == run.chosen), None)
+    headers = ("Model", run.metric.label, *_LEADERBOARD_HEADERS)
+    show_table(headers, map(_leaderboard_row, board), "<>>>>", bold=chosen)
+    show()
+    show(run.why, "bold")
+    _show_estimate(run.estimate, is_plain=run.model.trained.decision.is_plain)
+
+
+def _show_estimate(estimate: "Estimate", is_plain: bool) -> None:
+    show(f"Estimated from {estimate.method}.")
+    baseline = estimate.baseline.metrics
+    rows = [
+        (*_metric_row(name, value), format_cell(baseline[name].value))
+        for name, value in estimate.evaluation.metrics.items()
+    ]
+    show_table(("On new rows", "Estimate", "95% interval", "Baseline"), rows, "<>>>")
+    if not is_plain or estimate.decision.figures:
+        show()
+        show(estimate.decision.summary)
+    if estimate.fairness:
+        _show_fairness(estimate.fairness)
+
+
+def show_evaluation(evaluation: Evaluation) -> None:
+    """Print the metrics, the confusion matrix if it is small, and the table of classes."""
+    show(f"{evaluation.rows:,} labelled rows{_positive(evaluation.positive)}", "bold")
+    rows = [_metric_row(name, value) for name, value in evaluation.metrics.items()]
+    show_table(("Metric", "Value", "95% interval"), rows, "<>>")
+    labels, counts = list(map(str, evaluation.confusion.labels)), evaluation.confusion.counts
+    if counts.ndim == 2 and len(labels) <= _MOST_CONFUSED_CLASSES:
+        matrix = zip(labels, counts.tolist(), strict=True)
+        rows = [(label, *map(format_cell, row)) for label, row in matrix]
+        show_table(("Actual \\ predicted", *labels), rows, "<" + ">" * len(labels))
+    table = evaluation.per_class
+    rows = [(str(name), *map(format_cell, cells)) for name, *cells in table.rows()]
+    names = [name.capitalize() for name in table.columns[:3]]
+    names += [find_metric(name).label for name in table.columns[3:]]
+    _show_long_table(names, rows, "<" + ">" * table.width)
+
+
+def _show_fairness(groups: Sequence["GroupRates"]) -> None:
+    names = list(groups[0].rates)[:4]
+    headers = [name.replace("_", " ").capitalize() for name in names]
+    rows = [
+        (f"{group.column}: {group.group}", f"{group.rows:,}", *(str(group.rates[n]) for n in names))
+        for group in groups
+    ]
+    _show_long_table(("Group", "Rows", *headers), rows, "<>>>>>")
+
+
+def _show_long_table(headers: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> None:
+    show_table(headers, rows[:_MOST_ROWS], align)
+    if len(rows) > _MOST_ROWS:
+        show(f"and {len(rows) - _MOST_ROWS:,} more; --json gives them all")
+
+
+def _leaderboard_row(row: dict[str, Any]) -> tuple[str, ...]:
+    if row["status"] != "ok":
+        return row["model"], "", "", "", "", f"{row['status'].replace('_', ' ')}: {row['reason']}"
+    times = f"{row['fit_seconds']:.2f}", f"{row['predict_seconds']:.3f}"
+    remark = "tied" if row["tied_with_best"] else ""
+    return row["model"], format_cell(row["score"]), _span(row["low"], row["high"]), *times, remark
+
+
+def _metric_row(name: str, interval: Interval) -> tuple[str, ...]:
+    return find_metric(name).label, format_cell(interval.value), _span(interval.low, interval.high)
+
+
+def _span(low: float | None, high: float | None) -> str:
+    ends = format_cell(low), format_cell(high)
+    return "" if "undefined" in ends else " to ".join(ends)
+
+
+def _positive(label: Any) -> str:
+    return "" if label is None else f"; the positive class is {label}"
+
+
+def _some(items: list[str], separator: str = ", ") -> str:
+    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
+    return separator.join(items[:_MOST_NAMED]) + more
