@@ -153,7 +153,7 @@ def _train(arguments: dict[str, Any], start: float) -> Run:
     return run
 
 
-def _options(kind: Any, arguments: dict[str, Any], **settled: Any) -> Any:
+def _options(kind: Any, arguments: dict[str, Any], /, **settled: Any) -> Any:
     """Return a dataclass of options, filled from the arguments of the same names."""
     given = {field.name: arguments[field.name] for field in fields(kind) if field.name in arguments}
     return kind(**given | settled)
