@@ -1,7 +1,7 @@
 """Write the made-up loan files in this folder: `python examples/make_loans.py`.
 
 Approval follows a logistic rule with noise. The files then get the faults of a real export: an ID,
-amounts typed as text, blanks, stray capitals and spaces, and a rate that is set only after approval.
+amounts typed as text, blanks, stray capitals and spaces, and a rate set only after approval.
 """
 
 from datetime import date, timedelta

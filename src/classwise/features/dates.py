@@ -33,6 +33,9 @@ _DATE = re.compile(
     r"(?:(?:t|,? |:)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]{1,9}))?)?"
     r" ?([ap]m)? ?(?:z|utc|gmt)?(?:([+-])([0-9]{2}):?([0-9]{2})?)?)?"
 )
+# A spreadsheet that loses a cell's format shows the date as a count of days.
+_SERIAL = re.compile(r"[1-6][0-9]{4}(?:\.[0-9]+)?")
+_SHEET_EPOCH = datetime(1899, 12, 30)
 _DAYS = {"ymd": ("%Y-%m-%d", "%Y/%m/%d"), "dmy": ("%d/%m/%Y", "%d.%m.%Y"), "mdy": ("%m/%d/%Y",)}
 _TIMES = ("", " %H:%M:%S", "T%H:%M:%S", "T%H:%M:%SZ", " %H:%M", " %H:%M:%S%.f", "T%H:%M:%S%.f")
 
@@ -54,6 +57,8 @@ def parse_date(
     text = " ".join(str(cell).lower().split())
     if text in NOTHING or text.startswith("0000-00-00"):
         return None
+    if _SERIAL.fullmatch(text):
+        return _SHEET_EPOCH + timedelta(seconds=round(float(text) * 86_400))
     match = _DATE.fullmatch(text) if len(text) < 60 else None
     if match is None:
         return UNREADABLE

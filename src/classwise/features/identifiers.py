@@ -35,7 +35,7 @@ def _words(name: str) -> str:
 
 
 def _whole_numbers(values: pl.Series) -> np.ndarray | None:
-    """Return the filled cells if they are whole and not negative, looking at a few of them first."""
+    """Return the filled cells if they are whole and not negative, trying a few first."""
     for part in (values.head(50), values):
         numbers = (part.drop_nulls() if part.has_nulls() else part).to_numpy()
         if (numbers < 0).any() or (numbers != np.floor(numbers)).any():

@@ -163,17 +163,13 @@ class _Reader:
             column = Column(cells.name, "date")
             values, unread = column.parse(cells)
             return Reading(column, values), unread
-        orders, doubtful = [order], None
-        if not order:
-            orders, doubtful = _possible_orders(cells, self.usual_mark)
+        days = _telling_days(cells)
+        orders, doubtful = ([order], None) if order else _possible_orders(days, self.usual_mark)
         column = Column(cells.name, "date", date_order=orders[0], first_year=100)
-        values, unread = column.parse(cells)
         # Read with the first year 100, the two-digit years are those under 200.
-        years = [year for year in values.dt.year().unique().drop_nulls() if year < 200]
-        first_year = choose_century((year % 100 for year in years), date.today().year)
-        column = replace(column, first_year=first_year)
-        if years:
-            values, unread = column.parse(cells)
+        years = [day.year - 100 for day in column.parse(days)[0] if day and day.year < 200]
+        column = replace(column, first_year=choose_century(years, date.today().year))
+        values, unread = column.parse(cells)
         if doubtful is None:
             return Reading(column, values), unread
         note = (
@@ -255,10 +251,16 @@ def _fits(cells: pl.Series, values: pl.Series, unread: np.ndarray) -> bool:
     return n_odd <= 3 or share <= 0.002 or (share <= 0.05 and n_odd >= 0.8 * len(unread))
 
 
-def _possible_orders(cells: pl.Series, usual_mark: str | None) -> tuple[list[str], str | None]:
-    """Return the orders that read the most cells, likeliest first, and a cell on which two differ."""
-    open_to_doubt = cells.filter(cells.str.contains(r"^\D*\d{1,2}\D"))
-    days = open_to_doubt.str.replace(r"[ T,]+\d+:\d\d.*", "").unique().sort()
+def _telling_days(cells: pl.Series) -> pl.Series:
+    """Return a few dates that show every day, month and year of those that start with no year."""
+    distinct = cells.filter(cells.str.contains(r"^\D*\d{1,2}\D"))
+    days = distinct.str.replace(r"[ T,:]+\d+:\d\d.*", "").unique().sort()
+    parts = days.str.extract_groups(r"(\d+)\D*(\d*)\D*(\d*)").struct.unnest()
+    return days.filter(parts.select(pl.any_horizontal(pl.all().is_first_distinct())).to_series())
+
+
+def _possible_orders(days: pl.Series, usual_mark: str | None) -> tuple[list[str], str | None]:
+    """Return the orders that read the most days, likeliest first, and a day on which two differ."""
     if days.is_empty():
         return ["ymd"], None
     read = {order: Column("", "date", date_order=order).parse(days)[0] for order in ORDERS}

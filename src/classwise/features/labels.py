@@ -188,7 +188,7 @@ def _merge_spellings(counts: Counter[str]) -> tuple[Counter[str], list[str]]:
 
 
 def _typed_classes(given: list, cells: pl.Series, typed: bool) -> tuple[list, str]:
-    """Return the classes in their own type. A text file's are numbers if they read back the same."""
+    """Return the classes in their own type: in a text file, numbers if they print the same."""
     if not isinstance(given[0], str):
         dtype = cells.head(0).to_numpy().dtype.name
         return given, dtype if dtype[:3] in (

@@ -38,6 +38,11 @@ def _numbers(values: pl.Series) -> np.ndarray:
     return values.to_physical().cast(pl.Float64).to_numpy()
 
 
+def _cross_table(codes: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
+    counts = np.bincount(codes * n_classes + labels, minlength=(codes.max() + 1) * n_classes)
+    return counts.reshape(-1, n_classes)
+
+
 def find_leaks(readings: Sequence[Reading], target: Target, y: np.ndarray) -> dict[str, str]:
     """Return the reason for each column that must have been recorded with or after the label."""
     rows = _sample_rows(y, _SAMPLE_ROWS)
@@ -85,8 +90,7 @@ def _copied_output(
         candidates &= gaps.min(axis=1) <= 0.005 * len(codes)
     for index in np.flatnonzero(candidates):
         output, labels, n_classes = target.outputs[index], y[:, index], n_values
-        table = np.bincount(codes * n_classes + labels, minlength=n_classes**2)
-        table = table.reshape(n_classes, n_classes)
+        table = _cross_table(codes, labels, n_classes)
         agreeing, sizes = table.max(axis=0), table.sum(axis=0)
         # Slips are counted against the rows outside the largest class, which any column can match.
         telling = len(codes) - sizes.max()
@@ -103,8 +107,7 @@ def _signs_of_presence(reading: Reading, values: pl.Series) -> dict[str, np.ndar
     if column.kind == "text":
         filled &= ~values.str.strip_chars().str.to_lowercase().is_in(_PLACEHOLDERS)
     elif 4 < len(column.categories) <= 1000:
-        if gaps := [name for name in column.categories if fold(name) in _PLACEHOLDERS]:
-            filled &= ~values.is_in(gaps)
+        filled &= ~values.is_in([name for name in column.categories if fold(name) in _PLACEHOLDERS])
     if not filled.all():
         signs["filled"] = filled.to_numpy()
     if column.kind == "number":
@@ -158,8 +161,7 @@ def _skill(bins: np.ndarray, labels: np.ndarray, n_classes: int) -> float:
     This is the share of Gini impurity that the bins remove. Counting pairs of different rows keeps
     small bins from looking pure by chance.
     """
-    table = np.bincount(bins * n_classes + labels, minlength=(bins.max() + 1) * n_classes)
-    table = table.reshape(-1, n_classes)
+    table = _cross_table(bins, labels, n_classes)
     sizes = table.sum(axis=1)
     chance = ((table.sum(axis=0) / len(labels)) ** 2).sum()
     agreeing = (table * (table - 1)).sum(axis=1) / np.maximum(sizes - 1, 1)

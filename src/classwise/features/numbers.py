@@ -32,7 +32,8 @@ _SHAPES = {
     for mark, other in _OTHER.items()
 }
 _COMMON = {
-    mark: rf"^ *-?[$€£]?([0-9]+|[1-9][0-9]{{0,2}}([{other}][0-9]{{3}})+)([{mark}][0-9]+)?(%| ?€)? *$"
+    mark: rf"^ *-?[$€£]?([0-9]+|[1-9][0-9]{{0,2}}([{other}][0-9]{{3}})+)"
+    rf"([{mark}][0-9]+)?(%| ?€)? *$"
     for mark, other in _OTHER.items()
 }
 _MAX_LENGTH = 400

@@ -32,7 +32,7 @@ def spell(cell: object) -> str:
     """
     if isinstance(cell, bool):
         return "true" if cell else "false"
-    text = " ".join(str(cell).split())
+    text = " ".join(str(cell).rstrip("\0").split())
     return text.partition(".")[0] if text.endswith("0") and _WHOLE.fullmatch(text) else text
 
 

@@ -67,7 +67,10 @@ def guess_encoding(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
     if _is_wide(data):
-        match = from_bytes(data[:_SAMPLE_BYTES], cp_isolation=_WIDE, threshold=1).best()
+        # The sample ends with a whole character: two bytes, and not half of a surrogate pair.
+        sample = data[: min(len(data), _SAMPLE_BYTES) // 2 * 2]
+        sample = sample[:-2] if any(0xD8 <= byte <= 0xDB for byte in sample[-2:]) else sample
+        match = from_bytes(sample, cp_isolation=_WIDE, threshold=99).best()
         possible = [match.encoding] if match else []
     else:
         start = int(np.argmax(np.frombuffer(data, np.uint8) > 127))

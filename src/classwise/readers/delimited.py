@@ -60,10 +60,8 @@ def read_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) ->
         parsed = _parse_regular(block, dialect, layout.names, final)
         parsed = parsed or _parse_any(block, dialect, layout.names, final)
         misfits = {line + at: cells for at, cells in parsed.misfits.items()}
-        raw = RawTable(
-            parsed.frame, path.name, tuple(notes), path.parent, parsed.lines + line, "line", misfits,
-            typed=False,
-        )  # fmt: skip
+        raw = RawTable(parsed.frame, path.name, tuple(notes), path.parent, parsed.lines + line)
+        raw = replace(raw, unit="line", misfits=misfits, typed=False)
         if len(block) > MAX_CELL_BYTES:
             _check_cell_lengths(raw)
         yield _note_misfits(remove_non_data(raw, layout.header, final))
@@ -116,11 +114,12 @@ def _parse_regular(block: bytes, dialect: Dialect, names: list[str], final: bool
         inside = np.add.reduceat(marks, quotes, dtype=np.intp)[::2].sum() if len(quotes) else 0
         if np.count_nonzero(marks) - inside != frame.height * (frame.width - 1):
             return None
-    lines, n_lines = np.arange(frame.height), frame.height
-    if len(quotes) and (n_lines := np.count_nonzero(data[:-1] == _NEWLINE) + 1) != frame.height:
+    lines = np.arange(frame.height)
+    n_lines = int(np.count_nonzero(data[:-1] == _NEWLINE)) + 1 if len(quotes) else frame.height
+    if n_lines != frame.height:
         outside = np.searchsorted(quotes, np.flatnonzero(data[:-1] == _NEWLINE)) % 2 == 0
         lines = np.append(0, np.flatnonzero(outside) + 1)
-    return _Parsed(frame, lines, int(n_lines), block[end:]) if len(lines) == frame.height else None
+    return _Parsed(frame, lines, n_lines, block[end:]) if len(lines) == frame.height else None
 
 
 def _quotes_are_regular(data: np.ndarray, quotes: np.ndarray, separator: str) -> bool:

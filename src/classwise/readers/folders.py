@@ -39,7 +39,7 @@ def _is_text(file: Path) -> bool:
 
 
 def read_documents(folder: Path, files: list[Path], name: str, encoding: str | None) -> RawTable:
-    """Return a row for each file: `file`, then `image` or `text`, and `label` from its subfolder."""
+    """Return a row for each file: `file`, `image` or `text`, and its subfolder as `label`."""
     images = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
     texts = [file for file in files if _is_text(file)]
     is_images = len(images) * 2 > len(texts)

@@ -191,7 +191,7 @@ def remove_non_data(raw: RawTable, header: Sequence[str], last: bool) -> RawTabl
             keep[row] = False
     removed = {"an empty row": empty, "a repeated header or its title": ~keep & ~empty}
     if last:
-        removed["a total or a footnote"] = footer = _footer(frame, np.flatnonzero(keep), lines)
+        removed["a total or a footnote"] = footer = _footer(raw, np.flatnonzero(keep))
         keep &= ~footer
     # Empty rows after the table are how many programs end a file, and need no word.
     empty[np.flatnonzero(keep)[-1] if last and keep.any() else len(keep) :] = False
@@ -232,18 +232,19 @@ def _repeated_headers(frame: pl.DataFrame, header: Sequence[str]) -> list[int]:
     return rows.to_list()
 
 
-def _footer(frame: pl.DataFrame, rows: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    """Mark the last rows if they are a total, or lone remarks after an empty row."""
+def _footer(raw: RawTable, rows: np.ndarray) -> np.ndarray:
+    """Mark the last rows if they are a total, or remarks set apart by a gap or by their width."""
+    frame, lines = raw.frame, raw.line_numbers()
     footer = np.zeros(frame.height, bool)
     tail = rows[-10:].tolist()
-    remarks = []
+    remarks: list[int] = []
     for row, above in pairwise(reversed(tail)):
         cells = _filled(frame, row)
         if cells and _TOTAL.fullmatch(cells[0]) and _is_total(frame, row, cells):
             footer[[*remarks, row]] = True
         elif len(cells) == 1 and frame.width > 2 and not _FIGURE.fullmatch(cells[0]):
             remarks.append(row)
-            footer[remarks] |= lines[row] > lines[above] + 1
+            footer[remarks] |= lines[row] > lines[above] + 1 or lines[row] in raw.misfits
         else:
             break
     return footer

@@ -62,7 +62,8 @@ def _from_pandas(source: Any) -> pl.DataFrame:
 
 def _from_pandas_series(source: Any, expected: Sequence[str]) -> pl.DataFrame:
     """Read `frame.iloc[i]` as one row, and any other series as one column."""
-    if source.index.inferred_type == "string":
+    is_only_input = len(expected) == 1 and expected[0] not in source.index
+    if source.index.inferred_type in ("string", "mixed-integer") and not is_only_input:
         return _from_mapping(source.where(source.notna(), None).to_dict())
     name = expected[0] if len(expected) == 1 else source.name
     return _join([name], [_from_pandas_column(source)])
@@ -72,7 +73,7 @@ def _from_pandas_column(column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return _series(column.to_numpy())
     if column.dtype.kind in "biufMm" or column.dtype == "string":
-        return pl.from_pandas(column)
+        return pl.Series(column)
     values = _series(column.astype(object).where(column.notna(), None).tolist())
     is_category = column.dtype == "category" and values.dtype == pl.String
     return values.cast(pl.Categorical) if is_category else values

@@ -1,0 +1,99 @@
+from dataclasses import replace
+from datetime import UTC, date, datetime
+
+import polars as pl
+import pytest
+
+from classwise.errors import InputError
+from classwise.features.schema import Column, Schema
+from classwise.readers.table import read_table
+
+SCHEMA = Schema(
+    (
+        Column("credit score", "number", low=300.0, high=850.0),
+        Column("colour", "category", ("blue", "red")),
+        Column("born", "date", date_order="dmy", first_year=1920),
+        Column("note", "text"),
+    )
+)
+ROW = {"credit score": 700, "colour": "red", "born": "03/04/39", "note": "hi"}
+TYPED = (700.0, "red", datetime(1939, 4, 3), "hi")
+
+
+def apply(rows):
+    return SCHEMA.apply(read_table(rows))
+
+
+@pytest.mark.parametrize("n", [1, 40])
+@pytest.mark.parametrize(
+    "row",
+    [
+        ROW,
+        {"extra": 1, **dict(reversed(ROW.items()))},
+        {"Credit_Score": " 700.0", "COLOUR": "Red ", "born": date(1939, 4, 3), "note": "hi"},
+        ROW | {"born": datetime(1939, 4, 3, tzinfo=UTC)},
+    ],
+)
+def test_columns_match_by_name_and_parse_as_in_training(row, n):
+    typed = apply([row] * n)
+    assert typed.frame.rows() == [TYPED] * n
+    assert typed.frame.dtypes == [pl.Float64, pl.Enum(["blue", "red"]), pl.Datetime, pl.String]
+    assert typed.warnings == [""] * n
+
+
+@pytest.mark.parametrize("n", [0, 40])
+@pytest.mark.parametrize(
+    ("change", "value", "warning"),
+    [
+        ({"credit score": 99999}, 99999, "99999 is far outside the training range, 300 to 850"),
+        ({"credit score": "good"}, None, "'good' is not a number"),
+        ({"credit score": float("inf")}, None, "'inf' is not a number"),
+        ({"colour": "green"}, None, "'green' is a new category"),
+        ({"born": "12/25/1990"}, None, "'12/25/1990' is not a date"),
+    ],
+)
+def test_a_doubtful_cell_warns_on_its_own_row(change, value, warning, n):
+    typed = apply([ROW] * n + [ROW | change])
+    (name,) = change
+    assert typed.frame[name][n] == value
+    assert typed.warnings == [""] * n + [f"{name}: {warning}"]
+
+
+@pytest.mark.parametrize("n", [0, 1, 40])
+def test_blanks_are_missing_without_a_warning(n):
+    typed = SCHEMA.apply(read_table([dict.fromkeys(ROW)] * n, expected=SCHEMA.names))
+    assert typed.frame.rows() == [(None,) * 4] * n
+    assert not any(typed.warnings)
+
+
+def test_an_absent_column_is_named():
+    with pytest.raises(InputError, match=r"no column 'colour'.*Did you mean 'color'"):
+        apply({"color": "red"} | {name: ROW[name] for name in ROW if name != "colour"})
+
+
+def test_a_malformed_row_is_scored_with_a_warning(tmp_path):
+    (tmp_path / "a.csv").write_text("credit score,colour,born,note\n700,red,1/1/90,a\n700,red\n")
+    assert apply(tmp_path / "a.csv").warnings == ["", "the row has 2 cells, not 4"]
+
+
+def test_codes_and_flags_survive_a_spreadsheet():
+    codes, flags = (
+        Column("zip", "category", ("01234", "98765")),
+        Column("ok", "category", ("N", "Y")),
+    )
+    assert codes.parse(pl.Series([1234.0, 98765.0] * 20))[0].to_list() == ["01234", "98765"] * 20
+    assert flags.parse(pl.Series([True, False]))[0].to_list() == ["Y", "N"]
+
+
+def test_images_come_as_paths_or_bytes():
+    typed = Schema((Column("photo", "image"),)).apply(read_table({"photo": b"\x89PNG"}))
+    assert typed.frame["photo"].to_list() == [b"\x89PNG"]
+
+
+@pytest.mark.parametrize(
+    "change", [{"kind": "x"}, {"categories": ("a", "a")}, {"low": "0"}, {"date_order": "y"}]
+)
+def test_an_altered_column_fails_its_check(change):
+    SCHEMA.columns[0].check()
+    with pytest.raises(ValueError, match="expected"):
+        replace(SCHEMA.columns[0], **change).check()
