@@ -30,7 +30,7 @@ WORD = r"[a-zé\d]+|\S"
 def naive_grams(text):
     words = re.findall(WORD, text)
     padded = [f" {run} " for run in text.split()]
-    runs = [p[i : i + n] for p in padded for n in range(2, 6) for i in range(len(p) - n + 1)]
+    runs = [p[i : i + n] for p in padded for n in range(2, 5) for i in range(len(p) - n + 1)]
     return Counter([*((word,) for word in words), *pairwise(words), *runs])
 
 

@@ -34,7 +34,7 @@ class BuiltinFeatures:
     @property
     def sections(self) -> tuple[tuple[int, float], ...]:
         """The width and the weight of pixels, gradients and colour."""
-        return ((N_PIXELS, 1.0), (N_GRADIENTS, 1.0), (N_COLOURS, 1.0))[: 3 if self.colour else 2]
+        return ((N_PIXELS, 1.0), (N_GRADIENTS, 2.0), (N_COLOURS, 1.0))[: 3 if self.colour else 2]
 
     @property
     def width(self) -> int:

@@ -17,9 +17,8 @@ from classwise.runtime.jit import kernel, subroutine
 SMALL_SIDE = 28
 
 _CELLS = 7
-_DIRECTIONS = 9
-_TURN = math.pi
-_QUIET = 1.0
+_DIRECTIONS = 12  # Over a whole turn, so dark-to-light and light-to-dark edges differ.
+_QUIET = 0.25
 _SHADES = 4
 
 N_PIXELS = SMALL_SIDE**2
@@ -43,7 +42,7 @@ def _vote(grey: np.ndarray, cells: np.ndarray) -> None:
             if across == 0 and down == 0:
                 continue
             strength = math.sqrt(across * across + down * down)
-            turn = (math.atan2(down, across) + 2 * math.pi) * (_DIRECTIONS / _TURN)
+            turn = (math.atan2(down, across) / (2 * math.pi) + 1) * _DIRECTIONS
             column = (x + 0.5) * _CELLS / side + 0.5
             left, first = int(column), int(turn)
             for i in range(2):

@@ -19,7 +19,7 @@ import polars as pl
 from classwise.runtime.jit import inline, kernel
 
 MAX_CHARACTERS = 100_000  # Only so much of one text is read.
-LONGEST_RUN = 5  # The most characters in a character n-gram; the fewest is two.
+LONGEST_RUN = 4  # The most characters in a character n-gram; the fewest is two.
 
 _UNKNOWN, LETTER, SIGN, SPACE, END = range(5)
 _NUMBER_BITS = np.uint64(20)
