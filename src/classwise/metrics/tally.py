@@ -82,7 +82,7 @@ class Tally:
         self._units = np.arange(n_rows) if units is None else units
         if counts.ndim != 2 or counts.shape[1] != self._units.max(initial=-1) + 1:
             raise ValueError(f"counts of shape {counts.shape} do not fit {n_rows} rows")
-        self._counts = np.require(counts.T, np.uint8, "CW")
+        self._counts = np.require(counts.T, np.uint8, ["C", "W"])
         self._weights = outcome.row_weights
         self._rankings: dict[int, Ranking] = {}
         self.outcome = outcome
@@ -150,8 +150,8 @@ class Tally:
         rows = self._units[order], self._weights[order], is_negative.view(np.uint8), ends_step
         sizes = np.stack([self.actual[index], self.total - self.actual[index]])
         state = np.zeros((7, self._counts.shape[1]))
-        for piece in self._pieces(rows):
-            sweep_cutoffs(*piece, self._counts, sizes, state)
+        for units, weights, sides, ends in self._pieces(rows):
+            sweep_cutoffs(units, weights, sides, ends, self._counts, sizes, state)
         pairs = sizes[0] * sizes[1]
         return Ranking(ratio(state[4], pairs), ratio(state[5], sizes[0]), ratio(state[6], pairs))
 
@@ -172,8 +172,9 @@ class Tally:
         if len(bins) and not 0 <= bins.min() <= bins.max() < n_bins:
             raise ValueError(f"class indices must lie within n_classes={self.outcome.n_classes}")
         sums = np.zeros((n_bins, self._counts.shape[1]))
-        for piece in self._pieces((units, np.require(values, np.float64, "CW"), bins)):
-            add_to_bins(*piece, self._counts, sums)
+        rows = units, np.require(values, np.float64, ["C", "W"]), bins
+        for some_units, some_values, some_bins in self._pieces(rows):
+            add_to_bins(some_units, some_values, some_bins, self._counts, sums)
         return sums
 
     def _pieces(self, arrays: tuple[np.ndarray, ...]) -> Iterator[list[np.ndarray]]:
