@@ -22,7 +22,7 @@ def test_every_family_is_ranked_and_beats_the_baseline(full_run):
     assert set(board["family"]) == {*FAMILIES, "ensemble", "baseline"}
     assert set(board["status"]) == {"ok"} and board["score"].is_sorted()
     assert board["family"][-1] == "baseline" and not board["tied_with_best"][-1]
-    assert board["tied_with_best"][0] and full_run.chosen == board["model"][0]
+    assert board["tied_with_best"][0] and full_run.chosen in board.filter("tied_with_best")["model"]
     assert ((board["low"] < board["score"]) & (board["score"] < board["high"])).all()
 
 
@@ -40,7 +40,9 @@ def test_out_of_fold_predictions_give_the_leaderboard_score(full_run):
     assert rows["row"].to_list() == list(range(1, 401))
     assert rows["actual"].to_list() == applicants()["approved"].to_list()
     score = log_loss(rows["actual"], rows.select("probability_no", "probability_yes"))
-    assert score == pytest.approx(full_run.leaderboard["score"][0])
+    assert score == pytest.approx(
+        full_run.leaderboard.filter(model=full_run.chosen)["score"].item()
+    )
 
 
 def test_an_ensemble_keeps_its_folds_and_a_single_model_is_refitted(full_run):

@@ -106,7 +106,11 @@ def _score(contender: Contender, problem: Problem, metric: Metric, plan: Decisio
 
 
 def choose(ranked: list[Ranked], prefer: str) -> Ranked:
-    """Return the best model but the baseline, or the fastest or simplest of those tied with it."""
+    """Return one of the models that are tied with the best. It is never the baseline.
+
+    For accuracy that is the ensemble, if it is among them: its score has already paid for the
+    choice of its members, while a single model that leads within noise is the luckiest of many.
+    """
     models = [one for one in ranked if one.contender.family != BASELINE]
     tied = [one for one in models if one is models[0] or is_tied(one, models[0])]
     if prefer == "speed":
@@ -117,7 +121,7 @@ def choose(ranked: list[Ranked], prefer: str) -> Ranked:
             tied,
             key=lambda one: (one.standing.family == ENSEMBLE, readable.index(one.standing.family)),
         )
-    return models[0]
+    return next((one for one in tied if one.standing.family == ENSEMBLE), models[0])
 
 
 def _seconds(one: Ranked) -> float:
@@ -127,7 +131,8 @@ def _seconds(one: Ranked) -> float:
 def unbiased_predictions(ranked: list[Ranked], chosen: Ranked, problem: Problem) -> np.ndarray:
     """Return each part's probabilities from the model that is best on the other parts.
 
-    A model that was preferred to the best speaks for itself, unless that would flatter it.
+    The ensemble speaks for itself, being the default. So does a model that was preferred to the
+    best, unless that would flatter it.
     """
     models = [one for one in ranked if one.contender.family != BASELINE]
     truth = problem.truth
@@ -135,7 +140,8 @@ def unbiased_predictions(ranked: list[Ranked], chosen: Ranked, problem: Problem)
     log_loss = np.array([one.contender.predictions.part_losses for one in models])
     choices = np.lexsort((log_loss.sum(axis=1, keepdims=True) - log_loss, metric), axis=0)[0]
     crossed = log_loss[choices, np.arange(truth.n_parts)].sum()
-    if chosen is not models[0] and chosen.contender.predictions.loss >= crossed:
+    is_modest = chosen is not models[0] and chosen.contender.predictions.loss >= crossed
+    if is_modest or chosen.standing.family == ENSEMBLE:
         return chosen.contender.predictions.proba
     return truth.stitch([one.contender.predictions.proba for one in models], choices)
 
@@ -151,10 +157,10 @@ def justify(ranked: list[Ranked], chosen: Ranked, metric: Metric, prefer: str) -
     gap, rival = other.loss - chosen.loss, other.standing
     speed = _relative(rival.predict_seconds or 0.0, won.predict_seconds or 0.0)
     if gap < 0:
-        virtue = "fastest" if prefer == "speed" else "most readable"
+        virtue = {"accuracy": "steadiest", "speed": "fastest", "simple": "most readable"}[prefer]
         return (
             f"{name} is the {virtue} of those tied with the best ({scored}); "
-            f"{rival.model!r} would gain {-gap:.4f}, and predicts {speed}."
+            f"{rival.model!r} leads by {-gap:.4f} (within noise), and predicts {speed}."
         )
     certainty = "within noise" if is_tied(other, chosen) else "a real difference"
     return (
