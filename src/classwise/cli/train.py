@@ -96,7 +96,7 @@ def train(
     from classwise.cli import display
     from classwise.cli.progress import progress
 
-    with progress("Starting") as report:
+    with progress("Loading") as report:
         from classwise import workflow
         from classwise.api.folder import next_run_folder
         from classwise.cli.views import show_run

@@ -1,5 +1,6 @@
 """The library's results as lines and tables."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 _MOST_NAMED = 8
 _MOST_CONFUSED_CLASSES = 12
 _MOST_ROWS = 200
-_LEADERBOARD_HEADERS = ("95% interval", "Fit s", "Predict s", "")
 
 
 def show_data(dataset: "Dataset") -> None:
@@ -46,13 +46,23 @@ def show_run(run: "Run") -> None:
     show_data(run.dataset)
     if left_out := [f"{c.name} ({c.reason})" for c in run.dataset.columns if not c.used]:
         show(f"Left out: {_some(left_out, '; ')}")
-    board = run.leaderboard.to_dicts()
-    chosen = next((n for n, row in enumerate(board) if row["model"] == run.chosen), None)
-    headers = ("Model", run.metric.label, *_LEADERBOARD_HEADERS)
-    show_table(headers, map(_leaderboard_row, board), "<>>>>", bold=chosen)
+    _show_leaderboard(run)
     show()
     show(run.why, "bold")
     _show_estimate(run.estimate, is_plain=run.model.trained.decision.is_plain)
+
+
+def _show_leaderboard(run: "Run") -> None:
+    ranked, unranked = [], defaultdict(list)
+    for row in run.leaderboard.to_dicts():
+        if row["status"] == "ok":
+            ranked.append(_leaderboard_row(row, run.chosen))
+        else:
+            unranked[row["status"].replace("_", " "), row["reason"]].append(row["model"])
+    headers = ("Model", run.metric.label, "95% interval", "Fit s", "Predict s", "")
+    show_table(headers, ranked, "<>>>>", bold=[row[0] for row in ranked].index(run.chosen))
+    for (status, reason), models in unranked.items():
+        show(f"{', '.join(models)}: {status} ({reason})", "dim")
 
 
 def _show_estimate(estimate: "Estimate", is_plain: bool) -> None:
@@ -91,8 +101,8 @@ def _show_fairness(groups: Sequence["GroupRates"]) -> None:
     names = list(groups[0].rates)[:4]
     headers = [name.replace("_", " ").capitalize() for name in names]
     rows = [
-        (f"{group.column}: {group.group}", f"{group.rows:,}", *(str(group.rates[n]) for n in names))
-        for group in groups
+        (f"{one.column}: {one.group}", f"{one.rows:,}", *(f"{one.rates[n]:.0%}" for n in names))
+        for one in groups
     ]
     _show_long_table(("Group", "Rows", *headers), rows, "<>>>>>")
 
@@ -103,12 +113,11 @@ def _show_long_table(headers: Sequence[str], rows: Sequence[Sequence[str]], alig
         show(f"and {len(rows) - _MOST_ROWS:,} more; --json gives them all")
 
 
-def _leaderboard_row(row: dict[str, Any]) -> tuple[str, ...]:
-    if row["status"] != "ok":
-        return row["model"], "", "", "", "", f"{row['status'].replace('_', ' ')}: {row['reason']}"
+def _leaderboard_row(row: dict[str, Any], chosen: str) -> tuple[str, ...]:
+    remark = "chosen" if row["model"] == chosen else "tied" if row["tied_with_best"] else ""
+    span = _span(row["low"], row["high"])
     times = f"{row['fit_seconds']:.2f}", f"{row['predict_seconds']:.3f}"
-    remark = "tied" if row["tied_with_best"] else ""
-    return row["model"], format_cell(row["score"]), _span(row["low"], row["high"]), *times, remark
+    return row["model"], format_cell(row["score"], digits=4), span, *times, remark
 
 
 def _metric_row(name: str, interval: Interval) -> tuple[str, ...]:

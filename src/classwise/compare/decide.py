@@ -24,8 +24,8 @@ from classwise.model.decision import DecisionRule
 _PARTS_OF_ONE_FOLD = 5
 _SAVING = "A row costs {cost}, against {plain_cost} by the likeliest class: a saving of {saving}."
 _SETS = (
-    "Prediction sets hold the true class for a share {coverage} of rows, "
-    "and {referred} are referred to a person."
+    "Prediction sets hold the true class for {coverage:.1%} of rows, "
+    "and {referred:.1%} are referred to a person."
 )
 
 

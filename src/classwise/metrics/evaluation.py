@@ -93,11 +93,11 @@ class Evaluation:
         return "\n".join([*lines, *self.notes])
 
 
-def format_cell(value: Any) -> str:
+def format_cell(value: Any, digits: int = 3) -> str:
     """Return a value as tables show it."""
     if value is None or (isinstance(value, float) and isnan(value)):
         return "undefined"
-    return f"{value:.3f}" if isinstance(value, float) else str(value)
+    return f"{value:,.{digits}f}" if isinstance(value, float) else str(value)
 
 
 def evaluate_outcome(

@@ -31,6 +31,8 @@ class Interval:
     --------
     >>> print(Interval(0.8125, 0.75, 0.86))
     0.812 (0.750 to 0.860)
+    >>> f"{Interval(0.8125, 0.75, 0.86):.0%}"
+    '81% (75% to 86%)'
     """
 
     value: float
@@ -42,9 +44,13 @@ class Interval:
         return {key: None if isnan(number) else number for key, number in vars(self).items()}
 
     def __str__(self) -> str:
+        return format(self)
+
+    def __format__(self, spec: str) -> str:
         if isnan(self.value):
             return "undefined"
-        return f"{self.value:,.3f} ({self.low:,.3f} to {self.high:,.3f})"
+        spec = spec or ",.3f"
+        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 
 def resample_counts(
