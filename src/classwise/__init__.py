@@ -10,9 +10,15 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from classwise.classifiers.bayes.discrete import BernoulliNB as BernoulliNB
+    from classwise.classifiers.bayes.discrete import CategoricalNB as CategoricalNB
+    from classwise.classifiers.bayes.discrete import ComplementNB as ComplementNB
+    from classwise.classifiers.bayes.discrete import MultinomialNB as MultinomialNB
+    from classwise.classifiers.bayes.gaussian import GaussianNB as GaussianNB
     from classwise.classifiers.linear.logistic import LogisticRegression as LogisticRegression
     from classwise.classifiers.linear.sgd import SGDClassifier as SGDClassifier
     from classwise.classifiers.linear.svc import LinearSVC as LinearSVC
+    from classwise.classifiers.mlp.estimator import MLPClassifier as MLPClassifier
     from classwise.classifiers.neighbors.estimators import (
         KNeighborsClassifier as KNeighborsClassifier,
     )

@@ -21,12 +21,18 @@ from tests.classifiers.estimators import every_classifier, every_estimator, outp
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
+def applies(check, model):
+    """False where the check would skip itself, for want of a SciPy setting or of a method."""
+    if check.endswith("output_format_decision_function"):
+        return hasattr(model, "decision_function")
+    return not check.startswith("check_array_api")
+
+
 @every_estimator
 def test_scikit_learns_own_checks(entry, subtests):
     for model, check in estimator_checks_generator(entry.build()):
         name = check.func.__name__
-        # The array API checks run only under a SciPy setting that users seldom have.
-        if name not in entry.exempt and not name.startswith("check_array_api"):
+        if name not in entry.exempt and applies(name, model):
             with subtests.test(name):
                 check(clone(model).set_params(**entry.by_check.get(name, {})))
 

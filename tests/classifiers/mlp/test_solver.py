@@ -15,7 +15,7 @@ from classwise.classifiers.arrays import as_matrix
 from classwise.classifiers.mlp.epochs import Schedule
 from classwise.classifiers.mlp.propagation import Targets
 from classwise.classifiers.mlp.solver import FullObjective, Settings, Training, initial_layers
-from classwise.classifiers.mlp.updates import SUM_GRADIENTS, Optimiser
+from classwise.classifiers.mlp.updates import SUM_GRADIENTS, Optimiser, steps
 
 FUNCTIONS = {
     "identity": lambda z: z,
@@ -39,10 +39,13 @@ def problem(n_samples, sizes, task, container=np.asarray, smoothing=0.0, **optio
 
 
 def naive_objective(training, weights):
-    values, matrices = training.X, training.layout.matrices(weights)
-    for matrix in matrices:
+    """A difference across the corner of "relu" is no slope, so each unit stays on its side."""
+    values = start = training.X
+    matrices, activation = training.layout.matrices(weights), training.settings.activation
+    for matrix, coef, bias in zip(matrices, *training.layers(), strict=True):
         scores = values @ matrix[:-1] + matrix[-1]
-        values = FUNCTIONS[training.settings.activation](scores)
+        start = FUNCTIONS[activation](start @ coef + bias)
+        values = scores * (start > 0) if activation == "relu" else FUNCTIONS[activation](scores)
     codes, row_weights, smoothing = training.targets
     if scores.shape == codes.shape:
         target = codes * (1 - smoothing) + smoothing / 2
@@ -100,7 +103,7 @@ def test_dropout_keeps_the_mean_and_drops_units_independently():
     training.layout.matrices(training.weights)[0][:] = [[0], [1]]
     epochs, sums, one = training.epochs(2000), np.zeros_like(training.weights), np.ones(1)
     optimiser = Optimiser(SUM_GRADIENTS, sums, sums, np.ones(0), 0.0, 0.0, 0.0)
-    epochs.run(optimiser, Schedule(np.arange(2000), one, one, one, one, 7))
+    epochs.run(optimiser, Schedule(np.arange(2000), steps(1, one, 1, 1), 7))
     units = epochs._network.values[:, 16:80]
     assert_allclose(np.unique(units), [0, 4 / 3])
     assert units.mean() == pytest.approx(1, abs=0.01)

@@ -16,7 +16,7 @@ class NaiveBayes(ProbabilisticClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from `X` and `y`, forgetting any earlier rows."""
         X = self._check_fit_input(X, finite=False)
-        vars(self).pop("predictor_", None)
+        self.__dict__.pop("predictor_", None)
         return self._add_batch(X, self._fit_labels(y, X.shape[0]), sample_weight)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

@@ -6,7 +6,7 @@ column with a large offset loses nothing.
 
 import numpy as np
 
-from classwise.classifiers.arrays import Matrix, as_matrix
+from classwise.classifiers.arrays import Matrix, as_matrix, read_only
 from classwise.classifiers.bayes.events import event_rows
 from classwise.classifiers.linear.products import add_product
 from classwise.classifiers.linear.rows import row_length
@@ -77,8 +77,8 @@ class GaussianPredictor(_Scorer):
         require(self.means.size > 0, "at least one class and feature")
 
     def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
-        arrays = map(np.ascontiguousarray, (self.means, self.scales, self.intercept))
-        _gaussian_scores(X[start:stop], *arrays, out)
+        means, scales, intercept = map(read_only, (self.means, self.scales, self.intercept))
+        _gaussian_scores(X[start:stop], means, scales, intercept, out)
 
 
 @record("discrete_bayes")

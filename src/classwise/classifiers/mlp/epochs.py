@@ -1,12 +1,10 @@
 """A pass over the rows, batch by batch, inside one kernel and on any number of threads.
 
 A step has two phases. Blocks of the batch's rows go through the network and back; then each run of
-weights gets its gradient from the whole batch, and moves. The tasks of all steps are numbered in
-order. A thread takes the next number once the phase before it is done, so no thread is waited for
-unless it holds a task, and no sum depends on who did what.
+weights gets its gradient from the whole batch, and moves. A phase's tasks are dealt out in turn to
+the members of a team, and no sum depends on who did what.
 """
 
-import time
 from typing import NamedTuple
 
 import numpy as np
@@ -28,29 +26,26 @@ from classwise.classifiers.mlp.propagation import (
     propagate,
     weight_gradient,
 )
-from classwise.classifiers.mlp.updates import Optimiser, Step, transpose_rows, update
+from classwise.classifiers.mlp.updates import Optimiser, transpose_rows, update
 from classwise.runtime.jit import kernel
-from classwise.runtime.pool import n_threads, parallel_map, usable_cores
-from classwise.runtime.scalar import atomic_add, atomic_load, atomic_swap_if, pause
+from classwise.runtime.pool import n_threads, usable_cores
+from classwise.runtime.stopping import checkpoint
+from classwise.runtime.team import claim, finish, new_board, post, run_team
 from classwise.runtime.tile import aligned_zeros
 from classwise.runtime.views import matrix_at
 
-_TAKEN, _DONE = 0, 16  # Counts of tasks, on separate cache lines.
-_PATIENCE = 5_000  # Turns of waiting, after which the other thread probably needs this core.
 # Work is counted in multiply-adds of the forward pass.
 _WORK_A_CALL = 3e8
 _WORK_A_THREAD = 2e6  # In a step. With less, moving data between the cores costs what they gain.
+_WORK_A_TEAM = 5e7  # In an epoch, to repay gathering the threads.
 _WORK_OF_UPDATE = 12  # For each weight.
 
 
 class Schedule(NamedTuple):
-    """One epoch: the order of the rows, and for each batch the fields of its `Step`."""
+    """An epoch: the rows' order, a row of `updates.steps` for each batch, and dropout's seed."""
 
     order: np.ndarray
-    rates: np.ndarray
-    shares: np.ndarray
-    alphas: np.ndarray
-    kept: np.ndarray
+    steps: np.ndarray
     seed: int
 
 
@@ -78,23 +73,32 @@ class Epochs:
         self._n_blocks = int(np.sum(self._tasks[:, 0] == PROPAGATE))
         products = layers[1:, N_INPUTS] @ layers[1:, WIDTH] + row_length(X) * layers[0, WIDTH]
         work = batch_size * int(products) + _WORK_OF_UPDATE * layout.n_weights
-        wanted = min(n_threads(n_jobs), usable_cores(), max(int(work / _WORK_A_THREAD), 1))
-        self._tasks_a_call = max(int(_WORK_A_CALL / work * len(self._tasks)), 1) * wanted
-        self._rooms = [self._room() for _ in range(wanted)]
+        wanted = max(int(work / _WORK_A_THREAD), 1)
+        worthwhile = work * X.shape[0] / batch_size > _WORK_A_TEAM
+        size = min(n_threads(n_jobs), usable_cores(), wanted) if worthwhile else 1
+        # The phases of a huge step are cut up, so that each still fits in a call.
+        longest = max(int(_WORK_A_CALL / work * len(self._tasks)), 1) * size
+        cuts = range(0, self._n_blocks, longest), range(self._n_blocks, len(self._tasks), longest)
+        self._phases = np.array([*cuts[0], *cuts[1], len(self._tasks)])
+        self._phases_a_call = max(int(2 * _WORK_A_CALL / work), 1)
+        self._rooms = [self._room() for _ in range(size)]
 
     def run(self, optimiser: Optimiser, schedule: Schedule) -> np.ndarray:
         """Take every step of `schedule`; return each batch's summed loss and penalty."""
-        losses = np.empty((len(schedule.rates), len(self._tasks)))
-        progress = np.zeros(2 * _DONE, np.int64)
-        shared = self._X, self._targets, self._network, optimiser, schedule, self._tasks
+        losses = np.empty((len(schedule.steps), len(self._tasks)))
+        n_phases = len(losses) * (len(self._phases) - 1)
+        problem = self._X, self._targets, self._network, optimiser, schedule
+        plan = self._tasks, self._phases, new_board(len(self._rooms)), np.zeros(1, np.int64)
 
-        def work(room: tuple[Outputs, np.ndarray]) -> None:
-            while not _run_tasks(*shared, self._n_blocks, progress, stop, losses, *room):
-                time.sleep(1e-5)
+        def work(member: int, first: int = 0, last: int = 1) -> None:
+            _run_phases(*problem, *plan, member, first, last, losses, *self._rooms[member])
 
-        for start in range(0, losses.size, self._tasks_a_call):
-            stop = min(start + self._tasks_a_call, losses.size)
-            parallel_map(work, self._rooms, len(self._rooms))
+        def lead() -> None:
+            for first in range(0, n_phases, self._phases_a_call):
+                checkpoint()
+                work(0, first, min(first + self._phases_a_call, n_phases))
+
+        run_team(lead, work, len(self._rooms))
         return losses.sum(axis=1)
 
     def _room(self) -> tuple[Outputs, np.ndarray]:
@@ -108,52 +112,44 @@ class Epochs:
 
 
 @kernel
-def _run_tasks(
+def _run_phases(
     X: Rows,
     targets: Targets,
     net: Network,
     optimiser: Optimiser,
     schedule: Schedule,
     tasks: np.ndarray,
-    n_blocks: int,
-    progress: np.ndarray,
-    limit: int,
+    phases: np.ndarray,
+    board: np.ndarray,
+    current: np.ndarray,
+    member: int,
+    first: int,
+    last: int,
     losses: np.ndarray,
     outputs: Outputs,
     room: np.ndarray,
-) -> bool:
-    """Do tasks until `limit` are taken. Return false instead after a long wait for a thread."""
-    waited = 0
-    while waited < _PATIENCE:
-        ticket = atomic_load(progress, _TAKEN)
-        if ticket >= limit:
-            return True
-        batch, task = divmod(ticket, len(tasks))
-        ready = atomic_load(progress, _DONE) >= ticket - task + (task >= n_blocks) * n_blocks
-        if not (ready and atomic_swap_if(progress, _TAKEN, ticket, ticket + 1)):
-            waited += 1
-            pause()
-            continue
-        index, start, stop = tasks[task, 0], tasks[task, 1], tasks[task, 2]
-        first = batch * len(net.values)
-        rows = schedule.order[first : first + len(net.values)]
-        if index == PROPAGATE:
-            seed = schedule.seed + first + start
-            loss = propagate(X, rows[start:stop], start, net, targets, outputs, seed)
-        else:
-            width = net.layers[index, WIDTH]
-            gradient = matrix_at(room, 0, stop - start, width, width)
-            weight_gradient(X, rows, net, index, start, gradient)
-            step = Step(
-                schedule.rates[batch],
-                schedule.shares[batch],
-                schedule.alphas[batch],
-                schedule.kept[batch],
-            )
-            loss = update(net.weights, net.layers[index], start, gradient, optimiser, step)
-            if index > 0:
-                transpose_rows(net.weights, net.transposed, net.layers[index], start, stop)
-        losses[batch, task] = loss
-        atomic_add(progress, _DONE, 1)
-        waited = 0
-    return False
+) -> None:
+    """As member 0, lead the phases from `first` to `last`. Others help while there is work."""
+    for number in range(first, last):
+        if member == 0:
+            current[0] = number
+            post(board, True)
+        part = claim(board, member) if member else member
+        while part >= 0:
+            batch, phase = divmod(current[0], len(phases) - 1)
+            offset = batch * len(net.values)
+            rows = schedule.order[offset : offset + len(net.values)]
+            for task in range(phases[phase] + part, phases[phase + 1], len(board)):
+                index, start, stop = tasks[task, 0], tasks[task, 1], tasks[task, 2]
+                if index == PROPAGATE:
+                    seed = schedule.seed + offset + start
+                    loss = propagate(X, rows[start:stop], start, net, targets, outputs, seed)
+                else:
+                    layer, step = net.layers[index], schedule.steps[batch]
+                    gradient = matrix_at(room, 0, stop - start, layer[WIDTH], layer[WIDTH])
+                    weight_gradient(X, rows, net, index, start, gradient)
+                    loss = update(net.weights, layer, start, gradient, optimiser, step)
+                    transpose_rows(net.weights, net.transposed, layer, start, stop if index else 0)
+                losses[batch, task] = loss
+            finish(board, part)
+            part = claim(board, member)

@@ -306,7 +306,7 @@ class MLPClassifier(ProbabilisticClassifier):
 
     def _start(self, X: Matrix, codes: np.ndarray, random: Any) -> Layers:
         """Forget the last fit, and return new weights."""
-        vars(self).pop("coefs_", None)
+        self.__dict__.pop("coefs_", None)
         self.n_outputs_, self.out_activation_ = self._output_layer(codes)
         sizes = [X.shape[1], *map(int, np.ravel(self.hidden_layer_sizes)), self.n_outputs_]
         self.n_layers_, self._history = len(sizes), History()

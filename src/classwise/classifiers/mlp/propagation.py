@@ -107,7 +107,7 @@ def _multiply_panels(A: np.ndarray, B: np.ndarray, C: np.ndarray, column: int, z
 def _multiply(A: np.ndarray, B: np.ndarray, C: np.ndarray) -> None:
     """Set `C` to `A @ B`."""
     wide, narrow = _zero_vectors(C)
-    _multiply_panels(A, B, C, _multiply_panels(A, B, C, np.int64(0), wide), narrow)
+    _multiply_panels(A, B, C, _multiply_panels(A, B, C, 0, wide), narrow)
 
 
 @inline
@@ -176,7 +176,7 @@ def _first_gradient(
 
 
 @inline
-def _dropout_factors(key: int, column: int, dropout: float, like: Vec) -> Vec:
+def _dropout_factors(key: np.uint32, column: int, dropout: float, like: Vec) -> Vec:
     """Return 0 for the dropped units, drawn by a hash of `key` and the column."""
     word = (iota(np.uint32, PAD) + (key + column)) * 0x9E3779B1
     word = (word ^ (word >> 15)) * 0x85EBCA6B
@@ -188,7 +188,7 @@ def _activate_rows(
     values: np.ndarray, slopes: np.ndarray, kind: int, dropout: float, seed: int
 ) -> None:
     for i in range(len(values)):
-        key = np.uint32(scramble(seed + i))
+        key = np.uint32(scramble(np.uint64(seed + i)))
         for k in range(0, values.shape[1], PAD):
             value, slope = activate(kind, load(values, (i, k), PAD))
             if dropout > 0:
@@ -216,7 +216,7 @@ def _output_loss(
     if softmax:
         loss = softmax_loss(scores, room.labels, room.weights)
     else:
-        loss = margin_losses(np.int64(LOG), scores, room.labels, room.weights, np.bool_(False))
+        loss = margin_losses(LOG, scores, room.labels, room.weights, False)
     # Smoothing moves the target towards even shares, which adds a term linear in the scores.
     even = 1 / max(room.scores.shape[1], 2)
     for i in range(n_rows):
@@ -247,7 +247,7 @@ def propagate(
             _multiply(inputs, W, values)
         if index < last:
             slopes = matrix_at(net.slopes, (start, at), n_rows, width, stride)
-            _activate_rows(values, slopes, net.activation, net.dropout, seed + (index << 40))
+            _activate_rows(values, slopes, net.activation, net.dropout, seed + (index << 54))
             for i in range(start, start + n_rows):
                 write(net.values, (i, at + layer[N_UNITS]), 1)
     at, n_units = net.layers[last, UNITS_AT], net.layers[last, N_UNITS]

@@ -15,7 +15,14 @@ from classwise.classifiers.mlp.activations import ACTIVATIONS
 from classwise.classifiers.mlp.epochs import Epochs, Schedule
 from classwise.classifiers.mlp.layout import Layout
 from classwise.classifiers.mlp.propagation import Targets
-from classwise.classifiers.mlp.updates import ADAM, MOMENTUM, NESTEROV, SUM_GRADIENTS, Optimiser
+from classwise.classifiers.mlp.updates import (
+    ADAM,
+    MOMENTUM,
+    NESTEROV,
+    SUM_GRADIENTS,
+    Optimiser,
+    steps,
+)
 from classwise.runtime.pool import serial_blas
 from classwise.runtime.random import shuffle, stream
 from classwise.runtime.tile import aligned_zeros
@@ -147,26 +154,26 @@ class BatchDescent:
         s, memory = self._settings, self._memory
         if s.shuffle:
             shuffle(self._stream, self._order, len(self._order))
-        steps = memory.n_steps + np.arange(1.0, len(self._starts) + 1)
-        rates = memory.rate * self._rate_factors(steps)
+        counts = memory.n_steps + np.arange(1.0, len(self._starts) + 1)
+        rates = memory.rate * self._rate_factors(counts)
         kept = 1 - s.weight_decay * rates
         if s.solver == "adam":
-            rates *= np.sqrt(1 - s.beta_2**steps) / (1 - s.beta_1**steps)
+            rates *= np.sqrt(1 - s.beta_2**counts) / (1 - s.beta_1**counts)
         totals = np.add.reduceat(self._row_weights[self._order], self._starts, dtype=np.float64)
         shares = np.divide(1, totals, out=np.zeros(len(totals)), where=totals > 0)
-        alphas, seed = np.full(len(steps), float(s.alpha)), int(self._stream[0]) >> 2
-        schedule = Schedule(self._order, rates, shares, alphas, kept, seed + (memory.n_steps << 20))
+        seed = memory.seed + (memory.n_steps << 24)
+        schedule = Schedule(self._order, steps(rates, shares, s.alpha, kept), seed)
         with np.errstate(invalid="ignore", over="ignore"):  # The caller reports divergence.
             losses = self._epochs.run(self._optimiser, schedule) * shares
         if memory.n_steps == 0:
             memory.first_loss = losses[0]
-        memory.n_steps += len(steps)
+        memory.n_steps += len(counts)
         return float((losses * self._shares_of_rows).sum())
 
-    def _rate_factors(self, steps: np.ndarray) -> np.ndarray:
+    def _rate_factors(self, counts: np.ndarray) -> np.ndarray:
         if self._settings.learning_rate != "cosine":
-            return np.ones(len(steps))
-        time = (steps - 0.5) / (self._settings.max_iter * len(steps))
+            return np.ones(len(counts))
+        time = (counts - 0.5) / (self._settings.max_iter * len(counts))
         return np.minimum(time / _WARM_UP, 1) * (1 + np.cos(np.pi * time)) / 2
 
 
@@ -177,11 +184,11 @@ class FullObjective:
         self._training, self.n_calls = training, 0
         n_samples = training.X.shape[0]
         self._size = min(_ROWS_A_SUM, n_samples)
-        zeros = np.zeros(-(-n_samples // self._size))
-        alphas = zeros.copy()
+        self._share = 1 / training.targets.weights.sum(dtype=np.float64)
+        alphas = np.zeros(-(-n_samples // self._size))
         alphas[0] = training.settings.alpha
-        shares = zeros + 1 / training.targets.weights.sum(dtype=np.float64)
-        self._schedule = Schedule(np.arange(n_samples), zeros, shares, alphas, zeros + 1, 0)
+        shares = np.full(len(alphas), self._share)
+        self._schedule = Schedule(np.arange(n_samples), steps(0, shares, alphas, 1), 0)
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         self.n_calls += 1
@@ -189,7 +196,7 @@ class FullObjective:
         gradient = np.zeros_like(weights)
         optimiser = Optimiser(SUM_GRADIENTS, gradient, gradient, np.ones(0), 0.0, 0.0, 0.0)
         losses = self._training.epochs(self._size).run(optimiser, self._schedule)
-        return float(losses.sum() * self._schedule.shares[0]), gradient
+        return float(losses.sum() * self._share), gradient
 
 
 def minimise_fully(training: Training) -> Outcome:

@@ -5,7 +5,7 @@ the scale stretches the row's steps, and a step in the scale's logarithm grows t
 neither pass through the network knows of it, and it costs sparse input nothing.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,13 +41,14 @@ class Optimiser(NamedTuple):
     epsilon: float
 
 
-class Step(NamedTuple):
-    """The numbers that change from one batch to the next."""
+def steps(rates: Any, shares: np.ndarray, alphas: Any, kept: Any) -> np.ndarray:
+    """Return the numbers that change from batch to batch, a row for each.
 
-    rate: float
-    share: float  # One over the batch's weight.
-    alpha: float
-    kept: float  # What decoupled decay leaves of a weight.
+    A share is one over the batch's weight, and `kept` is what decoupled decay leaves of a weight.
+    """
+    table = np.empty((len(shares), 4))
+    table[:, 0], table[:, 1], table[:, 2], table[:, 3] = rates, shares, alphas, kept
+    return table
 
 
 @inline
@@ -82,27 +83,27 @@ def update(
     start: int,
     gradient: np.ndarray,
     optimiser: Optimiser,
-    step: Step,
+    step: np.ndarray,
 ) -> float:
     """Move the layer's rows from `start` on, and return the penalty that they had before."""
-    penalty = 0.0
+    penalty, rate, share = 0.0, step[0], step[1]
     for i in range(len(gradient)):
         row, at = start + i, layer[START] + (start + i) * layer[STRIDE]
-        alpha, kept = (step.alpha, step.kept) if row < layer[N_INPUTS] else (0.0, 1.0)
+        alpha, kept = (step[2], step[3]) if row < layer[N_INPUTS] else (0.0, 1.0)
         scaled = layer[START] == 0 and row < len(optimiser.scales)
         scale = optimiser.scales[row] if scaled else 1.0
         squares = outward = splat(weights.dtype.type(0), PAD)
         for k in range(0, gradient.shape[1], PAD):
             w = load(weights, at + k, PAD)
-            g = (load(gradient, (i, k), PAD) + alpha * w) * step.share
+            g = (load(gradient, (i, k), PAD) + alpha * w) * share
             squares += w * w
             outward += w * g
-            change = _advance(optimiser, at + k, scale * g, step.rate)
+            change = _advance(optimiser, at + k, scale * g, rate)
             store(weights, at + k, _flush(kept * w + scale * change))
         penalty += alpha / 2 * total(squares)
         if scaled:
             slope = splat(total(outward), 1)
-            change_of_log = _advance(optimiser, len(weights) + row, slope, _SCALE_RATE * step.rate)
+            change_of_log = _advance(optimiser, len(weights) + row, slope, _SCALE_RATE * rate)
             growth = np.exp(lane(change_of_log, 0))
             optimiser.scales[row] *= growth
             for k in range(at, at + gradient.shape[1], PAD):
