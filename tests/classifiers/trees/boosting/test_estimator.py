@@ -24,7 +24,9 @@ def test_a_large_offset_changes_nothing():
     x, labels = np.arange(40.0)[:, None], np.repeat([0, 1], 20)
     assert booster().fit(x + 1.7e9, labels).score(x + 1.7e9, labels) == 1
     moved = X * 1e-3 + 1e6
-    assert_allclose(booster().fit(moved, y).predict_proba(moved), booster().fit(X, y).predict_proba(X))
+    assert_allclose(
+        booster().fit(moved, y).predict_proba(moved), booster().fit(X, y).predict_proba(X)
+    )
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -55,7 +55,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     l2_regularization : float
         Added to each leaf's sum of Hessians.
     max_delta_step : float or None
-        The largest Newton step, before `learning_rate`.
+        The largest Newton step, before `learning_rate`. Without one, rare classes can diverge.
     subsample : float
         Each row's chance of being used in a round.
     colsample_bytree, max_features : float
@@ -160,7 +160,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         min_samples_leaf: int = 20,
         min_child_weight: float = 1e-3,
         l2_regularization: float = 0.0,
-        max_delta_step: float | None = None,
+        max_delta_step: float | None = 10.0,
         subsample: float = 1.0,
         colsample_bytree: float = 1.0,
         max_features: float = 1.0,

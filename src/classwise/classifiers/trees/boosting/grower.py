@@ -17,7 +17,7 @@ from classwise.classifiers.trees.boosting.splits import (
     evaluate,
     rank_categories,
     searched_nodes,
-    summarise,
+    terms_of,
 )
 from classwise.classifiers.trees.boosting.state import Histograms, Output, Record, Search
 from classwise.runtime.jit import inline, subroutine
@@ -164,8 +164,8 @@ def split_leaf(
             totals[plan.parent, plane],
         )
         totals[left, plane], totals[left + 1, plane] = word, whole - word
-        summary = summarise(plan, node, whole)
-        gains, middles = evaluate(plan, node, summary, splat(word, GROUP), splat(monotone, GROUP))
+        terms = terms_of(plan, node)
+        gains, middles = evaluate(terms, whole, splat(word, GROUP), splat(monotone, GROUP))
         gain, middle = gain + lane(gains, 0), lane(middles, 0)
     node.gain = gain
     if gain == 0:

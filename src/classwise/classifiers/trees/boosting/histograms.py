@@ -8,7 +8,7 @@ from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import prefetch, read, write
 from classwise.runtime.vector import lane, load, splat, store
 
-_AHEAD = 16  # rows; `order` is padded so that reading this far past a run is harmless
+_AHEAD = 32  # rows; `order` is padded so that reading this far past a run is harmless
 
 
 @subroutine

@@ -50,7 +50,6 @@ def new_plan(settings: Settings, shape: tuple[int, int], mean_weight: float) -> 
         "l2": settings.l2_regularization / mean_weight,
         "learning_rate": settings.learning_rate,
         "max_step": settings.max_delta_step or math.inf,
-        "bounded": settings.max_delta_step is not None,
         "subsample": settings.subsample,
         "tree_features": tree_features,
         "split_features": math.ceil(settings.max_features * tree_features),

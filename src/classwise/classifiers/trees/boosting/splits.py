@@ -8,6 +8,8 @@ Categories are first sorted by their Newton step (Fisher, 1958) and then cut lik
 rare to rank are pooled in line 0.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from classwise.classifiers.trees.boosting.gradients import mix
@@ -34,46 +36,71 @@ _CATEGORY_SMOOTHING = 10.0
 _ROUNDING = 1 + 1e-6  # A gain must exceed the rounding error of the scores that it compares.
 
 
+class Terms(NamedTuple):
+    """What a gain depends on, read once so that it stays in registers through a scan."""
+
+    count_bits: int
+    hessian_bits: int
+    min_rows: int
+    min_hessian_units: int
+    gradient_unit: float
+    hessian_unit: float
+    l2: float
+    constrained: bool
+    lower: float
+    upper: float
+
+
 @inline
-def _unpack(plan: Record, words: Vec) -> tuple[Vec, Vec, Vec]:
+def terms_of(plan: Record, node: Record) -> Terms:
+    """Return the terms on which this node may be split."""
+    return Terms(
+        plan.count_bits,
+        plan.hessian_bits,
+        plan.min_rows,
+        plan.min_hessian_units,
+        plan.gradient_unit,
+        plan.hessian_unit,
+        plan.l2,
+        plan.constrained,
+        node.lower,
+        node.upper,
+    )
+
+
+@inline
+def _unpack(terms: Terms, words: Vec) -> tuple[Vec, Vec, Vec]:
     """Return the gradients and the Hessians, in their units, and the counts."""
-    gradient = convert(words >> (plan.count_bits + plan.hessian_bits), np.int32)
-    hessian = convert(words >> plan.count_bits, np.int32) & ((1 << plan.hessian_bits) - 1)
-    return gradient, hessian, convert(words, np.int32) & ((1 << plan.count_bits) - 1)
+    gradient = convert(words >> (terms.count_bits + terms.hessian_bits), np.int32)
+    hessian = convert(words >> terms.count_bits, np.int32) & ((1 << terms.hessian_bits) - 1)
+    return gradient, hessian, convert(words, np.int32) & ((1 << terms.count_bits) - 1)
 
 
 @inline
-def _newton(plan: Record, node: Record, gradient: Vec, hessian: Vec) -> tuple[Vec, Vec]:
-    """Return the best value within the node's bounds, and twice the loss that it saves."""
-    pull = convert(gradient, np.float32) * -plan.gradient_unit
-    stiffness = convert(hessian, np.float32) * plan.hessian_unit + plan.l2
+def _newton(terms: Terms, gradient: Vec, hessian: Vec) -> tuple[Vec, Vec]:
+    """Return the best value that constraints allow, and twice the loss that it saves."""
+    pull = convert(gradient, np.float32) * -terms.gradient_unit
+    stiffness = convert(hessian, np.float32) * terms.hessian_unit + terms.l2
     value = pull / stiffness
-    if plan.bounded:
-        value = minimum(maximum(value, node.lower), node.upper)
+    if terms.constrained:
+        value = minimum(maximum(value, terms.lower), terms.upper)
         return value, value * (2 * pull - stiffness * value)
     return value, value * pull
 
 
 @inline
-def summarise(plan: Record, node: Record, word: int) -> tuple[Vec, Vec, Vec, Vec]:
-    """Return a node's gradient, Hessian and count, and the score that a split must beat."""
-    gradient, hessian, count = _unpack(plan, splat(word, GROUP))
-    return gradient, hessian, count, _newton(plan, node, gradient, hessian)[1] * _ROUNDING
-
-
-@inline
-def evaluate(
-    plan: Record, node: Record, whole: tuple[Vec, Vec, Vec, Vec], left: Vec, monotone: Vec
-) -> tuple[Vec, Vec]:
-    """Return the gain of sending the words `left` left, and the mean of the two sides' values."""
-    gradient, hessian, count = _unpack(plan, left)
-    left_value, left_score = _newton(plan, node, gradient, hessian)
-    right_value, right_score = _newton(plan, node, whole[0] - gradient, whole[1] - hessian)
-    allowed = minimum(count, whole[2] - count) >= plan.min_rows
-    allowed &= minimum(hessian, whole[1] - hessian) >= plan.min_hessian_units
-    if plan.bounded:
+def evaluate(terms: Terms, word: int, left: Vec, monotone: Vec) -> tuple[Vec, Vec]:
+    """Return the gain of sending `left` of a node's `word` left, and the sides' mean value."""
+    all_gradient, all_hessian, all_count = _unpack(terms, splat(word, GROUP))
+    gradient, hessian, count = _unpack(terms, left)
+    unsplit_score = _newton(terms, all_gradient, all_hessian)[1] * _ROUNDING
+    left_value, left_score = _newton(terms, gradient, hessian)
+    right_value, right_score = _newton(terms, all_gradient - gradient, all_hessian - hessian)
+    allowed = minimum(count, all_count - count) >= terms.min_rows
+    allowed &= minimum(hessian, all_hessian - hessian) >= terms.min_hessian_units
+    if terms.constrained:
         allowed &= (right_value - left_value) * monotone >= 0
-    gain = maximum(left_score + right_score - whole[3], 0)
+    gain = maximum(left_score + right_score - unsplit_score, 0)
     return where(allowed, gain, 0), (left_value + right_value) * 0.5
 
 
@@ -119,20 +146,13 @@ def _sort_group(
 
 @inline
 def _add_gains(
-    plan: Record,
-    node: Record,
-    group: Record,
-    sums: np.ndarray,
-    word: int,
-    monotone: Vec,
-    gains: np.ndarray,
+    terms: Terms, group: Record, sums: np.ndarray, word: int, monotone: Vec, gains: np.ndarray
 ) -> None:
-    whole = summarise(plan, node, word)
     for side in range(group.n_sides):
         left = load(sums, 0, GROUP) * side
         for line in range(1, group.n_lines):
             left += load(sums, line * GROUP, GROUP)
-            gain = evaluate(plan, node, whole, left, monotone)[0]
+            gain = evaluate(terms, word, left, monotone)[0]
             store(gains, (side, line, 0), load(gains, (side, line, 0), GROUP) + gain)
 
 
@@ -192,8 +212,8 @@ def search_groups(
                     _sort_group(plan, layout, g, histogram, search, member)
                     histogram, cell = search.ranked[member], 0
                 for plane in range(len(histogram)):
-                    word = histograms.totals[index, plane]
-                    _add_gains(plan, node, group, histogram[plane][cell:], word, monotone, gains)
+                    terms, word = terms_of(plan, node), histograms.totals[index, plane]
+                    _add_gains(terms, group, histogram[plane][cell:], word, monotone, gains)
             salt = plan.salt + 0x632BE5AB * stop + 2 * group.cell
             best, cut = _take_best(plan, group, salt, gains)
             store(search.best_gains, (which, g * GROUP), best)

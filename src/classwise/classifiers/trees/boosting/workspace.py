@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classwise.classifiers.trees.boosting.layout import GROUP, MAX_LINES, Cells, Layout
+from classwise.classifiers.trees.boosting.layout import GROUP, MAX_LINES, Cells, Layout, aligned
 from classwise.classifiers.trees.boosting.state import (
     CHUNK,
     NODE,
@@ -18,7 +18,6 @@ from classwise.runtime.random import stream
 from classwise.runtime.team import new_board
 
 _STORED_NODES = 1 << 13
-_LINE_BYTES = 64
 _LINE_WORDS = 16  # Rows that different threads write lie this far apart.
 
 
@@ -44,24 +43,16 @@ class Workspace(NamedTuple):
     random: np.ndarray
 
 
-def _aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """Give zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _LINE_BYTES, np.uint8)
-    start = -memory.ctypes.data % _LINE_BYTES
-    return memory[start : start + size].view(dtype).reshape(shape)
-
-
 def new_targets(y: np.ndarray, weights: np.ndarray, base: np.ndarray, width: int) -> Targets:
     """Give every row the scores `base`, for trees that each feed `width` of them."""
     # An odd number of vectors keeps the classes of one row off the same cache set.
     n_rows = (-(-len(y) // GROUP) | 1) * GROUP
     n_chunks = -(-n_rows // CHUNK)
     targets = Targets(
-        y=_aligned((n_rows,), np.int32),
-        weights=_aligned((2, n_rows), np.float32),
-        scores=_aligned((len(base), n_rows), np.float32),
-        derivatives=_aligned((2, len(base), n_rows), np.float32),
+        y=aligned((n_rows,), np.int32),
+        weights=aligned((2, n_rows), np.float32),
+        scores=aligned((len(base), n_rows), np.float32),
+        derivatives=aligned((2, len(base), n_rows), np.float32),
         chunk_losses=np.zeros((n_chunks, 2)),
         chunk_sums=np.zeros((n_chunks, len(base), 3)),
         classes=np.arange(width),
@@ -94,14 +85,14 @@ def new_workspace(
         targets=targets,
         rows=_new_rows(n_rows, n_members, n_nodes),
         histograms=Histograms(
-            slots=_aligned((n_members - 1 + n_slots, n_planes, cells.blocks["stop"][-1]), np.int64),
+            slots=aligned((n_members - 1 + n_slots, n_planes, cells.blocks["stop"][-1]), np.int64),
             helped=np.zeros((n_members, _LINE_WORDS), np.int64),
             totals=np.zeros((n_nodes, n_planes), np.int64),
         ),
         search=_new_search(layout, n_planes, n_members),
         output=_new_output(n_nodes, width, layout.groups["categorical"].any(), plan["max_rounds"]),
-        words=_aligned((n_planes, n_rows), np.int64),
-        sampled=_aligned((n_rows,), np.uint8),
+        words=aligned((n_planes, n_rows), np.int64),
+        sampled=aligned((n_rows,), np.uint8),
         shard_totals=np.zeros((n_members, n_planes), np.int64),
         leaf_sums=np.zeros((n_members, n_nodes, width, 2), np.int64),
         features=np.arange(len(columns)),
@@ -121,12 +112,12 @@ def _new_rows(n_rows: int, n_members: int, n_nodes: int) -> Rows:
 
 def _new_search(layout: Layout, n_planes: int, n_members: int) -> Search:
     return Search(
-        gains=_aligned((n_members, 2, MAX_LINES, GROUP), np.float32),
-        ranked=_aligned((n_members, n_planes, MAX_LINES * GROUP), np.int64),
+        gains=aligned((n_members, 2, MAX_LINES, GROUP), np.float32),
+        ranked=aligned((n_members, n_planes, MAX_LINES * GROUP), np.int64),
         keys=np.zeros((n_members, MAX_LINES), np.float32),
         ranks=np.zeros((n_members, MAX_LINES), np.int32),
-        best_gains=_aligned((2, len(layout.lanes)), np.float32),
-        best_cuts=_aligned((2, len(layout.lanes)), np.int32),
+        best_gains=aligned((2, len(layout.lanes)), np.float32),
+        best_cuts=aligned((2, len(layout.lanes)), np.int32),
     )
 
 
