@@ -51,7 +51,9 @@ def least_risk(X, Y, weights, criterion, min_leaf):
     weighting=st.sampled_from(["none", "whole", "real", "tiny"]),
     zeros=st.sampled_from([0, 0.95]),
 )
-def test_every_split_is_a_best_one(seed, criterion, n_classes, n_outputs, min_leaf, weighting, zeros):
+def test_every_split_is_a_best_one(
+    seed, criterion, n_classes, n_outputs, min_leaf, weighting, zeros
+):
     rng, n = np.random.default_rng(seed), 90
     X = np.column_stack([rng.integers(-2, high, n) for high in (0, 5, 200)]).astype(float)
     X[rng.random(X.shape) < [0, 0.2, 0.1]] = np.nan
@@ -124,7 +126,8 @@ def test_missing_values_agree_with_scikit_learn():
 
 def test_pruning_path_agrees_with_scikit_learn_and_with_refitting():
     X, y = made_up()
-    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    # Whole weights: with others, rounding makes scikit-learn split a node that is already pure.
+    weights = np.random.default_rng(0).integers(10, 40, len(y))
     ours = DecisionTreeClassifier(min_samples_leaf=12, random_state=0)
     path = ours.cost_complexity_pruning_path(X, y, weights)
     theirs = twin.DecisionTreeClassifier(min_samples_leaf=12)

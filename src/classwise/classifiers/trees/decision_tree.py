@@ -111,7 +111,7 @@ class DecisionTreeClassifier(TreeClassifier):
         self.max_features_ = growth.max_features
         binned = bin_features(X, max_bins=None, n_jobs=self.n_jobs)
         self._keep(self._grow(binned, targets, growth, np.array([draw_seed(self.random_state)])))
-        vars(self).pop("tree_", None)
+        self.__dict__.pop("tree_", None)
         return self
 
     @cached_property

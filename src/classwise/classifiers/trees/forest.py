@@ -144,7 +144,7 @@ class RandomForestClassifier(TreeClassifier):
             self._bags: list[Bag] = self._bags + bags if n_kept else bags
             self._keep(join([self._grown, grown]) if n_kept else grown)
         for stale in ("estimators_", "oob_score_", "oob_decision_function_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if self.oob_score:
             self._score_out_of_bag(X, labels)
         if self.verbose:

@@ -134,10 +134,10 @@ class TreePredictor:
         scores = np.empty((len(rounds), X.shape[0], len(self.base)))
         leaves = (self.child, self.values, self._n_pure)
 
-        def add_up(rows: slice, *slab: Any) -> None:
+        def add_up(rows: slice, slab: walk.Slab) -> None:
             for stage, totals in enumerate(scores[:, rows]):
                 totals[:] = scores[stage - 1, rows] if stage else self.base
-                walk.add_leaves(*slab, trees[stage], trees[stage + 1], *leaves, totals)
+                walk.add_leaves(slab, trees[stage], trees[stage + 1], *leaves, totals)
 
         self._for_slabs(add_up, X, n_jobs)
         return scores
@@ -145,7 +145,7 @@ class TreePredictor:
     def apply(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Give the leaf that each row reaches in each tree, counted from that tree's root."""
         leaves = np.empty((X.shape[0], self.n_trees), np.int32)
-        self._for_slabs(lambda rows, *slab: walk.find_leaves(*slab, leaves[rows]), X, n_jobs)
+        self._for_slabs(lambda rows, slab: walk.find_leaves(slab, leaves[rows]), X, n_jobs)
         return leaves
 
     def splits(self) -> tuple[np.ndarray, np.ndarray]:
@@ -271,8 +271,10 @@ class TreePredictor:
         walk.lay_out(self.feature, threshold, self.child, self.cover, self._tile_rows, routes)
         return routes
 
-    def _for_slabs(self, visit: Callable[..., None], X: Any, n_jobs: int | None) -> None:
-        """Call `visit(rows, routes, tile, plain, scratch)` for each slab of rows."""
+    def _for_slabs(
+        self, visit: Callable[[slice, walk.Slab], None], X: Any, n_jobs: int | None
+    ) -> None:
+        """Call `visit` for each slab of rows."""
         require(X.shape[1] == self.n_features, f"{self.n_features} columns, not {X.shape[1]}")
         if X.dtype not in self._routes:
             self._routes[X.dtype] = self._lay_out(X.dtype)
@@ -283,7 +285,7 @@ class TreePredictor:
             rows = slice(first, first + size)
             tile, has_nan = self._tile(X[rows])
             plain = not has_nan and len(routes.category_sets) == 0
-            visit(rows, routes, tile, plain, np.empty((2, walk.BLOCK), np.uint32))
+            visit(rows, walk.Slab(routes, tile, plain, np.empty((2, walk.BLOCK), np.uint32)))
 
         parallel_map(visit_slab, range(0, n_rows, size), n_jobs)
 

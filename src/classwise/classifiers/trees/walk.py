@@ -14,9 +14,10 @@ Node numbers run through all the trees. A leaf leads to itself, whatever the val
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint32, uint64
+from numba import int64, uint32, uint64
 
 from classwise.runtime.jit import inline, kernel, subroutine
+from classwise.runtime.scalar import prefetch
 
 BLOCK = 256
 MISSING_RIGHT, CATEGORICAL = 1, 2
@@ -37,6 +38,15 @@ class Routes(NamedTuple):
     starts: np.ndarray
     swept: np.ndarray
     swept_starts: np.ndarray
+
+
+class Slab(NamedTuple):
+    """Some rows, ready to be sent down the trees."""
+
+    routes: Routes
+    tile: np.ndarray
+    plain: bool  # no NaN among the rows, and no categorical split
+    scratch: np.ndarray
 
 
 def node_dtype(precision: np.dtype) -> np.dtype:
@@ -138,17 +148,17 @@ def _descend(
             else:
                 flags = routes.flags[index]
                 right = _goes_right(value, node.threshold, flags, routes.category_sets)
-            at[lane] = node.left + right
+            at[lane] = following = node.left + right
+            prefetch(nodes, following)
             walking[kept] = lane
             kept += uint64(node.left != index)
-        n_lanes = np.int64(kept)
+        n_lanes = int64(kept)
 
 
 @kernel
-def find_leaves(
-    routes: Routes, tile: np.ndarray, plain: bool, scratch: np.ndarray, leaves: np.ndarray
-) -> None:
+def find_leaves(slab: Slab, leaves: np.ndarray) -> None:
     """Write the leaf that each row reaches in each tree, numbered within the tree."""
+    routes, tile, plain, scratch = slab
     for tree in range(leaves.shape[1]):
         for first in range(0, len(leaves), BLOCK):
             at = scratch[0, : min(BLOCK, len(leaves) - first)]
@@ -159,10 +169,7 @@ def find_leaves(
 
 @kernel
 def add_leaves(
-    routes: Routes,
-    tile: np.ndarray,
-    plain: bool,
-    scratch: np.ndarray,
+    slab: Slab,
     first_tree: int,
     stop_tree: int,
     value_rows: np.ndarray,
@@ -171,6 +178,7 @@ def add_leaves(
     totals: np.ndarray,
 ) -> None:
     """Add the leaves of some trees to `totals`. Value row `k < n_pure` is a 1 in column `k`."""
+    routes, tile, plain, scratch = slab
     width = values.shape[1]
     for tree in range(first_tree, stop_tree):
         column = uint64(tree * width % totals.shape[1])

@@ -7,10 +7,21 @@ of a small node. For a larger node its column is listed, with one entry a class 
 """
 
 import numpy as np
-from numba import uint32, uint64
+from numba import int32, int64, uint32, uint64
 
 from classwise.classifiers.trees.cart.layout import Cells, Matrix, Record, Workspace
 from classwise.runtime.jit import inline, subroutine
+from classwise.runtime.vector import (
+    LANES,
+    iota,
+    largest,
+    load,
+    maximum,
+    minimum,
+    smallest,
+    splat,
+    where,
+)
 
 _ROWS_PER_SMALL_NODE_ITEM = 32
 _CELLS_PER_LOOKUP = 8
@@ -19,28 +30,26 @@ _CELLS_PER_LOOKUP = 8
 @inline
 def read_codes(
     matrix: Matrix, cells: Cells | None, feature: int, items: np.ndarray, codes: np.ndarray
-) -> tuple[int, int]:
-    """Write each item's code, and give the lowest and the highest."""
+) -> None:
+    """Write each item's code."""
     if cells is not None:
-        return _look_up(cells, feature, items, codes)
-    if matrix.fine_rows[feature] >= 0:
-        return _gather(matrix.fine[matrix.fine_rows[feature]], items, codes)
-    small = len(items) * _ROWS_PER_SMALL_NODE_ITEM < len(matrix.by_row)
-    return _gather(matrix.by_row[:, feature] if small else matrix.by_column[feature], items, codes)
+        _look_up(cells, feature, items, codes)
+    elif matrix.fine_rows[feature] >= 0:
+        _gather(matrix.fine[matrix.fine_rows[feature]], items, codes)
+    elif len(items) * _ROWS_PER_SMALL_NODE_ITEM < len(matrix.by_row):
+        _gather(matrix.by_row[:, feature], items, codes)
+    else:
+        _gather(matrix.by_column[feature], items, codes)
 
 
 @inline
-def _gather(column: np.ndarray, items: np.ndarray, codes: np.ndarray) -> tuple[int, int]:
-    lowest, highest = 1 << 31, 0
+def _gather(column: np.ndarray, items: np.ndarray, codes: np.ndarray) -> None:
     for i in range(len(items)):
-        codes[i] = code = np.int64(column[uint32(items[i])])
-        lowest, highest = min(lowest, code), max(highest, code)
-    return lowest, highest
+        codes[i] = column[uint32(items[i])]
 
 
 @subroutine
-def _look_up(cells: Cells, feature: int, items: np.ndarray, codes: np.ndarray) -> tuple[int, int]:
-    lowest, highest = 1 << 31, 0
+def _look_up(cells: Cells, feature: int, items: np.ndarray, codes: np.ndarray) -> None:
     for i in range(len(items)):
         row = uint32(items[i])
         at, size = cells.row_starts[row], cells.row_starts[row + 1] - cells.row_starts[row]
@@ -48,9 +57,18 @@ def _look_up(cells: Cells, feature: int, items: np.ndarray, codes: np.ndarray) -
             at += (size >> 1) * (cells.columns[uint64(at + (size >> 1))] <= feature)
             size -= size >> 1
         stored = size > 0 and cells.columns[at] == feature
-        codes[i] = code = np.int64(cells.row_codes[at] if stored else cells.zero_bin[feature])
-        lowest, highest = min(lowest, code), max(highest, code)
-    return lowest, highest
+        codes[i] = cells.row_codes[at] if stored else cells.zero_bin[feature]
+
+
+@inline
+def code_range(codes: np.ndarray, least: int, most: int) -> tuple[int, int]:
+    """Give the lowest code that is at least `least`, and the highest that is at most `most`."""
+    lowest, highest = splat(int32(2**31 - 1)), splat(int32(-1))
+    for i in range(0, len(codes), LANES):
+        some, inside = load(codes, i), iota(np.int32) < len(codes) - i
+        lowest = where(inside & (some >= least), minimum(lowest, some), lowest)
+        highest = where(inside & (some <= most), maximum(highest, some), highest)
+    return int64(smallest(lowest)), int64(largest(highest))
 
 
 @inline
@@ -73,8 +91,8 @@ def is_worth_listing(cells: Cells, feature: int, n_items: int) -> bool:
 @inline
 def list_column(
     cells: Cells, feature: int, labels: np.ndarray, first: int, search: Record, work: Workspace
-) -> tuple[int, int, int]:
-    """Write a sparse column's entries from `first` on; give their end, lowest and highest code."""
+) -> int:
+    """Write a sparse column's entries from `first` on; give their end."""
     entries, members, zeros = work.entries, work.members, work.classes.left
     stop = first
     for cell in range(cells.column_starts[feature], cells.column_starts[feature + 1]):
@@ -86,7 +104,7 @@ def list_column(
                 entries.masses[stop] = members.masses[row]
                 stop += 1
     if stop == first:
-        return stop, 0, 0
+        return stop
     for label in range(search.n_present):
         zeros[label] = work.classes.totals[label]
     for entry in range(first, stop):
@@ -95,7 +113,4 @@ def list_column(
         entries.codes[stop] = cells.zero_bin[feature]
         entries.labels[stop], entries.masses[stop] = label, zeros[label]
         stop += zeros[label] != 0
-    lowest, highest = 1 << 31, 0
-    for code in entries.codes[first:stop]:
-        lowest, highest = min(lowest, code), max(highest, code)
-    return stop, lowest, highest
+    return stop

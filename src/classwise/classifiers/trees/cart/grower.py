@@ -5,14 +5,14 @@ leaves, searched nodes wait instead, and the one with the greatest gain is split
 """
 
 import numpy as np
-from numba import uint32, uint64
+from numba import int64, uint32, uint64
 
-from classwise.classifiers.trees.cart.columns import read_codes
+from classwise.classifiers.trees.binning import midpoint
+from classwise.classifiers.trees.cart.columns import code_range, read_codes
+from classwise.classifiers.trees.cart.gain import NO_SCORE
 from classwise.classifiers.trees.cart.layout import (
     UNDECIDED,
     Cells,
-    Classes,
-    Entries,
     Matrix,
     Record,
     Targets,
@@ -20,13 +20,14 @@ from classwise.classifiers.trees.cart.layout import (
 )
 from classwise.classifiers.trees.cart.ordering import bit_length
 from classwise.classifiers.trees.cart.sampling import draw_sample
-from classwise.classifiers.trees.cart.scan import impurity_drop
-from classwise.classifiers.trees.cart.splitter import find_split, goes_right
+from classwise.classifiers.trees.cart.splitter import find_split, mark_sides
 from classwise.classifiers.trees.predictor import LEAF
-from classwise.runtime.jit import inline, kernel, subroutine
+from classwise.runtime.jit import inline, kernel
 from classwise.runtime.random import seed_stream
+from classwise.runtime.vector import LANES, load, store_part
 
 _CELLS_PER_CALL = 10_000_000
+_LOOSEST_BOUND = 64
 _EPSILON = np.finfo(float).eps
 
 
@@ -48,12 +49,10 @@ def grow(
             search.index = index = work.pending[progress.n_pending]
             node, root = nodes[index], nodes[progress.root]
             items = work.sample.items[node.start : node.stop]
-            _weigh(items, work.sample.weights, work.entries, work.classes, node, search, rules)
+            _weigh(items, node, search, rules, work)
             if _may_split(node, search, rules):
-                search.min_weight = rules.min_weight_fraction * root.cover * rules.n_outputs
-                search.min_weight *= search.scale * (1 - _EPSILON)
+                _start_search(node, root, search, rules)
                 effort += len(items) * find_split(matrix, cells, targets.labels, rules, node, work)
-                node.gain, node.middle = impurity_drop(search, rules), search.middle
             if node.feature == LEAF or node.gain / root.cover + _EPSILON < rules.min_decrease:
                 _make_leaf(node, search, rules, work)
                 continue
@@ -71,24 +70,24 @@ def grow(
             work.output.starts[progress.n_trees] = progress.root = progress.n_nodes
             if progress.n_trees == len(seeds):
                 return True
-            seed_stream(work.sample.random, seeds[progress.n_trees], np.int64(0))
-            progress.n_trees += 1
-            n_items = draw_sample(targets, rules, work.sample, work.classes.weights)
-            root = nodes[progress.root]
-            _reset(root, 0, n_items, 0, 0, 0.0, 1.0)
-            work.pending[0], progress.n_pending = progress.root, 1
-            progress.n_nodes += 1
+            _plant(targets, rules, seeds[progress.n_trees], work)
             continue
         _divide(matrix, cells, nodes[index], work)
     return False
 
 
 @inline
-def _reset(
-    node: Record, start: int, stop: int, depth: int, n_constant: int, least: float, most: float
-) -> None:
-    node.start, node.stop, node.depth, node.n_constant = start, stop, depth, n_constant
-    node.least, node.most, node.feature = least, most, LEAF
+def _plant(targets: Targets, rules: Record, seed: int, work: Workspace) -> None:
+    """Draw a new tree's sample, and queue its root."""
+    progress = work.progress[0]
+    root = work.output.nodes[progress.root]
+    seed_stream(work.sample.random, seed, int64(0))
+    root.stop, root.cover = draw_sample(targets, rules, work.sample, work.classes.weights)
+    root.start = root.depth = root.n_constant = 0
+    root.least, root.most, root.feature = 0.0, 1.0, LEAF
+    work.pending[0], progress.n_pending = progress.root, 1
+    progress.n_trees += 1
+    progress.n_nodes += 1
 
 
 @inline
@@ -100,47 +99,57 @@ def _may_split(node: Record, search: Record, rules: Record) -> bool:
     )
 
 
-@subroutine
-def _weigh(
-    items: np.ndarray,
-    weights: np.ndarray,
-    entries: Entries,
-    classes: Classes,
-    node: Record,
-    search: Record,
-    rules: Record,
-) -> None:
-    """Find a node's classes, cover and impurity and, if it may split, its labels and masses."""
-    label, previous, running = -1, -1, 0.0
-    for i in range(len(items)):
-        changes = items[i] >> 32 != previous
-        label, previous = label + changes, items[i] >> 32
-        running = running * (not changes) + weights[uint32(items[i])]
-        classes.labels[uint64(label)], classes.weights[uint64(label)] = previous, running
-        entries.labels[i] = label
-    search.n_present = label + 1
-    total = impurity = 0.0
-    for label in range(search.n_present):
-        total += classes.weights[label]
-    node.cover = total / rules.n_outputs
-    for label in range(search.n_present):
-        share = classes.weights[label] / node.cover
-        impurity += -share * np.log2(share + 1e-300) if rules.entropy else share * (1 - share)
-    node.impurity = impurity / rules.n_outputs
-    if not _may_split(node, search, rules):
-        return
+@inline
+def _weigh(items: np.ndarray, node: Record, search: Record, rules: Record, work: Workspace) -> None:
+    """Find a node's entries, classes, cover and impurity.
 
-    search.count_bits = bits = bit_length(len(items))
-    search.scale = scale = 1.0 if rules.whole_weights else min(2.0 ** (61 - bits) / total, 1e300)
-    mass = 0
-    for i in range(len(items)):
-        entries.masses[i] = max(np.int64(weights[uint32(items[i])] * scale + 0.5), 1) << bits | 1
-        mass += entries.masses[i]
-        classes.totals[entries.labels[i]] = mass
-    search.total, search.squares, search.best, before = mass, 0.0, -1e200, 0
-    for label in range(search.n_present):
-        classes.totals[label], before = classes.totals[label] - before, classes.totals[label]
-        search.squares += float(classes.totals[label] >> bits) ** 2
+    The masses are scaled by the cover that the node was given, which is only an upper bound. If
+    that wasted too many bits, they are made again.
+    """
+    search.count_bits, bound = bit_length(len(items)), np.inf
+    while node.cover < bound / _LOOSEST_BOUND:
+        bound = node.cover
+        room = (1 << 61 - search.count_bits) / (bound * rules.n_outputs)
+        search.scale = 1.0 if rules.whole_weights else min(room, 1e300)
+        node.cover = _sum_classes(items, search, work) / rules.n_outputs
+        bound = 0.0 if rules.whole_weights else bound
+    impurity = 0.0
+    if search.n_present > rules.n_outputs:
+        for label in range(search.n_present):
+            share = work.classes.weights[label] / node.cover
+            impurity += -share * np.log2(share + 1e-300) if rules.entropy else share * (1 - share)
+    node.impurity = impurity / rules.n_outputs
+
+
+@inline
+def _sum_classes(items: np.ndarray, search: Record, work: Workspace) -> float:
+    """Make an entry of each item, a class at a time; give their total weight."""
+    entries, classes, weights = work.entries, work.classes, work.sample.weights
+    bits, scale, i, label, total = search.count_bits, search.scale, 0, 0, 0.0
+    search.total = search.squares = classes.starts[0] = 0
+    while i < len(items):
+        present, class_weight, class_mass = items[i] >> 32, 0.0, 0
+        while i < len(items) and items[uint64(i)] >> 32 == present:
+            weight = weights[uint32(items[uint64(i)])]
+            mass = int64(np.ceil(weight * scale)) << bits | 1
+            entries.labels[uint64(i)], entries.masses[uint64(i)] = label, mass
+            class_weight, class_mass, i = class_weight + weight, class_mass + mass, i + 1
+        classes.labels[label], classes.starts[label + 1] = present, i
+        classes.weights[label], classes.totals[label] = class_weight, class_mass
+        search.total += class_mass
+        search.squares += float(class_mass >> bits) ** 2
+        total, label = total + class_weight, label + 1
+    search.n_present, search.first = label, classes.totals[0]
+    return total
+
+
+@inline
+def _start_search(node: Record, root: Record, search: Record, rules: Record) -> None:
+    least = rules.min_weight_fraction * root.cover * rules.n_outputs * search.scale
+    least = min(np.ceil(least * (1 - _EPSILON)), search.total >> search.count_bits)
+    search.min_mass, search.min_count = int64(least) << search.count_bits, rules.min_leaf
+    search.least, search.most = node.least, node.most
+    search.best, node.gain = NO_SCORE / 2, -1.0
 
 
 @inline
@@ -181,36 +190,42 @@ def _hold(index: int, progress: Record, work: Workspace) -> None:
 @inline
 def _divide(matrix: Matrix, cells: Cells | None, node: Record, work: Workspace) -> None:
     """Part a node's items by its split, and queue its children, the left one first."""
-    progress, feature, codes = work.progress[0], np.int64(node.feature), work.entries.codes
+    progress, feature = work.progress[0], int64(node.feature)
     items = work.sample.items[node.start : node.stop]
+    codes, missing, cut = work.entries.codes[: len(items)], matrix.n_bins[feature], int64(node.cut)
     read_codes(matrix, cells, feature, items, codes)
-    n_left = _partition(items, codes, node, matrix.n_bins[feature], work.sorter.keys)
+    if np.isnan(node.threshold):
+        above, offset = code_range(codes, cut + 1, 0)[0], matrix.offsets[feature]
+        node.threshold = np.inf
+        if above < missing:
+            node.threshold = midpoint(matrix.upper[offset + cut], matrix.lower[offset + above])
+    mark_sides(codes, cut, missing, int64(node.missing_left))
+    n_left = _partition(items, codes, work.sorter.spare)
     if node.missing_left == UNDECIDED:
         node.missing_left = 2 * n_left > len(items)
     node.child = progress.n_nodes - progress.root
-    direction, boundary = matrix.directions[feature], node.start + n_left
     for side in range(2):
-        start, stop = (boundary, node.stop + 0) if side else (node.start + 0, boundary)
-        rises = direction * (2 * side - 1)
-        least = node.middle if rises > 0 else node.least
-        most = node.middle if rises < 0 else node.most
         child = work.output.nodes[progress.n_nodes + side]
-        _reset(child, start, stop, node.depth + 1, node.n_constant, least, most)
+        child.start = node.start + n_left if side else node.start
+        child.stop = node.stop if side else node.start + n_left
+        child.depth, child.n_constant = node.depth + 1, node.n_constant
+        child.feature, child.cover = LEAF, node.cover
+        rises = matrix.directions[feature] * (2 * side - 1)
+        child.least = node.middle if rises > 0 else node.least
+        child.most = node.middle if rises < 0 else node.most
         work.pending[progress.n_pending + 1 - side] = progress.n_nodes + side
     progress.n_nodes += 2
     progress.n_pending += 2
 
 
 @inline
-def _partition(
-    items: np.ndarray, codes: np.ndarray, node: Record, missing: int, spare: np.ndarray
-) -> int:
+def _partition(items: np.ndarray, sides: np.ndarray, spare: np.ndarray) -> int:
     """Move the left side's items to the front, keeping each side in order; count them."""
-    cut, missing_left, n_right = node.cut, node.missing_left, 0
+    n_right = 0
     for i in range(len(items)):
+        side = sides[i]
         items[uint64(i - n_right)] = spare[uint64(n_right)] = items[i]
-        n_right += goes_right(codes[i], cut, missing, missing_left)
-    right = items[len(items) - n_right :]
-    for i in range(n_right):
-        right[i] = spare[i]
+        n_right += side
+    for i in range(0, n_right, LANES):
+        store_part(items, len(items) - n_right + i, load(spare, i, LANES), n_right - i)
     return len(items) - n_right

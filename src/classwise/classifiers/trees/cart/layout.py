@@ -41,10 +41,11 @@ NODE = _fields(
 and `middle` parts that range between the children."""
 
 SEARCH = _fields(
-    i8="index n_present count_bits total direction",
-    f8="scale squares min_weight best middle",
+    i8="index n_present count_bits total first min_mass min_count direction cut",
+    f8="scale squares least most best middle",
 )
-"""The node being searched: its classes' total mass, and the best score so far, in mass units."""
+"""The node being searched: its mass and its first class's, its limits, and the best score so far.
+`cut` is the cut with that score, or -1 if it was not on the feature in hand."""
 
 PROGRESS = _fields(i8="n_trees root n_nodes n_pending n_open n_values n_shares")
 
@@ -103,17 +104,29 @@ class Sorter(NamedTuple):
     """Room to put entries in order."""
 
     keys: np.ndarray
+    spare: np.ndarray
     histogram: np.ndarray  # all zero between uses
     counts: np.ndarray
+
+
+class Running(NamedTuple):
+    """Sums over the ordered entries up to each place."""
+
+    left: np.ndarray
+    first_left: np.ndarray
+    left_squares: np.ndarray
+    right_squares: np.ndarray
 
 
 class Classes(NamedTuple):
     """The classes present in the node being searched."""
 
     labels: np.ndarray
+    starts: np.ndarray  # where each one's entries begin
     weights: np.ndarray
-    totals: np.ndarray
+    totals: np.ndarray  # masses
     left: np.ndarray
+    terms: np.ndarray
     x_log_x: np.ndarray  # a table for whole weights, or empty
 
 
@@ -153,6 +166,7 @@ class Workspace(NamedTuple):
     sample: Sample
     entries: Entries
     sorter: Sorter
+    running: Running
     classes: Classes
     members: Members
     output: Output

@@ -71,8 +71,10 @@ def _balance(labels: np.ndarray, weights: np.ndarray, by_class: np.ndarray) -> N
 
 
 @subroutine
-def draw_sample(targets: Targets, rules: Record, sample: Sample, by_class: np.ndarray) -> int:
-    """Set a new tree's weights, items and features; count the items."""
+def draw_sample(
+    targets: Targets, rules: Record, sample: Sample, by_class: np.ndarray
+) -> tuple[int, float]:
+    """Set a new tree's weights, items and features; give its size in items and in weight."""
     if rules.n_draws:
         _draw(targets.chances, rules.n_draws, sample.random, sample.weights)
     else:
@@ -86,4 +88,7 @@ def draw_sample(targets: Targets, rules: Record, sample: Sample, by_class: np.nd
     for item in targets.items:
         sample.items[uint64(count)] = item
         count += sample.weights[uint32(item)] > 0
-    return count
+    total = 0.0
+    for row in range(len(sample.weights)):
+        total += sample.weights[row]
+    return count, total

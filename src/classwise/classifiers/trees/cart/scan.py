@@ -1,16 +1,16 @@
-"""Finding the best cut among ordered entries, at a cost that does not grow with the classes.
+"""Scoring every cut among ordered entries, at a cost that does not grow with the classes.
 
-With `L` and `T` the class weights on the left and in the node, and `l`, `r`, `w` the weights of
-the two sides and the node, Gini falls by `sum((L w - T l)^2) / (l r w)`. Moving one entry changes
-one `L`, so `sum(L^2)` and `sum(L T)` are kept up to date; with two classes, one `L` says it all.
-Entropy falls by a sum of `x log x` terms, of which one entry changes four.
+Moving one entry to the left changes one class's weight there, so a scalar pass can keep the sums
+that the criterion needs up to date. A vector pass then scores the places where the code changes.
 """
 
 import numpy as np
 from numba import uint32, uint64
 
-from classwise.classifiers.trees.cart.layout import Classes, Record
-from classwise.runtime.jit import inline, subroutine
+from classwise.classifiers.trees.cart.gain import NO_SCORE, gini_score, offer, weight_of
+from classwise.classifiers.trees.cart.layout import Classes, Entries, Record, Running
+from classwise.runtime.jit import inline
+from classwise.runtime.vector import LANES, Vec, convert, iota, load, where
 
 
 def x_log_x_table(largest: int) -> np.ndarray:
@@ -22,87 +22,94 @@ def x_log_x_table(largest: int) -> np.ndarray:
 
 
 @inline
-def _x_log_x(table: np.ndarray, x: int) -> float:
-    return table[uint64(x)] if len(table) else x * np.log(max(x, 1))
-
-
-@inline
-def impurity_drop(search: Record, rules: Record) -> float:
-    """Convert the best score to the fall in weight times impurity."""
-    if rules.entropy:
-        return max(search.best, 0.0) / search.scale / (np.log(2.0) * rules.n_outputs)
-    weight = (search.total >> search.count_bits) * search.scale
-    return max(search.best, 0.0) / weight * (2 if search.n_present == 2 else 1)
-
-
-@inline
-def _allows(
-    node: Record, search: Record, rules: Record, left: int, first_left: int, first: int
-) -> bool:
-    """Check the size limits and the monotonic constraint; `first` is the first class's mass."""
-    bits, right = search.count_bits, search.total - left
-    counts = (1 << bits) - 1
-    if min(left & counts, right & counts) < rules.min_leaf:
-        return False
-    if min(left, right) >> bits < search.min_weight:
-        return False
-    if search.direction:
-        left_share = 1 - (first_left >> bits) / (left >> bits)
-        right_share = 1 - (first - first_left >> bits) / (right >> bits)
-        low, high = (left_share, right_share) if search.direction > 0 else (right_share, left_share)
-        if not node.least <= low <= high <= node.most:
-            return False
-        search.middle = (low + high) / 2
-    return True
-
-
-@subroutine
 def scan(
     keys: np.ndarray,
-    labels: np.ndarray,
-    masses: np.ndarray,
+    lowest: int,
+    entries: Entries,
     classes: Classes,
-    node: Record,
+    running: Running,
     search: Record,
-    rules: Record,
-) -> int:
-    """Give the last key on the left of a cut that beats `search.best` and replaces it, or -1."""
-    bits, best, found = search.count_bits, search.best, -1
-    entropy, two_classes, table = rules.entropy, search.n_present == 2, classes.x_log_x
-    whole, all_squares = search.total >> bits, search.squares
-    w, first = float(whole), float(classes.totals[0] >> bits)
-    if entropy or not two_classes:
-        for label in range(search.n_present):
-            classes.left[label] = 0
+    entropy: bool,
+) -> None:
+    """Offer the cut after each code but the last."""
+    two_classes, n_places = search.n_present == 2, len(keys) - 1
+    for label in range(search.n_present):
+        classes.left[label] = 0
+    if two_classes:
+        _sum_first_class(keys[:n_places], entries, running)
+    if entropy:
+        _sum_entropy(keys[:n_places], entries, classes, running, search)
+    elif not two_classes:
+        _sum_squares(keys[:n_places], entries, classes, running, search)
+    for i in range(0, n_places, LANES):
+        left, first_left = load(running.left, i, LANES), load(running.first_left, i, LANES)
+        left_squares = scores = load(running.left_squares, i, LANES)
+        right_squares = load(running.right_squares, i, LANES)
+        if not entropy:
+            if two_classes:
+                left_squares = _two_squares(left, first_left, search)
+                right_squares = _two_squares(search.total - left, search.first - first_left, search)
+            scores = gini_score(left, left_squares, right_squares, search)
+        codes, following = load(keys, i, LANES) >> 32, load(keys, i + 1, LANES) >> 32
+        is_cut = (codes != following) & (iota(np.int32) < n_places - i)
+        cuts = convert(codes, np.int32) + lowest
+        offer(cuts, where(is_cut, scores, NO_SCORE), left, first_left, search)
+
+
+@inline
+def _two_squares(mass: Vec, first_class: Vec, search: Record) -> Vec:
+    first, second = weight_of(first_class, search), weight_of(mass - first_class, search)
+    return first * first + second * second
+
+
+@inline
+def _sum_first_class(keys: np.ndarray, entries: Entries, running: Running) -> None:
     left = first_left = 0
-    squares = products = 0.0
-    terms = _x_log_x(table, whole) if entropy else 0.0
-    for i in range(len(keys) - 1):
-        entry = uint32(keys[i])
-        label, mass = labels[entry], masses[entry]
+    for i in range(len(keys)):
+        mass = entries.masses[uint32(keys[i])]
         left += mass
-        first_left += mass if label == 0 else 0
-        on_left = float(left >> bits)
-        divisor = on_left * (w - on_left)
-        if two_classes and not entropy:
-            score = ((first_left >> bits) * w - first * on_left) ** 2
-        else:
-            before, total = classes.left[label], classes.totals[label] >> bits
-            classes.left[label] = after = before + (mass >> bits)
-            if entropy:
-                terms += _x_log_x(table, after) + _x_log_x(table, total - after)
-                terms -= _x_log_x(table, before) + _x_log_x(table, total - before)
-                sides = _x_log_x(table, left >> bits) + _x_log_x(table, whole - (left >> bits))
-                score, divisor = terms - sides, 1.0
-            else:
-                squares += float(mass >> bits) * (before + after)
-                products += float(mass >> bits) * total
-                score = (squares * w - 2 * products * on_left) * w + all_squares * on_left**2
-        # Adding the flag, not branching on it, leaves one branch that is seldom taken.
-        inside_code = (keys[i] ^ keys[i + 1]) >> 32 == 0
-        if score > best * divisor + inside_code * 1e300 and _allows(
-            node, search, rules, left, first_left, classes.totals[0]
-        ):
-            best, found = score / divisor, i
-    search.best = best
-    return found
+        first_left += mass & (entries.labels[uint32(keys[i])] - 1)
+        running.left[i], running.first_left[i] = left, first_left
+
+
+@inline
+def _sum_squares(
+    keys: np.ndarray, entries: Entries, classes: Classes, running: Running, search: Record
+) -> None:
+    bits, left, left_squares, right_squares = search.count_bits, 0, 0.0, search.squares
+    for i in range(len(keys)):
+        label, mass = entries.labels[uint32(keys[i])], entries.masses[uint32(keys[i])]
+        before, weight = classes.left[label], mass >> bits
+        classes.left[label] = before + weight
+        left += mass
+        left_squares += float(weight) * (2 * before + weight)
+        right_squares -= float(weight) * (2 * ((classes.totals[label] >> bits) - before) - weight)
+        running.left[i] = left
+        running.left_squares[i], running.right_squares[i] = left_squares, right_squares
+
+
+@inline
+def _sum_entropy(
+    keys: np.ndarray, entries: Entries, classes: Classes, running: Running, search: Record
+) -> None:
+    """Write the fall in entropy, a sum of `x log x` terms, in place of the squares."""
+    bits, table, left, terms = search.count_bits, classes.x_log_x, 0, 0.0
+    for label in range(search.n_present):
+        classes.terms[label] = 0
+    for i in range(len(keys)):
+        label, mass = entries.labels[uint32(keys[i])], entries.masses[uint32(keys[i])]
+        classes.left[label] += mass >> bits
+        left += mass
+        term = _mixing(table, classes.left[label], classes.totals[label] >> bits)
+        terms += term - classes.terms[label]
+        classes.terms[label] = term
+        running.left[i] = left
+        running.left_squares[i] = terms - _mixing(table, left >> bits, search.total >> bits)
+
+
+@inline
+def _mixing(table: np.ndarray, part: int, whole: int) -> float:
+    """Give how much the sum of `x log x` changes when `whole` is cut in two."""
+    if len(table):
+        return table[uint64(part)] + table[uint64(whole - part)] - table[uint64(whole)]
+    return part * np.log(part / whole) + (whole - part) * np.log(max(whole - part, 1) / whole)

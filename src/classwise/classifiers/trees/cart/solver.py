@@ -15,6 +15,7 @@ from classwise.classifiers.trees.grown import GrownTrees, join
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.runtime.pool import parallel_map
 from classwise.runtime.stopping import checkpoint
+from classwise.runtime.vector import LANES
 
 _ITEMS_PER_TASK = 1 << 15
 _FEWEST_TASKS = 6
@@ -128,7 +129,7 @@ def _workspace(
 ) -> layout.Workspace:
     """Allocate for the worst case; pages that are never touched cost nothing."""
     n_rows, n_items, n_classes = len(targets.labels), len(targets.items), rules["n_classes"]
-    run = n_items + n_classes + ordering.RANKED
+    run = n_items + n_classes + 2 * LANES
     return layout.Workspace(
         progress=np.zeros(1, layout.PROGRESS),
         search=np.zeros(1, layout.SEARCH),
@@ -142,14 +143,20 @@ def _workspace(
         ),
         entries=layout.Entries(*(np.empty(3 * run, t) for t in (np.int32, np.uint32, np.int64))),
         sorter=layout.Sorter(
-            keys=np.empty(2 * run, np.int64),
-            histogram=np.zeros(
-                min(ordering.HISTOGRAM_CELLS, ordering.CELLS_PER_ENTRY * run), np.int64
-            ),
+            keys=np.empty(run, np.int64),
+            spare=np.empty(run, np.int64),
+            histogram=np.zeros(ordering.histogram_size(run), np.int64),
             counts=np.empty(1 << ordering.RADIX_BITS, np.int32),
         ),
+        running=layout.Running(*(np.zeros(run, t) for t in (np.int64, np.int64, float, float))),
         classes=layout.Classes(
-            *(np.empty(n_classes, t) for t in (np.int64, np.float64, np.int64, np.int64)), table
+            labels=np.empty(n_classes, np.int64),
+            starts=np.empty(n_classes + 1, np.int64),
+            weights=np.empty(n_classes),
+            totals=np.empty(n_classes, np.int64),
+            left=np.empty(n_classes, np.int64),
+            terms=np.empty(n_classes),
+            x_log_x=table,
         ),
         members=layout.Members(*(np.empty(n, np.int64) for n in (n_rows, n_rows, n_classes))),
         output=layout.Output(

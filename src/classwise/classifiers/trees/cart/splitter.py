@@ -2,19 +2,34 @@
 
 Features are drawn without replacement until `max_features` have been seen and one of them varies.
 One that is constant in a node is constant below it, so it moves to the front of the permutation,
-where descendants count it as drawn without reading it.
+where descendants count it as drawn without reading it. A split into two pure children ends the
+search, since none can beat it.
 """
 
 import numpy as np
-from numba import uint32
+from numba import int64, uint64
 
 from classwise.classifiers.trees.binning import midpoint
 from classwise.classifiers.trees.cart import columns
-from classwise.classifiers.trees.cart.layout import UNDECIDED, Cells, Matrix, Record, Workspace
+from classwise.classifiers.trees.cart.gain import impurity_drop
+from classwise.classifiers.trees.cart.layout import (
+    UNDECIDED,
+    Cells,
+    Classes,
+    Entries,
+    Matrix,
+    Record,
+    Running,
+    Sorter,
+    Workspace,
+)
 from classwise.classifiers.trees.cart.ordering import order_entries
 from classwise.classifiers.trees.cart.scan import scan
-from classwise.runtime.jit import inline
+from classwise.classifiers.trees.cart.tally import MOST_CUTS, tally
+from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.random import random_below, random_unit
+from classwise.runtime.scalar import popcount
+from classwise.runtime.vector import LANES, bits, convert, load, load_part, store, where
 
 
 @inline
@@ -34,6 +49,7 @@ def find_split(
     # `features[n_constant:unread]` are still to be drawn; those after them were read and vary.
     n_constant, unread, n_drawn = node.n_constant + 0, len(features), 0
     n_known = n_constant if rules.max_features < len(features) else 0
+    perfect = node.cover * node.impurity * (1 - 1e-12)
     while n_constant < unread and (n_drawn < rules.max_features or unread == len(features)):
         n_known = n_known if n_drawn < rules.max_features else 0
         n_drawn += 1
@@ -41,20 +57,19 @@ def find_split(
         if pick < 0:
             n_known -= 1
             continue
-        feature = np.int64(features[n_constant + pick])
+        feature = int64(features[uint64(n_constant + pick)])
         if cells is not None and columns.is_worth_listing(cells, feature, len(items)):
             first = len(items)
-            stop, lowest, highest = columns.list_column(cells, feature, labels, first, search, work)
+            stop = columns.list_column(cells, feature, labels, first, search, work)
         else:
             first, stop = 0, len(items)
-            lowest, highest = columns.read_codes(matrix, cells, feature, items, work.entries.codes)
-        place = unread - 1 if lowest < highest else n_constant
-        features[n_constant + pick], features[place] = features[place], feature
-        if lowest < highest:
-            unread -= 1
-            _try_feature(matrix, feature, first, stop, lowest, highest, rules, node, work)
-        else:
-            n_constant += 1
+            columns.read_codes(matrix, cells, feature, items, work.entries.codes)
+        varies = _try_feature(matrix, feature, first, stop, rules, node, work)
+        place = uint64(unread - 1 if varies else n_constant)
+        features[uint64(n_constant + pick)], features[place] = features[place], feature
+        unread, n_constant = unread - varies, n_constant + (not varies)
+        if node.gain >= perfect:
+            break
     node.n_constant = n_constant
     return n_drawn
 
@@ -65,85 +80,87 @@ def _try_feature(
     feature: int,
     first: int,
     stop: int,
-    lowest: int,
-    highest: int,
     rules: Record,
     node: Record,
     work: Workspace,
-) -> None:
-    """Take this feature's best cut, or a random one, if it beats the node's split so far."""
-    search, entries, keys = work.search[0], work.entries, work.sorter.keys
-    missing, offset = matrix.n_bins[feature], matrix.offsets[feature]
-    lower, upper = matrix.lower[offset:], matrix.upper[offset:]
+) -> bool:
+    """Take a feature's best cut, or a random one, if it is the best yet; say whether it varies."""
+    search, codes = work.search[0], work.entries.codes[first:stop]
+    missing = matrix.n_bins[feature]
+    lowest, highest = columns.code_range(codes, 0, missing)
+    if lowest >= highest:
+        return False
     search.direction = matrix.directions[feature]
-    cut, threshold, missing_left = 0, 0.0, 0 if highest == missing else UNDECIDED
+    cut, threshold, missing_left = 0, np.nan, 0 if highest == missing else UNDECIDED
     if rules.random_cuts:
-        codes = entries.codes[first:stop]
-        cut, threshold, missing_left = _draw_cut(
-            codes, lowest, highest, missing, lower, upper, work
-        )
+        cut, threshold, missing_left = _draw_cut(matrix, feature, codes, lowest, highest, work)
         lowest, highest = 0, 1
-    count = order_entries(
-        entries, first, stop, lowest, highest - lowest + 1, search.n_present, work.sorter
-    )
-    start = len(keys) // 2
-    while True:
-        run = keys[start : start + count]
-        found = scan(run, entries.labels, entries.masses, work.classes, node, search, rules)
-        if found >= 0:
-            if not rules.random_cuts:
-                cut, above = lowest + (run[found] >> 32), lowest + (run[found + 1] >> 32)
-                threshold = np.inf if above == missing else midpoint(upper[cut], lower[above])
-            node.feature, node.cut = feature, cut
+    while lowest < highest:
+        search.cut = -1
+        if first == 0 and not rules.entropy and min(stop, highest - lowest) <= MOST_CUTS:
+            tally(codes, work.entries.masses, lowest, highest, work.classes, search)
+        else:
+            space = (work.entries, work.sorter, work.classes, work.running)
+            _order_and_scan(first, stop, lowest, highest, space, search, rules.entropy)
+        if search.cut >= 0:
+            node.feature, node.cut = feature, cut if rules.random_cuts else search.cut
             node.threshold, node.missing_left = threshold, missing_left
+            node.gain, node.middle = impurity_drop(search, rules), search.middle
         if rules.random_cuts or missing_left != 0:
-            return
-        start, missing_left = _move_missing_first(keys, start, count), 1
+            break
+        # Missing values were last, so on the right. Now try them with the lowest code.
+        highest, missing_left = columns.code_range(codes, 0, missing - 1)[1], 1
+        for i in range(0, len(codes), LANES):
+            store(codes, i, where(load(codes, i) == missing, lowest, load(codes, i)))
+    return True
 
 
-@inline
-def _move_missing_first(keys: np.ndarray, start: int, count: int) -> int:
-    """Move the last code's keys before the rest, merged with the first code; give the new start."""
-    missing = keys[start + count - 1] >> 32
-    while keys[start + count - 1] >> 32 == missing:
-        keys[start - 1] = uint32(keys[start + count - 1])
-        start -= 1
-    return start
+@subroutine
+def _order_and_scan(
+    first: int,
+    stop: int,
+    lowest: int,
+    highest: int,
+    space: tuple[Entries, Sorter, Classes, Running],
+    search: Record,
+    entropy: bool,
+) -> None:
+    entries, sorter, classes, running = space
+    span = highest - lowest + 1
+    count = order_entries(entries, first, stop, lowest, span, search.n_present, sorter)
+    scan(sorter.keys[:count], lowest, entries, classes, running, search, entropy)
 
 
 @inline
 def _draw_cut(
-    codes: np.ndarray,
-    lowest: int,
-    highest: int,
-    missing: int,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    work: Workspace,
+    matrix: Matrix, feature: int, codes: np.ndarray, lowest: int, highest: int, work: Workspace
 ) -> tuple[int, float, int]:
     """Draw a threshold within the node's values, and replace each code by its side, 0 or 1."""
-    missing_left = UNDECIDED
+    missing, offset = matrix.n_bins[feature], matrix.offsets[feature]
+    lower, upper, missing_left = matrix.lower[offset:], matrix.upper[offset:], UNDECIDED
     if highest == missing:
-        highest = lowest
-        for code in codes:
-            highest = max(highest, code if code != missing else 0)
+        highest = columns.code_range(codes, 0, missing - 1)[1]
         missing_left = random_below(work.sample.random, 2) if lowest < highest else 0
     cut, threshold = lowest, np.inf
     if lowest < highest:
         share = random_unit(work.sample.random)
         threshold = lower[lowest] * (1 - share) + upper[highest] * share
         size = highest - lowest
-        while size > 1:
-            cut += (size >> 1) * (upper[cut + (size >> 1)] <= threshold)
+        while size > LANES:
+            cut += (size >> 1) * (upper[uint64(cut + (size >> 1))] <= threshold)
             size -= size >> 1
+        passed = bits(load_part(upper, cut + 1, size - 1, LANES) <= threshold)
+        cut += popcount(passed & uint64((1 << size - 1) - 1))
         if not upper[cut] <= threshold < lower[cut + 1]:  # A bin cannot be parted.
             threshold = midpoint(upper[cut], lower[cut + 1])
-    for i in range(len(codes)):
-        codes[i] = goes_right(codes[i], cut, missing, missing_left)
+    mark_sides(codes, cut, missing, missing_left)
     return cut, threshold, missing_left
 
 
 @inline
-def goes_right(code: int, cut: int, missing: int, missing_left: int) -> bool:
-    """Give the side of a code; the missing code is above every cut."""
-    return (code > cut) & ((code != missing) | (missing_left != 1))
+def mark_sides(codes: np.ndarray, cut: int, missing: int, missing_left: int) -> None:
+    """Replace each code by 1 if it goes right, and otherwise by 0."""
+    sent_left = missing if missing_left == 1 else -1
+    for i in range(0, len(codes), LANES):
+        some = load(codes, i)
+        store(codes, i, convert((some > cut) & (some != sent_left), np.int32))

@@ -1,0 +1,65 @@
+"""Scoring a few cuts by Gini without ordering anything.
+
+Each lane of a vector holds a cut, and each item adds its mass to the lanes that put it on the
+left. The cuts are the codes in the node's range, or the items' own codes if those are fewer. That
+is quadratic, but it has no branch to mispredict, and most nodes of a full tree are tiny. For a
+single cut the lanes hold items instead.
+"""
+
+import numpy as np
+from numba import int64, uint64
+
+from classwise.classifiers.trees.cart.gain import NO_SCORE, gini_score, offer, weight_of
+from classwise.classifiers.trees.cart.layout import Classes, Record
+from classwise.runtime.jit import inline
+from classwise.runtime.vector import LANES, Vec, iota, load, splat, total, where
+
+MOST_CUTS = 3 * LANES
+
+
+@inline
+def tally(
+    codes: np.ndarray,
+    masses: np.ndarray,
+    lowest: int,
+    highest: int,
+    classes: Classes,
+    search: Record,
+) -> None:
+    """Offer every cut of a node's own entries."""
+    lanes, n_cuts = iota(np.int32), min(len(codes), highest - lowest)
+    for first in range(0, n_cuts, LANES):
+        cuts = load(codes, first) if n_cuts < highest - lowest else lanes + (lowest + first)
+        left = part = splat(int64(0), LANES)
+        left_squares = right_squares = splat(0.0, LANES)
+        for label in range(search.n_present - 1, -1, -1):
+            start, stop = classes.starts[uint64(label)], classes.starts[uint64(label + 1)]
+            if n_cuts == 1:
+                part = splat(_mass_at(lowest, codes, masses, start, stop), LANES)
+            else:
+                part = _masses_up_to(cuts, codes, masses, start, stop)
+            on_left = weight_of(part, search)
+            on_right = (classes.totals[uint64(label)] >> search.count_bits) - on_left
+            left += part
+            left_squares += on_left * on_left
+            right_squares += on_right * on_right
+        is_cut = (lanes < n_cuts - first) & (cuts < highest)
+        scores = where(is_cut, gini_score(left, left_squares, right_squares, search), NO_SCORE)
+        offer(cuts, scores, left, part, search)
+
+
+@inline
+def _masses_up_to(cuts: Vec, codes: np.ndarray, masses: np.ndarray, start: int, stop: int) -> Vec:
+    sums = splat(int64(0), LANES)
+    for i in range(start, stop):
+        sums += where(cuts >= codes[uint64(i)], splat(masses[uint64(i)], LANES), 0)
+    return sums
+
+
+@inline
+def _mass_at(code: int, codes: np.ndarray, masses: np.ndarray, start: int, stop: int) -> int:
+    sums = splat(int64(0), LANES)
+    for i in range(start, stop, LANES):
+        counted = (load(codes, i) == code) & (iota(np.int32) < stop - i)
+        sums += where(counted, load(masses, i, LANES), 0)
+    return total(sums)
