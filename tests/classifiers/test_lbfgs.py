@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import rosen, rosen_der
 
-from classwise.classifiers.lbfgs import Descent, minimize
+from classwise.classifiers.lbfgs import minimize
 
 
 def valley(x):
@@ -29,16 +29,3 @@ def test_backs_away_from_undefined_values():
         return (float(50 * x[0] - np.log(x[0])) if x[0] > 0 else np.nan), 50 - 1 / x
 
     assert minimize(barrier, np.array([0.5]), max_iter=50, tol=1e-8).x == pytest.approx(0.02)
-
-
-def test_an_l1_penalty_soft_thresholds():
-    target = np.array([3.0, -2.0, 0.5, -0.5])
-    search = Descent(
-        lambda x: ((x - target) @ (x - target) / 2, x - target),
-        np.ones(4),
-        np.array([1, 1, 1, 0.0]),
-    )
-    while search.advance(search.direction()):
-        pass
-    np.testing.assert_allclose(search.x, [2, -1, 0, -0.5], atol=1e-8)
-    assert search.x[2] == 0

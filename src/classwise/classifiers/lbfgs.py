@@ -1,10 +1,9 @@
-"""Limited-memory BFGS, with an optional preconditioner and L1 penalty.
+"""Limited-memory BFGS, with an optional preconditioner.
 
 The last few steps and the gradient changes that they caused lie in two ring buffers, a row a
 step, in the dtype of the parameters. The two-loop recursion turns them into a search direction,
 starting from the caller's approximate inverse Hessian, so a fresh and exact one makes the step
-Newton's. An L1 penalty is handled orthant-wise (OWL-QN): a step moves only the parameters that
-are non-zero or pushed off zero, and stops each at zero instead of crossing it.
+Newton's.
 """
 
 from collections.abc import Callable
@@ -16,8 +15,7 @@ from classwise.runtime.jit import kernel
 from classwise.runtime.stopping import checkpoint
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
-# Maps vectors, one a row, and the mask of movable parameters to inverse Hessian products.
-Preconditioner = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
+Preconditioner = Callable[[np.ndarray], np.ndarray]  # Gives a new array.
 
 _HISTORY_BYTES = 64 << 20
 _SUFFICIENT_DECREASE = 1e-4
@@ -45,28 +43,29 @@ def minimize(objective: Objective, x0: np.ndarray, *, max_iter: int, tol: float)
     array([3., 3.])
     """
     search = Descent(objective, x0)
-    while search.n_iter < max_iter and np.abs(search.slope).max() > tol:
+    while search.n_iter < max_iter and np.abs(search.gradient).max() > tol:
         if not search.advance(search.direction()):
             break
-    converged = search.n_iter < max_iter or bool(np.abs(search.slope).max() <= tol)
+    converged = search.n_iter < max_iter or bool(np.abs(search.gradient).max() <= tol)
     return Solution(search.x, search.value, search.n_iter, converged)
 
 
 class Descent:
-    """A minimisation in progress, for callers with their own stopping rule or preconditioner.
+    """A minimisation in progress, for callers with their own stopping rule or directions."""
 
-    `value` includes the L1 penalty `l1 @ abs(x)`, and `slope` is the smallest subgradient.
-    """
-
-    def __init__(self, objective: Objective, x: np.ndarray, l1: np.ndarray | None = None) -> None:
-        self._objective, self._l1 = objective, l1
+    def __init__(self, objective: Objective, x: np.ndarray) -> None:
+        self._objective = objective
         memory = min(max(_HISTORY_BYTES // (2 * x.nbytes), 3), 10)
-        self._steps = np.empty((memory, x.size), x.dtype)
-        self._changes = np.empty_like(self._steps)
+        self.steps = np.empty((memory, x.size), x.dtype)
+        self.changes = np.empty_like(self.steps)
         self._curvatures = np.empty(memory)
         self._n_pairs = self.n_iter = self._idle = 0
         self._rounding = 4 * float(np.finfo(x.dtype).eps)
-        self._move(x, *self._evaluate(x))
+        self.x, (self.value, self.gradient) = x, objective(x)
+
+    def history(self) -> np.ndarray:
+        """Return the rows of `steps` and `changes` that are in use, oldest first."""
+        return np.arange(max(self._n_pairs - len(self.steps), 0), self._n_pairs) % len(self.steps)
 
     def forget(self) -> None:
         """Drop the history, because the preconditioner now knows the curvature better."""
@@ -74,82 +73,57 @@ class Descent:
 
     def direction(self, precondition: Preconditioner | None = None) -> np.ndarray:
         """Return the quasi-Newton step from the current point."""
-        free = None if self._l1 is None else (self.x != 0) | (self.slope != 0) | (self._l1 == 0)
-        step = -self.slope
-        if self._n_pairs:
-            self._recur(step, precondition, free)
-        elif precondition is not None:
-            step = precondition(step[None], free)[0]
-        else:
-            step /= max(float(np.linalg.norm(step)), 1.0)
-        if free is not None:
-            step *= free & ((self.x != 0) | (self._l1 == 0) | (step * self.slope < 0))
+        step, order = -self.gradient, self.history()
+        if not len(order):
+            return precondition(step) if precondition else step / max(np.linalg.norm(step), 1)
+        shares = np.zeros(len(self.steps))
+        _sweep(step, self.steps, self.changes, self._curvatures, shares, order[::-1].copy())
+        change = solved = self.changes[order[-1]]
+        if precondition:
+            step, solved = precondition(step), precondition(change)
+        if (size := float(change @ solved)) > 0:
+            step *= float(self._curvatures[order[-1]]) / size
+        _sweep(step, self.changes, self.steps, self._curvatures, shares, order)
         return step
 
-    def advance(self, step: np.ndarray) -> bool:
-        """Search along `step` and move; return false once rounding prevents progress."""
-        checkpoint()
+    def advance(self, step: np.ndarray, rate: float | None = None) -> bool:
+        """Search along `step` and move; return false once rounding prevents progress.
+
+        If the objective has a part that its gradient leaves out, give the `rate` at which it falls
+        along the step. The step is then never lengthened.
+        """
         self.n_iter += 1
-        found = self._search(step)
+        found = self._search(step, float(self.gradient @ step) if rate is None else rate, not rate)
         if found is None:
             had_history = self._n_pairs > 0
             self.forget()
             return had_history
-        x, value, gradient = found
-        self._idle = 0 if value < self.value else self._idle + 1
-        self._remember(x, gradient)
-        self._move(x, value, gradient)
+        self._idle = 0 if found[1] < self.value else self._idle + 1
+        self._remember(found[0], found[2])
+        self.x, self.value, self.gradient = found
         return self._idle < _PATIENCE
 
-    def _evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = self._objective(x)
-        if self._l1 is not None:
-            value += float(np.sum(self._l1 * np.abs(x), dtype=np.float64))
-        return value, gradient
-
-    def _move(self, x: np.ndarray, value: float, gradient: np.ndarray) -> None:
-        self.x, self.value, self._gradient, self.slope = x, value, gradient, gradient
-        if self._l1 is not None:
-            pull = np.where(x == 0, np.clip(-gradient, -self._l1, self._l1), self._l1 * np.sign(x))
-            self.slope = gradient + pull
-
     def _remember(self, x: np.ndarray, gradient: np.ndarray) -> None:
-        slot = self._n_pairs % len(self._steps)
-        step = np.subtract(x, self.x, out=self._steps[slot])
-        change = np.subtract(gradient, self._gradient, out=self._changes[slot])
+        slot = self._n_pairs % len(self.steps)
+        step = np.subtract(x, self.x, out=self.steps[slot])
+        change = np.subtract(gradient, self.gradient, out=self.changes[slot])
         self._curvatures[slot] = step @ change
         # A pair without positive curvature would point uphill, and it has overwritten the oldest.
         self._n_pairs = self._n_pairs + 1 if self._curvatures[slot] > 0 else 0
 
-    def _recur(
-        self, step: np.ndarray, precondition: Preconditioner | None, free: np.ndarray | None
-    ) -> None:
-        """Multiply `step` in place by the inverse Hessian that the history implies."""
-        memory = len(self._steps)
-        order = np.arange(max(self._n_pairs - memory, 0), self._n_pairs) % memory
-        shares = np.zeros(memory)
-        _sweep(step, self._steps, self._changes, self._curvatures, shares, order[::-1].copy())
-        change = self._changes[order[-1]]
-        solved, unit = step, change
-        if precondition is not None:
-            solved, unit = precondition(np.stack((step, change)), free)
-        size = float(change @ unit)
-        np.multiply(solved, float(self._curvatures[order[-1]]) / size if size > 0 else 1, out=step)
-        _sweep(step, self._changes, self._steps, self._curvatures, shares, order)
-
-    def _search(self, step: np.ndarray) -> tuple[np.ndarray, float, np.ndarray] | None:
+    def _search(
+        self, step: np.ndarray, rate: float, lengthen: bool
+    ) -> tuple[np.ndarray, float, np.ndarray] | None:
         """Return a point along `step` that is lower and, if one is near, flatter (weak Wolfe)."""
-        rate = float(self.slope @ step)
-        length, found, shrunk = 1.0, None, False
+        length, found = 1.0, None
         for _ in range(_MAX_TRIALS if rate < 0 else 0):
+            checkpoint()
             x = self.x + (step if length == 1 else length * step)
-            if self._l1 is not None:
-                x *= (x * self.x >= 0) | (self._l1 == 0)
-            value, gradient = self._evaluate(x)
+            value, gradient = self._objective(x)
             rise = value - self.value
             if rise <= _SUFFICIENT_DECREASE * length * rate + self._rounding * abs(self.value):
                 found = x, value, gradient
-                if shrunk or self._l1 is not None or gradient @ step >= _STILL_STEEP * rate:
+                if not lengthen or gradient @ step >= _STILL_STEEP * rate:
                     break
                 length *= 4
             elif found is not None:
@@ -157,8 +131,7 @@ class Descent:
             else:
                 # The minimum of the parabola through what is known; NaN takes the largest cut.
                 cut = -length * rate / (2 * (rise - length * rate))
-                length, shrunk = length * (min(cut, 0.5) if cut > 0.1 else 0.1), True
-            checkpoint()
+                length, lengthen = length * (min(cut, 0.5) if cut > 0.1 else 0.1), False
         return found
 
 

@@ -1,6 +1,6 @@
 """The location and spread of each column, which make the smooth solver blind to offset and scale.
 
-Moderate offsets and all scales are left in the data and undone by the preconditioner. Only an
+Moderate offsets and all scales are left in the data and undone in the coefficients. Only an
 offset that would drown a column's variation in rounding is subtracted, in a copy.
 """
 

@@ -7,111 +7,87 @@ curvature times squared length, so that rare columns and rows near the boundary 
 few rows the sample is all of them, and a step for two classes is Newton's (IRLS).
 """
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from classwise.classifiers.linear.columns import Columns
-from classwise.classifiers.linear.objective import SmoothObjective
+from classwise.classifiers.linear.objective import Objective
 from classwise.classifiers.linear.rows import Rows, as_rows, cell, span
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import parallel_map
 from classwise.runtime.scalar import read, write
 from classwise.runtime.stopping import checkpoint
 
-_ROWS_A_COLUMN = 8
+import os
+_ROWS_A_COLUMN = int(os.environ.get("RC", 3))
 _MAX_CELLS = 1 << 25
 _MAX_WIDTH = 1600
-# Costs are in multiply-adds of a large matrix product.
-_CALL_COST = 3e6
-_PASSES_FOR_EACH_CLASS = 8
-_PASSES_FOR_ALL_CLASSES = 40
+_CALL_COST = 3e6  # Of a few calls from Python, in multiply-adds of a large matrix product.
+_FIRST_BUDGET = int(os.environ.get("FB", 10))  # In passes over the data.
 
 
 class Hessian:
-    """The preconditioner. `cost` is that of one `refresh`, in passes over the data."""
+    """`blocks` has a matrix for each score, one for all, or none; then `diagonal` stands for it."""
 
-    def __init__(self, objective: SmoothObjective, columns: Columns) -> None:
-        self._objective, self._X = objective, columns.X
-        (n, d), (width, n_scores), dtype = self._X.shape, objective.shape, self._X.dtype
-        self._mean = columns.mean.astype(dtype)
-        self._factor = np.ones((width, 1), dtype)
-        self._factor[:d, 0] = 1 / columns.scale
-        self._l2 = objective.l2 * self._factor * self._factor
-        self._n_rows = min(n, max(_ROWS_A_COLUMN * width + 200, n // max(width, 16)))
-
-        one_pass = (2 * self._X.size + 64 * n) * max(n_scores, 8) + 2 * _CALL_COST
-        block = (self._n_rows * (width + 64) * width / 2 + width**3 / 3 + _CALL_COST) / one_pass
+    def __init__(self, objective: Objective) -> None:
+        self._objective, X = objective, objective.X
+        n, (width, n_scores) = X.shape[0], objective.shape
+        one_pass = (2 * X.size + 64 * n) * max(n_scores, 8) + 2 * _CALL_COST
+        row_cost = (width + 64) ** 2 / 2
+        cheap_rows = min(one_pass / n_scores / row_cost, 200 * width)
+        self._n_rows = int(min(n, max(_ROWS_A_COLUMN * width + 200, cheap_rows*float(os.environ.get("CR",1)))))
+        self._block_cost = self._n_rows * row_cost + width**3 / 3 + _CALL_COST
+        block = self._block_cost / one_pass if width <= _MAX_WIDTH else np.inf
         fits = n_scores * max(n, width**2) <= _MAX_CELLS
-        self._pooled = not (fits and n_scores * block <= _PASSES_FOR_EACH_CLASS)
-        self._full = block <= _PASSES_FOR_ALL_CLASSES and width <= _MAX_WIDTH
-        self.cost = 0.5 + self._full * block * (1 if self._pooled else n_scores)
-        self._norms = columns.row_norms() if self._full and self._n_rows < n else np.empty(0)
-        self._potrf, self._potrs = get_lapack_funcs(("potrf", "potrs"), dtype=dtype)
+        # What a refresh costs, in passes over the data, for each number of matrices.
+        self._costs = {0: 0.5, 1: 0.5 + block} | ({n_scores: 0.5 + n_scores * block} if fits else {})
+        self.blocks = np.empty((0, width, width), X.dtype)
+        self._potrf, self._potrs = get_lapack_funcs(("potrf", "potrs"), dtype=X.dtype)
 
-    def refresh(self, x: np.ndarray, damping: float) -> None:
+    def affordable(self, n_iter: int) -> tuple[int, float]:
+        """Return the most matrices that a solver this far on should pay for, and their cost."""
+        return max(pair for pair in self._costs.items() if pair[1] <= _FIRST_BUDGET + 2 * n_iter)
+
+    def refresh(self, x: np.ndarray, n_blocks: int, damping: float) -> None:
         """Measure the curvature at `x`, and add `damping` to its diagonal."""
-        curvature = self._objective.curvature(x, self._pooled or not self._full)
-        self._diagonal = self._l2 + damping
-        if not self._full:
-            self._diagonal += curvature.sum()
-        elif self._n_rows * len(self._l2) ** 2 > 4 * _CALL_COST:
-            self._blocks = parallel_map(self._block, curvature)
-        else:
-            self._blocks = [self._block(row) for row in curvature]
-        self._roots: dict[int, tuple[bytes, np.ndarray]] = {}
+        curvature = self._objective.curvature(x, pooled=n_blocks <= 1)
+        self.diagonal = self._objective.l2 + (damping if n_blocks else damping + curvature.sum())
+        self.blocks = np.empty((n_blocks, *self.blocks.shape[1:]), x.dtype)
+        self._roots: list[np.ndarray] = []
+        self._for_blocks(lambda k: self._fill(self.blocks[k], curvature[k]))
 
-    def solve(self, vectors: np.ndarray, free: np.ndarray | None) -> np.ndarray:
-        """Multiply each vector by the inverse of the part of the Hessian that is `free`."""
-        shape, d = self._objective.shape, len(self._mean)
-        centred = self._objective.problem.free_intercept
-        z = vectors.reshape(-1, *shape).copy()
-        if centred:
-            z[:, :d] -= self._mean[:, None] * z[:, d:]
-        z *= self._factor
-        if free is not None:
-            z *= free.reshape(shape)
-        if self._full:
-            self._solve_blocks(z, None if free is None else free.reshape(shape))
-        else:
-            z /= self._diagonal
-        z *= self._factor
-        if centred:
-            z[:, d] -= self._mean @ z[:, :d]
+    def solve(self, vector: np.ndarray) -> np.ndarray:
+        """Return the inverse Hessian times `vector`."""
+        z = vector.reshape(self._objective.shape)
+        if not len(self.blocks):
+            return (z / self.diagonal).ravel()
+        self._roots = self._roots or self._for_blocks(lambda k: self._cholesky(self.blocks[k]))
+        if len(self._roots) == 1:
+            return self._potrs(self._roots[0], z, 1)[0].ravel()
+        z = np.array([self._potrs(*pair, 1)[0] for pair in zip(self._roots, z.T, strict=True)])
         if self._objective.problem.softmax:
-            # Adding the same to every class changes no loss, so only an L1 penalty could want it.
-            level = z if free is None else z[:, d:]
-            level -= level.mean(axis=2, keepdims=True)
-        return z.reshape(vectors.shape)
+            z -= z.mean(axis=0)  # Adding the same to every class changes no loss.
+        return z.T.ravel()
 
-    def _block(self, curvature: np.ndarray) -> np.ndarray:
-        rows = np.empty((self._n_rows + 1, len(self._l2)), curvature.dtype)
-        factor = self._factor.ravel()
-        count = _sample(as_rows(self._X), curvature, self._norms, self._mean, factor, rows)
-        block = rows[:count].T @ rows[:count]
-        block.ravel()[:: len(block) + 1] += self._diagonal.ravel()
-        return block
+    def _for_blocks(self, function: Callable[[int], Any]) -> list[Any]:
+        if self._block_cost < 4 * _CALL_COST:  # Threads would only queue for the interpreter.
+            return [function(k) for k in range(len(self.blocks))]
+        return parallel_map(function, range(len(self.blocks)))
 
-    def _solve_blocks(self, z: np.ndarray, free: np.ndarray | None) -> None:
-        if free is None and len(self._blocks) == 1:
-            sides = z.transpose(1, 0, 2)
-            solved = self._potrs(self._root(0, None), sides.reshape(len(sides), -1), lower=True)[0]
-            sides[:] = solved.reshape(sides.shape)
-            return
-        for k in range(z.shape[2]):
-            rows: Any = slice(None) if free is None else np.flatnonzero(free[:, k])
-            if (sides := z[:, rows, k].T).size:
-                root = self._root(k, None if free is None else rows)
-                z[:, rows, k] = self._potrs(root, sides, lower=True)[0].T
+    @cached_property
+    def _norms(self) -> np.ndarray:
+        sampled = self._n_rows < self._objective.X.shape[0]
+        return self._objective.columns.row_norms() if sampled else np.empty(0)
 
-    def _root(self, k: int, rows: np.ndarray | None) -> np.ndarray:
-        """Return the Cholesky factor of some `rows` and columns of the matrix for class `k`."""
-        key = b"" if rows is None else rows.tobytes()
-        if k not in self._roots or self._roots[k][0] != key:
-            block = self._blocks[k % len(self._blocks)]
-            self._roots[k] = key, self._cholesky(block if rows is None else block[rows][:, rows])
-        return self._roots[k][1]
+    def _fill(self, block: np.ndarray, curvature: np.ndarray) -> None:
+        objective, rows = self._objective, np.empty((self._n_rows + 1, len(block)), block.dtype)
+        standard = objective.mean, objective.factor.ravel()
+        count = _sample(as_rows(objective.X), curvature, self._norms, *standard, rows)
+        np.matmul(rows[:count].T, rows[:count], out=block)
+        block.ravel()[:: len(block) + 1] += self.diagonal.ravel()
 
     def _cholesky(self, block: np.ndarray) -> np.ndarray:
         """Factor `block`, raising its diagonal as far as rounding and collinear columns need."""

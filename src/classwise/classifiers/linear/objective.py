@@ -1,7 +1,8 @@
-"""The smooth part of a linear model's objective, with its gradient and curvature.
+"""The objective of a linear model with a smooth loss, and its gradient and curvature.
 
 Parameters are a flat view of a matrix with a column a score and a row a feature, then a row of
-intercepts if there are any. Weights are scaled to a mean of 1, and the penalty with them.
+intercepts if there are any. They are those of the standardised columns, which are never formed.
+Weights are scaled to a mean of 1, and the penalty with them.
 
 Dense rows are taken a block at a time, so that scores, losses and gradient cost one pass through
 memory. A sparse gradient comes from the transposed matrix instead, which spares each thread its
@@ -10,44 +11,59 @@ own copy of a large gradient. Blocks sum in the dtype of X, and their totals in 
 
 import numpy as np
 
-from classwise.classifiers.arrays import Matrix, as_matrix
+from classwise.classifiers.arrays import as_matrix
+from classwise.classifiers.linear.columns import Columns
 from classwise.classifiers.linear.problem import Problem
 from classwise.classifiers.linear.products import add_product, add_transposed_product
 from classwise.classifiers.linear.rows import as_rows, row_length
 from classwise.classifiers.losses import margin_losses, softmax_loss, softmax_rows
+from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
 
 _BLOCK_BYTES = 600_000
 _BLOCKS_A_CHUNK = 4
+_STRONGEST = 1e30  # The penalty on a column of tiny values, kept within float32.
 
 
-class SmoothObjective:
-    """The losses and L2 penalty of `problem`, with `X` in place of its own matrix."""
+class Objective:
+    """The objective of `problem` in standardised columns. `l2` and `l1` have a row a feature."""
 
-    def __init__(self, problem: Problem, X: Matrix) -> None:
-        self.problem, self.X = problem, X
-        n, self.n_features = X.shape
+    def __init__(self, problem: Problem, columns: Columns) -> None:
+        self.problem, self.columns, self.X = problem, columns, columns.X
+        (n, d), dtype = self.X.shape, self.X.dtype
         unit = 1.0 if problem.weights is None else float(problem.weights.mean())
-        weights = np.ones(n, X.dtype) if problem.weights is None else problem.weights / unit
-        self.weights = weights.astype(X.dtype, copy=False)
-        self.shape = (self.n_features + (problem.intercept_scaling > 0), problem.n_scores)
-        shares = np.ones((self.shape[0], 1))
-        shares[self.n_features :] /= problem.intercept_scaling or 1
-        self.l2 = (problem.l2 / unit * shares**2).astype(X.dtype)
-        self.l1 = (problem.l1 / unit * shares).astype(X.dtype)
-        self._transposed = None if isinstance(X, np.ndarray) else as_matrix(X.T)
-        self._block = max(_BLOCK_BYTES // X.dtype.itemsize // (row_length(X) + self.shape[1]), 96)
+        weights = np.ones(n, dtype) if problem.weights is None else problem.weights / unit
+        self.weights, self._own_weights = weights.astype(dtype, copy=False), problem.own_factors
+        self.n_features = d
+        self.shape = (d + (problem.intercept_scaling > 0), problem.n_scores)
+        factor = np.ones((self.shape[0], 1))
+        factor[:d, 0] = 1 / columns.scale
+        self.mean, self.factor = columns.mean.astype(dtype), factor.astype(dtype)
+        factor[d:] /= problem.intercept_scaling or 1
+        self.l2 = np.minimum(problem.l2 / unit * factor**2, _STRONGEST).astype(dtype)
+        self.l1 = (problem.l1 / unit * factor).astype(dtype)
+        self._transposed = None if isinstance(self.X, np.ndarray) else as_matrix(self.X.T)
+        self._block = max(_BLOCK_BYTES // dtype.itemsize // (row_length(self.X) + self.shape[1]), 96)
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        params = x.reshape(self.shape)
-        gradient = self.l2 * params
-        penalty = _sum_of_products(x, gradient.ravel()) / 2
+        """Return the objective, and the gradient of all of it but the L1 penalty."""
         add_losses = self._add_dense if self._transposed is None else self._add_sparse
-        return penalty + add_losses(params, gradient), gradient.ravel()
+        gradient, x = np.zeros(self.shape, x.dtype), x.reshape(self.shape)
+        value = add_losses(self.coefficients(x), gradient)
+        shift = gradient[-1] * self.problem.free_intercept
+        value += _standardise(gradient, x, shift, self.mean, self.factor, self.l2, self.l1)
+        return value, gradient.ravel()
+
+    def coefficients(self, x: np.ndarray) -> np.ndarray:
+        """Return the matrix of coefficients and intercepts for the columns as they are."""
+        params = x.reshape(self.shape) * self.factor
+        if self.problem.free_intercept:
+            params[-1] -= self.mean @ params[:-1]
+        return params
 
     def curvature(self, x: np.ndarray, pooled: bool) -> np.ndarray:
         """Return each row's second derivative in each score, a row a score, or their one mean."""
-        params, problem = x.reshape(self.shape), self.problem
+        params, problem = self.coefficients(x), self.problem
         result = np.empty((1 if pooled else self.shape[1], len(self.weights)), x.dtype)
 
         def measure(start: int, stop: int) -> None:
@@ -57,7 +73,7 @@ class SmoothObjective:
                 softmax_rows(values)
                 values *= (1 - values) * weights[:, None]
             else:
-                margin_losses(problem.loss, values, y, weights, True, problem.own_factors)
+                margin_losses(problem.loss, values, y, weights, True, self._own_weights)
             result[:, start:stop] = values.mean(axis=1) if len(result) < self.shape[1] else values.T
 
         for_chunks(measure, len(self.weights), self._block * _BLOCKS_A_CHUNK)
@@ -78,7 +94,7 @@ class SmoothObjective:
             value = softmax_loss(scores, y, weights)
         else:
             value = margin_losses(
-                self.problem.loss, scores, y, weights, False, self.problem.own_factors
+                self.problem.loss, scores, y, weights, False, self._own_weights
             )
         gradient += np.einsum("ik->k", scores)
         return value
@@ -115,6 +131,26 @@ class SmoothObjective:
         return sum(values)
 
 
-def _sum_of_products(a: np.ndarray, b: np.ndarray) -> float:
-    """Return `a @ b`, in runs short enough that float32 keeps the digits a line search needs."""
-    return sum(float(a[i : i + 16384] @ b[i : i + 16384]) for i in range(0, len(a), 16384))
+@kernel
+def _standardise(
+    gradient: np.ndarray,
+    x: np.ndarray,
+    shift: np.ndarray,
+    mean: np.ndarray,
+    factor: np.ndarray,
+    l2: np.ndarray,
+    l1: np.ndarray,
+) -> float:
+    """Bring the losses' gradient to standardised columns, add L2's, and return both penalties."""
+    penalty = 0.0
+    for j in range(len(x)):
+        centre = mean[j] if j < len(mean) else mean.dtype.type(0)
+        scale, ridge, lasso = factor[j, 0], l2[j, 0], l1[j, 0]
+        squares = sizes = x.dtype.type(0)
+        for k in range(x.shape[1]):
+            value = x[j, k]
+            gradient[j, k] = (gradient[j, k] - centre * shift[k]) * scale + ridge * value
+            squares += value * value
+            sizes += abs(value)
+        penalty += 0.5 * ridge * squares + np.float64(lasso) * sizes
+    return penalty
