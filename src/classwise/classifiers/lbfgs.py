@@ -17,7 +17,7 @@ from classwise.runtime.stopping import checkpoint
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 Preconditioner = Callable[[np.ndarray], np.ndarray]  # Gives a new array.
 
-_HISTORY_BYTES = 64 << 20
+_HISTORY_BYTES = 32 << 20
 _SUFFICIENT_DECREASE = 1e-4
 _STILL_STEEP = 0.9
 _MAX_TRIALS = 30

@@ -128,8 +128,13 @@ def margin_losses(
 
 
 @inline
-def _exponentiate(scores: np.ndarray, i: int, skip: int) -> tuple[float, float]:
-    """Replace row `i` by e^(row - top); return the top and the sum without the column `skip`."""
+def _powers(scores: np.ndarray, i: int, k: int, top: float) -> Vec:
+    return exp(load_part(scores, (i, k), scores.shape[1] - k, LANES) - top)
+
+
+@inline
+def _top_and_sum(scores: np.ndarray, i: int, skip: int) -> tuple[float, float]:
+    """Return the top of row `i`, and its sum of e^(score - top) without the column `skip`."""
     width, columns = scores.shape[1], iota(np.int32, LANES)
     tops = splat(scores[i, 0], LANES)
     for k in range(0, width, LANES):
@@ -137,41 +142,55 @@ def _exponentiate(scores: np.ndarray, i: int, skip: int) -> tuple[float, float]:
         tops = maximum(where(columns < width - k, part, tops), tops)
     top, sums = largest(tops), splat(0, tops)
     for k in range(0, width, LANES):
-        powers = exp(load_part(scores, (i, k), width - k, LANES) - top)
-        store_part(scores, (i, k), powers, width - k)
-        sums += where((columns < width - k) & (columns != skip - k), powers, 0)
+        sums += where((columns < width - k) & (columns != skip - k), _powers(scores, i, k, top), 0)
     return top, total(sums)
 
 
 @inline
-def _scale_row(scores: np.ndarray, i: int, factor: float) -> None:
+def _write_powers(scores: np.ndarray, first: int, count: int, tops: Vec, factors: Vec) -> None:
+    """Replace `count` rows by factor * e^(score - top); each has a lane of `tops` and `factors`."""
     for k in range(0, scores.shape[1], LANES):
-        count = scores.shape[1] - k
-        store_part(scores, (i, k), load_part(scores, (i, k), count, LANES) * factor, count)
+        # A row is read before the one above is written, which it would otherwise have to wait for.
+        ahead = _powers(scores, first, k, lane(tops, 0))
+        for r in range(count):
+            powers, below = ahead * lane(factors, r), min(r + 1, count - 1)
+            ahead = _powers(scores, first + below, k, lane(tops, below))
+            store_part(scores, (first + r, k), powers, scores.shape[1] - k)
 
 
 @kernel
 def softmax_rows(scores: np.ndarray) -> None:
     """Replace each row of scores by its probabilities."""
-    for i in range(scores.shape[0]):
-        _scale_row(scores, i, 1 / _exponentiate(scores, i, -1)[1])
+    for first in range(0, len(scores), LANES):
+        count = min(LANES, len(scores) - first)
+        tops = sums = splat(scores.dtype.type(1), LANES)
+        for r in range(count):
+            top, row_sum = _top_and_sum(scores, first + r, -1)
+            here = iota(np.int32, LANES) == r
+            tops, sums = where(here, top, tops), where(here, row_sum, sums)
+        _write_powers(scores, first, count, tops, 1 / sums)
 
 
 @kernel
 def softmax_loss(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
     """Return the weighted sum of multinomial log losses; overwrite the scores with its gradient."""
-    result = 0.0
-    for i in range(scores.shape[0]):
-        score = scores[i, y[i]]
-        # Summing the other classes apart keeps a small loss and its gradient accurate.
-        top, others = _exponentiate(scores, i, y[i])
-        own = scores[i, y[i]]
-        spread = lane(log1p((splat(own, 1) - 1) + others), 0)
-        result += weights[i] * (spread + (top - score))
-        factor = weights[i] / (own + others)
-        _scale_row(scores, i, factor)
-        scores[i, y[i]] = -others * factor
-    return result
+    sums = splat(0.0, LANES)
+    for first in range(0, len(scores), LANES):
+        count = min(LANES, len(scores) - first)
+        tops = others = behind = splat(scores.dtype.type(0), LANES)
+        for r in range(count):
+            # Summing the other classes apart keeps a small loss and its gradient accurate.
+            top, row_sum = _top_and_sum(scores, first + r, y[first + r])
+            here = iota(np.int32, LANES) == r
+            tops, others = where(here, top, tops), where(here, row_sum, others)
+            behind = where(here, top - scores[first + r, y[first + r]], behind)
+        own, weight = exp(-behind), load_part(weights, first, count, LANES)
+        sums += convert(weight * (log1p((own - 1) + others) + behind), np.float64)
+        factors = weight / (own + others)
+        _write_powers(scores, first, count, tops, factors)
+        for r in range(count):
+            scores[first + r, y[first + r]] = -lane(others * factors, r)
+    return total(sums)
 
 
 @kernel

@@ -22,7 +22,7 @@ from classwise.runtime.vector import LANES, Vec, iota, splat, where
 R = TypeVar("R")
 
 _CELLS_A_CALL = 1 << 24
-_AHEAD = 8
+_AHEAD = 12
 
 
 @dataclass(frozen=True)

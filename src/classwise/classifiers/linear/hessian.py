@@ -21,12 +21,11 @@ from classwise.runtime.pool import parallel_map
 from classwise.runtime.scalar import read, write
 from classwise.runtime.stopping import checkpoint
 
-import os
-_ROWS_A_COLUMN = int(os.environ.get("RC", 3))
+_ROWS_A_COLUMN = 3
 _MAX_CELLS = 1 << 25
 _MAX_WIDTH = 1600
 _CALL_COST = 3e6  # Of a few calls from Python, in multiply-adds of a large matrix product.
-_FIRST_BUDGET = int(os.environ.get("FB", 10))  # In passes over the data.
+_FIRST_BUDGET = 10  # In passes over the data.
 
 
 class Hessian:
@@ -38,12 +37,14 @@ class Hessian:
         one_pass = (2 * X.size + 64 * n) * max(n_scores, 8) + 2 * _CALL_COST
         row_cost = (width + 64) ** 2 / 2
         cheap_rows = min(one_pass / n_scores / row_cost, 200 * width)
-        self._n_rows = int(min(n, max(_ROWS_A_COLUMN * width + 200, cheap_rows*float(os.environ.get("CR",1)))))
+        self._n_rows = int(min(n, max(_ROWS_A_COLUMN * width + 200, cheap_rows)))
         self._block_cost = self._n_rows * row_cost + width**3 / 3 + _CALL_COST
         block = self._block_cost / one_pass if width <= _MAX_WIDTH else np.inf
         fits = n_scores * max(n, width**2) <= _MAX_CELLS
         # What a refresh costs, in passes over the data, for each number of matrices.
-        self._costs = {0: 0.5, 1: 0.5 + block} | ({n_scores: 0.5 + n_scores * block} if fits else {})
+        self._costs = {0: 0.5, 1: 0.5 + block} | (
+            {n_scores: 0.5 + n_scores * block} if fits else {}
+        )
         self.blocks = np.empty((0, width, width), X.dtype)
         self._potrf, self._potrs = get_lapack_funcs(("potrf", "potrs"), dtype=X.dtype)
 

@@ -77,7 +77,7 @@ def _descend(search: Descent, objective: Objective, tol: float, max_iter: int) -
             step = search.direction(hessian.solve)
         gain = -(rate or float(search.gradient @ step)) / max(search.value, tol * n, 1e-30)
         if 0 <= gain <= noise or (
-            gain <= tol / 10 and (np.abs(search.gradient.reshape(objective.shape)) <= limits).all()
+            gain <= tol / 100 and (np.abs(search.gradient.reshape(objective.shape)) <= limits).all()
         ):
             return True
         if search.n_iter >= max_iter:

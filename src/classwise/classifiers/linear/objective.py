@@ -6,7 +6,7 @@ Weights are scaled to a mean of 1, and the penalty with them.
 
 Dense rows are taken a block at a time, so that scores, losses and gradient cost one pass through
 memory. A sparse gradient comes from the transposed matrix instead, which spares each thread its
-own copy of a large gradient. Blocks sum in the dtype of X, and their totals in float64.
+own copy of a large gradient. Gradients are summed in the dtype of X, and losses in float64.
 """
 
 import numpy as np
@@ -14,14 +14,13 @@ import numpy as np
 from classwise.classifiers.arrays import as_matrix
 from classwise.classifiers.linear.columns import Columns
 from classwise.classifiers.linear.problem import Problem
-from classwise.classifiers.linear.products import add_product, add_transposed_product
+from classwise.classifiers.linear.products import multiply, multiply_transposed
 from classwise.classifiers.linear.rows import as_rows, row_length
 from classwise.classifiers.losses import margin_losses, softmax_loss, softmax_rows
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
 
-_BLOCK_BYTES = 600_000
-_BLOCKS_A_CHUNK = 4
+_BLOCK_BYTES = 3 << 20
 _STRONGEST = 1e30  # The penalty on a column of tiny values, kept within float32.
 
 
@@ -43,14 +42,15 @@ class Objective:
         self.l2 = np.minimum(problem.l2 / unit * factor**2, _STRONGEST).astype(dtype)
         self.l1 = (problem.l1 / unit * factor).astype(dtype)
         self._transposed = None if isinstance(self.X, np.ndarray) else as_matrix(self.X.T)
-        self._block = max(_BLOCK_BYTES // dtype.itemsize // (row_length(self.X) + self.shape[1]), 96)
+        self._zeros = np.zeros(problem.n_scores, dtype)
+        row_bytes = (row_length(self.X) + 8 * problem.n_scores) * dtype.itemsize
+        self._block = max(_BLOCK_BYTES // row_bytes, 96)
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the objective, and the gradient of all of it but the L1 penalty."""
-        add_losses = self._add_dense if self._transposed is None else self._add_sparse
-        gradient, x = np.zeros(self.shape, x.dtype), x.reshape(self.shape)
-        value = add_losses(self.coefficients(x), gradient)
-        shift = gradient[-1] * self.problem.free_intercept
+        losses = self._dense if self._transposed is None else self._sparse
+        value, gradient = losses(self.coefficients(x))
+        shift, x = gradient[-1] * self.problem.free_intercept, x.reshape(self.shape)
         value += _standardise(gradient, x, shift, self.mean, self.factor, self.l2, self.l1)
         return value, gradient.ravel()
 
@@ -76,59 +76,53 @@ class Objective:
                 margin_losses(problem.loss, values, y, weights, True, self._own_weights)
             result[:, start:stop] = values.mean(axis=1) if len(result) < self.shape[1] else values.T
 
-        for_chunks(measure, len(self.weights), self._block * _BLOCKS_A_CHUNK)
+        for_chunks(measure, len(self.weights), self._block)
         return result
 
     def _scores(
         self, params: np.ndarray, start: int, stop: int, out: np.ndarray | None = None
     ) -> np.ndarray:
         scores = np.empty((stop - start, self.shape[1]), params.dtype) if out is None else out
-        scores[:] = params[-1] if len(params) > self.n_features else 0
-        add_product(as_rows(self.X, start, stop), params[: self.n_features], scores)
+        bias = params[-1] if len(params) > self.n_features else self._zeros
+        multiply(as_rows(self.X, start, stop), params[: self.n_features], bias, scores)
         return scores
 
-    def _losses(self, scores: np.ndarray, start: int, stop: int, gradient: np.ndarray) -> float:
-        """Turn scores into their gradient, add to that of the intercepts, and return the loss."""
+    def _losses(self, scores: np.ndarray, start: int, stop: int) -> float:
+        """Turn scores into their gradient, and return their loss."""
         y, weights = self.problem.y[start:stop], self.weights[start:stop]
         if self.problem.softmax:
-            value = softmax_loss(scores, y, weights)
-        else:
-            value = margin_losses(
-                self.problem.loss, scores, y, weights, False, self._own_weights
-            )
-        gradient += np.einsum("ik->k", scores)
-        return value
+            return softmax_loss(scores, y, weights)
+        return margin_losses(self.problem.loss, scores, y, weights, False, self._own_weights)
 
-    def _add_dense(self, params: np.ndarray, gradient: np.ndarray) -> float:
-        def chunk(first: int, last: int) -> tuple[float, np.ndarray]:
-            value, part = 0.0, np.zeros(self.shape, params.dtype)
-            for start in range(first, last, self._block):
-                stop = min(start + self._block, last)
-                scores = self._scores(params, start, stop)
-                value += self._losses(scores, start, stop, part[self.n_features :])
-                add_transposed_product(self.X[start:stop], scores, part[: self.n_features])
+    def _dense(self, params: np.ndarray) -> tuple[float, np.ndarray]:
+        def block(start: int, stop: int) -> tuple[float, np.ndarray]:
+            scores, part = self._scores(params, start, stop), np.empty_like(params)
+            value = self._losses(scores, start, stop)
+            multiply_transposed(self.X[start:stop], scores, part[: self.n_features])
+            part[self.n_features :] = np.einsum("ik->k", scores)
             return value, part
 
-        size = max(self._block * _BLOCKS_A_CHUNK, 16 * self.shape[1])
-        values, parts = zip(*for_chunks(chunk, len(self.weights), size), strict=True)
-        gradient += sum(parts[1:], parts[0].astype(np.float64))
-        return sum(values)
+        size = max(self._block, 16 * self.shape[1])  # The parts stay small beside the data.
+        values, parts = zip(*for_chunks(block, len(self.weights), size), strict=True)
+        return sum(values), sum(parts[1:], parts[0])
 
-    def _add_sparse(self, params: np.ndarray, gradient: np.ndarray) -> float:
+    def _sparse(self, params: np.ndarray) -> tuple[float, np.ndarray]:
         scores = np.empty((len(self.weights), self.shape[1]), params.dtype)
 
         def forward(start: int, stop: int) -> tuple[float, np.ndarray]:
-            part = np.zeros_like(params[self.n_features :])
             block = self._scores(params, start, stop, scores[start:stop])
-            return self._losses(block, start, stop, part), part
+            return self._losses(block, start, stop), np.einsum("ik->k", block)
 
         def backward(start: int, stop: int) -> None:
-            add_product(as_rows(self._transposed, start, stop), scores, gradient[start:stop])
+            multiply(
+                as_rows(self._transposed, start, stop), scores, self._zeros, params[start:stop]
+            )
 
         values, parts = zip(*for_chunks(forward, len(scores), self._block), strict=True)
-        gradient[self.n_features :] += sum(parts)
+        # The coefficients have served, so the gradient takes their memory, which is in the cache.
         for_chunks(backward, self.n_features, self.n_features // (2 * len(parts) - 1) + 1)
-        return sum(values)
+        params[self.n_features :] = sum(parts)
+        return sum(values), params
 
 
 @kernel

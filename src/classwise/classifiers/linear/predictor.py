@@ -7,7 +7,7 @@ accuracy than storing it did.
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.linear.products import add_product
+from classwise.classifiers.linear.products import multiply
 from classwise.classifiers.linear.rows import as_rows, row_length
 from classwise.classifiers.losses import probabilities
 from classwise.runtime.pool import for_chunks
@@ -49,8 +49,7 @@ class LinearPredictor:
         scores = np.empty((X.shape[0], coef.shape[1]))
 
         def score(start: int, stop: int) -> None:
-            scores[start:stop] = self.intercept
-            add_product(as_rows(X, start, stop), coef, scores[start:stop])
+            multiply(as_rows(X, start, stop), coef, self.intercept, scores[start:stop])
 
         size = max(_CHUNK_PRODUCTS // (row_length(X) * max(coef.shape[1], 8)), 48)
         for_chunks(score, len(scores), size, n_jobs)

@@ -9,62 +9,79 @@ Sums are in the dtype of the result.
 import numpy as np
 
 from classwise.classifiers.linear.rows import Rows, cell, dot, span
-from classwise.runtime.jit import kernel
-from classwise.runtime.tile import TILE_ROWS, product_tile, round_up
-from classwise.runtime.vector import LANES, lane, load, load_part, splat, store, store_part
+from classwise.runtime.jit import inline, kernel
+from classwise.runtime.scalar import prefetch
+from classwise.runtime.tile import TILE_ROWS, aligned_zeros, product_tile, round_up
+from classwise.runtime.vector import LANES, Vec, lane, load, load_part, splat, store, store_part
 
-_PANEL_DEPTH = 256
 _WIDE = 4 * LANES
+_AHEAD = 6
 
 
-def add_product(A: Rows, B: np.ndarray, out: np.ndarray) -> None:
-    """Add `A @ B` to `out`. A dense `A` may be a transpose if `B` has several columns."""
+def multiply(A: Rows, B: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+    """Set `out` to `A @ B + bias`. A dense `A` may be a transpose if `B` has several columns."""
     dense = isinstance(A, np.ndarray)
     if B.shape[1] == 1:
         column = B.ravel()
         if dense:
             column = np.zeros(round_up(len(B), LANES), B.dtype)
             column[: len(B)] = B.ravel()
-        _add_dots(A, column, out.ravel())
+        _dots(A, column, bias, out.ravel())
     elif dense and len(A) > 1:
-        _add_tiles(A, B, out, np.empty((_PANEL_DEPTH, LANES), B.dtype))
+        # Rows are best read whole; a transpose's cache lines must last from one tile to the next.
+        depth = min(len(B), 1024 if A.flags.c_contiguous else 128)
+        _tiles(A, B, bias, out, aligned_zeros((depth, LANES), B.dtype))
     else:
-        _add_combinations(A, B, out)
+        _combinations(A, B, bias, out)
 
 
-def add_transposed_product(A: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
-    """Add `A.T @ B` to `out`, for a dense `A`."""
+def multiply_transposed(A: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
+    """Set `out` to `A.T @ B`, for a dense `A`."""
     if B.shape[1] == 1:
-        _add_combinations(B.reshape(1, -1), A, out.reshape(1, -1))
+        _combinations(B.reshape(1, -1), A, np.zeros(len(out), out.dtype), out.reshape(1, -1))
     else:
-        add_product(A.T, B, out)
+        multiply(A.T, B, np.zeros(B.shape[1], out.dtype), out)
 
 
 @kernel
-def _add_dots(A: Rows, column: np.ndarray, out: np.ndarray) -> None:
+def _dots(A: Rows, column: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
-        out[i] += lane(dot(A, i, column), 0)
+        out[i] = bias[0] + lane(dot(A, i, column), 0)
+
+
+@inline
+def _combine(A: Rows, i: int, B: np.ndarray, k: int, sums: Vec, whole: bool) -> Vec:
+    """Add to `sums` a vector of each row of `B` that row `i` selects, from column `k` on."""
+    start, stop = span(A, i)
+    for position in range(start, stop):
+        j, value = cell(A, i, position)
+        if k == 0:
+            later = cell(A, i, min(position + _AHEAD, stop - 1))[0]
+            for column in range(0, min(B.shape[1], 96), 16):
+                prefetch(B, (later, column))
+        sums += value * (
+            load(B, (j, k), sums) if whole else load_part(B, (j, k), B.shape[1] - k, sums)
+        )
+    return sums
 
 
 @kernel
-def _add_combinations(A: Rows, B: np.ndarray, out: np.ndarray) -> None:
+def _combinations(A: Rows, B: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     for i in range(out.shape[0]):
-        start, stop = span(A, i)
         for k in range(0, out.shape[1], _WIDE):
             count = out.shape[1] - k
-            sums = load_part(out, (i, k), count, _WIDE)
-            for position in range(start, stop):
-                j, value = cell(A, i, position)
-                if count >= _WIDE:
-                    sums += value * load(B, (j, k), _WIDE)
-                else:
-                    sums += value * load_part(B, (j, k), count, _WIDE)
-            store_part(out, (i, k), sums, count)
+            if count > LANES:
+                wide = _combine(A, i, B, k, load_part(bias, k, count, _WIDE), count >= _WIDE)
+                store_part(out, (i, k), wide, count)
+            else:
+                narrow = _combine(A, i, B, k, load_part(bias, k, count, LANES), False)
+                store_part(out, (i, k), narrow, count)
 
 
 @kernel
-def _add_tiles(A: np.ndarray, B: np.ndarray, out: np.ndarray, panel: np.ndarray) -> None:
-    zeros = splat(out.dtype.type(0), LANES)
+def _tiles(
+    A: np.ndarray, B: np.ndarray, bias: np.ndarray, out: np.ndarray, panel: np.ndarray
+) -> None:
     for first in range(0, len(B), len(panel)):
         depth = min(len(panel), len(B) - first)
         part = A[:, first : first + depth]
@@ -72,8 +89,15 @@ def _add_tiles(A: np.ndarray, B: np.ndarray, out: np.ndarray, panel: np.ndarray)
             count = out.shape[1] - k
             for j in range(depth):
                 store(panel, (j, 0), load_part(B, (first + j, k), count, LANES))
+            initial = load_part(bias, k, 0 if first else count, LANES)
             for row in range(0, len(out), TILE_ROWS):
-                tile = product_tile(part, row, panel, 0, 0, depth, zeros)
-                for i in range(min(TILE_ROWS, len(out) - row)):
-                    sums = load_part(out, (row + i, k), count, LANES) + tile[i]
-                    store_part(out, (row + i, k), sums, count)
+                tile = product_tile(part, row, panel, 0, 0, depth, initial)
+                # Each row is read before the one above is written, which it would have to wait for.
+                n_rows, n_old = min(TILE_ROWS, len(out) - row), count if first else 0
+                old = load_part(out, (row, k), n_old, LANES) if first else splat(0, initial)
+                for i in range(TILE_ROWS):
+                    if i < n_rows:
+                        sums = old + tile[i]
+                        if first:
+                            old = load_part(out, (row + i + 1, k), n_old * (i + 1 < n_rows), LANES)
+                        store_part(out, (row + i, k), sums, count)

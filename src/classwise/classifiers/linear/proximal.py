@@ -17,7 +17,9 @@ _MAX_SWEEPS = 300
 _MAX_PRODUCTS = 4e8
 
 
-def proximal_step(search: Descent, objective: Objective, hessian: Hessian) -> tuple[np.ndarray, float]:
+def proximal_step(
+    search: Descent, objective: Objective, hessian: Hessian
+) -> tuple[np.ndarray, float]:
     """Return the step to the minimum of the model, and the objective's rate of change along it."""
     history = search.history()
     working = (np.abs(search.gradient.reshape(objective.shape)) > objective.l1).ravel()
@@ -25,8 +27,12 @@ def proximal_step(search: Descent, objective: Objective, hessian: Hessian) -> tu
         working |= vector != 0
     at = np.flatnonzero(working)
     rows, scores = np.divmod(at, objective.shape[1])
-    x, gradient, l1 = (v.astype(np.float64) for v in (search.x[at], search.gradient[at], objective.l1[rows, 0]))
-    steps, changes = (part[np.ix_(history, at)].astype(np.float64) for part in (search.steps, search.changes))
+    x, gradient, l1 = (
+        v.astype(np.float64) for v in (search.x[at], search.gradient[at], objective.l1[rows, 0])
+    )
+    steps, changes = (
+        part[np.ix_(history, at)].astype(np.float64) for part in (search.steps, search.changes)
+    )
     if len(hessian.blocks):
         diagonal = hessian.blocks[scores % len(hessian.blocks), rows, rows]
         spread = search.steps[history].reshape(-1, *objective.shape).transpose(2, 0, 1)
@@ -45,7 +51,27 @@ def proximal_step(search: Descent, objective: Objective, hessian: Hessian) -> tu
     _sweep(new, x, gradient, l1, rows, scores, *model, pulls, np.zeros(vectors.shape[1]), n_sweeps)
     step = np.zeros_like(search.x)
     step[at] = new - x
-    return step, float(gradient @ (new - x) + l1 @ (np.abs(new) - np.abs(x)))
+    rate = float(gradient @ (new - x) + l1 @ (np.abs(new) - np.abs(x)))
+    if objective.problem.softmax and not objective.problem.l2:
+        rate -= _level(
+            search.x.reshape(objective.shape), step.reshape(objective.shape), objective.l1
+        )
+    return step, rate
+
+
+def _level(x: np.ndarray, step: np.ndarray, l1: np.ndarray) -> float:
+    """Extend `step` so that each feature's median coefficient is zero; return the penalty saved.
+
+    A softmax does not notice the same change in every class, but the model, which takes the
+    classes one by one, expects it to cost, and would only creep that way.
+    """
+    n_classes = x.shape[1]
+    rows = np.flatnonzero((2 * np.count_nonzero(x + step, axis=1) > n_classes) & (l1[:, 0] > 0))
+    old = x[rows] + step[rows]
+    middle = np.sort(old)[:, [(n_classes - 1) // 2, n_classes // 2]]
+    new = old - np.clip(0, middle[:, :1], middle[:, 1:])
+    step[rows] = new - x[rows]
+    return float(np.sum(l1[rows] * (np.abs(old) - np.abs(new))))
 
 
 def _updates(
@@ -60,7 +86,9 @@ def _updates(
     expected = steps[-1] @ products[-1] if len(steps) else 0
     size = float(curvatures[-1] / expected) if expected > 0 and curvatures[-1] > 0 else 1.0
     for i, step in enumerate(steps):
-        image = size * products[i] + (added[:i] @ step) @ added[:i] - (removed[:i] @ step) @ removed[:i]
+        image = (
+            size * products[i] + (added[:i] @ step) @ added[:i] - (removed[:i] @ step) @ removed[:i]
+        )
         if min(believed := image @ step, curvatures[i]) > 0:
             added[i], removed[i] = changes[i] / np.sqrt(curvatures[i]), image / np.sqrt(believed)
     return size, added, removed

@@ -149,7 +149,7 @@ class _Learner:
 
     def _validation_error(self) -> np.ndarray:
         batch, rows = self._batch, self._batch.validation
-        predictor = LinearPredictor(self.coef.astype(np.float64), self.intercept)
+        predictor = LinearPredictor(self.coef.astype(np.float64), self.intercept.copy())
         own = batch.y[rows, None] == self._group.first_class + np.arange(self._group.size)
         wrong = (predictor.scores(self._held_out) > 0) != own
         return np.average(wrong, axis=0, weights=batch.weights[rows])

@@ -205,6 +205,6 @@ def minimise_fully(training: Training) -> Outcome:
     with serial_blas(), np.errstate(invalid="ignore", over="ignore"):
         search, moving = Descent(objective, training.weights.copy()), True
         while moving and search.n_iter < s.max_iter and objective.n_calls < s.max_fun:
-            moving = search.advance(search.direction()) and np.abs(search.slope).max() > s.tol
+            moving = search.advance(search.direction()) and np.abs(search.gradient).max() > s.tol
     training.weights[:] = search.x
     return Outcome(training.layers(), search.value, search.n_iter, not moving)
