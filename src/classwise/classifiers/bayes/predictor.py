@@ -8,7 +8,7 @@ import numpy as np
 
 from classwise.classifiers.arrays import Matrix, as_matrix, read_only
 from classwise.classifiers.bayes.events import event_rows
-from classwise.classifiers.linear.products import add_product
+from classwise.classifiers.linear.products import multiply
 from classwise.classifiers.linear.rows import row_length
 from classwise.classifiers.losses import softmax_rows
 from classwise.runtime.jit import inline, kernel
@@ -110,9 +110,8 @@ class DiscretePredictor(_Scorer):
             require(self.n_categories.sum() == len(self.coef), "a row of coef for each category")
 
     def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
-        out[:] = self.intercept
         events = event_rows(X, start, stop, self.threshold, self.n_categories)
-        add_product(events, np.ascontiguousarray(self.coef), out)
+        multiply(events, np.ascontiguousarray(self.coef), self.intercept, out)
 
 
 @inline

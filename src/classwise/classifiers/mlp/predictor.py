@@ -3,7 +3,7 @@
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix, as_matrix, read_only
-from classwise.classifiers.linear.products import add_product
+from classwise.classifiers.linear.products import multiply
 from classwise.classifiers.linear.rows import Rows, as_rows, row_length
 from classwise.classifiers.losses import probabilities
 from classwise.classifiers.mlp.activations import ACTIVATIONS, activate
@@ -77,8 +77,7 @@ class MLPPredictor:
     def _forward(self, rows: Rows, n_rows: int) -> np.ndarray:
         for layer, (coef, intercept) in enumerate(zip(self.coefs, self.intercepts, strict=True)):
             values = np.empty((n_rows, coef.shape[1]), coef.dtype)
-            values[:] = intercept
-            add_product(rows, np.ascontiguousarray(coef), values)
+            multiply(rows, np.ascontiguousarray(coef), intercept, values)
             if layer < len(self.coefs) - 1:
                 _activate_all(ACTIVATIONS.index(self.activation), values.ravel())
                 rows = read_only(values)
