@@ -130,6 +130,7 @@ def test_one_lucky_row_does_not_reach_a_precision():
     y[proba[:, 0].argmax()] = 0
     report = plan(TWO, min_precision=0.95).report(y, proba, None, folds)
     assert "cannot be reached" in report.notes[0]
+    assert plan(TWO, min_precision=0.95).fit(y, np.tile([0.3, 0.7], (500, 1)), None).is_plain
 
 
 def test_prediction_sets_cover_new_rows_at_the_stated_rate():

@@ -12,7 +12,8 @@ from rich.text import Text
 from classwise.cli.display import messages, tell, visible
 from classwise.runtime.stopping import compile_seconds, is_compiling
 
-_FIRST_LOG_SECONDS, _LOG_SECONDS = 2.0, 10.0
+# In a log, the pause between lines grows from the first of these to the second.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 2.0, 15.0
 _COMPILING = "Compiling for this processor. This happens once; later runs start at once."
 
 
@@ -32,16 +33,16 @@ class _Status:
         return f"{visible(self.step)}{compiling} [{time.monotonic() - self.started:.0f} s]"
 
     def watch(self, finished: threading.Event, spinner: Spinner | None) -> None:
-        next_log, explained = self.started + _FIRST_LOG_SECONDS, False
+        next_log, explained = self.started + _SHORTEST_PAUSE, False
         while not finished.wait(0.1):
             if not explained and is_compiling() and compile_seconds() > 1:
                 tell(_COMPILING, "dim")
                 explained = True
             if spinner is not None:
                 spinner.update(text=Text(self.line()))
-            elif time.monotonic() >= next_log:
+            elif (now := time.monotonic()) >= next_log:
                 tell(self.line())
-                next_log = time.monotonic() + _LOG_SECONDS
+                next_log = now + min(now - self.started, _LONGEST_PAUSE)
 
 
 @contextmanager

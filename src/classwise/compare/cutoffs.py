@@ -57,18 +57,23 @@ def tune_class_weights(metric: CountMetric, outcome: Outcome) -> np.ndarray | No
     return rarity**power if power else None
 
 
-def threshold_for_precision(wanted: float, outcome: Outcome) -> float:
-    """Return the cut-off with the most recall at this precision, or else the most precise one."""
+def threshold_for_precision(wanted: float, outcome: Outcome) -> np.ndarray | None:
+    """Return the cut-off with the most recall at this precision, or else the most precise one.
+
+    If no cut-off is more precise than calling every row positive, there is none to return.
+    """
     is_positive = outcome.y[:, 0] == outcome.positive
     scores = Tally(outcome).proba[:, outcome.positive]
     found = count_cutoffs(is_positive, scores, outcome.row_weights)
     fewest = int(np.clip(is_positive.sum() // 2, 1, _FEWEST_CALLED))
     trusted = found.thresholds <= np.partition(scores, -fewest)[-fewest]
     precision = np.where(trusted, np.nan_to_num(found.precision), -1.0)
+    if precision[-1] == precision.max() < wanted:
+        return None
     enough = precision >= min(wanted, precision.max()) - 1e-12
     # Of the cut-offs with the most recall, the first lets in the fewest negatives.
     best = np.where(enough, found.tp, -1.0).argmax()
-    return float(found.thresholds[best : best + 2].mean())
+    return found.thresholds[best : best + 2].mean(keepdims=True)
 
 
 def cutoff_for_coverage(coverage: float, outcome: Outcome) -> float:

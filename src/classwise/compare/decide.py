@@ -133,8 +133,8 @@ class DecisionPlan:
         if not len(outcome.y):
             return rule
         if self.options.min_precision is not None:
-            threshold = cutoffs.threshold_for_precision(self.options.min_precision, outcome)
-            return replace(rule, thresholds=np.array([threshold]))
+            wanted = self.options.min_precision
+            return replace(rule, thresholds=cutoffs.threshold_for_precision(wanted, outcome))
         if self.tuned_for is None:
             return rule
         if outcome.multilabel or outcome.positive is not None:
@@ -166,8 +166,8 @@ class DecisionPlan:
             fitted = replace(outcome, predicted=rule.decide(np.asarray(outcome.proba)))
             if not (reached := score(["precision"], fitted)["precision"]) >= wanted - 1e-9:
                 yield (
-                    f"A precision of {wanted:g} cannot be reached. The model uses its most precise "
-                    f"cut-off, which gave {reached:.3f} on the rows it was chosen on."
+                    f"A precision of {wanted:g} cannot be reached. The model uses its best rule, "
+                    f"whose precision on the rows it was chosen on is {format_cell(reached)}."
                 )
             elif not (honest := score(["precision"], outcome)["precision"]) >= wanted - 0.02:
                 yield (

@@ -97,7 +97,7 @@ def format_cell(value: Any, digits: int = 3) -> str:
     """Return a value as tables show it."""
     if value is None or (isinstance(value, float) and isnan(value)):
         return "undefined"
-    return f"{value:,.{digits}f}" if isinstance(value, float) else str(value)
+    return f"{value:z,.{digits}f}" if isinstance(value, float) else str(value)
 
 
 def evaluate_outcome(
@@ -134,17 +134,16 @@ def count_confusions(outcome: Outcome, class_names: Sequence[Any]) -> Confusion:
     cells = (outcome.y + outcome.offsets) * shape[-1] + columns
     weights = None if outcome.weight is None else np.repeat(outcome.row_weights, cells.shape[1])
     counts = np.bincount(cells.ravel(), weights, minlength=size * shape[-1])
-    return Confusion(tuple(class_names), counts.reshape(shape))
+    return Confusion(tuple(class_names), _whole_if_possible(counts).reshape(shape))
 
 
 def tabulate_classes(outcome: Outcome, class_names: Sequence[Any]) -> pl.DataFrame:
     """Return each class's size and its rates against the rest."""
     tally = Tally(outcome)
     counts = tally.class_counts
-    count_type = np.int64 if outcome.weight is None else np.float64
     columns = {
-        "actual": counts.actual.astype(count_type),
-        "predicted": counts.called.astype(count_type),
+        "actual": _whole_if_possible(counts.actual),
+        "predicted": _whole_if_possible(counts.called),
         "precision": ratio(*formulas.precision(counts)),
         "recall": ratio(*formulas.recall(counts)),
         "specificity": ratio(*formulas.specificity(counts)),
@@ -171,6 +170,11 @@ def class_notes(outcome: Outcome, class_names: Sequence[Any]) -> list[str]:
     if (absent := np.flatnonzero(actual == 0)).size:
         notes.append(f"Not evaluated, for lack of rows: {_listed(class_names, absent)}.")
     return notes
+
+
+def _whole_if_possible(counts: np.ndarray) -> np.ndarray:
+    is_whole = (counts % 1 == 0).all() and counts.max(initial=0) < 2**53
+    return counts.astype(np.int64) if is_whole else counts
 
 
 def _listed(class_names: Sequence[Any], indices: np.ndarray) -> str:

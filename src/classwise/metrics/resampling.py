@@ -49,7 +49,7 @@ class Interval:
     def __format__(self, spec: str) -> str:
         if isnan(self.value):
             return "undefined"
-        spec = spec or ",.3f"
+        spec = spec or "z,.3f"
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 
