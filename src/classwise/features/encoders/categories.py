@@ -30,10 +30,11 @@ def indicators(positions: np.ndarray, width: int, sparse: bool) -> Any:
         out = np.zeros((len(positions), width + 1), np.float32)
         np.put_along_axis(out, positions, 1, axis=1)
         return out[:, :width]
-    from scipy.sparse import csr_array
+    from scipy.sparse import csr_array, get_index_dtype
 
     present = positions >= 0
-    indptr = np.append(0, np.cumsum(np.count_nonzero(present, axis=1)))
+    indptr = np.zeros(len(positions) + 1, get_index_dtype(maxval=positions.size))
+    np.cumsum(np.count_nonzero(present, axis=1), out=indptr[1:])
     parts = np.ones(indptr[-1], np.float32), positions[present], indptr
     return csr_array(parts, shape=(len(positions), width))
 

@@ -13,10 +13,12 @@ import numpy as np
 from classwise.features.encoders.categories import indicators
 from classwise.features.encoders.part import Feature, Fold
 from classwise.features.table import Layout, Shape, Table
+from classwise.runtime.pool import for_chunks
 from classwise.runtime.records import record, require, require_array, require_indices
 
 _HASH_BITS = 48
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_KEYS_A_CHUNK = 1 << 16
 _RANKING_ROWS = 20_000
 
 
@@ -31,17 +33,17 @@ def _values(table: Table, members: np.ndarray) -> np.ndarray:
     return out
 
 
-def hash_rows(table: Table, members: np.ndarray) -> np.ndarray:
-    """Return (n_combinations, n_rows) keys, for combinations padded with -1 to three members."""
-    distinct, position = np.unique(members, return_inverse=True)
+def hash_rows(table: Table, members: np.ndarray, chosen: slice = slice(None)) -> np.ndarray:
+    """Return a row of keys for each chosen combination. Each is padded with -1 to three members."""
+    distinct, position = np.unique(members[chosen], return_inverse=True)
     values = _values(table, distinct)
-    keys = np.zeros((len(members), table.n_rows), np.uint64)
+    keys = np.zeros((len(position), table.n_rows), np.uint64)
     for column in position.T:
         keys ^= values[column]
         keys ^= keys >> np.uint64(32)
         keys *= _MIXER
     keys >>= np.uint64(64 - _HASH_BITS)
-    keys |= np.arange(len(members), dtype=np.uint64)[:, None] << np.uint64(_HASH_BITS)
+    keys |= np.arange(len(members), dtype=np.uint64)[chosen, None] << np.uint64(_HASH_BITS)
     return keys
 
 
@@ -59,11 +61,16 @@ class Levels:
 
     def find(self, table: Table) -> np.ndarray:
         """Return (n_rows, n_combinations) positions in `keys`, or -1 for an unknown level."""
-        wanted = hash_rows(table, self.members)
-        if not len(self.keys):
-            return np.full(wanted.T.shape, -1)
-        at = np.minimum(self.keys.searchsorted(wanted), len(self.keys) - 1)
-        return np.where(self.keys[at] == wanted, at, -1).T
+        found = np.full((len(self.members), table.n_rows), -1, np.int32)
+
+        def search(start: int, stop: int) -> None:
+            wanted = hash_rows(table, self.members, slice(start, stop))
+            at = self.keys.searchsorted(wanted)
+            np.copyto(found[start:stop], at, where=self.keys.take(at, mode="clip") == wanted)
+
+        if len(self.keys):
+            for_chunks(search, len(found), 1 + _KEYS_A_CHUNK // max(1, table.n_rows))
+        return found.T
 
     def sources(self, layout: Layout) -> list[tuple[str, tuple[int, ...]]]:
         """Return the name and the schema columns of each combination."""
@@ -107,8 +114,12 @@ class CrossedOneHot:
 
 def fit_crossed_onehot(table: Table, members: np.ndarray, min_rows: int) -> CrossedOneHot:
     """Give a column to each level that has at least `min_rows` rows."""
-    keys, counts = np.unique(hash_rows(table, members), return_counts=True)
-    return CrossedOneHot(Levels(members, keys[counts >= min_rows]))
+
+    def common(start: int, stop: int) -> np.ndarray:
+        keys, counts = np.unique(hash_rows(table, members, slice(start, stop)), return_counts=True)
+        return keys[counts >= min_rows]
+
+    return CrossedOneHot(Levels(members, np.concatenate(for_chunks(common, len(members), 1))))
 
 
 def choose_crosses(fold: Fold, members: list[int], count: int) -> list[tuple[int, ...]]:

@@ -12,7 +12,7 @@ from classwise.features.encoders.combinations import Levels, hash_rows
 from classwise.features.encoders.part import Encoding, Feature, Fitted, Fold
 from classwise.features.table import Layout, Shape, Table
 from classwise.runtime.jit import kernel
-from classwise.runtime.pool import parallel_map
+from classwise.runtime.pool import for_chunks
 from classwise.runtime.records import record, require, require_array
 
 _INNER_FOLDS = 10
@@ -124,7 +124,10 @@ def _logs(ratios: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 def fit_statistics(encoding: Encoding, fold: Fold, members: np.ndarray) -> Fitted:
     """Return the statistics of these combinations, and the cross-fitted training features."""
-    fitted = parallel_map(_CrossFitter(fold, encoding).fit, hash_rows(fold.table, members))
+    fitter = _CrossFitter(fold, encoding)
+    fitted = for_chunks(
+        lambda a, b: fitter.fit(hash_rows(fold.table, members, slice(a, b))[0]), len(members), 1
+    )
     keys, values, features = zip(*fitted, strict=True)
     unknown = np.zeros((1, values[0].shape[1]), np.float32)
     part = Statistics(Levels(members, np.concatenate(keys)), np.concatenate([*values, unknown]))
