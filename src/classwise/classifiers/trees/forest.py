@@ -142,7 +142,7 @@ class RandomForestClassifier(TreeClassifier):
             grown = self._grow(binned, targets, growth, seeds)
             bags = [Bag(targets.chances, X.shape[0], n_draws, seed) for seed in seeds.tolist()]
             self._bags: list[Bag] = self._bags + bags if n_kept else bags
-            self._keep(join([self._grown, grown]) if n_kept else grown)
+            self._keep(join([self._grown, grown], self.n_jobs) if n_kept else grown)
         for stale in ("estimators_", "oob_score_", "oob_decision_function_"):
             self.__dict__.pop(stale, None)
         if self.oob_score:

@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
 from classwise.runtime.jit import kernel
+from classwise.runtime.pool import for_chunks
+
+_NODE_FIELDS = ("feature", "threshold", "child", "missing_left", "cover")
+_NODES_PER_TASK = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,30 +43,34 @@ class GrownTrees:
         return totals / (totals.sum() or 1.0)
 
 
-def join(parts: Sequence[GrownTrees]) -> GrownTrees:
+def join(parts: Sequence[GrownTrees], n_jobs: int | None = None) -> GrownTrees:
     """Put the trees of several parts into one."""
     if len(parts) == 1:
         return parts[0]
-    trees = [part.predictor for part in parts]
-    n_classes, n_nodes, n_values = trees[0].n_classes, 0, 0
-    starts, children = [np.zeros(1, np.int64)], []
+    trees, n_classes = [part.predictor for part in parts], parts[0].predictor.n_classes
+    starts, n_nodes, n_values = [np.zeros(1, np.int64)], [0], [0]
     for part in trees:
-        starts.append(part.starts[1:] + n_nodes)
-        has_own_row = (part.feature == LEAF) & (part.child >= n_classes)
-        children.append(part.child + has_own_row * np.int32(n_values))
-        n_nodes, n_values = n_nodes + len(part.child), n_values + len(part.values) - n_classes
-    predictor = replace(
-        trees[0],
-        starts=np.concatenate(starts),
-        feature=np.concatenate([part.feature for part in trees]),
-        threshold=np.concatenate([part.threshold for part in trees]),
-        child=np.concatenate(children),
-        missing_left=np.concatenate([part.missing_left for part in trees]),
-        cover=np.concatenate([part.cover for part in trees]),
-        values=np.concatenate([trees[0].values, *(part.values[n_classes:] for part in trees[1:])]),
-    )
-    impurity = np.concatenate([part.impurity for part in parts])
-    return GrownTrees(predictor, impurity, np.concatenate([part.n_samples for part in parts]))
+        starts.append(part.starts[1:] + n_nodes[-1])
+        n_nodes.append(n_nodes[-1] + len(part.child))
+        n_values.append(n_values[-1] + len(part.values) - n_classes)
+    arrays = {name: np.empty(n_nodes[-1], getattr(trees[0], name).dtype) for name in _NODE_FIELDS}
+    values = np.eye(n_classes + n_values[-1], n_classes)
+    impurity, n_samples = np.empty(n_nodes[-1]), np.empty(n_nodes[-1], np.int32)
+
+    def copy(first: int, stop: int) -> None:
+        for i in range(first, stop):
+            part, nodes = trees[i], slice(n_nodes[i], n_nodes[i + 1])
+            for name, array in arrays.items():
+                array[nodes] = getattr(part, name)
+            impurity[nodes], n_samples[nodes] = parts[i].impurity, parts[i].n_samples
+            if len(part.values) > n_classes:
+                values[n_classes:][n_values[i] : n_values[i + 1]] = part.values[n_classes:]
+                has_own_row = (part.feature == LEAF) & (part.child >= n_classes)
+                arrays["child"][nodes] += has_own_row * np.int32(n_values[i])
+
+    for_chunks(copy, len(parts), max(1, len(parts) * _NODES_PER_TASK // n_nodes[-1]), n_jobs)
+    changes: dict[str, Any] = {"starts": np.concatenate(starts), "values": values, **arrays}
+    return GrownTrees(replace(trees[0], **changes), impurity, n_samples)
 
 
 def parents(trees: TreePredictor) -> np.ndarray:

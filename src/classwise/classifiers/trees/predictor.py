@@ -16,7 +16,7 @@ from scipy import sparse
 from classwise.classifiers.arrays import read_only
 from classwise.classifiers.trees import walk
 from classwise.classifiers.trees.transpose import copy_columns
-from classwise.runtime.pool import parallel_map
+from classwise.runtime.pool import for_chunks, n_threads, parallel_map
 from classwise.runtime.records import record, require, require_array, require_indices
 
 LEAF = -1
@@ -25,7 +25,8 @@ LEAF = -1
 # A slab's tile should stay in the second-level cache while every tree passes over it.
 _TILE_CELLS = 1 << 17
 _LARGEST_TILE_CELLS = 1 << 22
-_MOST_SLAB_ROWS = 2048
+_FEWEST_SLAB_ROWS, _MOST_SLAB_ROWS = 256, 2560
+_NODES_PER_TASK = 1 << 16
 # Keeps the rows of a tile from falling on the same cache sets.
 _TILE_PADDING = 16
 
@@ -132,7 +133,7 @@ class TreePredictor:
         )
         trees = [int(bound) * self.trees_per_round for bound in bounds]
         scores = np.empty((len(rounds), X.shape[0], len(self.base)))
-        leaves = (self.child, self.values, self._n_pure)
+        leaves = (read_only(self.child), read_only(self.values), self._n_pure)
 
         def add_up(rows: slice, slab: walk.Slab) -> None:
             for stage, totals in enumerate(scores[:, rows]):
@@ -240,8 +241,9 @@ class TreePredictor:
     @cached_property
     def _columns(self) -> np.ndarray:
         """The features that some split uses; never none, since a leaf reads the first."""
-        used = np.flatnonzero(np.bincount(self.feature + 1)[1:])
-        return used if len(used) else np.zeros(1, np.int64)
+        used = np.zeros(self.n_features + 1, bool)
+        walk.mark_used(read_only(self.feature), used)
+        return np.flatnonzero(used[:-1]) if used[:-1].any() else np.zeros(1, np.int64)
 
     @cached_property
     def _tile_rows(self) -> np.ndarray:
@@ -254,7 +256,7 @@ class TreePredictor:
     def _routes(self) -> dict[np.dtype, walk.Routes]:
         return {}
 
-    def _lay_out(self, precision: np.dtype) -> walk.Routes:
+    def _lay_out(self, precision: np.dtype, n_jobs: int | None) -> walk.Routes:
         missing_right = ~self.missing_left & (self.feature != LEAF)
         routes = walk.Routes(
             nodes=np.empty(len(self.feature), walk.node_dtype(precision)),
@@ -264,11 +266,13 @@ class TreePredictor:
                 () if self.category_sets is None else self.category_sets, np.uint8
             ).reshape(-1, 32),
             starts=self.starts.copy(),
-            swept=np.empty(len(self.feature) // 2 + 1, np.uint32),
-            swept_starts=np.zeros_like(self.starts),
+            swept=np.empty(len(self.feature), np.uint32),
+            n_swept=np.empty(self.n_trees, np.int64),
         )
-        threshold = walk.round_down(self.threshold, precision)
-        walk.lay_out(self.feature, threshold, self.child, self.cover, self._tile_rows, routes)
+        nodes = [read_only(part) for part in (self.feature, self.threshold, self.child, self.cover)]
+        arrays = (*nodes, self._tile_rows, routes)
+        size = max(1, self.n_trees * _NODES_PER_TASK // max(1, len(self.feature)))
+        for_chunks(lambda a, b: walk.lay_out(a, b, *arrays), self.n_trees, size, n_jobs)
         return routes
 
     def _for_slabs(
@@ -277,15 +281,15 @@ class TreePredictor:
         """Call `visit` for each slab of rows."""
         require(X.shape[1] == self.n_features, f"{self.n_features} columns, not {X.shape[1]}")
         if X.dtype not in self._routes:
-            self._routes[X.dtype] = self._lay_out(X.dtype)
+            self._routes[X.dtype] = self._lay_out(X.dtype, n_jobs)
         routes, n_rows = self._routes[X.dtype], X.shape[0]
-        size = _slab_rows(n_rows, len(self._columns))
+        size = _slab_rows(n_rows, len(self._columns), n_jobs)
 
         def visit_slab(first: int) -> None:
             rows = slice(first, first + size)
             tile, has_nan = self._tile(X[rows])
             plain = not has_nan and len(routes.category_sets) == 0
-            visit(rows, walk.Slab(routes, tile, plain, np.empty((2, walk.BLOCK), np.uint32)))
+            visit(rows, walk.Slab(routes, tile, plain, np.empty((4, walk.BLOCK), np.uint32)))
 
         parallel_map(visit_slab, range(0, n_rows, size), n_jobs)
 
@@ -301,7 +305,12 @@ class TreePredictor:
         return tile, bool(np.isnan(tile[:-1, :n_rows].min()))
 
 
-def _slab_rows(n_rows: int, n_columns: int) -> int:
-    """Choose whole blocks that fit the cache, with enough slabs to keep threads evenly busy."""
-    blocks = min(_TILE_CELLS // n_columns, _MOST_SLAB_ROWS, n_rows // 8) // walk.BLOCK
-    return max(1, min(max(blocks, 1) * walk.BLOCK, _LARGEST_TILE_CELLS // n_columns))
+def _slab_rows(n_rows: int, n_columns: int, n_jobs: int | None) -> int:
+    """Choose equal slabs that fit the cache, and that keep the threads evenly busy."""
+    most = min(max(_TILE_CELLS // n_columns, _FEWEST_SLAB_ROWS), _MOST_SLAB_ROWS)
+    most = max(1, min(most, _LARGEST_TILE_CELLS // n_columns))
+    if n_rows <= most and n_rows < 2 * _FEWEST_SLAB_ROWS:
+        return most
+    threads = n_threads(n_jobs)
+    n_slabs = -(-n_rows // (most * threads)) * threads
+    return min(most, -(-n_rows // (n_slabs * _TILE_PADDING)) * _TILE_PADDING)

@@ -6,20 +6,21 @@ uses. Every tree then takes a block of the tile's lanes in two phases:
 1. The splits that many rows reach are *swept* in order: one vectorised comparison moves all the
    lanes that stand at that split. A small tree is swept whole.
 2. The other lanes *walk* a level at a time. The walks are independent, so their cache misses
-   overlap, and those that have ended are dropped without a branch.
+   overlap. Every few levels, those that have ended are dropped, without a branch.
 
 Node numbers run through all the trees. A leaf leads to itself, whatever the value.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint32, uint64
 
 from classwise.runtime.jit import inline, kernel, subroutine
 from classwise.runtime.scalar import prefetch
+from classwise.runtime.scalar import prefetch
 
-BLOCK = 256
+BLOCK = 512
 MISSING_RIGHT, CATEGORICAL = 1, 2
 
 # A swept split costs about as much as one step for this share of the lanes.
@@ -27,6 +28,7 @@ _SWEPT_SHARE = 1 / 20
 _SMALL_TREE = 128
 _FEWEST_LANES_TO_SWEEP = 8
 _NARROW = 4
+_STEPS = 3
 
 
 class Routes(NamedTuple):
@@ -36,8 +38,8 @@ class Routes(NamedTuple):
     flags: np.ndarray
     category_sets: np.ndarray
     starts: np.ndarray
-    swept: np.ndarray
-    swept_starts: np.ndarray
+    swept: np.ndarray  # each tree's list starts at the place of its root
+    n_swept: np.ndarray
 
 
 class Slab(NamedTuple):
@@ -54,15 +56,17 @@ def node_dtype(precision: np.dtype) -> np.dtype:
     return np.dtype([("threshold", precision), ("row", "u4"), ("left", "u4")], align=True)
 
 
-def round_down(thresholds: np.ndarray, precision: np.dtype) -> np.ndarray:
-    """Narrow thresholds so that every value of that precision stays on its side."""
-    with np.errstate(over="ignore"):
-        narrow = thresholds.astype(precision)
-        return np.where(narrow > thresholds, np.nextafter(narrow, -np.inf), narrow)
+@kernel
+def mark_used(feature: np.ndarray, used: np.ndarray) -> None:
+    """Flag each feature that a split tests; leaves flag the last place."""
+    for index in range(len(feature)):
+        used[feature[index]] = True
 
 
 @kernel
 def lay_out(
+    first: int,
+    stop: int,
     feature: np.ndarray,
     threshold: np.ndarray,
     child: np.ndarray,
@@ -70,19 +74,28 @@ def lay_out(
     tile_rows: np.ndarray,
     routes: Routes,
 ) -> None:
-    """Fill in the nodes of `routes`, and choose the splits to sweep."""
-    n_swept = 0
-    for tree in range(len(routes.starts) - 1):
-        root, stop = routes.starts[tree], routes.starts[tree + 1]
-        busy = cover[root] * _SWEPT_SHARE if stop - root > _SMALL_TREE else 0.0
-        for index in range(root, stop):
+    """Fill in the nodes of the trees `first:stop`, and choose their splits to sweep."""
+    for tree in range(first, stop):
+        root, end = routes.starts[tree], routes.starts[tree + 1]
+        busy = cover[root] * _SWEPT_SHARE if end - root > _SMALL_TREE else 0.0
+        swept, n_swept = routes.swept[root:], 0
+        for index in range(root, end):
             node, is_split = routes.nodes[index], feature[index] >= 0
-            node.threshold = threshold[index] if is_split else np.inf
-            node.row = tile_rows[feature[index]] if is_split else 0
-            node.left = root + child[index] if is_split else index
-            routes.swept[n_swept] = index
+            _set_threshold(node, threshold[index] if is_split else np.inf)
+            node.row = tile_rows[feature[index]] * is_split
+            node.left = index + (root + child[index] - index) * is_split
+            swept[n_swept] = index
             n_swept += is_split & (cover[index] >= busy)
-        routes.swept_starts[tree + 1] = n_swept
+        routes.n_swept[tree] = n_swept
+
+
+@inline
+def _set_threshold(node: Any, threshold: float) -> None:
+    """Round down if the node's precision is lower, so that every value stays on its side."""
+    node.threshold = threshold
+    word = np.float32(threshold).view(np.int32)
+    lowered = np.int32(word - (word >> 31 | 1)).view(np.float32)
+    node.threshold = lowered if node.threshold > threshold else node.threshold
 
 
 @inline
@@ -121,38 +134,40 @@ def _descend(
     first: int,
     plain: bool,
     at: np.ndarray,
-    walking: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     """Find the leaf for each lane from `first` on. `plain` rules out NaN and categories."""
     nodes, root, n_lanes = routes.nodes, routes.starts[tree], len(at)
     for lane in range(n_lanes):
         at[lane] = root
     if n_lanes >= _FEWEST_LANES_TO_SWEEP:
-        swept = routes.swept[routes.swept_starts[tree] : routes.swept_starts[tree + 1]]
+        swept = routes.swept[root : root + routes.n_swept[tree]]
         for index in swept:
             _sweep(routes, index, tile[nodes[index].row, first : first + n_lanes], at)
         if 2 * len(swept) + 1 == routes.starts[tree + 1] - root:
             return
+    lanes, before, after = scratch[1], scratch[2], scratch[3]
     for lane in range(n_lanes):
-        walking[lane] = lane
-    offset = uint64(first)
+        lanes[lane], after[lane] = first + lane, at[lane]
     while n_lanes:
-        kept = uint64(0)
+        for _ in range(_STEPS):
+            before, after = after, before
+            for i in range(n_lanes):
+                node = nodes[before[i]]
+                value = tile[node.row, lanes[i]]
+                if plain:
+                    right = value > node.threshold
+                else:
+                    flags = routes.flags[before[i]]
+                    right = _goes_right(value, node.threshold, flags, routes.category_sets)
+                after[i] = node.left + right
+        kept = 0
         for i in range(n_lanes):
-            lane = walking[i]
-            index = at[lane]
-            node = nodes[index]
-            value = tile[node.row, offset + lane]
-            if plain:
-                right = value > node.threshold
-            else:
-                flags = routes.flags[index]
-                right = _goes_right(value, node.threshold, flags, routes.category_sets)
-            at[lane] = following = node.left + right
-            prefetch(nodes, following)
-            walking[kept] = lane
-            kept += uint64(node.left != index)
-        n_lanes = int64(kept)
+            lane, index = lanes[i], after[i]
+            at[uint64(lane - first)] = index
+            lanes[uint64(kept)], after[uint64(kept)] = lane, index
+            kept += index != before[i]
+        n_lanes = kept
 
 
 @kernel
@@ -162,9 +177,20 @@ def find_leaves(slab: Slab, leaves: np.ndarray) -> None:
     for tree in range(leaves.shape[1]):
         for first in range(0, len(leaves), BLOCK):
             at = scratch[0, : min(BLOCK, len(leaves) - first)]
-            _descend(routes, tree, tile, first, plain, at, scratch[1])
+            _descend(routes, tree, tile, first, plain, at, scratch)
             for lane in range(len(at)):
                 leaves[first + lane, tree] = at[lane] - routes.starts[tree]
+
+
+@inline
+def _fetch_part(routes: Routes, value_rows: np.ndarray, tree: int, first: int, n_rows: int) -> None:
+    """Fetch one block's share of a tree ahead, in order, which beats missing on it at random."""
+    root, size = routes.starts[tree], min(routes.starts[tree + 1] - routes.starts[tree], 8 * n_rows)
+    start, stop = root + size * first // n_rows, root + size * min(first + BLOCK, n_rows) // n_rows
+    for index in range(start, stop, 4):
+        prefetch(routes.nodes, index)
+    for index in range(start, stop, 16):
+        prefetch(value_rows, index)
 
 
 @kernel
@@ -185,7 +211,9 @@ def add_leaves(
         for first in range(0, len(totals), BLOCK):
             block = totals[first : first + BLOCK]
             at = scratch[0, : len(block)]
-            _descend(routes, tree, tile, first, plain, at, scratch[1])
+            _descend(routes, tree, tile, first, plain, at, scratch)
+            if len(totals) >= BLOCK and tree + 1 < stop_tree:
+                _fetch_part(routes, value_rows, tree + 1, first, len(totals))
             if width <= _NARROW:
                 for k in range(width):
                     for lane in range(len(at)):

@@ -76,7 +76,7 @@ def grow_trees(
         idle.append(work)
         return grown
 
-    return join(parallel_map(grow_some, range(0, len(seeds), per_task), n_jobs))
+    return join(parallel_map(grow_some, range(0, len(seeds), per_task), n_jobs), n_jobs)
 
 
 def _arrange(
