@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -62,6 +63,8 @@ def test_columns_that_are_left_out_unless_kept(name, cells, reason):
         ("income", rng.choice(10**6, N, replace=False)),
         ("amount_paid", rng.choice(10**6, N, replace=False)),
         ("loan", np.sort(rng.choice(10**6, N, replace=False))),
+        ("departs", [f"{n // 60:02}:{n % 60:02}" for n in rng.permutation(N)]),
+        *((name, NOISE**3) for name in ("size, cm", "t[0]", "重量", "a<b")),
         ("clock", 1_700_000_000 + np.arange(N)),
         ("name", [f"Family{n}, Mr. Given" for n in range(N)]),
         ("symptom", np.where(Y & (NOISE > 0), NOISE, 0)),
@@ -72,6 +75,23 @@ def test_columns_that_are_left_out_unless_kept(name, cells, reason):
 )
 def test_honest_columns_stay(name, cells):
     assert name in build({name: cells}).frame.columns
+
+
+def test_names_that_polars_reads_as_patterns_get_a_suffix():
+    table = pl.DataFrame({"*": NOISE, "^a$": -NOISE, "y": Y})
+    assert build_dataset(read_table(table), DataOptions("y")).frame.columns == ["*_", "^a$_"]
+
+
+def test_a_lone_column_is_used_even_if_it_counts_the_rows():
+    table = {"x": list(range(40)), "y": [0] * 20 + [1] * 20}
+    assert build_dataset(read_table(table), DataOptions("y")).frame.columns == ["x"]
+
+
+def test_a_pandas_category_of_numbers_stays_one_and_labels_keep_their_type():
+    table = pd.DataFrame({"shop": np.arange(N) % 5, "y": Y.astype(int)}).astype("category")
+    data = build_dataset(read_table(table), DataOptions("y"))
+    assert data.schema.columns[0].categories == tuple("01234")
+    assert data.target.class_names == (0, 1)
 
 
 def test_petal_length_stays_and_is_pointed_out():

@@ -44,6 +44,8 @@ def save(tmp_path_factory):
         "# exported today, by hand\n" + PLAIN,
         "Exported,2024-01-01\nBy,Ann\n\n" + PLAIN,
         "X1,X2,X3\n" + PLAIN,
+        "Staff list, by office, as of today\n" + PLAIN,
+        PLAIN.replace("city\n", "city\n----,---,----\n"),
         PLAIN.replace("city\n", "city\n,(years),\n"),
         PLAIN.replace("Cy", "\n,,\nCy"),
         PLAIN.replace("Cy", "Second office,,\nname,age,city\nCy"),
@@ -106,6 +108,10 @@ def test_without_a_header_the_columns_are_numbered(save):
     assert table.frame.columns == ["column_1", "column_2", "column_3"]
     assert table.frame.rows() == ROWS
     assert "No header" in table.notes[0]
+
+
+def test_a_sparse_first_row_without_a_header_is_data(save):
+    assert read_table(save("1,,,,u\n" + "2,3,4,5,u\n" * 5)).frame.height == 6
 
 
 def test_expected_names_settle_a_doubtful_header(save):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from classwise.features.identifiers import find_identifier
 from classwise.features.kinds import Reading
@@ -34,9 +35,9 @@ def check_columns(
         name, values = reading.column.name, reading.values
         if reason := _says_nothing(reading):
             left_out[name] = reason
-        elif (found := find_identifier(values, reading.column.kind)) == "row number":
+        elif (found := find_identifier(reading.column, values)) == "row number":
             left_out[name] = _ROW_NUMBER
-        elif found and values.n_unique() - values.has_nulls() < values.count():
+        elif found and _repeats(values):
             left_out[name] = "an ID that repeats"
             owners[name] = group_codes(values)
         elif found:
@@ -48,6 +49,12 @@ def check_columns(
     leaks = find_leaks(useful, target, y) if target and len(useful) > 1 else {}
     left_out = {name: reason for name, reason in (left_out | leaks).items() if name not in keep}
     return Verdicts(left_out, tuple(name for name in leaks if name not in keep), owners)
+
+
+def _repeats(values: pl.Series) -> bool:
+    # Sorting numbers is several times as quick as counting distinct strings.
+    hashes = np.sort(values.drop_nulls().to_physical().hash().to_numpy())
+    return bool((hashes[1:] == hashes[:-1]).any())
 
 
 def _says_nothing(reading: Reading) -> str | None:

@@ -1,7 +1,7 @@
 """From a table as it was saved to what training needs: typed inputs, labels, weights and groups."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,52 +12,15 @@ from classwise.features.checks import Verdicts, check_columns, describe_column
 from classwise.features.kinds import Reading, read_columns
 from classwise.features.labels import class_sizes, describe_balance, find_target, select_columns
 from classwise.features.leaks import find_strong
+from classwise.features.options import DataOptions as DataOptions
+from classwise.features.options import Roles, read_order, read_weights
 from classwise.features.repeats import find_copies, group_codes, join_groups
-from classwise.features.schema import Column, Schema
+from classwise.features.schema import Schema
 from classwise.features.target import Target
 from classwise.readers.raw import RawTable, count_of, list_some, quote
 
 _MAX_LONG_SHARE = 0.1
 _BLANK_LABELS = ("unlabelled", "empty")
-
-Names = str | Sequence[str]
-
-
-@dataclass(frozen=True)
-class DataOptions:
-    """What the user says about the columns. Names may be patterns such as `label_*`.
-
-    Attributes
-    ----------
-    target : str or list of str, optional
-        The labels. A folder of classes needs none; elsewhere, None only describes the columns.
-    ignore, keep : list of str
-        Columns to leave out, and to use whatever the checks say.
-    kind : dict
-        A column's kind; also `number:comma`, `number:point`, `date:dmy`, `date:mdy`, `date:ymd`.
-    weight, group, order_by : str, optional
-        The columns with the rows' weights, their groups, and their order in time.
-    protected : list of str
-        Columns that are never inputs, by which results are compared.
-    label_separator : str, optional
-        What joins several labels in one cell; "none" takes each whole cell as a class.
-    blank_labels : {"unlabelled", "empty"}
-        What a blank cell of multi-label data means.
-    positive : optional
-        The positive one of two classes.
-    """
-
-    target: Names | None = None
-    ignore: Names = ()
-    keep: Names = ()
-    kind: Mapping[str, str] = field(default_factory=dict)
-    weight: str | None = None
-    group: str | None = None
-    order_by: str | None = None
-    protected: Names = ()
-    label_separator: str | None = None
-    blank_labels: str = "unlabelled"
-    positive: Any = None
 
 
 @dataclass(frozen=True)
@@ -132,7 +95,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
     raw = raw.filter(whole).filter(labelled)
     labels = set(target.columns if target else ())
     names = [name for name in raw.frame.columns if name not in labels]
-    roles = _Roles.find(raw, options, labels)
+    roles = Roles.find(raw, options, labels)
     readings = dict(zip(names, read_columns(raw, names, options.kind or {}), strict=True))
     candidates = [reading for name, reading in readings.items() if name not in roles.set_aside]
     verdicts = check_columns(candidates, target, y, roles.keep)
@@ -153,48 +116,15 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         frame=pl.DataFrame([reading.values for reading in used]),
         target=target,
         y=y,
-        weight=_weights(raw, readings[roles.weight]) if roles.weight else None,
+        weight=_weights(raw, roles.weight) if roles.weight else None,
         groups=_groups(raw, readings.get(roles.group or ""), verdicts, used, notes),
-        order=_order(raw, readings[roles.order_by]) if roles.order_by else None,
+        order=read_order(raw, readings[roles.order_by]) if roles.order_by else None,
         protected=pl.DataFrame([readings[name].values for name in roles.protected]),
         source_rows=source_rows,
         columns=tuple(_report(reading, left_out, roles, strong) for reading in readings.values()),
         strong=strong,
         notes=tuple(notes),
     )
-
-
-@dataclass(frozen=True)
-class _Roles:
-    """The columns that the options name, and why each that is set aside is so."""
-
-    weight: str | None
-    group: str | None
-    order_by: str | None
-    protected: list[str]
-    keep: set[str]
-    set_aside: dict[str, str]
-
-    @staticmethod
-    def find(raw: RawTable, options: DataOptions, labels: set[str]) -> "_Roles":
-        named = {}
-        for role in ("ignore", "protected", "group", "weight", "order_by", "keep"):
-            option = "--" + role.replace("_", "-")
-            named[role] = select_columns(raw, getattr(options, role) or (), option)
-            if clash := labels.intersection(named[role]):
-                raise InputError(f"Column {min(clash)!r} is the target, so it cannot be {option}.")
-            if len(named[role]) > 1 and role in ("group", "weight", "order_by"):
-                raise InputError(f"{option} takes one column, not {list_some(named[role])}.")
-        set_aside = {"file": "the file's name"} if raw.documents else {}
-        set_aside = {name: why for name, why in set_aside.items() if name not in named["keep"]}
-        for role in ("ignore", "protected", "group", "weight"):
-            set_aside |= dict.fromkeys(named[role], f"set aside by --{role}")
-        if clash := set_aside.keys() & named["keep"]:
-            raise InputError(f"Column {min(clash)!r} is {set_aside[min(clash)]}; leave out --keep.")
-        weight, group, order_by = (
-            min(named[r], default=None) for r in ("weight", "group", "order_by")
-        )
-        return _Roles(weight, group, order_by, named["protected"], set(named["keep"]), set_aside)
 
 
 def _whole_rows(raw: RawTable, notes: list[str]) -> np.ndarray:
@@ -261,7 +191,7 @@ def _describe_checks(verdicts: Verdicts, strong: Sequence[str]) -> list[str]:
 
 
 def _report(
-    reading: Reading, left_out: Mapping[str, str], roles: _Roles, strong: Sequence[str]
+    reading: Reading, left_out: Mapping[str, str], roles: Roles, strong: Sequence[str]
 ) -> ColumnReport:
     name, kind = reading.column.name, reading.column.kind
     if name in left_out:
@@ -270,30 +200,11 @@ def _report(
     return ColumnReport(name, kind, True, "; ".join([describe_column(reading), *remarks]))
 
 
-def _refuse_cell(raw: RawTable, name: str, wrong: np.ndarray, need: str) -> None:
-    if wrong.any():
-        row = int(wrong.argmax())
-        cell = raw.frame.get_column(name)[row]
-        shown = "a blank" if cell is None else quote(cell)
-        raise InputError(f"{raw.name}, {raw.where(row)}: column {name!r} has {shown}, but {need}.")
-
-
-def _weights(raw: RawTable, reading: Reading) -> np.ndarray:
-    name = reading.column.name
-    weights = replace(reading.column, kind="number").parse(raw.frame.get_column(name))[0].to_numpy()
-    _refuse_cell(raw, name, ~(weights >= 0), "--weight needs a number, 0 or more, in every row")
+def _weights(raw: RawTable, name: str) -> np.ndarray:
+    weights = read_weights(raw, name)
     if not weights.any():
         raise InputError(f"{raw.name}: every weight in column {name!r} is 0. Check --weight.")
-    return weights.copy()
-
-
-def _order(raw: RawTable, reading: Reading) -> np.ndarray:
-    values = reading.values
-    if reading.column.kind not in ("number", "date"):
-        values, _ = Column(values.name, "number").parse(values)
-    need = "--order-by needs a date or a number in every row"
-    _refuse_cell(raw, values.name, values.is_null().to_numpy(), need)
-    return values.to_physical().to_numpy()
+    return weights
 
 
 def _groups(
@@ -319,8 +230,3 @@ def _groups(
     copies, remarks = find_copies(used) if used else (None, [])
     notes += remarks
     return join_groups(groupings if copies is None else [*groupings, copies])
-
-
-def read_weights(raw: RawTable, name: str) -> np.ndarray:
-    """Return the weights in a column of new rows."""
-    return _weights(raw, read_columns(raw, [name], {})[0])

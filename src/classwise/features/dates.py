@@ -115,7 +115,7 @@ def _time(*groups: str | None) -> timedelta:
 
 def looks_like_date(cell: str) -> bool:
     """Tell whether a cell is a date in any order, and not a plain number."""
-    if re.fullmatch(r"\s*\d*[.,]?\d*\s*", cell):
+    if re.fullmatch(r"\d*+[.,]?\d*+", cell.strip()):
         return False
     return any(isinstance(parse_date(cell, order), datetime) for order in ORDERS)
 
@@ -128,11 +128,11 @@ def quick_dates(text: pl.Series, order: str) -> pl.Series:
             datetime.strptime(first[0] if first else "", pattern.replace("%.f", ".%f"))
         except ValueError:
             continue
-        moments = text.str.to_datetime(pattern, time_unit="us", strict=False)
+        moments = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+        moments = moments.dt.replace_time_zone(None)
         # Polars takes "24" for the year 24, which is left to the column's century.
-        return moments.dt.replace_time_zone(None).set(
-            ~moments.dt.year().is_between(1000, 9999), None
-        )
+        is_short = moments < datetime(1000, 1, 1)
+        return moments.set(is_short, None) if is_short.any() else moments
     return text.clear(len(text)).cast(pl.Datetime("us"))
 
 

@@ -9,6 +9,7 @@ import re
 import numpy as np
 import polars as pl
 
+from classwise.features.schema import Column
 from classwise.features.words import spread_sample
 from classwise.readers.names import is_made_up
 
@@ -34,23 +35,23 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|#", spaced.lower()))
 
 
-def _whole_numbers(values: pl.Series) -> np.ndarray | None:
-    """Return the filled cells if they are whole and not negative, trying a few first."""
-    for part in (values.head(50), values):
-        numbers = (part.drop_nulls() if part.has_nulls() else part).to_numpy()
-        if (numbers < 0).any() or (numbers != np.floor(numbers)).any():
-            return None
-    return numbers if len(numbers) else None
+def _whole_numbers(values: pl.Series, size: int) -> np.ndarray | None:
+    """Return about `size` filled cells if they are whole and not negative."""
+    if any(value and value % 1 for value in values.head(20).to_list()):
+        return None
+    numbers = spread_sample(values, size).to_numpy()
+    is_whole = len(numbers) and numbers.min() >= 0 and (numbers == np.floor(numbers)).all()
+    return numbers if is_whole else None
 
 
 def is_shared_code(values: pl.Series) -> bool:
     """Tell whether numbers are labels that rows share, such as a shop's or a manager's."""
     name = _words(values.name)
     is_named = _ID_NAME.fullmatch(name) or _CODE_NAME.fullmatch(name)
-    if not is_named and (_AMOUNT_WORDS.search(name) or (values.max() or 0) < 10_000):  # type: ignore[operator]
+    if not is_named and _AMOUNT_WORDS.search(name):
         return False
-    numbers = _whole_numbers(spread_sample(values, 50_000))
-    if numbers is None:
+    numbers = _whole_numbers(values, 50_000)
+    if numbers is None or not (is_named or numbers.max() >= 10_000):
         return False
     distinct, counts = np.unique(numbers, return_counts=True)
     if is_named:
@@ -65,13 +66,13 @@ def is_shared_code(values: pl.Series) -> bool:
     return bool(is_uneven and not is_round and same > 2 * adjacent)
 
 
-def find_identifier(values: pl.Series, kind: str) -> str | None:
+def find_identifier(column: Column, values: pl.Series) -> str | None:
     """Return "id" or "row number" if a column tells rows apart and says nothing about them."""
     name = _words(values.name)
     is_id, is_serial = _ID_NAME.fullmatch(name), _SERIAL_NAME.fullmatch(name)
-    if kind == "number":
-        return _numeric_identifier(values, bool(is_id), bool(is_serial))
-    if kind not in ("category", "text") or values.count() < 4:
+    if column.kind == "number":
+        return _numeric_identifier(column, values, bool(is_id), bool(is_serial))
+    if column.kind not in ("category", "text") or values.count() < 4:
         return None
     sample = spread_sample(values, 20_000)
     n_distinct = sample.n_unique()
@@ -82,7 +83,8 @@ def find_identifier(values: pl.Series, kind: str) -> str | None:
     cells = spread_sample(sample, 100).cast(pl.String).str.strip_chars().to_list()
     if sum(cell.count(" ") for cell in cells) > 1.5 * len(cells) and not is_id:
         return None
-    return "id" if is_id or is_serial or (n_distinct >= 10 and _are_codes(cells)) else None
+    is_unique = n_distinct >= max(10, 0.8 * len(sample))
+    return "id" if is_id or is_serial or (is_unique and _are_codes(cells)) else None
 
 
 def _are_codes(cells: list[str]) -> bool:
@@ -93,12 +95,14 @@ def _are_codes(cells: list[str]) -> bool:
     return with_digits >= 0.9 * len(cells) and (len(lengths) <= 2 or len(patterns) <= 2)
 
 
-def _numeric_identifier(values: pl.Series, is_id: bool, is_serial: bool) -> str | None:
+def _numeric_identifier(
+    column: Column, values: pl.Series, is_id: bool, is_serial: bool
+) -> str | None:
     n = values.count()
-    low, high = float(values.min() or 0), float(values.max() or 0)  # type: ignore[arg-type]
+    low, high = column.low or 0, column.high or 0
     # Consecutive numbers past a billion are the seconds of a clock.
     is_dense = n >= _MIN_ROWS and n - 1 <= high - low <= 1.1 * n and low < 1e9
-    numbers = _whole_numbers(values) if is_id or is_serial or is_dense else None
+    numbers = _whole_numbers(values, n) if is_id or is_serial or is_dense else None
     if numbers is None or n < 4:
         return None
     steps = np.diff(numbers)

@@ -16,14 +16,14 @@ import polars as pl
 from classwise.errors import InputError, suggest
 from classwise.features.dates import ORDERS, choose_century, looks_like_date
 from classwise.features.identifiers import is_shared_code
-from classwise.features.numbers import decimal_evidence, parse_number, shared_unit
+from classwise.features.numbers import are_plain, decimal_evidence, parse_number, shared_unit
 from classwise.features.schema import KINDS, Column, plain_cells
 from classwise.features.words import (
     MISSING,
     NO,
     NOTHING,
     YES,
-    count_values,
+    commonest_first,
     fold,
     spell,
     spread_sample,
@@ -58,8 +58,7 @@ def read_columns(raw: RawTable, names: list[str], kinds: Mapping[str, str]) -> l
         if kind not in _CHOICES:
             raise InputError(f"--kind {name}={kind} is not a kind. {suggest(kind, _CHOICES)}")
     forced = dict(zip(find_columns(raw, kinds, "named by --kind"), kinds.values(), strict=True))
-    if raw.documents:
-        forced = {"text": "text", "image": "image", "file": "text"} | forced
+    forced = {**raw.kinds, **forced}
     reader = _Reader(raw)
     # Small columns spend their time in Python, where threads only get in each other's way.
     n_jobs = None if raw.frame.height > 20_000 else 1
@@ -89,9 +88,7 @@ class _Reader:
         if not kind and cells.dtype == pl.Binary:
             kind = "image"
         if not kind:
-            sample = spread_sample(cells, _SAMPLE).to_list()
-            if cells.dtype == pl.String:
-                sample = [cell for cell in sample if cell.strip().lower() not in NOTHING]
+            sample = _sample_text(cells)
             if reading := self._as_quantity(cells, sample):
                 return reading
             kind = self._kind_of_words(cells, sample)
@@ -99,7 +96,7 @@ class _Reader:
         return Reading(column, column.parse(cells, self.raw.folder)[0])
 
     def _insist(self, cells: pl.Series, kind: str, style: str) -> Reading:
-        sample = spread_sample(cells.cast(pl.String, strict=False), _SAMPLE).to_list()
+        sample = _sample_text(cells)
         if kind == "number":
             reading, unread = self._numbers(cells, sample, _MARKS.get(style))
         else:
@@ -115,10 +112,11 @@ class _Reader:
     def _as_quantity(self, cells: pl.Series, sample: list) -> Reading | None:
         """Read a column as numbers or dates, if that is what it holds."""
         is_text = cells.dtype == pl.String
-        if cells.dtype.is_temporal() or (is_text and _mostly(looks_like_date, sample[:12])):
+        is_plain = not is_text or are_plain(sample)
+        if cells.dtype.is_temporal() or (not is_plain and _mostly(looks_like_date, sample[::5])):
             reading, unread = self._dates(cells, "")
-        elif not is_text or (_holds_numbers(sample) and not self._is_code(cells, sample)):
-            reading, unread = self._numbers(cells, sample if is_text else [], None)
+        elif (is_plain or _holds_numbers(sample)) and not self._is_code(cells, sample):
+            reading, unread = self._numbers(cells, sample, None)
         else:
             return None
         if is_text and not _fits(cells, reading.values, unread):
@@ -130,7 +128,7 @@ class _Reader:
 
     def _is_code(self, cells: pl.Series, sample: list[str]) -> bool:
         """Tell whether digits are labels: padded with zeros, very long, or kept as text."""
-        if not sample or not _mostly(lambda cell: cell.strip().isdecimal(), sample):
+        if not _mostly(lambda cell: cell.strip().isdecimal(), sample[::5]):
             return False
         # Two digits with a zero are usually an hour or a month, which have an order.
         if max(map(len, sample)) > 2 and spread_sample(cells, 5000).str.contains(_CODE).any():
@@ -213,6 +211,12 @@ class _Reader:
         return "category"
 
 
+def _sample_text(cells: pl.Series) -> list[str]:
+    """Return some filled cells of a column of text, and none of any other."""
+    sample = spread_sample(cells, _SAMPLE).to_list() if cells.dtype == pl.String else []
+    return [cell for cell in sample if cell.strip().lower() not in NOTHING]
+
+
 def _option(name: str, kind: str) -> str:
     return f"{name}={kind}" if name.isidentifier() else f'"{name}={kind}"'
 
@@ -278,7 +282,7 @@ def _possible_orders(days: pl.Series, usual_mark: str | None) -> tuple[list[str]
 def _categories(cells: pl.Series) -> Column:
     """Describe a column of categories, merging the spellings that differ in case or padding."""
     spellings: dict[str, str] = {}
-    for value in count_values(cells)[0]:
+    for value in commonest_first(cells):
         spellings.setdefault(fold(value), spell(value))
     keys = [key for key in spellings if key not in MISSING]
     if (YES | NO).issuperset(keys) and YES.intersection(keys) and NO.intersection(keys):

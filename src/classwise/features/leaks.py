@@ -33,9 +33,8 @@ def _sample_rows(y: np.ndarray, size: int) -> np.ndarray:
     return np.flatnonzero(draws < chance.astype(np.float32)[y[:, 0]])
 
 
-def _numbers(values: pl.Series) -> np.ndarray:
-    """Return a number, a date or a category's code as a float, and NaN where it is missing."""
-    return values.to_physical().cast(pl.Float64).to_numpy()
+def _take(values: pl.Series, rows: np.ndarray) -> pl.Series:
+    return values if len(rows) == len(values) else values.gather(rows)
 
 
 def _cross_table(codes: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
@@ -55,7 +54,7 @@ def find_leaks(readings: Sequence[Reading], target: Target, y: np.ndarray) -> di
     for reading in readings:
         if reading.column.kind == "image":
             continue
-        values = reading.values.gather(rows)
+        values = _take(reading.values, rows)
         if (copied := _copied_output(reading, values, target, y)) is not None:
             leaks[values.name] = f"a copy of {copied} under other names"
         for what, present in _signs_of_presence(reading, values).items():
@@ -76,8 +75,7 @@ def _copied_output(
     """Return the name of an output whose classes match the column's values one to one."""
     if reading.column.kind == "date" or values.count() < max(2 * _MIN_CLASS_ROWS, len(values) / 2):
         return None
-    n_values = values.head(200).drop_nulls().n_unique()
-    if n_values > max(target.n_classes):
+    if len(set(values.head(50).to_list()) - {None}) > max(target.n_classes):
         return None
     if values.has_nulls():
         y, values = y[values.is_not_null().to_numpy()], values.drop_nulls()
@@ -103,13 +101,14 @@ def _copied_output(
 def _signs_of_presence(reading: Reading, values: pl.Series) -> dict[str, np.ndarray]:
     """Return the rows that have a value and, for an amount, the rows where it is not zero."""
     column, signs = reading.column, {}
-    filled = values.is_not_null()
     if column.kind == "text":
-        filled &= ~values.str.strip_chars().str.to_lowercase().is_in(_PLACEHOLDERS)
+        values = values.str.slice(0, 20).str.strip_chars().str.to_lowercase()
+        values = values.set(values.is_in(_PLACEHOLDERS).fill_null(False), None)
     elif 4 < len(column.categories) <= 1000:
-        filled &= ~values.is_in([name for name in column.categories if fold(name) in _PLACEHOLDERS])
-    if not filled.all():
-        signs["filled"] = filled.to_numpy()
+        gaps = [name for name in column.categories if fold(name) in _PLACEHOLDERS]
+        values = values.cast(pl.String).replace(gaps, None) if gaps else values
+    if values.has_nulls():
+        signs["filled"] = values.is_not_null().to_numpy()
     if column.kind == "number":
         numbers = values.to_numpy()
         present = np.abs(numbers) > 0
@@ -147,7 +146,7 @@ def find_strong(readings: Sequence[Reading], target: Target, y: np.ndarray) -> t
 
 
 def _bins(reading: Reading, rows: np.ndarray) -> np.ndarray:
-    numbers = _numbers(reading.values.gather(rows))
+    numbers = _take(reading.values, rows).to_physical().cast(pl.Float64).to_numpy()
     if reading.column.kind == "category":
         return np.unique(numbers, return_inverse=True)[1]
     n_bins = min(_BINS, len(rows) // _MIN_CLASS_ROWS)

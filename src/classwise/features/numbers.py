@@ -1,4 +1,4 @@
-"""Numbers as people write them: `$54,321`, `1 234,5`, `12%`, `(80)` and `70 kg`.
+"""Numbers as people write them: `$54,321`, `1 234,5`, `12%`, `(80)`, `70 kg` and `14:30`.
 
 `parse_number` is the definition. Whole columns first go through Polars for the plain and the
 commonest decorated forms, and only the distinct cells that remain come here one by one.
@@ -8,7 +8,6 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
 from decimal import Decimal
 
 import polars as pl
@@ -23,6 +22,7 @@ _WRITTEN = re.compile(
     rf"(?:{_CURRENCY})?(?P<close>\))?(?P<after>-)?(?: ?{_CURRENCY})?"
 )
 _WITH_UNIT = re.compile(rf"[+-]?{_DIGITS} ?([^\W\d_]{{1,12}}(?:/[^\W_]{{1,6}}|[23])?|°[CF]?)")
+_CLOCK = re.compile(r"([0-9]{1,3}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))? ?([ap]m)?")
 _OTHER = {".": ",", ",": "."}
 _SHAPES = {
     mark: re.compile(
@@ -36,6 +36,8 @@ _COMMON = {
     rf"([{mark}][0-9]+)?(%| ?€)? *$"
     for mark, other in _OTHER.items()
 }
+_PLAIN_LINES = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?\n)++")
+_ENOUGH_VOTES = 10
 _MAX_LENGTH = 400
 
 
@@ -55,7 +57,7 @@ def parse_number(cell: object, decimal: str = ".", unit: str = "") -> float | Un
         return None
     written = _match(text, unit)
     if written is None:
-        return UNREADABLE
+        return _hours(text)
     digits = written["digits"]
     shape = _SHAPES[decimal].fullmatch(digits) or _SHAPES[_OTHER[decimal]].fullmatch(digits)
     signs = [written["sign"] == "-", written["inner"], written["open"], written["after"]]
@@ -65,6 +67,15 @@ def parse_number(cell: object, decimal: str = ".", unit: str = "") -> float | Un
     whole = "".join(filter(str.isdigit, shape[1]))
     power = int(written["power"] or 0) - 2 * bool(written["percent"])
     return _finite(float(f"{'-' * n_signs}{whole}.{shape[2] or 0}e{power}"))
+
+
+def _hours(text: str) -> float | Unreadable:
+    """Return a time of day, or a duration such as 1:30, in hours."""
+    clock = _CLOCK.fullmatch(text.lower())
+    if clock is None:
+        return UNREADABLE
+    hours = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
+    return hours + int(clock[2]) / 60 + float(clock[3] or 0) / 3600
 
 
 def _finite(number: float) -> float | Unreadable | None:
@@ -99,7 +110,12 @@ def quick_numbers(text: pl.Series, decimal: str, decorated: bool) -> pl.Series:
     return text.cast(pl.Float64, strict=False)
 
 
-def decimal_evidence(cells: Iterable[str], unit: str = "") -> tuple[str | None, str | None]:
+def are_plain(cells: list[str]) -> bool:
+    """Tell, in one pass, whether there are cells and all are as a program writes numbers."""
+    return _PLAIN_LINES.fullmatch("\n".join([*cells, ""])) is not None
+
+
+def decimal_evidence(cells: list[str], unit: str = "") -> tuple[str | None, str | None]:
     """Return the decimal mark that the cells prove, and a cell that either mark could read.
 
     >>> decimal_evidence(["1,234", "2,5"]), decimal_evidence(["7", "8"])
@@ -108,6 +124,8 @@ def decimal_evidence(cells: Iterable[str], unit: str = "") -> tuple[str | None, 
     votes: Counter[str] = Counter()
     doubtful = None
     for cell in cells:
+        if len(votes) == 1 and votes.total() >= _ENOUGH_VOTES:
+            break
         if ("," in cell or "." in cell) and (written := _match(_normalise(cell), unit)):
             marks = [mark for mark, shape in _SHAPES.items() if shape.fullmatch(written["digits"])]
             if len(marks) == 1:
@@ -126,6 +144,8 @@ def shared_unit(cells: list[str]) -> str:
     >>> shared_unit(["70 kg", "81kg"]), shared_unit(["1st", "2nd"])
     ('kg', '')
     """
+    if are_plain(cells):
+        return ""
     found = (_WITH_UNIT.fullmatch(_normalise(cell[:_MAX_LENGTH])) for cell in cells)
     units = Counter(match[1].lower() for match in found if match)
     return next(iter(units)) if len(units) == 1 and units.total() * 2 > len(cells) else ""

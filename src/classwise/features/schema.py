@@ -175,8 +175,13 @@ class Column:
             return []
         low, high = self._plausible
         scale = 1e6 if self.kind == "date" else 1
-        numbers = (values.to_physical() if self.kind == "date" else values).to_numpy()
-        return ((numbers < low * scale) | (numbers > high * scale)).nonzero()[0].tolist()
+        low, high = low * scale, high * scale
+        physical = values.to_physical() if self.kind == "date" else values
+        if len(values) == 1:
+            number = physical.to_list()[0]
+            return [] if number is None or low <= number <= high else [0]
+        numbers = physical.to_numpy()
+        return np.flatnonzero((numbers < low) | (numbers > high)).tolist()
 
     def describe_range(self) -> str:
         """Return the training range in the column's own terms."""
@@ -205,15 +210,11 @@ def plain_cells(cells: pl.Series) -> pl.Series:
 
 def _left_over(cells: pl.Series, values: pl.Series) -> np.ndarray:
     """Return the rows that are filled, but have no finite value yet."""
-    if values.dtype == pl.Float64:
-        failed = ~np.isfinite(values.to_numpy())
-        if np.count_nonzero(failed) == cells.null_count():
-            return _NO_ROWS
-    elif values.null_count() == cells.null_count():
+    is_finite = values.dtype != pl.Float64 or math.isfinite(values.sum())
+    if is_finite and values.null_count() == cells.null_count():
         return _NO_ROWS
-    else:
-        failed = values.is_null().to_numpy()
-    return np.flatnonzero(failed & cells.is_not_null().to_numpy())
+    failed = values.is_null() if is_finite else ~values.is_finite().fill_null(False)
+    return (failed & cells.is_not_null()).arg_true().to_numpy()
 
 
 def _locate_images(cells: pl.Series, folder: Path | None) -> pl.Series:

@@ -42,11 +42,11 @@ def fold(cell: object) -> str:
     return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
-def count_values(values: pl.Series) -> tuple[list, list[int]]:
-    """Return the distinct filled cells and their counts, the commonest first, then in order."""
-    counts = values.drop_nulls().alias("value").value_counts()
-    pairs = sorted(counts.iter_rows(), key=lambda pair: (-pair[1], pair[0]))
-    return [value for value, _ in pairs], [count for _, count in pairs]
+def commonest_first(values: pl.Series) -> list:
+    """Return the distinct filled cells, the commonest first and equally common ones in order."""
+    cell = pl.col("cell")
+    counts = values.to_frame("cell").drop_nulls().group_by(cell).len()
+    return counts.sort("len", cell, descending=[True, False]).to_series().to_list()
 
 
 def spread_sample(values: pl.Series, size: int) -> pl.Series:

@@ -15,7 +15,7 @@ import numpy as np
 from classwise.errors import InputError
 from classwise.readers.raw import MAX_PACKING_RATIO, MAX_ROW_BYTES, PACKING_ALLOWANCE
 
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 22
 _SAMPLE_BYTES = 1 << 14
 # In order of trust: bytes that are valid in an earlier one are hardly ever meant as a later one.
 _NARROW = ["utf_8", "cp1252"]
@@ -45,19 +45,32 @@ UNPACKERS: dict[str, Callable[[Path, str], Any]] = {
 }
 
 
+def _read_on(file: IO[bytes]) -> bytes:
+    return file.read(BLOCK_BYTES) + file.readline(_SAMPLE_BYTES)
+
+
+def _read_once(file: IO[bytes]) -> bytes:
+    """Read what `_read_on` does without joining two parts, which costs as much as reading them."""
+    start = file.tell()
+    file.seek(start + BLOCK_BYTES)
+    size = BLOCK_BYTES + len(file.readline(_SAMPLE_BYTES))
+    file.seek(start)
+    return file.read(size)
+
+
 def _byte_blocks(path: Path) -> Iterator[bytes]:
     unpack = UNPACKERS.get(path.suffix.lower())
     allowed = PACKING_ALLOWANCE + MAX_PACKING_RATIO * path.stat().st_size
     try:
         with (unpack or Path.open)(path, "rb") as file:
-            while block := file.read(BLOCK_BYTES):
+            while block := (_read_on if unpack or not path.is_file() else _read_once)(file):
                 allowed -= len(block)
                 if unpack and allowed < 0:
                     raise InputError(
                         f"{path.name} unpacks to over {MAX_PACKING_RATIO} times its size, which "
                         "is the limit. If it is a real table, unpack it first."
                     )
-                yield block + file.readline(_SAMPLE_BYTES)
+                yield block
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(f"{path.name} cannot be read: {error}. Save or copy it again.") from None
 

@@ -65,7 +65,8 @@ def read_documents(folder: Path, files: list[Path], name: str, encoding: str | N
     notes = []
     if strays := ["/".join(file.parts[depth:]) for file in sorted(set(files) - set(chosen))]:
         notes.append(f"Skipped {count_of(len(strays), 'stray file')}: {list_some(strays)}.")
-    return RawTable(pl.DataFrame(columns), name, tuple(notes), folder, documents=True)
+    kinds = {"file": "text", "text": "text", "image": "image", "label": "category"}
+    return RawTable(pl.DataFrame(columns), name, tuple(notes), folder, documents=True, kinds=kinds)
 
 
 def _refuse_splits(files: list[Path], depth: int, name: str) -> None:

@@ -51,14 +51,18 @@ def find_layout(sample: Rows, expected: Sequence[str], table: str) -> Layout:
     top = _first_table_row(rows) if named is None else named
     body = [row for row in rows[top + 1 :] if any(row) and row != rows[top]]
     if named is None and not _is_header(rows[top], body, expected):
-        names = clean_names([None] * _usual_width([rows[top], *body]), table)
+        width = _usual_width([rows[top], *body])
+        # With no header to stand above, a sparse row of the table's width is data.
+        while top and len(rows[top - 1]) == width > rows[top - 1].count("") + 1:
+            top -= 1
+        names = clean_names([None] * width, table)
         note = f"No header was found, so the columns are named column_1 to {names[-1]}."
         return Layout(names, [], top, (*_skipped(rows[:top], "above the table"), note))
     start = top + 1
     while start < min(top + 3, len(rows)) and _is_second_header(rows[start], rows[start + 1 :]):
         start += 1
     if named is None:
-        top = max(range(top, start), key=lambda at: _name_quality(rows[at]))
+        top = max(range(top, start), key=lambda at: (_count_names(rows[at]), at))
     header = _fit_header(rows[top], [row for row in rows[start:] if any(row)])
     notes = _skipped(rows[:top], "above the header")
     notes += _skipped(rows[top + 1 : start], "under the header")
@@ -157,12 +161,15 @@ def _is_second_header(row: Sequence[str], body: Rows) -> bool:
     over = [cell for cell, below in pairs if len(below) > 2 and _holds_figures(below)]
     words = sum(not _GAP.fullmatch(cell) for cell in over)
     is_data = any(map(_FIGURE.fullmatch, over)) or any(cell in below for cell, below in pairs)
-    return words * 2 > len(over) and not is_data
+    # Units leave the other columns blank, and may be dashes, as is the rule under a printed header.
+    marks = [cell for cell, _ in pairs if not cell.strip("-") and cell]
+    others = sum(bool(cell) for cell, _ in pairs) - words - len(marks)
+    return not is_data and (words * 2 > len(over) or (words + len(marks) > 1 and not others))
 
 
-def _name_quality(row: Sequence[str]) -> tuple[int, int]:
-    names = {cell for cell in row if cell and cell[0] not in "(["}
-    return len(names), sum(map(len, names))
+def _count_names(row: Sequence[str]) -> int:
+    """Count the different cells that could be names, which units in brackets and dashes cannot."""
+    return len({cell for cell in row if cell and cell[0] not in "([-"})
 
 
 def _fit_header(header: Sequence[str], body: Rows) -> list[str]:

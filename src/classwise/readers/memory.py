@@ -10,8 +10,9 @@ import polars as pl
 
 from classwise.errors import InputError
 from classwise.readers.names import clean_names, is_made_up
+from classwise.readers.raw import RawTable
 
-NAME = "the table"
+NAME = RawTable.name
 _DTYPES: dict[frozenset[type], Any] = {
     frozenset([str]): pl.String,
     frozenset([int]): pl.Int64,
@@ -21,6 +22,15 @@ _DTYPES: dict[frozenset[type], Any] = {
     frozenset([bytes]): pl.Binary,
     frozenset([date]): pl.Date,
 }
+
+
+def read_memory(source: Any, expected: Sequence[str]) -> RawTable:
+    """Read an in-memory table, remembering which pandas columns were declared as categories."""
+    frame = to_frame(source, expected)
+    if not (hasattr(source, "iloc") and source.ndim == 2):
+        return RawTable(frame)
+    pairs = zip(frame.columns, source.dtypes, strict=True)
+    return RawTable(frame, kinds={name: "category" for name, dtype in pairs if dtype == "category"})
 
 
 def to_frame(source: Any, expected: Sequence[str]) -> pl.DataFrame:
@@ -36,8 +46,7 @@ def to_frame(source: Any, expected: Sequence[str]) -> pl.DataFrame:
     if hasattr(source, "__arrow_c_stream__"):
         return pl.DataFrame(source)
     if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
-        keys = dict.fromkeys(key for row in source for key in row) or dict.fromkeys(expected)
-        return _join(list(keys), [_series([row.get(key) for row in source]) for key in keys])
+        return _from_rows(source, expected)
     return _from_array(source, expected)
 
 
@@ -47,12 +56,28 @@ def _join(names: Sequence[object], columns: list[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(clean_names(names, NAME), columns, strict=True)))
 
 
+def _from_rows(rows: Sequence[Mapping], expected: Sequence[str]) -> pl.DataFrame:
+    keys = list(dict.fromkeys(key for row in rows for key in row) or expected)
+    # A lone row of plain values has no types to reconcile, and one call is three times as quick.
+    if len(rows) == 1 and rows[0] and all(map(_is_simple, rows[0].values())):
+        return pl.DataFrame([dict(zip(clean_names(keys, NAME), rows[0].values(), strict=True))])
+    return _join(keys, [_series([row.get(key) for row in rows]) for key in keys])
+
+
+def _is_simple(value: Any) -> bool:
+    if type(value) is str:
+        return value.isprintable()
+    return value is None or (type(value) in (int, float, bool) and abs(value) < 2**63)
+
+
 def _from_mapping(source: Mapping) -> pl.DataFrame:
     """Read a dict of columns, or a dict of single values as one row."""
     values = list(source.values())
-    if all(isinstance(value, list | tuple | range) or np.ndim(value) for value in values):
+    if all(
+        isinstance(value, list | tuple | range) or getattr(value, "shape", ()) for value in values
+    ):
         return _join(list(source), [_series(value) for value in values])
-    return _join(list(source), [_series([value]) for value in values])
+    return _from_rows([source], ())
 
 
 def _from_pandas(source: Any) -> pl.DataFrame:
@@ -74,9 +99,10 @@ def _from_pandas_column(column: Any) -> pl.Series:
         return _series(column.to_numpy())
     if column.dtype.kind in "biufMm" or column.dtype == "string":
         return pl.Series(column)
-    values = _series(column.astype(object).where(column.notna(), None).tolist())
-    is_category = column.dtype == "category" and values.dtype == pl.String
-    return values.cast(pl.Categorical) if is_category else values
+    if column.dtype == "category":
+        codes = pl.Series(column.cat.codes.to_numpy())
+        return _series(column.cat.categories.tolist()).gather(codes.replace(-1, None))
+    return _series(column.astype(object).where(column.notna(), None).tolist())
 
 
 def _from_array(source: Any, expected: Sequence[str]) -> pl.DataFrame:
@@ -115,6 +141,9 @@ def _series(values: Any) -> pl.Series:
 
 
 def _plain(value: Any) -> Any:
+    if type(value) is str:
+        # Half of a surrogate pair, which JSON allows, is no Unicode text.
+        return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, np.generic):
         value = (value.astype("M8[us]") if isinstance(value, np.datetime64) else value).item()
     if isinstance(value, set | tuple | np.ndarray):
@@ -125,4 +154,4 @@ def _plain(value: Any) -> Any:
 def _text(value: Any) -> str:
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False, default=str)
-    return str(value).encode(errors="replace").decode()
+    return str(value)

@@ -37,7 +37,13 @@ def clean_names(cells: Sequence[object], table: str) -> list[str]:
 
 def tidy_name(cell: object) -> str:
     """Return a name without padding, line breaks or decomposed accents."""
-    return "" if cell is None else unicodedata.normalize("NFC", " ".join(str(cell).split()))
+    name = "" if cell is None else unicodedata.normalize("NFC", " ".join(str(cell).split()))
+    return name + "_" if is_pattern(name) else name
+
+
+def is_pattern(name: str) -> bool:
+    """Tell whether Polars would take a name for a selection of columns, so that none can have it."""
+    return name == "*" or (name[:1] == "^" and name[-1] == "$")
 
 
 def name_key(name: str) -> str:

@@ -52,7 +52,9 @@ class RawTable:
     typed : bool
         Whether the source has column types, so that a column of text is text on purpose.
     documents : bool
-        Whether the rows are the files of a folder, whose columns have known kinds.
+        Whether the rows are the files of a folder.
+    kinds : dict
+        The kinds of column that the source itself declares.
     """
 
     frame: pl.DataFrame
@@ -64,6 +66,7 @@ class RawTable:
     misfits: Mapping[int, int] = field(default_factory=dict)
     typed: bool = True
     documents: bool = False
+    kinds: Mapping[str, str] = field(default_factory=dict)
 
     def line_numbers(self) -> np.ndarray:
         """Return where each row stands in the source."""

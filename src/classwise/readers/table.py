@@ -15,7 +15,8 @@ from classwise.errors import InputError
 from classwise.readers.decoding import UNPACKERS, text_blocks
 from classwise.readers.delimited import read_delimited
 from classwise.readers.folders import TEXT_SUFFIXES, list_files, read_documents
-from classwise.readers.memory import to_frame
+from classwise.readers.memory import read_memory
+from classwise.readers.names import clean_names, is_pattern
 from classwise.readers.raw import IMAGE_SUFFIXES, check_width
 from classwise.readers.raw import RawTable as RawTable
 from classwise.readers.raw import ReadOptions as ReadOptions
@@ -103,9 +104,13 @@ def _read_pieces(
     elif isinstance(source, str | os.PathLike):
         pieces = _read_path(Path(source).expanduser().absolute(), options, expected, batch_rows)
     else:
-        pieces = [RawTable(to_frame(source, expected))]
+        pieces = [read_memory(source, expected)]
     for raw in pieces:
         check_width(raw.frame.width, raw.name)
+        if any(map(is_pattern, raw.frame.columns)):
+            frame = raw.frame.clone()
+            frame.columns = clean_names(frame.columns, raw.name)
+            raw = replace(raw, frame=frame)
         yield raw
 
 
