@@ -31,6 +31,7 @@ def test_classes_and_unlabelled_rows(labels, classes, n_rows):
     data = build(labels)
     assert data.target.outputs[0].classes == classes
     assert data.source_rows.tolist() == list(range(n_rows))
+    assert (data.summary()["rows"], data.summary()["labelled_rows"]) == (len(labels), n_rows)
     assert any("unlabelled" in note for note in data.notes) == (n_rows < len(labels))
 
 

@@ -53,6 +53,8 @@ class Dataset:
         Every column but the target's.
     strong : tuple of str
         Used columns that come close to predicting the label alone.
+    n_read : int
+        The rows that were read, with those that are left out.
     """
 
     name: str
@@ -68,12 +70,14 @@ class Dataset:
     columns: tuple[ColumnReport, ...]
     strong: tuple[str, ...]
     notes: tuple[str, ...]
+    n_read: int
 
     def summary(self) -> dict[str, Any]:
         """Return the rows, classes, notes and columns as plain data for JSON."""
         sizes = class_sizes(self.target, self.y) if self.target else {}
         return {
-            "rows": len(self.source_rows),
+            "rows": self.n_read,
+            "labelled_rows": len(self.source_rows) if self.target else 0,
             "classes": dict(sorted(sizes.items(), key=lambda pair: -pair[1])),
             "notes": list(self.notes),
             "columns": [dict(vars(column)) for column in self.columns],
@@ -124,6 +128,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         columns=tuple(_report(reading, left_out, roles, strong) for reading in readings.values()),
         strong=strong,
         notes=tuple(notes),
+        n_read=len(whole),
     )
 
 

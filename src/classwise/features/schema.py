@@ -20,7 +20,14 @@ import polars as pl
 from classwise.errors import InputError
 from classwise.features.dates import FIRST_YEAR, ORDERS, parse_date, quick_dates
 from classwise.features.numbers import parse_number, quick_numbers
-from classwise.features.words import MISSING, NO, UNREADABLE, YES, Unreadable, fold, spell
+from classwise.features.words import (
+    MISSING,
+    UNREADABLE,
+    Unreadable,
+    fold,
+    spell,
+    spread_yes_no,
+)
 from classwise.readers.names import find_columns
 from classwise.readers.raw import RawTable, quote
 from classwise.runtime.records import record, require
@@ -85,12 +92,11 @@ class Column:
     @cached_property
     def _by_key(self) -> dict[str, str]:
         known = {fold(category): category for category in self.categories}
-        if len(known) == 2 and YES & known.keys() and NO & known.keys():
-            return {word: known[min(side & known.keys())] for side in (YES, NO) for word in side}
         # A spreadsheet turns the code 01234 into 1234.
         bare = {key: key.lstrip("0") or "0" for key in known if key[:1] == "0" and key.isdecimal()}
         shared = Counter(bare.values())
-        return {short: known[key] for key, short in bare.items() if shared[short] == 1} | known
+        aliases = {short: known[key] for key, short in bare.items() if shared[short] == 1}
+        return {**aliases, **spread_yes_no(known)}
 
     def _parse_category(self, cell: object) -> str | Unreadable | None:
         key = fold(cell)

@@ -1,5 +1,6 @@
 """What a model predicts: its outputs and their classes, and reading them from labelled rows."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ import polars as pl
 
 from classwise.errors import InputError, suggest
 from classwise.features.schema import plain_cells
-from classwise.features.words import NO, NOTHING, YES, fold, spell
+from classwise.features.words import NOTHING, fold, spell, spread_yes_no
 from classwise.readers.names import find_columns
 from classwise.readers.raw import RawTable, quote
 from classwise.runtime.records import record, require
@@ -50,16 +51,12 @@ class Output:
         require(self.positive in (0, 1, None) and self.dtype in _DTYPES, "a known type of class")
 
     @cached_property
-    def _lookups(self) -> tuple[dict[str, int], dict[str, int]]:
+    def _lookups(self) -> tuple[Mapping[str, int], Mapping[str, int]]:
         exact = {spell(label): index for index, label in enumerate(self.classes)}
         folded: dict[str, int] = {}
         for index, label in enumerate(self.classes):
             folded[fold(label)] = _UNKNOWN if fold(label) in folded else index
-        if len(self.classes) == 2 and YES & folded.keys() and NO & folded.keys():
-            folded = {
-                word: folded[min(side & folded.keys())] for side in (YES, NO) for word in side
-            }
-        return exact, folded
+        return exact, spread_yes_no(folded)
 
     def find(self, cell: object) -> int | None:
         """Return the index of the class that a cell names, however it is padded or cased.

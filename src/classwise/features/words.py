@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
+from typing import TypeVar
 
 import polars as pl
 
@@ -13,6 +15,8 @@ MISSING = frozenset(
 NOTHING = MISSING | {"none", "nil", "missing", "-", "--", "---", "–", "—", ".", "..", "$-", "$ -"}
 YES = frozenset({"yes", "y", "true", "t", "1"})
 NO = frozenset({"no", "n", "false", "f", "0"})
+
+T = TypeVar("T")
 
 _WHOLE = re.compile(r"-?\d+\.0+")
 
@@ -40,6 +44,17 @@ def fold(cell: object) -> str:
     """Return what is left of a cell without its case, padding and Unicode form."""
     text = spell(cell)
     return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+
+
+def spread_yes_no(known: Mapping[str, T]) -> Mapping[str, T]:
+    """Let every word for yes or no find its value, if the folded keys are one of each.
+
+    >>> spread_yes_no({"n": 0, "y": 1})["true"]
+    1
+    """
+    if len(known) != 2 or not (YES & known.keys() and NO & known.keys()):
+        return known
+    return {word: known[min(side & known.keys())] for side in (YES, NO) for word in side}
 
 
 def commonest_first(values: pl.Series) -> list:

@@ -42,7 +42,7 @@ def tidy_name(cell: object) -> str:
 
 
 def is_pattern(name: str) -> bool:
-    """Tell whether Polars would take a name for a selection of columns, so that none can have it."""
+    """Tell whether Polars would take a name for a selection of columns, not for one column."""
     return name == "*" or (name[:1] == "^" and name[-1] == "$")
 
 
