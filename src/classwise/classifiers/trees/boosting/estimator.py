@@ -83,7 +83,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         "auto" stops early if there are over 10,000 rows, or `X_val` is given.
     scoring : {"loss"}
     validation_fraction : float, int or None
-        The share or the number of rows to hold out, without `X_val`. None watches the training loss.
+        The share or number of rows to hold out, without `X_val`. None watches the training loss.
     n_iter_no_change, patience_fraction, min_estimators, tol
         Stop once the loss has not fallen by `tol` for `n_iter_no_change` rounds and for
         `patience_fraction` of the rounds up to the best, but not before `min_estimators` rounds.
@@ -274,7 +274,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     def _weigh(
         self, labels: Labels, given: Any, X_val: Any, y_val: Any, given_val: Any, seed: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Give the classes of the rows of X and X_val, and their training and validation weights."""
+        """Give the classes of the rows of X and X_val, and their weights in each role."""
         y, weight = labels.y, _weights(given, len(labels.codes))
         factors = class_factors(self.class_weight, self.classes_, y, weight)
         held_out = np.zeros(len(y), bool)

@@ -18,12 +18,12 @@ from classwise.classifiers.trees.binning import BinnedMatrix
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write
+from classwise.runtime.tile import aligned_empty
 
 GROUP = 16
 MAX_LINES = 257
 UNROLL = 4
 
-_LINE_BYTES = 64
 _CACHED_CELLS = 5500
 _ADDRESSABLE_CELLS = 1 << 16
 _ENTRIES_WORTH_A_PASS = 8
@@ -35,14 +35,6 @@ _CELLS_PER_TASK = 1 << 20
 def fields(**dtypes: type) -> np.dtype:
     """Give the dtype of a record whose fields a kernel reads by name."""
     return np.dtype(list(dtypes.items()), align=True)
-
-
-def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """Give zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _LINE_BYTES, np.uint8)
-    start = -memory.ctypes.data % _LINE_BYTES
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 # `skipped` is the code that rows leave out, or -1; `cell` is the feature's lane of line 0.
@@ -128,7 +120,7 @@ def _list_cells(
     members = np.split(lanes, np.searchsorted(lanes["cell"], blocks["cell"][1:]))
     blocks["width"] = [-(-_longest_list(columns, part) // UNROLL) * UNROLL for part in members]
     blocks["entry"] = (np.cumsum(blocks["width"]) - blocks["width"]) * n_rows
-    entries = aligned((blocks["width"].sum() * n_rows,), np.uint16)
+    entries = aligned_empty(blocks["width"].sum() * n_rows, np.uint16)
 
     def fill(start: int, stop: int) -> None:
         lengths = np.empty(_TILE_ROWS, np.int64)

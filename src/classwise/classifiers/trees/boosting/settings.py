@@ -38,7 +38,7 @@ class Settings:
 
 
 def new_plan(settings: Settings, shape: tuple[int, int], mean_weight: float) -> np.ndarray:
-    """Give the one record of a plan for this many weighted rows and columns, that never stops early."""
+    """Give the plan, as yet with no early stop, for this many weighted rows and columns."""
     n_rows, n_features = shape
     tree_features = math.ceil(settings.colsample_bytree * n_features)
     count_bits = n_rows.bit_length()

@@ -14,16 +14,16 @@ from classwise.classifiers.arrays import Matrix, read_only
 from classwise.classifiers.trees.binning import BinnedMatrix
 from classwise.classifiers.trees.boosting.layout import lay_out
 from classwise.classifiers.trees.boosting.settings import Settings, new_plan
-from classwise.classifiers.trees.boosting.state import CHUNK, DONE
+from classwise.classifiers.trees.boosting.state import CHUNK, DONE, Workspace
 from classwise.classifiers.trees.boosting.steps import run_steps
-from classwise.classifiers.trees.boosting.workspace import Workspace, new_targets, new_workspace
+from classwise.classifiers.trees.boosting.workspace import new_targets, new_workspace
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
 from classwise.runtime.pool import n_threads, usable_cores
 from classwise.runtime.stopping import checkpoint
 from classwise.runtime.team import run_team
 
 # Work is counted in additions to a histogram, each about a third of a nanosecond.
-_WORK_A_CALL = 4e8
+_WORK_A_CALL = 2e8
 _WORK_A_MEMBER = 1e5
 _WORK_A_ROW = 8
 _SHARED_CELLS = 6000
@@ -95,7 +95,6 @@ def _prepare(
 
     plans = new_plan(settings, (n_fitted, binned.shape[1]), mean_weight)
     plans["trees_per_round"] = len(base) // width
-    plans["constrained"] = problem.monotone.any()
     plans["has_passengers"] = n_fitted < len(problem.y) or settings.subsample < 1
     plans["rows_to_share"] = 4 * n_cells * n_planes // row_work
     plans["share_search"] = n_cells * n_planes >= _SHARED_CELLS
@@ -141,13 +140,13 @@ def _grow(space: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     def lead() -> None:
         while plan["step"] != DONE:
             checkpoint()
-            if run_steps(0, n_steps, *space):
+            if run_steps(0, n_steps, space):
                 sets = np.packbits(output.tables[: plan["n_sets"]], axis=1, bitorder="little")
                 nodes, values = output.nodes[: plan["n_stored"]], output.values[: plan["n_values"]]
                 parts.append((nodes.copy(), values.copy(), sets))
                 plan["n_stored"] = plan["n_values"] = plan["n_sets"] = 0
 
-    run_team(lead, lambda member: run_steps(member, 0, *space), len(space.board))
+    run_team(lead, lambda member: run_steps(member, 0, space), len(space.board))
     nodes, values, sets = map(np.concatenate, zip(*parts, strict=True))
     return nodes, values, sets
 

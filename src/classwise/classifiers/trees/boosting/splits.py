@@ -46,7 +46,6 @@ class Terms(NamedTuple):
     gradient_unit: float
     hessian_unit: float
     l2: float
-    constrained: bool
     lower: float
     upper: float
 
@@ -62,7 +61,6 @@ def terms_of(plan: Record, node: Record) -> Terms:
         plan.gradient_unit,
         plan.hessian_unit,
         plan.l2,
-        plan.constrained,
         node.lower,
         node.upper,
     )
@@ -78,14 +76,11 @@ def _unpack(terms: Terms, words: Vec) -> tuple[Vec, Vec, Vec]:
 
 @inline
 def _newton(terms: Terms, gradient: Vec, hessian: Vec) -> tuple[Vec, Vec]:
-    """Return the best value that constraints allow, and twice the loss that it saves."""
+    """Return the best value within the bounds, and twice the loss that it saves."""
     pull = convert(gradient, np.float32) * -terms.gradient_unit
     stiffness = convert(hessian, np.float32) * terms.hessian_unit + terms.l2
-    value = pull / stiffness
-    if terms.constrained:
-        value = minimum(maximum(value, terms.lower), terms.upper)
-        return value, value * (2 * pull - stiffness * value)
-    return value, value * pull
+    value = minimum(maximum(pull / stiffness, terms.lower), terms.upper)
+    return value, value * (pull + (pull - stiffness * value))
 
 
 @inline
@@ -98,8 +93,7 @@ def evaluate(terms: Terms, word: int, left: Vec, monotone: Vec) -> tuple[Vec, Ve
     right_value, right_score = _newton(terms, all_gradient - gradient, all_hessian - hessian)
     allowed = minimum(count, all_count - count) >= terms.min_rows
     allowed &= minimum(hessian, all_hessian - hessian) >= terms.min_hessian_units
-    if terms.constrained:
-        allowed &= (right_value - left_value) * monotone >= 0
+    allowed &= (right_value - left_value) * monotone >= 0
     gain = maximum(left_score + right_score - unsplit_score, 0)
     return where(allowed, gain, 0), (left_value + right_value) * 0.5
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from classwise.classifiers.trees.boosting.layout import fields
+from classwise.classifiers.trees.boosting.layout import Cells, Layout, fields
 
 CHUNK = 512
 """Rows whose floating-point sums are taken together. Shards are whole chunks."""
@@ -44,7 +44,6 @@ PLAN = fields(
     random_thresholds=bool,
     symmetric=bool,
     depth_first=bool,
-    constrained=bool,
     has_passengers=bool,
     trees_per_round=np.int64,
     count_bits=np.int64,
@@ -77,12 +76,12 @@ PLAN = fields(
     min_hessian_units=np.int64,
     noise=np.float64,
     n_free=np.int64,
-    # The split in hand: the node whose histogram is built from rows, and the one that gets the rest.
+    # The split in hand. The histogram of `built` comes from rows, and `sibling` gets the rest.
     parent=np.int64,
     table=np.int64,
     built=np.int64,
     sibling=np.int64,
-    n_searches=np.int64,
+    n_searches=np.int64,  # 2 for a split's children, 1 for a root or a level, 0 within a level
 )
 
 # Until a node is split, `feature`, `cut` and `missing_left` hold its best split, if `gain` > 0.
@@ -148,3 +147,25 @@ class Output(NamedTuple):
     values: np.ndarray
     tables: np.ndarray  # (sets, 256): whether each code goes left
     losses: np.ndarray  # (rounds + 1, 2): weighted sums, in training and in validation
+
+
+class Workspace(NamedTuple):
+    """All the arrays of a fit."""
+
+    board: np.ndarray
+    plans: np.ndarray  # one PLAN
+    columns: np.ndarray  # (features, rows): the codes
+    layout: Layout
+    cells: Cells
+    targets: Targets
+    rows: Rows
+    histograms: Histograms
+    search: Search
+    output: Output
+    words: np.ndarray  # (planes, rows)
+    sampled: np.ndarray
+    shard_totals: np.ndarray  # (shards, planes)
+    leaf_sums: np.ndarray  # (shards, nodes, scores a tree, gradient or Hessian)
+    features: np.ndarray  # the tree's own come first
+    free: np.ndarray  # a stack of unused slots
+    random: np.ndarray

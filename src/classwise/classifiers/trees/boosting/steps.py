@@ -25,7 +25,6 @@ from classwise.classifiers.trees.boosting.grower import (
     value_leaves,
 )
 from classwise.classifiers.trees.boosting.histograms import accumulate
-from classwise.classifiers.trees.boosting.layout import Cells, Layout
 from classwise.classifiers.trees.boosting.rows import (
     fill_root,
     split_rows,
@@ -40,18 +39,16 @@ from classwise.classifiers.trees.boosting.state import (
     ROOT,
     SEARCH,
     SPLIT,
+    START,
     SUM,
     UPDATE,
-    Histograms,
-    Output,
     Record,
-    Rows,
-    Search,
     Targets,
+    Workspace,
 )
 from classwise.runtime.jit import inline, kernel, subroutine
 from classwise.runtime.random import random_below, shuffle
-from classwise.runtime.scalar import read
+from classwise.runtime.scalar import read, write
 from classwise.runtime.team import claim, finish, post
 
 _HEADROOM = 0.9  # of a word's field; the rest is for rounding up by chance
@@ -127,97 +124,95 @@ def _total_words(words: np.ndarray, start: int, stop: int, totals: np.ndarray) -
         totals[plane] = word
 
 
+@inline
+def _grow_on(plan: Record, space: Workspace, tree: np.ndarray) -> int:
+    """Split the next leaf, or else end the level or the tree; return the step that does it."""
+    layout, histograms, tables = space.layout, space.histograms, space.output.tables
+    while plan.n_nodes < 2 * plan.max_leaves - 1:
+        plan.parent = next_leaf(plan, tree)
+        if plan.parent < 0:
+            break
+        if split_leaf(plan, layout, histograms, space.search, tree, tables, space.free):
+            return SPLIT
+    if plan.n_searches == 0 and plan.level < plan.max_depth:
+        plan.built, plan.n_searches = -1, 1
+        return SEARCH
+    return SUM
+
+
+@inline
+def _advance(plan: Record, space: Workspace) -> int:
+    """Draw the conclusions of the step just done, and return the next."""
+    done, output, tree = plan.step, space.output, space.output.nodes[plan.root :]
+    if done == START:
+        return DERIVE
+    if done == DERIVE:
+        return DONE if _close_round(plan, space.targets.chunk_losses, output.losses) else ROOT
+    if done == ROOT:
+        _count_root(plan, tree[0], space.shard_totals, space.histograms.totals)
+        return SEARCH
+    if done == SUM:
+        value_leaves(plan, output, space.leaf_sums, space.free)
+        return UPDATE
+    if done == UPDATE:
+        plan.first_class = (plan.first_class + 1) % plan.trees_per_round
+        plan.round += plan.first_class == 0
+        return ROOT if plan.first_class else DERIVE
+    if done == SEARCH:
+        own = space.features[: plan.tree_features]
+        choose_splits(plan, space.layout.lane_of, space.search, tree, own, space.free, space.random)
+    elif plan.built >= 0:
+        return SEARCH
+    return _grow_on(plan, space, tree)
+
+
+@inline
+def _do_task(plan: Record, space: Workspace, task: int, member: int) -> None:
+    targets, rows, histograms, words = space.targets, space.rows, space.histograms, space.words
+    step, tree = plan.step, space.output.nodes[plan.root :]
+    start, stop = read(rows.shards, task), read(rows.shards, task + 1)
+    if step == DERIVE:
+        derive(targets, start, stop)
+    elif step == SEARCH:
+        search_groups(plan, space.layout, histograms, space.search, tree, task, member)
+    elif step == SUM:
+        sum_leaves(plan, targets, rows, tree, task, space.leaf_sums[task])
+    elif step == UPDATE:
+        update_scores(plan, targets.scores, rows, tree, task, space.output.values)
+    else:
+        if step == ROOT:
+            pack(plan, targets, start, stop, words, space.sampled)
+            _total_words(words, start, stop, space.shard_totals[task])
+            fill_root(plan, rows, task, space.columns.shape[1], space.sampled)
+        else:
+            codes = space.columns[tree[plan.parent].feature]
+            split_rows(plan, rows, task, codes, space.output.tables[plan.table])
+        if plan.built >= 0:
+            write(histograms.helped, (task, 0), member)
+            histogram = histograms.slots[member - 1 if member else tree[plan.built].slot]
+            run = rows.runs[task, plan.built, FITTED]
+            accumulate(space.cells, words, rows.order, run[0], run[1], histogram, task == member)
+
+
 @kernel
-def run_steps(
-    member: int,
-    n_steps: int,
-    board: np.ndarray,
-    plans: np.ndarray,
-    columns: np.ndarray,
-    layout: Layout,
-    cells: Cells,
-    targets: Targets,
-    rows: Rows,
-    histograms: Histograms,
-    search: Search,
-    output: Output,
-    words: np.ndarray,
-    sampled: np.ndarray,
-    shard_totals: np.ndarray,
-    leaf_sums: np.ndarray,
-    features: np.ndarray,
-    free: np.ndarray,
-    random: np.ndarray,
-) -> bool:
-    """Lead for `n_steps` steps, or help while tasks come. Return whether `output` must be emptied."""
-    plan = plans[0]
+def run_steps(member: int, n_steps: int, space: Workspace) -> bool:
+    """Lead for `n_steps` steps, or help while tasks come. Return whether to empty the output."""
+    plan, board, nodes = space.plans[0], space.board, space.output.nodes
     while True:
         task = claim(board, member)
         if task < 0:
             if member or n_steps == 0:
                 return False
-            n_steps -= 1
-            done, step, tree = plan.step, DERIVE, output.nodes[plan.root :]
-            if done == DERIVE:
-                step = DONE if _close_round(plan, targets.chunk_losses, output.losses) else ROOT
-            elif done == ROOT:
-                _count_root(plan, tree[0], shard_totals, histograms.totals)
-                step = SEARCH
-            elif done == SPLIT and plan.built >= 0:
-                step = SEARCH
-            elif done == SPLIT or done == SEARCH:  # noqa: SIM109
-                if done == SEARCH:
-                    own = features[: plan.tree_features]
-                    choose_splits(plan, layout.lane_of, search, tree, own, free, random)
-                step = SUM
-                while step == SUM and plan.n_nodes < 2 * plan.max_leaves - 1:
-                    plan.parent = next_leaf(plan, tree)
-                    if plan.parent < 0:
-                        break
-                    if split_leaf(plan, layout, histograms, search, tree, output.tables, free):
-                        step = SPLIT
-                if step == SUM and plan.n_searches == 0 and plan.level < plan.max_depth:
-                    step, plan.built, plan.n_searches = SEARCH, -1, 1
-            elif done == SUM:
-                value_leaves(plan, output, leaf_sums, free)
-                step = UPDATE
-            elif done == UPDATE:
-                if plan.n_stored + 2 * plan.max_leaves > len(output.nodes):
-                    return True
-                plan.first_class = (plan.first_class + 1) % plan.trees_per_round
-                plan.round += plan.first_class == 0
-                step = ROOT if plan.first_class else DERIVE
-            plan.step = step
+            if plan.step == UPDATE and plan.n_stored + 2 * plan.max_leaves > len(nodes):
+                return True
+            plan.step = step = _advance(plan, space)
             if step == DONE:
                 return True
             if step == ROOT:
-                _prepare_tree(plan, targets, len(words), features, random)
-                plant(plan, output.nodes, free)
-            small = step == SPLIT and tree[plan.parent].count < plan.rows_to_share
+                _prepare_tree(plan, space.targets, len(space.words), space.features, space.random)
+                plant(plan, nodes, space.free)
+            small = step == SPLIT and nodes[plan.root + plan.parent].count < plan.rows_to_share
             post(board, plan.share_search if step == SEARCH else not small)
-            task = 0
-
-        step, tree = plan.step, output.nodes[plan.root :]
-        start, stop = rows.shards[task], rows.shards[task + 1]
-        if step == DERIVE:
-            derive(targets, start, stop)
-        elif step == SEARCH:
-            search_groups(plan, layout, histograms, search, tree, task, member)
-        elif step == SUM:
-            sum_leaves(plan, targets, rows, tree, task, leaf_sums[task])
-        elif step == UPDATE:
-            update_scores(plan, targets.scores, rows, tree, task, output.values)
-        else:
-            if step == ROOT:
-                pack(plan, targets, start, stop, words, sampled)
-                _total_words(words, start, stop, shard_totals[task])
-                fill_root(plan, rows, task, columns.shape[1], sampled)
-            else:
-                codes = columns[tree[plan.parent].feature]
-                split_rows(plan, rows, task, codes, output.tables[plan.table])
-            if plan.built >= 0:
-                histograms.helped[task, 0] = member
-                histogram = histograms.slots[member - 1 if member else tree[plan.built].slot]
-                run = rows.runs[task, plan.built, FITTED]
-                accumulate(cells, words, rows.order, run[0], run[1], histogram, task == member)
+            task, n_steps = 0, n_steps - 1
+        _do_task(plan, space, task, member)
         finish(board, task)

@@ -1,10 +1,8 @@
 """The arrays of one fit, sized and allocated once."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from classwise.classifiers.trees.boosting.layout import GROUP, MAX_LINES, Cells, Layout, aligned
+from classwise.classifiers.trees.boosting.layout import GROUP, MAX_LINES, Cells, Layout
 from classwise.classifiers.trees.boosting.state import (
     CHUNK,
     NODE,
@@ -13,34 +11,14 @@ from classwise.classifiers.trees.boosting.state import (
     Rows,
     Search,
     Targets,
+    Workspace,
 )
 from classwise.runtime.random import stream
 from classwise.runtime.team import new_board
+from classwise.runtime.tile import aligned_empty, aligned_zeros
 
 _STORED_NODES = 1 << 13
 _LINE_WORDS = 16  # Rows that different threads write lie this far apart.
-
-
-class Workspace(NamedTuple):
-    """The arguments of `run_steps`, in order."""
-
-    board: np.ndarray
-    plans: np.ndarray
-    columns: np.ndarray
-    layout: Layout
-    cells: Cells
-    targets: Targets
-    rows: Rows
-    histograms: Histograms
-    search: Search
-    output: Output
-    words: np.ndarray  # (planes, rows)
-    sampled: np.ndarray
-    shard_totals: np.ndarray  # (shards, planes)
-    leaf_sums: np.ndarray  # (shards, nodes, scores a tree, gradient or Hessian)
-    features: np.ndarray  # the tree's own come first
-    free: np.ndarray  # a stack of unused slots
-    random: np.ndarray
 
 
 def new_targets(y: np.ndarray, weights: np.ndarray, base: np.ndarray, width: int) -> Targets:
@@ -49,10 +27,10 @@ def new_targets(y: np.ndarray, weights: np.ndarray, base: np.ndarray, width: int
     n_rows = (-(-len(y) // GROUP) | 1) * GROUP
     n_chunks = -(-n_rows // CHUNK)
     targets = Targets(
-        y=aligned((n_rows,), np.int32),
-        weights=aligned((2, n_rows), np.float32),
-        scores=aligned((len(base), n_rows), np.float32),
-        derivatives=aligned((2, len(base), n_rows), np.float32),
+        y=aligned_zeros((n_rows,), np.int32),
+        weights=aligned_zeros((2, n_rows), np.float32),
+        scores=aligned_zeros((len(base), n_rows), np.float32),
+        derivatives=aligned_zeros((2, len(base), n_rows), np.float32),
         chunk_losses=np.zeros((n_chunks, 2)),
         chunk_sums=np.zeros((n_chunks, len(base), 3)),
         classes=np.arange(width),
@@ -85,14 +63,16 @@ def new_workspace(
         targets=targets,
         rows=_new_rows(n_rows, n_members, n_nodes),
         histograms=Histograms(
-            slots=aligned((n_members - 1 + n_slots, n_planes, cells.blocks["stop"][-1]), np.int64),
+            slots=aligned_empty(
+                (n_members - 1 + n_slots, n_planes, cells.blocks["stop"][-1]), np.int64
+            ),
             helped=np.zeros((n_members, _LINE_WORDS), np.int64),
             totals=np.zeros((n_nodes, n_planes), np.int64),
         ),
         search=_new_search(layout, n_planes, n_members),
         output=_new_output(n_nodes, width, layout.groups["categorical"].any(), plan["max_rounds"]),
-        words=aligned((n_planes, n_rows), np.int64),
-        sampled=aligned((n_rows,), np.uint8),
+        words=aligned_zeros((n_planes, n_rows), np.int64),
+        sampled=aligned_zeros((n_rows,), np.uint8),
         shard_totals=np.zeros((n_members, n_planes), np.int64),
         leaf_sums=np.zeros((n_members, n_nodes, width, 2), np.int64),
         features=np.arange(len(columns)),
@@ -112,12 +92,12 @@ def _new_rows(n_rows: int, n_members: int, n_nodes: int) -> Rows:
 
 def _new_search(layout: Layout, n_planes: int, n_members: int) -> Search:
     return Search(
-        gains=aligned((n_members, 2, MAX_LINES, GROUP), np.float32),
-        ranked=aligned((n_members, n_planes, MAX_LINES * GROUP), np.int64),
+        gains=aligned_zeros((n_members, 2, MAX_LINES, GROUP), np.float32),
+        ranked=aligned_zeros((n_members, n_planes, MAX_LINES * GROUP), np.int64),
         keys=np.zeros((n_members, MAX_LINES), np.float32),
         ranks=np.zeros((n_members, MAX_LINES), np.int32),
-        best_gains=aligned((2, len(layout.lanes)), np.float32),
-        best_cuts=aligned((2, len(layout.lanes)), np.int32),
+        best_gains=aligned_zeros((2, len(layout.lanes)), np.float32),
+        best_cuts=aligned_zeros((2, len(layout.lanes)), np.int32),
     )
 
 
