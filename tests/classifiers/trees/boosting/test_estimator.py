@@ -113,6 +113,15 @@ def test_missing_values_can_be_the_signal_and_unseen_ones_follow_most_rows():
         assert not booster().fit(x, labels).predict([[np.nan]])[0]
 
 
+def test_very_rare_classes_do_not_diverge():
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(6000, 4)), np.zeros(6000, int)
+    labels[rows[:, 0] > 1], labels[:12] = 1, np.arange(12) % 4 + 2
+    model = booster(n_estimators=60).fit(rows, labels)
+    assert -model.train_score_[-1] < 0.01
+    assert -booster(n_estimators=60, max_delta_step=None).fit(rows, labels).train_score_[-1] > 0.1
+
+
 def test_importances_name_the_cause():
     importances = booster().fit(X, X[:, 5] > 0).feature_importances_
     assert importances[5] > 0.99

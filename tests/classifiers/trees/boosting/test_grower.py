@@ -132,7 +132,7 @@ def test_a_categorical_split_is_the_best_subset(seed):
 def test_a_sketched_tree_takes_a_newton_step_for_every_class():
     X, y, weights = made_up(2000, n_classes=9)
     options = {"multi_strategy": "multi_output_tree", "sketch_size": 2, "l2_regularization": 2}
-    model = fit(X, y, weights, n_estimators=1, **options)
+    model = fit(X, y, weights, n_estimators=1, max_delta_step=None, **options)
     gradients, hessians = first_derivatives(y, weights)
     same_leaf = model.predictor_.apply(X) == model.predictor_.apply(X).T
     steps = -(same_leaf @ gradients) / (same_leaf @ hessians + 2)

@@ -95,6 +95,7 @@ def _prepare(
 
     plans = new_plan(settings, (n_fitted, binned.shape[1]), mean_weight)
     plans["trees_per_round"] = len(base) // width
+    plans["constrained"] = problem.monotone.any()
     plans["has_passengers"] = n_fitted < len(problem.y) or settings.subsample < 1
     plans["rows_to_share"] = 4 * n_cells * n_planes // row_work
     plans["share_search"] = n_cells * n_planes >= _SHARED_CELLS

@@ -46,6 +46,7 @@ class Terms(NamedTuple):
     gradient_unit: float
     hessian_unit: float
     l2: float
+    constrained: bool
     lower: float
     upper: float
 
@@ -61,6 +62,7 @@ def terms_of(plan: Record, node: Record) -> Terms:
         plan.gradient_unit,
         plan.hessian_unit,
         plan.l2,
+        plan.constrained,
         node.lower,
         node.upper,
     )
@@ -76,11 +78,14 @@ def _unpack(terms: Terms, words: Vec) -> tuple[Vec, Vec, Vec]:
 
 @inline
 def _newton(terms: Terms, gradient: Vec, hessian: Vec) -> tuple[Vec, Vec]:
-    """Return the best value within the bounds, and twice the loss that it saves."""
+    """Return the best value that constraints allow, and twice the loss that it saves."""
     pull = convert(gradient, np.float32) * -terms.gradient_unit
     stiffness = convert(hessian, np.float32) * terms.hessian_unit + terms.l2
-    value = minimum(maximum(pull / stiffness, terms.lower), terms.upper)
-    return value, value * (pull + (pull - stiffness * value))
+    value = pull / stiffness
+    if terms.constrained:
+        value = minimum(maximum(value, terms.lower), terms.upper)
+        return value, value * (2 * pull - stiffness * value)
+    return value, value * pull
 
 
 @inline
@@ -93,7 +98,8 @@ def evaluate(terms: Terms, word: int, left: Vec, monotone: Vec) -> tuple[Vec, Ve
     right_value, right_score = _newton(terms, all_gradient - gradient, all_hessian - hessian)
     allowed = minimum(count, all_count - count) >= terms.min_rows
     allowed &= minimum(hessian, all_hessian - hessian) >= terms.min_hessian_units
-    allowed &= (right_value - left_value) * monotone >= 0
+    if terms.constrained:
+        allowed &= (right_value - left_value) * monotone >= 0
     gain = maximum(left_score + right_score - unsplit_score, 0)
     return where(allowed, gain, 0), (left_value + right_value) * 0.5
 
@@ -114,7 +120,8 @@ def rank_categories(
         key, rank = read(keys, line), 0
         if key < np.inf:
             for other in range(n_lines):
-                rank += (read(keys, other) < key) | ((read(keys, other) == key) & (other <= line))
+                rival = read(keys, other)
+                rank += (rival < key) | ((rival == key) & (other <= line))
         write(ranks, line, rank)
 
 
@@ -122,7 +129,7 @@ def rank_categories(
 def _sort_group(
     plan: Record, layout: Layout, group: int, histogram: np.ndarray, search: Search, member: int
 ) -> None:
-    """Copy a categorical group to `search.ranked`, with its lines in the order of the first plane."""
+    """Copy a categorical group to `search.ranked`, its lines in the order of the first plane."""
     ranked, ranks = search.ranked[member], search.ranks[member]
     for plane in range(len(ranked)):
         for line in range(layout.groups[group].n_lines):

@@ -44,6 +44,7 @@ PLAN = fields(
     random_thresholds=bool,
     symmetric=bool,
     depth_first=bool,
+    constrained=bool,
     has_passengers=bool,
     trees_per_round=np.int64,
     count_bits=np.int64,
