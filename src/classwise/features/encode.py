@@ -49,7 +49,7 @@ class Encoder:
     def categorical(self) -> np.ndarray:
         """The mask of the features that hold native category codes."""
         masks = [np.full(part.width, isinstance(part, Codes)) for part in self.parts]
-        return np.concatenate(masks or [[False]])
+        return np.concatenate(masks) if masks else np.zeros(1, bool)
 
     def transform(self, table: Table) -> Any:
         """Return the matrix of new rows. For the training rows, use what `fit_encoder` gave."""
@@ -81,6 +81,14 @@ def fit_encoder(
 
     `y` holds class indices, a column for each output. In the matrix, target statistics come from
     other rows alone, and from other `groups` if given, so it differs from `transform(table)`.
+
+    Examples
+    --------
+    >>> layout = Layout(("size",), np.array([0]), ("",), np.empty(0, np.int64), ())
+    >>> table = Table(layout, np.array([[1.0], [3.0]]), np.empty((2, 0), np.int32))
+    >>> encoder, X = fit_encoder(Encoding("standard"), table, np.array([[0], [1]]), (2,))
+    >>> X.tolist(), encoder.describe(layout)[0].offset
+    ([[-1.0], [1.0]], 2.0)
     """
     weight = np.ones(table.n_rows) if weight is None else np.asarray(weight, np.float64)
     fold = Fold(table, y.reshape(table.n_rows, -1), tuple(n_classes), weight, seed, groups)
@@ -134,17 +142,15 @@ def _repeated(encoding: Encoding, summary: Summary, free: np.ndarray) -> np.ndar
 def _category_parts(encoding: Encoding, fold: Fold, repeated: np.ndarray) -> Iterator[Fitted]:
     table, counts = fold.table, level_counts(fold.table)
     sparse = encoding.categories == "sparse"
-    most = {"onehot": encoding.max_onehot, "native": MAX_NATIVE, "target": 2}.get(
-        encoding.categories, table.n_rows
-    )
-    if encoding.non_negative and not sparse:
-        most = encoding.max_onehot
+    style = "onehot" if encoding.non_negative else encoding.categories
+    limits = {"onehot": encoding.max_onehot, "native": MAX_NATIVE, "target": 2}
+    most = table.n_rows if sparse else limits[style]
     direct = {
         j: count
         for j, count in enumerate(counts)
         if encoding.non_negative or np.count_nonzero(count[1:]) <= most
     }
-    if direct and encoding.categories == "native" and not encoding.non_negative:
+    if direct and style == "native":
         yield with_features(fit_codes(direct), table)
     elif direct:
         yield with_features(fit_onehot(direct, sparse, most + 1, not encoding.non_negative), table)

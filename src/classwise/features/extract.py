@@ -56,6 +56,15 @@ def fit_extractor(
     """Learn how to make a table of a typed frame, and make it.
 
     `embed` is the Hugging Face name or the folder of a pretrained encoder for the texts or images.
+
+    Examples
+    --------
+    >>> from classwise.features.schema import Column, Schema
+    >>> schema = Schema((Column("size", "number"), Column("note", "text")))
+    >>> frame = pl.DataFrame({"size": [1.0, None], "note": ["good dog", "bad dog"]})
+    >>> extractor, table = fit_extractor(schema, frame)
+    >>> table.numbers.tolist(), extractor.layout.blocks[0].maker.terms[0]
+    ([[1.0], [nan]], 'dog')
     """
     columns = frame.get_columns()
     kinds = [column.kind for column in schema.columns]
@@ -105,7 +114,7 @@ def _table(layout: Layout, columns: list[pl.Series], blocks: tuple[Any, ...]) ->
         out[:] = DATE_PARTS[part](values) if part else values
     numbers[np.isinf(numbers)] = np.nan
     codes = np.empty((len(layout.code_columns), n_rows), np.int32)
-    for out, i in zip(codes, layout.code_columns, strict=True):
+    for row, i in zip(codes, layout.code_columns, strict=True):
         physical = columns[i].to_physical()
-        out[:] = np.nan_to_num(physical.to_numpy(), nan=-1) if physical.has_nulls() else physical
+        row[:] = np.nan_to_num(physical.to_numpy(), nan=-1) if physical.has_nulls() else physical
     return Table(layout, np.ascontiguousarray(numbers.T), np.ascontiguousarray(codes.T), blocks)

@@ -122,7 +122,7 @@ class Occurrences:
 def occurrences(points: np.ndarray, classes: np.ndarray, characters: bool) -> Occurrences:
     """Find the words, pairs of words, and if asked the character n-grams, of a chunk."""
     room = _GRAMS_A_CHARACTER * len(points)
-    packed, starts, stops = (np.empty(room, dtype) for dtype in (np.uint64, np.int32, np.int32))
+    packed, (starts, stops) = np.empty(room, np.uint64), np.empty((2, room), np.int32)
     packed = packed[: _scan(points, classes, LONGEST_RUN * characters, (packed, starts, stops))]
     packed.sort()
     order = (packed & ~(~np.uint64(0) << _NUMBER_BITS)).view(np.int64)

@@ -26,7 +26,7 @@ MIN_ROWS = 2
 
 _MAX_TERMS = 1 << 18
 _LONGEST_TERM = 60
-# Character n-grams take eight times the room of words, and add little once there is much text.
+# Character n-grams take six times the room of words, and add little once there is much text.
 _CHARACTER_BUDGET = 8_000_000
 
 
