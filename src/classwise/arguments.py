@@ -1,6 +1,6 @@
 """The loose forms in which users give `train` its lists: of models, of kinds and of columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from classwise.compare.contenders import BASELINE, ENSEMBLE
@@ -47,12 +47,19 @@ def read_kinds(kind: Any) -> dict[str, str]:
     if isinstance(kind, Mapping):
         return dict(kind)
     kinds = {}
-    for text in [kind] if isinstance(kind, str) else kind or ():
+    for text in _split_pairs([kind] if isinstance(kind, str) else kind or ()):
         column, equals, value = text.rpartition("=")
         if not equals:
             raise InputError(f"--kind is {text!r}. Give COLUMN=KIND, such as zip=category.")
         kinds[column.strip()] = value.strip()
     return kinds
+
+
+def _split_pairs(texts: Iterable[str]) -> Iterator[str]:
+    """Split "a=text,b=date" at its commas, but not a name that holds one, as in "size, cm=number"."""
+    for text in texts:
+        parts = text.split(",")
+        yield from parts if all("=" in part for part in parts) else [text]
 
 
 def read_names(names: Any, dataset: Dataset, option: str) -> tuple[str, ...]:

@@ -3,7 +3,8 @@
 The log loss of a weighted mean needs only each member's probability of the true class. Members are
 added greedily, with replacement (Caruana and others, 2004), which gives few members and coarse
 weights, and so overfits little. The selection is run once without each part: that gives the part's
-cross-fitted predictions, and the mean of those weights is the ensemble that is kept.
+cross-fitted predictions, and the mean of those weights is the ensemble that is kept. On few rows,
+where even that follows the noise, it is averaged over random halves of the candidates.
 """
 
 from collections.abc import Sequence
@@ -21,7 +22,8 @@ from classwise.runtime.vector import LANES, load, splat, total
 
 _STEPS = 24
 _MAX_CELLS = 100_000
-_LEAST_WEIGHT = 0.02
+_LEAST_WEIGHT = 0.025
+_BAGS, _MAX_BAGGED_CELLS, _LEAST_BAGGED = 8, 4_000, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,19 +53,33 @@ class Blender:
     def add(self, proba: np.ndarray) -> None:
         self._likelihoods.append(_padded(self._sample.likelihoods(proba[self._rows]), 1))
 
-    def select(self, without: int = -1) -> tuple[np.ndarray, float]:
-        """Return the greedy weights and their loss, on all rows but those of the part `without`."""
-        row_weight = self._sample.weight * (self._sample.parts != without)
-        weight = _padded(np.repeat(row_weight, self._sample.y.shape[1]), 0)
-        likelihoods = np.stack(self._likelihoods)
+    def select(self) -> tuple[np.ndarray, float]:
+        """Return the greedy weights on all rows, and their loss."""
+        return self._select(np.stack(self._likelihoods), self._sample.weight, _STEPS)
+
+    def _select(
+        self, likelihoods: np.ndarray, weight: np.ndarray, steps: int
+    ) -> tuple[np.ndarray, float]:
+        weight = _padded(np.repeat(weight, self._sample.y.shape[1]), 0)
         counts = np.zeros(len(likelihoods))
-        loss = _select(likelihoods, weight, np.zeros_like(weight), counts, _STEPS)
-        return counts / _STEPS, loss / max(float(weight.sum()), 1e-300)
+        loss = _select(likelihoods, weight, np.zeros_like(weight), counts, steps)
+        return counts / steps, loss / max(float(weight.sum()), 1e-300)
+
+    def _select_without(self, part: int) -> np.ndarray:
+        likelihoods, count = np.stack(self._likelihoods), len(self._likelihoods)
+        weight = self._sample.weight * (self._sample.parts != part)
+        if self._sample.y.size > _MAX_BAGGED_CELLS or count < _LEAST_BAGGED:
+            return self._select(likelihoods, weight, _STEPS)[0]
+        rng, weights = np.random.default_rng(part), np.zeros(count)
+        for _ in range(_BAGS // 2):
+            for half in np.array_split(rng.permutation(count), 2):
+                weights[half] += self._select(likelihoods[half], weight, _STEPS // 3)[0] / _BAGS
+        return weights
 
     def blend(self, probas: Sequence[np.ndarray]) -> Blend:
         """Return the ensemble of the candidates, whose probabilities `probas` are."""
         truth = self._truth
-        by_part = np.array(parallel_map(lambda part: self.select(part)[0], range(truth.n_parts)))
+        by_part = np.array(parallel_map(self._select_without, range(truth.n_parts)))
         mixed = np.zeros(probas[0].shape)
         for weights, proba in zip(by_part.T, probas, strict=True):
             if weights.any():

@@ -11,7 +11,7 @@ from classwise.compare.contenders import BASELINE, ENSEMBLE, Contender, gather_c
 from classwise.compare.decide import DecisionPlan
 from classwise.compare.entry import Entry
 from classwise.compare.options import CompareOptions
-from classwise.compare.portfolio import default_folds, plan_portfolio
+from classwise.compare.portfolio import Portfolio, default_folds
 from classwise.compare.problem import Problem
 from classwise.compare.ranking import Ranked, Standing, choose, is_tied, rank, scored_outcome
 from classwise.compare.schedule import Search
@@ -102,7 +102,7 @@ def compare(
     execute: Executor = run_on_threads,
 ) -> Comparison:
     """Search, rank and choose, leaving time to build the model before `deadline`."""
-    portfolio = plan_portfolio(problem, options)
+    portfolio = Portfolio(problem, options)
     search = Search(
         problem, execute, deadline, lambda entries, weights: _reserve(problem, entries, weights)
     )
@@ -141,7 +141,11 @@ def _reserve(problem: Problem, entries: list[Entry], weights: np.ndarray) -> flo
 
 def _doubts(ranked: list[Ranked], chosen: Ranked) -> list[str]:
     baseline = next(one for one in ranked if one.standing.family == BASELINE)
-    if baseline.loss > chosen.loss and not is_tied(baseline, chosen):
+    if np.isnan(baseline.loss):  # The metric is undefined for a constant answer, as MCC is.
+        beaten = (chosen.standing.low or 0) > 0
+    else:
+        beaten = baseline.loss > chosen.loss and not is_tied(baseline, chosen)
+    if beaten:
         return []
     return [
         "No model clearly beats the baseline, which ignores the columns and predicts the class "

@@ -1,14 +1,16 @@
 """Which candidates to try on a problem, and in what order."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sklearn.utils.validation import has_fit_parameter
 
-from classwise.compare.families import FAMILIES, Family
+from classwise.compare.entry import Entry
+from classwise.compare.families import FAMILIES
+from classwise.compare.families.boosting import learned_reach
 from classwise.compare.options import CompareOptions
 from classwise.compare.problem import Problem, View
 from classwise.compare.size import Size
-from classwise.compare.sweeps import Foreign
+from classwise.compare.sweeps import Foreign, Rounds
 from classwise.compare.trial import Candidate
 from classwise.features.table import Table
 from classwise.model.trained import ROW_HOLDING_FAMILIES
@@ -29,19 +31,40 @@ _QUICK = (
 )
 # Each mention takes that family's next candidate; what is left follows in turns.
 _LATER = (
-    *("boosting", "mlp", "boosting", "logistic", "svm", "boosting", "extra_trees", "mlp"),
-    *("boosting", "svm", "knn", "forest", "boosting", "logistic", "mlp", "boosting"),
+    *("boosting", "mlp", "logistic", "logistic", "boosting", "svm", "extra_trees", "boosting"),
+    *("mlp", "svm", "boosting", "mlp", "boosting", "svm", "boosting", "knn", "forest"),
 )
 _LATER_FOR_DOCUMENTS = ("linear_svm", "logistic", "svm", "mlp", "knn", "svm", "mlp")
 
 
-@dataclass(frozen=True)
 class Portfolio:
-    """One `quick` candidate a family, then the `later` ones, and why families are `skipped`."""
+    """The candidates for a problem. They depend on the data and the options, never on the clock.
 
-    quick: list[Candidate]
-    later: list[Candidate]
-    skipped: dict[str, str]
+    `quick` has one for each family, and `skipped` says why a family has none.
+    """
+
+    def __init__(self, problem: Problem, options: CompareOptions) -> None:
+        self._size = size = _size_of(problem, options)
+        first = {name: _candidates(name, size)[0] for name in options.models}
+        for name, estimator in options.foreign.items():
+            view = View(size.encoding("standard", "onehot"))
+            first[name] = Candidate(name, estimator, view, sweep=Foreign(), family=name)
+        obstacles = {name: _obstacle(one, problem, options) for name, one in first.items()}
+        self.skipped = {name: reason for name, reason in obstacles.items() if reason}
+        order = dict.fromkeys([*_QUICK, *first])
+        self.quick = [first[name] for name in order if name in first and not obstacles[name]]
+
+    def later(self, entries: list[Entry]) -> list[Candidate]:
+        """Return the other candidates, fitted to what the quick ones' `entries` have shown."""
+        size = self._size
+        for entry in entries:
+            if isinstance(entry.candidate.sweep, Rounds):
+                size = replace(size, reach=learned_reach(entry.candidate, int(max(entry.curve))))
+        names = [entry.member.family for entry in entries if entry.member.family in FAMILIES]
+        queues = {name: _candidates(name, size)[1:] for name in names}
+        turns = [*(_LATER_FOR_DOCUMENTS if size.is_document else ()), *_LATER]
+        turns += names * max(map(len, queues.values()), default=0)
+        return [queues[name].pop(0) for name in turns if queues.get(name)]
 
 
 def default_folds(table: Table, n_classes: tuple[int, ...], time_limit: float) -> int:
@@ -51,35 +74,23 @@ def default_folds(table: Table, n_classes: tuple[int, ...], time_limit: float) -
     return 8 if work < 60_000 * time_limit else 4
 
 
-def plan_portfolio(problem: Problem, options: CompareOptions) -> Portfolio:
-    """Return the candidates. They depend on the data's sizes and the options alone."""
+def _size_of(problem: Problem, options: CompareOptions) -> Size:
     folds = problem.validation.folds
     size = Size.of(problem.table, problem.n_classes, max(2, len(folds)), options.time_limit)
-    size = replace(size, rows=len(folds[-1].train), scored_rows=len(folds[-1].test))
-    size = replace(size, plain=options.prefer == "simple" or not options.may_blend)
-    # With fewer families, each has more of the time.
-    size = replace(size, budget=size.budget * max(1.0, 3 / max(1, len(options.models))))
-    offered = {name: _candidates(FAMILIES[name], name, size) for name in options.models}
-    for name, estimator in options.foreign.items():
-        view = View(size.encoding("standard", "onehot"))
-        offered[name] = [Candidate(name, estimator, view, sweep=Foreign(), family=name)]
-    skipped = {
-        name: reason
-        for name, (first, *_) in offered.items()
-        if (reason := _obstacle(first, problem, options))
-    }
-    queues = {name: queue for name, queue in offered.items() if name not in skipped}
-    quick = [queues[name].pop(0) for name in dict.fromkeys([*_QUICK, *queues]) if name in queues]
-    turns = [*(_LATER_FOR_DOCUMENTS if size.is_document else ()), *_LATER]
-    turns += list(queues) * max(map(len, queues.values()), default=0)
-    later = [queues[name].pop(0) for name in turns if queues.get(name)]
-    return Portfolio(quick, later, skipped)
+    return replace(
+        size,
+        rows=len(folds[-1].train),
+        scored_rows=len(folds[-1].test),
+        budget=size.budget * max(1.0, 3 / max(1, len(options.models))),  # Few families get more.
+        plain=options.prefer == "simple" or not options.may_blend,
+        private=options.shareable,
+    )
 
 
-def _candidates(family: Family, name: str, size: Size) -> list[Candidate]:
+def _candidates(name: str, size: Size) -> list[Candidate]:
     """Return a family's candidates, named in full, and less any that repeat an earlier one."""
-    distinct = {}
-    for candidate in family(size):
+    distinct: dict[object, Candidate] = {}
+    for candidate in FAMILIES[name](size):
         rows = candidate.view.max_rows
         parts = name, candidate.name, rows and f"{rows:,} rows"
         key = candidate.view, repr(candidate.estimator), candidate.sweep

@@ -149,10 +149,13 @@ def unbiased_predictions(ranked: list[Ranked], chosen: Ranked, problem: Problem)
 def justify(ranked: list[Ranked], chosen: Ranked, metric: Metric, prefer: str) -> str:
     """Say in one sentence why the winner won, and what the runner-up would cost."""
     others = [one for one in ranked if one is not chosen and one.contender.family != BASELINE]
-    won, scored = chosen.standing, f"{metric.label}, {chosen.standing.score or 0:.4f}"
+    won, scored = (
+        chosen.standing,
+        f"{metric.name.replace('_', ' ')}, {chosen.standing.score or 0:.4f}",
+    )
     name = "The ensemble" if won.family == ENSEMBLE else f"The model {won.model!r}"
     if not others:
-        return f"{name} was the only one compared; its score is {scored}."
+        return f"{name} was the only one compared ({scored})."
     other = others[0]
     gap, rival = other.loss - chosen.loss, other.standing
     speed = _relative(rival.predict_seconds or 0.0, won.predict_seconds or 0.0)

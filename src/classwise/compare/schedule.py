@@ -1,9 +1,9 @@
 """Spending the time.
 
 Every family gets one quick trial, so that the leaderboard is whole. The rest of the portfolio
-follows in its order, less the families that have shown themselves no use, until it is done, the
-ensemble stops gaining, or the time is up. Those rules read only the losses. The clock can only cut
-a candidate out, and the result then says so.
+follows in its order, with the families that lag put back or dropped, until it is done, the ensemble
+stops gaining, or the time is up. Those rules read only the losses. The clock can only cut a
+candidate out, and the result then says so.
 """
 
 from collections.abc import Callable
@@ -21,9 +21,10 @@ from classwise.runtime.pool import n_threads
 from classwise.runtime.stopping import Stopped, clock, scope
 
 # The search ends once this many candidates together have cut the loss by less than this share.
-_PATIENCE, _LEAST_GAIN = 10, 0.001
+_PATIENCE, _LEAST_GAIN = 12, 0.001
 # A family that the ensemble does not use is dropped if its loss is this many times the best.
-_HOPELESS = 1.5
+_HOPELESS = 1.6
+_SMALL_LOSS = 0.01  # Ratios of losses far below this are noise.
 
 
 @dataclass
@@ -52,17 +53,13 @@ class Search:
 
     def run(self, portfolio: Portfolio, strong: tuple[int, ...], progress: Progress) -> None:
         """Work through the portfolio. Ctrl-C ends the search, and keeps what has finished."""
-        queue = [*portfolio.quick, *portfolio.later]
         try:
-            for done, candidate in enumerate(queue):
-                quick = done < len(portfolio.quick)
-                if not quick and self._has_stalled(len(portfolio.quick)):
-                    break
-                progress(f"Trying {candidate.name}", done, len(queue))
-                if (quick or self._is_promising(candidate)) and (entry := self._try(candidate)):
-                    self._add(entry)
-                if strong and self.entries and done + 1 == len(portfolio.quick):
-                    self._ablate(strong)
+            for done, candidate in enumerate(portfolio.quick):
+                progress(f"Trying {candidate.name}", done, len(portfolio.quick))
+                self._add(self._try(candidate))
+            if strong and self.entries:
+                self._ablate(strong)
+            self._refine(portfolio.later(self.entries), progress)
         except KeyboardInterrupt:
             if not self.entries:
                 raise
@@ -70,10 +67,19 @@ class Search:
             self.blender = Blender.of(
                 self.problem.truth, [e.predictions.proba for e in self.entries]
             )
-            for candidate in queue:
+            for candidate in portfolio.quick:
                 self.setbacks.setdefault(candidate.family, ("skipped", "the run was interrupted"))
         finally:
             self.problem.shelf.clear()
+
+    def _refine(self, later: list[Candidate], progress: Progress) -> None:
+        waiting, n_quick = dict(enumerate(later)), len(self.entries)
+        while waiting and not self._has_stalled(n_quick):
+            place = min(waiting, key=lambda i: (i + 2) * self._lag(waiting[i].family) ** 4)
+            candidate = waiting.pop(place)
+            if self._lag(candidate.family) <= _HOPELESS:
+                progress(f"Refining {candidate.name}", len(later) - len(waiting) - 1, len(later))
+                self._add(self._try(candidate))
 
     def _try(self, candidate: Candidate) -> Entry | None:
         n_folds, family = len(self.problem.validation.folds), candidate.family
@@ -96,7 +102,9 @@ class Search:
             return entry
         return None
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: Entry | None) -> None:
+        if entry is None:
+            return
         self.entries.append(entry)
         self.blender.add(entry.predictions.proba)
         self._weights, loss = self.blender.select()
@@ -108,12 +116,12 @@ class Search:
         if without := self._try(replace(best.candidate, view=view)):
             self.ablation = best, without
 
-    def _is_promising(self, candidate: Candidate) -> bool:
-        own = [i for i, entry in enumerate(self.entries) if entry.member.family == candidate.family]
-        if not own:
-            return False
-        losses = np.array([entry.predictions.loss for entry in self.entries])
-        return bool(self._weights[own].any() or losses[own].min() <= _HOPELESS * losses.min())
+    def _lag(self, family: str) -> float:
+        """Return the family's best loss over the best of all, but little if the ensemble uses it."""
+        own = [i for i, entry in enumerate(self.entries) if entry.member.family == family]
+        losses = np.array([entry.predictions.loss for entry in self.entries]) + _SMALL_LOSS
+        lag = float(losses[own].min() / losses.min())
+        return min(lag, 1.05) if self._weights[own].any() else lag
 
     def _has_stalled(self, n_quick: int) -> bool:
         if len(self._losses) < n_quick + _PATIENCE:

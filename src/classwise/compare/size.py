@@ -30,7 +30,9 @@ class Size:
     terms: float  # The mean number of n-grams in a row.
     dense_blocks: tuple[int, ...]  # The widths of images and embeddings.
     budget: float
-    plain: bool  # Whether models must stay readable, with no derived features.
+    plain: bool = False  # Whether models must stay readable, with no derived features.
+    private: bool = False  # Whether a model may keep nothing that one row alone taught it.
+    reach: float | None = None  # Rounds times rate at which quick boosting did best, once known.
 
     @classmethod
     def of(
@@ -47,7 +49,6 @@ class Size:
             terms=sum(block.nnz for block in sparse) / table.n_rows,
             dense_blocks=tuple(b.shape[1] for b in table.blocks if isinstance(b, np.ndarray)),
             budget=2 * time_limit / n_folds,
-            plain=False,
         )
 
     @property

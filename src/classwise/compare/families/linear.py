@@ -29,7 +29,7 @@ def _cost(size: Size, encoding: Encoding, passes: float) -> float:
 def logistic(size: Size) -> Iterator[Candidate]:
     def candidate(name: str, encoding: Encoding, share: float, *path: float) -> Candidate:
         estimator = LogisticRegression(warm_start=True, tol=3e-4 / size.scores**0.5, max_iter=60)
-        cost = _cost(size, encoding, 25 * len(path))
+        cost = _cost(size, encoding, 16 * len(path))
         return Candidate(
             name, estimator, *size.affordable(encoding, share, cost), LogisticPath(path)
         )
@@ -38,14 +38,14 @@ def logistic(size: Size) -> Iterator[Candidate]:
         yield candidate("", _encoding(size), 2 * QUICK, 20)
         yield candidate("", _encoding(size), 0.25, 3, 20, 100)
         return
-    yield candidate("", _encoding(size), 2 * QUICK, 0.003, 0.03, 0.2, 1, 5, 30)
+    yield candidate("", _encoding(size), 2 * QUICK, 0.003, 0.03, 0.2, 1, 10)
     if size.numbers and not size.plain:
         curves = _encoding(size, "piecewise")
-        yield candidate("curves", curves, 0.08, 0.01, 0.04, 0.15, 0.6, 3)
+        yield candidate("curves", curves, 0.06, 0.01, 0.04, 0.15, 0.6, 3)
     if len(size.levels) > 1 and not size.plain:
-        crossed = _encoding(size, "piecewise", categories="sparse", crosses=30)
-        yield candidate("crossed categories", crossed, 0.12, 0.003, 0.015, 0.06, 0.25, 1, 5)
-    yield candidate("", _encoding(size), 0.2, 0.003, 0.03, 0.2, 1, 5, 30)
+        crossed = _encoding(size, "piecewise", categories="sparse", crosses=36)
+        yield candidate("crossed categories", crossed, 0.25, 0.01, 0.05, 0.25, 1, 5)
+    yield candidate("", _encoding(size), 0.1, 0.003, 0.03, 0.2, 1, 10)
 
 
 def linear_svm(size: Size) -> Iterator[Candidate]:

@@ -1,12 +1,13 @@
 """Candidates of the families that compare a row with training rows: KNN and the kernel SVM."""
 
-import math
 from collections.abc import Iterator
+
+import numpy as np
 
 from classwise.classifiers.neighbors.estimators import KNeighborsClassifier
 from classwise.classifiers.svm.svc import SVC
 from classwise.compare.size import QUICK, Size
-from classwise.compare.sweeps import Neighbours
+from classwise.compare.sweeps import Neighbours, Strengths
 from classwise.compare.trial import Candidate
 from classwise.features.encode import Encoding
 
@@ -23,22 +24,25 @@ def knn(size: Size) -> Iterator[Candidate]:
         yield Candidate("", estimator, view, seconds, Neighbours(ks), joint=True)
 
 
-def _svm(size: Size, encoding: Encoding, share: float, C: float, reach: float) -> Candidate:
-    width = size.width(encoding)
-    pair_cost = (
-        size.outputs
-        * (2e-9 + 2e-11 * width)
-        * (1 + math.log10(C))
-        * min(1, 4 / max(size.n_classes))
-    )
-    rows = math.sqrt(share * size.budget / pair_cost)
-    view, seconds = size.affordable(
-        encoding, share, pair_cost * (min(rows, size.rows) + size.scored_rows / 4)
-    )
-    return Candidate(f"RBF, C={C:g}", SVC(C=C), view, seconds)
+def kernel_svm(
+    size: Size, encoding: Encoding, share: float, gamma: float | None, *Cs: float
+) -> Candidate:
+    """Return an RBF SVM. `gamma` is a multiple of the usual one, or None for the estimator's own."""
+    effort = sum(1 + np.log10(max(C, 1)) / 2 for C in Cs) * min(1, 3 / max(size.n_classes))
+    pair_seconds = size.outputs * effort * (9e-10 + 1.2e-11 * size.width(encoding))
+    rows = min(size.rows, (share * size.budget / pair_seconds) ** 0.5)
+    view, seconds = size.affordable(encoding, share, pair_seconds * (rows + size.scored_rows / 4))
+    # Standardised numbers each add 1 to the variance of a row, and one-hot categories about 0.7.
+    variance = size.numbers + 0.7 * len(size.levels) + 4 * size.texts
+    estimator = SVC(gamma=float(f"{gamma / variance:.2g}") if gamma and variance else "scale")
+    name = f"RBF, gamma={estimator.gamma}" + ", ranks" * (encoding.numbers == "quantile")
+    return Candidate(name, estimator, view, seconds, Strengths(Cs))
 
 
 def svm(size: Size) -> Iterator[Candidate]:
-    encoding = size.encoding("standard", "onehot")
-    yield _svm(size, encoding, QUICK, 1, 1)
-    yield _svm(size, encoding, 0.1, 10, 1)
+    standard = size.encoding("standard", "onehot")
+    yield kernel_svm(size, standard, QUICK, 0.5, 2)
+    yield kernel_svm(size, standard, 0.08, 0.1, 2, 20, 200)
+    yield kernel_svm(size, size.encoding("quantile", "onehot"), 0.06, 0.7, 1, 6)
+    yield kernel_svm(size, standard, 0.08, 0.5, 6, 40)
+    yield kernel_svm(size, standard, 0.06, 2.5, 1, 8)

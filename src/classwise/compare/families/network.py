@@ -14,7 +14,7 @@ from classwise.features.encode import Encoding
 _FEWEST_EPOCHS = 4
 
 
-def _candidate(
+def network(
     size: Size,
     encoding: Encoding,
     share: float,
@@ -44,7 +44,11 @@ def _candidate(
 
 
 def mlp(size: Size) -> Iterator[Candidate]:
-    robust = size.encoding("robust", "onehot")
-    yield _candidate(size, robust, QUICK, (64,), 15)
-    yield _candidate(size, robust, 0.15, (128, 128), 60)
-    yield _candidate(size, size.encoding("piecewise", "onehot"), 0.15, (128, 64), 20)
+    robust, standard = size.encoding("robust", "onehot"), size.encoding("standard", "onehot")
+    # Data that rewards long boosting has little noise, and rewards long training here too.
+    epochs = int(np.clip(2.2 * (size.reach or 10) ** 1.15, 10, 150))
+    yield network(size, robust, QUICK, (64,), 15)
+    yield network(size, robust, 0.15, (128, 64), epochs)
+    yield network(size, standard, 0.12, (128, 64), 2 * epochs)
+    yield network(size, size.encoding("piecewise", "onehot"), 0.1, (128, 64), epochs // 2)
+    yield network(size, standard, 0.2, (256, 128, 64), 4 * epochs)

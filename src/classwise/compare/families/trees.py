@@ -60,4 +60,4 @@ def forest(size: Size) -> Iterator[Candidate]:
 def extra_trees(size: Size) -> Iterator[Candidate]:
     encoding = size.encoding("raw", "target")
     yield _forest(size, ExtraTreesClassifier, "", encoding, QUICK, 0.3, 3)
-    yield _forest(size, ExtraTreesClassifier, "", encoding, 0.1, 0.4, 1)
+    yield _forest(size, ExtraTreesClassifier, "", encoding, 0.1, 0.5, 1)
