@@ -60,6 +60,7 @@ class Descent:
         self.changes = np.empty_like(self.steps)
         self._curvatures = np.empty(memory)
         self._n_pairs = self.n_iter = self._idle = 0
+        self.length = 1.0  # Of the last step, as a multiple of the one proposed.
         self._rounding = 4 * float(np.finfo(x.dtype).eps)
         self.x, (self.value, self.gradient) = x, objective(x)
 
@@ -122,7 +123,7 @@ class Descent:
             value, gradient = self._objective(x)
             rise = value - self.value
             if rise <= _SUFFICIENT_DECREASE * length * rate + self._rounding * abs(self.value):
-                found = x, value, gradient
+                found, self.length = (x, value, gradient), length
                 if not lengthen or gradient @ step >= _STILL_STEEP * rate:
                     break
                 length *= 4

@@ -141,3 +141,22 @@ def test_editing_the_coefficients_edits_the_model():
     model = LogisticRegression().fit(X, y)
     model.coef_, model.intercept_ = np.ones((1, 12)), np.array([2.0])
     np.testing.assert_allclose(model.sparsify().decision_function(X), X.sum(axis=1) + 2)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_l1_converges_on_collinear_one_hot_columns(n_classes):
+    X, y, _ = table(n_classes, 600)
+    X = np.hstack([np.eye(5)[np.digitize(column, [-2, -1, 1, 2])] for column in X.T[:6]])
+    ours = LogisticRegression(l1_ratio=1).fit(X, y)
+    twin = Twin(l1_ratio=1, solver="saga", tol=1e-7, max_iter=9999, random_state=0).fit(X, y)
+    assert objective(ours, X, y) == pytest.approx(objective(twin, X, y), rel=1e-5)
+
+
+def test_float32_copes_with_extreme_scales_and_absurd_ones_are_refused():
+    X, y, _ = table()
+    X = X[:, :4]
+    scaled = (X * [1e20, 1e-20, 1, 1e8]).astype(np.float32)
+    plain, other = (LogisticRegression(None).fit(data, y) for data in (X, scaled))
+    np.testing.assert_allclose(other.predict_proba(scaled), plain.predict_proba(X), atol=2e-3)
+    with pytest.raises(ValueError, match="Column 2"):
+        LogisticRegression().fit(X * [1, 1, 1e200, 1], y)

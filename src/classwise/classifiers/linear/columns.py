@@ -16,6 +16,7 @@ from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write
 
 _LARGE_OFFSET = 16  # In standard deviations.
+_LARGEST = 1e30
 _CHUNK_CELLS = 1 << 20
 
 
@@ -71,6 +72,8 @@ def _moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
         return sums
 
     mean, square = sum(for_chunks(measure, n, max(_CHUNK_CELLS, 16 * d) // row_length(X))) / n
+    if not square.max() < _LARGEST**2:
+        raise ValueError(f"Column {square.argmax()} of X has values beyond {_LARGEST}; scale it.")
     return mean, np.maximum(square - mean**2, 0)
 
 

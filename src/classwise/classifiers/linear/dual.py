@@ -27,11 +27,11 @@ from classwise.runtime.tile import aligned_zeros
 from classwise.runtime.vector import bits, convert, iota, load, maximum, minimum, store, where
 
 _PASSES_A_ROUND = 3
-_SLACK = 0.1  # How far beyond the margin a row must be to sit out the rest of a round.
+_SLACK = 0.01  # How far beyond the margin a row must be to sit out the rest of a round.
 
 
 def solve_dual(problem: Problem, tol: float, max_iter: int, seed: int) -> Fit:
-    """Minimise until the duality gap is within a tenth of `tol`, relative to the objective."""
+    """Minimise until the duality gap is within `tol`, relative to the objective."""
     X = problem.X
     weights = np.ones(X.shape[0]) if problem.weights is None else problem.weights
     costs = (weights / problem.l2).astype(X.dtype)
@@ -40,11 +40,14 @@ def solve_dual(problem: Problem, tol: float, max_iter: int, seed: int) -> Fit:
         np.empty((X.shape[1], problem.n_scores)), np.empty(problem.n_scores)
     )
 
+    # The last digit is cheap under the squared hinge, and costs most of the time under the hinge.
+    gap = tol / 10 if problem.loss == SQUARED_HINGE else tol
+
     def solve(group: Group) -> tuple[int, bool]:
         dual = _Dual(problem, group, costs, lengths, seed)
         n_iter, converged = 0, False
         while n_iter < max_iter and not converged:
-            n_iter, converged = n_iter + 1, dual.round(tol / 10)
+            n_iter, converged = n_iter + 1, dual.round(gap)
         predictor.coef[:, group.start : group.stop] = group.unpadded(dual.coef, X)
         predictor.intercept[group.start : group.stop] = dual.intercept[: group.size]
         return n_iter, converged

@@ -1,9 +1,9 @@
 """The solver for smooth losses: Newton steps while they pay, and quasi-Newton steps in between.
 
 Every step is one of L-BFGS, preconditioned by an approximate Hessian. That is measured again once
-the objective has moved and the steps since the last measurement have cost as much as a new one.
-So narrow data gets Newton's method, and wide data mostly L-BFGS. An L1 penalty uses the same
-Hessian and history in a proximal step.
+the objective has moved or a step has overshot, if the steps since the last measurement have cost
+half as much as a new one. So narrow data gets Newton's method, and wide data mostly L-BFGS. An L1
+penalty uses the same Hessian and history in a proximal step.
 """
 
 import numpy as np
@@ -18,8 +18,8 @@ from classwise.classifiers.linear.proximal import proximal_step
 from classwise.classifiers.losses import LOG
 from classwise.runtime.pool import serial_blas
 
-_MOVED = 0.98
-_STALE = 10
+_MOVED = 0.98  # The share of the objective that is left when the Hessian counts as outdated.
+_STALE = 10  # Failing that, it is measured again after this many times its cost.
 
 
 def solve_smooth(
@@ -64,11 +64,13 @@ def _descend(search: Descent, objective: Objective, tol: float, max_iter: int) -
     while True:
         n_blocks, cost = hessian.affordable(search.n_iter)
         age = search.n_iter - measured_at
-        outdated = search.value < _MOVED * measured_value or n_blocks > len(hessian.blocks)
+        moved = search.value < _MOVED * measured_value or search.length < 0.5
+        outdated = moved or n_blocks > len(hessian.blocks)
         if age >= cost / 2 and (outdated or age >= _STALE * max(cost, 1)):
+            # A trace of damping keeps a direction with no curvature and no penalty solvable.
             hessian.refresh(search.x, n_blocks, 1e-6 * min(search.value, n * 1e-3) + 1e-30)
             measured_at, measured_value = search.n_iter, search.value
-            if outdated:
+            if outdated and n_blocks:
                 search.forget()
         rate = None
         if objective.problem.l1:

@@ -25,7 +25,7 @@ class LinearSVC(LinearClassifier):
     dual : bool or "auto", default "auto"
         A hint: the solver is chosen from the loss and the shape of the data.
     tol : float, default 1e-4
-        The objective ends within about a tenth of this of its minimum, relatively.
+        The objective ends within about this share of its minimum.
     C : float, default 1.0
         The inverse strength of the penalty.
     multi_class : {"ovr"}, default "ovr"
