@@ -73,6 +73,15 @@ def test_deep_trees_and_wide_rows_in_float32(shape):
     assert_exact(X[300:], X[:300], 5)
 
 
+def test_rows_near_a_subspace_are_pruned_by_its_axes():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(5200, 4)) @ rng.normal(size=(4, 61)) + rng.normal(size=(5200, 61)) / 99
+    rows[::100] += 1e4
+    search = NeighborSearch(rows[:5000])
+    assert_array_equal(search.nearest(rows[5000:], 5)[1], naive(rows[:5000], rows[5000:], 5)[1])
+    assert search._index(None).grid.axes is not None
+
+
 def test_queries_far_outside_the_rows():
     rng = np.random.default_rng(0)
     assert_exact(rng.normal(size=(900, 3)), 1e5 * rng.normal(size=(100, 3)), 3)

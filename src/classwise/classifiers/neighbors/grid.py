@@ -1,12 +1,13 @@
 """Rows rounded to a grid of 16-bit integers, on which distances are cheap and bound the true ones.
 
-Rows are centred in float64, scaled alike in every column, clipped to a box, and rounded. Clipping
-never lengthens a distance, and rounding moves each coordinate by at most half a step. So a row that
-is far on the grid is far in truth, whatever the offset or the outliers, and only near ones need an
-exact distance. Two neighbouring coordinates share one 32-bit word.
+Rows are centred in float64, scaled alike in every column, and rounded, which moves each coordinate
+by at most half a step. Outliers are first brought to the grid's edge: a sphere for the Euclidean
+norm, and a cube for the others. That never lengthens a distance, so a row that is far on the grid
+is far in truth, whatever the offset or the outliers. Two neighbouring coordinates share a word.
 
-Bounding boxes keep the unclipped coordinates in float32, and so still part rows that the grid
-cannot tell apart.
+The tree has coordinates of its own. As a rule they are the scaled columns in float32, which still
+part rows that the grid cannot tell apart. Where a few principal axes hold most of the variance of
+many columns, they are the rounded row's projections on those, whose boxes prune far more.
 """
 
 import math
@@ -14,76 +15,100 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classwise.classifiers.neighbors.tree import FIRST, LEAF_SIZE, LEFT, Tree
 from classwise.runtime.jit import inline, kernel
-from classwise.runtime.pool import for_chunks
-from classwise.runtime.scalar import prefetch, read, write
-from classwise.runtime.tile import aligned_zeros, round_up
+from classwise.runtime.pool import for_chunks, serial_blas
+from classwise.runtime.scalar import read, write
 from classwise.runtime.vector import (
     LANES,
     Vec,
     convert,
-    load,
     load_part,
     maximum,
     minimum,
     reinterpret,
     rint,
     splat,
-    store,
+    store_part,
     total,
 )
 
+RADIUS = 16_000  # Twice a coordinate fits int16, and any squared distance int32.
+CELLS_A_CHUNK = 1 << 18
+
 _SAMPLE = 64
-_CELLS_A_CHUNK = 1 << 17
-_FARTHEST = 1e15  # Its square, summed over any number of columns, still fits float32.
-_ROUNDING = 3e-7  # Covers narrowing both a row and a query to float32.
+_ROOM_FOR_QUERIES = 1.3
+_MOST_OVER_TYPICAL = 32
+# Their squares, summed over any number of columns, still fit float32 and float64.
+_FARTHEST, _LARGEST = 1e15, 1e149
+_N_AXES = 32
+_AXES_SAMPLE = 512
 
 
 class Grid(NamedTuple):
-    center: np.ndarray  # Padded to whole vectors.
+    center: np.ndarray
     scale: float
-    edge: float  # The largest coordinate.
+    is_round: bool
+    axes: np.ndarray | None = None
 
 
 class Points(NamedTuple):
-    """Rows on a grid, padded to whole vectors."""
+    """Rows on a grid."""
 
-    coordinates: np.ndarray  # Neither clipped nor rounded.
+    coordinates: np.ndarray  # For the tree.
     words: np.ndarray
     squares: np.ndarray  # Of the length of the rounded row.
+    outlying: np.ndarray
 
 
-class Leaves(NamedTuple):
-    """A tree's rows on a grid, each in one lane of its leaf, and the box of each node."""
-
-    panels: np.ndarray  # (leaf, word, lane)
-    squares: np.ndarray  # (leaf, lane)
-    boxes: np.ndarray  # (node, low or high, column)
-
-
-def fit_grid(X: np.ndarray, rows: np.ndarray) -> Grid:
-    """Return a grid that holds most of `rows`, judging by a sample."""
-    n_features = X.shape[1]
+def fit_grid(X: np.ndarray, rows: np.ndarray, is_round: bool, n_jobs: int | None) -> Grid:
+    """Return the finest grid that holds all of `rows` but for gross outliers."""
     sample = X[rows[:: -(-len(rows) // _SAMPLE)]]
-    center = np.zeros(round_up(n_features, LANES))
-    center[:n_features] = np.sort(sample, axis=0)[len(sample) // 2]
-    extents = np.sort(np.abs(sample - center[:n_features]).max(axis=1))
-    extent = min(max(2 * float(extents[len(extents) * 15 // 16]), 1e-290), 1e290)
-    # Any squared distance on the grid fits int32, and twice any coordinate fits int16.
-    edge = float(min(math.isqrt((2**29 - 1) // n_features), 2**14 - 1))
-    return Grid(center, edge / extent, edge)
+    center = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    squares = np.empty(len(rows))
+    size = max(1, 4 * CELLS_A_CHUNK // X.shape[1])
+    for_chunks(lambda a, b: _measure(X, rows[a:b], center, squares[a:b]), len(rows), size, n_jobs)
+    typical = np.sort(squares[:: -(-len(rows) // _SAMPLE)])[len(sample) * 7 // 8]
+    extent = min(_ROOM_FOR_QUERIES * squares.max() ** 0.5, _MOST_OVER_TYPICAL * typical**0.5)
+    grid = Grid(center, RADIUS / max(float(extent), 1 / _LARGEST), is_round)
+    if not is_round or X.shape[1] <= _N_AXES or len(rows) < 8 * _AXES_SAMPLE:
+        return grid
+    return grid._replace(axes=_principal_axes(grid, X, rows))
 
 
-def place(grid: Grid, X: np.ndarray, rows: np.ndarray) -> Points:
+def _principal_axes(grid: Grid, X: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
+    """Return axes by subspace iteration, if they hold most of the variance of other rows."""
+    sample = _steps(place(grid, X, rows[:: len(rows) // _AXES_SAMPLE], 1).words)
+    sample -= sample.mean(axis=0)
+    held_out, sample = sample[::8], np.delete(sample, np.s_[::8], axis=0)
+    with serial_blas():
+        axes = sample[:: len(sample) // _N_AXES][:_N_AXES].T
+        for _ in range(2):
+            axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
+        share = np.sum((held_out @ axes) ** 2) > 0.7 * np.sum(held_out**2)
+    return axes if share else None
+
+
+def _steps(words: np.ndarray) -> np.ndarray:
+    return words.view(np.int16).astype(np.float32)
+
+
+def place(grid: Grid, X: np.ndarray, rows: np.ndarray, n_jobs: int | None) -> Points:
     """Return `X[rows]` on the grid."""
-    count, width = len(rows), len(grid.center)
+    count, n_features, axes = len(rows), X.shape[1], grid.axes
     points = Points(
-        np.empty((count, width), np.float32),
-        np.empty((count, width // 2), np.int32),
+        np.empty((count, n_features if axes is None else axes.shape[1]), np.float32),
+        np.empty((count, (n_features + 1) // 2), np.int32),
         np.empty(count, np.int32),
+        np.empty(count, bool),
     )
-    _place(grid, X, rows, points)
+
+    def fill(start: int, stop: int) -> None:
+        _place(X, rows, start, stop, grid.center, grid.scale, grid.is_round, points)
+        if axes is not None:
+            with serial_blas():
+                points.coordinates[start:stop] = _steps(points.words[start:stop]) @ axes
+
+    for_chunks(fill, count, max(1, CELLS_A_CHUNK // max(n_features, LANES)), n_jobs)
     return points
 
 
@@ -92,68 +117,50 @@ def _clip(values: Vec, edge: float) -> Vec:
     return minimum(maximum(values, -edge), edge)
 
 
+@inline
+def _centred(X: np.ndarray, row: int, j: int, center: np.ndarray) -> Vec:
+    values = convert(load_part(X, (row, j), X.shape[1] - j, LANES), np.float64)
+    return _clip(values - load_part(center, j, X.shape[1] - j, LANES), _LARGEST)
+
+
+@inline
+def _square(X: np.ndarray, row: int, center: np.ndarray) -> float:
+    squares = splat(0.0, LANES)
+    for j in range(0, X.shape[1], LANES):
+        values = _centred(X, row, j, center)
+        squares += values * values
+    return total(squares)
+
+
 @kernel
-def _place(grid: Grid, X: np.ndarray, rows: np.ndarray, points: Points) -> None:
-    center, scale, edge = grid
-    coordinates, words, squares = points
+def _measure(X: np.ndarray, rows: np.ndarray, center: np.ndarray, squares: np.ndarray) -> None:
     for i in range(len(rows)):
-        row, ahead = read(rows, i), read(rows, min(i + 4, len(rows) - 1))
-        square = splat(np.int32(0), LANES)
+        write(squares, i, _square(X, read(rows, i), center))
+
+
+@kernel
+def _place(
+    X: np.ndarray,
+    rows: np.ndarray,
+    start: int,
+    stop: int,
+    center: np.ndarray,
+    scale: float,
+    is_round: bool,
+    points: Points,
+) -> None:
+    coordinates, words, squares, outlying = points
+    for i in range(start, stop):
+        row, square = read(rows, i), splat(np.int32(0), LANES)
+        length = math.sqrt(_square(X, row, center))
+        write(outlying, i, length * scale > RADIUS)
+        factor = RADIUS / length if is_round and length * scale > RADIUS else scale
         for j in range(0, X.shape[1], LANES):
-            prefetch(X, (ahead, j))
-            values = convert(load_part(X, (row, j), X.shape[1] - j, LANES), np.float64)
-            values = _clip((values - load(center, j, LANES)) * scale, _FARTHEST)
-            narrow = convert(values, np.float32)
-            store(coordinates, (i, j), narrow)
-            steps = convert(rint(_clip(narrow, edge)), np.int32)
-            store(words, (i, j // 2), reinterpret(convert(steps, np.int16), np.int32))
+            values = _centred(X, row, j, center)
+            narrow = convert(_clip(values * scale, _FARTHEST), np.float32)
+            store_part(coordinates, (i, j), narrow, coordinates.shape[1] - j)
+            steps = convert(rint(_clip(convert(values * factor, np.float32), RADIUS)), np.int32)
+            pairs = reinterpret(convert(steps, np.int16), np.int32)
+            store_part(words, (i, j // 2), pairs, words.shape[1] - j // 2)
             square += steps * steps
         write(squares, i, total(square))
-
-
-def pack_leaves(grid: Grid, X: np.ndarray, tree: Tree, n_jobs: int | None) -> Leaves:
-    """Return the rows of `tree` on the grid. The last row fills the last leaf's empty lanes."""
-    n_leaves, width = (len(tree.nodes) + 1) // 2, len(grid.center)
-    leaves = Leaves(
-        aligned_zeros((n_leaves, (X.shape[1] + 1) // 2, LEAF_SIZE), np.int32),
-        aligned_zeros((n_leaves, LEAF_SIZE), np.int32),
-        np.empty((len(tree.nodes), 2, width), np.float32),
-    )
-    leaf_boxes = np.empty((n_leaves, 2, width), np.float32)
-
-    def pack(start: int, stop: int) -> None:
-        points = place(grid, X, tree.order[start * LEAF_SIZE : stop * LEAF_SIZE])
-        _pack(points, leaves.panels[start:stop], leaves.squares[start:stop], leaf_boxes[start:stop])
-
-    for_chunks(pack, n_leaves, max(1, _CELLS_A_CHUNK // (width * LEAF_SIZE)), n_jobs)
-    _join_boxes(tree.nodes, leaf_boxes, leaves.boxes)
-    return leaves
-
-
-@kernel
-def _pack(points: Points, panels: np.ndarray, squares: np.ndarray, boxes: np.ndarray) -> None:
-    coordinates, words, row_squares = points
-    for leaf in range(len(panels)):
-        start, stop = leaf * LEAF_SIZE, min((leaf + 1) * LEAF_SIZE, len(words))
-        for lane in range(LEAF_SIZE):
-            i = min(start + lane, stop - 1)
-            write(squares, (leaf, lane), read(row_squares, i))
-            for word in range(panels.shape[1]):
-                write(panels, (leaf, word, lane), read(words, (i, word)))
-        for j in range(0, boxes.shape[2], LANES):
-            low = high = load(coordinates, (start, j))
-            for i in range(start, stop):
-                values = load(coordinates, (i, j))
-                low, high = minimum(low, values), maximum(high, values)
-            store(boxes, (leaf, 0, j), low - abs(low) * _ROUNDING)
-            store(boxes, (leaf, 1, j), high + abs(high) * _ROUNDING)
-
-
-@kernel
-def _join_boxes(nodes: np.ndarray, leaf_boxes: np.ndarray, boxes: np.ndarray) -> None:
-    for node in range(len(nodes) - 1, -1, -1):
-        left, leaf = read(nodes, (node, LEFT)), read(nodes, (node, FIRST))
-        source, a, b = (boxes, left, left + 1) if left else (leaf_boxes, leaf, leaf)
-        for j in range(0, boxes.shape[2], LANES):
-            store(boxes, (node, 0, j), minimum(load(source, (a, 0, j)), load(source, (b, 0, j))))
-            store(boxes, (node, 1, j), maximum(load(source, (a, 1, j)), load(source, (b, 1, j))))

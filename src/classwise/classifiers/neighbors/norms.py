@@ -66,19 +66,23 @@ def across_lanes(norm: Any, powered: Any) -> Any:
 
 
 @specialise
-def widened(norm: Any, powered: Any, scale: Any, margin: Any) -> Any:
-    """Return a powered distance times `scale`, and longer by a vector of powered length `margin`.
+def to_length(norm: Any, powered: Any) -> Any:
+    """Return a powered distance in a form that obeys the triangle inequality.
 
-    This is the triangle inequality. Below order 1 it holds for the powered distances themselves.
+    That is the distance, or below order 1 the powered distance itself.
     """
+    if norm.instance_class is Minkowski:
+        return lambda norm, powered: powered ** min(1 / norm.p, 1)
+    if norm.instance_class is Euclidean:
+        return lambda norm, powered: math.sqrt(powered)
+    return lambda norm, powered: powered
 
-    def euclidean(norm: Norm, powered: float, scale: float, margin: float) -> float:
-        length = math.sqrt(powered) * scale + math.sqrt(margin)
-        return length * length
 
-    def general(norm: Norm, powered: float, scale: float, margin: float) -> float:
-        if norm.p <= 1:
-            return powered * scale**norm.p + margin
-        return (powered ** (1 / norm.p) * scale + margin ** (1 / norm.p)) ** norm.p
-
-    return euclidean if norm.instance_class is Euclidean else general
+@specialise
+def from_length(norm: Any, length: Any) -> Any:
+    """Undo `to_length`."""
+    if norm.instance_class is Minkowski:
+        return lambda norm, length: length ** max(norm.p, 1)
+    if norm.instance_class is Euclidean:
+        return lambda norm, length: length * length
+    return lambda norm, length: length

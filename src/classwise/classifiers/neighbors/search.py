@@ -8,8 +8,8 @@ import numpy as np
 
 from classwise.classifiers.arrays import Matrix, as_matrix
 from classwise.classifiers.neighbors.heap import Heaps
+from classwise.classifiers.neighbors.index import DenseIndex
 from classwise.classifiers.neighbors.norms import norm_of_order, unpowered
-from classwise.classifiers.neighbors.scan import DenseIndex
 from classwise.classifiers.neighbors.sparse import SparseIndex, nearest_given
 from classwise.classifiers.stored import dense_if_full, require_matrix
 from classwise.runtime.records import record, require
@@ -66,10 +66,12 @@ class NeighborSearch:
             )
         if self.metric == "precomputed":
             distances, rows = nearest_given(as_matrix(queries), k, n_jobs)
-            return distances, rows
-        index = self._index(n_jobs)
-        powered, rows = _search_in_form(index, self._as_searched(queries), k, n_jobs)
-        return powered / 2 if self.metric == "cosine" else unpowered(index.norm, powered), rows
+        else:
+            index = self._index(n_jobs)
+            powered, rows = _search_in_form(index, self._as_searched(queries), k, n_jobs)
+            distances = powered / 2 if self.metric == "cosine" else unpowered(index.norm, powered)
+        require((rows[:, -1] < n_samples).all(), "X to hold no NaN")
+        return distances, rows
 
     def _index(self, n_jobs: int | None) -> DenseIndex | SparseIndex:
         if "index" not in vars(self):

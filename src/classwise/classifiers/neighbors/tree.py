@@ -1,9 +1,9 @@
 """A k-d tree whose leaves are whole register tiles.
 
-Equal rows are chained, and only the first of each enters the tree. A node is a run of leaves, and
-a leaf is `LEAF_SIZE` consecutive entries of `order`. A node is cut near the mean of its most spread
-column, which parts the two values of a 0/1 column, at a multiple of `LEAF_SIZE`, so that only the
-last leaf has empty lanes. The tree only speeds a search: any tree gives the same neighbours.
+A node is a run of leaves, and a leaf is `LEAF_SIZE` consecutive entries of `order`. A node is cut
+near the mean of its most spread column, which parts the two values of a 0/1 column, at a multiple
+of `LEAF_SIZE`, so that only the last leaf has empty lanes. The tree only speeds a search: any tree
+gives the same neighbours.
 """
 
 from typing import NamedTuple
@@ -13,17 +13,17 @@ import numpy as np
 from classwise.runtime.jit import inline, kernel, subroutine
 from classwise.runtime.scalar import read, write
 from classwise.runtime.stopping import checkpoint
-from classwise.runtime.tile import TILE_WIDTH
+from classwise.runtime.tile import TILE_WIDTH, round_up
 from classwise.runtime.vector import (
     LANES,
-    bits,
-    convert,
     iota,
     largest,
     load,
     load_part,
+    maximum,
+    minimum,
     splat,
-    total,
+    store,
     where,
 )
 
@@ -32,93 +32,39 @@ LEAF_SIZE = TILE_WIDTH
 FIRST, SIZE, LEFT, COLUMN = range(4)
 
 _SAMPLED_PAIRS = 12
+_ROUNDING = 3e-7  # Covers narrowing both a row and a query to float32.
 _WORK_A_CALL = 1 << 22
 
 
 class Tree(NamedTuple):
-    order: np.ndarray  # The distinct rows, leaf by leaf.
-    next_copy: np.ndarray  # For each row, the next that equals it, or 0.
+    order: np.ndarray  # The rows, leaf by leaf.
     nodes: np.ndarray  # Parents come before children.
     cuts: np.ndarray  # Values below a node's cut lie to its left.
+    boxes: np.ndarray  # (node, low or high, column)
 
 
 def grow_tree(X: np.ndarray) -> Tree:
-    """Return the tree over the rows of `X`."""
-    order, next_copy = _distinct_rows(X)
+    """Return the tree over the rows of `X`, which is float32."""
+    order = np.arange(len(X))
     n_leaves = -(-len(order) // LEAF_SIZE)
     nodes = np.zeros((2 * n_leaves - 1, 4), np.int64)
     nodes[0, SIZE] = n_leaves
-    tree = Tree(order, next_copy, nodes, np.zeros(len(nodes)))
+    boxes = np.empty((len(nodes), 2, round_up(X.shape[1], LANES)), np.float32)
+    tree = Tree(order, nodes, np.zeros(len(nodes)), boxes)
     keys = np.empty(len(order), X.dtype)
     node, n_nodes = 0, 1
     while node < n_nodes:
         checkpoint()
         node, n_nodes = _cut_nodes(X, tree, keys, node, n_nodes)
+    _fit_boxes(X, tree)
     return tree
-
-
-def _distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    n_samples, n_features = X.shape
-    factors = np.sqrt(np.arange(np.pi, n_features + LANES + 4))
-    table = np.zeros(2 << n_samples.bit_length(), np.int64)
-    hashes = np.empty(n_samples, np.int64)
-    next_copy, is_first = np.zeros(n_samples, np.int64), np.ones(n_samples, bool)
-    size = max(1, _WORK_A_CALL // n_features)
-    for start in range(0, n_samples, size):
-        checkpoint()
-        stop = min(start + size, n_samples)
-        _chain_copies(X, start, stop, factors, hashes, table, next_copy, is_first)
-    return np.flatnonzero(is_first), next_copy
-
-
-@inline
-def _are_equal(X: np.ndarray, a: int, b: int) -> bool:
-    for j in range(0, X.shape[1], LANES):
-        count = X.shape[1] - j
-        if bits(load_part(X, (a, j), count, LANES) != load_part(X, (b, j), count, LANES)):
-            return False
-    return True
-
-
-@kernel
-def _chain_copies(
-    X: np.ndarray,
-    start: int,
-    stop: int,
-    factors: np.ndarray,
-    hashes: np.ndarray,
-    table: np.ndarray,
-    next_copy: np.ndarray,
-    is_first: np.ndarray,
-) -> None:
-    """Link each row to the last row with its hash, if they are equal.
-
-    `table` holds that row plus one. Unequal rows with one hash merely cut a chain in two.
-    """
-    for row in range(start, stop):
-        sums = splat(0.0, LANES)
-        for j in range(0, X.shape[1], LANES):
-            values = convert(load_part(X, (row, j), X.shape[1] - j, LANES), np.float64)
-            sums += values * load(factors, j, LANES)
-        write(hashes, row, np.float64(total(sums)).view(np.int64))
-    last_slot = len(table) - 1
-    for row in range(start, stop):
-        word = read(hashes, row)
-        slot = ((word ^ (word >> 32)) * 0x2545F4914F6CDD1D >> 31) & last_slot
-        while read(table, slot) and read(hashes, read(table, slot) - 1) != word:
-            slot = (slot + 1) & last_slot
-        earlier = read(table, slot) - 1
-        write(table, slot, row + 1)
-        if earlier >= 0 and _are_equal(X, earlier, row):
-            write(next_copy, earlier, row)
-            write(is_first, row, False)
 
 
 @inline
 def _most_spread_column(X: np.ndarray, order: np.ndarray, start: int, stop: int) -> int:
     """Judge by absolute differences in a sample, which a rare outlying value sways little."""
     half = (stop - start) // 2
-    best = splat(X.dtype.type(0), LANES)
+    best = splat(np.float32(0), LANES)
     columns = splat(np.int32(0), LANES)
     for j in range(0, X.shape[1], LANES):
         spread, count = splat(0, best), X.shape[1] - j
@@ -170,7 +116,7 @@ def _cut_nodes(
     X: np.ndarray, tree: Tree, keys: np.ndarray, node: int, n_nodes: int
 ) -> tuple[int, int]:
     """Cut nodes from `node` on for a short while, and return the next one and their number."""
-    order, _, nodes, cuts = tree
+    order, nodes, cuts, _ = tree
     work = 0
     while node < n_nodes and work < _WORK_A_CALL:
         first, size = read(nodes, (node, FIRST)), read(nodes, (node, SIZE))
@@ -203,9 +149,28 @@ def _cut_nodes(
 
 
 @kernel
+def _fit_boxes(X: np.ndarray, tree: Tree) -> None:
+    order, nodes, _, boxes = tree
+    for node in range(len(nodes) - 1, -1, -1):
+        left, start = read(nodes, (node, LEFT)), read(nodes, (node, FIRST)) * LEAF_SIZE
+        for j in range(0, X.shape[1], LANES):
+            if left:
+                low = minimum(load(boxes, (left, 0, j)), load(boxes, (left + 1, 0, j)))
+                high = maximum(load(boxes, (left, 1, j)), load(boxes, (left + 1, 1, j)))
+            else:
+                low = high = load_part(X, (read(order, start), j), X.shape[1] - j)
+                for i in range(start, min(start + LEAF_SIZE, len(order))):
+                    values = load_part(X, (read(order, i), j), X.shape[1] - j)
+                    low, high = minimum(low, values), maximum(high, values)
+                low, high = low - abs(low) * _ROUNDING, high + abs(high) * _ROUNDING
+            store(boxes, (node, 0, j), low)
+            store(boxes, (node, 1, j), high)
+
+
+@kernel
 def locate(tree: Tree, queries: np.ndarray, homes: np.ndarray) -> None:
     """Set `homes` to the leaf in which each query falls."""
-    _, _, nodes, cuts = tree
+    _, nodes, cuts, _ = tree
     for query in range(len(queries)):
         node = 0
         while read(nodes, (node, LEFT)):
