@@ -13,7 +13,18 @@ import numpy as np
 
 from classwise.runtime.jit import inline, specialise
 from classwise.runtime.scalar import read
-from classwise.runtime.vector import LANES, N_REGISTERS, REGISTER_BYTES, Vec, load, splat
+from classwise.runtime.vector import (
+    LANES,
+    N_REGISTERS,
+    REGISTER_BYTES,
+    Vec,
+    lane_count,
+    load,
+    load_part,
+    splat,
+    store,
+    store_part,
+)
 
 TILE_ROWS = 6
 TILE_WIDTH = LANES * N_REGISTERS // 8
@@ -71,3 +82,25 @@ def wide_zeros(array: Any) -> Any:
     """Return the widest vector of an array's dtype for which a register tile has room."""
     lanes = TILE_WIDTH * 32 // array.dtype.bitwidth
     return lambda array: splat(array.dtype.type(0), lanes)
+
+
+@inline
+def load_columns(X: np.ndarray, row: int, column: int) -> Vec:
+    """Return `LANES` cells of a row, with zeros past its end.
+
+    Only the last load is masked, as some CPUs do not prefetch for masked loads.
+    """
+    count = X.shape[1] - column
+    if count >= LANES:
+        return load(X, (row, column), LANES)
+    return load_part(X, (row, column), count, LANES)
+
+
+@inline
+def store_columns(X: np.ndarray, row: int, column: int, values: Vec) -> None:
+    """Write as many of `values` as the row has room for."""
+    count = X.shape[1] - column
+    if count >= lane_count(values):
+        store(X, (row, column), values)
+    else:
+        store_part(X, (row, column), values, count)

@@ -343,3 +343,13 @@ def pair_products(typing: Any, a: Any, b: Any) -> Any:
 def lane_count(typing: Any, vector: Any) -> Any:
     """Return the length of a vector."""
     return types.int64(vector), lambda *_: ir.Constant(ir.IntType(64), vector.lanes)
+
+
+@primitive
+def interleave(typing: Any, a: Any, b: Any) -> Any:
+    """Return `a[0], b[0], a[1], b[1], …`, a vector twice as long."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return shuffle(builder, *values, (i // 2 + i % 2 * a.lanes for i in range(2 * a.lanes)))
+
+    return Vector(a.dtype, 2 * a.lanes)(a, a), emit

@@ -5,7 +5,8 @@ import numpy as np
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.scalar import read, write
 from classwise.runtime.stopping import checkpoint
-from classwise.runtime.vector import LANES, bits, convert, load, load_part, splat, total
+from classwise.runtime.tile import load_columns
+from classwise.runtime.vector import LANES, bits, convert, load, splat, total
 
 _WORK_A_CALL = 1 << 22
 
@@ -28,8 +29,7 @@ def distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @inline
 def _are_equal(X: np.ndarray, a: int, b: int) -> bool:
     for j in range(0, X.shape[1], LANES):
-        count = X.shape[1] - j
-        if bits(load_part(X, (a, j), count, LANES) != load_part(X, (b, j), count, LANES)):
+        if bits(load_columns(X, a, j) != load_columns(X, b, j)):
             return False
     return True
 
@@ -52,7 +52,7 @@ def _chain_copies(
     for row in range(start, stop):
         sums = splat(0.0, LANES)
         for j in range(0, X.shape[1], LANES):
-            values = convert(load_part(X, (row, j), X.shape[1] - j, LANES), np.float64)
+            values = convert(load_columns(X, row, j), np.float64)
             sums += values * load(factors, j, LANES)
         write(hashes, row, np.float64(total(sums)).view(np.int64))
     last_slot = len(table) - 1

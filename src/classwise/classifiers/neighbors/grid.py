@@ -18,17 +18,17 @@ import numpy as np
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import for_chunks, serial_blas
 from classwise.runtime.scalar import read, write
+from classwise.runtime.tile import load_columns, round_up, store_columns
 from classwise.runtime.vector import (
     LANES,
     Vec,
     convert,
-    load_part,
+    load,
     maximum,
     minimum,
     reinterpret,
     rint,
     splat,
-    store_part,
     total,
 )
 
@@ -45,7 +45,7 @@ _AXES_SAMPLE = 512
 
 
 class Grid(NamedTuple):
-    center: np.ndarray
+    center: np.ndarray  # Padded to whole vectors.
     scale: float
     is_round: bool
     axes: np.ndarray | None = None
@@ -63,7 +63,8 @@ class Points(NamedTuple):
 def fit_grid(X: np.ndarray, rows: np.ndarray, is_round: bool, n_jobs: int | None) -> Grid:
     """Return the finest grid that holds all of `rows` but for gross outliers."""
     sample = X[rows[:: -(-len(rows) // _SAMPLE)]]
-    center = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    center = np.zeros(round_up(X.shape[1], LANES))
+    center[: X.shape[1]] = np.sort(sample, axis=0)[len(sample) // 2]
     squares = np.empty(len(rows))
     size = max(1, 4 * CELLS_A_CHUNK // X.shape[1])
     for_chunks(lambda a, b: _measure(X, rows[a:b], center, squares[a:b]), len(rows), size, n_jobs)
@@ -119,8 +120,8 @@ def _clip(values: Vec, edge: float) -> Vec:
 
 @inline
 def _centred(X: np.ndarray, row: int, j: int, center: np.ndarray) -> Vec:
-    values = convert(load_part(X, (row, j), X.shape[1] - j, LANES), np.float64)
-    return _clip(values - load_part(center, j, X.shape[1] - j, LANES), _LARGEST)
+    values = convert(load_columns(X, row, j), np.float64)
+    return _clip(values - load(center, j, LANES), _LARGEST)
 
 
 @inline
@@ -158,9 +159,9 @@ def _place(
         for j in range(0, X.shape[1], LANES):
             values = _centred(X, row, j, center)
             narrow = convert(_clip(values * scale, _FARTHEST), np.float32)
-            store_part(coordinates, (i, j), narrow, coordinates.shape[1] - j)
+            store_columns(coordinates, i, j, narrow)
             steps = convert(rint(_clip(convert(values * factor, np.float32), RADIUS)), np.int32)
             pairs = reinterpret(convert(steps, np.int16), np.int32)
-            store_part(words, (i, j // 2), pairs, words.shape[1] - j // 2)
+            store_columns(words, i, j // 2, pairs)
             square += steps * steps
         write(squares, i, total(square))

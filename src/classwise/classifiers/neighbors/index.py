@@ -4,8 +4,8 @@ import numpy as np
 
 from classwise.classifiers.neighbors.copies import distinct_rows
 from classwise.classifiers.neighbors.grid import CELLS_A_CHUNK, Points, fit_grid, place
-from classwise.classifiers.neighbors.heap import Heaps, empty_heaps
 from classwise.classifiers.neighbors.norms import Chebyshev, Euclidean, Norm
+from classwise.classifiers.neighbors.ranking import Rankings, empty_rankings
 from classwise.classifiers.neighbors.scan import GROUP, Slack, new_scratch, scan
 from classwise.classifiers.neighbors.screen import Leaves, pack_leaves
 from classwise.classifiers.neighbors.tree import LEAF_SIZE, grow_tree, locate
@@ -35,7 +35,7 @@ class DenseIndex:
         in_boxes = 0.0 if self.grid.axes is None else rounding + 4
         return Slack(self.grid.scale ** min(p, 1), 1 + 2e-5 + 1e-7 * n_features, rounding, in_boxes)
 
-    def nearest(self, queries: np.ndarray, k: int, n_jobs: int | None) -> Heaps:
+    def nearest(self, queries: np.ndarray, k: int, n_jobs: int | None) -> Rankings:
         """Return the powered distances and the numbers of each query's `k` nearest rows."""
         n_queries = len(queries)
         points = place(self.grid, queries, np.arange(n_queries), n_jobs)
@@ -43,9 +43,9 @@ class DenseIndex:
             points.words.view(np.int16)[:] *= -2
         homes = np.empty(n_queries, np.int32)
         locate(self.tree, points.coordinates, homes)
-        order, heaps = np.argsort(homes), empty_heaps(n_queries, k)
+        order, rankings = np.argsort(homes), empty_rankings(n_queries, k)
         index = self.tree, self.leaves, self.outlying, self.slack
-        exact = self.X, self.rows, self.next_copy, queries, heaps
+        exact = self.X, self.rows, self.next_copy, queries, rankings
 
         def search(start: int, stop: int) -> None:
             scratch = new_scratch(self.tree, points, k)
@@ -54,7 +54,7 @@ class DenseIndex:
         n_groups = min(_PRODUCTS_A_CHUNK // (GROUP * self.X.size), n_queries // (8 * GROUP), 16)
         least = 8 if self.X.size < 1 << 17 else 1  # Less would not pay for the hand-over.
         for_chunks(search, n_queries, GROUP * max(n_groups, least), n_jobs)
-        return heaps
+        return rankings
 
 
 def _leaves(points: Points, order: np.ndarray, n_jobs: int | None) -> Leaves:

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from classwise.classifiers.neighbors.grid import Points
-from classwise.classifiers.neighbors.heap import farthest, offer, sort_heap
 from classwise.classifiers.neighbors.norms import (
     Norm,
     accumulate,
@@ -24,24 +23,30 @@ from classwise.classifiers.neighbors.norms import (
     from_length,
     to_length,
 )
+from classwise.classifiers.neighbors.ranking import farthest, offer
 from classwise.classifiers.neighbors.screen import NO_LIMIT, fill_tile, from_value, to_value
 from classwise.classifiers.neighbors.tree import FIRST, LEAF_SIZE, LEFT, SIZE, Tree
 from classwise.runtime.jit import inline, kernel, subroutine
 from classwise.runtime.scalar import popcount, prefetch, read, trailing_zeros, write
-from classwise.runtime.tile import TILE_ROWS, aligned_empty, aligned_zeros, round_up
+from classwise.runtime.tile import (
+    TILE_ROWS,
+    aligned_empty,
+    aligned_zeros,
+    load_columns,
+    round_up,
+    store_columns,
+)
 from classwise.runtime.vector import (
     LANES,
     bits,
     convert,
     iota,
     load,
-    load_part,
     maximum,
     minimum,
     smallest,
     splat,
     store,
-    store_part,
     where,
 )
 
@@ -52,7 +57,7 @@ _TEST_COST = 10 * _MASK_LANES // LEAF_SIZE  # Of one box, in scans of a leaf by 
 _LARGE_NODE = 64 * _TEST_COST
 # A shortlist entry is a tile's value above a place in the leaves. Each list follows a least entry.
 _BLOCK = 16
-_LEAST, _EMPTY = -(2**63), 2**63 - 1
+_LEAST, _EMPTY, _PLACE = -(2**63), 2**63 - 1, 2**32 - 1
 
 
 class Slack(NamedTuple):
@@ -81,7 +86,8 @@ class _Scratch(NamedTuple):
 
 def new_scratch(tree: Tree, points: Points, k: int) -> _Scratch:
     """Return the space that one thread needs for `scan`."""
-    shortlists = np.full((GROUP, 1 + round_up(k + 8 + k // 4, _BLOCK)), _EMPTY)
+    spare = 8 + k // 4 + points.words.shape[1] // 32  # In many columns, distances crowd together.
+    shortlists = np.full((GROUP, 1 + round_up(k + spare, _BLOCK)), _EMPTY)
     shortlists[:, 0] = _LEAST
     return _Scratch(
         aligned_zeros((points.coordinates.shape[1], _MASK_LANES), np.float32),
@@ -114,8 +120,7 @@ def _start_group(
         for j in range(len(scratch.coordinates)):
             write(scratch.coordinates, (j, q), read(points.coordinates, (query, j)))
         for j in range(0, n_words, LANES):
-            words = load_part(points.words, (query, j), n_words - j)
-            store_part(scratch.words, (q, j), words, n_words - j)
+            store_columns(scratch.words, q, j, load_columns(points.words, query, j))
         if read(stack, (height - 1, 0)) != ~read(homes, query):
             write(stack, (height, 0), ~read(homes, query))
             write(stack, (height, 1), 0)
@@ -127,7 +132,7 @@ def _start_group(
 @inline
 def _within_reach(
     norm: Norm, boxes: np.ndarray, node: int, coordinates: np.ndarray, reach: np.ndarray
-) -> int:
+) -> np.int64:
     """Return the mask of the queries that may have a neighbour in a node's box."""
     powered = splat(np.float32(0), _MASK_LANES)
     for j in range(len(coordinates)):
@@ -157,29 +162,37 @@ def _shortlist(shortlists: np.ndarray, q: int, entry: int) -> None:
         store(shortlists, (q, j), minimum(old, maximum(before, entry)))
 
 
+@inline
+def _limit(norm: Norm, bound: float, slack: Slack, square: int) -> int:
+    """Return the largest value in a tile of a row whose true length may be within `bound`."""
+    return to_value(norm, from_length(norm, bound + slack.rounding), square)
+
+
 @subroutine
-def _settle(norm: Norm, exact: Any, query: int, shortlists: np.ndarray, q: int, limit: int) -> None:
-    """Measure the listed rows that are within `limit`, and empty the list."""
-    X, rows, next_copy, queries, heaps = exact
+def _settle(
+    norm: Norm, exact: Any, slack: Slack, query: int, square: int, shortlist: np.ndarray, limit: int
+) -> float:
+    """Measure the listed rows within `limit`, empty the list, and return the k-th's length."""
+    X, rows, next_copy, queries, rankings = exact
     end = 1
-    while end < shortlists.shape[1] and read(shortlists, (q, end)) >> 32 <= limit:
-        row = read(rows, read(shortlists, (q, end)) & 0xFFFFFFFF)
-        write(shortlists, (q, end), row)
-        prefetch(X, (row, 0))
-        prefetch(next_copy, row)
+    while end < len(shortlist) and read(shortlist, end) >> 32 <= limit:
+        prefetch(X, (read(rows, read(shortlist, end) & _PLACE), 0))
         end += 1
+    bound = np.inf
     for i in range(1, end):
-        row, powered = read(shortlists, (q, i)), splat(0.0, LANES)
+        if read(shortlist, i) >> 32 > _limit(norm, bound, slack, square):
+            break
+        row, powered = read(rows, read(shortlist, i) & _PLACE), splat(0.0, LANES)
+        following = read(next_copy, row)
         for j in range(0, X.shape[1], LANES):
-            x = convert(load_part(X, (row, j), X.shape[1] - j, LANES), np.float64)
-            y = convert(load_part(queries, (query, j), X.shape[1] - j, LANES), np.float64)
-            powered = accumulate(norm, powered, x - y)
-        while offer(heaps, query, across_lanes(norm, powered), row):
-            row = read(next_copy, row)
-            if not row:
-                break
-    for j in range(1, shortlists.shape[1], _BLOCK):
-        store(shortlists, (q, j), splat(_EMPTY, _BLOCK))
+            x, y = load_columns(X, row, j), load_columns(queries, query, j)
+            powered = accumulate(norm, powered, convert(x, np.float64) - convert(y, np.float64))
+        while offer(rankings, query, across_lanes(norm, powered), row) and following:
+            row, following = following, read(next_copy, following)
+        bound = to_length(norm, farthest(rankings, query)) * slack.scale * slack.factor
+    for j in range(1, len(shortlist), _BLOCK):
+        store(shortlist, j, splat(_EMPTY, _BLOCK))
+    return bound
 
 
 @kernel
@@ -192,13 +205,12 @@ def scan(
     order: np.ndarray,
     scratch: _Scratch,
 ) -> None:
-    """Fill and sort the heaps of the queries `order`, which is sorted by `homes`."""
+    """Fill the rankings of the queries `order`, which is sorted by `homes`."""
     (_, nodes, _, boxes), leaves, outlying, slack = index
     coordinates, words, group_homes, bounds, reach, limits, shortlists, members, tile, stack = (
         scratch
     )
-    heaps = exact[4]
-    k, last = heaps.rows.shape[1], shortlists.shape[1] - 1
+    k, last = exact[4].rows.shape[1], shortlists.shape[1] - 1
     test_cost = 1 + _TEST_COST * len(coordinates) // (2 * words.shape[1])
     for first in range(0, len(order), GROUP):
         count = min(GROUP, len(order) - first)
@@ -238,20 +250,20 @@ def scan(
                         if place >= len(outlying):
                             continue
                         _shortlist(shortlists, q, np.int64(value) << 32 | place)
-                        is_full = read(shortlists, (q, last)) >> 32 <= read(limits, q)
+                        limit = read(limits, q)
+                        is_full = read(shortlists, (q, last)) >> 32 <= limit
                         if is_full | read(outlying, place) | read(points.outlying, query):
-                            _settle(norm, exact, query, shortlists, q, read(limits, q))
-                            bound = to_length(norm, farthest(heaps, query)) * slack.scale
+                            bound = _settle(norm, exact, slack, query, square, shortlists[q], limit)
                         elif read(shortlists, (q, k)) != _EMPTY:
                             kth = from_value(norm, read(shortlists, (q, k)) >> 32, square)
-                            bound = to_length(norm, kth) + slack.rounding
+                            bound = (to_length(norm, kth) + slack.rounding) * slack.factor
                         else:
                             continue
-                        bound = min(read(bounds, q), bound * slack.factor)
+                        bound = min(read(bounds, q), bound)
                         write(bounds, q, bound)
                         write(reach, q, from_length(norm, bound + slack.in_boxes))
-                        on_grid = from_length(norm, bound + slack.rounding)
-                        write(limits, q, to_value(norm, on_grid, square))
+                        write(limits, q, _limit(norm, bound, slack, square))
         for q in range(count):
-            _settle(norm, exact, read(order, first + q), shortlists, q, read(limits, q))
-            sort_heap(heaps, read(order, first + q))
+            query = read(order, first + q)
+            square = read(points.squares, query)
+            _settle(norm, exact, slack, query, square, shortlists[q], read(limits, q))

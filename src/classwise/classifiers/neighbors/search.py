@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix, as_matrix
-from classwise.classifiers.neighbors.heap import Heaps
 from classwise.classifiers.neighbors.index import DenseIndex
 from classwise.classifiers.neighbors.norms import norm_of_order, unpowered
+from classwise.classifiers.neighbors.ranking import Rankings
 from classwise.classifiers.neighbors.sparse import SparseIndex, nearest_given
 from classwise.classifiers.stored import dense_if_full, require_matrix
 from classwise.runtime.records import record, require
@@ -65,13 +65,11 @@ class NeighborSearch:
                 f"n_samples_fit = {n_samples}."
             )
         if self.metric == "precomputed":
-            distances, rows = nearest_given(as_matrix(queries), k, n_jobs)
-        else:
-            index = self._index(n_jobs)
-            powered, rows = _search_in_form(index, self._as_searched(queries), k, n_jobs)
-            distances = powered / 2 if self.metric == "cosine" else unpowered(index.norm, powered)
-        require((rows[:, -1] < n_samples).all(), "X to hold no NaN")
-        return distances, rows
+            return nearest_given(as_matrix(queries), k, n_jobs)[:2]
+        index = self._index(n_jobs)
+        powered, rows, counts = _search_in_form(index, self._as_searched(queries), k, n_jobs)
+        require((counts == k).all(), "X to hold no NaN")
+        return powered / 2 if self.metric == "cosine" else unpowered(index.norm, powered), rows
 
     def _index(self, n_jobs: int | None) -> DenseIndex | SparseIndex:
         if "index" not in vars(self):
@@ -109,7 +107,7 @@ def _on_unit_sphere(X: Matrix, training: bool) -> Matrix:
 
 def _search_in_form(
     index: DenseIndex | SparseIndex, queries: Matrix, k: int, n_jobs: int | None
-) -> Heaps:
+) -> Rankings:
     """Search with the queries made dense or sparse, as the index is."""
     if isinstance(index, SparseIndex):
         from scipy.sparse import csr_array
@@ -120,4 +118,4 @@ def _search_in_form(
     size = max(1, _CELLS_A_BATCH // queries.shape[1])
     batches = (queries[start : start + size] for start in range(0, queries.shape[0] or 1, size))
     found = [index.nearest(as_matrix(batch.toarray()), k, n_jobs) for batch in batches]
-    return Heaps(*map(np.concatenate, zip(*found, strict=True)))
+    return Rankings(*map(np.concatenate, zip(*found, strict=True)))

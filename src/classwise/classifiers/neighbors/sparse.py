@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.neighbors.heap import Heaps, empty_heaps, farthest, offer, sort_heap
 from classwise.classifiers.neighbors.norms import Norm, accumulate
+from classwise.classifiers.neighbors.ranking import Rankings, empty_rankings, farthest, offer
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, trailing_zeros, write
@@ -28,11 +28,11 @@ def _parts(X: Matrix) -> _Compressed:
     return X.data, X.indices, X.indptr
 
 
-def _in_chunks(search: Any, n_queries: int, k: int, work: int, n_jobs: int | None) -> Heaps:
-    heaps = empty_heaps(n_queries, k)
+def _in_chunks(search: Any, n_queries: int, k: int, work: int, n_jobs: int | None) -> Rankings:
+    rankings = empty_rankings(n_queries, k)
     size = max(1, _WORK_A_CHUNK // work)
-    for_chunks(lambda start, stop: search(start, stop, heaps), n_queries, size, n_jobs)
-    return heaps
+    for_chunks(lambda start, stop: search(start, stop, rankings), n_queries, size, n_jobs)
+    return rankings
 
 
 class SparseIndex:
@@ -44,13 +44,13 @@ class SparseIndex:
         terms = np.abs(X.data, dtype=np.float64) ** norm.p
         self.lengths = np.bincount(rows, terms, round_up(X.shape[0], LANES)).astype(np.float64)
 
-    def nearest(self, queries: Matrix, k: int, n_jobs: int | None) -> Heaps:
+    def nearest(self, queries: Matrix, k: int, n_jobs: int | None) -> Rankings:
         """Return the powered distances and the numbers of each query's `k` nearest rows."""
         index = _parts(self.X), _parts(self.columns), self.lengths
 
-        def search(start: int, stop: int, heaps: Heaps) -> None:
+        def search(start: int, stop: int, rankings: Rankings) -> None:
             shared = np.zeros(len(self.lengths))
-            _search(self.norm, index, _parts(queries), start, stop, shared, heaps)
+            _search(self.norm, index, _parts(queries), start, stop, shared, rankings)
 
         return _in_chunks(search, queries.shape[0], k, self.X.shape[0] + self.X.nnz // 8, n_jobs)
 
@@ -81,7 +81,7 @@ def _search(
     start: int,
     stop: int,
     shared: np.ndarray,
-    heaps: Heaps,
+    rankings: Rankings,
 ) -> None:
     X, (values, rows, offsets), lengths = index
     for query in range(start, stop):
@@ -97,16 +97,15 @@ def _search(
             least = (load(lengths, first, LANES) + length) * (1 - _CANCELLATION)
             least += load(shared, first, LANES)
             store(shared, first, splat(0.0, LANES))
-            near = np.int64(bits(~(least > farthest(heaps, query))))
+            near = np.int64(bits(~(least > farthest(rankings, query))))
             while near:
                 row = first + trailing_zeros(near)
                 if row < len(X[2]) - 1:
-                    offer(heaps, query, _exact(norm, X, row, queries, query), row)
+                    offer(rankings, query, _exact(norm, X, row, queries, query), row)
                 near &= near - 1
-        sort_heap(heaps, query)
 
 
-def nearest_given(distances: Matrix, k: int, n_jobs: int | None) -> Heaps:
+def nearest_given(distances: Matrix, k: int, n_jobs: int | None) -> Rankings:
     """Return the `k` least entries of each row. In a sparse matrix, only stored entries count."""
     n_queries, n_samples = distances.shape
     if isinstance(distances, np.ndarray):
@@ -124,10 +123,9 @@ def nearest_given(distances: Matrix, k: int, n_jobs: int | None) -> Heaps:
 
 @kernel
 def _select(
-    values: np.ndarray, columns: Any, offsets: np.ndarray, start: int, stop: int, heaps: Heaps
+    values: np.ndarray, columns: Any, offsets: np.ndarray, start: int, stop: int, rankings: Rankings
 ) -> None:
     for query in range(start, stop):
         for at in range(offsets[query], offsets[query + 1]):
             row = at - offsets[query] if columns is None else read(columns, at)
-            offer(heaps, query, read(values, at), row)
-        sort_heap(heaps, query)
+            offer(rankings, query, read(values, at), row)

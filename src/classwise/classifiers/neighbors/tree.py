@@ -10,16 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classwise.runtime.jit import inline, kernel, subroutine
+from classwise.runtime.jit import inline, kernel
 from classwise.runtime.scalar import read, write
 from classwise.runtime.stopping import checkpoint
-from classwise.runtime.tile import TILE_WIDTH, round_up
+from classwise.runtime.tile import TILE_WIDTH, load_columns, round_up
 from classwise.runtime.vector import (
     LANES,
     iota,
     largest,
     load,
-    load_part,
     maximum,
     minimum,
     splat,
@@ -67,48 +66,36 @@ def _most_spread_column(X: np.ndarray, order: np.ndarray, start: int, stop: int)
     best = splat(np.float32(0), LANES)
     columns = splat(np.int32(0), LANES)
     for j in range(0, X.shape[1], LANES):
-        spread, count = splat(0, best), X.shape[1] - j
+        spread = splat(0, best)
         for i in range(_SAMPLED_PAIRS):
             at = start + i * half // _SAMPLED_PAIRS
             a, b = read(order, at), read(order, at + half)
-            spread += abs(load_part(X, (a, j), count, LANES) - load_part(X, (b, j), count, LANES))
+            spread += abs(load_columns(X, a, j) - load_columns(X, b, j))
         columns = where(spread > best, iota(np.int32, LANES) + j, columns)
         best = where(spread > best, spread, best)
     return largest(where(best == largest(best), columns, 0))
 
 
-@subroutine
-def _move_forward(
-    keys: np.ndarray, order: np.ndarray, start: int, stop: int, pivot: float, equal_too: bool
-) -> int:
-    """Bring the keys below `pivot` to the front, without a branch, and return where they end."""
-    end = start
-    for i in range(start, stop):
-        key, row = read(keys, i), read(order, i)
-        write(keys, i, read(keys, end))
-        write(order, i, read(order, end))
-        write(keys, end, key)
-        write(order, end, row)
-        end += (key < pivot) | (equal_too & (key == pivot))
-    return end
-
-
 @inline
 def _select(keys: np.ndarray, order: np.ndarray, start: int, stop: int, target: int) -> None:
     """Put at `target` the key of that rank, with no larger key before it and no smaller after."""
-    draw = 0
+    draw, pivot, is_least = 0, read(keys, start), False
     while stop - start > 1:
-        draw = (draw * 48271 + 11) % 0x7FFFFFFF
-        pivot = read(keys, start + draw % (stop - start))
-        end = _move_forward(keys, order, start, stop, pivot, np.bool_(False))
-        if end == start:  # The pivot is the least key, and may be a common one.
-            end = _move_forward(keys, order, start, stop, pivot, np.bool_(True))
-            if target < end or end == start:
-                return
-        if target < end:
-            stop = end
-        else:
-            start = end
+        end = start
+        for i in range(start, stop):  # Brings the lower keys to the front, without a branch.
+            key, row = read(keys, i), read(order, i)
+            write(keys, i, read(keys, end))
+            write(order, i, read(order, end))
+            write(keys, end, key)
+            write(order, end, row)
+            end += (key < pivot) | (is_least & (key == pivot))
+        if is_least and (target < end or end == start):
+            return
+        is_least = end == start  # The least key may be a common one, so its copies go next.
+        if not is_least:
+            start, stop = (start, end) if target < end else (end, stop)
+            draw = (draw * 48271 + 11) % 0x7FFFFFFF
+            pivot = read(keys, start + draw % (stop - start))
 
 
 @kernel
@@ -158,9 +145,9 @@ def _fit_boxes(X: np.ndarray, tree: Tree) -> None:
                 low = minimum(load(boxes, (left, 0, j)), load(boxes, (left + 1, 0, j)))
                 high = maximum(load(boxes, (left, 1, j)), load(boxes, (left + 1, 1, j)))
             else:
-                low = high = load_part(X, (read(order, start), j), X.shape[1] - j)
+                low = high = load_columns(X, read(order, start), j)
                 for i in range(start, min(start + LEAF_SIZE, len(order))):
-                    values = load_part(X, (read(order, i), j), X.shape[1] - j)
+                    values = load_columns(X, read(order, i), j)
                     low, high = minimum(low, values), maximum(high, values)
                 low, high = low - abs(low) * _ROUNDING, high + abs(high) * _ROUNDING
             store(boxes, (node, 0, j), low)

@@ -6,8 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.svm.gram import padded
+from classwise.classifiers.svm.points import padded
 from classwise.classifiers.svm.predictor import KernelPredictor
 from classwise.classifiers.svm.solver import Settings, Solution, solve
 from classwise.classifiers.svm.space import Space
@@ -29,10 +28,6 @@ class Problem:
     n_classes: int
     bounds: np.ndarray
     settings: Settings
-
-    @property
-    def X(self) -> Matrix:
-        return self.space.points.X
 
     def members(self) -> list[np.ndarray]:
         """Return the rows of each class that have any weight."""
@@ -75,7 +70,7 @@ def _predictor(
         center=space.center,
         single_precision=bool(space.points.dtype == np.float32),
         support=support,
-        vectors=None if space.kernel == "precomputed" else problem.X[support],
+        vectors=None if space.kernel == "precomputed" else space.X[support],
         n_support=np.bincount(problem.y[support], minlength=problem.n_classes).astype(np.int32),
         dual_coef=np.ascontiguousarray(coef[:, used]),
         intercept=intercept,
@@ -113,4 +108,4 @@ def fit_slope(problem: Problem, weight: np.ndarray) -> float | None:
 def _held_out_margins(problem: Problem, held: np.ndarray) -> np.ndarray:
     bounds = problem.bounds.copy()
     bounds[held] = 0
-    return fit_pairs(replace(problem, bounds=bounds))[0].margins(problem.X[held])
+    return fit_pairs(replace(problem, bounds=bounds))[0].margins(problem.space.X[held])

@@ -11,20 +11,14 @@ import numpy as np
 from classwise.classifiers.arrays import Matrix, as_matrix, read_only
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.stored import require_matrix
-from classwise.classifiers.svm.gram import (
-    KERNELS,
-    GivenPoints,
-    KernelFunction,
-    Points,
-    padded,
-    points_of,
-)
+from classwise.classifiers.svm.gram import KERNELS, KernelFunction
+from classwise.classifiers.svm.points import GivenPoints, Points, padded, points_of
 from classwise.classifiers.svm.voting import add_margins, favour, pair_table, tally
-from classwise.runtime.pool import for_chunks
+from classwise.runtime.pool import for_chunks, thread_budget
 from classwise.runtime.records import record, require, require_array, require_indices
 
 MAX_DEGREE = 1000
-_VALUES_A_CHUNK = 1 << 17
+_VALUES_A_CHUNK = 1 << 20
 
 
 @record("kernel_svm")
@@ -66,7 +60,7 @@ class KernelPredictor:
     center: np.ndarray
     single_precision: bool
     support: np.ndarray
-    vectors: Matrix | None
+    vectors: Matrix
     n_support: np.ndarray
     dual_coef: np.ndarray
     intercept: np.ndarray
@@ -101,7 +95,7 @@ class KernelPredictor:
             require_indices(self.support, "support", self.n_features)
         else:
             require_matrix(self.vectors, "the support vectors")
-            require(np.shape(self.vectors) == (n_vectors, self.n_features), "a row for each vector")
+            require(self.vectors.shape == (n_vectors, self.n_features), "a row for each vector")
 
     def margins(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
         """Return a column for each pair of classes: (0, 1), (0, 2), …, (1, 2), …."""
@@ -137,7 +131,8 @@ class KernelPredictor:
     ) -> np.ndarray:
         """Summarise the margins, which have a column a query, chunk by chunk."""
         require(X.shape[1] == self.n_features, f"X to have {self.n_features} columns")
-        X, vectors = as_matrix(X), self._vectors
+        with thread_budget(n_jobs):
+            X, vectors = as_matrix(X), self._vectors
 
         def chunk(start: int, stop: int) -> np.ndarray:
             queries = X[start:stop]
@@ -151,7 +146,8 @@ class KernelPredictor:
             return summarise(margins)[:, : stop - start].T
 
         n_rows = len(self.intercept) + (len(vectors) if isinstance(vectors, Points) else 0)
-        size = padded(min(1 + _VALUES_A_CHUNK // n_rows, 4096))
+        # Several panels of queries share each pass over the vectors, and every thread gets some.
+        size = padded(min(max(_VALUES_A_CHUNK // n_rows, 128), max(X.shape[0] // 8, 320), 4096))
         return np.concatenate(for_chunks(chunk, X.shape[0], size, n_jobs) or [chunk(0, 0)])
 
     @cached_property

@@ -11,15 +11,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from classwise.classifiers.svm.cache import RowCache, subtract_rows
-from classwise.classifiers.svm.gram import Points
+from classwise.classifiers.svm.cache import RowCache
+from classwise.classifiers.svm.gram import subtract_rows
+from classwise.classifiers.svm.points import Points
 from classwise.classifiers.svm.smo import Dual, optimise
 from classwise.runtime.stopping import checkpoint
 
 _STEPS_A_CALL = 50_000
 _STEPS_A_ROW = 8  # Of a working set; past that, a fresh set gains more.
-_LOCAL_GAP = 0.1  # The part of the gap that a working set leaves.
-_SHRINK_BELOW = 0.4
+_LOCAL_GAP = 0.05  # The part of the gap that a working set leaves.
+_SHRINK_BELOW = 0.5
 _WHOLE_WORK = 1 << 26
 
 
@@ -93,7 +94,7 @@ def _descend(points: Points, dual: Dual, settings: Settings, n_bytes: float, max
 
 
 def _working_size(n_samples: int) -> int:
-    return 128 if n_samples < 3000 else 256 if n_samples < 12_000 else 512
+    return 256 if n_samples < 3000 else 384 if n_samples < 30_000 else 512
 
 
 def _descend_whole(points: Points, dual: Dual, tol: float, max_iter: int) -> int:

@@ -5,14 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix, read_only
-from classwise.classifiers.svm.gram import (
-    KERNELS,
-    GivenPoints,
-    KernelFunction,
-    Points,
-    points_of,
-    sparse_squares,
-)
+from classwise.classifiers.svm.gram import KERNELS, KernelFunction
+from classwise.classifiers.svm.points import GivenPoints, Points, points_of, sparse_squares
 from classwise.runtime.pool import for_chunks
 
 _OFFSET_DOMINATES = 30
@@ -22,6 +16,9 @@ _FLOAT32_ERROR = 1e-7
 
 @dataclass(frozen=True)
 class Space:
+    """The training rows as they were given, and as `points`, measured from `center`."""
+
+    X: Matrix
     kernel: str
     function: KernelFunction
     center: np.ndarray
@@ -39,8 +36,8 @@ def choose_space(
     n_samples, n_features = X.shape
     origin = read_only(np.zeros(n_features))
     if kernel == "precomputed":
-        points = GivenPoints(X, np.arange(n_samples), np.dtype(np.float64))
-        return Space(kernel, KernelFunction(0, 0.0, coef0, degree), origin, points)
+        given = GivenPoints(X, np.arange(n_samples), np.dtype(np.float64))
+        return Space(X, kernel, KernelFunction(0, 0.0, coef0, degree), origin, given)
     mean, squares, variance = _moments(X)
     if isinstance(gamma, str):
         gamma = _scale(kernel, mean, variance) / n_features if gamma == "scale" else 1 / n_features
@@ -51,7 +48,7 @@ def choose_space(
         kernel, function, squares if centred else squares + mean @ mean, accuracy
     )
     points = points_of(X, function, center, np.float32 if single else np.float64)
-    return Space(kernel, function, center, points)
+    return Space(X, kernel, function, center, points)
 
 
 def _moments(X: Matrix) -> tuple[np.ndarray, np.ndarray, float]:
