@@ -81,7 +81,7 @@ def test_two_class_scores_agree_with_scikit_learn(seed, weighted):
         assert ours(y, p, **options) == close(theirs(y, p, **options))
         assert ours(y, proba, **options) == close(theirs(y, p, **options))
     assert cm.gini(y, p, **options) == close(2 * sk.roc_auc_score(y, p, **options) - 1)
-    assert cm.ks(y, p) == close(ks_2samp(p[y == 0], p[y == 1], method="asymp").statistic)
+    assert cm.ks(y, p) == close(ks_2samp(p[y == 0], p[y == 1], method="exact").statistic)
     fpr, tpr, thresholds = sk.roc_curve(y, p, drop_intermediate=False, **options)
     assert cm.roc_curve(y, p, **options).to_numpy() == close(np.c_[thresholds, fpr, tpr])
     precision, recall, thresholds = sk.precision_recall_curve(y, p, **options)

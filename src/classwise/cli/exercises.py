@@ -16,11 +16,11 @@ from sklearn.utils import get_tags
 import classwise as cw
 
 _ROWS = 120
-# Narrow and wide data take different searches and solvers.
-_WIDTHS = (3, 40)
+# Tall and wide data take different searches and solvers.
+_SHAPES = ((3200, 2), (_ROWS, 40))
 # Besides each estimator's defaults, the settings that have kernels of their own.
 _SETTINGS: dict[str, list[dict[str, Any]]] = {
-    "LogisticRegression": [{"penalty": "l1"}],
+    "LogisticRegression": [{"l1_ratio": 1}],
     "LinearSVC": [{"loss": "hinge"}, {"penalty": "l1"}],
     "SVC": [{"probability": True}, {"kernel": "linear"}],
     "KNeighborsClassifier": [{"metric": "cosine"}, {"p": 1}, {"p": 3}],
@@ -43,7 +43,7 @@ def _fit(name: str) -> None:
         for X, n_classes in product(_matrices(get_tags(estimator).input_tags.sparse), (2, 3)):
             # Whether a solver converges on noise is of no interest.
             with warnings.catch_warnings(action="ignore"):
-                estimator.fit(X, np.arange(_ROWS) % n_classes)
+                estimator.fit(X, np.arange(X.shape[0]) % n_classes)
             for method in ("predict", "predict_proba"):
                 if hasattr(estimator, method):
                     getattr(estimator, method)(X)
@@ -51,8 +51,8 @@ def _fit(name: str) -> None:
 
 
 def _matrices(sparse: bool) -> Iterator[Any]:
-    for width, dtype in product(_WIDTHS, (np.float32, np.float64)):
-        X = np.random.default_rng(0).uniform(0, 4, (_ROWS, width)).astype(dtype)
+    for shape, dtype in product(_SHAPES, (np.float32, np.float64)):
+        X = np.random.default_rng(0).uniform(0, 4, shape).astype(dtype)
         yield X
         if sparse:
             yield csr_array(X * (X > 3))
