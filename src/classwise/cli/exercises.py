@@ -55,12 +55,13 @@ def _matrices(sparse: bool) -> Iterator[Any]:
         X = np.random.default_rng(0).uniform(0, 4, shape).astype(dtype)
         yield X
         if sparse:
-            yield csr_array(X * (X > 3))
+            # Some estimators make a fairly full matrix dense, so both kinds are needed.
+            yield from (csr_array(X * (cut < X)) for cut in (3, 3.9))
 
 
 def _train(table: dict[str, Any], classes: np.ndarray, **options: Any) -> None:
     rows = {**table, "class": classes}
-    cw.train(rows, target="class", time_limit=5, **options).model.evaluate(rows)
+    cw.train(rows, target="class", **{"time_limit": 5} | options).model.evaluate(rows)
 
 
 def _train_tables() -> None:
@@ -73,7 +74,10 @@ def _train_tables() -> None:
         "shop": [f"shop_{k}" for k in rng.integers(40, size=4 * _ROWS)],
     }
     for cuts in ([0], [-1, 1]):
-        _train(table, np.digitize(numbers.sum(axis=0), cuts))
+        classes = np.digitize(numbers.sum(axis=0), cuts)
+        _train(table, classes)
+        # Alone and unhurried, this family reaches every encoding, however busy the machine is.
+        _train(table, classes, models="logistic", time_limit=60)
 
 
 def _train_text() -> None:
