@@ -68,7 +68,8 @@ class MLPClassifier(ProbabilisticClassifier):
     learning_rate : {"constant", "invscaling", "adaptive", "cosine"}, default="constant"
         For SGD alone, "invscaling" divides the rate by (rows seen) ** `power_t`, and "adaptive"
         divides it by 5 when progress stalls. "cosine", for Adam too, warms up and then lowers the
-        rate to zero over `max_iter` epochs, whatever the training loss does.
+        rate to zero over `max_iter` epochs, whatever the training loss does; a short last batch
+        then counts in proportion to its rows.
     learning_rate_init : float, default=0.001
         The rate that a schedule starts from, or peaks at.
     power_t : float, default=0.5

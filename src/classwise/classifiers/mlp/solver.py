@@ -142,7 +142,11 @@ class BatchDescent:
         self._epochs, self._order, self._memory = training.epochs(size), rows.copy(), memory
         self._row_weights = training.targets.weights
         self._starts = np.arange(0, len(rows), size)
-        self._shares_of_rows = np.diff(self._starts, append=len(rows)) / len(rows)
+        sizes = np.diff(self._starts, append=len(rows))
+        self._shares_of_rows = sizes / len(rows)
+        # A last batch of a few rows would take a full step on noise and an inflated penalty. The
+        # other schedules keep that, to give scikit-learn's answers.
+        self._fullness = sizes / size if s.learning_rate == "cosine" else 1.0
         self._stream = stream(memory.seed, memory.n_steps)
         sgd = NESTEROV if s.nesterovs_momentum else MOMENTUM, s.momentum
         kind, beta_1 = (ADAM, s.beta_1) if s.solver == "adam" else sgd
@@ -162,7 +166,8 @@ class BatchDescent:
         totals = np.add.reduceat(self._row_weights[self._order], self._starts, dtype=np.float64)
         shares = np.divide(1, totals, out=np.zeros(len(totals)), where=totals > 0)
         seed = memory.seed + (memory.n_steps << 24)
-        schedule = Schedule(self._order, steps(rates, shares, s.alpha, kept), seed)
+        table = steps(rates, shares * self._fullness, s.alpha * self._fullness, kept)
+        schedule = Schedule(self._order, table, seed)
         with np.errstate(invalid="ignore", over="ignore"):  # The caller reports divergence.
             losses = self._epochs.run(self._optimiser, schedule) * shares
         if memory.n_steps == 0:
