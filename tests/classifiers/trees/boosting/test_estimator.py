@@ -79,6 +79,11 @@ def test_stopping_on_the_training_loss():
     assert 10 < model.fit(X, y).n_iter_ < 200
 
 
+def test_a_fit_that_samples_nothing_needs_no_seed():
+    first, second = (booster(random_state=None).fit(X, y).predictor_ for _ in range(2))
+    assert_array_equal(first.threshold, second.threshold)
+
+
 def test_weights():
     plain = booster(min_child_weight=0).fit(X, y).predict_proba(X)
     for scale in 1e-30, 1e30:
@@ -115,11 +120,11 @@ def test_missing_values_can_be_the_signal_and_unseen_ones_follow_most_rows():
 
 def test_very_rare_classes_do_not_diverge():
     rng = np.random.default_rng(0)
-    rows, labels = rng.normal(size=(6000, 4)), np.zeros(6000, int)
+    rows, labels = rng.normal(size=(6000, 4)).round(1), np.zeros(6000, int)
     labels[rows[:, 0] > 1], labels[:12] = 1, np.arange(12) % 4 + 2
-    model = booster(n_estimators=60).fit(rows, labels)
+    model = booster(n_estimators=30).fit(rows, labels)
     assert -model.train_score_[-1] < 0.01
-    assert -booster(n_estimators=60, max_delta_step=None).fit(rows, labels).train_score_[-1] > 0.1
+    assert -booster(n_estimators=30, max_delta_step=None).fit(rows, labels).train_score_[-1] > 0.1
 
 
 def test_importances_name_the_cause():

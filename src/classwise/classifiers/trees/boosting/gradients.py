@@ -105,7 +105,7 @@ def pack(
     weights, derivatives, classes = targets.weights, targets.derivatives, targets.classes
     per_gradient, per_hessian = 1 / plan.gradient_unit, 1 / plan.hessian_unit
     hessian_shift, gradient_shift = plan.count_bits, plan.count_bits + plan.hessian_bits
-    salt, sample_salt, subsample = plan.salt, plan.sample_salt, plan.subsample
+    rounding_salt, sample_salt, subsample = plan.rounding_salt, plan.sample_salt, plan.subsample
     n_planes = len(words)
     for i in range(start, stop, GROUP):
         rows = iota(np.uint32, GROUP) + i
@@ -113,7 +113,7 @@ def pack(
         if subsample < 1:
             chosen &= _fraction(mix(rows + sample_salt)) < subsample
         store(sampled, i, convert(chosen, np.uint8))
-        dither = mix(rows + salt)
+        dither = mix(rows + rounding_salt)
         for plane in range(n_planes):
             gradient = hessian = splat(_ZERO, GROUP)
             position = plane

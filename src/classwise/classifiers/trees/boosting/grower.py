@@ -77,7 +77,7 @@ def choose_splits(
                 draw = (random_unit(random) + random_unit(random) - 1) * math.sqrt(6)
                 key = math.sqrt(gain) + plan.noise * draw
             if key > top and gain > 0:
-                best, best_gain, top = np.int64(feature), gain, key
+                best, best_gain, top = feature, gain, key
         cut = read(search.best_cuts, (which, read(lane_of, best)))
         first, stop = searched_nodes(plan, which)
         for index in range(first, stop):
@@ -157,7 +157,7 @@ def split_leaf(
     else:
         for line in range(column.n_bins + 1):
             write(ranks, line, line)
-    gain = middle = np.float32(0)
+    gain = middle = 0.0
     for plane in range(len(histogram)):
         word, whole = (
             _route(plan, node, column, histogram[plane], ranks),

@@ -19,7 +19,7 @@ def _partition(rows: Rows, start: int, stop: int, codes: np.ndarray, table: np.n
     left = right = start
     for i in range(start, stop):
         row = read(order, i)
-        goes_left = np.int64(read(table, read(codes, row)))
+        goes_left = read(table, read(codes, row))
         write(order, left, row)
         write(spare, right, row)
         left, right = left + goes_left, right + 1 - goes_left
@@ -69,7 +69,7 @@ def sum_leaves(
         for node in range(plan.n_nodes):
             if tree[node].child:
                 continue
-            gradient = hessian = 0
+            gradient = hessian = np.int64(0)
             for i in range(read(runs, (node, FITTED, 0)), read(runs, (node, FITTED, 1))):
                 row = read(order, i)
                 gradient += np.int64(read(derivatives, (0, score, row)) * per_gradient)

@@ -215,7 +215,7 @@ def search_groups(
                 for plane in range(len(histogram)):
                     terms, word = terms_of(plan, node), histograms.totals[index, plane]
                     _add_gains(terms, group, histogram[plane][cell:], word, monotone, gains)
-            salt = plan.salt + 0x632BE5AB * stop + 2 * group.cell
+            salt = plan.cut_salt + 0x632BE5AB * stop + 2 * group.cell
             best, cut = _take_best(plan, group, salt, gains)
             store(search.best_gains, (which, g * GROUP), best)
             store(search.best_cuts, (which, g * GROUP), cut)

@@ -47,7 +47,7 @@ from classwise.classifiers.trees.boosting.state import (
     Workspace,
 )
 from classwise.runtime.jit import inline, kernel, subroutine
-from classwise.runtime.random import random_below, shuffle
+from classwise.runtime.random import random_below, scramble, shuffle
 from classwise.runtime.scalar import read, write
 from classwise.runtime.team import claim, finish, post
 
@@ -77,7 +77,9 @@ def _prepare_tree(
 ) -> None:
     """Draw the tree's features and its planes' classes, and choose the units of its words."""
     classes, sums = targets.classes, targets.chunk_sums
-    plan.salt = random_below(random, 1 << 32)
+    # Rounding does not follow the seed, so a fit that samples nothing is always the same.
+    plan.rounding_salt = scramble(np.uint64(plan.round * plan.trees_per_round + plan.first_class))
+    plan.cut_salt = random_below(random, 1 << 32)
     if plan.first_class == 0:
         plan.sample_salt = random_below(random, 1 << 32)
     if plan.tree_features < len(features):

@@ -101,7 +101,7 @@ def _new_search(layout: Layout, n_planes: int, n_members: int) -> Search:
     )
 
 
-def _new_output(n_nodes: int, width: int, has_categories: bool, max_rounds: int) -> Output:
+def _new_output(n_nodes: int, width: int, has_categories: np.bool_, max_rounds: int) -> Output:
     room = _STORED_NODES + n_nodes
     return Output(
         nodes=np.zeros(room, NODE),
