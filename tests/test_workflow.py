@@ -105,7 +105,7 @@ def test_a_class_with_one_row_is_kept_and_named():
     run = cw.train(numbers(X, [*"aaaaaabbbbbbc"]), "y", folds=3, time_limit=600)
     assert run.model.classes_.tolist() == ["a", "b", "c"]
     assert "failed" not in run.leaderboard["status"]
-    assert np.isfinite(run.leaderboard["score"].drop_nulls()).all()
+    assert np.isfinite(run.leaderboard["score"].drop_nulls().to_numpy()).all()
     assert any("Not evaluated" in note and "'c'" in note for note in run.notes)
 
 

@@ -56,7 +56,7 @@ def read_kinds(kind: Any) -> dict[str, str]:
 
 
 def _split_pairs(texts: Iterable[str]) -> Iterator[str]:
-    """Split "a=text,b=date" at its commas, but not a name that holds one, as in "size, cm=number"."""
+    """Split "a=text,b=date" at its commas, but leave "size, cm=number" whole."""
     for text in texts:
         parts = text.split(",")
         yield from parts if all("=" in part for part in parts) else [text]

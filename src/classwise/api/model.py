@@ -9,7 +9,7 @@ import polars as pl
 
 from classwise.api.columns import beside, class_columns, probability_columns, set_columns
 from classwise.errors import InputError
-from classwise.features.dataset import read_weights
+from classwise.features.options import read_weights
 from classwise.features.table import Progress
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome

@@ -117,7 +117,7 @@ class Search:
             self.ablation = best, without
 
     def _lag(self, family: str) -> float:
-        """Return the family's best loss over the best of all, but little if the ensemble uses it."""
+        """Return the family's best loss over the best of all; little if the ensemble uses it."""
         own = [i for i, entry in enumerate(self.entries) if entry.member.family == family]
         losses = np.array([entry.predictions.loss for entry in self.entries]) + _SMALL_LOSS
         lag = float(losses[own].min() / losses.min())

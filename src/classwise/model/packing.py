@@ -66,6 +66,7 @@ class Unpacker:
     def __init__(self, pools: dict[str, np.ndarray]) -> None:
         self._pools = pools
         self._records: list[Any] = []
+        self._arrays: dict[tuple[Any, ...], np.ndarray] = {}
 
     def build(self, records: list[dict[str, Any]]) -> Any:
         """Return the last record, which holds the others."""
@@ -91,14 +92,18 @@ class Unpacker:
             case "dict":
                 return {key: self._unpack(item) for key, item in content.items()}
             case "array":
-                pool, start, shape = content
-                require(min([start, *shape]) >= 0, "an array inside its pool")
-                return self._pools[pool][start : start + math.prod(shape)].reshape(shape)
+                return self._array(*content)
             case "csr":
                 return _csr(*self._unpack(content))
             case "record":
                 return self._records[content]
         raise ValueError(f"unknown kind of value {kind!r}")
+
+    def _array(self, pool: str, start: int, shape: list[int]) -> np.ndarray:
+        require(min([start, *shape]) >= 0, "an array inside its pool")
+        array = self._pools[pool][start : start + math.prod(shape)].reshape(shape)
+        # What was shared when it was saved is shared again. Empty arrays all start alike.
+        return self._arrays.setdefault((pool, start, *shape), array) if array.size else array
 
 
 def _csr(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: tuple[int, int]) -> Any:

@@ -47,5 +47,11 @@ class Trained:
         parts = self.schema, self.extractor, self.ensemble, self.decision, self.target
         kinds = Schema, Extractor, Ensemble, DecisionRule, Target
         require(all(map(isinstance, parts, kinds)), "the five parts of a model")
+        layout = self.extractor.layout
+        require(layout.names == self.schema.names, "an extractor for the schema's columns")
+        shapes = {tuple(vars(part[2].encoder.shape).values()) for part in self.ensemble.parts()}
+        require(
+            shapes == {tuple(vars(layout.shape).values())}, "encoders for the extractor's table"
+        )
         require(self.decision.n_classes == self.target.n_classes, "a decision for each class")
         require(self.ensemble.width == sum(self.target.n_classes), "a probability for each class")

@@ -41,7 +41,7 @@ def boosted(size: Size, name: str, encoding: Encoding, share: float, **settings:
         l2_regularization=2.0,
         min_samples_leaf=int(np.clip(rows // 100, 1, 2 if "splitter" in settings else 10)),
         multi_strategy="multi_output_tree",
-        max_bins=int(np.clip(rows // 16, 31, 255)),
+        max_bins=255 if rows <= 255 else int(np.clip(rows // 16, 63, 255)),
         n_iter_no_change=max(10, round(1 / rate)),
         patience_fraction=0.35,
         min_estimators=min(rounds, round(max(3, reach / 2 if rows < 5_000 else 0) / rate)),

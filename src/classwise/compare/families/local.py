@@ -27,7 +27,7 @@ def knn(size: Size) -> Iterator[Candidate]:
 def kernel_svm(
     size: Size, encoding: Encoding, share: float, gamma: float | None, *Cs: float
 ) -> Candidate:
-    """Return an RBF SVM. `gamma` is a multiple of the usual one, or None for the estimator's own."""
+    """Return an RBF SVM. `gamma` is a multiple of the usual one, or None for the default."""
     effort = sum(1 + np.log10(max(C, 1)) / 2 for C in Cs) * min(1, 3 / max(size.n_classes))
     pair_seconds = size.outputs * effort * (9e-10 + 1.2e-11 * size.width(encoding))
     rows = min(size.rows, (share * size.budget / pair_seconds) ** 0.5)
