@@ -56,7 +56,7 @@ class Embedding:
 
     def moved(self, name: str) -> "Embedding":
         """Return this encoder as found under another name or folder, downloading it if need be."""
-        files.download(name, self.extra, (*files.SETTINGS[self.extra], *files.WEIGHTS[self.extra]))
+        files.download(name, self.extra)
         return replace(self, name=_lasting(name))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -87,7 +87,7 @@ def fetch_embedding(name: str, kinds: list[str]) -> Embedding:
             f"--embed {name!r} is a {extra} encoder, and no column in use is of that kind. Try"
             f" {'facebook/dinov2-small' if extra == 'text' else 'Xenova/all-MiniLM-L6-v2'}."
         )
-    folder = files.download(name, extra, files.WEIGHTS[extra])
+    folder = files.download(name, extra)
     checksum, runner = files.checksum(folder, extra), _RUNNERS[extra](folder)
     embedding = Embedding(_lasting(name), extra, checksum, runner.width)
     vars(embedding)["runner"] = runner

@@ -40,40 +40,33 @@ def checksum(folder: Path, extra: str) -> str:
     return total.hexdigest()
 
 
-def _snapshot(name: str, extra: str, files: tuple[str, ...], offline: bool) -> Path:
+def _folder(name: str, extra: str, files: tuple[str, ...], offline: bool) -> Path:
+    if Path(name).is_dir():
+        return Path(name)
     try:
         from huggingface_hub import snapshot_download
     except ImportError as error:
         raise missing_extra(extra, "--embed") from error
-    return Path(snapshot_download(name, allow_patterns=list(files), local_files_only=offline))
-
-
-def download(name: str, extra: str, files: tuple[str, ...]) -> Path:
-    """Return the folder `name`, or else the cached copy of these files of a Hugging Face model."""
-    if Path(name).is_dir():
-        return Path(name)
     try:
-        return _snapshot(name, extra, files, offline=False)
-    except InputError:
-        raise
+        return Path(snapshot_download(name, allow_patterns=list(files), local_files_only=offline))
     except (OSError, ValueError) as error:
+        if offline:
+            raise InputError(
+                f"This model needs the encoder {name!r}, which is not on this machine."
+                " Give its name or its folder with --embed; a name is then downloaded."
+            ) from error
+        reason = str(error).strip().partition("\n")[0]
         raise InputError(
             f"--embed {name!r} is neither a folder nor a Hugging Face model that can be fetched"
-            f" ({str(error).strip().splitlines()[0]}). Check the name and the connection."
+            f" ({reason}). Check the name and the connection."
         ) from error
+
+
+def download(name: str, extra: str, files: tuple[str, ...] = ()) -> Path:
+    """Return the folder `name`, or else fetch these files of a model: by default all it needs."""
+    return _folder(name, extra, files or SETTINGS[extra] + WEIGHTS[extra], offline=False)
 
 
 def find(name: str, extra: str) -> Path:
     """Return the folder of an encoder that is already on this machine."""
-    if Path(name).is_dir():
-        return Path(name)
-    files = (*SETTINGS[extra], *WEIGHTS[extra])
-    try:
-        return _snapshot(name, extra, files, offline=True)
-    except InputError:
-        raise
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"This model needs the encoder {name!r}, which is not on this machine."
-            " Give its name or its folder with --embed; a name is then downloaded."
-        ) from error
+    return _folder(name, extra, SETTINGS[extra] + WEIGHTS[extra], offline=True)
