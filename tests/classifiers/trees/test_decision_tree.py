@@ -180,3 +180,28 @@ def test_rules_name_columns_classes_and_missing_values():
 def test_bad_settings_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         DecisionTreeClassifier(**options).fit(*made_up(50, n_classes=2))
+
+
+def test_a_search_too_long_for_one_kernel_call_carries_on():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (30_000, 1000), np.uint8).astype(np.float32)
+    y = X[:, 7] * (rng.random(len(X)) < 0.9)
+    for seed in range(4):
+        assert (
+            DecisionTreeClassifier(max_depth=1, random_state=seed).fit(X, y).tree_.feature[0] == 7
+        )
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_weights_far_apart_are_all_learned(n_classes):
+    X, y = made_up(n_classes=n_classes)
+    weights = 10 ** np.random.default_rng(0).uniform(-30, 0, len(y))
+    model = DecisionTreeClassifier(random_state=0).fit(X, y, weights)
+    model.predictor_.check()
+    assert model.score(X, y) == 1
+    stumps = [
+        kind(max_depth=1).fit(X, y, weights).tree_
+        for kind in (DecisionTreeClassifier, twin.DecisionTreeClassifier)
+    ]
+    ours, theirs = (tree.impurity[1:] @ tree.weighted_n_node_samples[1:] for tree in stumps)
+    assert ours == pytest.approx(theirs)

@@ -26,7 +26,7 @@ class GrownTrees:
     n_samples: np.ndarray
 
     def tree(self, index: int) -> "GrownTrees":
-        """Give one of the trees, for reading only: its values are just those that it uses."""
+        """Give one of the trees, for reading: it keeps only the values that it uses."""
         nodes = slice(*self.predictor.starts[index : index + 2])
         single = self.predictor.subset(index, index + 1)
         return GrownTrees(single, self.impurity[nodes], self.n_samples[nodes])

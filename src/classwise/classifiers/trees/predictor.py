@@ -270,7 +270,7 @@ class TreePredictor:
             n_swept=np.empty(self.n_trees, np.int64),
         )
         nodes = [read_only(part) for part in (self.feature, self.threshold, self.child, self.cover)]
-        arrays = (*nodes, self._tile_rows, routes)
+        arrays: Any = (*nodes, self._tile_rows, routes)
         size = max(1, self.n_trees * _NODES_PER_TASK // max(1, len(self.feature)))
         for_chunks(lambda a, b: walk.lay_out(a, b, *arrays), self.n_trees, size, n_jobs)
         return routes
@@ -281,6 +281,7 @@ class TreePredictor:
         """Call `visit` for each slab of rows."""
         require(X.shape[1] == self.n_features, f"{self.n_features} columns, not {X.shape[1]}")
         if X.dtype not in self._routes:
+            require(X.dtype in (np.float32, np.float64), f"float32 or float64, not {X.dtype}")
             self._routes[X.dtype] = self._lay_out(X.dtype, n_jobs)
         routes, n_rows = self._routes[X.dtype], X.shape[0]
         size = _slab_rows(n_rows, len(self._columns), n_jobs)

@@ -14,10 +14,9 @@ Node numbers run through all the trees. A leaf leads to itself, whatever the val
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import uint32, uint64
 
 from classwise.runtime.jit import inline, kernel, subroutine
-from classwise.runtime.scalar import prefetch
 from classwise.runtime.scalar import prefetch
 
 BLOCK = 512

@@ -61,13 +61,13 @@ def _look_up(cells: Cells, feature: int, items: np.ndarray, codes: np.ndarray) -
 
 
 @inline
-def code_range(codes: np.ndarray, least: int, most: int) -> tuple[int, int]:
-    """Give the lowest code that is at least `least`, and the highest that is at most `most`."""
+def code_range(codes: np.ndarray, above: int, below: int) -> tuple[int, int]:
+    """Give the lowest code that is over `above`, and the highest that is under `below`."""
     lowest, highest = splat(int32(2**31 - 1)), splat(int32(-1))
     for i in range(0, len(codes), LANES):
         some, inside = load(codes, i), iota(np.int32) < len(codes) - i
-        lowest = where(inside & (some >= least), minimum(lowest, some), lowest)
-        highest = where(inside & (some <= most), maximum(highest, some), highest)
+        lowest = where(inside & (some > above), minimum(lowest, some), lowest)
+        highest = where(inside & (some < below), maximum(highest, some), highest)
     return int64(smallest(lowest)), int64(largest(highest))
 
 

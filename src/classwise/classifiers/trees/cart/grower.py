@@ -1,4 +1,4 @@
-"""Growing trees inside one kernel, which can pause between nodes and carry on.
+"""Growing trees inside one kernel, which can pause between features and carry on.
 
 A node is weighed, searched, and then split or made a leaf. Growth is depth first. With a limit on
 leaves, searched nodes wait instead, and the one with the greatest gain is split next.
@@ -42,17 +42,19 @@ def grow(
 ) -> bool:
     """Go on growing a tree for each seed, for a while; say whether all are done."""
     rules, progress, search = settings[0], work.progress[0], work.search[0]
-    nodes, effort = work.output.nodes, 0
-    while effort < _CELLS_PER_CALL:
+    nodes, progress.budget = work.output.nodes, _CELLS_PER_CALL
+    while progress.budget >= 0:
         if progress.n_pending:
-            progress.n_pending -= 1
-            search.index = index = work.pending[progress.n_pending]
+            search.index = index = work.pending[progress.n_pending - 1]
             node, root = nodes[index], nodes[progress.root]
-            items = work.sample.items[node.start : node.stop]
-            _weigh(items, node, search, rules, work)
+            if not progress.paused:
+                _weigh(work.sample.items[node.start : node.stop], node, search, rules, work)
+                _start_search(node, root, search, rules, len(matrix.n_bins))
             if _may_split(node, search, rules):
-                _start_search(node, root, search, rules)
-                effort += len(items) * find_split(matrix, cells, targets.labels, rules, node, work)
+                progress.paused = not find_split(matrix, cells, targets.labels, rules, node, work)
+                if progress.paused:
+                    break
+            progress.n_pending -= 1
             if node.feature == LEAF or node.gain / root.cover + _EPSILON < rules.min_decrease:
                 _make_leaf(node, search, rules, work)
                 continue
@@ -144,12 +146,16 @@ def _sum_classes(items: np.ndarray, search: Record, work: Workspace) -> float:
 
 
 @inline
-def _start_search(node: Record, root: Record, search: Record, rules: Record) -> None:
+def _start_search(
+    node: Record, root: Record, search: Record, rules: Record, n_features: int
+) -> None:
     least = rules.min_weight_fraction * root.cover * rules.n_outputs * search.scale
     least = min(np.ceil(least * (1 - _EPSILON)), search.total >> search.count_bits)
     search.min_mass, search.min_count = int64(least) << search.count_bits, rules.min_leaf
     search.least, search.most = node.least, node.most
     search.best, node.gain = NO_SCORE / 2, -1.0
+    search.unread, search.n_drawn = n_features, 0
+    search.n_known = node.n_constant if rules.max_features < n_features else 0
 
 
 @inline
@@ -192,10 +198,14 @@ def _divide(matrix: Matrix, cells: Cells | None, node: Record, work: Workspace) 
     """Part a node's items by its split, and queue its children, the left one first."""
     progress, feature = work.progress[0], int64(node.feature)
     items = work.sample.items[node.start : node.stop]
-    codes, missing, cut = work.entries.codes[: len(items)], matrix.n_bins[feature], int64(node.cut)
+    codes, missing, cut = (
+        work.entries.codes[: len(items)],
+        int64(matrix.n_bins[feature]),
+        int64(node.cut),
+    )
     read_codes(matrix, cells, feature, items, codes)
     if np.isnan(node.threshold):
-        above, offset = code_range(codes, cut + 1, 0)[0], matrix.offsets[feature]
+        above, offset = code_range(codes, cut, missing)[0], matrix.offsets[feature]
         node.threshold = np.inf
         if above < missing:
             node.threshold = midpoint(matrix.upper[offset + cut], matrix.lower[offset + above])

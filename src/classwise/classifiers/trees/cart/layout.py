@@ -41,13 +41,16 @@ NODE = _fields(
 and `middle` parts that range between the children."""
 
 SEARCH = _fields(
-    i8="index n_present count_bits total first min_mass min_count direction cut",
+    i8="index n_present count_bits total first min_mass min_count direction cut"
+    " n_drawn n_known unread",
     f8="scale squares least most best middle",
 )
 """The node being searched: its mass and its first class's, its limits, and the best score so far.
-`cut` is the cut with that score, or -1 if it was not on the feature in hand."""
+`cut` is the cut with that score, or -1 if it was not on the feature in hand. The counts of
+features let a paused search carry on."""
 
-PROGRESS = _fields(i8="n_trees root n_nodes n_pending n_open n_values n_shares")
+PROGRESS = _fields(i8="n_trees root n_nodes n_pending n_open n_values n_shares budget paused")
+"""Where growth stands. `budget` is the cells that this call may still read."""
 
 
 class Matrix(NamedTuple):

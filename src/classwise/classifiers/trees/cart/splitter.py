@@ -31,6 +31,9 @@ from classwise.runtime.random import random_below, random_unit
 from classwise.runtime.scalar import popcount
 from classwise.runtime.vector import LANES, bits, convert, load, load_part, store, where
 
+# What a feature costs before any cell is read.
+_CELLS_PER_FEATURE = 8
+
 
 @inline
 def find_split(
@@ -40,17 +43,21 @@ def find_split(
     rules: Record,
     node: Record,
     work: Workspace,
-) -> int:
-    """Write the best split, if there is one, into a weighed node; count the features read."""
-    features, search = work.sample.features, work.search[0]
+) -> bool:
+    """Write the best split, if there is one, into a node; say False if the budget ran out first."""
+    features, search, progress = work.sample.features, work.search[0], work.progress[0]
     items = work.sample.items[node.start : node.stop]
     if cells is not None:
         columns.note_members(items, search, work)
     # `features[n_constant:unread]` are still to be drawn; those after them were read and vary.
-    n_constant, unread, n_drawn = node.n_constant + 0, len(features), 0
-    n_known = n_constant if rules.max_features < len(features) else 0
+    n_constant, unread = int64(node.n_constant), search.unread
+    n_drawn, n_known = search.n_drawn, search.n_known
     perfect = node.cover * node.impurity * (1 - 1e-12)
     while n_constant < unread and (n_drawn < rules.max_features or unread == len(features)):
+        if progress.budget < 0:
+            node.n_constant, search.unread = n_constant, unread
+            search.n_drawn, search.n_known = n_drawn, n_known
+            return False
         n_known = n_known if n_drawn < rules.max_features else 0
         n_drawn += 1
         pick = random_below(work.sample.random, n_known + unread - n_constant) - n_known
@@ -64,6 +71,7 @@ def find_split(
         else:
             first, stop = 0, len(items)
             columns.read_codes(matrix, cells, feature, items, work.entries.codes)
+        progress.budget -= stop - first + _CELLS_PER_FEATURE
         varies = _try_feature(matrix, feature, first, stop, rules, node, work)
         place = uint64(unread - 1 if varies else n_constant)
         features[uint64(n_constant + pick)], features[place] = features[place], feature
@@ -71,7 +79,7 @@ def find_split(
         if node.gain >= perfect:
             break
     node.n_constant = n_constant
-    return n_drawn
+    return True
 
 
 @inline
@@ -86,8 +94,8 @@ def _try_feature(
 ) -> bool:
     """Take a feature's best cut, or a random one, if it is the best yet; say whether it varies."""
     search, codes = work.search[0], work.entries.codes[first:stop]
-    missing = matrix.n_bins[feature]
-    lowest, highest = columns.code_range(codes, 0, missing)
+    missing = int64(matrix.n_bins[feature])
+    lowest, highest = columns.code_range(codes, int64(-1), missing + 1)
     if lowest >= highest:
         return False
     search.direction = matrix.directions[feature]
@@ -109,7 +117,7 @@ def _try_feature(
         if rules.random_cuts or missing_left != 0:
             break
         # Missing values were last, so on the right. Now try them with the lowest code.
-        highest, missing_left = columns.code_range(codes, 0, missing - 1)[1], 1
+        highest, missing_left = columns.code_range(codes, lowest, missing)[1], 1
         for i in range(0, len(codes), LANES):
             store(codes, i, where(load(codes, i) == missing, lowest, load(codes, i)))
     return True
@@ -136,10 +144,10 @@ def _draw_cut(
     matrix: Matrix, feature: int, codes: np.ndarray, lowest: int, highest: int, work: Workspace
 ) -> tuple[int, float, int]:
     """Draw a threshold within the node's values, and replace each code by its side, 0 or 1."""
-    missing, offset = matrix.n_bins[feature], matrix.offsets[feature]
+    missing, offset = int64(matrix.n_bins[feature]), matrix.offsets[feature]
     lower, upper, missing_left = matrix.lower[offset:], matrix.upper[offset:], UNDECIDED
     if highest == missing:
-        highest = columns.code_range(codes, 0, missing - 1)[1]
+        highest = columns.code_range(codes, lowest, missing)[1]
         missing_left = random_below(work.sample.random, 2) if lowest < highest else 0
     cut, threshold = lowest, np.inf
     if lowest < highest:
