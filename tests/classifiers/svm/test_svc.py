@@ -180,8 +180,16 @@ def test_probabilities_agree_with_the_vote_and_are_calibrated(n_classes):
     X, y = X[1000:], y[1000:]
     proba = model.predict_proba(X)
     assert_array_equal(proba.argmax(axis=1), model._likeliest(model.decision_function(X)))
-    others = [replace(model.predictor_, slope=slope) for slope in np.geomspace(0.2, 20, 21)]
+    slopes = model.predictor_.slopes
+    others = [replace(model.predictor_, slopes=f * slopes) for f in np.geomspace(0.1, 10, 21)]
     assert log_loss(y, proba) < 1.03 * min(log_loss(y, p.predict_proba(X)) for p in others)
+
+
+def test_separate_classes_get_a_steeper_slope_than_overlapping_ones():
+    y = np.arange(600) % 3
+    X = np.random.default_rng(0).normal(size=(600, 2)) + np.array([0, 1, 9])[y, None]
+    overlapping, *separate = SVC().fit(X, y).predictor_.slopes
+    assert min(separate) > 2 * overlapping
 
 
 def test_tied_votes_do_not_depend_on_the_names_of_the_classes():
@@ -204,6 +212,7 @@ def test_tied_votes_do_not_depend_on_the_names_of_the_classes():
         {"gamma": np.nan},
         {"n_support": np.int32([1, 1, 1])},
         {"intercept": np.zeros(2)},
+        {"slopes": np.ones(2)},
         {"center": np.zeros(5)},
         {"vectors": None},
     ],

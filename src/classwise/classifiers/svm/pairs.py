@@ -1,4 +1,4 @@
-"""Training one machine for each pair of classes, and the slope that makes margins log-odds."""
+"""Training one machine for each pair of classes, and calibrating them on held-out rows."""
 
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -16,7 +16,7 @@ from classwise.runtime.pool import n_threads, parallel_map
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 500
 _MOST_HELD_OUT = 5000
-_SLOPES = (1e-3, 100.0)
+_FACTORS = (0.01, 100.0)
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,11 @@ def fit_pairs(problem: Problem) -> tuple[KernelPredictor, list[Solution]]:
             solution.beta[: len(members[a])],
             solution.beta[len(members[a]) :],
         )
-    intercept = np.array([solution.intercept for solution in solutions])
-    return _predictor(problem, np.concatenate(members), np.hstack(coef), intercept), solutions
+    return _predictor(problem, np.concatenate(members), np.hstack(coef), solutions), solutions
 
 
 def _predictor(
-    problem: Problem, rows: np.ndarray, coef: np.ndarray, intercept: np.ndarray
+    problem: Problem, rows: np.ndarray, coef: np.ndarray, solutions: list[Solution]
 ) -> KernelPredictor:
     space, used = problem.space, coef.any(axis=0)
     support = rows[used].astype(np.int32)
@@ -73,39 +72,41 @@ def _predictor(
         vectors=None if space.kernel == "precomputed" else space.X[support],
         n_support=np.bincount(problem.y[support], minlength=problem.n_classes).astype(np.int32),
         dual_coef=np.ascontiguousarray(coef[:, used]),
-        intercept=intercept,
+        intercept=np.array([solution.intercept for solution in solutions]),
+        slopes=np.array([solution.slope for solution in solutions]),
     )
 
 
-def fit_slope(problem: Problem, weight: np.ndarray) -> float | None:
-    """Return the slope with the least log loss on held-out rows, if any can be held out.
+def slope_factor(problem: Problem, weight: np.ndarray) -> float:
+    """Return the factor for all slopes that gives held-out rows the least log loss.
 
     One number needs few rows, so a large set fits one fold only. As in Platt's method the targets
-    are smoothed, which keeps the slope finite when no held-out row is wrong.
+    are smoothed, which keeps the factor finite when no held-out row is wrong.
     """
     members = [rows for rows in problem.members() if len(rows) > 1]
     if not members:
-        return None
+        return 1.0
     rows = np.concatenate(members)
     n_folds = max(min(_FOLDS, len(rows)), len(rows) // _MOST_HELD_OUT)
     n_used = min(n_folds, -(-_ENOUGH_HELD_OUT * n_folds // len(rows)))
     folds = [rows[fold::n_folds] for fold in range(n_used)]
     held = np.concatenate(folds)
-    margins = np.zeros((problem.n_classes * (problem.n_classes - 1) // 2, padded(len(held))))
-    margins[:, : len(held)] = np.concatenate([_held_out_margins(problem, f) for f in folds]).T
+    log_odds = np.zeros((problem.n_classes * (problem.n_classes - 1) // 2, padded(len(held))))
+    log_odds[:, : len(held)] = np.concatenate([_held_out_log_odds(problem, f) for f in folds]).T
     doubt = 2 / (len(held) + 2)
     targets = np.full((problem.n_classes, len(held)), doubt / problem.n_classes)
     targets[problem.y[held], np.arange(len(held))] += 1 - doubt
     targets *= weight[held]
 
-    def loss(log_slope: float) -> float:
-        proba = tally(margins, problem.n_classes, float(np.exp(log_slope)))[1]
+    def loss(log_factor: float) -> float:
+        proba = tally(log_odds, problem.n_classes, np.full(len(log_odds), np.exp(log_factor)))[1]
         return -np.sum(targets * np.log(proba[:, : len(held)]))
 
-    return float(np.exp(minimize_scalar(loss, bounds=np.log(_SLOPES), options={"xatol": 0.01}).x))
+    return float(np.exp(minimize_scalar(loss, bounds=np.log(_FACTORS), options={"xatol": 0.01}).x))
 
 
-def _held_out_margins(problem: Problem, held: np.ndarray) -> np.ndarray:
+def _held_out_log_odds(problem: Problem, held: np.ndarray) -> np.ndarray:
     bounds = problem.bounds.copy()
     bounds[held] = 0
-    return fit_pairs(replace(problem, bounds=bounds))[0].margins(problem.space.X[held])
+    predictor = fit_pairs(replace(problem, bounds=bounds))[0]
+    return predictor.margins(problem.space.X[held]) * predictor.slopes

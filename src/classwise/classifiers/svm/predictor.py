@@ -41,8 +41,8 @@ class KernelPredictor:
     dual_coef : ndarray of float64, shape (n_classes - 1, n_vectors)
         Each vector's coefficient against each of the other classes.
     intercept : ndarray of float64, shape (n_pairs,)
-    slope : float
-        A pair's log-odds over its margin. The default is about right for separable classes.
+    slopes : ndarray of float64, shape (n_pairs,)
+        Each pair's log-odds over its margin.
     break_ties : bool
         Whether the margins settle a tied vote, and not the order of the classes.
 
@@ -64,7 +64,7 @@ class KernelPredictor:
     n_support: np.ndarray
     dual_coef: np.ndarray
     intercept: np.ndarray
-    slope: float = 3.0
+    slopes: np.ndarray
     break_ties: bool = True
 
     @property
@@ -81,7 +81,7 @@ class KernelPredictor:
     def check(self) -> None:
         """Raise `ValueError` unless the arrays fit each other and the kernel."""
         require(self.kernel in (*KERNELS, "precomputed"), "a known kernel")
-        for number in self.gamma, self.coef0, self.slope:
+        for number in self.gamma, self.coef0:
             require(isinstance(number, float) and math.isfinite(number), "finite constants")
         require(isinstance(self.degree, int) and 0 <= self.degree <= MAX_DEGREE, "a small degree")
         require_array(self.center, "center", np.float64, (None,))
@@ -91,6 +91,7 @@ class KernelPredictor:
         require_array(self.support, "support", np.int32, (n_vectors,))
         require_array(self.dual_coef, "dual_coef", np.float64, (n_others, n_vectors))
         require_array(self.intercept, "intercept", np.float64, (self.n_classes * n_others // 2,))
+        require_array(self.slopes, "slopes", np.float64, self.intercept.shape)
         if self.kernel == "precomputed":
             require_indices(self.support, "support", self.n_features)
         else:
@@ -103,13 +104,13 @@ class KernelPredictor:
 
     def scores(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
         """Return each class's votes, plus less than a third for the sum of its margins."""
-        return self._map_margins(lambda m: tally(m, self.n_classes, self.slope)[0], X, n_jobs)
+        return self._map_margins(lambda m: tally(m, self.n_classes, self.slopes)[0], X, n_jobs)
 
     def predict_proba(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
         """Return the pairs' coupled probabilities, among which the vote's winner is the highest."""
 
         def couple(margins: np.ndarray) -> np.ndarray:
-            scores, proba = tally(margins, self.n_classes, self.slope)
+            scores, proba = tally(margins, self.n_classes, self.slopes)
             return favour(proba, (scores if self.break_ties else scores.round()).argmax(axis=0))
 
         return self._map_margins(couple, X, n_jobs)

@@ -14,6 +14,7 @@ import numpy as np
 from classwise.classifiers.svm.cache import RowCache
 from classwise.classifiers.svm.gram import subtract_rows
 from classwise.classifiers.svm.points import Points
+from classwise.classifiers.svm.slopes import MOST_SLOPE, pair_slope
 from classwise.classifiers.svm.smo import Dual, optimise
 from classwise.runtime.stopping import checkpoint
 
@@ -30,12 +31,14 @@ class Settings:
     max_iter: int | None  # None ends only a problem that is too badly scaled to be solved.
     shrinking: bool
     cache_bytes: float
+    span: float  # See `slopes`.
 
 
 @dataclass(frozen=True)
 class Solution:
     beta: np.ndarray
     intercept: float
+    slope: float  # Of the log-odds over the margin.
     n_iter: int
     converged: bool
 
@@ -45,7 +48,7 @@ def solve(points: Points, signs: np.ndarray, bounds: np.ndarray, settings: Setti
     limits = signs * bounds
     dual = Dual(np.zeros(len(signs)), signs.copy(), np.minimum(limits, 0), np.maximum(limits, 0))
     if abs(signs.sum()) == len(signs):  # A class has no row of any weight.
-        return Solution(dual.beta, float(np.sign(signs.sum())), 0, True)
+        return Solution(dual.beta, float(np.sign(signs.sum())), MOST_SLOPE, 0, True)
     max_iter = max(10**7, 1000 * len(signs)) if settings.max_iter is None else settings.max_iter
     n_iter = _descend(points, dual, settings, settings.cache_bytes, max_iter)
     rising, falling = dual.movable()
@@ -57,7 +60,8 @@ def solve(points: Points, signs: np.ndarray, bounds: np.ndarray, settings: Setti
             "The input data may contain large values, and need to be scaled."
         )
     intercept = dual.gradient[free].mean() if free.any() else (top + bottom) / 2
-    return Solution(dual.beta, float(intercept), n_iter, converged)
+    slope = pair_slope(dual.gradient, intercept, dual.beta, signs, settings.span)
+    return Solution(dual.beta, float(intercept), slope, n_iter, converged)
 
 
 def _descend(points: Points, dual: Dual, settings: Settings, n_bytes: float, max_iter: int) -> int:

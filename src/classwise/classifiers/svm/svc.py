@@ -20,8 +20,9 @@ from classwise.classifiers.inputs import check_sample_weight, class_factors, req
 from classwise.classifiers.parameters import BOOLEAN, CALLABLE, Rule, number, one_of, whole
 from classwise.classifiers.stored import dense_if_full
 from classwise.classifiers.svm.gram import KERNELS
-from classwise.classifiers.svm.pairs import Problem, fit_pairs, fit_slope
+from classwise.classifiers.svm.pairs import Problem, fit_pairs, slope_factor
 from classwise.classifiers.svm.predictor import MAX_DEGREE
+from classwise.classifiers.svm.slopes import typical_span
 from classwise.classifiers.svm.solver import Settings, Solution
 from classwise.classifiers.svm.space import choose_space
 from classwise.runtime.pool import thread_budget
@@ -169,9 +170,9 @@ class SVC(Classifier):
         with thread_budget(self.n_jobs):
             problem = self._problem(as_matrix(dense_if_full(X)), labels.y, weight)
             predictor, solutions = fit_pairs(problem)
-            slope = fit_slope(problem, weight) if self.probability else None
+            factor = slope_factor(problem, weight) if self.probability else 1
         self.predictor_ = replace(
-            predictor, slope=slope or predictor.slope, break_ties=bool(self.break_ties)
+            predictor, slopes=factor * predictor.slopes, break_ties=bool(self.break_ties)
         )
         self._describe(X, solutions)
         return self
@@ -201,9 +202,8 @@ class SVC(Classifier):
         accuracy = 0.2 * self.tol / max(1, bounds.mean())
         space = choose_space(X, kernel, self.gamma, float(self.coef0), int(self.degree), accuracy)
         max_iter = None if self.max_iter == -1 else int(self.max_iter)
-        settings = Settings(
-            float(self.tol), max_iter, bool(self.shrinking), self.cache_size * 2**20
-        )
+        cache_bytes, span = self.cache_size * 2**20, typical_span(space.points)
+        settings = Settings(float(self.tol), max_iter, bool(self.shrinking), cache_bytes, span)
         return Problem(space, y, len(self.classes_), bounds, settings)
 
     def _describe(self, X: Matrix, solutions: list[Solution]) -> None:

@@ -12,6 +12,7 @@ from functools import cache
 
 import numpy as np
 
+from classwise.classifiers.arrays import read_only
 from classwise.runtime.elementary import exp
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.scalar import read
@@ -55,7 +56,7 @@ def add_margins(
 
 
 @kernel
-def _tally(margins: np.ndarray, slope: float, tallies: np.ndarray) -> None:
+def _tally(margins: np.ndarray, slopes: np.ndarray, tallies: np.ndarray) -> None:
     votes, sums, odds = tallies[0], tallies[1], tallies[2]
     pair, step = 0, lane_count(load(margins, (0, 0)))
     for a in range(len(votes)):
@@ -63,8 +64,8 @@ def _tally(margins: np.ndarray, slope: float, tallies: np.ndarray) -> None:
             for j in range(0, margins.shape[1], step):
                 margin = minimum(maximum(load(margins, (pair, j)), -1e300), 1e300)
                 won = convert(margin >= 0, np.float64)
-                bounded = minimum(maximum(slope * margin, -_LARGEST_LOG_ODDS), _LARGEST_LOG_ODDS)
-                ratio = exp(bounded)
+                log_odds = read(slopes, pair) * margin
+                ratio = exp(minimum(maximum(log_odds, -_LARGEST_LOG_ODDS), _LARGEST_LOG_ODDS))
                 _add(votes, (a, j), won)
                 _add(votes, (b, j), 1 - won)
                 _add(sums, (a, j), margin)
@@ -74,13 +75,13 @@ def _tally(margins: np.ndarray, slope: float, tallies: np.ndarray) -> None:
             pair += 1
 
 
-def tally(margins: np.ndarray, n_classes: int, slope: float) -> tuple[np.ndarray, np.ndarray]:
+def tally(margins: np.ndarray, n_classes: int, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each class's score and its coupled probability.
 
     A score is the class's votes, plus less than a third for the sum of its margins.
     """
     tallies = np.zeros((3, n_classes, margins.shape[1]))
-    _tally(margins, slope, tallies)
+    _tally(margins, read_only(slopes), tallies)
     votes, sums, odds = tallies
     proba = 1 / (1 + odds)
     return votes + sums / (3 * (np.abs(sums) + 1)), proba / proba.sum(axis=0)
