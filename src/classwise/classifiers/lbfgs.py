@@ -7,7 +7,6 @@ Newton's.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,34 +23,17 @@ _MAX_TRIALS = 30
 _PATIENCE = 5
 
 
-@dataclass(frozen=True)
-class Solution:
-    """Where a minimisation ended; `converged` is false if it ran out of iterations."""
+class Descent:
+    """A minimisation in progress, from the flat `x`; the caller decides when to stop.
 
-    x: np.ndarray
-    value: float
-    n_iter: int
-    converged: bool
+    `objective` gives a value and a new gradient array.
 
-
-def minimize(objective: Objective, x0: np.ndarray, *, max_iter: int, tol: float) -> Solution:
-    """Minimise `objective`, which gives a value and a new gradient array, from the flat `x0`.
-
-    It ends when no entry of the gradient exceeds `tol`, or rounding prevents further progress.
-
-    >>> minimize(lambda x: ((x - 3) @ (x - 3), 2 * (x - 3)), np.zeros(2), max_iter=9, tol=1e-9).x
+    >>> search = Descent(lambda x: ((x - 3) @ (x - 3), 2 * (x - 3)), np.zeros(2))
+    >>> while search.advance(search.direction()):
+    ...     pass
+    >>> search.x
     array([3., 3.])
     """
-    search = Descent(objective, x0)
-    while search.n_iter < max_iter and np.abs(search.gradient).max() > tol:
-        if not search.advance(search.direction()):
-            break
-    converged = search.n_iter < max_iter or bool(np.abs(search.gradient).max() <= tol)
-    return Solution(search.x, search.value, search.n_iter, converged)
-
-
-class Descent:
-    """A minimisation in progress, for callers with their own stopping rule or directions."""
 
     def __init__(self, objective: Objective, x: np.ndarray) -> None:
         self._objective = objective
