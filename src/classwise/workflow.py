@@ -22,6 +22,7 @@ from classwise.features.extract import fit_extractor
 from classwise.features.table import Progress
 from classwise.features.target import Target
 from classwise.metrics.catalog import get_metric
+from classwise.model.background import fit_background
 from classwise.model.trained import Trained
 from classwise.readers.table import RawTable, ReadOptions, read_table
 from classwise.runtime.pool import thread_budget
@@ -131,7 +132,8 @@ def _train(arguments: dict[str, Any], start: float) -> Run:
     chosen = comparison.chosen.contender
     progress(f"Building {chosen.name}", 0, 0)
     ensemble, decision = comparison.build(chosen)
-    described = chosen.name, chosen.family, metric.name, arguments["weight"]
+    background = fit_background(dataset.schema, dataset.frame, table, options.seed)
+    described = background, chosen.name, chosen.family, metric.name, arguments["weight"]
     model = Model(Trained(dataset.schema, extractor, ensemble, decision, target, *described))
     tested, test_notes = (None, []) if test is None else model.outcome(test)
     found = estimate(comparison, metric, dataset.protected, tested)

@@ -9,6 +9,7 @@ import polars as pl
 
 from classwise.api.columns import beside, class_columns, probability_columns, set_columns
 from classwise.errors import InputError
+from classwise.explain.curves import effect_curves
 from classwise.features.options import read_weights
 from classwise.features.table import Progress
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
@@ -133,6 +134,14 @@ class Model:
         weight = np.concatenate(weights) if weights else None
         kind = target.n_classes, weight, target.positive, target.multilabel, rule.costs
         return Outcome(y, proba, rule.decide(proba), *kind), notes
+
+    def effect_curve(self, column: str) -> pl.DataFrame:
+        """Return the mean probabilities of typical rows as one column takes each of its values."""
+        curves = effect_curves(self.trained, [column], seconds=2.0)
+        if not curves:
+            raise InputError(f"{column!r} has no curve. Name a number, a date or a category.")
+        values = pl.DataFrame({curves[0].column: curves[0].values})
+        return beside(values, probability_columns(self.trained.target, curves[0].probabilities))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which replaces `path` only once it is whole."""

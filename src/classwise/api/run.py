@@ -1,8 +1,8 @@
 """The result of training: the leaderboard, the estimate, and the chosen model."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,22 @@ from classwise.api.columns import beside, class_columns, probability_columns
 from classwise.api.model import Model
 from classwise.compare.comparison import Comparison
 from classwise.compare.estimate import Estimate
+from classwise.compare.importance import permutation_importance
 from classwise.compare.ranking import scored_outcome
+from classwise.compare.readable import SmallTree, readable_linear, small_tree
+from classwise.explain.odds import OddsRatio, TopWords, odds_ratios, top_words
 from classwise.features.dataset import Dataset
 from classwise.metrics.catalog import Metric
 from classwise.metrics.evaluation import Evaluation
+from classwise.model.trained import Trained
 from classwise.runtime.files import atomic_write
 from classwise.runtime.pool import thread_budget
 
 _NUMBERS = ("score", "low", "high", "fit_seconds", "predict_seconds")
+
+
+def _frame(results: Sequence[Any], kind: Any) -> pl.DataFrame:
+    return pl.DataFrame({f.name: [getattr(one, f.name) for one in results] for f in fields(kind)})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,6 +110,32 @@ class Run:
             *probability_columns(plan.target, proba),
         ]
         return beside(pl.DataFrame(places), columns).sort("row")
+
+    def importance(self, seconds: float = 5.0) -> pl.DataFrame:
+        """Return how much the held-out log loss rises when each column is shuffled, largest first.
+
+        `low` and `high` bound the 95% interval. More `seconds` of work use more rows.
+        """
+        with thread_budget(self.options.get("jobs")):
+            found = permutation_importance(self.comparison, seconds)
+        rows = [(one.column, one.rise.value, one.rise.low, one.rise.high) for one in found]
+        return pl.DataFrame(rows, ["column", "importance", "low", "high"], orient="row")
+
+    def small_tree(self, leaves: int = 8) -> SmallTree | None:
+        """Return a readable tree of the data and its own score, if there are columns to split."""
+        return small_tree(self.comparison, self.model.trained, leaves)
+
+    def odds_ratios(self) -> pl.DataFrame:
+        """Return a logistic regression's odds ratios, per natural unit of each column."""
+        return _frame(odds_ratios(self._linear), OddsRatio)
+
+    def top_words(self, count: int = 10) -> pl.DataFrame:
+        """Return the words that speak most for each class, according to a logistic regression."""
+        return _frame(top_words(self._linear, count), TopWords)
+
+    @cached_property
+    def _linear(self) -> Trained:
+        return readable_linear(self.comparison, self.model.trained)
 
     def refit(self, name: str) -> Model:
         """Return any row of the leaderboard as a model, by its `model` or its `family`."""

@@ -76,7 +76,10 @@ def _likeliest(problem: Problem, chosen: Contender, count: int) -> np.ndarray:
     if len(layout.names) <= count:
         return np.arange(len(layout.names))
     some = slice(None, None, 1 + len(problem.validation.rows) // 1000)
-    numbers, proba = problem.table.numbers[problem.validation.rows[some]], chosen.predictions.proba[some]
+    numbers, proba = (
+        problem.table.numbers[problem.validation.rows[some]],
+        chosen.predictions.proba[some],
+    )
     known = ~np.isnan(numbers)
     centred = np.where(known, numbers - np.nansum(numbers, 0) / known.sum(0).clip(1), 0)
     closeness = np.abs(centred.T @ (proba - proba.mean(axis=0))).max(axis=1)

@@ -49,7 +49,7 @@ class SmallTree:
 
 
 def small_tree(comparison: Comparison, trained: Trained, leaves: int = 8) -> SmallTree | None:
-    """Fit a tree of at most `leaves` on the plain columns. None without any, or for several outputs."""
+    """Fit a tree on the numbers and categories. None without any, or for several outputs."""
     problem = _unconstrained(comparison)
     table = problem.table
     width = table.numbers.shape[1] + 4 * table.codes.shape[1]
@@ -61,7 +61,10 @@ def small_tree(comparison: Comparison, trained: Trained, leaves: int = 8) -> Sma
         criterion="entropy", max_leaf_nodes=leaves, min_samples_leaf=_SMALLEST_LEAF
     )
     candidate = Candidate("", tree, View(Encoding("raw", "onehot"), max(200, _TREE_CELLS // width)))
-    predictions, truth = cross_validate(problem, candidate, run_on_threads).predictions, problem.truth
+    predictions, truth = (
+        cross_validate(problem, candidate, run_on_threads).predictions,
+        problem.truth,
+    )
     model = replace(
         _fitted(problem, candidate, trained),
         extractor=replace(trained.extractor, layout=layout),

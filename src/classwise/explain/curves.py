@@ -49,7 +49,7 @@ def varied(rows: Table, grids: Sequence[tuple[int, np.ndarray]]) -> Table:
 def effect_curves(
     trained: Trained, columns: Sequence[str], seconds: float = 0.2
 ) -> tuple[Curve, ...]:
-    """Return the curves of these columns, in about `seconds` of work. Texts and images have none."""
+    """Return these columns' curves, in about `seconds` of work. A text or image has none."""
     places = (position_of(trained.schema, name) for name in columns)
     grids = [(place, cells) for place in places if len(cells := _grid(trained, place))]
     sizes = [len(cells) for _, cells in grids]

@@ -60,7 +60,12 @@ def odds_ratios(trained: Trained) -> tuple[OddsRatio, ...]:
     With two classes they are the positive one's. With more, each class stands against the first.
     """
     layout, encoder = trained.extractor.layout, trained.ensemble.parts()[0][2].encoder
-    bent = {c for f in encoder.describe(layout) if f.kind not in ("number", "missing") for c in f.columns}
+    bent = {
+        c
+        for f in encoder.describe(layout)
+        if f.kind not in ("number", "missing")
+        for c in f.columns
+    }
     changes = [
         (place, *change)
         for place in range(len(layout.names))
@@ -76,7 +81,9 @@ def odds_ratios(trained: Trained) -> tuple[OddsRatio, ...]:
             suffix = f" against {names[against]}" * (len(names) > 2)
             ratios += [
                 OddsRatio(layout.names[place], change, name + suffix, float(np.exp(log)))
-                for (place, change, _), logs in zip(some, scores - scores[:, [against]], strict=True)
+                for (place, change, _), logs in zip(
+                    some, scores - scores[:, [against]], strict=True
+                )
                 for k, (name, log) in enumerate(zip(names, logs.clip(-700, 700), strict=True))
                 if k != against
             ]
@@ -118,5 +125,7 @@ def top_words(trained: Trained, count: int = 10) -> tuple[TopWords, ...]:
                     continue
                 best = np.argsort(-weight, kind="stable")[: min(count, (weight > 0).sum())]
                 shown = tuple(str(features[word].values[0]) for word in words[best])
-                found.append(TopWords(layout.names[place], name, shown, tuple(weight[best].tolist())))
+                found.append(
+                    TopWords(layout.names[place], name, shown, tuple(weight[best].tolist()))
+                )
     return tuple(found)

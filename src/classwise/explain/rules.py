@@ -67,7 +67,9 @@ class _Range:
         if len(inside) == 1 and len(self.only) == 2:
             text = f"{self.subject} is {written(inside[0])}"
         elif high in (None, np.inf):
-            text = f"{self.subject} " + ("is known" if low in (None, -np.inf) else f"> {written(low)}")
+            text = f"{self.subject} " + (
+                "is known" if low in (None, -np.inf) else f"> {written(low)}"
+            )
         else:
             above = "" if low in (None, -np.inf) else f"{written(low)} < "
             text = f"{above}{self.subject} ≤ {written(high)}"
@@ -88,7 +90,9 @@ class _Levels:
     def __str__(self) -> str:
         inside = [written(level) for level in self.known if level in self.inside]
         outside = [written(level) for level in self.known if level not in self.inside]
-        verb, shown = ("is", inside) if len(inside) <= len(outside) or not outside else ("is not", outside)
+        verb, shown = (
+            ("is", inside) if len(inside) <= len(outside) or not outside else ("is not", outside)
+        )
         return f"{self.subject} {verb} {'one of ' * (len(shown) > 1)}{list_some(shown, 8)}"
 
 
@@ -174,4 +178,6 @@ class Rules:
         X = self.trained.ensemble.parts()[0][2].encoder.transform(varied(row, [(place, cells)]))
         goes_left = X[:, tree.feature[node]] <= tree.threshold[node]
         left = frozenset(level for level, goes in zip(levels, goes_left, strict=True) if goes)
-        return _Levels(column.name, left, levels), _Levels(column.name, frozenset(levels) - left, levels)
+        return _Levels(column.name, left, levels), _Levels(
+            column.name, frozenset(levels) - left, levels
+        )

@@ -4,7 +4,7 @@ Each column is drawn on its own, from its quantiles or its categories' shares, s
 kept. A value that only one row has is rounded, or for a category left out. A typical text is empty,
 and a typical image has the mean features.
 
-Here a cell is one float: a number, a date in seconds since 1970, or a category's code; NaN if missing.
+A cell is a float: a number, a date in seconds since 1970, a category's code, or NaN if missing.
 """
 
 from datetime import datetime, timedelta
@@ -87,7 +87,9 @@ class Background:
         require(len(self.choices) == width, "choices for each column")
         for column, levels in zip(layout.code_columns, layout.categories, strict=True):
             cells = self.values[:, column]
-            require_indices(np.append(cells[cells == cells], self.choices[column]), "codes", len(levels))
+            require_indices(
+                np.append(cells[cells == cells], self.choices[column]), "codes", len(levels)
+            )
         for mean, block in zip(self.means, layout.blocks, strict=True):
             size = 0 if block.maker.kind == "text" else block.maker.width
             require_array(mean, "means", np.float32, (size,))
@@ -133,7 +135,9 @@ def round_to(cells: np.ndarray, step: float) -> np.ndarray:
     >>> round_to(np.array([0.29, 0.74]), 0.1).tolist()
     [0.3, 0.7]
     """
-    return np.round(cells / step) * step if step >= 1 else np.round(cells / step) / round(1 / step, 0)
+    return (
+        np.round(cells / step) * step if step >= 1 else np.round(cells / step) / round(1 / step, 0)
+    )
 
 
 def fit_background(schema: Schema, frame: pl.DataFrame, table: Table, seed: int) -> Background:
@@ -180,7 +184,9 @@ def _summarise(cells: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray, fl
 def _step(distinct: np.ndarray, steps: tuple[float, ...]) -> float:
     some = distinct[:: max(1, len(distinct) // 200)]
     ratios = some / np.array(steps)[:, None]
-    fits = (np.abs(ratios - np.round(ratios)) < 1e-6).all(axis=1) & (np.abs(ratios).max(axis=1) > 0.5)
+    fits = (np.abs(ratios - np.round(ratios)) < 1e-6).all(axis=1) & (
+        np.abs(ratios).max(axis=1) > 0.5
+    )
     return float(steps[fits.argmax()]) if fits.any() else 0.0
 
 
@@ -189,7 +195,7 @@ def _power_below(size: float) -> float:
 
 
 def _nested_ranks(random: np.random.Generator) -> np.ndarray:
-    """Return `range(N_ROWS)` in a random order whose first 2, 4, 8, … fall in as many equal parts."""
+    """Shuffle `range(N_ROWS)` so that its first 2, 4, 8, … fall in as many equal parts."""
     ranks = np.zeros(1, np.int64)
     while len(ranks) < N_ROWS:
         half = random.integers(2, size=len(ranks))

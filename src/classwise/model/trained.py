@@ -3,6 +3,7 @@
 from classwise.features.extract import Extractor
 from classwise.features.schema import Schema
 from classwise.features.target import Target
+from classwise.model.background import Background
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
 from classwise.runtime.records import record, require
@@ -24,6 +25,7 @@ class Trained:
     ensemble: Ensemble
     decision: DecisionRule
     target: Target
+    background: Background
     name: str
     family: str
     metric: str
@@ -53,5 +55,6 @@ class Trained:
         require(
             shapes == {tuple(vars(layout.shape).values())}, "encoders for the extractor's table"
         )
+        self.background.check_against(self.schema, layout)
         require(self.decision.n_classes == self.target.n_classes, "a decision for each class")
         require(self.ensemble.width == sum(self.target.n_classes), "a probability for each class")
