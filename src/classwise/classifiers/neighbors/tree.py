@@ -77,9 +77,11 @@ def _most_spread_column(X: np.ndarray, order: np.ndarray, start: int, stop: int)
 
 
 @inline
-def _select(keys: np.ndarray, order: np.ndarray, start: int, stop: int, target: int) -> None:
+def _select(
+    keys: np.ndarray, order: np.ndarray, start: int, stop: int, target: int, guess: float
+) -> None:
     """Put at `target` the key of that rank, with no larger key before it and no smaller after."""
-    draw, pivot, is_least = 0, read(keys, start), False
+    draw, pivot, is_least = 0, np.float32(guess), False
     while stop - start > 1:
         end = start
         for i in range(start, stop):  # Brings the lower keys to the front, without a branch.
@@ -120,7 +122,7 @@ def _cut_nodes(
             least = 1 + size // 32  # Bounds the depth.
             left = min(max((below + LEAF_SIZE // 2) // LEAF_SIZE, least), size - least)
             target = start + left * LEAF_SIZE
-            _select(keys, order, start, stop, target)
+            _select(keys, order, start, stop, target, mean)
             # Where the cut falls among equal keys, they belong on their side of the mean.
             write(cuts, node, read(keys, target) + 1e-6 * (mean - read(keys, target)))
             write(nodes, (node, COLUMN), column)

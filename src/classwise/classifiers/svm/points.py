@@ -71,6 +71,10 @@ class Points:
         self.fill(others, out, np.arange(len(others)), 0, out.shape[1])
         return out
 
+    def gram(self) -> np.ndarray:
+        """Return the block of these points against themselves."""
+        return self.against(self)
+
 
 @dataclass(frozen=True)
 class GivenPoints(Points):

@@ -12,13 +12,14 @@ from classwise.classifiers.arrays import Matrix, as_matrix, read_only
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.stored import require_matrix
 from classwise.classifiers.svm.gram import KERNELS, KernelFunction
-from classwise.classifiers.svm.points import GivenPoints, Points, padded, points_of
+from classwise.classifiers.svm.points import DensePoints, GivenPoints, Points, padded, points_of
 from classwise.classifiers.svm.voting import add_margins, favour, pair_table, tally
 from classwise.runtime.pool import for_chunks, thread_budget
 from classwise.runtime.records import record, require, require_array, require_indices
 
 MAX_DEGREE = 1000
 _VALUES_A_CHUNK = 1 << 20
+_FEW_QUERIES = 6
 
 
 @record("kernel_svm")
@@ -141,8 +142,9 @@ class KernelPredictor:
             if isinstance(vectors, LinearPredictor):
                 margins[:, : stop - start] = vectors.scores(queries, 1).T
             else:
-                values = self._as_points(queries).against(vectors)
-                add_margins(values, *self._layout, margins)
+                add_margins(
+                    _kernel_values(vectors, self._as_points(queries)), *self._layout, margins
+                )
                 margins += self.intercept[:, None]
             return summarise(margins)[:, : stop - start].T
 
@@ -182,3 +184,13 @@ class KernelPredictor:
         function = KernelFunction(KERNELS.index(self.kernel), self.gamma, self.coef0, self.degree)
         dtype = np.float32 if self.single_precision else np.float64
         return points_of(as_matrix(X), function, read_only(self.center), dtype)
+
+
+def _kernel_values(vectors: Points, queries: Points) -> np.ndarray:
+    """Return a row for each vector and a column for each query."""
+    if len(queries) > _FEW_QUERIES or not isinstance(vectors, DensePoints):
+        return queries.against(vectors)
+    # A few queries would leave most lanes of a tile empty, so the vectors fill them.
+    values = np.zeros((len(vectors), padded(len(queries))), vectors.dtype)
+    values[:, : len(queries)] = vectors.against(queries)[:, : len(vectors)].T
+    return values

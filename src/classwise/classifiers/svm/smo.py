@@ -10,7 +10,7 @@ by the second-order rule of Fan, Chen and Lin.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,23 +18,45 @@ from classwise.runtime.jit import inline, kernel
 from classwise.runtime.scalar import read, write
 from classwise.runtime.tile import aligned_zeros, wide_zeros
 from classwise.runtime.vector import (
+    LANES_64,
     Vec,
     convert,
     iota,
     lane_count,
     largest,
     load,
+    load_part,
     maximum,
     minimum,
     smallest,
     splat,
     store,
+    store_part,
+    total,
     where,
 )
 
 # The rows of the scratch array. A barrier is 0 where the move is allowed, and else infinite.
 _GRADIENT, _RISE_BARRIER, _FALL_BARRIER, _DIAGONAL = range(4)
 _LEAST_CURVATURE = 1e-12
+
+
+class Survey(NamedTuple):
+    """How far a dual problem is from its optimum."""
+
+    rising: np.ndarray  # The gradients of the rows that can rise, and else minus infinity.
+    falling: np.ndarray  # Those of the rows that can fall, and else infinity.
+    top: float
+    bottom: float
+    intercept: float
+
+    @property
+    def gap(self) -> float:
+        return self.top - self.bottom
+
+    def unsettled(self) -> np.ndarray:
+        """Return which rows could take part in a step that gains."""
+        return (self.rising >= self.bottom) | (self.falling <= self.top)
 
 
 @dataclass(frozen=True)
@@ -49,26 +71,44 @@ class Dual:
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self.beta[rows], self.gradient[rows], self.low[rows], self.high[rows])
 
-    def movable(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the gradients of the rows that can rise, and of those that can fall."""
-        rising, falling = np.empty_like(self.beta), np.empty_like(self.beta)
-        _mask_gradients(self.beta, self.gradient, self.low, self.high, rising, falling)
-        return rising, falling
+    def adopt(self, part: Self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Take over the betas of `rows`, and return the changes and the rows that they are in."""
+        steps = part.beta - self.beta[rows]
+        self.beta[rows] = part.beta
+        moved = steps.nonzero()[0]
+        return steps[moved], rows[moved]
+
+    def survey(self) -> Survey:
+        rising, falling = np.empty((2, len(self.beta)))
+        ends = _survey(self.beta, self.gradient, self.low, self.high, rising, falling)
+        return Survey(rising, falling, *ends)
 
 
 @kernel
-def _mask_gradients(
+def _survey(
     beta: np.ndarray,
     gradient: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
     rising: np.ndarray,
     falling: np.ndarray,
-) -> None:
-    for i in range(len(beta)):
-        value = read(gradient, i)
-        write(rising, i, value if read(beta, i) < read(high, i) else -np.inf)
-        write(falling, i, value if read(beta, i) > read(low, i) else np.inf)
+) -> tuple[float, float, float]:
+    zeros = splat(0.0)
+    tops, bottoms, free_sum, n_free = zeros - np.inf, zeros + np.inf, zeros, zeros
+    for i in range(0, len(beta), LANES_64):
+        count = len(beta) - i
+        betas, values = load_part(beta, i, count), load_part(gradient, i, count)
+        can_rise, can_fall = betas < load_part(high, i, count), betas > load_part(low, i, count)
+        up, down = where(can_rise, values, -np.inf), where(can_fall, values, np.inf)
+        store_part(rising, i, up, count)
+        store_part(falling, i, down, count)
+        tops, bottoms = maximum(up, tops), minimum(down, bottoms)
+        free = convert(can_rise & can_fall, np.float64)
+        free_sum, n_free = free_sum + free * values, n_free + free
+    top, bottom = largest(tops), smallest(bottoms)
+    # With no free row, the midpoint. Either way, any gradient that is not finite shows.
+    middle = 0.0 if total(n_free) else (top + bottom) / 2
+    return top, bottom, middle + total(free_sum) / max(total(n_free), 1)
 
 
 def optimise(gram: np.ndarray, dual: Dual, tol: float, max_steps: int) -> int:

@@ -7,6 +7,7 @@ row's gradient. Once most rows have settled at a bound, the rest are solved as a
 own (shrinking). The solver ends only when the gap over *all* rows, in float64, is below `tol`.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,9 +19,10 @@ from classwise.classifiers.svm.slopes import MOST_SLOPE, pair_slope
 from classwise.classifiers.svm.smo import Dual, optimise
 from classwise.runtime.stopping import checkpoint
 
-_STEPS_A_CALL = 50_000
+_STEPS_A_CALL = 20_000
 _STEPS_A_ROW = 8  # Of a working set; past that, a fresh set gains more.
 _LOCAL_GAP = 0.05  # The part of the gap that a working set leaves.
+_ROOM = 0.9  # Of `tol`, for the rounding in a working set.
 _SHRINK_BELOW = 0.5
 _WHOLE_WORK = 1 << 26
 
@@ -47,73 +49,63 @@ def solve(points: Points, signs: np.ndarray, bounds: np.ndarray, settings: Setti
     """Return the coefficients, each of its row's sign and at most its bound in size."""
     limits = signs * bounds
     dual = Dual(np.zeros(len(signs)), signs.copy(), np.minimum(limits, 0), np.maximum(limits, 0))
-    if abs(signs.sum()) == len(signs):  # A class has no row of any weight.
-        return Solution(dual.beta, float(np.sign(signs.sum())), MOST_SLOPE, 0, True)
+    if abs(balance := signs.sum()) == len(signs):  # A class has no row of any weight.
+        return Solution(dual.beta, float(np.sign(balance)), MOST_SLOPE, 0, True)
     max_iter = max(10**7, 1000 * len(signs)) if settings.max_iter is None else settings.max_iter
     n_iter = _descend(points, dual, settings, settings.cache_bytes, max_iter)
-    rising, falling = dual.movable()
-    top, bottom, free = rising.max(), falling.min(), rising == falling
-    converged = bool(top - bottom < settings.tol)
-    if not np.isfinite(dual.gradient).all() or (max_iter and not n_iter and not converged):
+    survey = dual.survey()
+    converged = survey.gap < settings.tol
+    if not math.isfinite(survey.intercept) or (max_iter and not n_iter and not converged):
         raise ValueError(
             "The dual coefficients or intercepts are not finite. "
             "The input data may contain large values, and need to be scaled."
         )
-    intercept = dual.gradient[free].mean() if free.any() else (top + bottom) / 2
-    slope = pair_slope(dual.gradient, intercept, dual.beta, signs, settings.span)
-    return Solution(dual.beta, float(intercept), slope, n_iter, converged)
+    slope = pair_slope(dual.gradient, survey.intercept, dual.beta, signs, settings.span)
+    return Solution(dual.beta, survey.intercept, slope, n_iter, converged)
 
 
 def _descend(points: Points, dual: Dual, settings: Settings, n_bytes: float, max_iter: int) -> int:
     """Close the gap of `dual` in at most `max_iter` steps, and return their number."""
     n_samples = len(points)
-    size = _working_size(n_samples)
+    size = 256 if n_samples < 3000 else 384 if n_samples < 30_000 else 512
     if n_samples <= 2 * size or n_samples**2 * points.cost <= _WHOLE_WORK:
-        return _descend_whole(points, dual, settings.tol, max_iter)
+        return _descend_whole(points, dual, settings, max_iter)
     n_bytes /= 1 + settings.shrinking  # The other half is for the shrunken problem.
     cache, working, n_iter = RowCache(points, n_bytes), np.zeros(0, np.intp), 0
-    while n_iter < max_iter:
-        rising, falling = dual.movable()
-        top, bottom = rising.max(), falling.min()
-        if not (gap := top - bottom) >= settings.tol:
-            break
-        unsettled = (rising >= bottom) | (falling <= top)
+    while n_iter < max_iter and (survey := dual.survey()).gap >= settings.tol:
+        unsettled = survey.unsettled()
         if settings.shrinking and np.count_nonzero(unsettled) < _SHRINK_BELOW * n_samples:
             working = np.flatnonzero(unsettled)
             part = dual.take(working)
-            n_steps = _descend(points.take(working), part, settings, n_bytes, max_iter - n_iter)
+            n_iter += _descend(points.take(working), part, settings, n_bytes, max_iter - n_iter)
         else:
-            working = _next_working_set(rising, falling, working, size)
-            part, chosen = dual.take(working), points.take(working)
-            tol = max(0.9 * settings.tol, _LOCAL_GAP * gap)
+            working = _next_working_set(survey.rising, survey.falling, working, size)
+            part, tol = dual.take(working), max(_ROOM * settings.tol, _LOCAL_GAP * survey.gap)
             most = min(_STEPS_A_ROW * size, max_iter - n_iter)
-            n_steps = optimise(chosen.against(chosen), part, tol, most)
-        steps = part.beta - dual.beta[working]
-        if not (moved := np.flatnonzero(steps)).size:  # Rounding hides what is left of the gap.
+            n_iter += optimise(points.take(working).gram(), part, tol, most)
+        steps, moved = dual.adopt(part, working)
+        if not moved.size:  # Rounding hides what is left of the gap.
             break
-        dual.beta[working] = part.beta
-        cache.subtract(steps[moved], working[moved], dual.gradient)
-        n_iter += n_steps
+        cache.subtract(steps, moved, dual.gradient)
     return n_iter
 
 
-def _working_size(n_samples: int) -> int:
-    return 256 if n_samples < 3000 else 384 if n_samples < 30_000 else 512
-
-
-def _descend_whole(points: Points, dual: Dual, tol: float, max_iter: int) -> int:
-    """Like `_descend`, for a problem so small that it is one working set."""
-    gram, n_iter = points.against(points), 0
+def _descend_whole(points: Points, dual: Dual, settings: Settings, max_iter: int) -> int:
+    """Like `_descend`, for a problem so small that its whole kernel matrix is computed at once."""
+    gram = block = points.gram()
+    working, n_iter, most = np.arange(len(points)), 0, _STEPS_A_ROW * len(points)
     while n_iter < max_iter:
         checkpoint()
-        before = dual.beta.copy()
-        n_iter += optimise(gram, dual, 0.9 * tol, min(_STEPS_A_CALL, max_iter - n_iter))
-        steps = dual.beta - before
-        moved = np.flatnonzero(steps)
-        subtract_rows(gram, moved, steps[moved], dual.gradient, 0)
-        rising, falling = dual.movable()
-        if not (moved.size and rising.max() - falling.min() >= tol):
+        part = dual.take(working)
+        n_iter += optimise(block, part, _ROOM * settings.tol, min(most, max_iter - n_iter))
+        steps, moved = dual.adopt(part, working)
+        subtract_rows(gram, moved, steps, dual.gradient, 0)
+        if not (moved.size and (survey := dual.survey()).gap >= settings.tol):
             break
+        most = min(2 * most, _STEPS_A_CALL)
+        if settings.shrinking:
+            working = np.flatnonzero(survey.unsettled())
+            block = points.take(working).gram()
     return n_iter
 
 
@@ -124,9 +116,17 @@ def _next_working_set(
     kept = last[rising[last] == falling[last]][: size // 2]
     count = (size - len(kept)) // 2
     rising[kept], falling[kept] = -np.inf, np.inf
-    raised = np.argpartition(rising, -count)[-count:]
-    raised = raised[rising[raised] > -np.inf]
+    raised = _least(-rising, count)
     falling[raised] = np.inf
-    lowered = np.argpartition(falling, count)[:count]
-    lowered = lowered[falling[lowered] < np.inf]
+    lowered = _least(falling, count)
     return np.concatenate([np.sort(np.concatenate([raised, lowered])), kept])
+
+
+def _least(values: np.ndarray, count: int) -> np.ndarray:
+    """Return the places of the `count` least finite values. A sample rules out most of the rest."""
+    sample = values[:: 1 + len(values) // (8 * count)]
+    cut = min(np.partition(sample, count)[count], np.finfo(float).max)
+    places = np.flatnonzero(values <= cut)
+    return (
+        places if len(places) <= count else places[np.argpartition(values[places], count)[:count]]
+    )
