@@ -134,3 +134,10 @@ def test_check_refuses_damage(field, index, value):
     getattr(trees, field)[index] = value
     with pytest.raises(ValueError, match="expected"):
         trees.check()
+
+
+def test_a_row_scores_the_same_in_any_slab():
+    trees, X = random_trees(0, n_splits=150), random_rows(0, 25_000)
+    expected = np.concatenate([trees.scores(part) for part in np.split(X, 100)])
+    for n_jobs in (1, 3):
+        assert (trees.scores(X, n_jobs) == expected).all()

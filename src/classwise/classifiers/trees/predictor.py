@@ -22,10 +22,13 @@ from classwise.runtime.records import record, require, require_array, require_in
 LEAF = -1
 """The `feature` of a leaf."""
 
-# A slab's tile should stay in the second-level cache while every tree passes over it.
-_TILE_CELLS = 1 << 17
+# A tile should stay in the second-level cache while every tree passes over it. Each slab reads all
+# the trees again, though, so where those are the larger, a larger tile is the lesser cost.
+_TILE_CELLS, _LARGE_TILE_CELLS = 1 << 17, 1 << 19
+# Very wide rows get fewer to a slab rather than a tile beyond this.
 _LARGEST_TILE_CELLS = 1 << 22
-_FEWEST_SLAB_ROWS, _MOST_SLAB_ROWS = 256, 2560
+_FEWEST_SLAB_ROWS, _MOST_SLAB_ROWS = 256, 10_240
+_WALKS_PER_CALL = 1 << 23
 _NODES_PER_TASK = 1 << 16
 # Keeps the rows of a tile from falling on the same cache sets.
 _TILE_PADDING = 16
@@ -284,7 +287,7 @@ class TreePredictor:
             require(X.dtype in (np.float32, np.float64), f"float32 or float64, not {X.dtype}")
             self._routes[X.dtype] = self._lay_out(X.dtype, n_jobs)
         routes, n_rows = self._routes[X.dtype], X.shape[0]
-        size = _slab_rows(n_rows, len(self._columns), n_jobs)
+        size = self._slab_rows(n_rows, n_jobs)
 
         def visit_slab(first: int) -> None:
             rows = slice(first, first + size)
@@ -305,13 +308,14 @@ class TreePredictor:
         copy_columns(read_only(X), self._columns, tile)
         return tile, bool(np.isnan(tile[:-1, :n_rows].min()))
 
-
-def _slab_rows(n_rows: int, n_columns: int, n_jobs: int | None) -> int:
-    """Choose equal slabs that fit the cache, and that keep the threads evenly busy."""
-    most = min(max(_TILE_CELLS // n_columns, _FEWEST_SLAB_ROWS), _MOST_SLAB_ROWS)
-    most = max(1, min(most, _LARGEST_TILE_CELLS // n_columns))
-    if n_rows <= most and n_rows < 2 * _FEWEST_SLAB_ROWS:
-        return most
-    threads = n_threads(n_jobs)
-    n_slabs = -(-n_rows // (most * threads)) * threads
-    return min(most, -(-n_rows // (n_slabs * _TILE_PADDING)) * _TILE_PADDING)
+    def _slab_rows(self, n_rows: int, n_jobs: int | None) -> int:
+        """Choose equal slabs that fit the cache, and that keep the threads evenly busy."""
+        cells = min(max(len(self.feature), _TILE_CELLS), _LARGE_TILE_CELLS)
+        most = min(cells // len(self._columns), _WALKS_PER_CALL // (self.n_trees or 1))
+        most = min(max(most, _FEWEST_SLAB_ROWS), _MOST_SLAB_ROWS)
+        most = max(1, min(most, _LARGEST_TILE_CELLS // len(self._columns)))
+        if n_rows <= most and n_rows < 2 * _FEWEST_SLAB_ROWS:
+            return most
+        threads = n_threads(n_jobs)
+        n_slabs = -(-n_rows // (most * threads)) * threads
+        return min(most, -(-n_rows // (n_slabs * _TILE_PADDING)) * _TILE_PADDING)
