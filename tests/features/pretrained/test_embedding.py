@@ -151,6 +151,12 @@ def test_an_image_is_cropped_and_scaled_as_its_encoder_says(vision, monkeypatch)
     assert_allclose(block, [unit(np.array([1, -2, -1]))] * 3, atol=1e-6)
 
 
+def test_a_transformer_gives_its_class_token_and_its_mean_patch(vision, monkeypatch):
+    monkeypatch.setattr(backbone, "load_network", lambda folder: lambda images: VECTORS[None])
+    expected = [*unit(VECTORS[0]), *unit(VECTORS[1:].sum(axis=0))]
+    assert_allclose(extracted(vision, image=[None])[1].blocks[0], [expected], atol=1e-6)
+
+
 def test_a_missing_extra_gives_its_install_command(folder, vision, monkeypatch):
     for module in ("onnxruntime", "torch"):
         monkeypatch.setitem(sys.modules, module, None)

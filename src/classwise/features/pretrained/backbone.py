@@ -9,6 +9,7 @@ import polars as pl
 
 from classwise.errors import InputError, missing_extra
 from classwise.features.images.decode import BACKGROUND, Source, open_image, read_column
+from classwise.features.pretrained.sentences import unit_rows
 from classwise.features.table import Progress
 
 _BATCH = 2
@@ -48,7 +49,7 @@ def _side(size: int | dict[str, int]) -> int:
 
 
 class Backbone:
-    """Gives each image the unit vector along its class token, or its mean over the feature map."""
+    """Gives each image its class token, if it has one, and its mean state, each at length 1."""
 
     dtype = np.float32
 
@@ -81,8 +82,9 @@ class Backbone:
     def features(self, images: np.ndarray) -> np.ndarray:
         scaled = (images / np.float32(255) - self._mean) / self._deviation
         states = self._network(np.ascontiguousarray(scaled.transpose(0, 3, 1, 2)))
-        vectors = states[:, 0] if states.ndim == 3 else states.mean(axis=(2, 3))
-        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        has_tokens = states.ndim == 3
+        pooled = [states[:, 0], states[:, 1:].mean(1)] if has_tokens else [states.mean((2, 3))]
+        return np.hstack([unit_rows(vectors) for vectors in pooled])
 
     def extract(self, column: pl.Series, progress: Progress | None) -> np.ndarray:
         return read_column(self, column, _BATCH, progress)

@@ -25,6 +25,11 @@ def _settings(path: Path) -> dict:
     return json.loads(path.read_text("utf-8")) if path.is_file() else {}
 
 
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """Return each row at length 1; a row of zeros stays so."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+
+
 class SentenceEncoder:
     """Gives each text the unit vector along the mean of its tokens' states."""
 
@@ -56,7 +61,7 @@ class SentenceEncoder:
         states = self._session.run(None, feed)[0]
         if states.ndim == 3:
             states = states[:, 0] if self._first_only else states.mean(axis=1)
-        return states / np.maximum(np.linalg.norm(states, axis=1, keepdims=True), 1e-12)
+        return unit_rows(states)
 
     def extract(self, column: pl.Series, progress: Progress | None) -> np.ndarray:
         texts = column.cast(pl.String).fill_null("").str.slice(0, MAX_CHARACTERS)
