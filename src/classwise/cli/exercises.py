@@ -34,6 +34,7 @@ def exercises() -> dict[str, Callable[[], None]]:
     """Return each job by its name: one for every estimator, then one for each kind of data."""
     estimators = [name for name, home in cw._HOMES.items() if home.startswith("classifiers.")]
     jobs: dict[str, Callable[[], None]] = {name: partial(_fit, name) for name in estimators}
+    jobs["precomputed matrices"] = _fit_precomputed
     return jobs | {"tables": _train_tables, "text": _train_text, "images": _train_images}
 
 
@@ -48,6 +49,14 @@ def _fit(name: str) -> None:
                 if hasattr(estimator, method):
                     getattr(estimator, method)(X)
                     getattr(estimator, method)(X[:1])
+
+
+def _fit_precomputed() -> None:
+    for dtype in (np.float32, np.float64):
+        pairs, y = np.eye(_ROWS, dtype=dtype) + 1, np.arange(_ROWS) % 2
+        cw.SVC(kernel="precomputed").fit(pairs, y).predict(pairs)
+        for X in (pairs, csr_array(pairs)):
+            cw.KNeighborsClassifier(metric="precomputed").fit(X, y).predict(X)
 
 
 def _matrices(sparse: bool) -> Iterator[Any]:
