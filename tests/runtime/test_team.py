@@ -46,4 +46,4 @@ def test_the_leader_needs_no_helper():
 
 def test_the_leaders_error_dismisses_the_helpers():
     with pytest.raises(ZeroDivisionError):
-        run_team(lambda: 1 / 0, lambda member: None, 3)
+        run_team(lambda: 1 / 0, lambda member: True, 3)

@@ -22,6 +22,8 @@ from classwise.runtime.stopping import checkpoint
 _DONE, _OPEN, _RESERVED, _TAKEN = range(4)
 _PATIENCE = 10_000  # pauses, some tenths of a millisecond, after which a helper gives up its core
 _NAP_SECONDS = 5e-5
+_TRIAL_SECONDS, _REST_SECONDS = 0.03, 0.2
+_LEAST_SHARE = 0.6  # of a core, for a helper to be worth having
 
 
 def new_board(size: int) -> np.ndarray:
@@ -29,17 +31,16 @@ def new_board(size: int) -> np.ndarray:
     return np.full((size, 16), _DONE, np.int64)
 
 
-def run_team(lead: Callable[[], None], assist: Callable[[int], object], size: int) -> None:
-    """Call `lead()` in this thread, while free workers call `assist(member)` again and again."""
+def run_team(lead: Callable[[], None], assist: Callable[[int], bool], size: int) -> None:
+    """Call `lead()` in this thread, while free workers call `assist(member)` again and again.
+
+    That should return within milliseconds, and say whether it ran out of tasks.
+    """
     leader, helpers, dismissed = threading.get_ident(), itertools.count(1), threading.Event()
 
     def join(_: int) -> None:
         if threading.get_ident() != leader:
-            member = next(helpers)
-            while not dismissed.is_set():
-                assist(member)
-                checkpoint()
-                time.sleep(_NAP_SECONDS)
+            _keep_assisting(assist, next(helpers), dismissed)
         elif not dismissed.is_set():
             try:
                 lead()
@@ -47,6 +48,23 @@ def run_team(lead: Callable[[], None], assist: Callable[[int], object], size: in
                 dismissed.set()
 
     parallel_map(join, range(size), size)
+
+
+def _keep_assisting(assist: Callable[[int], bool], member: int, dismissed: threading.Event) -> None:
+    """Assist until dismissed, but rest while the process gets too few cores to need this member.
+
+    A thread that loses its core in the middle of a task holds up the whole team.
+    """
+    since, used = time.perf_counter(), time.process_time()
+    while not dismissed.is_set():
+        idle = assist(member)
+        checkpoint()
+        if (elapsed := time.perf_counter() - since) > _TRIAL_SECONDS:
+            if (time.process_time() - used) / elapsed < member + _LEAST_SHARE:
+                dismissed.wait(_REST_SECONDS)
+            since, used = time.perf_counter(), time.process_time()
+        elif idle:
+            time.sleep(_NAP_SECONDS)
 
 
 @inline

@@ -147,7 +147,7 @@ def _grow(space: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
                 parts.append((nodes.copy(), values.copy(), sets))
                 plan["n_stored"] = plan["n_values"] = plan["n_sets"] = 0
 
-    run_team(lead, lambda member: run_steps(member, 0, space), len(space.board))
+    run_team(lead, lambda member: run_steps(member, 4 * n_steps, space), len(space.board))
     nodes, values, sets = map(np.concatenate, zip(*parts, strict=True))
     return nodes, values, sets
 

@@ -198,13 +198,17 @@ def _do_task(plan: Record, space: Workspace, task: int, member: int) -> None:
 
 @kernel
 def run_steps(member: int, n_steps: int, space: Workspace) -> bool:
-    """Lead for `n_steps` steps, or help while tasks come. Return whether to empty the output."""
+    """Lead or help for at most `n_steps` steps.
+
+    Return whether it ended sooner: for a helper because no task came, and for the leader because
+    the output is full or the fit is done.
+    """
     plan, board, nodes = space.plans[0], space.board, space.output.nodes
     while True:
-        task = claim(board, member)
+        task = claim(board, member) if n_steps or not member else -1
         if task < 0:
             if member or n_steps == 0:
-                return False
+                return n_steps > 0
             if plan.step == UPDATE and plan.n_stored + 2 * plan.max_leaves > len(nodes):
                 return True
             plan.step = step = _advance(plan, space)
@@ -215,6 +219,7 @@ def run_steps(member: int, n_steps: int, space: Workspace) -> bool:
                 plant(plan, nodes, space.free)
             small = step == SPLIT and nodes[plan.root + plan.parent].count < plan.rows_to_share
             post(board, plan.share_search if step == SEARCH else not small)
-            task, n_steps = 0, n_steps - 1
+            task = 0
+        n_steps -= task == member
         _do_task(plan, space, task, member)
         finish(board, task)
