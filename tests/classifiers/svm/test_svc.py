@@ -113,6 +113,12 @@ def test_given_and_callable_kernels(n_samples, n_classes):
     assert cross_val_score(given, rbf_kernel(X), y, cv=2).mean() > 0.5
 
 
+@pytest.mark.parametrize("shape", [(700, 900), (1100, 400)])
+def test_many_columns(shape):
+    X, y = made_up(shape[0], n_features=shape[1])
+    assert optimality_gap(SVC(gamma=1e-3).fit(X, y), X, y, 1e-3) < 1.3e-3
+
+
 def test_a_kernel_of_strings():
     def shared_letters(first, second):
         return [[len(set(a) & set(b)) for b in second] for a in first]

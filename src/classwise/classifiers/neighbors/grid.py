@@ -85,8 +85,8 @@ def _principal_axes(grid: Grid, X: np.ndarray, rows: np.ndarray) -> np.ndarray |
         axes = sample[:: len(sample) // _N_AXES][:_N_AXES].T
         for _ in range(2):
             axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
-        share = np.sum((held_out @ axes) ** 2) > 0.7 * np.sum(held_out**2)
-    return axes if share else None
+        hold_most = np.sum((held_out @ axes) ** 2) > 0.7 * np.sum(held_out**2)
+    return axes if hold_most else None
 
 
 def _steps(words: np.ndarray) -> np.ndarray:

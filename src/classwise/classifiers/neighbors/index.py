@@ -6,8 +6,9 @@ from classwise.classifiers.neighbors.copies import distinct_rows
 from classwise.classifiers.neighbors.grid import CELLS_A_CHUNK, Points, fit_grid, place
 from classwise.classifiers.neighbors.norms import Chebyshev, Euclidean, Norm
 from classwise.classifiers.neighbors.ranking import Rankings, empty_rankings
-from classwise.classifiers.neighbors.scan import GROUP, Slack, new_scratch, scan
+from classwise.classifiers.neighbors.scan import GROUP, new_scratch, scan
 from classwise.classifiers.neighbors.screen import Leaves, pack_leaves
+from classwise.classifiers.neighbors.shortlist import Slack
 from classwise.classifiers.neighbors.tree import LEAF_SIZE, grow_tree, locate
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.tile import aligned_empty

@@ -4,11 +4,7 @@ Queries are sorted by the leaf in which they fall, and walk the tree in groups, 
 mask. Each scans its own leaf first, which gives it a tight reach, and leaves the walk at any box
 beyond that reach. In many dimensions boxes prune little, so small nodes are tested only while tests
 pay their way. At a leaf, register tiles give grid distances, so the distance matrix never exists.
-
-Rows within reach go on the query's shortlist, sorted by grid distance. Its k-th entry, plus the
-rounding, bounds the true distance of the k-th neighbour, so as a rule only the rows that are still
-listed at the end are measured in float64. The list is settled earlier if it fills up, or takes an
-outlier, whose grid distance is no upper bound.
+The few rows within reach go on the query's shortlist, nearest first.
 """
 
 from typing import Any, NamedTuple
@@ -19,34 +15,36 @@ from classwise.classifiers.neighbors.grid import Points
 from classwise.classifiers.neighbors.norms import (
     Norm,
     accumulate,
-    across_lanes,
     from_length,
-    to_length,
 )
-from classwise.classifiers.neighbors.ranking import farthest, offer
-from classwise.classifiers.neighbors.screen import NO_LIMIT, fill_tile, from_value, to_value
+from classwise.classifiers.neighbors.screen import NO_LIMIT, fill_tile
+from classwise.classifiers.neighbors.shortlist import (
+    empty_shortlists,
+    insert,
+    kth_bound,
+    settle,
+    tile_limit,
+)
 from classwise.classifiers.neighbors.tree import FIRST, LEAF_SIZE, LEFT, SIZE, Tree
-from classwise.runtime.jit import inline, kernel, subroutine
-from classwise.runtime.scalar import popcount, prefetch, read, trailing_zeros, write
+from classwise.runtime.jit import inline, kernel
+from classwise.runtime.scalar import popcount, read, trailing_zeros, write
 from classwise.runtime.tile import (
     TILE_ROWS,
     aligned_empty,
     aligned_zeros,
     load_columns,
-    round_up,
     store_columns,
 )
 from classwise.runtime.vector import (
     LANES,
+    Vec,
     bits,
-    convert,
     iota,
     load,
     maximum,
     minimum,
     smallest,
     splat,
-    store,
     where,
 )
 
@@ -55,18 +53,6 @@ GROUP = _MASK_LANES // TILE_ROWS * TILE_ROWS
 
 _TEST_COST = 10 * _MASK_LANES // LEAF_SIZE  # Of one box, in scans of a leaf by one query.
 _LARGE_NODE = 64 * _TEST_COST
-# A shortlist entry is a tile's value above a place in the leaves. Each list follows a least entry.
-_BLOCK = 16
-_LEAST, _EMPTY, _PLACE = -(2**63), 2**63 - 1, 2**32 - 1
-
-
-class Slack(NamedTuple):
-    """How true lengths compare with those on the grid."""
-
-    scale: float
-    factor: float  # For the rounding of float32 sums.
-    rounding: float  # The most by which the grid changes the distance of two rows within it.
-    in_boxes: float  # The most by which the tree's coordinates lengthen a distance.
 
 
 class _Scratch(NamedTuple):
@@ -86,9 +72,6 @@ class _Scratch(NamedTuple):
 
 def new_scratch(tree: Tree, points: Points, k: int) -> _Scratch:
     """Return the space that one thread needs for `scan`."""
-    spare = 8 + k // 4 + points.words.shape[1] // 32  # In many columns, distances crowd together.
-    shortlists = np.full((GROUP, 1 + round_up(k + spare, _BLOCK)), _EMPTY)
-    shortlists[:, 0] = _LEAST
     return _Scratch(
         aligned_zeros((points.coordinates.shape[1], _MASK_LANES), np.float32),
         np.empty((GROUP, points.words.shape[1]), np.int32),
@@ -96,7 +79,7 @@ def new_scratch(tree: Tree, points: Points, k: int) -> _Scratch:
         np.empty(GROUP),
         np.empty(_MASK_LANES, np.float32),
         np.empty(GROUP, np.int32),
-        shortlists,
+        empty_shortlists(GROUP, k, points.words.shape[1]),
         np.empty(GROUP, np.int64),
         aligned_empty((TILE_ROWS, LEAF_SIZE), np.int32),
         np.empty((len(tree.nodes) + GROUP, 2), np.int64),
@@ -155,44 +138,35 @@ def _list_members(mask: int, members: np.ndarray) -> int:
 
 
 @inline
-def _shortlist(shortlists: np.ndarray, q: int, entry: int) -> None:
-    """Insert `entry` in order; the last one drops out."""
-    for j in range(shortlists.shape[1] - _BLOCK, 0, -_BLOCK):
-        before, old = load(shortlists, (q, j - 1), _BLOCK), load(shortlists, (q, j), _BLOCK)
-        store(shortlists, (q, j), minimum(old, maximum(before, entry)))
-
-
-@inline
-def _limit(norm: Norm, bound: float, slack: Slack, square: int) -> int:
-    """Return the largest value in a tile of a row whose true length may be within `bound`."""
-    return to_value(norm, from_length(norm, bound + slack.rounding), square)
-
-
-@subroutine
-def _settle(
-    norm: Norm, exact: Any, slack: Slack, query: int, square: int, shortlist: np.ndarray, limit: int
-) -> float:
-    """Measure the listed rows within `limit`, empty the list, and return the k-th's length."""
-    X, rows, next_copy, queries, rankings = exact
-    end = 1
-    while end < len(shortlist) and read(shortlist, end) >> 32 <= limit:
-        prefetch(X, (read(rows, read(shortlist, end) & _PLACE), 0))
-        end += 1
-    bound = np.inf
-    for i in range(1, end):
-        if read(shortlist, i) >> 32 > _limit(norm, bound, slack, square):
-            break
-        row, powered = read(rows, read(shortlist, i) & _PLACE), splat(0.0, LANES)
-        following = read(next_copy, row)
-        for j in range(0, X.shape[1], LANES):
-            x, y = load_columns(X, row, j), load_columns(queries, query, j)
-            powered = accumulate(norm, powered, convert(x, np.float64) - convert(y, np.float64))
-        while offer(rankings, query, across_lanes(norm, powered), row) and following:
-            row, following = following, read(next_copy, following)
-        bound = to_length(norm, farthest(rankings, query)) * slack.scale * slack.factor
-    for j in range(1, len(shortlist), _BLOCK):
-        store(shortlist, j, splat(_EMPTY, _BLOCK))
-    return bound
+def _take_rows(
+    norm: Norm,
+    index: Any,
+    exact: Any,
+    points: Points,
+    scratch: _Scratch,
+    query: int,
+    q: int,
+    leaf: int,
+    values: Vec,
+) -> None:
+    """List a leaf's rows that are within the limit of `query`, the group's `q`-th, and lower it."""
+    outlying, slack, k = index[2], index[3], exact[4].rows.shape[1]
+    while bits(values <= read(scratch.limits, q)):
+        value, limit, shortlist = smallest(values), read(scratch.limits, q), scratch.shortlists[q]
+        lane = trailing_zeros(bits(values == value))
+        values = where(iota(np.int32, LEAF_SIZE) == lane, NO_LIMIT + 1, values)
+        place, square = leaf * LEAF_SIZE + lane, read(points.squares, query)
+        if place >= len(outlying):
+            continue
+        is_full = insert(shortlist, value, place) <= limit
+        if is_full | read(outlying, place) | read(points.outlying, query):
+            bound = settle(norm, exact, slack, query, square, shortlist, limit)
+        else:
+            bound = kth_bound(norm, shortlist, k, slack, square)
+        if bound < read(scratch.bounds, q):
+            write(scratch.bounds, q, bound)
+            write(scratch.reach, q, from_length(norm, bound + slack.in_boxes))
+            write(scratch.limits, q, tile_limit(norm, bound, slack, square))
 
 
 @kernel
@@ -205,12 +179,13 @@ def scan(
     order: np.ndarray,
     scratch: _Scratch,
 ) -> None:
-    """Fill the rankings of the queries `order`, which is sorted by `homes`."""
-    (_, nodes, _, boxes), leaves, outlying, slack = index
-    coordinates, words, group_homes, bounds, reach, limits, shortlists, members, tile, stack = (
-        scratch
-    )
-    k, last = exact[4].rows.shape[1], shortlists.shape[1] - 1
+    """Fill the rankings of the queries `order`, which is sorted by `homes`.
+
+    `index` is the tree, its leaves, whether each place in them holds an outlier, and the slack.
+    `exact` is X, the row in each place, each row's next copy, the queries, and their rankings.
+    """
+    (_, nodes, _, boxes), leaves, _, slack = index
+    coordinates, words, group_homes, _, reach, limits, shortlists, members, tile, stack = scratch
     test_cost = 1 + _TEST_COST * len(coordinates) // (2 * words.shape[1])
     for first in range(0, len(order), GROUP):
         count = min(GROUP, len(order) - first)
@@ -242,28 +217,9 @@ def scan(
                     continue
                 for member in range(at, min(at + TILE_ROWS, n_members)):
                     q, values = read(members, member), load(tile, (member - at, 0), LEAF_SIZE)
-                    while bits(values <= read(limits, q)):
-                        value, query = smallest(values), read(order, first + q)
-                        lane = trailing_zeros(bits(values == value))
-                        values = where(iota(np.int32, LEAF_SIZE) == lane, NO_LIMIT + 1, values)
-                        place, square = leaf * LEAF_SIZE + lane, read(points.squares, query)
-                        if place >= len(outlying):
-                            continue
-                        _shortlist(shortlists, q, np.int64(value) << 32 | place)
-                        limit = read(limits, q)
-                        is_full = read(shortlists, (q, last)) >> 32 <= limit
-                        if is_full | read(outlying, place) | read(points.outlying, query):
-                            bound = _settle(norm, exact, slack, query, square, shortlists[q], limit)
-                        elif read(shortlists, (q, k)) != _EMPTY:
-                            kth = from_value(norm, read(shortlists, (q, k)) >> 32, square)
-                            bound = (to_length(norm, kth) + slack.rounding) * slack.factor
-                        else:
-                            continue
-                        bound = min(read(bounds, q), bound)
-                        write(bounds, q, bound)
-                        write(reach, q, from_length(norm, bound + slack.in_boxes))
-                        write(limits, q, _limit(norm, bound, slack, square))
+                    query = read(order, first + q)
+                    _take_rows(norm, index, exact, points, scratch, query, q, leaf, values)
         for q in range(count):
             query = read(order, first + q)
             square = read(points.squares, query)
-            _settle(norm, exact, slack, query, square, shortlists[q], read(limits, q))
+            settle(norm, exact, slack, query, square, shortlists[q], read(limits, q))

@@ -11,14 +11,13 @@ import numpy as np
 
 from classwise.classifiers.svm.gram import subtract_rows
 from classwise.classifiers.svm.points import DensePoints, Points, padded
-from classwise.runtime.pool import for_chunks
-from classwise.runtime.tile import TILE_ROWS, TILE_WIDTH, aligned_empty, round_up
+from classwise.runtime.tile import TILE_ROWS, aligned_empty
 
 _LEAST_SLOTS = 24
 _LARGEST_BATCH = 1020
 # In the units of `Points.cost`.
 _READ_COST, _STORE_COST = 32, 160
-_WORK_A_CHUNK = 1 << 25
+DEAR = 2 * _STORE_COST  # Rows that cost more are kept from the start.
 
 
 class RowCache:
@@ -50,12 +49,7 @@ class RowCache:
         n_again = int(np.count_nonzero(self.seen[rows]))
         self.seen[rows] = True
         self.gain += n_again * (self.points.cost - _READ_COST) - (len(rows) - n_again) * _STORE_COST
-        return self.gain > 0 or self.points.cost > 2 * _STORE_COST
-
-    def _chunk_size(self, work_a_column: int) -> int:
-        n_chunks = 1 + self.width * work_a_column // _WORK_A_CHUNK
-        n_chunks += n_chunks % 2 if n_chunks > 1 else 0
-        return round_up(-(-self.width // n_chunks), 2 * TILE_WIDTH)
+        return self.gain > 0 or self.points.cost > DEAR
 
     def _subtract_fresh(self, steps: np.ndarray, rows: np.ndarray, gradient: np.ndarray) -> None:
         points = self.points
@@ -63,10 +57,9 @@ class RowCache:
         new, slots = points.take(rows), np.arange(len(rows)) % TILE_ROWS
         ring = aligned_empty((TILE_ROWS, self.width), points.dtype)
         points.prepare(new)
-        for_chunks(
+        points.for_runs(
             lambda a, b: points.fill_and_subtract(new, ring, slots, a, b, steps, gradient),
-            self.width,
-            self._chunk_size(len(rows) * points.cost),
+            len(rows) * points.cost,
         )
 
     def _subtract_kept(
@@ -81,8 +74,7 @@ class RowCache:
                 self.points.fill(new, values, new_slots, start, stop)
             subtract_rows(values, slots, steps, gradient[start:stop], start)
 
-        work = len(missing) * self.points.cost + len(rows) * _READ_COST
-        for_chunks(update, self.width, self._chunk_size(work))
+        self.points.for_runs(update, len(missing) * self.points.cost + len(rows) * _READ_COST)
 
     def _admit(self, rows: np.ndarray) -> np.ndarray:
         """Give each of `rows` a slot, and return those whose values must be computed."""

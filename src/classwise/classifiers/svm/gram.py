@@ -68,15 +68,17 @@ def transpose(
     X: np.ndarray,
     row_squares: np.ndarray,
     rows: np.ndarray,
+    start: int,
+    stop: int,
     panels: np.ndarray,
     squares: np.ndarray,
 ) -> None:
-    """Fill the panels with `X[rows]`, in blocks of four by four. The last row fills empty lanes."""
+    """Put `X[rows[start:stop]]` in the panels, four by four. The last row fills empty lanes."""
     _, n_features, lanes = panels.shape
     last = len(rows) - 1
-    for i in range(len(squares)):
+    for i in range(start, stop):
         write(squares, i, read(row_squares, read(rows, min(i, last))))
-    for i in range(0, len(squares), 4):
+    for i in range(start, stop, 4):
         panel, lane = i // lanes, i % lanes
         a, b = read(rows, min(i, last)), read(rows, min(i + 1, last))
         c, d = read(rows, min(i + 2, last)), read(rows, min(i + 3, last))

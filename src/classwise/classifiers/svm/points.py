@@ -5,6 +5,7 @@ centred and narrowed to the working dtype, sparse points stay as they are, and g
 matrix that the user computed. Each lays itself out for `gram` when first asked.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -27,6 +28,7 @@ from classwise.runtime.tile import (
 )
 
 _CELLS_A_CHUNK = 1 << 19
+_WORK_A_RUN = 1 << 25
 _NOTHING = np.zeros(0)
 _LARGEST_FLOAT32 = 1e15  # A sum of such squares is still finite.
 
@@ -73,7 +75,18 @@ class Points:
 
     def gram(self) -> np.ndarray:
         """Return the block of these points against themselves."""
-        return self.against(self)
+        out = aligned_empty((len(self), padded(len(self))), self.dtype)
+        slots = np.arange(len(self))
+        self.prepare(self)
+        self.for_runs(lambda a, b: self.fill(self, out, slots, a, b), len(self) * self.cost)
+        return out
+
+    def for_runs(self, function: Callable[[int, int], None], work_a_point: int) -> None:
+        """Share runs of the points among threads, as `start` and `stop` for `fill`."""
+        width = padded(len(self))
+        n_runs = 1 + width * work_a_point // _WORK_A_RUN
+        n_runs = round_up(n_runs, 2) if n_runs > 1 else 1
+        for_chunks(function, width, padded(-(-width // n_runs)))
 
 
 @dataclass(frozen=True)
@@ -106,7 +119,11 @@ class DensePoints(Points):
         lanes, width = TILE_WIDTH * 4 // self.dtype.itemsize, padded(len(self))
         panels = aligned_empty((width // lanes, self.X.shape[1], lanes), self.dtype)
         squares = np.empty(width, self.dtype)
-        transpose(self.X, self.squares, self.rows, panels, squares)
+
+        def lay_out(start: int, stop: int) -> None:
+            transpose(self.X, self.squares, self.rows, start, stop, panels, squares)
+
+        for_chunks(lay_out, width, padded(1 + _CELLS_A_CHUNK // self.X.shape[1]))
         return panels, squares
 
     def prepare(self, others: Self) -> None:

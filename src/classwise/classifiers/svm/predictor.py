@@ -188,7 +188,7 @@ class KernelPredictor:
 
 def _kernel_values(vectors: Points, queries: Points) -> np.ndarray:
     """Return a row for each vector and a column for each query."""
-    if len(queries) > _FEW_QUERIES or not isinstance(vectors, DensePoints):
+    if len(queries) > _FEW_QUERIES or not isinstance(queries, DensePoints):
         return queries.against(vectors)
     # A few queries would leave most lanes of a tile empty, so the vectors fill them.
     values = np.zeros((len(vectors), padded(len(queries))), vectors.dtype)

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from classwise.classifiers.svm.cache import RowCache
+from classwise.classifiers.svm.cache import DEAR, RowCache
 from classwise.classifiers.svm.gram import subtract_rows
-from classwise.classifiers.svm.points import Points
+from classwise.classifiers.svm.points import GivenPoints, Points
 from classwise.classifiers.svm.slopes import MOST_SLOPE, pair_slope
 from classwise.classifiers.svm.smo import Dual, optimise
 from classwise.runtime.stopping import checkpoint
@@ -24,6 +24,7 @@ _STEPS_A_ROW = 8  # Of a working set; past that, a fresh set gains more.
 _LOCAL_GAP = 0.05  # The part of the gap that a working set leaves.
 _ROOM = 0.9  # Of `tol`, for the rounding in a working set.
 _SHRINK_BELOW = 0.5
+_FEW = 3000
 _WHOLE_WORK = 1 << 26
 
 
@@ -67,14 +68,17 @@ def solve(points: Points, signs: np.ndarray, bounds: np.ndarray, settings: Setti
 def _descend(points: Points, dual: Dual, settings: Settings, n_bytes: float, max_iter: int) -> int:
     """Close the gap of `dual` in at most `max_iter` steps, and return their number."""
     n_samples = len(points)
-    size = 256 if n_samples < 3000 else 384 if n_samples < 30_000 else 512
-    if n_samples <= 2 * size or n_samples**2 * points.cost <= _WHOLE_WORK:
+    size = 256 if n_samples <= _FEW else 384 if n_samples < 30_000 else 512
+    # With more columns than rows, nearly every row is a support vector, and is needed anyway.
+    if n_samples <= max(2 * size, min(points.cost, 2048), math.isqrt(_WHOLE_WORK // points.cost)):
         return _descend_whole(points, dual, settings, max_iter)
-    n_bytes /= 1 + settings.shrinking  # The other half is for the shrunken problem.
+    # A shrunken problem computes its kernel afresh, which costs more than reading a few kept rows.
+    shrinking = settings.shrinking and (n_samples > _FEW or points.cost <= DEAR)
+    n_bytes /= 1 + shrinking  # The other half is for the shrunken problem.
     cache, working, n_iter = RowCache(points, n_bytes), np.zeros(0, np.intp), 0
     while n_iter < max_iter and (survey := dual.survey()).gap >= settings.tol:
         unsettled = survey.unsettled()
-        if settings.shrinking and np.count_nonzero(unsettled) < _SHRINK_BELOW * n_samples:
+        if shrinking and np.count_nonzero(unsettled) < _SHRINK_BELOW * n_samples:
             working = np.flatnonzero(unsettled)
             part = dual.take(working)
             n_iter += _descend(points.take(working), part, settings, n_bytes, max_iter - n_iter)
@@ -105,7 +109,7 @@ def _descend_whole(points: Points, dual: Dual, settings: Settings, max_iter: int
         most = min(2 * most, _STEPS_A_CALL)
         if settings.shrinking:
             working = np.flatnonzero(survey.unsettled())
-            block = points.take(working).gram()
+            block = GivenPoints(gram, working, gram.dtype).gram()
     return n_iter
 
 
