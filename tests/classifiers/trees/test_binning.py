@@ -38,11 +38,12 @@ def test_codes_agree_with_thresholds(seed, n_rows, max_bins):
 def test_layout_changes_nothing(seed, n_rows):
     X = awkward_matrix(seed, n_rows)
     expected = bin_features(X)
+    every_bin = np.nonzero(np.arange(255) < expected.n_bins[:, None])
     for other in (np.asfortranarray(X), sparse.csr_array(X), np.repeat(X, 2, axis=1)[:, ::2]):
         binned = bin_features(other)
         assert (binned.by_column == expected.by_column).all()
-        assert (binned.lower == expected.lower).all()
-        assert (binned.upper == expected.upper).all()
+        assert (binned.n_bins == expected.n_bins).all()
+        assert (binned.thresholds(*every_bin) == expected.thresholds(*every_bin)).all()
 
 
 def test_a_common_value_does_not_use_up_the_bins():
@@ -56,7 +57,7 @@ def test_no_limit_gives_ranks():
     binned = bin_features(X, None)
     ranks = [np.unique(column, return_inverse=True)[1] for column in X.T]
     assert (binned.by_column[0] == ranks[0]).all()
-    assert (binned.fine == [ranks[1]]).all()
+    assert (binned.fine[1] == ranks[1]).all()
 
 
 def test_neighbouring_and_infinite_values_are_parted():

@@ -20,7 +20,7 @@ from scipy import sparse
 from classwise.classifiers.arrays import as_matrix
 from classwise.classifiers.trees.transpose import copy_columns
 from classwise.runtime.jit import inline, kernel
-from classwise.runtime.pool import parallel_map
+from classwise.runtime.pool import for_chunks
 
 MAX_BINS = 255
 """The most bins that leave room in a byte for the missing code."""
@@ -41,8 +41,8 @@ class BinnedMatrix:
         For each column, its number of bins, which is also its code for a missing value.
     has_missing, categorical : ndarray of bool
         One flag a column.
-    offsets : ndarray of int64
-        Where each column's bins start in `lower` and `upper`.
+    bin_starts : ndarray of int64
+        Where each column's bins start in `lower` and `upper`, which have gaps between columns.
     lower, upper : ndarray of float64
         The least and the greatest value in each bin.
     zero_bin : ndarray of int32
@@ -52,7 +52,8 @@ class BinnedMatrix:
     dense : ndarray of uint8 or None
         The codes of a dense matrix, a row for each column.
     fine : ndarray of uint32
-        The codes of the dense columns with more than 255 bins, which only `max_bins=None` makes.
+        With `max_bins=None`, a row for each dense column; it is filled, and `dense` is not valid,
+        if the column has more than 255 bins.
 
     Examples
     --------
@@ -65,7 +66,7 @@ class BinnedMatrix:
     n_bins: np.ndarray
     has_missing: np.ndarray
     categorical: np.ndarray
-    offsets: np.ndarray
+    bin_starts: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
     zero_bin: np.ndarray
@@ -77,6 +78,11 @@ class BinnedMatrix:
     def shape(self) -> tuple[int, int]:
         """The shape of `X`."""
         return self.X.shape
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """The number of bins before each column, and after the last."""
+        return np.concatenate([[0], np.cumsum(self.n_bins, dtype=np.int64)])
 
     @cached_property
     def by_column(self) -> np.ndarray:
@@ -99,7 +105,7 @@ class BinnedMatrix:
 
     def thresholds(self, features: np.ndarray, bins: np.ndarray) -> np.ndarray:
         """Give the values that part each bin from the next; infinity after a column's last bin."""
-        at = self.offsets[features] + bins
+        at = self.bin_starts[features] + bins
         last = bins >= self.n_bins[features] - 1
         below, above = self.upper.take(at, mode="clip"), self.lower.take(at + 1, mode="clip")
         cuts = np.empty(at.shape)
@@ -107,15 +113,21 @@ class BinnedMatrix:
         return np.where(last, np.inf, cuts)
 
 
-class _Columns(NamedTuple):
-    """The bins and the codes of some neighbouring columns."""
+class _Bins(NamedTuple):
+    """The bins of some neighbouring columns, to be filled in."""
 
     n_bins: np.ndarray
     has_missing: np.ndarray
-    zero_bin: np.ndarray
+    categorical: np.ndarray
+    bin_starts: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
-    codes: np.ndarray
+    zero_bin: np.ndarray
+
+    def part(self, span: slice) -> "_Bins":
+        n_bins, has_missing, categorical, bin_starts = (array[span] for array in self[:4])
+        ranges = self.lower, self.upper
+        return _Bins(n_bins, has_missing, categorical, bin_starts, *ranges, self.zero_bin[span])
 
 
 def bin_features(
@@ -152,22 +164,32 @@ def bin_features(
     if max_bins is not None and not 2 <= max_bins <= MAX_BINS:
         raise ValueError(f"max_bins must be between 2 and {MAX_BINS}, got {max_bins}.")
     n_rows, n_features = X.shape
-    categorical = np.zeros(n_features, bool) if categorical is None else np.asarray(categorical)
+    categorical = np.zeros(n_features, bool) if categorical is None else np.array(categorical, bool)
     _check_categories(X, categorical)
     limit = max_bins or n_rows
-    entries = dense = None
-    fine = np.empty((0, n_rows), np.uint32)
     if sparse.issparse(X):
-        entries, parts = _bin_sparse(X, limit, categorical, n_jobs)
-    else:
-        dense, parts = _bin_dense(X, limit, categorical, n_jobs)
-        fine = np.concatenate([part.codes for part in parts])
-    n_bins, has_missing, zero_bin = (np.concatenate([p[i] for p in parts]) for i in range(3))
-    upper = np.concatenate([part.upper for part in parts])
-    lower = upper if max_bins is None else np.concatenate([part.lower for part in parts])
-    offsets = np.concatenate([[0], np.cumsum(n_bins, dtype=np.int64)])
-    return BinnedMatrix(
-        X, n_bins, has_missing, categorical, offsets, lower, upper, zero_bin, entries, dense, fine
+        cells = sparse.csc_array(X, copy=True)
+        cells.sum_duplicates()
+        cells.eliminate_zeros()
+        bins = _empty_bins(np.diff(cells.indptr) + 1, limit, categorical, max_bins is None)
+        entries = _bin_sparse(cells, limit, bins, n_jobs)
+        return BinnedMatrix(X, *bins, entries, None, np.empty((0, 0), np.uint32))
+    bins = _empty_bins(np.full(n_features, n_rows), limit, categorical, max_bins is None)
+    return BinnedMatrix(X, *bins, None, *_bin_dense(as_matrix(X, n_jobs), limit, bins, n_jobs))
+
+
+def _empty_bins(sizes: np.ndarray, limit: int, categorical: np.ndarray, exact: bool) -> _Bins:
+    """Leave room for the most bins that each column can have; unused pages cost nothing."""
+    room = np.where(categorical, MAX_BINS, np.minimum(sizes, limit)).astype(np.int64)
+    upper = np.zeros(room.sum())
+    return _Bins(
+        n_bins=np.empty(len(room), np.int32),
+        has_missing=np.empty(len(room), bool),
+        categorical=categorical,
+        bin_starts=np.cumsum(room) - room,
+        lower=upper if exact else np.zeros_like(upper),
+        upper=upper,
+        zero_bin=np.zeros(len(room), np.int32),
     )
 
 
@@ -183,78 +205,56 @@ def _check_categories(X: Any, categorical: np.ndarray) -> None:
 
 
 def _bin_dense(
-    X: np.ndarray, limit: int, categorical: np.ndarray, n_jobs: int | None
-) -> tuple[np.ndarray, list[_Columns]]:
-    """Give the codes as bytes, and parts that keep only the codes too large for a byte."""
+    X: np.ndarray, limit: int, bins: _Bins, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the codes as bytes, and those of the columns that a byte cannot hold."""
     n_rows, n_features = X.shape
-    X = as_matrix(X, n_jobs)
     dense = np.empty((n_features, n_rows), np.uint8)
-    width = max(_CELLS_PER_TASK // n_rows, min(4, n_features // 8), 1)
+    fine = np.empty((n_features if limit > MAX_BINS else 0, n_rows), np.uint32)
 
-    def bin_part(first: int) -> _Columns:
-        span = slice(first, first + width)
-        values = _columns_of(X, span)
+    def bin_part(first: int, stop: int) -> None:
+        values, part = np.empty((stop - first, n_rows), X.dtype), bins.part(slice(first, stop))
+        copy_columns(X, np.arange(first, stop), values)
         indptr = np.arange(len(values) + 1) * n_rows
-        ordered = np.sort(values).ravel()
-        part = _bin_columns(values.ravel(), ordered, indptr, n_rows, limit, categorical[span])
-        dense[span] = codes = part.codes.reshape(values.shape)
-        return part._replace(codes=codes[part.n_bins > MAX_BINS])
+        codes = _code(values.ravel(), np.sort(values).ravel(), indptr, n_rows, limit, part)
+        dense[first:stop] = codes = codes.reshape(values.shape)
+        for column in np.flatnonzero(part.n_bins > MAX_BINS):
+            fine[first + column] = codes[column]
 
-    return dense, parallel_map(bin_part, range(0, n_features, width), n_jobs)
-
-
-def _columns_of(X: np.ndarray, span: slice) -> np.ndarray:
-    columns = np.arange(*span.indices(X.shape[1]))
-    values = np.empty((len(columns), len(X)), X.dtype)
-    copy_columns(X, columns, values)
-    return values
+    width = max(_CELLS_PER_TASK // n_rows, min(4, n_features // 8), 1)
+    for_chunks(bin_part, n_features, width, n_jobs)
+    return dense, fine
 
 
-def _bin_sparse(
-    X: Any, limit: int, categorical: np.ndarray, n_jobs: int | None
-) -> tuple[Any, list[_Columns]]:
-    cells = sparse.csc_array(X, copy=True)
-    cells.sum_duplicates()
-    cells.eliminate_zeros()
-    n_rows, n_features = X.shape
-    width = max(1, _CELLS_PER_TASK * n_features // max(cells.nnz, 1))
+def _bin_sparse(cells: Any, limit: int, bins: _Bins, n_jobs: int | None) -> Any:
+    n_rows, n_features = cells.shape
 
-    def bin_part(first: int) -> _Columns:
-        bounds = cells.indptr[first : first + width + 1].astype(np.int64)
+    def bin_part(first: int, stop: int) -> np.ndarray:
+        bounds = cells.indptr[first : stop + 1].astype(np.int64)
         values, indptr = cells.data[bounds[0] : bounds[-1]], bounds - bounds[0]
         ordered = values.copy()
         for column in np.flatnonzero(np.diff(indptr) > 1):
             ordered[indptr[column] : indptr[column + 1]].sort()
-        return _bin_columns(values, ordered, indptr, n_rows, limit, categorical[first:][:width])
+        return _code(values, ordered, indptr, n_rows, limit, bins.part(slice(first, stop)))
 
-    parts = parallel_map(bin_part, range(0, n_features, width), n_jobs)
-    codes = np.concatenate([part.codes for part in parts])
-    return sparse.csc_array((codes, cells.indices, cells.indptr), shape=X.shape), parts
+    width = max(1, _CELLS_PER_TASK * n_features // max(cells.nnz, 1))
+    codes = np.concatenate(for_chunks(bin_part, n_features, width, n_jobs))
+    return sparse.csc_array((codes, cells.indices, cells.indptr), shape=cells.shape)
 
 
-def _bin_columns(
+def _code(
     values: np.ndarray,
     ordered: np.ndarray,
     indptr: np.ndarray,
     n_rows: int,
     limit: int,
-    categorical: np.ndarray,
-) -> _Columns:
+    bins: _Bins,
+) -> np.ndarray:
     """Bin columns that lie end to end in `values`, and sorted in `ordered`; the rest is zeros."""
-    n_columns, sizes = len(categorical), np.diff(indptr)
-    room = np.where(categorical, MAX_BINS, np.minimum(sizes + 1, limit)).sum()
-    part = _Columns(
-        n_bins=np.empty(n_columns, np.int32),
-        has_missing=np.empty(n_columns, bool),
-        zero_bin=np.zeros(n_columns, np.int32),
-        lower=np.empty(room),
-        upper=np.empty(room),
-        codes=np.empty(len(values), np.uint32),
-    )
-    distinct, ends = np.empty(sizes.max() + 2), np.empty(sizes.max() + 2, np.int64)
-    used = _fill(values, ordered, indptr, n_rows, limit, categorical.copy(), distinct, ends, *part)
-    upper = part.upper[:used].copy()
-    return part._replace(lower=upper if limit == n_rows else part.lower[:used], upper=upper)
+    codes, n_runs = np.empty(len(values), np.uint32), np.diff(indptr).max() + 2
+    distinct, ends = np.empty(n_runs), np.empty(n_runs, np.int64)
+    _fill(values, ordered, indptr, n_rows, limit, bins, distinct, ends, codes)
+    return codes
 
 
 @kernel
@@ -264,34 +264,25 @@ def _fill(
     indptr: np.ndarray,
     n_rows: int,
     limit: int,
-    categorical: np.ndarray,
+    bins: _Bins,
     distinct: np.ndarray,
     ends: np.ndarray,
-    n_bins: np.ndarray,
-    has_missing: np.ndarray,
-    zero_bin: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
     codes: np.ndarray,
-) -> int:
-    used = 0
-    for column in range(len(n_bins)):
+) -> None:
+    for column in range(len(bins.n_bins)):
         start, stop = indptr[column], indptr[column + 1]
+        lower, upper = bins.lower[bins.bin_starts[column] :], bins.upper[bins.bin_starts[column] :]
         n_runs = _find_runs(ordered[start:stop], n_rows - (stop - start), distinct, ends)
-        has_missing[column] = ends[n_runs] < n_rows
-        if categorical[column]:
+        if bins.categorical[column]:
             count = int(distinct[n_runs - 1]) + 1 if n_runs else 0
             for code in range(count):
-                lower[used + code] = upper[used + code] = code
+                lower[code] = upper[code] = code
         else:
-            count = _group_runs(distinct, ends, n_runs, limit, lower[used:], upper[used:])
-        _search(values[start:stop], upper[used : used + count], codes[start:stop])
-        if stop - start < n_rows:
-            while upper[used + zero_bin[column]] < 0:
-                zero_bin[column] += 1
-        n_bins[column] = count
-        used += count
-    return used
+            count = _group_runs(distinct, ends, n_runs, limit, lower, upper)
+        bins.n_bins[column], bins.has_missing[column] = count, ends[n_runs] < n_rows
+        _search(values[start:stop], upper[:count], codes[start:stop])
+        while stop - start < n_rows and upper[bins.zero_bin[column]] < 0:
+            bins.zero_bin[column] += 1
 
 
 @inline

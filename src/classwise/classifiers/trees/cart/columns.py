@@ -9,6 +9,7 @@ of a small node. For a larger node its column is listed, with one entry a class 
 import numpy as np
 from numba import int32, int64, uint32, uint64
 
+from classwise.classifiers.trees.binning import MAX_BINS
 from classwise.classifiers.trees.cart.layout import Cells, Matrix, Record, Workspace
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.vector import (
@@ -34,8 +35,8 @@ def read_codes(
     """Write each item's code."""
     if cells is not None:
         _look_up(cells, feature, items, codes)
-    elif matrix.fine_rows[feature] >= 0:
-        _gather(matrix.fine[matrix.fine_rows[feature]], items, codes)
+    elif matrix.n_bins[feature] > MAX_BINS:
+        _gather(matrix.fine[feature], items, codes)
     elif len(items) * _ROWS_PER_SMALL_NODE_ITEM < len(matrix.by_row):
         _gather(matrix.by_row[:, feature], items, codes)
     else:
@@ -61,11 +62,11 @@ def _look_up(cells: Cells, feature: int, items: np.ndarray, codes: np.ndarray) -
 
 
 @inline
-def code_range(codes: np.ndarray, above: int, below: int) -> tuple[int, int]:
+def code_range(codes: np.ndarray, count: int, above: int, below: int) -> tuple[int, int]:
     """Give the lowest code that is over `above`, and the highest that is under `below`."""
     lowest, highest = splat(int32(2**31 - 1)), splat(int32(-1))
-    for i in range(0, len(codes), LANES):
-        some, inside = load(codes, i), iota(np.int32) < len(codes) - i
+    for i in range(0, count, LANES):
+        some, inside = load(codes, i), iota(np.int32) < count - i
         lowest = where(inside & (some > above), minimum(lowest, some), lowest)
         highest = where(inside & (some < below), maximum(highest, some), highest)
     return int64(smallest(lowest)), int64(largest(highest))

@@ -199,17 +199,17 @@ def _divide(matrix: Matrix, cells: Cells | None, node: Record, work: Workspace) 
     progress, feature = work.progress[0], int64(node.feature)
     items = work.sample.items[node.start : node.stop]
     codes, missing, cut = (
-        work.entries.codes[: len(items)],
+        work.entries.codes,
         int64(matrix.n_bins[feature]),
         int64(node.cut),
     )
     read_codes(matrix, cells, feature, items, codes)
     if np.isnan(node.threshold):
-        above, offset = code_range(codes, cut, missing)[0], matrix.offsets[feature]
+        above, offset = code_range(codes, len(items), cut, missing)[0], matrix.bin_starts[feature]
         node.threshold = np.inf
         if above < missing:
             node.threshold = midpoint(matrix.upper[offset + cut], matrix.lower[offset + above])
-    mark_sides(codes, cut, missing, int64(node.missing_left))
+    mark_sides(codes, len(items), cut, missing, int64(node.missing_left))
     n_left = _partition(items, codes, work.sorter.spare)
     if node.missing_left == UNDECIDED:
         node.missing_left = 2 * n_left > len(items)

@@ -57,14 +57,13 @@ class Matrix(NamedTuple):
     """The bins of every feature, and the codes of a dense matrix."""
 
     n_bins: np.ndarray
-    offsets: np.ndarray
+    bin_starts: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
     directions: np.ndarray  # the monotonic constraint on each feature
     by_column: np.ndarray
     by_row: np.ndarray
     fine: np.ndarray
-    fine_rows: np.ndarray  # each feature's row of `fine`, or -1
 
 
 class Cells(NamedTuple):
@@ -96,7 +95,11 @@ class Targets(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """Room for a node's own entries, then a sparse column's, then a histogram's."""
+    """Room for a node's own entries, then a sparse column's, then a histogram's.
+
+    Like the sorter's and the running sums', it is padded, so a whole vector may be read or written
+    at any entry.
+    """
 
     codes: np.ndarray
     labels: np.ndarray

@@ -24,6 +24,7 @@ def x_log_x_table(largest: int) -> np.ndarray:
 @inline
 def scan(
     keys: np.ndarray,
+    count: int,
     lowest: int,
     entries: Entries,
     classes: Classes,
@@ -32,7 +33,7 @@ def scan(
     entropy: bool,
 ) -> None:
     """Offer the cut after each code but the last."""
-    two_classes, n_places = search.n_present == 2, len(keys) - 1
+    two_classes, n_places = search.n_present == 2, count - 1
     for label in range(search.n_present):
         classes.left[label] = 0
     if two_classes:

@@ -83,15 +83,14 @@ def _arrange(
     binned: BinnedMatrix, directions: np.ndarray
 ) -> tuple[layout.Matrix, layout.Cells | None]:
     is_fine, entries = binned.n_bins > MAX_BINS, binned.entries
-    bins = (binned.n_bins, binned.offsets, binned.lower, binned.upper, directions)
-    fine = (binned.fine, np.where(is_fine, np.cumsum(is_fine) - 1, -1))
+    bins = (binned.n_bins, binned.bin_starts, binned.lower, binned.upper, directions)
     if entries is None or (
         entries.nnz * _CELLS_PER_STORED >= np.prod(binned.shape) and not is_fine.any()
     ):
-        return layout.Matrix(*bins, binned.by_column, binned.by_row, *fine), None
+        return layout.Matrix(*bins, binned.by_column, binned.by_row, binned.fine), None
     unused = np.empty((0, 0), np.uint8)
     cells = layout.Cells(binned.zero_bin, *_compressed(entries), *_compressed(entries.tocsr()))
-    return layout.Matrix(*bins, unused, unused, *fine), cells
+    return layout.Matrix(*bins, unused, unused, binned.fine), cells
 
 
 def _compressed(codes: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

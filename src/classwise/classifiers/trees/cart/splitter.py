@@ -93,20 +93,22 @@ def _try_feature(
     work: Workspace,
 ) -> bool:
     """Take a feature's best cut, or a random one, if it is the best yet; say whether it varies."""
-    search, codes = work.search[0], work.entries.codes[first:stop]
+    search, codes, count = work.search[0], work.entries.codes[first:], stop - first
     missing = int64(matrix.n_bins[feature])
-    lowest, highest = columns.code_range(codes, int64(-1), missing + 1)
+    lowest, highest = columns.code_range(codes, count, int64(-1), missing + 1)
     if lowest >= highest:
         return False
     search.direction = matrix.directions[feature]
     cut, threshold, missing_left = 0, np.nan, 0 if highest == missing else UNDECIDED
     if rules.random_cuts:
-        cut, threshold, missing_left = _draw_cut(matrix, feature, codes, lowest, highest, work)
+        cut, threshold, missing_left = _draw_cut(
+            matrix, feature, codes, count, lowest, highest, work
+        )
         lowest, highest = 0, 1
     while lowest < highest:
         search.cut = -1
-        if first == 0 and not rules.entropy and min(stop, highest - lowest) <= MOST_CUTS:
-            tally(codes, work.entries.masses, lowest, highest, work.classes, search)
+        if first == 0 and not rules.entropy and min(count, highest - lowest) <= MOST_CUTS:
+            tally(codes, work.entries.masses, count, lowest, highest, work.classes, search)
         else:
             space = (work.entries, work.sorter, work.classes, work.running)
             _order_and_scan(first, stop, lowest, highest, space, search, rules.entropy)
@@ -117,8 +119,8 @@ def _try_feature(
         if rules.random_cuts or missing_left != 0:
             break
         # Missing values were last, so on the right. Now try them with the lowest code.
-        highest, missing_left = columns.code_range(codes, lowest, missing)[1], 1
-        for i in range(0, len(codes), LANES):
+        highest, missing_left = columns.code_range(codes, count, lowest, missing)[1], 1
+        for i in range(0, count, LANES):
             store(codes, i, where(load(codes, i) == missing, lowest, load(codes, i)))
     return True
 
@@ -136,18 +138,24 @@ def _order_and_scan(
     entries, sorter, classes, running = space
     span = highest - lowest + 1
     count = order_entries(entries, first, stop, lowest, span, search.n_present, sorter)
-    scan(sorter.keys[:count], lowest, entries, classes, running, search, entropy)
+    scan(sorter.keys, count, lowest, entries, classes, running, search, entropy)
 
 
 @inline
 def _draw_cut(
-    matrix: Matrix, feature: int, codes: np.ndarray, lowest: int, highest: int, work: Workspace
+    matrix: Matrix,
+    feature: int,
+    codes: np.ndarray,
+    count: int,
+    lowest: int,
+    highest: int,
+    work: Workspace,
 ) -> tuple[int, float, int]:
     """Draw a threshold within the node's values, and replace each code by its side, 0 or 1."""
-    missing, offset = int64(matrix.n_bins[feature]), matrix.offsets[feature]
+    missing, offset = int64(matrix.n_bins[feature]), matrix.bin_starts[feature]
     lower, upper, missing_left = matrix.lower[offset:], matrix.upper[offset:], UNDECIDED
     if highest == missing:
-        highest = columns.code_range(codes, lowest, missing)[1]
+        highest = columns.code_range(codes, count, lowest, missing)[1]
         missing_left = random_below(work.sample.random, 2) if lowest < highest else 0
     cut, threshold = lowest, np.inf
     if lowest < highest:
@@ -161,14 +169,14 @@ def _draw_cut(
         cut += popcount(passed & uint64((1 << size - 1) - 1))
         if not upper[cut] <= threshold < lower[cut + 1]:  # A bin cannot be parted.
             threshold = midpoint(upper[cut], lower[cut + 1])
-    mark_sides(codes, cut, missing, missing_left)
+    mark_sides(codes, count, cut, missing, missing_left)
     return cut, threshold, missing_left
 
 
 @inline
-def mark_sides(codes: np.ndarray, cut: int, missing: int, missing_left: int) -> None:
+def mark_sides(codes: np.ndarray, count: int, cut: int, missing: int, missing_left: int) -> None:
     """Replace each code by 1 if it goes right, and otherwise by 0."""
     sent_left = missing if missing_left == 1 else -1
-    for i in range(0, len(codes), LANES):
+    for i in range(0, count, LANES):
         some = load(codes, i)
         store(codes, i, convert((some > cut) & (some != sent_left), np.int32))

@@ -21,13 +21,14 @@ MOST_CUTS = 3 * LANES
 def tally(
     codes: np.ndarray,
     masses: np.ndarray,
+    count: int,
     lowest: int,
     highest: int,
     classes: Classes,
     search: Record,
 ) -> None:
     """Offer every cut of a node's own entries."""
-    lanes, n_cuts = iota(np.int32), min(len(codes), highest - lowest)
+    lanes, n_cuts = iota(np.int32), min(count, highest - lowest)
     for first in range(0, n_cuts, LANES):
         cuts = load(codes, first) if n_cuts < highest - lowest else lanes + (lowest + first)
         left = part = splat(int64(0), LANES)
