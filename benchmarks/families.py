@@ -71,9 +71,9 @@ def _counts(X: Any) -> Any:
     return X if sparse.issparse(X) else np.clip(np.round(4 * X), 0, 15)
 
 
-def _discrete_bayes(name: str, *without: str) -> Family:
+def _discrete_bayes(name: str, *without: str, **settings: Any) -> Family:
     targets = {"fit": 1.0, "predict": 1.0}
-    twins = _twins(f"naive_bayes:{name}")
+    twins = _twins(f"naive_bayes:{name}", **settings)
     return Family(twins, targets, ("missing", *without), LOG_LOSS, convert=_counts)
 
 
@@ -105,7 +105,7 @@ FAMILIES = {
     "multinomial_nb": _discrete_bayes("MultinomialNB"),
     "complement_nb": _discrete_bayes("ComplementNB"),
     "bernoulli_nb": _discrete_bayes("BernoulliNB"),
-    "categorical_nb": _discrete_bayes("CategoricalNB", "sparse", "5000-columns", "wide"),
+    "categorical_nb": _discrete_bayes("CategoricalNB", "sparse", min_categories=16),
     "knn": Family(
         _twins("neighbors:KNeighborsClassifier", onedal=True, **ALL_CORES),
         {"both": 2.0},

@@ -1,4 +1,4 @@
-"""scikit-learn's own tools, used with only the import changed. The twins give the expected answers."""
+"""scikit-learn's own tools, with only the import changed. The twins give the expected answers."""
 
 from pkgutil import resolve_name
 from types import SimpleNamespace

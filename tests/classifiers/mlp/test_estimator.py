@@ -148,6 +148,15 @@ def test_divergence_is_an_error(dtype, activation):
         model.predict(X)
 
 
+def test_a_batch_that_diverges_leaves_a_model_that_can_go_on():
+    model = twins()[0].partial_fit(X, y, classes=range(10))
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="divergence"):
+        model.partial_fit(X * 1e200, y)
+    assert_array_equal(model.predict_proba(X), before)
+    assert log_loss(y, model.partial_fit(X, y).predict_proba(X)) < log_loss(y, before)
+
+
 def test_overflow_in_predicting_is_an_error():
     model = twins()[0].fit(X.astype(np.float32), y)
     with pytest.raises(ValueError, match="overflowed"):

@@ -70,12 +70,12 @@ def descend(training: Training, memory: Memory, history: History, n_epochs: int)
     n_iter, going = 0, True
     while going and n_iter < n_epochs:
         n_iter, loss = n_iter + 1, descent.epoch()
-        history.losses.append(loss)
-        history.rows_seen += len(rows)
         if s.verbose:
-            logging.getLogger("classwise").info("Epoch %d, loss %.8f", len(history.losses), loss)
+            logging.getLogger("classwise").info("Epoch %d, loss %.8f", n_iter, loss)
         if not (np.isfinite(loss) and np.isfinite(training.weights).all()):
             return Outcome(training.layers(), np.inf, n_iter, False)
+        history.losses.append(loss)
+        history.rows_seen += len(rows)
         if validation:
             history.scores.append(validation.score())
         merit = history.scores[-1] if validation else -loss

@@ -267,21 +267,21 @@ class MLPClassifier(ProbabilisticClassifier):
     def _train(
         self, X: Matrix, codes: np.ndarray, sample_weight: Any, fresh: bool, incremental: bool
     ) -> Self:
-        random = check_random_state(self.random_state) if fresh else self.random_state
-        layers = self._start(X, codes, random) if fresh else self._resume(codes)
+        layers = self._start(X, codes) if fresh else self._resume(codes)
         weights = check_sample_weight(sample_weight, len(codes))
         weights = (np.ones(len(codes)) if weights is None else weights).astype(layers[0][0].dtype)
         settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
         targets = Targets(codes, weights, float(self.label_smoothing))
         training = Training(X, targets, layers, settings)
-        if fresh or not (incremental and self._memory.fits(training)):
-            self._memory: Memory = training.new_memory(draw_seed(random))
+        memory = self.__dict__.pop("_memory", None)  # A call that fails must not pass it on.
+        if fresh or not (incremental and memory and memory.fits(training)):
+            memory = training.new_memory(draw_seed(self.random_state))
         if self.solver == "lbfgs":
             outcome = minimise_fully(training)
         else:
             n_epochs = 1 if incremental else self.max_iter
-            outcome = descend(training, self._memory, self._history, n_epochs)
-        self._keep(outcome)
+            outcome = descend(training, memory, self._history, n_epochs)
+        self._keep(outcome, memory)
         if not (outcome.converged or incremental):
             message = f"The MLP has not converged after {self.n_iter_} iterations; raise max_iter."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
@@ -305,26 +305,29 @@ class MLPClassifier(ProbabilisticClassifier):
         softmax = codes.shape[1] == 1 and len(self.classes_) > 2
         return (len(self.classes_), "softmax") if softmax else (codes.shape[1], "logistic")
 
-    def _start(self, X: Matrix, codes: np.ndarray, random: Any) -> Layers:
+    def _start(self, X: Matrix, codes: np.ndarray) -> Layers:
         """Forget the last fit, and return new weights."""
         self.__dict__.pop("coefs_", None)
         self.n_outputs_, self.out_activation_ = self._output_layer(codes)
         sizes = [X.shape[1], *map(int, np.ravel(self.hidden_layer_sizes)), self.n_outputs_]
         self.n_layers_, self._history = len(sizes), History()
-        return initial_layers(sizes, self.activation, X.dtype, random)
+        return initial_layers(
+            sizes, self.activation, X.dtype, check_random_state(self.random_state)
+        )
 
     def _resume(self, codes: np.ndarray) -> Layers:
-        if self._output_layer(codes) != (self.n_outputs_, self.out_activation_):
+        if self._output_layer(codes) != (len(self.intercepts_[-1]), self.out_activation_):
             raise ValueError("y must have the same columns as when the training began.")
         return list(self.predictor_.coefs), list(self.predictor_.intercepts)
 
-    def _keep(self, outcome: Outcome) -> None:
-        if not outcome.loss < _BLOWN_UP * max(self._memory.first_loss, 1):
+    def _keep(self, outcome: Outcome, memory: Memory) -> None:
+        if not outcome.loss < _BLOWN_UP * max(memory.first_loss, 1):
             raise ValueError(
                 f"Training diverged: the loss reached {outcome.loss:.3g}. To avoid divergence, "
                 "lower learning_rate_init or scale the features."
             )
         self.coefs_, self.intercepts_ = outcome.layers
+        self._memory = memory
         self.loss_, self.n_iter_, self.t_ = outcome.loss, outcome.n_iter, self._history.rows_seen
         self.loss_curve_, scores = self._history.losses, self._history.scores
         self.best_loss_ = None if scores else min(self.loss_curve_, default=self.loss_)

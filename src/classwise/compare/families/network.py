@@ -12,6 +12,33 @@ from classwise.compare.trial import Candidate
 from classwise.features.encode import Encoding
 
 _FEWEST_EPOCHS = 4
+_MANY_ROWS = 3_000
+_NOISY_REACH = 8.0  # Boosting that is done this soon shows data with little to learn.
+
+
+def _batch_size(rows: int) -> int:
+    return int(np.clip(rows // 16, 8, 128))
+
+
+def _recipe(rows: int, reach: float | None) -> dict[str, Any]:
+    """Return the settings that all networks share.
+
+    Once calibrated, a network that overfits adds more to an ensemble than a penalised one. Only
+    on noisy data, where neither adds anything, is it given the penalty that serves it best alone.
+    """
+    precision = float(np.clip((_NOISY_REACH / (reach or _NOISY_REACH)) ** 2 - 1, 0, 2))
+    rate = 0.02 if rows >= _MANY_ROWS else 0.01
+    return {
+        "activation": "silu",
+        "batch_size": _batch_size(rows),
+        "learning_rate": "cosine",
+        "learning_rate_init": rate,
+        "beta_2": 0.95,
+        "dropout": 0.15,
+        "weight_decay": 0.001 / rate,
+        "scale_inputs": True,
+        "alpha": precision * _batch_size(rows) / rows,
+    }
 
 
 def network(
@@ -23,22 +50,12 @@ def network(
     **settings: Any,
 ) -> Candidate:
     weights = sum(a * b for a, b in pairwise((size.width(encoding), *layers, max(size.scores, 8))))
-    row_cost = size.outputs * (4e-11 * weights + 1e-9 * sum(layers))
+    weight_cost = 2.7e-11 + 6e-10 / _batch_size(size.rows)  # Its products, and its update.
+    row_cost = size.outputs * (weight_cost * weights + 1e-9 * sum(layers))
     view, seconds = size.affordable(encoding, share, _FEWEST_EPOCHS * row_cost)
     epoch_seconds, rows = seconds / _FEWEST_EPOCHS, view.max_rows or size.rows
     epochs = int(np.clip(share * size.budget / epoch_seconds, _FEWEST_EPOCHS, most_epochs))
-    recipe = {
-        "activation": "silu",
-        "learning_rate": "cosine",
-        "learning_rate_init": 0.01,
-        "beta_2": 0.95,
-        "dropout": 0.15,
-        "weight_decay": 0.1,
-        "scale_inputs": True,
-        "alpha": 0.0,
-    }
-    batch = int(np.clip(rows // 16, 8, 256))
-    estimator = MLPClassifier(layers, max_iter=epochs, batch_size=batch, **recipe | settings)
+    estimator = MLPClassifier(layers, max_iter=epochs, **_recipe(rows, size.reach) | settings)
     name = f"{'x'.join(map(str, layers))}, {epochs} epochs"
     return Candidate(name, estimator, view, epochs * epoch_seconds)
 
