@@ -146,3 +146,9 @@ def test_monotonic_constraints_hold(seed, kind):
 def test_a_large_offset_changes_nothing(kind):
     X, y = 1.7e9 + np.arange(40.0)[:, None], np.arange(40) >= 20
     assert pickle.loads(pickle.dumps(kind(random_state=0).fit(X, y))).score(X, y) == 1
+
+
+@both_forests
+def test_few_features_are_not_limited_by_bins(kind):
+    X, y = np.arange(1000.0)[:, None], np.arange(1000) % 2
+    assert kind(1, bootstrap=False).fit(X, y).score(X, y) == 1

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.inputs import Labels, draw_seed, encode_labels
-from classwise.classifiers.parameters import BOOLEAN, CALLABLE, NONE, Rule, number, whole
+from classwise.classifiers.parameters import BOOLEAN, CALLABLE, NONE, Rule, number, one_of, whole
 from classwise.classifiers.trees import structure
 from classwise.classifiers.trees.base import TREE_RULES, TreeClassifier
 from classwise.classifiers.trees.binning import MAX_BINS, BinnedMatrix, bin_features
@@ -19,6 +19,9 @@ from classwise.classifiers.trees.cart.sampling import Bag
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.grown import join
 from classwise.classifiers.trees.out_of_bag import out_of_bag_proba
+
+# With so few features, many rows would share all their bins, and no tree could part them.
+_FEW_FEATURES = 4
 
 
 class RandomForestClassifier(TreeClassifier):
@@ -46,8 +49,9 @@ class RandomForestClassifier(TreeClassifier):
         The last balances the classes within each tree's bootstrap.
     max_samples : int or float, optional
         The size of each bootstrap; a float is a share of the total weight.
-    max_bins : int or None
-        The most bins for a feature, up to 255. None tries every threshold.
+    max_bins : int, "auto" or None
+        The most bins for a feature, up to 255. None tries every threshold. "auto" is 255, or None
+        for up to four features.
 
     Attributes
     ----------
@@ -72,7 +76,7 @@ class RandomForestClassifier(TreeClassifier):
         "bootstrap": BOOLEAN,
         "oob_score": BOOLEAN | CALLABLE,
         "max_samples": number(above=0, below=2**31) | NONE,
-        "max_bins": whole(at_least=2, at_most=MAX_BINS) | NONE,
+        "max_bins": whole(at_least=2, at_most=MAX_BINS) | one_of("auto", None),
     }
 
     def __init__(
@@ -97,7 +101,7 @@ class RandomForestClassifier(TreeClassifier):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Any = None,
-        max_bins: int | None = MAX_BINS,
+        max_bins: Any = "auto",
     ) -> None:
         self.n_estimators = n_estimators
         self.criterion = criterion
@@ -138,7 +142,7 @@ class RandomForestClassifier(TreeClassifier):
         if n_kept < self.n_estimators:
             sequence = np.random.SeedSequence(draw_seed(self.random_state))
             seeds = sequence.generate_state(self.n_estimators)[n_kept:].astype(np.int64)
-            binned = binned or bin_features(X, self.max_bins, n_jobs=self.n_jobs)
+            binned = binned or bin_features(X, self._bin_limit(), n_jobs=self.n_jobs)
             grown = self._grow(binned, targets, growth, seeds)
             bags = [Bag(targets.chances, X.shape[0], n_draws, seed) for seed in seeds.tolist()]
             self._bags: list[Bag] = self._bags + bags if n_kept else bags
@@ -167,6 +171,11 @@ class RandomForestClassifier(TreeClassifier):
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
             warnings.warn(message, stacklevel=3)
         return n_trees
+
+    def _bin_limit(self) -> int | None:
+        if self.max_bins != "auto":
+            return self.max_bins
+        return MAX_BINS if self.n_features_in_ > _FEW_FEATURES else None
 
     def _n_draws(self, weights: np.ndarray) -> int:
         if self.max_samples is None:
@@ -279,7 +288,7 @@ class ExtraTreesClassifier(RandomForestClassifier):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Any = None,
-        max_bins: int | None = MAX_BINS,
+        max_bins: Any = "auto",
     ) -> None:
         super().__init__(
             n_estimators,
