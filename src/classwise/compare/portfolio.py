@@ -5,7 +5,7 @@ from dataclasses import replace
 from sklearn.utils.validation import has_fit_parameter
 
 from classwise.compare.entry import Entry
-from classwise.compare.families import FAMILIES
+from classwise.compare.families import FAMILIES, repertoire_for
 from classwise.compare.families.boosting import learned_reach
 from classwise.compare.options import CompareOptions
 from classwise.compare.problem import Problem, View
@@ -34,7 +34,6 @@ _LATER = (
     *("boosting", "mlp", "logistic", "logistic", "boosting", "svm", "extra_trees", "boosting"),
     *("mlp", "svm", "boosting", "mlp", "boosting", "svm", "boosting", "knn", "forest"),
 )
-_LATER_FOR_DOCUMENTS = ("linear_svm", "logistic", "svm", "mlp", "knn", "svm", "mlp")
 
 
 class Portfolio:
@@ -51,7 +50,7 @@ class Portfolio:
             first[name] = Candidate(name, estimator, view, sweep=Foreign(), family=name)
         obstacles = {name: _obstacle(one, problem, options) for name, one in first.items()}
         self.skipped = {name: reason for name, reason in obstacles.items() if reason}
-        order = dict.fromkeys([*_QUICK, *first])
+        order = dict.fromkeys([*repertoire_for(size).quick, *_QUICK, *first])
         self.quick = [first[name] for name in order if name in first and not obstacles[name]]
 
     def later(self, entries: list[Entry]) -> list[Candidate]:
@@ -62,7 +61,7 @@ class Portfolio:
                 size = replace(size, reach=learned_reach(entry.candidate, int(max(entry.curve))))
         names = [entry.member.family for entry in entries if entry.member.family in FAMILIES]
         queues = {name: _candidates(name, size)[1:] for name in names}
-        turns = [*(_LATER_FOR_DOCUMENTS if size.is_document else ()), *_LATER]
+        turns = [*repertoire_for(size).later, *_LATER]
         turns += names * max(map(len, queues.values()), default=0)
         return [queues[name].pop(0) for name in turns if queues.get(name)]
 
@@ -90,7 +89,7 @@ def _size_of(problem: Problem, options: CompareOptions) -> Size:
 def _candidates(name: str, size: Size) -> list[Candidate]:
     """Return a family's candidates, named in full, and less any that repeat an earlier one."""
     distinct: dict[object, Candidate] = {}
-    for candidate in FAMILIES[name](size):
+    for candidate in repertoire_for(size).families[name](size):
         rows = candidate.view.max_rows
         parts = name, candidate.name, rows and f"{rows:,} rows"
         key = candidate.view, repr(candidate.estimator), candidate.sweep

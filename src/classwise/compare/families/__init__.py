@@ -4,13 +4,11 @@ A candidate's cost is estimated as seconds a training row, from timings on one c
 would cost more than its share of the budget, it trains on a sample or for fewer steps.
 """
 
-from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from classwise.compare.families import boosting, linear, local, network, trees
+from classwise.compare.families import boosting, documents, labels, linear, local, network, trees
+from classwise.compare.families.repertoire import Family, Repertoire
 from classwise.compare.size import Size
-from classwise.compare.trial import Candidate
-
-Family = Callable[[Size], Iterator[Candidate]]
 
 # The most readable family comes first.
 FAMILIES: dict[str, Family] = {
@@ -26,3 +24,10 @@ FAMILIES: dict[str, Family] = {
     "svm": local.svm,
     "mlp": network.mlp,
 }
+
+
+def repertoire_for(size: Size) -> Repertoire:
+    """Return every family as this kind of problem has it."""
+    found = documents.repertoire(size) if size.is_document else Repertoire()
+    found = replace(found, families={**FAMILIES, **found.families})
+    return labels.repertoire(size, found) if size.outputs > 1 else found

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from classwise.classifiers.bayes.discrete import MultinomialNB
 from classwise.classifiers.bayes.gaussian import GaussianNB
 from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.classifiers.linear.sgd import SGDClassifier
@@ -34,10 +33,6 @@ def logistic(size: Size) -> Iterator[Candidate]:
             name, estimator, *size.affordable(encoding, share, cost), LogisticPath(path)
         )
 
-    if size.is_document and size.texts:
-        yield candidate("", _encoding(size), 2 * QUICK, 20)
-        yield candidate("", _encoding(size), 0.25, 3, 20, 100)
-        return
     yield candidate("", _encoding(size), 2 * QUICK, 0.003, 0.03, 0.2, 1, 10)
     if size.numbers and not size.plain:
         curves = _encoding(size, "piecewise")
@@ -50,10 +45,8 @@ def logistic(size: Size) -> Iterator[Candidate]:
 
 def linear_svm(size: Size) -> Iterator[Candidate]:
     encoding = _encoding(size)
-    grids = (
-        [(0.5,), (0.1, 0.3, 1)] if size.is_document and size.texts else [(0.1,), (0.002, 0.02, 1)]
-    )
-    for share, grid in zip((4 * QUICK if size.is_document else QUICK, 0.2), grids, strict=True):
+    grids = [(0.1,), (0.002, 0.02, 1)]
+    for share, grid in zip((QUICK, 0.2), grids, strict=True):
         cost = _cost(size, encoding, 30 * len(grid))
         estimator = LinearSVC(tol=1e-2, max_iter=100)
         yield Candidate("", estimator, *size.affordable(encoding, share, cost), Strengths(grid))
@@ -63,7 +56,7 @@ def sgd(size: Size) -> Iterator[Candidate]:
     encoding = _encoding(size, "robust")
     view, seconds = size.affordable(encoding, QUICK, _cost(size, encoding, 40))
     rows = view.max_rows or size.rows
-    alpha = (0.3 if size.is_document and size.texts else 30) / rows
+    alpha = 30 / rows
     estimator = SGDClassifier(
         loss="modified_huber", alpha=alpha, max_iter=10, tol=None, average=rows
     )
@@ -71,13 +64,6 @@ def sgd(size: Size) -> Iterator[Candidate]:
 
 
 def bayes(size: Size) -> Iterator[Candidate]:
-    if size.is_document and size.texts:
-        encoding = Encoding(categories="sparse", non_negative=True)
-        cost = _cost(size, encoding, 2)
-        yield Candidate(
-            "multinomial", MultinomialNB(alpha=0.05), *size.affordable(encoding, 0.1, cost)
-        )
-        return
     encoding = size.encoding("standard", "target")
     cost = _cost(size, encoding, 10)
     yield Candidate(
