@@ -31,8 +31,8 @@ _QUICK = (
 )
 # Each mention takes that family's next candidate; what is left follows in turns.
 _LATER = (
-    *("boosting", "mlp", "logistic", "logistic", "boosting", "svm", "extra_trees", "boosting"),
-    *("mlp", "svm", "boosting", "mlp", "boosting", "svm", "boosting", "knn", "forest"),
+    *("boosting", "mlp", "boosting", "logistic", "mlp", "logistic", "svm", "extra_trees"),
+    *("boosting", "mlp", "svm", "boosting", "boosting", "svm", "boosting", "knn", "forest"),
 )
 
 

@@ -22,7 +22,7 @@ _SYMMETRIC = {"symmetric": True, "max_leaf_nodes": 64, "min_samples_leaf": 1}
 def boosted(size: Size, name: str, encoding: Encoding, share: float, **settings: Any) -> Candidate:
     """Return boosting with these settings, at the rate and rounds that `share` affords."""
     width, classes = size.width(encoding), size.scores / size.outputs
-    effort = size.outputs * (1 if classes == 1 else 2.5 + classes / 8)
+    effort = size.outputs * (1 if classes == 1 else 2.8 + classes / 5)
     view, seconds = size.affordable(
         encoding, share, _FEWEST_ROUNDS * effort * (7e-9 + 7e-10 * width)
     )
@@ -79,16 +79,16 @@ def boosting(size: Size) -> Iterator[Candidate]:
     combined = {"arithmetic": 16, "rotation": 8} if size.numbers > 1 else {}
     rich = encoding(**crossed | combined) if size.levels else encoding(**combined)
     yield boosted(size, "", encoding(), 3 * QUICK, subsample=0.8, **usual)
-    yield boosted(size, "random cuts, derived columns", rich, 0.25, **random)
+    yield boosted(size, "random cuts, derived columns", rich, 0.2, **random)
+    yield boosted(
+        size, "one-hot", encoding("onehot"), 0.1, subsample=0.8, random_strength=1.0, **usual
+    )
     symmetric = {"random_strength": 1.0, "subsample": 0.8} if binary else {"splitter": "random"}
     yield boosted(
         size, "symmetric", encoding("onehot"), 0.12, max_features=0.5, **_SYMMETRIC, **symmetric
     )
     deep = random | {"max_leaf_nodes": 4 * leaves, "min_samples_leaf": 1, "l2_regularization": 0.5}
     yield boosted(size, "deep, random cuts", encoding(), 0.12, **deep)
-    yield boosted(
-        size, "one-hot", encoding("onehot"), 0.1, subsample=0.8, random_strength=1.0, **usual
-    )
     yield boosted(
         size, "random cuts", encoding(**crossed) if size.levels else encoding(), 0.1, **random
     )

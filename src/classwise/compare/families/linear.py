@@ -28,7 +28,7 @@ def _cost(size: Size, encoding: Encoding, passes: float) -> float:
 def logistic(size: Size) -> Iterator[Candidate]:
     def candidate(name: str, encoding: Encoding, share: float, *path: float) -> Candidate:
         estimator = LogisticRegression(warm_start=True, tol=3e-4 / size.scores**0.5, max_iter=60)
-        cost = _cost(size, encoding, 16 * len(path))
+        cost = _cost(size, encoding, 30 * len(path))
         return Candidate(
             name, estimator, *size.affordable(encoding, share, cost), LogisticPath(path)
         )
@@ -37,9 +37,10 @@ def logistic(size: Size) -> Iterator[Candidate]:
     if size.numbers and not size.plain:
         curves = _encoding(size, "piecewise")
         yield candidate("curves", curves, 0.06, 0.01, 0.04, 0.15, 0.6, 3)
-    if len(size.levels) > 1 and not size.plain:
+    # With many rows, boosting finds what the crosses would, unless categories are most of the data.
+    if len(size.levels) > (1 if size.rows < 5_000 else 1 + 2 * size.numbers) and not size.plain:
         crossed = _encoding(size, "piecewise", categories="sparse", crosses=36)
-        yield candidate("crossed categories", crossed, 0.25, 0.01, 0.05, 0.25, 1, 5)
+        yield candidate("crossed categories", crossed, 0.3, 0.01, 0.05, 0.25, 1, 5)
     yield candidate("", _encoding(size), 0.1, 0.003, 0.03, 0.2, 1, 10)
 
 

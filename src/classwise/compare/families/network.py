@@ -65,7 +65,9 @@ def mlp(size: Size) -> Iterator[Candidate]:
     # Data that rewards long boosting has little noise, and rewards long training here too.
     epochs = int(np.clip(2.2 * (size.reach or 10) ** 1.15, 10, 150))
     yield network(size, robust, QUICK, (64,), 15)
-    yield network(size, robust, 0.15, (128, 64), epochs)
+    curves = network(size, size.encoding("piecewise", "onehot"), 0.1, (128, 64), epochs // 2)
+    plain = network(size, robust, 0.12, (128, 64), epochs)
+    # Numbers beside categories tend to be ages, days and amounts, whose effects have steps.
+    yield from (curves, plain) if size.levels else (plain, curves)
     yield network(size, standard, 0.12, (128, 64), 2 * epochs)
-    yield network(size, size.encoding("piecewise", "onehot"), 0.1, (128, 64), epochs // 2)
     yield network(size, standard, 0.2, (256, 128, 64), 4 * epochs)
