@@ -12,6 +12,7 @@ from classwise.api.model import Model
 from classwise.api.run import Run
 from classwise.arguments import read_kinds, read_models, read_names
 from classwise.compare.comparison import Comparison, compare, pose_problem
+from classwise.compare.contenders import BASELINE
 from classwise.compare.decide import DecisionOptions, plan_decision
 from classwise.compare.estimate import estimate
 from classwise.compare.options import CompareOptions
@@ -19,6 +20,7 @@ from classwise.compare.ranking import justify
 from classwise.errors import InputError, suggest
 from classwise.features.dataset import DataOptions, Dataset, build_dataset
 from classwise.features.extract import fit_extractor
+from classwise.features.images.screening import drop_unreadable, suggest_encoder
 from classwise.features.table import Progress
 from classwise.features.target import Target
 from classwise.metrics.catalog import get_metric
@@ -121,6 +123,7 @@ def _train(arguments: dict[str, Any], start: float) -> Run:
     plan = plan_decision(_options(DecisionOptions, arguments), metric, target)
     test = _read_test(arguments["test"], reading, dataset, target)
     extractor, table = fit_extractor(dataset.schema, dataset.frame, arguments["embed"], progress)
+    dataset, table = drop_unreadable(dataset, table)
     problem = pose_problem(dataset, table, plan, options)
 
     # Scoring the test rows is taken to cost, a row, what preparing the training rows did.
@@ -225,6 +228,10 @@ def _remarks(comparison: Comparison, model: Model, limit: float, seconds: float)
             f"The time limit of {limit:g} s cut the search short, so another run may differ. "
             "A higher --time-limit may find a better model."
         )
+    losses = (
+        one.predictions.loss for one in (comparison.chosen.contender, comparison.find(BASELINE))
+    )
+    remarks += suggest_encoder(comparison.problem.table.layout, *losses)
     if model.holds_rows:
         remarks.append(
             "The model holds training rows, so it is as private as the data. "

@@ -1,7 +1,9 @@
 """The model that users hold: it reads rows as training did, and predicts."""
 
+import logging
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import polars as pl
 from classwise.api.columns import beside, class_columns, probability_columns, set_columns
 from classwise.errors import InputError
 from classwise.explain.curves import effect_curves
+from classwise.features.images.decode import name_images
 from classwise.features.options import read_weights
 from classwise.features.table import Progress
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
@@ -22,6 +25,8 @@ from classwise.readers.table import RawTable, ReadOptions, read_batches
 
 # A batch has this many cells, or this many images, which bounds the memory of any prediction.
 _BATCH_CELLS, _BATCH_IMAGES = 2_000_000, 2_000
+
+_log = logging.getLogger("classwise")
 
 
 class Model:
@@ -179,14 +184,23 @@ class Model:
     ) -> tuple[np.ndarray, list[str]]:
         typed = self.trained.schema.apply(raw)
         table = self.trained.extractor.extract(typed.frame, progress)
-        return self.trained.ensemble.predict_proba(table), typed.warnings
+        warnings = list(typed.warnings)
+        for row, reason in table.unreadable.items():
+            problem = f"{reason} A blank image was used."
+            warnings[row] = "; ".join(filter(None, [warnings[row], problem]))
+        if table.unreadable:  # Methods that return an array have no other way to say so.
+            _log.warning("%s A blank image was used for each.", name_images(table.unreadable))
+        return self.trained.ensemble.predict_proba(table), warnings
 
     def _proba(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
         return np.concatenate([self._score(raw)[0] for raw in self._batches(rows, reading)])
 
 
-def load(path: str | os.PathLike[str]) -> Model:
+def load(path: str | os.PathLike[str], *, embed: str | None = None) -> Model:
     """Open a model file, or the model in a run's folder. No code from the file is run.
+
+    `embed` is the name or the folder of the model's pretrained encoder, for a machine that does
+    not have it where training did. A name is downloaded, and any other encoder is refused.
 
     Examples
     --------
@@ -197,4 +211,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     ...     cw.load(f"{folder}/sizes.classwise").classes_.tolist()
     ['big', 'small']
     """
-    return Model(read_model(path))
+    trained = read_model(path)
+    if embed is not None:
+        trained = replace(trained, extractor=trained.extractor.with_embedding(embed))
+    return Model(trained)

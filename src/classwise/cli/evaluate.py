@@ -7,6 +7,7 @@ def evaluate(
     model: shared.ModelPath,
     data: shared.Data,
     as_json: shared.AsJson = False,
+    embed: shared.Embed = None,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
     sheet: shared.Sheet = None,
@@ -25,7 +26,7 @@ def evaluate(
     from classwise.cli.progress import progress
 
     with progress("Scoring"):
-        loaded = load(model)
+        loaded = load(model, embed=embed)
         evaluation = loaded.evaluate(data, encoding=encoding, separator=separator, sheet=sheet)
     if as_json:
         display.show_json(evaluation.to_dict())

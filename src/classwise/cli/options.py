@@ -72,6 +72,9 @@ BlankLabels = Annotated[
     str | None,
     option("MEANING", "What a blank multi-label cell is: unlabelled (the default) or empty."),
 ]
+Embed = Annotated[
+    str | None, option("MODEL", "Where the model's pretrained encoder is: a name or a folder.")
+]
 
 Encoding = Annotated[str | None, option("NAME", "The file's encoding, such as cp1251.")]
 Separator = Annotated[str | None, option("CHARACTER", "What separates the cells, such as ';'.")]

@@ -25,6 +25,7 @@ def predict(
         option("FILE", "A .csv, .xlsx, .parquet or .jsonl file. Default: CSV to standard output."),
     ] = None,
     overwrite: Annotated[bool, flag("--overwrite", "Replace --out if it exists.")] = False,
+    embed: shared.Embed = None,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
     sheet: shared.Sheet = None,
@@ -52,7 +53,7 @@ def predict(
     seen = _Seen()
     with progress("Predicting", animate=not on_screen) as report:
         reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
-        batches = load(model).score_batches(data, progress=report, **reading)
+        batches = load(model, embed=embed).score_batches(data, progress=report, **reading)
         write_table(seen.watch(batches), path or stream)
         stream.flush()
     display.tell_notes(seen.notes)

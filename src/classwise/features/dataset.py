@@ -1,7 +1,7 @@
 """From a table as it was saved to what training needs: typed inputs, labels, weights and groups."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,20 @@ class Dataset:
     strong: tuple[str, ...]
     notes: tuple[str, ...]
     n_read: int
+
+    def filter(self, keep: np.ndarray) -> "Dataset":
+        """Return the rows where the mask is true."""
+        groups = self.groups
+        return replace(
+            self,
+            frame=self.frame.filter(keep),
+            y=self.y[keep],
+            weight=None if self.weight is None else self.weight[keep],
+            groups=None if groups is None else np.unique(groups[keep], return_inverse=True)[1],
+            order=None if self.order is None else self.order[keep],
+            protected=self.protected.filter(keep) if self.protected.width else self.protected,
+            source_rows=self.source_rows[keep],
+        )
 
     def summary(self) -> dict[str, Any]:
         """Return the rows, classes, notes and columns as plain data for JSON."""

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from classwise.errors import InputError
 from classwise.features.date_parts import DATE_PARTS, useful_parts
 from classwise.features.images.builtin import BuiltinFeatures, fit_builtin
+from classwise.features.images.decode import UnreadableImages
 from classwise.features.pretrained.embedding import Embedding, fetch_embedding
 from classwise.features.table import Block, Layout, Progress, Table
 from classwise.features.text.vocabulary import Vocabulary, fit_vocabulary
@@ -16,6 +18,8 @@ from classwise.runtime.records import record, require
 
 if TYPE_CHECKING:
     from classwise.features.schema import Schema
+
+_Read = tuple[Any, dict[int, str]]  # A block, and what is wrong with each broken image in it.
 
 
 @record("extractor")
@@ -27,13 +31,13 @@ class Extractor:
     def extract(self, frame: pl.DataFrame, progress: Progress | None = None) -> Table:
         """Return the table of a typed frame."""
         columns = frame.get_columns()
-        blocks = tuple(
-            block.maker.extract(columns[block.column], progress) for block in self.layout.blocks
-        )
+        blocks = [_read(one.maker, columns[one.column], progress) for one in self.layout.blocks]
         return _table(self.layout, columns, blocks)
 
     def with_embedding(self, embed: str) -> "Extractor":
         """Return an extractor that finds its pretrained encoder under this name or folder."""
+        if not any(isinstance(block.maker, Embedding) for block in self.layout.blocks):
+            raise InputError("This model was trained without --embed, so it needs none. Drop it.")
         blocks = tuple(
             Block(b.column, b.maker.moved(str(embed))) if isinstance(b.maker, Embedding) else b
             for b in self.layout.blocks
@@ -85,7 +89,7 @@ def fit_extractor(
         categories=tuple(tuple(schema.columns[i].categories) for i in coded),
         blocks=tuple(origin for origin, _ in blocks),
     )
-    return Extractor(layout), _table(layout, columns, tuple(block for _, block in blocks))
+    return Extractor(layout), _table(layout, columns, [block for _, block in blocks])
 
 
 def _fit_blocks(
@@ -93,20 +97,27 @@ def _fit_blocks(
     columns: list[pl.Series],
     embedding: Embedding | None,
     progress: Progress | None,
-) -> Iterator[tuple[Block, Any]]:
+) -> Iterator[tuple[Block, _Read]]:
     """A text's embedding goes beside its n-grams, but an image's replaces the far weaker pixels."""
     for i, (kind, column) in enumerate(zip(kinds, columns, strict=True)):
         if kind == "text":
             vocabulary, counts = fit_vocabulary(column, progress)
-            yield Block(i, vocabulary), counts
+            yield Block(i, vocabulary), (counts, {})
         if embedding and kind == embedding.column_kind:
-            yield Block(i, embedding), embedding.extract(column, progress)
+            yield Block(i, embedding), _read(embedding, column, progress)
         elif kind == "image":
             builtin = fit_builtin(column)
-            yield Block(i, builtin), builtin.extract(column, progress)
+            yield Block(i, builtin), _read(builtin, column, progress)
 
 
-def _table(layout: Layout, columns: list[pl.Series], blocks: tuple[Any, ...]) -> Table:
+def _read(maker: Any, column: pl.Series, progress: Progress | None) -> _Read:
+    try:
+        return maker.extract(column, progress), {}
+    except UnreadableImages as error:
+        return error.features, error.reasons
+
+
+def _table(layout: Layout, columns: list[pl.Series], read: list[_Read]) -> Table:
     n_rows = len(columns[0]) if columns else 0
     numbers = np.empty((len(layout.number_columns), n_rows))
     for out, i, part in zip(numbers, layout.number_columns, layout.number_parts, strict=True):
@@ -117,4 +128,10 @@ def _table(layout: Layout, columns: list[pl.Series], blocks: tuple[Any, ...]) ->
     for row, i in zip(codes, layout.code_columns, strict=True):
         physical = columns[i].to_physical()
         row[:] = np.nan_to_num(physical.to_numpy(), nan=-1) if physical.has_nulls() else physical
-    return Table(layout, np.ascontiguousarray(numbers.T), np.ascontiguousarray(codes.T), blocks)
+    return Table(
+        layout,
+        np.ascontiguousarray(numbers.T),
+        np.ascontiguousarray(codes.T),
+        tuple(block for block, _ in read),
+        {row: reason for _, reasons in read for row, reason in reasons.items()},
+    )

@@ -5,7 +5,7 @@ text, image or embedding has a block of its own. The layout says which schema co
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Lock
 from typing import Any
@@ -75,12 +75,17 @@ class Shape:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Rows as numbers (float64, NaN if missing), codes (int32, -1 if missing) and blocks."""
+    """Rows as numbers (float64, NaN if missing), codes (int32, -1 if missing) and blocks.
+
+    In a table fresh from a frame, `unreadable` says for each row with a broken image what is wrong
+    with it. A blank image stands in its place.
+    """
 
     layout: Layout
     numbers: np.ndarray
     codes: np.ndarray
     blocks: tuple[Any, ...] = ()
+    unreadable: dict[int, str] = field(default_factory=dict)
 
     @property
     def n_rows(self) -> int:

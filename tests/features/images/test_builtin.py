@@ -88,9 +88,11 @@ def test_every_unusable_image_is_named(tmp_path):
     }
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
+    paths = [str(tmp_path / name) for name in (*files, "absent.png")]
     with pytest.raises(UnreadableImages) as caught:
-        table_of(image=[str(tmp_path / name) for name in (*files, "absent.png")])
+        COLOUR.extract(pl.Series(paths))
     error = pickle.loads(pickle.dumps(caught.value))
+    assert table_of(image=paths).unreadable == error.reasons
     assert list(error.reasons) == [1, 2, 3, 4, 5]
     for words in (
         "cut.png' cannot be read",

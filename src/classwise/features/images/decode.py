@@ -26,16 +26,23 @@ Source = str | bytes
 
 
 class UnreadableImages(InputError):
-    """Some images of a column cannot be used. `reasons` has a sentence for each row position."""
+    """Some images cannot be used. `reasons` has a sentence for each of their row positions.
 
-    def __init__(self, column: str, reasons: dict[int, str]) -> None:
-        self.column, self.reasons = column, reasons
-        more = f" So it is with {len(reasons) - _NAMED} more." if len(reasons) > _NAMED else ""
-        named = " ".join(list(reasons.values())[:_NAMED])
-        super().__init__(f"In column {column!r}: {named}{more} Replace or remove them.")
+    `features` has every row, with a blank image for each of those, for whoever can go on.
+    """
+
+    def __init__(self, reasons: dict[int, str], features: np.ndarray) -> None:
+        self.reasons, self.features = reasons, features
+        super().__init__(name_images(reasons))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.column, self.reasons)
+        return type(self), (self.reasons, self.features)
+
+
+def name_images(reasons: dict[int, str]) -> str:
+    """Return the first few reasons, and how many more there are."""
+    more = f" So it is with {len(reasons) - _NAMED:,} more." if len(reasons) > _NAMED else ""
+    return " ".join(list(reasons.values())[:_NAMED]) + more
 
 
 def open_image(source: Source, at_least: int) -> "Image":
@@ -100,5 +107,5 @@ def read_column(maker: Any, column: pl.Series, batch: int, progress: Progress | 
     batches = [range(len(column))[at : at + batch] for at in range(0, len(column), batch)]
     failures = map_with_progress(fill, batches, "Reading images", progress)
     if reasons := {row: reason for each in failures for row, reason in each.items()}:
-        raise UnreadableImages(column.name, reasons)
+        raise UnreadableImages(reasons, out)
     return out

@@ -1,0 +1,41 @@
+"""What training does about images that are broken, or too hard for the built-in features."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from classwise.errors import InputError
+from classwise.features.dataset import Dataset
+from classwise.features.images.decode import name_images
+from classwise.features.table import Layout, Table
+from classwise.readers.raw import count_of
+
+# Built-in features do poorly if their loss is above this share of the baseline's.
+_POOR = 0.4
+
+
+def drop_unreadable(dataset: Dataset, table: Table) -> tuple[Dataset, Table]:
+    """Leave out the rows with a broken image, and say which. If most are broken, refuse."""
+    if not table.unreadable:
+        return dataset, table
+    named, rows = name_images(table.unreadable), count_of(len(table.unreadable), "row")
+    if 2 * len(table.unreadable) > table.n_rows:
+        raise InputError(
+            f"{dataset.name} has {rows} of {table.n_rows:,} with an image that cannot be used. "
+            f"{named} Check the paths, which start from the table's folder."
+        )
+    keep = np.ones(table.n_rows, bool)
+    keep[list(table.unreadable)] = False
+    notes = (*dataset.notes, f"Left out {rows} with a broken image. {named}")
+    return replace(dataset.filter(keep), notes=notes), table.take(keep)
+
+
+def suggest_encoder(layout: Layout, loss: float, baseline_loss: float) -> list[str]:
+    """Return a note if a model with this log loss gets little from the built-in image features."""
+    builtin = any(block.maker.kind == "image" for block in layout.blocks)
+    if not builtin or loss <= _POOR * baseline_loss:
+        return []
+    return [
+        "The built-in image features explain little of these labels. For photographs a pretrained "
+        "encoder does far better: install the vision extra, and add --embed facebook/dinov2-small."
+    ]
