@@ -27,6 +27,7 @@ from classwise.metrics.catalog import get_metric
 from classwise.model.background import fit_background
 from classwise.model.trained import Trained
 from classwise.readers.table import RawTable, ReadOptions, read_table
+from classwise.report.budget import report_seconds
 from classwise.runtime.pool import thread_budget
 from classwise.runtime.stopping import clock
 
@@ -86,7 +87,7 @@ def train(
         The families to compare; by default all. It may also hold scikit-learn classifiers of your
         own, which a dict gives names to. Those cannot go in a model file.
     time_limit : float
-        Seconds from reading to the saved model, not counting the first compile.
+        Seconds from reading to the saved model and report, not counting the first compile.
     out : path, optional
         A folder for the model, the report and the results. Without it, nothing is written.
     progress : function, optional
@@ -128,7 +129,8 @@ def _train(arguments: dict[str, Any], start: float) -> Run:
 
     # Scoring the test rows is taken to cost, a row, what preparing the training rows did.
     testing = 0 if test is None else test.frame.height / table.n_rows * (clock() - start + 1)
-    deadline = start + options.time_limit - testing
+    reporting = 0 if folder is None else report_seconds(problem, options.time_limit)
+    deadline = start + options.time_limit - testing - reporting
     comparison = compare(
         problem, metric, plan, options, strong=dataset.strong, deadline=deadline, progress=progress
     )
@@ -153,8 +155,8 @@ def _train(arguments: dict[str, Any], start: float) -> Run:
         model, metric, dataset, comparison, found, why, tuple(notes), _given(arguments), folder
     )
     if folder is not None:
-        progress("Saving", 0, 0)
-        run.write(folder)
+        progress("Saving, and drawing the report", 0, 0)
+        run.write(folder, start + options.time_limit)
     return run
 
 

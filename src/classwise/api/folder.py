@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from classwise.errors import InputError
+from classwise.runtime.files import atomic_write
 
 MODEL, REPORT, RESULTS = "model.classwise", "report.html", "results.json"
 
@@ -16,6 +17,15 @@ def next_run_folder(data: Any) -> Path:
     name = Path(data).resolve().name if isinstance(data, str | os.PathLike) else "table"
     folders = (Path("runs", f"{name.split('.')[0] or 'data'}-{n}") for n in itertools.count(1))
     return next(folder for folder in folders if not folder.exists())
+
+
+def write_report(path: str | os.PathLike[str], page: str) -> None:
+    """Write a page, which replaces `path` only once it is whole."""
+    try:
+        with atomic_write(Path(path).expanduser()) as file:
+            file.write(page.encode(errors="replace"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be written ({error.strerror}). Give another.") from error
 
 
 def check_folder(folder: Path, overwrite: bool) -> None:

@@ -4,12 +4,15 @@ import logging
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from classwise.api.checkup import drift_of, report_on
 from classwise.api.columns import beside, class_columns, probability_columns, set_columns
+from classwise.api.folder import write_report
 from classwise.errors import InputError
 from classwise.explain.curves import effect_curves
 from classwise.features.images.decode import name_images
@@ -108,11 +111,34 @@ class Model:
                 progress(f"Scored {count_of(done, 'row')}", 0, 0)
             yield beside(raw.frame, columns), raw.notes
 
-    def evaluate(self, rows: Any, **reading: Any) -> Evaluation:
-        """Score labelled rows: every metric with its interval, and the confusion matrix."""
+    def evaluate(
+        self,
+        rows: Any,
+        *,
+        report: str | os.PathLike[str] | None = None,
+        show_rows: bool = False,
+        **reading: Any,
+    ) -> Evaluation:
+        """Score labelled rows: every metric with its interval, and the confusion matrix.
+
+        `report` names an HTML file to write, with drift; `show_rows` adds its surest mistakes.
+        """
         outcome, notes = self.outcome(rows, **reading)
         names, metric = self.trained.target.class_names, [self.trained.metric]
-        return evaluate_outcome(outcome, names, extra_metrics=metric, notes=notes)
+        evaluation = evaluate_outcome(outcome, names, extra_metrics=metric, notes=notes)
+        if report is not None:
+            batches = partial(self._batches, rows, reading, self.trained.target.columns)
+            write_report(report, report_on(self.trained, batches, outcome, evaluation, show_rows))
+        return evaluation
+
+    def drift(self, rows: Any, **reading: Any) -> pl.DataFrame:
+        """Return how far each column has moved from training, drifted ones first. Needs no labels.
+
+        A column has `drifted` if its stability index, `psi`, is at least 0.1 and beyond chance.
+        """
+        found = drift_of(self.trained, self._batches(rows, reading))
+        kinds = {"column": str, "psi": float, "drifted": bool, "change": str}
+        return pl.DataFrame([vars(one) for one in found], kinds)
 
     def outcome(self, rows: Any, **reading: Any) -> tuple[Outcome, list[str]]:
         """Return the answers on the labelled rows beside the truth, and notes on those rows."""
@@ -156,6 +182,11 @@ class Model:
                 "Save one of ours with run.refit(name).save(path), or pickle this model."
             )
         write_model(self.trained, path)
+
+    def _repr_html_(self) -> str:
+        from classwise.report.summary import model_html
+
+        return model_html(self.trained)
 
     def __repr__(self) -> str:
         target, ensemble = self.trained.target, self.trained.ensemble

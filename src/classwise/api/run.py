@@ -1,6 +1,8 @@
 """The result of training: the leaderboard, the estimate, and the chosen model."""
 
 import json
+import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
@@ -13,6 +15,7 @@ import polars as pl
 from classwise import __version__
 from classwise.api import folder as names
 from classwise.api.columns import beside, class_columns, probability_columns
+from classwise.api.folder import write_report
 from classwise.api.model import Model
 from classwise.compare.comparison import Comparison
 from classwise.compare.estimate import Estimate
@@ -165,12 +168,34 @@ class Run:
             "version": __version__,
         }
 
-    def write(self, folder: Path) -> None:
-        """Write the model and the results into a folder."""
+    def save_report(self, path: str | os.PathLike[str], *, show_rows: bool | None = None) -> None:
+        """Write the report, one HTML file. `show_rows` is by default what `train` was given."""
+        write_report(path, self._report(show_rows, math.inf))
+
+    def write(self, folder: Path, deadline: float = math.inf) -> None:
+        """Write the model, the results and the report, which fits nothing more after `deadline`."""
         folder.mkdir(parents=True, exist_ok=True)
+        (folder / names.REPORT).unlink(missing_ok=True)  # Never left beside a newer model.
         self.model.save(folder / names.MODEL)
         with atomic_write(folder / names.RESULTS) as file:
             file.write(json.dumps(self.to_dict(), indent=1, allow_nan=False).encode())
+        write_report(folder / names.REPORT, self._report(None, deadline))
+
+    def _report(self, show_rows: bool | None, deadline: float) -> str:
+        from classwise.report.training import TrainingReport
+
+        shown = self.options.get("show_rows", False) if show_rows is None else show_rows
+        found = self.model.trained, self.metric, self.dataset, self.comparison, self.estimate
+        with thread_budget(self.options.get("jobs")):
+            return TrainingReport(
+                *found, self.why, self.notes, self.options, shown, deadline
+            ).html()
+
+    def _repr_html_(self) -> str:
+        from classwise.report.notebook import run_html
+
+        found = self.model.trained, self.metric, self.comparison, self.estimate
+        return run_html(*found, self.why, self.notes)
 
     def __repr__(self) -> str:
         scores = self.evaluation.metrics

@@ -1,11 +1,21 @@
 """`classwise evaluate`: score a saved model on labelled data."""
 
+from pathlib import Path
+from typing import Annotated
+
 from classwise.cli import options as shared
+from classwise.cli.options import flag, option
+from classwise.cli.output import check_output
 
 
 def evaluate(
     model: shared.ModelPath,
     data: shared.Data,
+    report: Annotated[
+        str | None, option("FILE", "Also write an HTML report, with the columns that have drifted.")
+    ] = None,
+    show_rows: Annotated[bool, flag("--show-rows", "Let the report show single rows.")] = False,
+    overwrite: Annotated[bool, flag("--overwrite", "Replace --report if it exists.")] = False,
     as_json: shared.AsJson = False,
     embed: shared.Embed = None,
     encoding: shared.Encoding = None,
@@ -19,17 +29,23 @@ def evaluate(
     \b
     Examples:
       classwise evaluate runs/loans-1/model.classwise this-year.csv
-      classwise evaluate runs/loans-1 this-year.csv --json
+      classwise evaluate runs/loans-1 this-year.csv --report this-year.html
     """
     from classwise.api.model import load
     from classwise.cli import display, views
     from classwise.cli.progress import progress
 
+    if report is not None:
+        paths = Path(report).expanduser(), Path(model), Path(data).expanduser()
+        check_output("--report", *paths, overwrite)
     with progress("Scoring"):
         loaded = load(model, embed=embed)
-        evaluation = loaded.evaluate(data, encoding=encoding, separator=separator, sheet=sheet)
+        reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
+        evaluation = loaded.evaluate(data, report=report, show_rows=show_rows, **reading)
     if as_json:
         display.show_json(evaluation.to_dict())
     else:
         views.show_evaluation(evaluation)
     display.tell_notes(evaluation.notes)
+    if report is not None:
+        display.tell(f"Wrote the report to {report}")

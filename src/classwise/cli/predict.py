@@ -1,7 +1,6 @@
 """`classwise predict`: the input's rows with a model's answers beside them, a batch at a time."""
 
 import io
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from classwise.cli import options as shared
 from classwise.cli.options import flag, option
-from classwise.errors import InputError
+from classwise.cli.output import check_output
 
 if TYPE_CHECKING:
     import polars as pl
@@ -47,7 +46,7 @@ def predict(
 
     path = None if out in (None, "-") else Path(str(out)).expanduser()
     if path is not None:
-        _check_output(path, Path(model), Path(data).expanduser(), overwrite)
+        check_output("--out", path, Path(model), Path(data).expanduser(), overwrite)
     on_screen = path is None and sys.stdout.isatty()
     stream: Any = _Screen() if on_screen else sys.stdout.buffer
     seen = _Seen()
@@ -59,18 +58,6 @@ def predict(
     display.tell_notes(seen.notes)
     if path is not None:
         display.tell(f"Wrote {seen.rows:,} row{'s' * (seen.rows != 1)} to {path}")
-
-
-def _check_output(path: Path, model: Path, data: Path, overwrite: bool) -> None:
-    if path.parent.is_dir() and not os.access(path.parent, os.W_OK):
-        raise InputError(f"{path} cannot be written. Check its folder's permissions.")
-    if not path.is_file():
-        return
-    same = any(source.exists() and source.samefile(path) for source in (model, data))
-    if same or data.resolve() in path.resolve().parents:
-        raise InputError(f"{path} is an input of this command. Give --out another name.")
-    if not overwrite and path.stat().st_size:
-        raise InputError(f"{path} exists already. Give --out another name, or add --overwrite.")
 
 
 class _Seen:

@@ -109,6 +109,8 @@ def train(
         show_run(run)
         display.show()
     display.tell_notes(run.notes)
-    (display.tell if as_json else display.show)(f"Saved the model and results in {run.folder}")
+    (display.tell if as_json else display.show)(
+        f"Saved the model, results and report.html in {run.folder}"
+    )
     if run.interrupted:
         raise typer.Exit(130)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -103,9 +104,7 @@ def compare(
 ) -> Comparison:
     """Search, rank and choose, leaving time to build the model before `deadline`."""
     portfolio = Portfolio(problem, options)
-    search = Search(
-        problem, execute, deadline, lambda entries, weights: _reserve(problem, entries, weights)
-    )
+    search = Search(problem, execute, deadline, partial(_reserve, problem))
     search.setbacks |= {family: ("skipped", why) for family, why in portfolio.skipped.items()}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         search.run(portfolio, tuple(map(problem.table.layout.names.index, strong)), progress)

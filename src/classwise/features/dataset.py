@@ -25,12 +25,13 @@ _BLANK_LABELS = ("unlabelled", "empty")
 
 @dataclass(frozen=True)
 class ColumnReport:
-    """What a column holds, whether it is an input, and why."""
+    """What a column holds, whether it is an input and why, and the share that is missing."""
 
     name: str
     kind: str
     used: bool
     reason: str
+    missing: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,10 +214,11 @@ def _report(
     reading: Reading, left_out: Mapping[str, str], roles: Roles, strong: Sequence[str]
 ) -> ColumnReport:
     name, kind = reading.column.name, reading.column.kind
+    missing = reading.values.null_count() / len(reading.values)
     if name in left_out:
-        return ColumnReport(name, kind, False, left_out[name])
+        return ColumnReport(name, kind, False, left_out[name], missing)
     remarks = ["kept by --keep"] * (name in roles.keep) + ["very strong"] * (name in strong)
-    return ColumnReport(name, kind, True, "; ".join([describe_column(reading), *remarks]))
+    return ColumnReport(name, kind, True, "; ".join([describe_column(reading), *remarks]), missing)
 
 
 def _weights(raw: RawTable, name: str) -> np.ndarray:

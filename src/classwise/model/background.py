@@ -23,7 +23,8 @@ DAY = 86_400.0
 VARIED_KINDS = ("number", "date", "category")
 
 _SAMPLE_ROWS = 20_000
-_FEW_VALUES = 24
+_FEW_VALUES, _MOST_CUTS = 24, 11
+_TEXT_LENGTHS = 2.0 ** np.arange(4, 12)
 _STEPS = (1000, 500, 100, 50, 10, 5, 1, 0.5, 0.1, 0.01, 0.001, 1e-4)
 _EPOCH = datetime(1970, 1, 1)
 
@@ -44,6 +45,8 @@ class Background:
         Whether the column was ever missing.
     means : tuple of float32 arrays
         The mean row of each block of the table; empty for a text.
+    counts : tuple of int64 arrays
+        The rows in each of a column's bins, which new rows are compared with. See `count_bins`.
     """
 
     values: np.ndarray
@@ -51,6 +54,7 @@ class Background:
     steps: np.ndarray
     gaps: np.ndarray
     means: tuple[np.ndarray, ...]
+    counts: tuple[np.ndarray, ...]
 
     def table(self, layout: Layout) -> Table:
         """Return the made-up rows."""
@@ -90,6 +94,9 @@ class Background:
             require_indices(
                 np.append(cells[cells == cells], self.choices[column]), "codes", len(levels)
             )
+        for known, choices, counts in zip(schema.columns, self.choices, self.counts, strict=True):
+            require_array(counts, "counts", np.int64, (_n_bins(known, choices),))
+            require(counts.min() >= 0 and counts.any(), "rows in a column's bins")
         for mean, block in zip(self.means, layout.blocks, strict=True):
             size = 0 if block.maker.kind == "text" else block.maker.width
             require_array(mean, "means", np.float32, (size,))
@@ -158,7 +165,35 @@ def fit_background(schema: Schema, frame: pl.DataFrame, table: Table, seed: int)
         else np.empty(0, np.float32)
         for block in table.blocks
     )
-    return Background(values, tuple(choices), steps, gaps, means)
+    counts = tuple(map(count_bins, schema.columns, choices, frame[rows]))
+    return Background(values, tuple(choices), steps, gaps, means, counts)
+
+
+def cuts_of(column: Column, choices: np.ndarray) -> np.ndarray:
+    """Return the codes that have a bin of their own, or the values at which each new bin starts."""
+    if column.kind == "category":
+        return choices[:_MOST_CUTS]
+    if column.kind == "text":
+        return _TEXT_LENGTHS
+    step = -(-len(choices) // _MOST_CUTS) or 1
+    return choices[step::step]
+
+
+def count_bins(column: Column, choices: np.ndarray, series: pl.Series) -> np.ndarray:
+    """Count a typed column's rows in each bin. The last is for missing cells and other codes."""
+    cuts, size = cuts_of(column, choices), _n_bins(column, choices)
+    if column.kind == "image":
+        return np.array([series.count(), series.null_count()], np.int64)
+    cells = cells_of(series.str.len_chars() if column.kind == "text" else series)
+    if column.kind == "category":
+        own = (cells[:, None] == cuts).sum(axis=0)
+        return np.append(own, len(cells) - own.sum()).astype(np.int64)
+    bins = np.where(np.isnan(cells), size - 1, cuts.searchsorted(cells, side="right"))
+    return np.bincount(bins, minlength=size).astype(np.int64)
+
+
+def _n_bins(column: Column, choices: np.ndarray) -> int:
+    return len(cuts_of(column, choices)) + (1 if column.kind == "category" else 2)
 
 
 def _summarise(cells: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray, float]:

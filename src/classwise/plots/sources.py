@@ -1,0 +1,75 @@
+"""From a run, a classwise model or any scikit-learn classifier to the answers that are drawn."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from classwise.errors import InputError
+from classwise.metrics.labels import read_outcome
+from classwise.metrics.outcome import Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """An outcome, and a name for each of its scored classes."""
+
+    outcome: Outcome
+    names: tuple[Any, ...]
+
+    def sides(self, most_cells: int = 600_000) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return, a column a class, whether a row has it and its score; and the rows' weights.
+
+        More rows than a figure can show are sampled.
+        """
+        outcome, size = self.outcome, max(1_000, most_cells // len(self.names))
+        if len(outcome.y) > size:
+            outcome = outcome.take(np.random.default_rng(0).choice(len(outcome.y), size, False))
+        if outcome.proba is None:
+            raise InputError("This figure needs predict_proba or decision_function.")
+        has = np.zeros(outcome.proba.shape, bool)
+        np.put_along_axis(has, outcome.y + outcome.offsets, True, axis=1)
+        return has[:, outcome.scored], outcome.proba[:, outcome.scored], outcome.row_weights
+
+
+def is_run(model: Any) -> bool:
+    """Whether this is the result of `classwise.train`."""
+    return hasattr(model, "comparison")
+
+
+def require_rows(X: Any, y: Any) -> None:
+    """Refuse a classifier without the rows to try it on."""
+    if X is None or y is None:
+        raise InputError("Give the rows and their labels after the classifier: (model, X, y).")
+
+
+def answers_of(model: Any, X: Any = None, y: Any = None, positive: Any = None) -> Answers:
+    """Return a run's held-out answers, or a model's on the given rows."""
+    if isinstance(model, Answers):
+        return model
+    if is_run(model) and X is None:
+        answers = Answers(model.estimate.outcome, model.model.trained.target.class_names)
+    elif hasattr(model := model.model if is_run(model) else model, "trained"):
+        if X is None or y is not None:
+            raise InputError("Give a classwise model one table, with the labels in it.")
+        answers = Answers(model.outcome(X)[0], model.trained.target.class_names)
+    else:
+        answers = _of_classifier(model, X, y)
+    if positive is None:
+        return answers
+    if answers.outcome.positive is None or positive not in answers.names:
+        raise InputError(f"positive is {positive!r}. It must be one of exactly two classes.")
+    return replace(
+        answers, outcome=replace(answers.outcome, positive=answers.names.index(positive))
+    )
+
+
+def _of_classifier(model: Any, X: Any, y: Any) -> Answers:
+    require_rows(X, y)
+    method = getattr(model, "predict_proba", None) or getattr(model, "decision_function", None)
+    scores = None if method is None else method(X)
+    if scores is not None and not isinstance(scores, list) and np.ndim(scores) == 1:
+        scores = np.column_stack([-scores, scores])
+    labels = model.classes_ if np.ndim(y) == 1 else None
+    outcome, names = read_outcome(y, model.predict(X), scores, labels=labels)
+    return Answers(outcome, tuple(names))

@@ -1,0 +1,71 @@
+"""The part of a page that says how its figures were got, and how to get them again."""
+
+import os
+import platform
+import shlex
+import subprocess
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from typing import Any
+
+from classwise import __version__
+from classwise.report.page import Block, table
+
+_LIBRARIES = ("numpy", "numba", "scikit-learn", "polars")
+
+
+def method_block(facts: Mapping[str, str]) -> Block:
+    """Return a table of these facts, and of the versions."""
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    versions = f"classwise {__version__}, Python {platform.python_version()}, {libraries}"
+    rows = [*facts.items(), ("Versions", versions)]
+    return table("How this was measured", "Every interval is 95%.", (), rows, texts=2)
+
+
+def repeat_block(options: Mapping[str, Any]) -> Block:
+    """Return the command that repeats a run, or the Python call if it was given objects."""
+    if (line := command(options)) is not None:
+        return Block("code", "Repeat this run", "Run this in the same folder.", line)
+    given = (f"{name}={_python(name, value)}" for name, value in options.items())
+    reading = "Names in capitals stand for the objects that were given."
+    return Block("code", "Repeat this run", reading, f"cw.train({', '.join(given)})")
+
+
+def command(options: Mapping[str, Any]) -> str | None:
+    """Return the command for the arguments of `train`, or None if one cannot be typed.
+
+    >>> command({"data": "loans.csv", "target": "ok", "ignore": ["a", "-b"], "shareable": True})
+    'classwise train loans.csv --target ok --ignore a --ignore=-b --shareable'
+    """
+    if not all(_is_plain(name, value) for name, value in options.items()):
+        return None
+    data = os.fspath(options["data"])
+    words = ["classwise", "train", f".{os.sep}{data}" if data.startswith("-") else data]
+    for name, value in options.items():
+        words += _words("--" + name.replace("_", "-"), value) if name != "data" else ()
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def _words(flag: str, value: Any) -> Iterator[str]:
+    if value is True and flag != "--positive":
+        yield flag
+        return
+    values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
+    for text in map(str, values if isinstance(values, list | tuple) else [values]):
+        yield from [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+
+
+def _is_plain(name: str, value: Any) -> bool:
+    """Whether a value is an option's words, rather than rows or a classifier."""
+    if name in ("data", "test", "costs"):
+        return isinstance(value, str | os.PathLike)
+    if isinstance(value, Mapping):
+        return name == "kind"
+    values = value if isinstance(value, list | tuple) else [value]
+    return all(isinstance(one, str | int | float | os.PathLike) for one in values)
+
+
+def _python(name: str, value: Any) -> str:
+    if not _is_plain(name, value):
+        return name.upper()
+    return repr(os.fspath(value) if isinstance(value, os.PathLike) else value)

@@ -1,0 +1,81 @@
+"""The parts of a page that say what the model goes by."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from classwise.compare.importance import Importance
+from classwise.compare.readable import SmallTree
+from classwise.explain.curves import Curve
+from classwise.explain.odds import odds_ratios, top_words
+from classwise.explain.wording import written
+from classwise.metrics.evaluation import Evaluation
+from classwise.model.trained import Trained
+from classwise.plots.reasons import MOST_BARS, draw_effect, draw_importance, moved_most
+from classwise.report.answer import percent
+from classwise.report.page import Block, figure, table
+
+_MOST_ODDS, _MOST_WORDS, _MOST_LISTS = 10, 8, 200
+
+
+def importance_blocks(found: Sequence[Importance]) -> Iterator[Block]:
+    """Yield the figure of the columns that matter most, if there are several."""
+    if len(found) < 2:
+        return
+    clear = [f"“{one.column}”" for one in found if one.rise.low > 0]
+    reading = "Shuffling no single column clearly hurts the model."
+    if clear:
+        reading = f"Shuffling {clear[0]} hurts the model most"
+        reading += f", then {clear[1]}." if clear[1:] else "; no other column clearly matters."
+    rows = [(one.column, one.rise.value, one.rise.low, one.rise.high) for one in found]
+    draw = partial(draw_importance, rows=rows)
+    yield figure("Which columns matter", reading, draw, min(len(rows), MOST_BARS))
+
+
+def effect_blocks(curves: Sequence[Curve], trained: Trained) -> Iterator[Block]:
+    """Yield a figure for each curve."""
+    for curve in curves:
+        shown = moved_most(curve, trained)
+        column, name = next(iter(shown.items()))
+        proba = curve.probabilities[:, column]
+        low, high = (
+            f"{percent(proba[at])} at {written(curve.values[at])}"
+            for at in sorted((proba.argmin(), proba.argmax()))
+        )
+        reading = f"The probability of “{name}” goes from {low} to {high}."
+        if np.ptp(proba) < 0.01:
+            reading = "It hardly moves the probabilities."
+        rows = max(len(curve.values) + len(shown), 11) if curve.kind == "category" else None
+        draw = partial(draw_effect, curve=curve, shown=shown)
+        yield figure(f"Effect of {curve.column}", reading, draw, rows)
+
+
+def tree_blocks(tree: SmallTree | None, chosen: Evaluation) -> Iterator[Block]:
+    """Yield the diagram of a small tree, with its score beside the chosen model's."""
+    if tree is None or not tree.root.children:
+        return
+    reading = (
+        f"These rules alone are right for {percent(tree.accuracy)} of held-out rows (log loss "
+        f"{tree.log_loss:.3f}); the chosen model, for {percent(chosen.metrics['accuracy'].value)}."
+    )
+    yield Block("tree", "A small tree of the same data", reading, tree, wide=True)
+
+
+def linear_blocks(linear: Trained | None, is_chosen: bool) -> Iterator[Block]:
+    """Yield a logistic regression's odds ratios and its strongest words."""
+    if linear is None:
+        return
+    source = "In the model" if is_chosen else "In a plain logistic regression of the same data"
+    if odds := odds_ratios(linear)[:_MOST_ODDS]:
+        rows = [(one.column, one.change, one.outcome, f"×{one.ratio:.3g}") for one in odds]
+        reading = (
+            f"{source}, “{odds[0].column}” ({odds[0].change}) multiplies the odds of "
+            f"“{odds[0].outcome}” by {odds[0].ratio:.3g}, all else being equal."
+        )
+        yield table("Odds ratios", reading, ("Column", "Change", "Odds of", "Ratio"), rows, 3)
+    if lists := [one for one in top_words(linear, _MOST_WORDS) if one.words][:_MOST_LISTS]:
+        several = len({one.column for one in lists}) > 1
+        words = [(one.outcome + f" ({one.column})" * several, one.words) for one in lists]
+        reading = f"{source}, these words speak most for each class, strongest first."
+        yield Block("words", "Top words", reading, words, wide=True)

@@ -1,0 +1,71 @@
+"""The parts of a page about the search: the leaderboard, speed, and how the models learned."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from classwise.compare.comparison import Comparison
+from classwise.compare.learning import LearningCurve
+from classwise.metrics.catalog import Metric
+from classwise.metrics.evaluation import format_cell
+from classwise.plots.comparison import draw_speed, timed
+from classwise.plots.learning import draw_learning, draw_sweep, swept
+from classwise.readers.raw import count_of
+from classwise.report.leaderboard import leaderboard
+from classwise.report.page import Block, figure, table
+
+_SWEEPS = {
+    "knn": ("The choice of K", "Of the values tried, K = {used:g} was taken."),
+    "boosting": ("Boosting's loss curve", "Held-out loss by round; it was stopped at {used:g}."),
+}
+
+
+def comparison_blocks(comparison: Comparison, metric: Metric, why: str) -> Iterator[Block]:
+    """Yield the leaderboard, score against time, and what was not ranked or was blended."""
+    yield leaderboard(comparison, metric, why)
+    if len(rows := timed(comparison.standings)) > 1:
+        tied = [one for one in rows if one.tied_with_best] or rows[:1]
+        for time in ("fit", "predict"):
+            quickest = min(tied, key=lambda one: getattr(one, f"{time}_seconds")).family
+            reading = (
+                f"Of the models tied with the best (filled), {quickest} is quickest to {time}."
+            )
+            draw = partial(draw_speed, rows=rows, metric=metric, time=time)
+            yield figure(f"Score and time to {time}", reading, draw, max(11, len(rows)))
+    chosen = comparison.chosen.contender
+    if len(chosen.entries) > 1:
+        members = zip(chosen.entries, chosen.weights, strict=True)
+        shares = [(entry.member.name, f"{weight:.0%}") for entry, weight in members]
+        reading = f"It averages the probabilities of {count_of(len(shares), 'model')}."
+        yield table("Inside the ensemble", reading, ("Model", "Weight"), shares)
+    unranked = defaultdict(list)
+    for one in comparison.unranked:
+        unranked[f"{one.status.replace('_', ' ').capitalize()}: {one.reason}"].append(one.model)
+    if unranked:
+        reasons = [(", ".join(models), reason) for reason, models in unranked.items()]
+        yield table("Not ranked", "These have no score.", ("Models", "Why"), reasons, texts=2)
+
+
+def learning_blocks(comparison: Comparison, curve: LearningCurve | None) -> Iterator[Block]:
+    """Yield the learning curve, and the curves of K and of boosting rounds."""
+    if curve is not None:
+        draw = partial(draw_learning, rows=curve.rows, losses=curve.losses)
+        yield figure("Would more data help?", _more_data(curve, len(comparison.problem.y)), draw)
+    entries = swept(comparison)
+    for family, (title, reading) in _SWEEPS.items():
+        if entry := entries.get(family):
+            used = entry.candidate.sweep.values[-1]
+            yield figure(title, reading.format(used=used), partial(draw_sweep, entry=entry))
+
+
+def _more_data(curve: LearningCurve, n_rows: int) -> str:
+    before, after = (format_cell(loss) for loss in curve.losses[-2:])
+    change = (
+        f"going from {curve.rows[-2]:,} rows to {curve.rows[-1]:,} takes the loss of "
+        f"“{curve.model}” from {before} to {after}"
+    )
+    if curve.rows[-1] < 0.45 * n_rows:
+        return f"There was time to test only part of the rows: {change}."
+    if curve.gain.low <= 0:
+        return f"No clear sign: {change}, which is within noise."
+    return f"{'Probably' if curve.gain.value > 0.02 * curve.losses[-1] else 'A little'}: {change}."
