@@ -90,8 +90,9 @@ class Epochs:
         problem = self._X, self._targets, self._network, optimiser, schedule
         plan = self._tasks, self._phases, new_board(len(self._rooms)), np.zeros(1, np.int64)
 
-        def work(member: int, first: int = 0, last: int = 1) -> None:
-            _run_phases(*problem, *plan, member, first, last, losses, *self._rooms[member])
+        def work(member: int, first: int = 0, last: int = self._phases_a_call) -> bool:
+            room = self._rooms[member]
+            return _run_phases(*problem, *plan, member, first, last, losses, *room)
 
         def lead() -> None:
             for first in range(0, n_phases, self._phases_a_call):
@@ -128,13 +129,18 @@ def _run_phases(
     losses: np.ndarray,
     outputs: Outputs,
     room: np.ndarray,
-) -> None:
-    """As member 0, lead the phases from `first` to `last`. Others help while there is work."""
+) -> bool:
+    """As member 0, lead the phases from `first` to `last`; as another, help with as many.
+
+    Return whether a helper stopped early for want of work.
+    """
     for number in range(first, last):
         if member == 0:
             current[0] = number
             post(board, True)
         part = claim(board, member) if member else member
+        if part < 0:
+            return True
         while part >= 0:
             batch, phase = divmod(current[0], len(phases) - 1)
             offset = batch * len(net.values)
@@ -152,4 +158,5 @@ def _run_phases(
                     transpose_rows(net.weights, net.transposed, layer, start, stop if index else 0)
                 losses[batch, task] = loss
             finish(board, part)
-            part = claim(board, member)
+            part = -1 if member else claim(board, member)
+    return False
