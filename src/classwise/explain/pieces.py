@@ -1,0 +1,123 @@
+"""A text's effect, shared among its words, and an image's among its regions.
+
+Models that are linear in n-grams give their words exactly. Otherwise each word or region is hidden
+in turn, and weighs what the decided class's log-odds then lose.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from classwise.explain.contributions import Contributions, Effects
+from classwise.explain.pipelines import Exact
+from classwise.explain.results import Piece
+from classwise.explain.scale import stretch
+from classwise.features.encoders.tfidf import Tfidf
+from classwise.features.table import Table, stack_rows
+from classwise.features.text.words import split_words, word_effects
+
+REGIONS = (
+    *("top left", "top", "top right"),
+    *("left", "centre", "right"),
+    *("bottom left", "bottom", "bottom right"),
+)
+
+_MOST_HIDDEN_WORDS = 100
+
+Weighed = tuple[list[str], np.ndarray]  # A row's pieces, and their weights for each output.
+
+
+def find_pieces(
+    model: Contributions, table: Table, cells: pl.Series, column: int, effects: Effects
+) -> list[list[tuple[Piece, ...]]]:
+    """Return the pieces of one text or image column for each row and output, strongest first."""
+    is_text = model.trained.schema.columns[column].kind == "text"
+    linear = _linear_in_words(model) if is_text else []
+    if sum(weight for weight, _ in linear) >= 0.5:
+        weighed = _exact_words(linear, table, cells, column, effects)
+    else:
+        weighed = _by_hiding(model, table, cells, column, effects)
+    found = []
+    for (names, weights), totals in zip(weighed, effects.columns[:, :, column], strict=True):
+        scale = np.abs(totals) / np.abs(weights).sum(axis=1).clip(1e-300)
+        shares = stretch(weights * scale[:, None], totals)
+        found.append([_strongest_first(names, output) for output in shares])
+    return found
+
+
+def _strongest_first(names: list[str], effects: np.ndarray) -> tuple[Piece, ...]:
+    order = np.argsort(-np.abs(effects), kind="stable")[: np.count_nonzero(effects)]
+    return tuple(Piece(names[at], float(effects[at])) for at in order)
+
+
+def _linear_in_words(model: Contributions) -> list[tuple[float, Exact]]:
+    """Return the weight and one fold model of each member that reads n-grams as they are."""
+    methods = {id(method.pipeline): method for _, method in model.methods}
+    firsts = (methods[id(member.pipelines[0])] for member in model.ensemble.members)
+    return [
+        (weight, method)
+        for weight, method in zip(model.ensemble.weights, firsts, strict=True)
+        if isinstance(method, Exact) and Tfidf in map(type, method.pipeline.encoder.parts)
+    ]
+
+
+def _exact_words(
+    linear: list[tuple[float, Exact]], table: Table, texts: pl.Series, column: int, effects: Effects
+) -> Iterator[Weighed]:
+    words = [split_words(text) for text in texts]
+    sums = [np.zeros((effects.score.shape[1], len(row))) for row in words]
+    for weight, method in linear:
+        encoder = method.pipeline.encoder
+        for output, found in method.feature_effects(encoder.transform(table), effects.slopes):
+            for text, row, total in zip(texts, found, sums, strict=True):
+                total[output] += weight * word_effects(encoder, table.layout, column, text, row)
+    for row, total in zip(words, sums, strict=True):
+        places = {word: at for at, word in enumerate(dict.fromkeys(row))}
+        owners = np.array([places[word] for word in row], np.int64)
+        yield list(places), np.array([np.bincount(owners, output) for output in total], float)
+
+
+def _by_hiding(
+    model: Contributions, table: Table, cells: pl.Series, column: int, effects: Effects
+) -> Iterator[Weighed]:
+    hide = _hide_words if model.trained.schema.columns[column].kind == "text" else _hide_regions
+    firsts = np.cumsum((0, *model.trained.target.n_classes[:-1]))
+    origins = {at: b.maker for at, b in enumerate(table.layout.blocks) if b.column == column}
+    names, blocks = zip(*(hide(cell, origins) for cell in cells), strict=True)
+    counts = [len(row) + 1 for row in names]
+    rows = np.repeat(np.arange(table.n_rows), counts)
+    variants = table.take(rows)
+    changed = (
+        stack_rows([row[at] for row in blocks]) if at in origins else block
+        for at, block in enumerate(variants.blocks)
+    )
+    proba = model.ensemble.predict_proba(replace(variants, blocks=tuple(changed)))
+    decided = np.take_along_axis(proba, (effects.decided + firsts)[rows], axis=1)
+    odds = np.log(decided + 1e-15) - np.log((1 - decided).clip(0) + 1e-15)
+    for row, found in zip(names, np.split(odds, np.cumsum(counts)[:-1]), strict=True):
+        yield row, (found[0] - found[1:]).T
+
+
+def _hide_words(text: str | None, makers: dict[int, Any]) -> tuple[list[str], dict[int, Any]]:
+    """Return a text's first words, and its blocks: whole, and then without each of them."""
+    words = split_words(text)
+    names = list(dict.fromkeys(words))[:_MOST_HIDDEN_WORDS]
+    texts = pl.Series([" ".join(w for w in words if w != name) for name in (None, *names)])
+    return names, {at: maker.extract(texts) for at, maker in makers.items()}
+
+
+def _hide_regions(source: Any, makers: dict[int, Any]) -> tuple[list[str], dict[int, Any]]:
+    """Return the regions, and an image's block: whole, then with each in its border's colour."""
+    ((at, maker),) = makers.items()
+    reader = maker.runner if maker.kind == "embedding" else maker
+    pixels = reader.pixels(source)
+    images = np.repeat(pixels[None], len(REGIONS) + 1, axis=0)
+    thirds = [slice(*ends) for ends in pairwise(np.linspace(0, len(pixels), 4).round().astype(int))]
+    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    for image, region in zip(images[1:], product(thirds, thirds), strict=True):
+        image[region] = np.median(border, axis=0)
+    return list(REGIONS), {at: reader.features(images)}
