@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,6 @@ from classwise.api.checkup import drift_of, report_on
 from classwise.api.columns import beside, class_columns, probability_columns, set_columns
 from classwise.api.folder import write_report
 from classwise.errors import InputError
-from classwise.explain.curves import effect_curves
 from classwise.features.images.decode import name_images
 from classwise.features.options import read_weights
 from classwise.features.table import Progress
@@ -22,10 +21,15 @@ from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
 from classwise.model.calibration import split_outputs
 from classwise.model.file import read_model, write_model
-from classwise.model.trained import Trained
+from classwise.model.trained import Scored, Trained
 from classwise.readers.raw import count_of
 from classwise.readers.table import RawTable, ReadOptions, read_batches
 
+if TYPE_CHECKING:
+    from classwise.explain.explainer import Explainer
+    from classwise.explain.results import Explanation
+
+_MOST_REASONS = 100
 # A batch has this many cells, or this many images, which bounds the memory of any prediction.
 _BATCH_CELLS, _BATCH_IMAGES = 2_000_000, 2_000
 
@@ -89,22 +93,27 @@ class Model:
             return split_outputs(proba, target.n_classes)
         return proba[:, 1::2].copy() if target.multilabel else proba
 
-    def predict_table(self, rows: Any, **reading: Any) -> pl.DataFrame:
+    def predict_table(self, rows: Any, *, reasons: int = 0, **reading: Any) -> pl.DataFrame:
         """Return the rows with predictions, probabilities and warnings, as the command does."""
-        return pl.concat([frame for frame, _ in self.score_batches(rows, **reading)])
+        batches = self.score_batches(rows, reasons=reasons, **reading)
+        return pl.concat([frame for frame, _ in batches])
 
     def score_batches(
-        self, rows: Any, *, progress: Progress | None = None, **reading: Any
+        self, rows: Any, *, reasons: int = 0, progress: Progress | None = None, **reading: Any
     ) -> Iterator[tuple[pl.DataFrame, tuple[str, ...]]]:
         """Yield `predict_table` in batches, in bounded memory, each with the reader's notes."""
+        if not isinstance(reasons, int) or not 0 <= reasons <= _MOST_REASONS:
+            raise InputError(f"--reasons is {reasons!r}. Give a count from 0 to {_MOST_REASONS}.")
         target, rule, done = self.trained.target, self.trained.decision, 0
         for raw in self._batches(rows, reading):
-            proba, warnings = self._score(raw, progress)
+            scored = self._score(raw, progress)
+            proba = scored.proba
             columns = [
                 *class_columns(target, rule.decide(proba), "prediction"),
                 *probability_columns(target, proba),
                 *set_columns(target, rule, proba),
-                pl.Series("warnings", warnings, pl.String),
+                pl.Series("warnings", scored.warnings, pl.String),
+                *(self._explainer.reasons(scored, reasons) if reasons else ()),
             ]
             done += len(proba)
             if progress:
@@ -147,14 +156,14 @@ class Model:
         unlabelled = doubtful = 0
         for raw in self._batches(rows, reading, (*target.columns, *filter(None, [column]))):
             y, labelled = target.encode(raw)
-            proba, warnings = self._score(raw.filter(labelled))
+            scored = self._score(raw.filter(labelled))
             ys.append(y[labelled])
-            probas.append(proba)
+            probas.append(scored.proba)
             if column in raw.frame.columns:
                 weights.append(read_weights(raw.filter(labelled), str(column)))
             notes += raw.notes
             unlabelled += int((~labelled).sum())
-            doubtful += sum(map(bool, warnings))
+            doubtful += sum(map(bool, scored.warnings))
         y, proba = np.concatenate(ys), np.concatenate(probas)
         if not len(y):
             raise InputError(f"{raw.name} has no row with a label in {target.columns[0]!r}.")
@@ -166,8 +175,42 @@ class Model:
         kind = target.n_classes, weight, target.positive, target.multilabel, rule.costs
         return Outcome(y, proba, rule.decide(proba), *kind), notes
 
+    def explain(
+        self,
+        rows: Any,
+        *,
+        row: int | None = None,
+        change: str | Sequence[str] = (),
+        show_rows: bool = False,
+        **reading: Any,
+    ) -> list["Explanation"]:
+        """Return why each row got its decision, in the user's own columns.
+
+        Parameters
+        ----------
+        row : int, optional
+            The one row to explain, counted from 1.
+        change : str or list of str
+            Columns in which to look for a small change that turns the decision.
+        show_rows : bool
+            Whether to show the nearest training rows, if the model has a KNN.
+        """
+        batches = self._batches(rows, reading)
+        chosen = map(self._score, batches if row is None else [_pick_row(batches, row)])
+        return [one for some in chosen for one in self._explainer.explain(some, change, show_rows)]
+
+    @cached_property
+    def _explainer(self) -> "Explainer":
+        from classwise.explain.explainer import (
+            Explainer,  # Predicting alone should not wait for it.
+        )
+
+        return Explainer(self.trained)
+
     def effect_curve(self, column: str) -> pl.DataFrame:
         """Return the mean probabilities of typical rows as one column takes each of its values."""
+        from classwise.explain.curves import effect_curves
+
         curves = effect_curves(self.trained, [column], seconds=2.0)
         if not curves:
             raise InputError(f"{column!r} has no curve. Name a number, a date or a category.")
@@ -210,9 +253,7 @@ class Model:
         )
         return read_batches(rows, ReadOptions(**reading), (*schema.names, *more), max(size, 100))
 
-    def _score(
-        self, raw: RawTable, progress: Progress | None = None
-    ) -> tuple[np.ndarray, list[str]]:
+    def _score(self, raw: RawTable, progress: Progress | None = None) -> Scored:
         typed = self.trained.schema.apply(raw)
         table = self.trained.extractor.extract(typed.frame, progress)
         warnings = list(typed.warnings)
@@ -221,10 +262,21 @@ class Model:
             warnings[row] = "; ".join(filter(None, [warnings[row], problem]))
         if table.unreadable:  # Methods that return an array have no other way to say so.
             _log.warning("%s A blank image was used for each.", name_images(table.unreadable))
-        return self.trained.ensemble.predict_proba(table), warnings
+        return Scored(raw, typed.frame, table, self.trained.ensemble.predict_proba(table), warnings)
 
     def _proba(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
-        return np.concatenate([self._score(raw)[0] for raw in self._batches(rows, reading)])
+        return np.concatenate([self._score(raw).proba for raw in self._batches(rows, reading)])
+
+
+def _pick_row(batches: Iterator[RawTable], row: int) -> RawTable:
+    if not isinstance(row, int | np.integer) or row < 1:
+        raise InputError(f"--row is {row!r}. Rows count from 1.")
+    passed = 0
+    for raw in batches:
+        if row <= passed + raw.frame.height:
+            return raw.filter(np.arange(raw.frame.height) == row - passed - 1)
+        passed += raw.frame.height
+    raise InputError(f"--row is {row:,}, but {raw.name} has {count_of(passed, 'row')}.")
 
 
 def load(path: str | os.PathLike[str], *, embed: str | None = None) -> Model:

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from classwise import __version__
-from classwise.cli import evaluate, inspect, predict, train, warmup
+from classwise.cli import evaluate, explain, inspect, predict, train, warmup
 from classwise.errors import InputError
 
 app = typer.Typer(
@@ -20,7 +20,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train.train, predict.predict, evaluate.evaluate, inspect.inspect, warmup.warmup):
+for command in (
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    explain.explain,
+    inspect.inspect,
+    warmup.warmup,
+):
     app.command()(command)
 
 

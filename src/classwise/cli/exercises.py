@@ -70,7 +70,9 @@ def _matrices(sparse: bool) -> Iterator[Any]:
 
 def _train(table: dict[str, Any], classes: np.ndarray, **options: Any) -> None:
     rows = {**table, "class": classes}
-    cw.train(rows, target="class", **{"time_limit": 5} | options).model.evaluate(rows)
+    model = cw.train(rows, target="class", **{"time_limit": 5} | options).model
+    model.evaluate(rows)
+    model.explain(rows, row=1)
 
 
 def _train_tables() -> None:
@@ -87,6 +89,7 @@ def _train_tables() -> None:
         _train(table, classes)
         # Alone and unhurried, this family reaches every encoding, however busy the machine is.
         _train(table, classes, models="logistic", time_limit=60)
+    _train(table, classes, models="tree")  # The winners above may hold no tree to explain.
 
 
 def _train_text() -> None:

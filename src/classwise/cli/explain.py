@@ -18,6 +18,7 @@ def explain(
         bool, flag("--show-rows", "Show the nearest training rows, if the model has a KNN.")
     ] = False,
     as_json: shared.AsJson = False,
+    embed: shared.Embed = None,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
     sheet: shared.Sheet = None,
@@ -38,8 +39,10 @@ def explain(
 
     reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
     with progress("Explaining"):
-        loaded = load(model)
-        (found,) = loaded.explain(data, row=row, change=change or (), show_rows=show_rows, **reading)
+        loaded = load(model, embed=embed)
+        (found,) = loaded.explain(
+            data, row=row, change=change or (), show_rows=show_rows, **reading
+        )
     if as_json:
         display.show_json(found.to_dict())
         return

@@ -23,6 +23,9 @@ def predict(
         str | None,
         option("FILE", "A .csv, .xlsx, .parquet or .jsonl file. Default: CSV to standard output."),
     ] = None,
+    reasons: Annotated[
+        int, option("N", "Add the N columns that pushed hardest towards each decision.")
+    ] = 0,
     overwrite: Annotated[bool, flag("--overwrite", "Replace --out if it exists.")] = False,
     embed: shared.Embed = None,
     encoding: shared.Encoding = None,
@@ -52,7 +55,8 @@ def predict(
     seen = _Seen()
     with progress("Predicting", animate=not on_screen) as report:
         reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
-        batches = load(model, embed=embed).score_batches(data, progress=report, **reading)
+        loaded = load(model, embed=embed)
+        batches = loaded.score_batches(data, reasons=reasons, progress=report, **reading)
         write_table(seen.watch(batches), path or stream)
         stream.flush()
     display.tell_notes(seen.notes)

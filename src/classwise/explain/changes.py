@@ -40,14 +40,14 @@ class Changes:
     """The search for one row, a table, whose `cells` in the columns at `places` may change."""
 
     def __init__(self, trained: Trained, row: Table, places: list[int], cells: np.ndarray) -> None:
-        self._trained, self._row, self._places, self._cells = trained, row, places, cells
+        self._trained, self._row, self.places, self.cells = trained, row, places, cells
         self._trials = self._coarse()
         self._decided = self.decide(self._trials)
 
     def decide(self, trials: np.ndarray) -> np.ndarray:
         """Return the decisions for the row with each of these rows of cells put in."""
         table = self._row.take(np.zeros(len(trials), np.int64))
-        for place, cells in zip(self._places, trials.T, strict=True):
+        for place, cells in zip(self.places, trials.T, strict=True):
             set_cells(table, place, cells)
         return self._trained.decision.decide(self._trained.ensemble.predict_proba(table))
 
@@ -64,19 +64,25 @@ class Changes:
         return best
 
     def _options(self, place: int) -> np.ndarray:
-        column, choices = self._trained.schema.columns[place], self._trained.background.choices[place]
+        column, choices = (
+            self._trained.schema.columns[place],
+            self._trained.background.choices[place],
+        )
         if column.kind == "category":
             return choices[:_MOST_LEVELS]
         return choices[(choices >= column.low) & (choices <= column.high)]
 
     def _coarse(self) -> np.ndarray:
-        pairs = zip(self._places, self._cells, strict=True)
+        pairs = zip(self.places, self.cells, strict=True)
         options = [np.append(cell, self._options(place)) for place, cell in pairs]
         sizes = np.array([len(values) for values in options])
         if math.prod(sizes.tolist()) <= _MOST_TRIALS:
             picks = np.indices(sizes).reshape(len(sizes), -1).T
         else:
-            alone = [np.outer(np.arange(size), one) for size, one in zip(sizes, np.eye(len(sizes), dtype=int), strict=True)]
+            alone = [
+                np.outer(np.arange(size), one)
+                for size, one in zip(sizes, np.eye(len(sizes), dtype=int), strict=True)
+            ]
             random, shape = np.random.default_rng(0), (_MOST_TRIALS, len(sizes))
             # Some trials keep most of the row, and some take extremes, where a turn is likeliest.
             drawn = 1 + (random.beta(0.5, 0.5, shape) * (sizes - 1)).astype(int)
@@ -85,22 +91,31 @@ class Changes:
         return np.column_stack([values[at] for values, at in zip(options, picks.T, strict=True)])
 
     def _sizes(self, trials: np.ndarray) -> np.ndarray:
-        sizes = np.zeros(len(trials))
-        for place, old, new in zip(self._places, self._cells, trials.T, strict=True):
-            choices, size = self._trained.background.choices[place], _CATEGORY_SIZE
-            if self._trained.schema.columns[place].kind != "category" and old == old and len(choices):
-                ranks = np.interp([old, *new], choices, np.linspace(0, 1, len(choices)))
-                size = np.abs(ranks[1:] - ranks[0])
-            sizes += is_changed(old, new) * (size + _SIZE_OF_ANY_CHANGE)
-        return sizes
+        columns = zip(self.places, self.cells, trials.T, strict=True)
+        sizes = [
+            is_changed(old, new) * (self._distance(place, old, new) + _SIZE_OF_ANY_CHANGE)
+            for place, old, new in columns
+        ]
+        return np.sum(sizes, axis=0)
+
+    def _distance(self, place: int, old: float, new: np.ndarray) -> np.ndarray | float:
+        choices = self._trained.background.choices[place]
+        is_category = self._trained.schema.columns[place].kind == "category"
+        if is_category or np.isnan(old) or len(choices) < 2:
+            return _CATEGORY_SIZE
+        # Ranks alone would make a long move through an empty tail look short.
+        ranks = np.interp([old, *new], choices, np.linspace(0, 1, len(choices)))
+        return np.maximum(np.abs(ranks[1:] - ranks[0]), np.abs(new - old) / (4 * choices.std()))
 
     def _line(self, at: int, new: float) -> np.ndarray:
         """Return the row's own cell, then round values from there to `new`."""
-        place, old, background = self._places[at], self._cells[at], self._trained.background
+        place, old, background = self.places[at], self.cells[at], self._trained.background
         column, step = self._trained.schema.columns[place], background.steps[place]
         if np.isnan([step, old]).any() or old == new:
             return np.array([old])
-        rough = DAY if column.kind == "date" else 10 ** np.ceil(np.log10(abs(new - old) / _FINE_TRIALS))
+        rough = (
+            DAY if column.kind == "date" else 10 ** np.ceil(np.log10(abs(new - old) / _FINE_TRIALS))
+        )
         line = round_to(np.linspace(old, new, _FINE_TRIALS + 1), max(step, rough))
         between = (line - old) * (new - line) > 0
         return np.append(old, line[between & (line >= column.low) & (line <= column.high)])

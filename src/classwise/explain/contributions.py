@@ -13,8 +13,8 @@ from classwise.explain.pipelines import Exact, Sampled, donor_seconds, exact_met
 from classwise.explain.scale import stretch, through_calibration
 from classwise.explain.work import fewer_folds, predict_seconds
 from classwise.features.table import Table
+from classwise.model.ensemble import Member, Pipeline
 from classwise.model.trained import Trained
-from classwise.runtime.pool import for_chunks, serial_blas
 
 SECONDS_A_ROW = 4e-3
 
@@ -56,7 +56,9 @@ class Contributions:
                 member, pipeline, *setting, weight * seconds, turn
             )
             self.methods.append((weight, method))
-        self._start = np.sum([weight * method.start for weight, method in self.methods], axis=0)[None]
+        self._start = np.sum([weight * method.start for weight, method in self.methods], axis=0)[
+            None
+        ]
         widest = max(method.pipeline.encoder.n_features for _, method in self.methods)
         cells = widest + 100 * len(trained.schema.columns) * len(trained.target.outputs)
         self.chunk_rows = int(np.clip(_CHUNK_CELLS // cells, _FEWEST_ROWS, _MOST_ROWS))
@@ -71,7 +73,9 @@ class Contributions:
         pipeline = member.pipelines[0]
         if exact := self._exact_method(member, pipeline):
             return _PART_SECONDS + exact.seconds + 3 * predict_seconds(pipeline)
-        return _PART_SECONDS + _DONORS_A_FOLD * donor_seconds(pipeline, len(self.trained.schema.columns))
+        return _PART_SECONDS + _DONORS_A_FOLD * donor_seconds(
+            pipeline, len(self.trained.schema.columns)
+        )
 
     def effects(self, table: Table, proba: np.ndarray) -> Effects:
         """Return the effects for at most about `chunk_rows`, given the whole model's answers."""

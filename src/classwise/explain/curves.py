@@ -60,7 +60,9 @@ def effect_curves(
     rows = trained.background.table(trained.extractor.layout).take(slice(n_rows))
     table = varied(rows, grids)
     ensemble = fewer_folds(
-        trained.ensemble, seconds, lambda one: CALL_SECONDS + table.n_rows * predict_seconds(one)
+        trained.ensemble,
+        seconds,
+        lambda member: CALL_SECONDS + table.n_rows * predict_seconds(member.pipelines[0]),
     )
     means = ensemble.predict_proba(table).reshape(sum(sizes), n_rows, -1).mean(axis=1)
     curves = []

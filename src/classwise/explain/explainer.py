@@ -16,24 +16,21 @@ from classwise.explain.odds import odds_ratios
 from classwise.explain.pieces import find_pieces
 from classwise.explain.results import Change, Contribution, Explanation
 from classwise.explain.rules import Rules
-from classwise.explain.wording import outcome_names, written
-from classwise.features.schema import Typed, plain_cells
-from classwise.features.table import Table
-from classwise.model.background import VARIED_KINDS, cells_of, value_of
-from classwise.model.trained import Trained
+from classwise.explain.wording import written
+from classwise.features.schema import plain_cells
+from classwise.features.words import MISSING, fold, spell
+from classwise.model.background import cells_of, value_of
+from classwise.model.trained import Scored, Trained
 from classwise.readers.names import find_columns
-from classwise.readers.raw import RawTable
 from classwise.runtime.pool import for_chunks, serial_blas
 
 _MOST_ODDS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class _Batch:
-    """Rows in each of their forms. `values` and `shown` are lists for each column."""
+class _Batch(Scored):
+    """Scored rows, with each column's values and how they were written."""
 
-    typed: Typed
-    table: Table
     values: list[list[Any]]
     shown: list[list[str]]
 
@@ -45,46 +42,50 @@ class Explainer:
         self._trained, self._contributions = trained, Contributions(trained)
 
     def explain(
-        self, raw: RawTable, change: str | Sequence[str] = (), show_rows: bool = False
+        self, scored: Scored, change: str | Sequence[str] = (), show_rows: bool = False
     ) -> list[Explanation]:
         """Return each row's whole explanation."""
         places = changeable(self._trained, change)
-        batch = self._read(raw)
+        batch = self._read(scored)
         found = self._weigh(batch, None)
         for row, outputs in enumerate(found):
             search = self._search(batch, row, places) if places else None
             for output, one in enumerate(outputs):
                 details = self._details(batch, row, output, show_rows)
-                one = replace(one, details=details, warning=batch.typed.warnings[row])
-                outputs[output] = self._with_change(one, search, batch, row, output) if search else one
+                one = replace(one, details=details, warning=batch.warnings[row])
+                outputs[output] = (
+                    self._with_change(one, search, batch, row, output) if search else one
+                )
         return [_together(outputs) for outputs in found]
 
-    def reasons(self, raw: RawTable, count: int) -> list[pl.Series]:
+    def reasons(self, scored: Scored, count: int) -> list[pl.Series]:
         """Return the columns `reason_1` and so on, null where a row has fewer reasons."""
-        rows = [_together(row).reasons(count) for row in self._weigh(self._read(raw), count)]
+        rows = [_together(row).reasons(count) for row in self._weigh(self._read(scored), count)]
         return [
-            pl.Series(f"reason_{n + 1}", [row[n] if n < len(row) else None for row in rows], pl.String)
+            pl.Series(
+                f"reason_{n + 1}", [row[n] if n < len(row) else None for row in rows], pl.String
+            )
             for n in range(count)
         ]
 
-    def _read(self, raw: RawTable) -> _Batch:
+    def _read(self, scored: Scored) -> _Batch:
         schema = self._trained.schema
-        typed, values, shown = schema.apply(raw), [], []
+        raw, values, shown = scored.raw, [], []
         names = find_columns(raw, schema.names)
-        for column, series, name in zip(schema.columns, typed.frame, names, strict=True):
+        for column, series, name in zip(schema.columns, scored.frame, names, strict=True):
             cells = plain_cells(raw.frame[name]).to_list()
             pairs = zip(series.to_list(), cells, strict=True)
             both = [_as_given(column.kind, value, cell) for value, cell in pairs]
             values.append([value for value, _ in both])
             shown.append([text for _, text in both])
-        return _Batch(typed, self._trained.extractor.extract(typed.frame), values, shown)
+        return _Batch(**vars(scored), values=values, shown=shown)
 
     def _weigh(self, batch: _Batch, most: int | None) -> list[list[Explanation]]:
         """Return each row's contributions to each output: all, or the `most` that push hardest."""
-        model, proba = self._contributions, self._trained.ensemble.predict_proba(batch.table)
+        model, proba = self._contributions, batch.proba
 
         def weigh(start: int, stop: int) -> list[list[Explanation]]:
-            table, frame = batch.table.take(slice(start, stop)), batch.typed.frame[start:stop]
+            table, frame = batch.table.take(slice(start, stop)), batch.frame[start:stop]
             effects = model.effects(table, proba[start:stop])
             pieces = {
                 place: find_pieces(model, table, frame.to_series(place), place, effects)
@@ -92,7 +93,10 @@ class Explainer:
             }
             outputs = range(effects.score.shape[1])
             return [
-                [self._one(batch, start, effects, pieces, (row, output), most) for output in outputs]
+                [
+                    self._one(batch, start, effects, pieces, (row, output), most)
+                    for output in outputs
+                ]
                 for row in range(stop - start)
             ]
 
@@ -119,7 +123,9 @@ class Explainer:
                 batch.shown[place][row],
                 pieces[place][at[0]][at[1]] if place in pieces else (),
             )
-            for place in np.argsort(-sizes if most else -np.abs(sizes), kind="stable")[:most].tolist()
+            for place in np.argsort(-sizes if most else -np.abs(sizes), kind="stable")[
+                :most
+            ].tolist()
         )
         scores = float(effects.base[at]), float(effects.score[at])
         decided = output.classes[effects.decided[at]]
@@ -147,10 +153,12 @@ class Explainer:
         head = next(head for head in pipeline.heads if head.columns[0] in columns)
         if not isinstance(head.predictor, TreePredictor):
             return []
-        gaps = self._trained.background.gaps | [v is None for v in batch.typed.frame.row(row)]
+        gaps = self._trained.background.gaps | [v is None for v in batch.frame.row(row)]
         X = pipeline.encoder.transform(batch.table.take([row]))
         rule, share = Rules(self._trained, head, gaps).path(X)
-        return [f"The tree's rule: {rule}. It covers {share:.1%} of the training rows."] * bool(rule)
+        return [f"The tree's rule: {rule}. It covers {share:.1%} of the training rows."] * bool(
+            rule
+        )
 
     @cached_property
     def _odds(self) -> list[list[str]]:
@@ -162,13 +170,16 @@ class Explainer:
         ]
 
     def _search(self, batch: _Batch, row: int, places: list[int]) -> Changes:
-        cells = [cells_of(batch.typed.frame.to_series(place)[row : row + 1])[0] for place in places]
+        cells = [cells_of(batch.frame.to_series(place)[row : row + 1])[0] for place in places]
         return Changes(self._trained, batch.table.take([row]), places, np.array(cells))
 
     def _with_change(
         self, one: Explanation, search: Changes, batch: _Batch, row: int, output: int
     ) -> Explanation:
-        columns, classes = self._trained.schema.columns, self._trained.target.outputs[output].classes
+        columns, classes = (
+            self._trained.schema.columns,
+            self._trained.target.outputs[output].classes,
+        )
         one = replace(one, tried=tuple(columns[place].name for place in search.places))
         cells = search.smallest(output, classes.index(one.prediction))
         if cells is None:
@@ -176,9 +187,19 @@ class Explainer:
         changes = []
         for place, old, cell in zip(search.places, search.cells, cells, strict=True):
             if is_changed(old, cell):
-                name, new, was = columns[place].name, value_of(columns[place], cell), batch.shown[place][row]
-                now = f"{written(100 * new)}%" if was[-1:] == "%" and isinstance(new, float) else written(new)
-                changes.append(Change(name, batch.values[place][row], new, f"{name} {now} (now {was})"))
+                name, new, was = (
+                    columns[place].name,
+                    value_of(columns[place], cell),
+                    batch.shown[place][row],
+                )
+                now = (
+                    f"{written(100 * new)}%"
+                    if was[-1:] == "%" and isinstance(new, float)
+                    else written(new)
+                )
+                changes.append(
+                    Change(name, batch.values[place][row], new, f"{name} {now} (now {was})")
+                )
         instead = classes[search.decide(cells[None])[0, output]]
         return replace(one, changes=tuple(changes), instead=instead)
 
@@ -200,5 +221,8 @@ def _together(outputs: list[Explanation]) -> Explanation:
     if len(outputs) == 1:
         return outputs[0]
     if outputs[0].is_label:
-        outputs = sorted(outputs, key=lambda one: (not one.prediction, -(one.score if one.prediction else 1 - one.score)))
+        outputs = sorted(
+            outputs,
+            key=lambda one: (not one.prediction, -(one.score if one.prediction else 1 - one.score)),
+        )
     return replace(outputs[0], outputs=tuple(outputs))

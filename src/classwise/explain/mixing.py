@@ -24,7 +24,9 @@ def mixed(
     `function` is given some mixed rows, and the row of `table` that each came from.
     """
     both, count, found = Table.concat([table, background]), table.n_rows * len(donors), []
-    blocks = sum(b.shape[1] if isinstance(b, np.ndarray) else b.nnz // table.n_rows for b in table.blocks)
+    blocks = sum(
+        b.shape[1] if isinstance(b, np.ndarray) else b.nnz // table.n_rows for b in table.blocks
+    )
     size = 1 + _CELLS_A_CALL // (len(table.layout.names) + blocks + _ENCODED_CELLS)
     for start in range(0, count, size):
         checkpoint()

@@ -33,7 +33,8 @@ def describe_votes(trained: Trained, row: Table, columns: range, show_rows: bool
     counts = np.bincount(classes)
     votes = [f"{counts[k]} {names[k]}" for k in np.argsort(-counts, kind="stable") if counts[k]]
     nearer = "; nearer ones count for more" * (knn.weights == "distance")
-    lines = [f"Votes of the nearest {count_of(len(classes), 'training row')}: {', '.join(votes)}{nearer}."]
+    nearest = count_of(len(classes), "training row")
+    lines = [f"Votes of the nearest {nearest}: {', '.join(votes)}{nearer}."]
     if show_rows:
         shown = _decode(trained, pipeline.encoder, knn.search.X[rows[0, :_MOST_SHOWN]])
         for k, distance, cells in zip(classes, distances[0], shown, strict=False):
@@ -49,7 +50,9 @@ def _decode(trained: Trained, encoder: Encoder, X: np.ndarray) -> list[dict[str,
     for place, column in enumerate(trained.schema.columns):
         own = [j for j, feature in enumerate(features) if feature.columns == (place,)]
         if own and column.kind == "category":
-            cells = np.append(np.arange(len(column.categories)), [np.nan] * int(trained.background.gaps[place]))
+            cells = np.append(
+                np.arange(len(column.categories)), [np.nan] * int(trained.background.gaps[place])
+            )
             levels = encoder.transform(varied(background.take(slice(1)), [(place, cells)]))[:, own]
             for row, encoded in zip(rows, X[:, own], strict=True):
                 if len(alike := cells[(levels == encoded).all(axis=1)]) == 1:

@@ -12,7 +12,7 @@ import numpy as np
 
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.explain.curves import varied
-from classwise.explain.wording import outcome_names, written
+from classwise.explain.wording import outcome_names, output_of, written
 from classwise.model.background import DAY, value_of
 from classwise.model.trained import Trained
 
@@ -22,12 +22,16 @@ _COLUMNS_A_CALL = 200
 
 @dataclass(frozen=True)
 class OddsRatio:
-    """A `change` of `column` multiplies the odds of `outcome` by `ratio`, all else being equal."""
+    """A `change` of `column` multiplies the odds of `outcome` by `ratio`, all else being equal.
+
+    `output` is the target column, or the label, that the outcome belongs to.
+    """
 
     column: str
     change: str
     outcome: str
     ratio: float
+    output: str
 
     def __str__(self) -> str:
         return f"{self.column}, {self.change}: odds of {self.outcome} x {self.ratio:.3g}"
@@ -75,12 +79,13 @@ def odds_ratios(trained: Trained) -> tuple[OddsRatio, ...]:
     for start in range(0, len(changes), _COLUMNS_A_CALL):
         some = changes[start : start + _COLUMNS_A_CALL]
         X = encoder.transform(varied(row, [(place, np.array(cells)) for place, _, cells in some]))
-        for coef, names, _ in _linear_heads(trained):
+        for coef, names, columns in _linear_heads(trained):
+            output = trained.target.outputs[output_of(columns[0], trained.target.n_classes)].name
             scores = (X[1::2] - X[::2]) @ coef
             against = 1 if trained.target.positive == 0 else 0
             suffix = f" against {names[against]}" * (len(names) > 2)
             ratios += [
-                OddsRatio(layout.names[place], change, name + suffix, float(np.exp(log)))
+                OddsRatio(layout.names[place], change, name + suffix, float(np.exp(log)), output)
                 for (place, change, _), logs in zip(
                     some, scores - scores[:, [against]], strict=True
                 )

@@ -17,6 +17,7 @@ from classwise.explain.pipelines import Exact
 from classwise.explain.results import Piece
 from classwise.explain.scale import stretch
 from classwise.features.encoders.tfidf import Tfidf
+from classwise.features.images.decode import read_each
 from classwise.features.table import Table, stack_rows
 from classwise.features.text.words import split_words, word_effects
 
@@ -87,7 +88,9 @@ def _by_hiding(
     hide = _hide_words if model.trained.schema.columns[column].kind == "text" else _hide_regions
     firsts = np.cumsum((0, *model.trained.target.n_classes[:-1]))
     origins = {at: b.maker for at, b in enumerate(table.layout.blocks) if b.column == column}
-    names, blocks = zip(*(hide(cell, origins) for cell in cells), strict=True)
+    names, blocks = zip(
+        *(hide(cells[row : row + 1], origins) for row in range(len(cells))), strict=True
+    )
     counts = [len(row) + 1 for row in names]
     rows = np.repeat(np.arange(table.n_rows), counts)
     variants = table.take(rows)
@@ -102,19 +105,19 @@ def _by_hiding(
         yield row, (found[0] - found[1:]).T
 
 
-def _hide_words(text: str | None, makers: dict[int, Any]) -> tuple[list[str], dict[int, Any]]:
+def _hide_words(cell: pl.Series, makers: dict[int, Any]) -> tuple[list[str], dict[int, Any]]:
     """Return a text's first words, and its blocks: whole, and then without each of them."""
-    words = split_words(text)
+    words = split_words(cell[0])
     names = list(dict.fromkeys(words))[:_MOST_HIDDEN_WORDS]
     texts = pl.Series([" ".join(w for w in words if w != name) for name in (None, *names)])
     return names, {at: maker.extract(texts) for at, maker in makers.items()}
 
 
-def _hide_regions(source: Any, makers: dict[int, Any]) -> tuple[list[str], dict[int, Any]]:
+def _hide_regions(cell: pl.Series, makers: dict[int, Any]) -> tuple[list[str], dict[int, Any]]:
     """Return the regions, and an image's block: whole, then with each in its border's colour."""
     ((at, maker),) = makers.items()
     reader = maker.runner if maker.kind == "embedding" else maker
-    pixels = reader.pixels(source)
+    pixels = read_each(cell, range(1), reader.pixels)[0].get(0, reader.pixels(None))
     images = np.repeat(pixels[None], len(REGIONS) + 1, axis=0)
     thirds = [slice(*ends) for ends in pairwise(np.linspace(0, len(pixels), 4).round().astype(int))]
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])

@@ -14,6 +14,7 @@ from classwise.explain.mixing import mixed
 from classwise.explain.scale import through_calibration
 from classwise.explain.scorers import Scorer, scorer_of
 from classwise.explain.sharing import Sharing
+from classwise.explain.wording import output_of
 from classwise.explain.work import predict_seconds
 from classwise.features.table import Table
 from classwise.model.background import N_ROWS
@@ -47,8 +48,8 @@ class Exact:
         end = self.pipeline.predict_encoded(X)
         slopes = through_calibration(slopes, self.member.calibration, self._raw, end)
         for head, scorer in self._scorers:
-            output = np.searchsorted(np.cumsum(self._n_classes), head.columns[0], "right")
-            yield int(output), scorer.effects(X, slopes[:, head.columns])
+            output = output_of(head.columns[0], self._n_classes)
+            yield output, scorer.effects(X, slopes[:, head.columns])
 
     def effects(self, table: Table, slopes: np.ndarray) -> np.ndarray:
         X = self.pipeline.encoder.transform(table)
@@ -101,7 +102,9 @@ class Sampled:
     ) -> None:
         self.member, self.pipeline, self._background = member, pipeline, background
         self._firsts, width = np.cumsum((0, *n_classes[:-1])), len(background.layout.names)
-        count = 2 ** int(np.log2(np.clip(seconds / donor_seconds(pipeline, width), FEWEST_DONORS, N_ROWS)))
+        count = 2 ** int(
+            np.log2(np.clip(seconds / donor_seconds(pipeline, width), FEWEST_DONORS, N_ROWS))
+        )
         donors = (turn * count + np.arange(count)) % N_ROWS
         ranks = np.random.default_rng(turn).random((count, width)).argsort(axis=1)
         self._donors, self._ranks = np.tile(donors, 2), np.vstack([ranks, width - 1 - ranks])

@@ -111,7 +111,9 @@ class Explanation:
         ranks: list[list[str]] = []
         for one in self.shown_outputs:
             prefix = f"{one.decision}: " if self.outputs else ""
-            for rank, pushed in enumerate([c for c in one.contributions if c.effect > _NOTHING][:count]):
+            for rank, pushed in enumerate(
+                [c for c in one.contributions if c.effect > _NOTHING][:count]
+            ):
                 ranks += [[]] * (rank == len(ranks))
                 ranks[rank].append(f"{prefix}{pushed}")
         return ["; ".join(rank) for rank in ranks]
@@ -128,7 +130,8 @@ class Explanation:
 
     def headline(self) -> str:
         """Return the decision and its probability as a sentence."""
-        return f"{self.decision}, with probability {self.score:.3f}. A typical row has {self.base:.3f}."
+        typical = f"A typical row has {self.base:.3f}."
+        return f"{self.decision}, with probability {self.score:.3f}. {typical}"
 
     def table(self) -> list[tuple[str, str, str, str]]:
         """Return the cells under `HEADERS`. The smallest effects share the last row."""
@@ -147,7 +150,9 @@ class Explanation:
             steps = " and ".join(change.shown for change in self.changes)
             lines.append(f"It would be {self._phrase(self.instead)} with {steps}.")
         elif self.tried:
-            lines.append(f"No change to {', '.join(self.tried)} alone was found to turn this decision.")
+            lines.append(
+                f"No change to {', '.join(self.tried)} alone was found to turn this decision."
+            )
         return lines + [f"Warning: {self.warning}"] * bool(self.warning)
 
     def to_dict(self) -> dict[str, Any]:
@@ -165,7 +170,9 @@ class Explanation:
         document = {name: getattr(self, name) for name in names}
         document |= {"contributions": contributions, "changes": changes, "instead": self.instead}
         document |= {"details": list(self.details), "warning": self.warning}
-        return document | ({"outputs": [one.to_dict() for one in self.outputs]} if self.outputs else {})
+        return document | (
+            {"outputs": [one.to_dict() for one in self.outputs]} if self.outputs else {}
+        )
 
     def __repr__(self) -> str:
         sections = []

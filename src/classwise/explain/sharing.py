@@ -50,7 +50,10 @@ class Sharing:
             np.arange(len(changed)) % _DONORS,
             lambda mixes: np.arange(width) != changed[mixes, None],
         ).reshape(table.n_rows, len(self._involved), _DONORS, -1)
-        own, uses = X[:, self.is_joint][:, None, None].astype(np.float64), self._uses[self._involved]
+        own, uses = (
+            X[:, self.is_joint][:, None, None].astype(np.float64),
+            self._uses[self._involved],
+        )
         moves = np.nan_to_num(own - others, posinf=0, neginf=0).mean(axis=2) * uses
         sizes = np.abs(moves) + 1e-12 * uses
         total, spread = moves.sum(axis=1, keepdims=True), (sizes**2).sum(axis=1, keepdims=True)
@@ -61,7 +64,9 @@ class Sharing:
     def to_columns(self, effects: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
         """Return (n_rows, n_columns), given the effects of the features."""
         width = len(self._uses)
-        columns = np.array([np.bincount(self._owners, row[self._single], width) for row in effects], float)
+        columns = np.array(
+            [np.bincount(self._owners, row[self._single], width) for row in effects], float
+        )
         if shares is not None:
             columns[:, self._involved] += np.einsum("icj,ij->ic", shares, effects[:, self.is_joint])
         return columns

@@ -87,7 +87,9 @@ class TreeShap:
 
     def __init__(self, trees: TreePredictor) -> None:
         depth, reach = np.zeros(len(trees.feature), np.int64), np.ones(len(trees.feature))
-        _survey(*map(read_only, (trees.starts, trees.feature, trees.child, trees.cover)), depth, reach)
+        _survey(
+            *map(read_only, (trees.starts, trees.feature, trees.child, trees.cover)), depth, reach
+        )
         sizes = np.diff(trees.starts)
         deepest = np.maximum.reduceat(depth, trees.starts[:-1])
         orders = (np.clip(deepest, 1, trees.n_features) + 1) // 2
@@ -102,7 +104,10 @@ class TreeShap:
         self.steps = int(sizes @ orders)
         leaves, per_round = np.flatnonzero(trees.feature == LEAF), trees.trees_per_round
         turn = np.repeat(np.arange(trees.n_trees) % per_round, sizes)[leaves]
-        mass = (np.bincount(trees.child[leaves], reach[leaves] * (turn == k), len(trees.values)) for k in range(per_round))
+        mass = (
+            np.bincount(trees.child[leaves], reach[leaves] * (turn == k), len(trees.values))
+            for k in range(per_round)
+        )
         self.expected = trees.base + np.concatenate([one @ trees.values for one in mass])
 
     def effects(self, X: np.ndarray, slopes: np.ndarray) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Values and outcomes as a person would write them."""
 
+from bisect import bisect
 from datetime import datetime, time
+from itertools import accumulate
 from typing import Any
 
 from classwise.errors import InputError, suggest
@@ -33,6 +35,11 @@ def outcome_names(target: Target) -> list[str]:
     if target.multilabel:
         return [f"{prefix}{name}" for name in target.class_names for prefix in ("not ", "")]
     return [str(name) for name in target.class_names]
+
+
+def output_of(column: int, n_classes: tuple[int, ...]) -> int:
+    """Return the output that a column of the probabilities belongs to."""
+    return bisect(list(accumulate(n_classes)), column)
 
 
 def position_of(schema: Schema, name: str) -> int:

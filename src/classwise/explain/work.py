@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from classwise.classifiers.trees.predictor import TreePredictor
-from classwise.model.ensemble import Ensemble, Pipeline
+from classwise.model.ensemble import Ensemble, Member, Pipeline
 
 # Seconds on one core: for each row, and for each call whatever its rows.
 _A_TREE, _A_STORED_NUMBER, _A_FEATURE, _A_FOREIGN_MODEL = 1e-8, 4e-11, 1e-8, 2e-5
@@ -37,15 +37,16 @@ def _stored_numbers(value: Any) -> int:
     return int(getattr(value, "size", 0))
 
 
-def fewer_folds(ensemble: Ensemble, seconds: float, cost: Callable[[Pipeline], float]) -> Ensemble:
+def fewer_folds(ensemble: Ensemble, seconds: float, cost: Callable[[Member], float]) -> Ensemble:
     """Keep of each member the fold models that its weight's share of `seconds` pays for.
 
+    `cost` is that of one of a member's fold models.
     Each keeps at least one. Members start at different folds, so together they still see all rows.
     """
     members = []
     for start, (member, weight) in enumerate(zip(ensemble.members, ensemble.weights, strict=True)):
         folds = member.pipelines
-        count = int(min(max(1, seconds * weight / cost(folds[0])), len(folds)))
+        count = int(min(max(1, seconds * weight / cost(member)), len(folds)))
         kept = tuple(folds[(start + i) % len(folds)] for i in range(count))
         members.append(replace(member, pipelines=kept))
     return replace(ensemble, members=tuple(members))

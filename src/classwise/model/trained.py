@@ -1,15 +1,33 @@
 """The whole pipeline, from a file's cells to a decision. This is what a model file holds."""
 
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
 from classwise.features.extract import Extractor
 from classwise.features.schema import Schema
+from classwise.features.table import Table
 from classwise.features.target import Target
 from classwise.model.background import Background
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
+from classwise.readers.raw import RawTable
 from classwise.runtime.records import record, require
 
 # These families' models are made of training rows.
 ROW_HOLDING_FAMILIES = ("knn", "svm")
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Rows at each step of a model: as read, typed, as a table, and as probabilities."""
+
+    raw: RawTable
+    frame: pl.DataFrame
+    table: Table
+    proba: np.ndarray
+    warnings: list[str]
 
 
 @record("model")
