@@ -29,7 +29,7 @@ def kernel_svm(
 ) -> Candidate:
     """Return an RBF SVM. `gamma` is a multiple of the usual one, or None for the default."""
     effort = sum(1 + np.log10(max(C, 1)) / 2 for C in Cs) * min(1, 3 / max(size.n_classes))
-    pair_seconds = size.outputs * effort * (9e-10 + 1.2e-11 * size.width(encoding))
+    pair_seconds = size.outputs * effort * (1.3e-9 + 1.6e-11 * size.width(encoding))
     rows = min(size.rows, (share * size.budget / pair_seconds) ** 0.5)
     view, seconds = size.affordable(encoding, share, pair_seconds * (rows + size.scored_rows / 4))
     # Standardised numbers each add 1 to the variance of a row, and one-hot categories about 0.7.

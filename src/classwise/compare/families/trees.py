@@ -18,13 +18,13 @@ _MAX_LEAVES = 1_500  # A tree of a forest, which bounds the model file.
 
 def _cost(size: Size, features: float) -> float:
     """Return the seconds a row to grow one tree that looks at so many features a split."""
-    return size.outputs * math.log2(size.rows + 2) * (4e-9 + 1.2e-9 * features)
+    return size.outputs * math.log2(size.rows + 2) * (7e-9 + 2.2e-9 * features)
 
 
 def tree(size: Size) -> Iterator[Candidate]:
     encoding = size.encoding("raw", "onehot")
     for share in (QUICK, 0.1):
-        view, seconds = size.affordable(encoding, share, 3 * _cost(size, size.width(encoding)))
+        view, seconds = size.affordable(encoding, share, 2 * _cost(size, size.width(encoding)))
         rows = view.max_rows or size.rows
         estimator = DecisionTreeClassifier(
             criterion="entropy", min_samples_leaf=1 + min(rows // 100, 4)
