@@ -54,7 +54,7 @@ class Points:
         """The work of one kernel value, in multiply-adds of a register tile."""
         return 400
 
-    def take(self, chosen: np.ndarray | slice) -> Self:
+    def take(self, chosen: np.ndarray) -> Self:
         return replace(self, rows=self.rows[chosen])
 
     def prepare(self, others: Self) -> None:

@@ -21,7 +21,7 @@ _LEAST_SLOPE, MOST_SLOPE = 0.05, 30.0
 
 def typical_span(points: Points) -> float:
     """Return about how far a row's own term, at a coefficient of 1, moves its margin."""
-    sample = points.take(np.s_[:: -(-len(points) // _SAMPLE)])
+    sample = points.take(np.arange(0, len(points), -(-len(points) // _SAMPLE)))
     gram = sample.gram()[:, : len(sample)]
     with np.errstate(all="ignore"):  # The solver reports a kernel that overflows.
         return _SPAN_SHARE * max(float(gram.diagonal().mean() - gram.mean()), 0.0)
