@@ -19,7 +19,6 @@ def warmup() -> None:
     from classwise.cli import display
     from classwise.cli.progress import progress
     from classwise.runtime.cache import cache_folder
-    from classwise.runtime.stopping import compile_seconds
 
     folder = cache_folder()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -27,9 +26,8 @@ def warmup() -> None:
         raise InputError(f"{folder} cannot be written. Set CLASSWISE_CACHE_DIR to another folder.")
     with progress("Starting") as report:
         from classwise.cli.exercises import exercises
+        from classwise.runtime.compiling import compile_together
 
-        todo = exercises()
-        for done, (name, exercise) in enumerate(todo.items()):
-            report(f"Warming up {name}", done + 1, len(todo))
-            exercise()
-    display.show(f"The kernels are ready in {folder} ({compile_seconds():.0f} s of compiling).")
+        jobs = list(exercises().values())
+        compile_together(jobs, lambda done: report("Warming up", done, len(jobs)))
+    display.show(f"The kernels are ready in {folder}.")

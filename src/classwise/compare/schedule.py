@@ -15,16 +15,18 @@ from classwise.compare.blend import Blender
 from classwise.compare.entry import Entry, cross_validate
 from classwise.compare.portfolio import Portfolio
 from classwise.compare.problem import Problem
+from classwise.compare.rehearsal import rehearse
 from classwise.compare.trial import Candidate, Executor, TrialError
 from classwise.features.table import Progress
 from classwise.runtime.pool import n_threads
-from classwise.runtime.stopping import Stopped, clock, scope
+from classwise.runtime.stopping import Stopped, clock, compile_seconds, scope
 
 # The search ends once this many candidates together have cut the loss by less than this share.
 _PATIENCE, _LEAST_GAIN = 12, 0.001
 # A family that the ensemble does not use is dropped if its loss is this many times the best.
 _HOPELESS = 1.6
 _SMALL_LOSS = 0.01  # Ratios of losses far below this are noise.
+_COLD_SECONDS = 1.5  # After this much compiling, the other families will need theirs too.
 
 
 @dataclass
@@ -54,9 +56,7 @@ class Search:
     def run(self, portfolio: Portfolio, strong: tuple[int, ...], progress: Progress) -> None:
         """Work through the portfolio. Ctrl-C ends the search, and keeps what has finished."""
         try:
-            for done, candidate in enumerate(portfolio.quick):
-                progress(f"Trying {candidate.name}", done, len(portfolio.quick))
-                self._add(self._try(candidate))
+            self._try_each(portfolio.quick, progress)
             if strong and self.entries:
                 self._ablate(strong)
             self._refine(portfolio.later(self.entries), progress)
@@ -71,6 +71,15 @@ class Search:
                 self.setbacks.setdefault(candidate.family, ("skipped", "the run was interrupted"))
         finally:
             self.problem.shelf.clear()
+
+    def _try_each(self, quick: list[Candidate], progress: Progress) -> None:
+        cold_from = compile_seconds() + _COLD_SECONDS
+        for done, candidate in enumerate(quick):
+            if compile_seconds() > cold_from:
+                rehearse(self.problem, quick[done:], progress)
+                cold_from = np.inf
+            progress(f"Trying {candidate.name}", done, len(quick))
+            self._add(self._try(candidate))
 
     def _refine(self, later: list[Candidate], progress: Progress) -> None:
         waiting, n_quick = dict(enumerate(later)), len(self.entries)

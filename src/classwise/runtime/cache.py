@@ -77,8 +77,9 @@ class KernelCache(NullCache):
         checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() != checksum:
             return None
-        # Machine code needs only Numba's allocator. Its own cache loads the whole compiler here.
-        rtsys.initialize(target_context)
+        # Machine code needs at most Numba's allocator. Its own cache loads the whole compiler here.
+        if b"NRT_" in payload:
+            rtsys.initialize(target_context)
         return CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, cres: Any) -> None:

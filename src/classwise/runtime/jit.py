@@ -17,11 +17,18 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload as numba_overload
 
 from classwise.runtime.cache import KernelCache
+from classwise.runtime.pipelines import HelperCompiler, KernelCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
-_HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+_KERNEL_OPTIONS = {**_OPTIONS, "nogil": True, "pipeline_class": KernelCompiler}
+_HELPER_OPTIONS = {
+    **_OPTIONS,
+    "no_cpython_wrapper": True,
+    "_nrt": False,
+    "pipeline_class": HelperCompiler,
+}
 
 if hasattr(os, "register_at_fork"):
     # A child forked during another thread's compile would find the lock held for ever.
@@ -33,14 +40,14 @@ if hasattr(os, "register_at_fork"):
 
 
 @overload
-def kernel(function: F) -> F: ...
+def kernel(function: F, *, allocates: bool = False) -> F: ...
 @overload
 def kernel(*, allocates: bool) -> Callable[[F], F]: ...
 def kernel(function: Any = None, *, allocates: bool = False) -> Any:
     """Compile a function that Python calls, on first use, and keep it in the disk cache."""
     if function is None:
         return lambda function: kernel(function, allocates=allocates)
-    dispatcher = numba.njit(nogil=True, _nrt=allocates, **_OPTIONS)(function)
+    dispatcher = numba.njit(_nrt=allocates, **_KERNEL_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
     return dispatcher
 

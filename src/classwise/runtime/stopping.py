@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 
 
 class Stopped(BaseException):
@@ -50,6 +51,18 @@ class _CompileTimer(event.Listener):
 _timer = _CompileTimer()
 event.register("numba:compile", _timer)
 _scopes: ContextVar[tuple[Scope, ...]] = ContextVar("scopes", default=())
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Count all the time in the block as compiling."""
+    with global_compiler_lock:
+        _timer.on_start(None)
+    try:
+        yield
+    finally:
+        with global_compiler_lock:
+            _timer.on_end(None)
 
 
 def is_compiling() -> bool:

@@ -350,6 +350,7 @@ def interleave(typing: Any, a: Any, b: Any) -> Any:
     """Return `a[0], b[0], a[1], b[1], …`, a vector twice as long."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return shuffle(builder, *values, (i // 2 + i % 2 * a.lanes for i in range(2 * a.lanes)))
+        order = (i // 2 + i % 2 * a.lanes for i in range(2 * a.lanes))
+        return shuffle(builder, values[0], values[1], order)
 
     return Vector(a.dtype, 2 * a.lanes)(a, a), emit

@@ -1,0 +1,60 @@
+import os
+import pickle
+import subprocess
+import sys
+import time
+from functools import partial
+
+import pytest
+
+from classwise.runtime import compiling
+from classwise.runtime.compiling import compile_together, spare_compilers
+from classwise.runtime.pool import thread_budget
+from classwise.runtime.stopping import clock
+
+# Jobs travel by pickle, so these are built from what a child can import.
+NOTE = "import os, pathlib; print('noise'); pathlib.Path({!r}).write_text(str(os.getpid()))"
+WAIT = "import os, time\nwhile not os.path.exists({!r}): time.sleep(0.01)\n"
+
+
+def job(code):
+    return partial(exec, code, {})
+
+
+@pytest.fixture(autouse=True)
+def two_threads(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLASSWISE_CACHE_DIR", str(tmp_path))
+    with thread_budget(2):
+        yield
+
+
+def test_a_child_takes_the_last_job_while_the_clock_stands_still(tmp_path):
+    first, last = str(tmp_path / "first"), str(tmp_path / "last")
+    readings = []
+    jobs = [job(WAIT.format(last) + NOTE.format(first)), job(NOTE.format(last))]
+    compile_together(jobs, lambda _: readings.extend([clock(), time.sleep(0.01) or clock()]))
+    assert (tmp_path / "first").read_text() == str(os.getpid()) != (tmp_path / "last").read_text()
+    assert len(set(readings)) == 1
+
+
+def test_the_job_of_a_child_that_dies_is_run_here(tmp_path):
+    died, last = str(tmp_path / "died"), str(tmp_path / "last")
+    fatal = f"import os\nif os.getpid() != {os.getpid()}: open({died!r}, 'w'); os._exit(3)\n"
+    compile_together([job(WAIT.format(died)), job(fatal + NOTE.format(last))])
+    assert (tmp_path / "last").read_text() == str(os.getpid())
+
+
+def test_a_busy_child_ends_when_its_input_closes():
+    command = [sys.executable, "-c", compiling._CHILD, *sys.path]
+    endless = pickle.dumps(partial(time.sleep, 10_000))
+    assert subprocess.run(command, input=endless, timeout=300).returncode == 0
+
+
+def test_no_child_without_a_cache_to_share_or_a_spare_thread(tmp_path, monkeypatch):
+    assert spare_compilers() == 1
+    with monkeypatch.context() as patch:
+        patch.setattr(compiling, "n_threads", lambda: 1)
+        assert spare_compilers() == 0
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("CLASSWISE_CACHE_DIR", str(tmp_path / "file"))
+    assert spare_compilers() == 0
