@@ -32,6 +32,7 @@ def assert_same(ours, theirs, X):
             assert_allclose(*pair, rtol=1e-10, atol=1e-12, err_msg=name)
     for method in "predict_joint_log_proba", "predict_log_proba", "predict_proba":
         assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-9)
+    assert_array_equal(ours.predict(X), ours.predict_joint_log_proba(X).argmax(axis=1))
 
 
 @pytest.mark.parametrize("name", NAMES)

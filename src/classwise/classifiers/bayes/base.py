@@ -8,6 +8,20 @@ from scipy.special import log_softmax
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.inputs import Labels, check_sample_weight
+from classwise.runtime.jit import kernel
+
+_SHORT_ROW = 32
+
+
+@kernel
+def _argmax_rows(scores: np.ndarray, best: np.ndarray) -> None:
+    """On short rows, NumPy's argmax takes about as long as scoring them did."""
+    for i in range(len(scores)):
+        top, winner = scores[i, 0], 0
+        for c in range(1, scores.shape[1]):
+            winner = c if scores[i, c] > top else winner
+            top = max(top, scores[i, c])
+        best[i] = winner
 
 
 class NaiveBayes(ProbabilisticClassifier):
@@ -35,7 +49,12 @@ class NaiveBayes(ProbabilisticClassifier):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest label for each row of `X`."""
-        return self._likeliest(self.predict_joint_log_proba(X))
+        scores = self.predict_joint_log_proba(X)
+        if scores.shape[1] > _SHORT_ROW:
+            return self._likeliest(scores)
+        best = np.empty(len(scores), np.intp)
+        _argmax_rows(scores, best)
+        return self.classes_.take(best)
 
     def _add_batch(self, X: Matrix, labels: Labels, sample_weight: Any) -> Self:
         weights = check_sample_weight(sample_weight, X.shape[0])

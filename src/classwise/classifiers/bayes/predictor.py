@@ -16,7 +16,7 @@ from classwise.runtime.pool import for_chunks
 from classwise.runtime.records import record, require, require_array, require_indices
 from classwise.runtime.vector import LANES, Vec, convert, load, load_part, splat, total
 
-_CHUNK_TERMS = 1 << 21
+_CHUNK_TERMS = 1 << 20
 _FARTHEST = 1e300  # Keeps a score finite, however absurd the row.
 
 

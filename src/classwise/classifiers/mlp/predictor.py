@@ -64,7 +64,7 @@ class MLPPredictor:
             scores[start:stop] = self._forward(as_rows(X, start, stop), stop - start)
 
         products = row_length(X) * len(self.intercepts[0]) + sum(c.size for c in self.coefs[1:])
-        for_chunks(score, len(scores), min(max(_CHUNK_PRODUCTS // products, 96), 960), n_jobs)
+        for_chunks(score, len(scores), min(max(_CHUNK_PRODUCTS // products, 288), 960), n_jobs)
         if not np.isfinite(scores).all():
             raise ValueError("The network overflowed on values this large. Scale the features.")
         return scores
