@@ -1,0 +1,49 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from classwise.features.extract import fit_extractor
+from classwise.features.schema import Column, Schema
+from classwise.model.background import fit_background
+
+SCHEMA = Schema(
+    (
+        Column("pay", "number"),
+        Column("twice", "number"),
+        Column("town", "category", ("a", "b", "c")),
+    )
+)
+
+
+def fitted():
+    pay = np.random.default_rng(0).normal(50_000, 9_000, 40).round(2)
+    town = pl.Series(["a"] * 30 + ["b"] * 9 + ["c"], dtype=SCHEMA.columns[2].dtype)
+    frame = pl.DataFrame({"pay": pay, "twice": 2 * pay, "town": town})
+    _, table = fit_extractor(SCHEMA, frame)
+    return fit_background(SCHEMA, frame, table, 0), table
+
+
+def test_it_keeps_nothing_of_a_single_row():
+    background, table = fitted()
+    kept = np.concatenate([background.values.ravel(), *background.choices])
+    assert not np.isin(table.numbers, kept).any()
+    assert 2 not in background.values[:, 2] and background.choices[2].tolist() == [0, 1]
+    assert abs(np.corrcoef(background.values[:, :2].T)[0, 1]) < 0.4
+
+
+def test_even_its_first_rows_are_typical():
+    background, table = fitted()
+    for count in (8, 64):
+        assert background.values[:count, 0].mean() == pytest.approx(
+            table.numbers[:, 0].mean(), 0.03
+        )
+        assert (background.values[:count, 2] == 0).mean() == 0.75
+
+
+def test_a_code_out_of_range_is_refused():
+    background, table = fitted()
+    background.check_against(SCHEMA, table.layout)
+    with pytest.raises(ValueError, match="codes"):
+        replace(background, values=background.values + 5).check_against(SCHEMA, table.layout)
