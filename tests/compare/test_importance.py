@@ -33,9 +33,7 @@ def test_importance_agrees_with_scikit_learn():
 def test_a_model_that_memorises_noise_gets_no_credit():
     rng = np.random.default_rng(0)
     rows = numbers(rng.normal(size=(300, 3)), rng.integers(2, size=300))
-    assert (
-        cw.train(rows, "y", models="forest").importance()["importance"].max() < 0.02
-    )
+    assert cw.train(rows, "y", models="forest").importance()["importance"].max() < 0.02
 
 
 def test_of_many_columns_the_likeliest_are_tested():

@@ -77,7 +77,7 @@ class Changes:
         options = [np.append(cell, self._options(place)) for place, cell in pairs]
         sizes = np.array([len(values) for values in options])
         if math.prod(sizes.tolist()) <= _MOST_TRIALS:
-            picks = np.indices(sizes).reshape(len(sizes), -1).T
+            picks = np.indices(sizes.tolist()).reshape(len(sizes), -1).T
         else:
             alone = [
                 np.outer(np.arange(size), one)

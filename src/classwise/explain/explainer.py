@@ -139,7 +139,9 @@ class Explainer:
         if not trained.decision.is_plain:
             lines.append(trained.decision.describe(trained.target.class_names))
         if families == ["knn"] or (show_rows and "knn" in families):
-            lines += describe_votes(trained, batch.table.take([row]), columns, show_rows)
+            lines += describe_votes(
+                trained, batch.table.take(slice(row, row + 1)), columns, show_rows
+            )
         elif show_rows:
             lines.append("The model has no neighbours to show.")
         if families == ["tree"]:
@@ -154,7 +156,7 @@ class Explainer:
         if not isinstance(head.predictor, TreePredictor):
             return []
         gaps = self._trained.background.gaps | [v is None for v in batch.frame.row(row)]
-        X = pipeline.encoder.transform(batch.table.take([row]))
+        X = pipeline.encoder.transform(batch.table.take(slice(row, row + 1)))
         rule, share = Rules(self._trained, head, gaps).path(X)
         return [f"The tree's rule: {rule}. It covers {share:.1%} of the training rows."] * bool(
             rule
@@ -171,7 +173,9 @@ class Explainer:
 
     def _search(self, batch: _Batch, row: int, places: list[int]) -> Changes:
         cells = [cells_of(batch.frame.to_series(place)[row : row + 1])[0] for place in places]
-        return Changes(self._trained, batch.table.take([row]), places, np.array(cells))
+        return Changes(
+            self._trained, batch.table.take(slice(row, row + 1)), places, np.array(cells)
+        )
 
     def _with_change(
         self, one: Explanation, search: Changes, batch: _Batch, row: int, output: int

@@ -87,9 +87,8 @@ class TreeShap:
 
     def __init__(self, trees: TreePredictor) -> None:
         depth, reach = np.zeros(len(trees.feature), np.int64), np.ones(len(trees.feature))
-        _survey(
-            *map(read_only, (trees.starts, trees.feature, trees.child, trees.cover)), depth, reach
-        )
+        shape = map(read_only, (trees.starts, trees.feature, trees.child, trees.cover))
+        _survey(depth, reach, *shape)
         sizes = np.diff(trees.starts)
         deepest = np.maximum.reduceat(depth, trees.starts[:-1])
         orders = (np.clip(deepest, 1, trees.n_features) + 1) // 2
@@ -150,13 +149,14 @@ def _proportion(cover: np.ndarray, left: int, side: int) -> float:
 
 @kernel
 def _survey(
+    depth: np.ndarray,
+    reach: np.ndarray,
     starts: np.ndarray,
     feature: np.ndarray,
     child: np.ndarray,
     cover: np.ndarray,
-    depth: np.ndarray,
-    reach: np.ndarray,
 ) -> None:
+    """Find each node's depth, and the share of its tree's cover that reaches it."""
     for tree in range(len(starts) - 1):
         for node in range(starts[tree], starts[tree + 1]):
             if feature[node] != LEAF:
