@@ -130,12 +130,16 @@ def compare(
 
 def _reserve(problem: Problem, entries: list[Entry], weights: np.ndarray) -> float:
     """Return the seconds needed to rank, and to refit whatever may be chosen."""
-    refit = min(entries, key=lambda entry: entry.predictions.loss).fit_seconds
-    if not problem.validation.bagged:
-        refit = max(refit, float(np.dot(weights > 0, [entry.fit_seconds for entry in entries])))
     growth = len(problem.y) / np.mean([len(fold.train) for fold in problem.validation.folds])
+    refits = [
+        entry.fit_seconds * (entry.candidate.refit.effort if entry.candidate.refit else growth)
+        for entry in entries
+    ]
+    refit = refits[np.argmin([entry.predictions.loss for entry in entries])]
+    if not problem.validation.bagged:
+        refit = max(refit, float(np.dot(weights > 0, refits)))
     cells = len(problem.validation.rows) * sum(problem.n_classes)
-    return _FINISH_SECONDS + _FINISH_SECONDS_A_CELL * cells + 0.7 * float(growth) * refit
+    return _FINISH_SECONDS + _FINISH_SECONDS_A_CELL * cells + 0.7 * float(refit)
 
 
 def _doubts(ranked: list[Ranked], chosen: Ranked) -> list[str]:

@@ -43,7 +43,7 @@ class Contender:
             return Ensemble((_baseline_member(problem),), self.weights)
         members = [entry.member for entry in self.entries]
         if not self.keeps_folds(problem):
-            trials = [Trial(entry.candidate, None) for entry in self.entries]
+            trials = [Trial(entry.candidate.for_refit(), None) for entry in self.entries]
             for i, (trial, result) in enumerate(zip(trials, execute(problem, trials), strict=True)):
                 sweep = trial.candidate.sweep
                 pipeline = result.pipeline(sweep, len(sweep.values) - 1, sum(problem.n_classes))

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from classwise.classifiers.losses import probabilities
+from classwise.classifiers.trees.binning import bin_features
 from classwise.compare.problem import Rows
 from classwise.compare.scored import LEAST_PROBABILITY
 
@@ -25,6 +26,10 @@ class Sweep:
     setting: ClassVar[str] = ""  # What the values are, for names and plots.
     pilots: ClassVar[bool] = False  # Whether watching held-out rows can end it early.
     calibrated: ClassVar[bool] = False  # Whether raw log loss can rank its values.
+
+    def prepare(self, estimator: Any, X: Any) -> Any:
+        """Return `X` with the work done that the fits of several outputs can share."""
+        return X
 
     def fit(self, estimator: Any, train: Rows, watched: Rows | None) -> Any:
         """Return the state. It is the trial's to keep, and holds no more than predicting needs."""
@@ -114,6 +119,10 @@ class Rounds(Sweep):
     """Numbers of boosting rounds."""
 
     setting, pilots, calibrated = "rounds", True, True
+
+    def prepare(self, estimator: Any, X: Any) -> Any:
+        has_codes = isinstance(estimator.categorical_features, np.ndarray)
+        return X if has_codes else bin_features(X, estimator.max_bins)
 
     def fit(self, estimator: Any, train: Rows, watched: Rows | None) -> Any:
         estimator.set_params(n_estimators=self.values[-1], early_stopping=watched is not None)

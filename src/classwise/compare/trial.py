@@ -16,6 +16,14 @@ from classwise.runtime.pool import parallel_map
 from classwise.runtime.stopping import clock
 
 
+@dataclass(frozen=True)
+class Refit:
+    """The most rows for a sampled candidate's last fit, and its time as a multiple of a fold's."""
+
+    max_rows: int
+    effort: float
+
+
 @dataclass(frozen=True, eq=False)
 class Candidate:
     """An unfitted estimator, and how to feed it.
@@ -31,6 +39,13 @@ class Candidate:
     sweep: Sweep = field(default_factory=Sweep)
     joint: bool = False
     family: str = ""
+    refit: Refit | None = None
+
+    def for_refit(self) -> "Candidate":
+        """Return the candidate as it is fitted when no rows are held out."""
+        if self.refit is None:
+            return self
+        return replace(self, view=replace(self.view, max_rows=self.refit.max_rows))
 
     def up_to(self, count: int) -> "Candidate":
         """Return the candidate with only the first `count` values of its sweep."""
@@ -111,6 +126,8 @@ def _fit_states(problem: Problem, trial: Trial, encoded: Encoded) -> tuple[Any, 
     if candidate.joint and len(varying) > 1:
         state = candidate.sweep.fit(template, replace(train, y=train.y[:, varying]), None)
         return ((state, np.concatenate([columns[output] for output in varying])), *constant)
+    if len(varying) > 1:
+        train = replace(train, X=candidate.sweep.prepare(template, train.X))
     return (*parallel_map(fit, varying), *constant)
 
 
