@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.trees.forest import ExtraTreesClassifier, RandomForestClassifier
-from classwise.compare.families import local, network
+from classwise.compare.families import linear, local, network
 from classwise.compare.families.repertoire import Family, Repertoire
 from classwise.compare.size import QUICK, Size
+from classwise.compare.sweeps import LogisticPath
 from classwise.compare.trial import Candidate
 
 _FEWEST_TREES, _MOST_TREES = 16, 200
@@ -59,6 +60,14 @@ def _forests(kind: Any, features: float, size: Size) -> Iterator[Candidate]:
     yield _forest(size, kind, 0.12, features)
 
 
+def _logistic(size: Size) -> Iterator[Candidate]:
+    """Robust scaling leaves flags as they are. Standardised, a rare flag would fit a rare label."""
+    first, *others = linear.logistic(size)
+    view = replace(first.view, encoding=replace(first.view.encoding, numbers="robust"))
+    yield replace(first, view=view, sweep=LogisticPath((0.004, 0.015, 0.06, 0.3, 2)))
+    yield from others
+
+
 def _networks(size: Size) -> Iterator[Candidate]:
     """Few rows carry many labels, so these are held back more than a table's networks."""
     settings = {"dropout": 0.5, "learning_rate_init": 0.005, "weight_decay": 0.1, "alpha": 0.0}
@@ -82,7 +91,7 @@ def repertoire(size: Size, base: Repertoire) -> Repertoire:
     if not size.is_document:
         families["forest"] = partial(_forests, RandomForestClassifier, 0.0)
         families["extra_trees"] = partial(_forests, ExtraTreesClassifier, 0.25)
-        families |= {"mlp": _networks, "svm": _kernel_svms}
+        families |= {"logistic": _logistic, "mlp": _networks, "svm": _kernel_svms}
         quick = ("mlp", "logistic", "extra_trees", "knn", "forest", "svm")
         later = ("extra_trees", "svm", "mlp", "forest", "boosting", "svm")
     for name in ("tree", "forest", "extra_trees"):
