@@ -70,9 +70,11 @@ def _matrices(sparse: bool) -> Iterator[Any]:
 
 def _train(table: dict[str, Any], classes: np.ndarray, **options: Any) -> None:
     rows = {**table, "class": classes}
-    model = cw.train(rows, target="class", **{"time_limit": 5} | options).model
-    model.evaluate(rows)
-    model.explain(rows, row=1)
+    run = cw.train(rows, target="class", **{"time_limit": 5} | options)
+    run.model.evaluate(rows)
+    run.model.explain(rows, row=1)
+    with tempfile.TemporaryDirectory() as folder:
+        run.save_report(Path(folder, "report.html"))
 
 
 def _train_tables() -> None:

@@ -176,7 +176,8 @@ def cuts_of(column: Column, choices: np.ndarray) -> np.ndarray:
     if column.kind == "text":
         return _TEXT_LENGTHS
     step = -(-len(choices) // _MOST_CUTS) or 1
-    return choices[step::step]
+    # Among many, the greatest value would start a bin of about one row.
+    return choices[step : None if step == 1 else -1 : step]
 
 
 def count_bins(column: Column, choices: np.ndarray, series: pl.Series) -> np.ndarray:

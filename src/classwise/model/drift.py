@@ -15,6 +15,7 @@ from classwise.features.schema import Column, Schema
 from classwise.model.background import Background, cuts_of, value_of
 
 _LEAST_PSI, _CHANCE = 0.1, 0.01
+_RARE_ROWS, _RARE_SHARE = 30, 0.05
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ def measure_drift(
     for column, choices, old, new in parts:
         if column.kind == "image":
             continue
+        if column.kind == "category":
+            old, new = _pool_rare(old, old), _pool_rare(new, old)
         before, after = old / old.sum(), new / new.sum()
         # One row, spread as both samples together are, keeps an empty bin's logarithm finite.
         pooled, used = (old + new) / (old + new).sum(), old + new > 0
@@ -49,6 +52,14 @@ def measure_drift(
         drifted = psi >= _LEAST_PSI and _by_chance(old, new) < level
         found.append(Drift(column.name, psi, drifted, change))
     return tuple(sorted(found, key=lambda one: (not one.drifted, -one.psi)))
+
+
+def _pool_rare(counts: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """Count rare categories as other: the commonest of many are so by luck, which will not last."""
+    rare = training < min(_RARE_ROWS, _RARE_SHARE * training.sum())
+    pooled = np.where(rare, 0, counts)
+    pooled[-1] += counts[rare].sum()
+    return pooled
 
 
 def _by_chance(old: np.ndarray, new: np.ndarray) -> float:

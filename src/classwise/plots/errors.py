@@ -12,7 +12,7 @@ from classwise.metrics.labels import require_probabilities
 from classwise.plots.sources import Answers, answers_of
 from classwise.plots.style import BLUE, GREY, PALE, label, legend, line, prepare, short
 
-MOST_NAMED = 4
+_MOST_NAMED = 4
 _MOST_CURVES, _MOST_POINTS = 100, 150
 _BINS, _FEWEST_IN_A_BIN = 10, 5
 
@@ -126,11 +126,11 @@ def _draw_curves(ax: Axes, answers: Answers, kind: str) -> None:
     shown = np.argsort(-sizes, kind="stable")[:_MOST_CURVES] if positive is None else [positive]
     shown = sorted(k for k in shown if sizes[k] > 0)
     curves = [_points(count_cutoffs(has[:, k], scores[:, k], weights), kind) for k in shown]
-    if len(curves) > MOST_NAMED:
+    if len(curves) > _MOST_NAMED:
         each = ax.add_collection(LineCollection(curves, colors=PALE, linewidths=0.7))
         pooled = count_cutoffs(has.ravel(), scores.ravel(), np.repeat(weights, has.shape[1]))
         together = ax.plot(*_points(pooled, kind).T, color=BLUE)[0]
-        legend(ax, [together, each], ["All together", "Each alone"])
+        legend(ax, [together, each], ["All pooled", "Each alone"])
     elif curves:
         lines = [ax.plot(*curve.T, **line(i))[0] for i, curve in enumerate(curves)]
         legend(ax, lines, [answers.names[k] for k in shown])

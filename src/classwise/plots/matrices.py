@@ -11,6 +11,7 @@ from classwise.metrics.tally import Tally, ratio
 from classwise.model.drift import Drift
 from classwise.plots.sources import answers_of
 from classwise.plots.style import (
+    BLUE,
     ORANGE,
     bars,
     compact,
@@ -18,6 +19,7 @@ from classwise.plots.style import (
     literal,
     name_rows,
     prepare,
+    room,
     short,
 )
 
@@ -94,7 +96,7 @@ def draw_sizes(ax: Axes, sizes: dict[Any, Any]) -> Axes:
     names = sorted(sizes, key=lambda name: -sizes[name])
     values = [sizes[name] for name in names]
     if len(names) > MOST_ROWS:
-        ax.stairs(values, np.arange(len(names) + 1) + 0.5, fill=True, color=ORANGE)
+        ax.stairs(values, np.arange(len(names) + 1) + 0.5, fill=True, color=BLUE)
         return label(ax, "From the largest to the smallest", "Rows")
     bars(ax, names, values)
     ax.xaxis.set_major_formatter(compact)
@@ -115,7 +117,7 @@ def _draw_matrix(ax: Axes, counts: np.ndarray, rows: Any, columns: Any) -> None:
         ax.set(xticks=[], yticks=[])
         return
     texts = [short(name, 14) for name in columns]
-    upright = len(texts) * (max(map(len, texts)) + 1) > 28
+    upright = len(texts) * (max(map(len, texts)) + 1) > room(ax) - 10
     ax.set_xticks(range(len(texts)), texts, rotation=90 * upright, **literal(*texts))
     name_rows(ax, rows, 14 if len(columns) > 3 else 18)
     if len(columns) <= MOST_COUNTED:

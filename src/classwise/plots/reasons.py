@@ -158,9 +158,10 @@ def draw_effect(ax: Axes, curve: Curve, shown: dict[int, Any]) -> Axes:
     """Draw some columns of a curve's probabilities: lines, or for a category points."""
     handles, is_category = [], curve.kind == "category"
     subject = f"Probability of {short(shown[min(shown)], 14)}" if len(shown) == 1 else "Probability"
-    for k in sorted(shown):
-        # A class keeps its colour from one figure to the next.
-        proba, look = curve.probabilities[:, k], k * (len(shown) > 1)
+    # While there are colours enough, a class keeps its own from one figure to the next.
+    own_colours = 1 < len(shown) <= curve.probabilities.shape[1] <= len(style.COLOURS)
+    for place, k in enumerate(sorted(shown)):
+        proba, look = curve.probabilities[:, k], k if own_colours else place
         if is_category:
             handles += ax.plot(proba, range(len(proba)), linestyle="", **style.point(look))
         else:

@@ -12,7 +12,7 @@ from matplotlib.font_manager import fontManager
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 BLUE, ORANGE, GREY, PALE = "#0072b2", "#d55e00", "#666666", "#c9ced4"
-_COLOURS = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#000000")
+COLOURS = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#000000")
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "os^DvPX*"
 _SCRIPTS = ("CJK", "YaHei", "PingFang", "Hiragino", "Malgun", "Nirmala", "Unicode", "Noto Sans ")
@@ -31,7 +31,7 @@ def prepare(ax: Axes | None) -> Axes:
 
 def colour(index: int) -> str:
     """Return a class's colour."""
-    return _COLOURS[index % len(_COLOURS)]
+    return COLOURS[index % len(COLOURS)]
 
 
 def line(index: int) -> dict[str, Any]:
@@ -89,10 +89,15 @@ def name_rows(ax: Axes, names: Sequence[Any], width: int = 24) -> None:
     ax.tick_params(axis="y", length=0)
 
 
+def room(ax: Axes) -> float:
+    """Return about how many characters fit across the axes."""
+    return float(ax.bbox.width / ax.figure.dpi * 72 / (0.62 * rcParams["font.size"]))
+
+
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any]) -> None:
     """Put a legend above the axes, where it covers nothing."""
     texts = [short(name, 30) for name in names]
-    columns = int(np.clip(44 // (max(map(len, texts)) + 6), 1, 3))
+    columns = int(np.clip((room(ax) + 6) // (max(map(len, texts)) + 6), 1, 4))
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0}
     box = ax.legend(
         handles, texts, ncols=columns, frameon=False, fontsize="small", columnspacing=1, **place

@@ -88,7 +88,7 @@ def neighbours(model: Any, X: Any, y: Any, query: Any, *, ax: Axes | None = None
         ax.plot(*np.vstack([query, neighbour]).T, color=style.GREY, linewidth=0.8, zorder=1)
     handles = _scatter(ax, points, y, model.classes_)
     _ring(ax, points[near])
-    handles.append(_dots(ax, query, marker="*", s=140, color="black", zorder=4))
+    handles.append(_dots(ax, query, marker="*", s=200, color="black", zorder=4))
     votes = np.asarray(y)[near]
     names = [f"{short(k, 16)}: {(votes == k).sum()} of {len(near)}" for k in model.classes_]
     legend(ax, handles, [*names, f"Query: {model.predict(_like(X, query))[0]}"])
@@ -122,7 +122,7 @@ def _side_by_side(models: Any, X: Any, y: Any, axes: Any) -> np.ndarray:
     if axes is None:
         from matplotlib import pyplot
 
-        size = 3.4 * len(named), 3.4
+        size = 3.4 * len(named), 3.8
         axes = pyplot.subplots(1, len(named), figsize=size, layout="constrained")[1]
     if np.size(axes) != len(named):
         raise InputError(f"There are {len(named)} models and {np.size(axes)} axes. Give one each.")
@@ -130,8 +130,8 @@ def _side_by_side(models: Any, X: Any, y: Any, axes: Any) -> np.ndarray:
         decision_regions(model, X, y, ax=ax)
         title = str(type(model).__name__ if name is None else name)
         ax.set_title(title, size="medium", **literal(title))
-        key = ax.get_legend()
-        key.set(visible=place == 0, loc="upper left", bbox_to_anchor=(0.02, 0.98), frame_on=True)
+        # One legend serves them all, and goes below, since the titles are above.
+        ax.get_legend().set(visible=place == 0, loc="upper left", bbox_to_anchor=(0, -0.22))
     return np.ravel(axes)
 
 

@@ -69,7 +69,7 @@ def verdict(
         )
     what, guess = "every target", "The baseline, which ignores every column,"
     if target.form == "single":
-        what = target.columns[0]
+        what = f"“{target.columns[0]}”"
         usual = baseline.confusion.labels[int(baseline.confusion.counts.sum(axis=0).argmax())]
         guess = f"The baseline, which always answers “{usual}”,"
     return (

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -117,6 +118,7 @@ def mistake_blocks(
         pairs = list(zip(trained.schema.columns, cells, strict=True))
         plain = [(c.name, _cell(cell)) for c, cell in pairs if c.kind != "image"]
         images = [cell for c, cell in pairs if c.kind == "image" and cell is not None]
+        plain += [("file", Path(cell).name) for cell in images if isinstance(cell, str)]
         card = {"row": f"{number:,}", "actual": actual, "predicted": predicted}
         card |= {"probability": percent(sureness[i, output])}
         cards.append(card | {"cells": plain[:_MOST_CELLS], "images": _thumbnails(images[:2])})

@@ -23,7 +23,8 @@ def error_blocks(answers: Answers, found: Evaluation, baseline: Evaluation) -> I
     """Yield the confusions, the curves, and the tables of classes and of metrics."""
     yield from _confusions(answers, found)
     auc, precision = found.metrics["roc_auc"].value, found.metrics["average_precision"].value
-    subject = "a class" if found.positive is None else f"“{found.positive}”"
+    kind = "label" if answers.outcome.multilabel else "class"
+    subject = f"a {kind}" if found.positive is None else f"“{found.positive}”"
     if not np.isnan(auc):
         reading = f"A row with {subject} is ranked above one without {percent(auc)} of the time."
         yield figure("ROC curve", reading, lambda ax: plots.roc(answers, ax=ax))
@@ -44,7 +45,7 @@ def error_blocks(answers: Answers, found: Evaluation, baseline: Evaluation) -> I
     reading = "" if found.positive is None else f"The positive class is {subject}. "
     reading += "For the losses, Brier and cost, lower is better."
     yield table("Every metric", reading, ("Metric", "Value", "95% interval", "Baseline"), rows)
-    yield _classes(found, "label" if answers.outcome.multilabel else "class")
+    yield _classes(found, kind)
 
 
 def threshold_blocks(answers: Answers, rule: DecisionRule) -> Iterator[Block]:

@@ -68,11 +68,13 @@ def figure(title: str, reading: str, draw: Callable[[Any], Any], rows: int | Non
     from matplotlib.backends.backend_svg import FigureCanvasSVG
     from matplotlib.figure import Figure
 
+    from classwise.plots.style import prepare
+
     height, text = _HEIGHT if rows is None else max(1.4, 0.7 + 0.19 * rows), io.StringIO()
     with _drawing, style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         canvas = FigureCanvasSVG(Figure((_WIDTH, height), dpi=72))
-        draw(canvas.figure.add_subplot())
+        draw(prepare(canvas.figure.add_subplot()))
         canvas.figure.tight_layout(pad=0.5)
         canvas.print_svg(text, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = "<svg" + text.getvalue().partition("<svg")[2]

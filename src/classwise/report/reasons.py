@@ -55,9 +55,10 @@ def tree_blocks(tree: SmallTree | None, chosen: Evaluation) -> Iterator[Block]:
     """Yield the diagram of a small tree, with its score beside the chosen model's."""
     if tree is None or not tree.root.children:
         return
+    accuracy, loss = (chosen.metrics[name].value for name in ("accuracy", "log_loss"))
     reading = (
         f"These rules alone are right for {percent(tree.accuracy)} of held-out rows (log loss "
-        f"{tree.log_loss:.3f}); the chosen model, for {percent(chosen.metrics['accuracy'].value)}."
+        f"{tree.log_loss:.3f}); the chosen model, for {percent(accuracy)} ({loss:.3f})."
     )
     yield Block("tree", "A small tree of the same data", reading, tree, wide=True)
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.learning import LearningCurve
+from classwise.compare.ranking import Standing
 from classwise.metrics.catalog import Metric
 from classwise.metrics.evaluation import format_cell
 from classwise.plots.comparison import draw_speed, timed
@@ -24,14 +25,11 @@ def comparison_blocks(comparison: Comparison, metric: Metric, why: str) -> Itera
     """Yield the leaderboard, score against time, and what was not ranked or was blended."""
     yield leaderboard(comparison, metric, why)
     if len(rows := timed(comparison.standings)) > 1:
-        tied = [one for one in rows if one.tied_with_best] or rows[:1]
         for time in ("fit", "predict"):
-            quickest = min(tied, key=lambda one: getattr(one, f"{time}_seconds")).family
-            reading = (
-                f"Of the models tied with the best (filled), {quickest} is quickest to {time}."
-            )
             draw = partial(draw_speed, rows=rows, metric=metric, time=time)
-            yield figure(f"Score and time to {time}", reading, draw, max(11, len(rows)))
+            yield figure(
+                f"Score and time to {time}", _quickest(rows, time), draw, max(11, len(rows))
+            )
     chosen = comparison.chosen.contender
     if len(chosen.entries) > 1:
         members = zip(chosen.entries, chosen.weights, strict=True)
@@ -56,6 +54,14 @@ def learning_blocks(comparison: Comparison, curve: LearningCurve | None) -> Iter
         if entry := entries.get(family):
             used = entry.candidate.sweep.values[-1]
             yield figure(title, reading.format(used=used), partial(draw_sweep, entry=entry))
+
+
+def _quickest(rows: list[Standing], time: str) -> str:
+    tied = [one for one in rows if one.tied_with_best]
+    name = min(tied if tied[1:] else rows, key=lambda one: getattr(one, f"{time}_seconds")).family
+    if tied[1:]:
+        return f"Of the models tied with the best (filled), {name} is quickest to {time}."
+    return f"The best is {rows[0].family}, and the quickest to {time} is {name}."
 
 
 def _more_data(curve: LearningCurve, n_rows: int) -> str:

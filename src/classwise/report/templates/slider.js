@@ -5,7 +5,7 @@
   const { cutoffs, counts, costs } = JSON.parse(form.dataset.steps);
   const format = (value, digits) =>
     Number.isFinite(value)
-      ? value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })
+      ? Number(value.toFixed(digits)).toLocaleString("en", { minimumFractionDigits: digits })
       : "undefined";
 
   const costOf = ([[tn, fp], [fn, tp]]) =>
