@@ -117,6 +117,7 @@ def test_random_labels_are_reported_as_chance(n, width, copies):
     accuracy = run.evaluation.metrics["accuracy"]
     assert accuracy.low < 0.5 < accuracy.high
     assert any("beats the baseline" in note for note in run.notes)
+    assert "untuned" in run.estimate.method and accuracy.high - accuracy.low > 0.3
 
 
 def test_groups_stop_a_model_from_recognising_customers():

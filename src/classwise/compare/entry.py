@@ -28,6 +28,8 @@ class Entry:
         The fold models at that value.
     predictions
         Cross-fitted, so free of the choice of value and of calibration.
+    untuned
+        The uncalibrated probabilities at the middle of the sweep, which rest on no choice at all.
     curve
         The log loss of each value of the sweep that was tried.
     fit_seconds, predict_seconds
@@ -37,6 +39,7 @@ class Entry:
     candidate: Candidate
     member: Member
     predictions: Calibrated
+    untuned: np.ndarray
     curve: dict[float, float]
     fit_seconds: float
     predict_seconds: float
@@ -60,6 +63,7 @@ def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) ->
         candidate=candidate.up_to(best + 1),
         member=Member(name, candidate.family, pipelines, predictions.calibration),
         predictions=predictions,
+        untuned=probas[len(probas) // 2].astype(np.float32),
         curve=dict(zip(sweep.values, losses, strict=True)) if sweep.setting else {},
         fit_seconds=float(np.mean([result.seconds for result in results])),
         predict_seconds=_time_prediction(pipelines[0], problem),
