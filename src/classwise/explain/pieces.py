@@ -1,12 +1,13 @@
 """A text's effect, shared among its words, and an image's among its regions.
 
-Models that are linear in n-grams give their words exactly. Otherwise each word or region is hidden
-in turn, and weighs what the decided class's log-odds then lose.
+Models that are linear in n-grams give their words exactly. Otherwise a word or region weighs what
+the decided class's log-odds lose when it is hidden, plus what they gain when it alone is shown. The
+second part finds the pieces that matter where the others would be enough without them.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise, product
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,7 @@ def _by_hiding(
     names, blocks = zip(
         *(hide(cells[row : row + 1], origins) for row in range(len(cells))), strict=True
     )
-    counts = [len(row) + 1 for row in names]
+    counts = [2 * (len(row) + 1) for row in names]
     rows = np.repeat(np.arange(table.n_rows), counts)
     variants = table.take(rows)
     changed = (
@@ -102,25 +103,33 @@ def _by_hiding(
     decided = np.take_along_axis(proba, (effects.decided + firsts)[rows], axis=1)
     odds = np.log(decided + 1e-15) - np.log((1 - decided).clip(0) + 1e-15)
     for row, found in zip(names, np.split(odds, np.cumsum(counts)[:-1]), strict=True):
-        yield row, (found[0] - found[1:]).T
+        hiding, showing = np.split(found, 2)
+        yield row, (hiding[0] - hiding[1:] + showing[1:] - showing[0]).T
+
+
+def _visible(count: int) -> np.ndarray:
+    """Return which pieces each variant shows: all, all but each, none, and each alone."""
+    alone = np.eye(count + 1, count, -1, bool)
+    return np.vstack([~alone, alone])
 
 
 def _hide_words(cell: pl.Series, makers: dict[int, Any]) -> tuple[list[str], dict[int, Any]]:
-    """Return a text's first words, and its blocks: whole, and then without each of them."""
+    """Return a text's first words, and its variants' blocks. Later words are left out of all."""
     words = split_words(cell[0])
     names = list(dict.fromkeys(words))[:_MOST_HIDDEN_WORDS]
-    texts = pl.Series([" ".join(w for w in words if w != name) for name in (None, *names)])
+    variants = (set(compress(names, shown)) for shown in _visible(len(names)))
+    texts = pl.Series([" ".join(word for word in words if word in kept) for kept in variants])
     return names, {at: maker.extract(texts) for at, maker in makers.items()}
 
 
 def _hide_regions(cell: pl.Series, makers: dict[int, Any]) -> tuple[list[str], dict[int, Any]]:
-    """Return the regions, and an image's block: whole, then with each in its border's colour."""
+    """Return the regions, and the variants' block. A hidden region takes the border's colour."""
     ((at, maker),) = makers.items()
     reader = maker.runner if maker.kind == "embedding" else maker
     pixels = read_each(cell, range(1), reader.pixels)[0].get(0, reader.pixels(None))
-    images = np.repeat(pixels[None], len(REGIONS) + 1, axis=0)
-    thirds = [slice(*ends) for ends in pairwise(np.linspace(0, len(pixels), 4).round().astype(int))]
+    thirds = 3 * np.arange(len(pixels)) // len(pixels)
+    hidden = ~_visible(len(REGIONS))[:, 3 * thirds[:, None] + thirds]
+    images = np.repeat(pixels[None], len(hidden), axis=0)
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
-    for image, region in zip(images[1:], product(thirds, thirds), strict=True):
-        image[region] = np.median(border, axis=0)
+    images[hidden] = np.median(border, axis=0)
     return list(REGIONS), {at: reader.features(images)}
