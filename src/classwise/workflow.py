@@ -126,6 +126,7 @@ def _train(arguments: dict[str, Any], start: float) -> Run:
     extractor, table = fit_extractor(dataset.schema, dataset.frame, arguments["embed"], progress)
     dataset, table = drop_unreadable(dataset, table)
     problem = pose_problem(dataset, table, plan, options)
+    background = fit_background(dataset.schema, dataset.frame, table, options.seed)
 
     # Scoring the test rows is taken to cost, a row, what preparing the training rows did.
     testing = 0 if test is None else test.frame.height / table.n_rows * (clock() - start + 1)
@@ -137,7 +138,6 @@ def _train(arguments: dict[str, Any], start: float) -> Run:
     chosen = comparison.chosen.contender
     progress(f"Building {chosen.name}", 0, 0)
     ensemble, decision = comparison.build(chosen)
-    background = fit_background(dataset.schema, dataset.frame, table, options.seed)
     described = background, chosen.name, chosen.family, metric.name, arguments["weight"]
     model = Model(Trained(dataset.schema, extractor, ensemble, decision, target, *described))
     tested, test_notes = (None, []) if test is None else model.outcome(test)
