@@ -3,7 +3,7 @@
     python -m benchmarks.documents --data DIR
     python -m benchmarks.documents --data DIR --rows sms,yeast
 
-DIR holds the folders text, multilabel and images. Every run has the default options. The rows that
+DIR holds the folders text, multilabel and images. Runs have the default options. The rows that
 end in +embed need the text or the vision extra, and download an encoder. A baseline is the best of
 a few stock scikit-learn pipelines. The exit status is 1 if a target is missed.
 """
@@ -62,6 +62,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--rows", default=",".join(ROWS), help="default: %(default)s")
     parser.add_argument("--images", type=Path, help="a folder that keeps the written-out images")
+    parser.add_argument("--models", help="families to compare; by default all")
     parser.add_argument("--time-limit", type=float, default=60.0)
     parser.add_argument("--seed", type=int, default=0)
     return parser.parse_args()
@@ -93,7 +94,12 @@ def _measure(name: str, options: argparse.Namespace, images: Path) -> bool:
     row = ROWS[name]
     train, start = _source(row, "train", options.data, images), clock()
     run = cw.train(
-        train, row.target, embed=row.embed, time_limit=options.time_limit, seed=options.seed
+        train,
+        row.target,
+        embed=row.embed,
+        models=options.models,
+        time_limit=options.time_limit,
+        seed=options.seed,
     )
     seconds, scored = clock() - start, run.evaluation
     if row.test:

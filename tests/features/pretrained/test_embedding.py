@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+import classwise as cw
 from classwise.errors import InputError
 from classwise.features.pretrained import backbone
 from tests.features.tables import encode, extracted
@@ -164,3 +165,15 @@ def test_a_missing_extra_gives_its_install_command(folder, vision, monkeypatch):
         extracted(folder, note=TEXTS)
     with pytest.raises(InputError, match=r"pip install .*\[vision\]"):
         extracted(vision, image=[b""])
+
+
+def test_a_saved_model_is_told_where_its_encoder_has_moved(folder, tmp_path):
+    rows = {"note": ["good dog", "good cat", "bad dog", "bad cat"] * 6, "mood": [*"ggbb"] * 6}
+    options = {"kind": {"note": "text"}, "keep": "note", "models": "logistic"}
+    model, path = cw.train(rows, "mood", embed=folder, **options).model, tmp_path / "m.classwise"
+    model.save(path)
+    moved = folder.rename(tmp_path / "moved")
+    assert_allclose(cw.load(path, embed=moved).predict_proba(rows), model.predict_proba(rows))
+    cw.train(rows, "mood", **options).model.save(path)
+    with pytest.raises(InputError, match="trained without --embed"):
+        cw.load(path, embed=moved)
