@@ -17,6 +17,7 @@ from statistics import geometric_mean
 
 from sklearn.exceptions import ConvergenceWarning
 
+from benchmarks.beyond import run_all
 from benchmarks.families import FAMILIES
 from benchmarks.race import Result, fastest_peer, race
 from benchmarks.shapes import SHAPES, STANDARD, UNTUNED
@@ -50,6 +51,7 @@ def _options() -> argparse.Namespace:
     add("--families", type=_names_among(FAMILIES), default=FAMILIES, help=", ".join(FAMILIES))
     add("--shapes", type=_names_among(SHAPES), default=STANDARD, help=", ".join(SHAPES))
     add("--untuned", action="store_true", help=f"add the made-up shapes: {', '.join(UNTUNED)}")
+    add("--beyond", action="store_true", help="add growth, memory, threads and start-up")
     add("--alone", action="store_true", help="time classwise without its peers")
     add("--peers", type=lambda text: text.split(","), help="race only these, named as printed")
     add("--repeats", type=int, default=5, help="the most runs of each; slow ones get fewer")
@@ -108,7 +110,8 @@ def main() -> int:
         contenders = [ours] if options.alone else [ours, *peers]
         for shape in filter(wanted.__contains__, family.shapes):
             ratios += _report(name, shape, race(family, load(shape), contenders, options.repeats))
-    return 0 if not ratios or _print_summary(ratios) else 1
+    met = not ratios or _print_summary(ratios)
+    return int(not ((not options.beyond or run_all(options.data)) and met))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from classwise.compare.scored import Truth
 from classwise.features.encode import Encoder, Encoding, fit_encoder
 from classwise.features.table import Table
 
-_SHARED_BYTES = 400 * 2**20
+_SHARED_BYTES = 200 * 2**20
 
 
 @dataclass(frozen=True)

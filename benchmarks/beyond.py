@@ -1,0 +1,158 @@
+"""The targets beyond the race: growth, memory, threads, a busy core, start-up and intervals.
+
+Each check yields rows of what was measured, its value, and the bound that it must keep. All the
+data is made up.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+from sklearn.datasets import make_classification
+
+import classwise as cw
+from benchmarks.families import FAMILIES
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+# The larger number of rows, and the growth in time that the algorithm itself has for ten times the
+# rows, with half again for falling out of the cache. The SVM is quadratic.
+GROWTH = {
+    "logistic": (300_000, 15),
+    "linear_svm": (300_000, 15),
+    "gaussian_nb": (300_000, 15),
+    "tree": (200_000, 19),
+    "forest": (100_000, 19),
+    "boosting": (300_000, 15),
+    "mlp": (100_000, 15),
+    "knn": (200_000, 15),
+    "svm": (40_000, 150),
+}
+THREADED = ("knn", "forest", "boosting", "svm")
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    value: float
+    unit: str
+    at_most: float = np.inf
+    at_least: float = 0.0
+
+    @property
+    def met(self) -> bool:
+        return self.at_least <= self.value <= self.at_most
+
+    def __str__(self) -> str:
+        bound = f"at least {self.at_least:g}" if self.at_least else f"at most {self.at_most:g}"
+        verdict = "met" if self.met else "MISSED"
+        return f"{self.what:52}{self.value:8.2f} {self.unit:3}{bound:>14}  {verdict}"
+
+
+def _best(call: Callable[[], Any], repeats: int = 2) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+@cache
+def _data() -> tuple[np.ndarray, np.ndarray]:
+    X, y = make_classification(
+        300_000, 28, n_informative=16, n_clusters_per_class=6, random_state=0
+    )
+    return np.ascontiguousarray(X / X.std(axis=0), np.float32), y
+
+
+def _work(family: str, n_rows: int, n_jobs: int = 2) -> Any:
+    X, y = _data()
+    model = FAMILIES[family].contenders[0].build().set_params(n_jobs=n_jobs)
+    model.fit(X[:n_rows], y[:n_rows])
+    if family == "knn":  # Its work is in predicting.
+        model.predict(X[-10_000:])
+    return model
+
+
+def growth() -> Iterator[Row]:
+    for family, (n_rows, bound) in GROWTH.items():
+        small, large = (_best(partial(_work, family, n)) for n in (n_rows // 10, n_rows))
+        yield Row(f"{family}: time for ten times the rows", large / small, "x", bound)
+        tracemalloc.start()
+        model = _work(family, n_rows)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        beside = len(pickle.dumps(model)) + getattr(model, "cache_size", 0) * 2**20
+        working = max(0, peak - beside) / _data()[0][:n_rows].nbytes
+        yield Row(f"{family}: working memory over the input", working, "x", 2)
+        if family in THREADED:
+            alone = _best(partial(_work, family, n_rows, 1))
+            yield Row(f"{family}: two threads against one", alone / large, "x", at_least=1.7)
+            with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
+                try:
+                    crowded = _best(partial(_work, family, n_rows))
+                finally:
+                    rival.kill()
+            yield Row(f"{family}: slowdown beside a busy program", crowded / large, "x", 2.2)
+
+
+def _command(*arguments: Any, **environment: str) -> None:
+    command = [sys.executable, "-m", "classwise", *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+
+
+def start_up(loans: Path) -> Iterator[Row]:
+    yield Row("classwise --help", _best(partial(_command, "--help"), 5), "s", 0.3)
+    with tempfile.TemporaryDirectory() as folder:
+        train = ["train", loans, "--target", "Loan_Status", "--out", folder, "--overwrite"]
+        run = partial(_command, *train, CLASSWISE_CACHE_DIR=f"{folder}/cache")
+        yield Row("train on loan.csv, with an empty compile cache", _best(run, 1), "s", 45)
+        yield Row("train on loan.csv, compiled", _best(run), "s", 10)
+        yield Row(
+            "predict on loan.csv", _best(partial(_command, "predict", folder, loans), 4), "s", 1.5
+        )
+    row = cw.read(EXAMPLES / "new-applications.csv").row(0, named=True)
+    for family in ("logistic", "boosting"):
+        model = cw.train(EXAMPLES / "loans.csv", "approved", models=family).model
+        seconds = _best(partial(model.predict, row), 200)
+        yield Row(f"one row through a single model, {family}", 1000 * seconds, "ms", 1)
+
+
+def intervals() -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=20_000)
+    proba = 1 / (1 + np.exp(1 - 2 * y + rng.normal(size=len(y))))
+    predicted = (proba > 0.5).astype(int)
+
+    def one_resample() -> None:
+        rows = rng.integers(len(y), size=len(y))
+        for score in (metrics.accuracy_score, metrics.f1_score, metrics.matthews_corrcoef):
+            score(y[rows], predicted[rows])
+        for score in (metrics.log_loss, metrics.roc_auc_score, metrics.average_precision_score):
+            score(y[rows], proba[rows])
+
+    # Ours draws 500 resamples at this size, and computes more metrics than the loop does.
+    ours = _best(lambda: cw.metrics.evaluate(y, predicted, proba), 3)
+    loop = _best(lambda: [one_resample() for _ in range(500)], 1)
+    yield Row("metrics with intervals against a scikit-learn loop", loop / ours, "x", at_least=20)
+
+
+def run_all(data: Path) -> bool:
+    """Print every row, and say whether every target was met."""
+    verdicts = []
+    for check in (growth(), start_up(data / "files" / "loan.csv"), intervals()):
+        for row in check:
+            print(row, flush=True)
+            verdicts.append(row.met)
+    return all(verdicts)
