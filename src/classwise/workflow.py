@@ -17,8 +17,9 @@ from classwise.compare.decide import DecisionOptions, plan_decision
 from classwise.compare.estimate import estimate
 from classwise.compare.options import CompareOptions
 from classwise.compare.ranking import justify
+from classwise.compare.trial import run_on_threads
 from classwise.errors import InputError, suggest
-from classwise.features.dataset import DataOptions, Dataset, build_dataset
+from classwise.features.dataset import DataOptions, Dataset
 from classwise.features.extract import fit_extractor
 from classwise.features.images.screening import drop_unreadable, suggest_encoder
 from classwise.features.table import Progress
@@ -28,6 +29,7 @@ from classwise.model.background import fit_background
 from classwise.model.trained import Trained
 from classwise.readers.table import RawTable, ReadOptions, read_table
 from classwise.report.budget import report_seconds
+from classwise.resources import Resources, resources_for
 from classwise.runtime.pool import thread_budget
 from classwise.runtime.stopping import clock
 
@@ -69,8 +71,11 @@ def train(
     encoding: str | None = None,
     separator: str | None = None,
     sheet: str | int | None = None,
+    cluster: Any = None,
+    memory_limit: str | int | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     progress: Progress | None = None,
 ) -> Run:
     """Compare the classifiers on labelled data, and return the best with an honest estimate.
@@ -88,8 +93,14 @@ def train(
         own, which a dict gives names to. Those cannot go in a model file.
     time_limit : float
         Seconds from reading to the saved model and report, not counting the first compile.
+    cluster : str or distributed.Client, optional
+        A Dask cluster to run the trials on.
+    memory_limit : str or int, optional
+        Such as "2GB". Data that needs more is compared on a sample, and streamed.
     out : path, optional
         A folder for the model, the report and the results. Without it, nothing is written.
+    resume : bool
+        Go on with the run that was cut off in `out`.
     progress : function, optional
         Called with what is being done, how many steps are done, and of how many (0 if unknown).
 
@@ -104,19 +115,21 @@ def train(
     arguments, start = dict(locals()), clock()
     if jobs is not None and (not isinstance(jobs, int) or jobs == 0):
         raise InputError(f"--jobs is {jobs!r}. Give a number of threads, or -1 for all cores.")
-    with thread_budget(jobs):
-        return _train(arguments, start)
+    progress = progress or (lambda *_: None)
+    with thread_budget(jobs), resources_for(arguments, progress) as resources:
+        return _train(arguments, resources, progress, start)
 
 
-def _train(arguments: dict[str, Any], start: float) -> Run:
-    progress = arguments["progress"] or (lambda *_: None)
+def _train(
+    arguments: dict[str, Any], resources: Resources, progress: Progress, start: float
+) -> Run:
     metric, reading = get_metric(arguments["metric"]), _options(ReadOptions, arguments)
     folder = None if arguments["out"] is None else Path(arguments["out"])
     families, foreign = read_models(arguments["models"])
-    _check_destination(folder, arguments["overwrite"], foreign)
+    _check_destination(folder, arguments["overwrite"], arguments["resume"], foreign)
 
     progress("Reading", 0, 0)
-    dataset, target = _read(arguments, reading)
+    dataset, target = _read(arguments, reading, resources)
     directions = {
         key: read_names(arguments[key], dataset, key) for key in ("increasing", "decreasing")
     }
@@ -127,23 +140,37 @@ def _train(arguments: dict[str, Any], start: float) -> Run:
     dataset, table = drop_unreadable(dataset, table)
     problem = pose_problem(dataset, table, plan, options)
     background = fit_background(dataset.schema, dataset.frame, table, options.seed)
+    execute = resources.executor(problem, target, _given(arguments))
+    streamed = resources.stream(problem, options, dataset, extractor)
+    start += resources.seconds_aside
 
     # Scoring the test rows is taken to cost, a row, what preparing the training rows did.
     testing = 0 if test is None else test.frame.height / table.n_rows * (clock() - start + 1)
     reporting = 0 if folder is None else report_seconds(problem, options.time_limit)
     deadline = start + options.time_limit - testing - reporting
     comparison = compare(
-        problem, metric, plan, options, strong=dataset.strong, deadline=deadline, progress=progress
+        problem,
+        metric,
+        plan,
+        options,
+        strong=dataset.strong,
+        deadline=deadline,
+        progress=progress,
+        execute=execute,
+        ahead=resources.ahead,
+        streamed=streamed,
     )
     chosen = comparison.chosen.contender
     progress(f"Building {chosen.name}", 0, 0)
     ensemble, decision = comparison.build(chosen)
+    comparison.search.execute = run_on_threads  # The run outlives its cluster and its kept trials.
     described = background, chosen.name, chosen.family, metric.name, arguments["weight"]
     model = Model(Trained(dataset.schema, extractor, ensemble, decision, target, *described))
     tested, test_notes = (None, []) if test is None else model.outcome(test)
     found = estimate(comparison, metric, dataset.protected, tested)
     notes = [
         *dataset.notes,
+        *resources.notes(),
         *comparison.notes,
         *(f"In the test rows: {note}" for note in test_notes),
         *found.evaluation.notes,
@@ -151,9 +178,8 @@ def _train(arguments: dict[str, Any], start: float) -> Run:
         *_remarks(comparison, model, options.time_limit, clock() - start),
     ]
     why = justify(comparison.ranked, comparison.chosen, metric, options.prefer)
-    run = Run(
-        model, metric, dataset, comparison, found, why, tuple(notes), _given(arguments), folder
-    )
+    record = tuple(notes), _given(arguments), folder, resources.reused_trials
+    run = Run(model, metric, dataset, comparison, found, why, *record)
     if folder is not None:
         progress("Saving, and drawing the report", 0, 0)
         run.write(folder, start + options.time_limit)
@@ -172,33 +198,34 @@ def _given(arguments: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in arguments.items()
-        if name not in ("progress", "out", "overwrite")
+        if name not in ("progress", "out", "overwrite", "resume", "cluster")
         and not (isinstance(value, str | int | float | tuple | None) and value == defaults[name])
     }
 
 
-def _check_destination(folder: Path | None, overwrite: bool, foreign: Mapping[str, Any]) -> None:
+def _check_destination(
+    folder: Path | None, overwrite: bool, resume: bool, foreign: Mapping[str, Any]
+) -> None:
     if foreign:
         problem = f"A model file holds no code, so it cannot hold your classifier {min(foreign)!r}."
         if folder is not None:
             raise InputError(f"{problem} Leave out `out`, or leave it out of `models`.")
         warnings.warn(f"{problem} A model that uses it can only be pickled.", stacklevel=4)
     if folder is not None:
-        check_folder(folder, overwrite)
+        check_folder(folder, overwrite, resume)
+    elif resume:
+        raise InputError("`resume` needs `out`, the folder of the run that was cut off.")
 
 
-def _read(arguments: dict[str, Any], reading: ReadOptions) -> tuple[Dataset, Target]:
-    wanted = arguments["target"]
-    raw = read_table(
-        arguments["data"], reading, [wanted] if isinstance(wanted, str) else wanted or ()
-    )
-    dataset = build_dataset(
-        raw, _options(DataOptions, arguments, kind=read_kinds(arguments["kind"]))
-    )
+def _read(
+    arguments: dict[str, Any], reading: ReadOptions, resources: Resources
+) -> tuple[Dataset, Target]:
+    options = _options(DataOptions, arguments, kind=read_kinds(arguments["kind"]))
+    dataset = resources.read(reading, options)
     if dataset.target is None:
         raise InputError(
-            f"Name the column of {raw.name} to predict with --target. "
-            + suggest("", raw.frame.columns)
+            f"Name the column of {dataset.name} to predict with --target. "
+            + suggest("", [column.name for column in dataset.columns])
         )
     return dataset, dataset.target
 

@@ -40,7 +40,8 @@ def report_on(
 
     mistakes = list[Block]()
     if show_rows and len(places := surest_mistakes(outcome)):
-        rows = _labelled_rows(trained, batches(), places)
+        among_all = places if outcome.sample is None else outcome.sample[0][places]
+        rows = _labelled_rows(trained, batches(), among_all)
         mistakes += mistake_blocks(outcome.take(places), *rows, trained)
     name, drift = next(iter(batches())).name, drift_of(trained, batches())
     return EvaluationReport(trained, name, outcome, evaluation, drift, mistakes, show_rows).html()

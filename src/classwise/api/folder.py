@@ -3,6 +3,8 @@
 import itertools
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +12,39 @@ from classwise.errors import InputError
 from classwise.runtime.files import atomic_write
 
 MODEL, REPORT, RESULTS = "model.classwise", "report.html", "results.json"
+TRIALS = "unfinished"
 
 
-def next_run_folder(data: Any) -> Path:
-    """Return the first `runs/<data name>-N` that does not exist."""
+@contextmanager
+def claim_run_folder(data: Any, resume: bool) -> Iterator[Path]:
+    """Yield a new `runs/<data name>-N`, or to resume, the last such folder that is unfinished.
+
+    Creating the folder claims it, so that runs which start together never share one. It goes again
+    if the run leaves nothing in it.
+    """
     name = Path(data).resolve().name if isinstance(data, str | os.PathLike) else "table"
-    folders = (Path("runs", f"{name.split('.')[0] or 'data'}-{n}") for n in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists())
+    stem = name.split(".")[0] or "data"
+    if resume:
+        numbers = (path.name.removeprefix(f"{stem}-") for path in Path().glob("runs/*-*"))
+        for number in sorted(filter(str.isdecimal, numbers), key=int, reverse=True):
+            if has_trials(folder := Path("runs", f"{stem}-{number}")):
+                yield folder
+                return
+    _check_writable(Path("runs"))
+    for count in itertools.count(1):
+        with suppress(FileExistsError):
+            (folder := Path("runs", f"{stem}-{count}")).mkdir(parents=True)
+            break
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def has_trials(folder: Path) -> bool:
+    """Whether a run was cut off in this folder, and can be resumed."""
+    return any((folder / TRIALS).glob("*.trial"))
 
 
 def write_report(path: str | os.PathLike[str], page: str) -> None:
@@ -28,13 +56,23 @@ def write_report(path: str | os.PathLike[str], page: str) -> None:
         raise InputError(f"{path} cannot be written ({error.strerror}). Give another.") from error
 
 
-def check_folder(folder: Path, overwrite: bool) -> None:
+def check_folder(folder: Path, overwrite: bool, resume: bool) -> None:
     """Refuse a folder that holds a run or cannot be written, without creating it."""
     taken = [name for name in (MODEL, REPORT, RESULTS) if (folder / name).exists()]
-    if taken and not overwrite:
+    if has_trials(folder):
+        if not (overwrite or resume):
+            raise InputError(
+                f"{folder} holds an unfinished run. Add --resume to go on with it, or --overwrite."
+            )
+    elif taken and not overwrite:
+        finished = ", from a run that has finished" * resume
         raise InputError(
-            f"{folder} already holds {taken[0]}. Give another --out, or add --overwrite."
+            f"{folder} already holds {taken[0]}{finished}. Give another --out, or add --overwrite."
         )
+    _check_writable(folder)
+
+
+def _check_writable(folder: Path) -> None:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=existing).close()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from classwise.api.answers import Answers
 from classwise.api.checkup import drift_of, report_on
 from classwise.api.columns import beside, class_columns, probability_columns, set_columns
 from classwise.api.folder import write_report
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 _MOST_REASONS = 100
 # A batch has this many cells, or this many images, which bounds the memory of any prediction.
 _BATCH_CELLS, _BATCH_IMAGES = 2_000_000, 2_000
+_MOST_NOTES = 20
 
 _log = logging.getLogger("classwise")
 
@@ -93,32 +95,45 @@ class Model:
             return split_outputs(proba, target.n_classes)
         return proba[:, 1::2].copy() if target.multilabel else proba
 
-    def predict_table(self, rows: Any, *, reasons: int = 0, **reading: Any) -> pl.DataFrame:
-        """Return the rows with predictions, probabilities and warnings, as the command does."""
-        batches = self.score_batches(rows, reasons=reasons, **reading)
+    def predict_table(self, rows: Any, *, reasons: int = 0, cluster: Any = None, **reading: Any) -> pl.DataFrame:
+        """Return the rows with predictions, probabilities and warnings, as the command does.
+
+        A Dask `cluster`, by its address or a client, does the scoring if one is given.
+        """
+        batches = self.score_batches(rows, reasons=reasons, cluster=cluster, **reading)
         return pl.concat([frame for frame, _ in batches])
 
     def score_batches(
-        self, rows: Any, *, reasons: int = 0, progress: Progress | None = None, **reading: Any
+        self, rows: Any, *, reasons: int = 0, cluster: Any = None, progress: Progress | None = None, **reading: Any
     ) -> Iterator[tuple[pl.DataFrame, tuple[str, ...]]]:
         """Yield `predict_table` in batches, in bounded memory, each with the reader's notes."""
         if not isinstance(reasons, int) or not 0 <= reasons <= _MOST_REASONS:
             raise InputError(f"--reasons is {reasons!r}. Give a count from 0 to {_MOST_REASONS}.")
-        target, rule, done = self.trained.target, self.trained.decision, 0
-        for raw in self._batches(rows, reading):
-            scored = self._score(raw, progress)
-            proba = scored.proba
-            columns = [
-                *class_columns(target, rule.decide(proba), "prediction"),
-                *probability_columns(target, proba),
-                *set_columns(target, rule, proba),
-                pl.Series("warnings", scored.warnings, pl.String),
-                *(self._explainer.reasons(scored, reasons) if reasons else ()),
-            ]
-            done += len(proba)
+        batches, done = self._batches(rows, reading), 0
+        if cluster is None:
+            answered = ((raw, self._columns(raw, reasons, progress)) for raw in batches)
+        else:
+            from classwise.runtime.cluster import map_on
+
+            answer = partial(Model._columns, reasons=reasons)
+            answered = map_on(cluster, answer, Model(self.trained), batches)
+        for raw, columns in answered:
+            done += raw.frame.height
             if progress:
                 progress(f"Scored {count_of(done, 'row')}", 0, 0)
             yield beside(raw.frame, columns), raw.notes
+
+    def _columns(
+        self, raw: RawTable, reasons: int, progress: Progress | None = None
+    ) -> list[pl.Series]:
+        target, rule, scored = self.trained.target, self.trained.decision, self._score(raw, progress)
+        return [
+            *class_columns(target, rule.decide(scored.proba), "prediction"),
+            *probability_columns(target, scored.proba),
+            *set_columns(target, rule, scored.proba),
+            pl.Series("warnings", scored.warnings, pl.String),
+            *(self._explainer.reasons(scored, reasons) if reasons else ()),
+        ]
 
     def evaluate(
         self,
@@ -152,28 +167,26 @@ class Model:
     def outcome(self, rows: Any, **reading: Any) -> tuple[Outcome, list[str]]:
         """Return the answers on the labelled rows beside the truth, and notes on those rows."""
         target, rule, column = self.trained.target, self.trained.decision, self.trained.weight
-        ys, probas, weights, notes = [], [], [], list[str]()
+        answers, notes = Answers(), list[str]()
         unlabelled = doubtful = 0
         for raw in self._batches(rows, reading, (*target.columns, *filter(None, [column]))):
             y, labelled = target.encode(raw)
             scored = self._score(raw.filter(labelled))
-            ys.append(y[labelled])
-            probas.append(scored.proba)
-            if column in raw.frame.columns:
-                weights.append(read_weights(raw.filter(labelled), str(column)))
-            notes += raw.notes
+            weighted = column in raw.frame.columns
+            weight = read_weights(raw.filter(labelled), str(column)) if weighted else None
+            kind = target.n_classes, weight, target.positive, target.multilabel, rule.costs
+            answers.add(Outcome(y[labelled], scored.proba, rule.decide(scored.proba), *kind))
+            notes = [*notes, *raw.notes][:_MOST_NOTES]
             unlabelled += int((~labelled).sum())
             doubtful += sum(map(bool, scored.warnings))
-        y, proba = np.concatenate(ys), np.concatenate(probas)
-        if not len(y):
+        outcome, sampled = answers.result()
+        if not outcome.n_rows:
             raise InputError(f"{raw.name} has no row with a label in {target.columns[0]!r}.")
         notes += [f"Left out {count_of(unlabelled, 'unlabelled row')}."] * (unlabelled > 0)
         notes += [f"`predict` warns about {count_of(doubtful, 'row')}."] * (doubtful > 0)
-        if column and not weights:
+        if column and not weighted:
             notes.append(f"There is no weight column {column!r}, so the rows count equally.")
-        weight = np.concatenate(weights) if weights else None
-        kind = target.n_classes, weight, target.positive, target.multilabel, rule.costs
-        return Outcome(y, proba, rule.decide(proba), *kind), notes
+        return outcome, notes + sampled
 
     def explain(
         self,

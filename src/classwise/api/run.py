@@ -55,6 +55,8 @@ class Run:
         The arguments of `train` that were given, which repeat the run.
     folder : Path or None
         Where the run was written.
+    reused_trials : int
+        How many trials `resume` took from the run that was cut off.
 
     Examples
     --------
@@ -74,6 +76,7 @@ class Run:
     notes: tuple[str, ...]
     options: Mapping[str, Any]
     folder: Path | None = None
+    reused_trials: int = 0
 
     @property
     def chosen(self) -> str:
@@ -94,7 +97,7 @@ class Run:
     def leaderboard(self) -> pl.DataFrame:
         """Each family's best model, the ensemble and the baseline, best first."""
         rows = [asdict(standing) for standing in self.comparison.standings]
-        kinds = dict.fromkeys(_NUMBERS, pl.Float64) | {"reason": pl.String}
+        kinds = dict.fromkeys(_NUMBERS, pl.Float64) | {"rows": pl.Int64, "reason": pl.String}
         return pl.DataFrame(rows, schema_overrides=kinds)
 
     @cached_property
@@ -164,6 +167,7 @@ class Run:
             "leaderboard": [asdict(standing) for standing in self.comparison.standings],
             "time_limit_reached": search.limit_reached,
             "interrupted": search.interrupted,
+            "reused_trials": self.reused_trials,
             "seed": self.comparison.problem.seed,
             "version": __version__,
         }
@@ -175,10 +179,12 @@ class Run:
     def write(self, folder: Path, deadline: float = math.inf) -> None:
         """Write the model, the results and the report, which fits nothing more after `deadline`."""
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / names.REPORT).unlink(missing_ok=True)  # Never left beside a newer model.
-        self.model.save(folder / names.MODEL)
+        # The results wait, whole, for the model, so a full disk leaves an earlier pair as it was.
         with atomic_write(folder / names.RESULTS) as file:
             file.write(json.dumps(self.to_dict(), indent=1, allow_nan=False).encode())
+            file.flush()
+            (folder / names.REPORT).unlink(missing_ok=True)  # Never left beside a newer model.
+            self.model.save(folder / names.MODEL)
         write_report(folder / names.REPORT, self._report(None, deadline))
 
     def _report(self, show_rows: bool | None, deadline: float) -> str:

@@ -40,6 +40,9 @@ ModelPath = Annotated[
 ]
 AsJson = Annotated[bool, flag("--json", "Print one JSON document in place of the tables.")]
 Jobs = Annotated[int | None, option("N", "The threads to use. Default: every core.")]
+Cluster = Annotated[
+    str | None, option("ADDRESS", "A Dask scheduler on a trusted network, whose workers to use.")
+]
 
 Target = Annotated[
     list[str] | None,

@@ -28,6 +28,7 @@ def predict(
     ] = 0,
     overwrite: Annotated[bool, flag("--overwrite", "Replace --out if it exists.")] = False,
     embed: shared.Embed = None,
+    cluster: shared.Cluster = None,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
     sheet: shared.Sheet = None,
@@ -56,7 +57,7 @@ def predict(
     with progress("Predicting", animate=not on_screen) as report:
         reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
         loaded = load(model, embed=embed)
-        batches = loaded.score_batches(data, reasons=reasons, progress=report, **reading)
+        batches = loaded.score_batches(data, reasons=reasons, cluster=cluster, progress=report, **reading)
         write_table(seen.watch(batches), path or stream)
         stream.flush()
     display.tell_notes(seen.notes)

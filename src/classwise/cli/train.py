@@ -1,5 +1,6 @@
 """`classwise train`: compare the models, print the leaderboard, and write the run's folder."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -18,6 +19,9 @@ def train(
         str | None, option("DIR", "The run's folder. Default: the next free runs/<data name>-N.")
     ] = None,
     overwrite: Annotated[bool, flag("--overwrite", "Replace an earlier run in --out.")] = False,
+    resume: Annotated[
+        bool, flag("--resume", "Go on with a run that was cut off, in --out or the last in runs/.")
+    ] = False,
     as_json: shared.AsJson = False,
     metric: Annotated[
         str | None,
@@ -35,6 +39,10 @@ def train(
     time_limit: Annotated[float | None, option("SECONDS", "Default: 60.")] = None,
     seed: Annotated[int | None, option("N", "Seeds the folds and the models. Default: 0.")] = None,
     jobs: shared.Jobs = None,
+    cluster: shared.Cluster = None,
+    memory_limit: Annotated[
+        str | None, option("SIZE", "Such as 2GB. Default: 80% of the machine's or container's.")
+    ] = None,
     folds: Annotated[int | None, option("N", "The number of cross-validation folds.")] = None,
     holdout: Annotated[
         float | None, option("FRACTION", "Validate on this share of the rows, not by folds.")
@@ -98,11 +106,12 @@ def train(
 
     with progress("Loading") as report:
         from classwise import workflow
-        from classwise.api.folder import next_run_folder
+        from classwise.api.folder import claim_run_folder
         from classwise.cli.views import show_run
 
         chosen = shared.given(context, "data", "out", "as_json")
-        run = workflow.train(data, out=out or next_run_folder(data), progress=report, **chosen)
+        with nullcontext(out) if out else claim_run_folder(data, resume) as folder:
+            run = workflow.train(data, out=folder, progress=report, **chosen)
     if as_json:
         display.show_json(run.to_dict())
     else:

@@ -1,6 +1,7 @@
 """The whole comparison: from a dataset to a ranked leaderboard and a chosen model."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,7 +17,7 @@ from classwise.compare.portfolio import Portfolio, default_folds
 from classwise.compare.problem import Problem
 from classwise.compare.ranking import Ranked, Standing, choose, is_tied, rank, scored_outcome
 from classwise.compare.schedule import Search
-from classwise.compare.trial import Executor, run_on_threads
+from classwise.compare.trial import Candidate, Executor, run_on_threads
 from classwise.errors import InputError, suggest
 from classwise.features.dataset import Dataset
 from classwise.features.table import Progress, Table
@@ -101,13 +102,19 @@ def compare(
     deadline: float,
     progress: Progress,
     execute: Executor = run_on_threads,
+    ahead: int = 0,
+    streamed: Sequence[Candidate] = (),
 ) -> Comparison:
-    """Search, rank and choose, leaving time to build the model before `deadline`."""
+    """Search, rank and choose, leaving time to build the model before `deadline`.
+
+    `ahead` candidates may run at once, and the `streamed` ones are tried before all others.
+    """
     portfolio = Portfolio(problem, options)
+    portfolio.quick[:0] = streamed
     search = Search(problem, execute, deadline, partial(_reserve, problem))
     search.setbacks |= {family: ("skipped", why) for family, why in portfolio.skipped.items()}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        search.run(portfolio, tuple(map(problem.table.layout.names.index, strong)), progress)
+        search.run(portfolio, tuple(map(problem.table.layout.names.index, strong)), progress, ahead)
     if not search.entries:
         reasons = "; ".join(
             f"{name} {status}: {why}" for name, (status, why) in search.setbacks.items()

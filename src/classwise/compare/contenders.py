@@ -37,6 +37,13 @@ class Contender:
             copies * sum(entry.predict_seconds for entry in self.entries),
         )
 
+    def rows(self, problem: Problem) -> int:
+        """Return the most rows that one of its members learns from."""
+        candidates, held = [entry.candidate for entry in self.entries], len(problem.y)
+        if not self.keeps_folds(problem):
+            candidates = [candidate.for_refit() for candidate in candidates]
+        return max(((c.view.max_rows or held) + c.streamed_rows for c in candidates), default=held)
+
     def build(self, problem: Problem, execute: Executor) -> Ensemble:
         """Return the model to save."""
         if self.family == BASELINE:

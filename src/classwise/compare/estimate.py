@@ -82,7 +82,7 @@ def estimate(
         evaluation = _widened(evaluation, outcome)
         method = f"{problem.validation.method} of untuned models, as tuning may have fitted noise"
     return Estimate(
-        method=method if test is None else f"{len(test.y):,} test rows that were never trained on",
+        method=method if test is None else f"{test.n_rows:,} test rows that were never trained on",
         outcome=outcome,
         evaluation=evaluation,
         baseline=baseline,

@@ -17,11 +17,15 @@ _SHARED_BYTES = 200 * 2**20
 
 @dataclass(frozen=True)
 class View:
-    """One way to present the rows: an encoding of at most `max_rows`, `without` some columns."""
+    """One way to present the rows: an encoding of at most `max_rows`, `without` some columns.
+
+    An `encoder` that was fitted to other rows serves every fold as it is.
+    """
 
     encoding: Encoding
     max_rows: int | None = None
     without: tuple[int, ...] = ()
+    encoder: Encoder | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,7 @@ class _Shelf:
     def __init__(self) -> None:
         self._items: dict[Any, Encoded] = {}
         self._lock = threading.Lock()
+        self.max_bytes = _SHARED_BYTES
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return _Shelf, ()
@@ -66,7 +71,7 @@ class _Shelf:
         with self._lock:
             self._items.pop(key, None)
             self._items[key] = encoded
-            while sum(item.train.n_bytes for item in self._items.values()) > _SHARED_BYTES:
+            while sum(item.train.n_bytes for item in self._items.values()) > self.max_bytes:
                 del self._items[next(iter(self._items))]
 
     def clear(self) -> None:
@@ -119,9 +124,12 @@ class Problem:
         weight, groups = _pick(self.weight, train), _pick(self.groups, train)
         encoding = replace(view.encoding, monotone=tuple(self.monotone))
         table = self._take(train, view.without)
-        encoder, X = fit_encoder(
-            encoding, table, self.y[train], self.n_classes, weight, seed, groups
-        )
+        if view.encoder is None:
+            encoder, X = fit_encoder(
+                encoding, table, self.y[train], self.n_classes, weight, seed, groups
+            )
+        else:
+            encoder, X = view.encoder, view.encoder.transform(table)
         if fold is None:
             return Encoded(encoder, Rows(X, self.y[train], weight), None)
         test = self.validation.folds[fold].test

@@ -21,7 +21,8 @@ class Standing:
     """A row of the leaderboard.
 
     `fit_seconds` is the time to fit the model as it would be saved, and `predict_seconds` its time
-    for 1,000 rows, both on one core. A row whose `status` is not "ok" has only a `reason`.
+    for 1,000 rows, both on one core. `rows` is how many it learns from. A row whose `status` is
+    not "ok" has only a `reason`.
     """
 
     model: str
@@ -33,6 +34,7 @@ class Standing:
     tied_with_best: bool = False
     fit_seconds: float | None = None
     predict_seconds: float | None = None
+    rows: int | None = None
     reason: str | None = None
 
 
@@ -99,7 +101,10 @@ def _score(contender: Contender, problem: Problem, metric: Metric, plan: Decisio
         contender.name, contender.family, "ok", found["value"], found["low"], found["high"]
     )
     fit_seconds, predict_seconds = contender.seconds(problem)
-    standing = replace(standing, fit_seconds=fit_seconds, predict_seconds=predict_seconds)
+    rows = contender.rows(problem)
+    standing = replace(
+        standing, fit_seconds=fit_seconds, predict_seconds=predict_seconds, rows=rows
+    )
     return Ranked(
         contender, standing, sign * interval.value, sign * estimates[name][1], sign * without_part
     )

@@ -6,13 +6,14 @@ stops gaining, or the time is up. Those rules read only the losses. The clock ca
 candidate out, and the result then says so.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from classwise.compare.blend import Blender
 from classwise.compare.entry import Entry, cross_validate
+from classwise.compare.lookahead import Lookahead
 from classwise.compare.portfolio import Portfolio
 from classwise.compare.problem import Problem
 from classwise.compare.rehearsal import rehearse
@@ -53,8 +54,11 @@ class Search:
         self._losses: list[float] = []
         self._slowness: dict[str, float] = {}  # Each family's measured time over its estimate.
 
-    def run(self, portfolio: Portfolio, strong: tuple[int, ...], progress: Progress) -> None:
+    def run(
+        self, portfolio: Portfolio, strong: tuple[int, ...], progress: Progress, ahead: int = 0
+    ) -> None:
         """Work through the portfolio. Ctrl-C ends the search, and keeps what has finished."""
+        self._ahead = Lookahead(self._validate, ahead)
         try:
             self._try_each(portfolio.quick, progress)
             if strong and self.entries:
@@ -70,6 +74,7 @@ class Search:
             for candidate in portfolio.quick:
                 self.setbacks.setdefault(candidate.family, ("skipped", "the run was interrupted"))
         finally:
+            self._ahead.drop()
             self.problem.shelf.clear()
 
     def _try_each(self, quick: list[Candidate], progress: Progress) -> None:
@@ -79,16 +84,25 @@ class Search:
                 rehearse(self.problem, quick[done:], progress)
                 cold_from = np.inf
             progress(f"Trying {candidate.name}", done, len(quick))
+            self._expect(quick[done:])
             self._add(self._try(candidate))
 
     def _refine(self, later: list[Candidate], progress: Progress) -> None:
         waiting, n_quick = dict(enumerate(later)), len(self.entries)
         while waiting and not self._has_stalled(n_quick):
-            place = min(waiting, key=lambda i: (i + 2) * self._lag(waiting[i].family) ** 4)
-            candidate = waiting.pop(place)
+            order = sorted(waiting, key=lambda i: (i + 2) * self._lag(waiting[i].family) ** 4)
+            self._expect(waiting[i] for i in order if self._lag(waiting[i].family) <= _HOPELESS)
+            candidate = waiting.pop(order[0])
             if self._lag(candidate.family) <= _HOPELESS:
                 progress(f"Refining {candidate.name}", len(later) - len(waiting) - 1, len(later))
                 self._add(self._try(candidate))
+
+    def _expect(self, candidates: Iterable[Candidate]) -> None:
+        if not self.limit_reached:
+            self._ahead.expect(candidates)
+
+    def _validate(self, candidate: Candidate) -> Entry:
+        return cross_validate(self.problem, candidate, self.execute)
 
     def _try(self, candidate: Candidate) -> Entry | None:
         n_folds, family = len(self.problem.validation.folds), candidate.family
@@ -97,10 +111,11 @@ class Search:
         end = self.deadline - self.reserve(self.entries, self._weights) if self.entries else np.inf
         start = clock()
         try:
-            if start + expected * self._slowness.get(family, 0.5) > end:
+            too_slow = start + expected * self._slowness.get(family, 0.5) > end
+            if too_slow and not self._ahead.has_started(candidate):
                 raise Stopped
             with scope(end):
-                entry = cross_validate(self.problem, candidate, self.execute)
+                entry = self._ahead.take(candidate)
         except Stopped:
             self.limit_reached = True
             self.setbacks[family] = ("timed_out", "it did not fit in the time limit")
@@ -120,7 +135,8 @@ class Search:
         self._losses.append(loss)
 
     def _ablate(self, strong: tuple[int, ...]) -> None:
-        best = min(self.entries, key=lambda entry: entry.predictions.loss)
+        # A streamed model has learned the strong columns already.
+        best = min(self.entries, key=lambda e: (e.candidate.streamed_rows, e.predictions.loss))
         view = replace(best.candidate.view, without=strong)
         if without := self._try(replace(best.candidate, view=view)):
             self.ablation = best, without

@@ -40,6 +40,7 @@ class Candidate:
     joint: bool = False
     family: str = ""
     refit: Refit | None = None
+    streamed_rows: int = 0  # The rows outside the problem that it has learned from already.
 
     def for_refit(self) -> "Candidate":
         """Return the candidate as it is fitted when no rows are held out."""
@@ -94,12 +95,12 @@ def run_on_threads(problem: Problem, trials: Sequence[Trial]) -> list[TrialResul
     return parallel_map(lambda trial: run_trial(problem, trial), trials)
 
 
-def run_trial(problem: Problem, trial: Trial) -> TrialResult:
-    """Fit and predict. Whatever goes wrong with the candidate becomes a `TrialError`."""
+def run_trial(problem: Problem, trial: Trial, states: tuple[Any, ...] = ()) -> TrialResult:
+    """Fit, unless the `states` are known, and predict. Whatever goes wrong is a `TrialError`."""
     try:
         start = clock()
         encoded = problem.encoded(trial.candidate.view, trial.fold)
-        states = _fit_states(problem, trial, encoded)
+        states = states or _fit_states(problem, trial, encoded)
         seconds = clock() - start
         probas = _predict(trial.candidate.sweep, states, encoded.test, sum(problem.n_classes))
     except InputError:

@@ -121,7 +121,7 @@ def evaluate_outcome(
         confusion=count_confusions(outcome, class_names),
         per_class=table,
         notes=(*notes, *class_notes(outcome, class_names)),
-        rows=len(outcome.y),
+        rows=outcome.n_rows,
         positive=None if outcome.positive is None else class_names[outcome.positive],
     )
 

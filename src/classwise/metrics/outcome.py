@@ -22,6 +22,8 @@ class Outcome:
         The positive class of a single two-class output.
     costs : float64 (n_classes, n_classes) or None
         The cost of each decision, indexed [actual, predicted].
+    sample : (int64 (n,), int) or None
+        If these rows stand for more: their positions among all, and how many there are.
     """
 
     y: np.ndarray
@@ -32,6 +34,12 @@ class Outcome:
     positive: int | None = None
     multilabel: bool = False
     costs: np.ndarray | None = None
+    sample: tuple[np.ndarray, int] | None = None
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows were scored."""
+        return len(self.y) if self.sample is None else self.sample[1]
 
     @property
     def offsets(self) -> np.ndarray:
@@ -54,4 +62,6 @@ class Outcome:
             None if part is None else part[rows]
             for part in (self.proba, self.predicted, self.weight)
         )
-        return replace(self, y=self.y[rows], proba=proba, predicted=predicted, weight=weight)
+        return replace(
+            self, y=self.y[rows], proba=proba, predicted=predicted, weight=weight, sample=None
+        )

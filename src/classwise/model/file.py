@@ -6,7 +6,7 @@ import os
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
@@ -17,6 +17,8 @@ from classwise.model.packing import Packer, Unpacker
 from classwise.model.trained import Trained
 from classwise.runtime.files import atomic_write
 from classwise.runtime.records import require
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 32 * 2**30
@@ -33,10 +35,16 @@ _DAMAGE = (
 
 def write_model(model: Trained, path: str | os.PathLike[str]) -> None:
     """Save `model`. The same model always gives the same bytes."""
+    with atomic_write(path) as file:
+        write_records(model, file)
+
+
+def write_records(root: Any, file: BinaryIO) -> None:
+    """Write a record, and all that it holds, in the format of a model file."""
     packer = Packer()
-    packer.pack(model)
+    packer.pack(root)
     manifest = {"format": FORMAT_VERSION, "written_by": __version__, "records": packer.records}
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, separators=(",", ":")))
         for dtype, arrays in packer.pools.items():
             with archive.open(zipfile.ZipInfo(f"{dtype}.npy"), "w", force_zip64=True) as entry:
@@ -65,9 +73,16 @@ def read_model(path: str | os.PathLike[str]) -> Trained:
     file = file / "model.classwise" if file.is_dir() else file
     if not file.is_file():
         raise InputError(f"{file} does not exist. Give the model.classwise that training wrote.")
+    return read_records(file, Trained)
+
+
+def read_records(file: Path, kind: type[T]) -> T:
+    """Return the checked record of this kind that `write_records` wrote."""
     try:
         with zipfile.ZipFile(file) as archive:
-            return _read_archive(archive, file)
+            root: T = _read_archive(archive, file)
+        require(isinstance(root, kind), "a model")
+        return root
     except (InputError, PermissionError):
         raise
     except _DAMAGE as error:
@@ -77,7 +92,7 @@ def read_model(path: str | os.PathLike[str]) -> Trained:
         ) from error
 
 
-def _read_archive(archive: zipfile.ZipFile, file: Path) -> Trained:
+def _read_archive(archive: zipfile.ZipFile, file: Path) -> Any:
     unpacked = sum(entry.file_size for entry in archive.infolist())
     limit = min(MAX_UNPACKED_BYTES, MAX_PACKING_RATIO * file.stat().st_size)
     require(unpacked <= limit, f"at most {limit:,} bytes unpacked, not {unpacked:,}")
@@ -95,6 +110,4 @@ def _read_archive(archive: zipfile.ZipFile, file: Path) -> Trained:
             with archive.open(name) as entry:
                 pools[name.removesuffix(".npy")] = npy.read_array(entry, allow_pickle=False)
                 require(not entry.read(1), f"nothing after the array in {name}")
-    model = Unpacker(pools).build(manifest["records"])
-    require(isinstance(model, Trained), "a model")
-    return model
+    return Unpacker(pools).build(manifest["records"])

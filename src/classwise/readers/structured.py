@@ -12,9 +12,11 @@ from classwise.readers.decoding import read_text, text_blocks
 from classwise.readers.memory import to_frame
 from classwise.readers.raw import RawTable, quote
 
+_BATCH_CELLS = 4_000_000
+
 
 def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterator[RawTable]:
-    """Yield the rows of one or more Parquet files, whole or in slices of about `batch_rows`."""
+    """Yield the rows of one or more Parquet files, whole or in slices of up to `batch_rows`."""
     try:
         scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
         scan = pl.concat(scans, how="diagonal_relaxed")
@@ -24,7 +26,8 @@ def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterat
         empty = scan.clear().collect()
         yield RawTable(empty, name, folder=parts[0].parent, lines=np.empty(0, np.int64))
         start = 1
-        for frame in _parquet_batches(parts, batch_rows):
+        size = min(batch_rows, 1 + _BATCH_CELLS // max(1, empty.width))
+        for frame in _parquet_batches(parts, size):
             frame = pl.concat([empty, frame], how="diagonal_relaxed")
             lines = np.arange(start, start + frame.height)
             yield RawTable(frame, name, folder=parts[0].parent, lines=lines)

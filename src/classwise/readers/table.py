@@ -48,7 +48,7 @@ def read_table(
     >>> read_table({"age": 41, "city": "Oslo"}).frame.rows()
     [(41, 'Oslo')]
     """
-    return _concatenate(list(_read_pieces(source, options, expected, None)))
+    return concatenate(list(read_pieces(source, options, expected, None)))
 
 
 def read_batches(
@@ -66,21 +66,22 @@ def read_batches(
     [2, 1]
     """
     held: list[RawTable] = []
-    for piece in _read_pieces(source, options, expected, batch_rows):
+    for piece in read_pieces(source, options, expected, batch_rows):
         held.append(piece)
         if sum(raw.frame.height for raw in held) <= batch_rows:
             continue
-        raw = _concatenate(held)
+        raw = concatenate(held)
         lines = raw.line_numbers()
         while raw.frame.height > batch_rows:
             yield replace(raw, frame=raw.frame.head(batch_rows), lines=lines[:batch_rows])
             lines = lines[batch_rows:]
             raw = replace(raw, frame=raw.frame.slice(batch_rows), lines=lines, notes=())
         held = [replace(raw, misfits={n: k for n, k in raw.misfits.items() if n >= lines[0]})]
-    yield _concatenate(held)
+    yield concatenate(held)
 
 
-def _concatenate(pieces: list[RawTable]) -> RawTable:
+def concatenate(pieces: list[RawTable]) -> RawTable:
+    """Return pieces of one source as one table."""
     if len(pieces) == 1:
         return pieces[0]
     notes = [note for raw in pieces for note in raw.notes]
@@ -95,9 +96,10 @@ def _concatenate(pieces: list[RawTable]) -> RawTable:
     )
 
 
-def _read_pieces(
+def read_pieces(
     source: Any, options: ReadOptions, expected: Sequence[str], batch_rows: int | None
 ) -> Iterator[RawTable]:
+    """Yield a source in the pieces that its format gives; Parquet in at most `batch_rows`."""
     pieces: Iterable[RawTable]
     if isinstance(source, RawTable):
         pieces = [source]

@@ -1,0 +1,95 @@
+"""The rows that a sample left behind, typed and shuffled on disk.
+
+A file may be sorted, by its label at worst, and a model that learns from it in order forgets the
+start. So the rows go to a nameless file in small pieces, which are read back in a random order.
+"""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from classwise.features.dataset import Dataset
+from classwise.features.extract import Extractor
+from classwise.features.options import read_weights
+from classwise.features.sample import Sample
+from classwise.features.table import Progress, Table
+from classwise.readers.raw import RawTable
+
+_PIECES_A_CHUNK, _MOST_CHUNK_ROWS = 256, 200_000
+
+Chunk = tuple[Table, np.ndarray, np.ndarray | None]  # Rows, their classes, and their weights.
+
+
+def rows_left_out(
+    batches: Iterable[RawTable],
+    sample: Sample,
+    dataset: Dataset,
+    weight: str | None,
+    progress: Progress,
+) -> Iterator[pl.DataFrame]:
+    """Yield the labelled rows outside the sample: their typed columns, class and any weight."""
+    start, target = 0, dataset.target
+    assert target is not None
+    mean_weight = 1.0 if dataset.weight is None else dataset.weight.mean()
+    for raw in batches:
+        progress("Shuffling the other rows", start, sample.n_rows)
+        keep, stop = np.ones(raw.frame.height, bool), start + raw.frame.height
+        keep[sample.rows[slice(*np.searchsorted(sample.rows, [start, stop]))] - start] = False
+        keep[[row for row, cells in raw.misfit_rows().items() if cells > raw.frame.width]] = False
+        raw, start = raw.filter(keep), stop
+        y, labelled = target.encode(raw)
+        if labelled.any():
+            raw = raw.filter(labelled)
+            typed = dataset.schema.apply(raw).frame
+            columns = [
+                *(c.to_physical() if c.dtype == pl.Enum else c for c in typed),
+                y[labelled, 0],
+                *([read_weights(raw, weight) / mean_weight] if weight else []),
+            ]
+            yield pl.DataFrame({str(i): column for i, column in enumerate(columns)})
+
+
+class Spill:
+    """Pieces of rows in a file, to be read a chunk at a time."""
+
+    def __init__(self, file: Any, chunk_rows: int) -> None:
+        self._file, self._piece_rows = file, max(1, chunk_rows // _PIECES_A_CHUNK)
+        self._ends = [0]
+        self._schema: Any = None
+        self.n_rows = 0
+
+    def write(self, frame: pl.DataFrame) -> None:
+        table = frame.to_arrow().combine_chunks()
+        self._schema, self.n_rows = table.schema, self.n_rows + frame.height
+        for piece in table.to_batches(self._piece_rows):
+            self._ends.append(self._ends[-1] + self._file.write(piece.serialize()))
+
+    def chunks(self, extractor: Extractor, seed: int) -> Iterator[Chunk]:
+        """Yield every row once, in chunks that are each a fair sample of them."""
+        rng, width = np.random.default_rng(seed), len(extractor.layout.names)
+        order = rng.permutation(len(self._ends) - 1)
+        for pieces in np.array_split(order, -(-len(order) // _PIECES_A_CHUNK)):
+            frame = pl.DataFrame(pa.Table.from_batches(map(self._read, np.sort(pieces))))
+            weight = frame.to_series(-1).to_numpy() if frame.width > width + 1 else None
+            yield extractor.extract(frame), frame.to_series(width).to_numpy(), weight
+
+    def _read(self, piece: int) -> Any:
+        self._file.seek(self._ends[piece])
+        data = self._file.read(self._ends[piece + 1] - self._ends[piece])
+        return pa.ipc.read_record_batch(pa.py_buffer(data), self._schema)
+
+
+@contextmanager
+def spill(frames: Iterable[pl.DataFrame], sample: Sample, near: Path | None) -> Iterator[Spill]:
+    """Put the rows on disk, in the folder `near` or else the system's, until the block ends."""
+    with tempfile.TemporaryFile(dir=near) as file:
+        spilled = Spill(file, min(_MOST_CHUNK_ROWS, len(sample.rows) // 2))
+        for frame in frames:
+            spilled.write(frame)
+        yield spilled

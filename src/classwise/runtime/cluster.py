@@ -1,0 +1,196 @@
+"""Running functions on a Dask cluster. No other module imports Dask.
+
+Every task of a job takes the same first argument: the data, or the model. That travels as a worker
+plugin, which the scheduler gives once to each worker, also to one that joins later. So a lost
+worker takes only its own tasks with it, and Dask runs those again elsewhere.
+"""
+
+import pickle
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from classwise import __version__
+from classwise.errors import InputError, missing_extra
+from classwise.runtime.pool import thread_budget
+from classwise.runtime.stopping import Scope, Stopped, checkpoint, scope
+
+try:
+    import distributed
+except ImportError:
+    raise missing_extra("dask", "--cluster") from None
+
+_CONNECT_SECONDS = 10
+_NO_WORKER_SECONDS = 60
+
+
+class WorkerLostError(InputError):
+    """A task ended every worker that tried it."""
+
+
+class _Shared(distributed.WorkerPlugin):
+    """A job's first argument, and its running tasks, on one worker."""
+
+    def __init__(self, value: Any) -> None:
+        self.version, self.packed = __version__, pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        self.running: dict[str, Scope] = {}
+
+    def setup(self, worker: Any) -> None:
+        _check_versions({worker.address: __version__}, self.version)
+        self.value, self.packed = pickle.loads(self.packed), b""
+
+    def teardown(self, worker: Any) -> None:
+        for within in list(self.running.values()):
+            within.cancel()
+
+
+def _call(job: str, key: str, function: Callable[[Any, Any], Any], item: Any) -> Any:
+    shared = distributed.get_worker().plugins[job]
+    # Dask gives a worker as many tasks as it has threads, so a task takes one.
+    with thread_budget(1), scope() as shared.running[key], suppress(Stopped):
+        try:
+            return function(shared.value, item)
+        finally:
+            del shared.running[key]
+
+
+def _stop(job: str, keys: list[str], dask_worker: Any) -> None:
+    running = getattr(dask_worker.plugins.get(job), "running", {})
+    for within in filter(None, map(running.get, keys)):
+        within.cancel()
+
+
+def _check_versions(versions: dict[str, str | None], ours: str) -> None:
+    for address, version in versions.items():
+        if version != ours:
+            has = f"classwise {version}" if version else "no classwise"
+            raise InputError(
+                f"The worker at {address} has {has}, and this run has {ours}. "
+                "Install that version on every worker, and restart them."
+            )
+
+
+@contextmanager
+def connect(cluster: Any) -> Iterator["Cluster"]:
+    """Reach a scheduler by its address, or borrow a Dask client, and check its workers."""
+    if not isinstance(cluster, str | distributed.Client):
+        raise InputError(f"--cluster is {cluster!r}. Give a scheduler's address, or a Dask Client.")
+
+    def version() -> str | None:  # A local function travels whole, so it runs without classwise.
+        try:
+            return str(__import__("classwise").__version__)
+        except ImportError:
+            return None
+
+    with ExitStack() as stack:
+        client = cluster
+        if isinstance(cluster, str):
+            client = stack.enter_context(_open(cluster))
+        reached = Cluster(client, stack)
+        reached.require_workers(_CONNECT_SECONDS)
+        _check_versions(client.run(version), __version__)
+        yield reached
+
+
+def map_on(
+    cluster: Any, function: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]
+) -> Generator[tuple[Any, Any], None, None]:
+    """Yield each item and `function(shared, item)`, in order, holding about one item a thread."""
+    with connect(cluster) as reached:
+        reached.share(shared)
+        yield from reached.map(function, items, reached.n_threads + 2)
+
+
+def _open(address: str) -> Any:
+    try:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address!r} ({error}). Start one with `dask scheduler`, "
+            "and give --cluster its address, such as tcp://127.0.0.1:8786."
+        ) from error
+
+
+class Cluster:
+    """The workers of one job. `share` comes first; `map` may then be called from any thread."""
+
+    def __init__(self, client: Any, cleanup: ExitStack) -> None:
+        self._client, self._cleanup = client, cleanup
+        self._job = f"classwise-{uuid.uuid4().hex}"
+
+    @property
+    def n_threads(self) -> int:
+        return sum(self._client.nthreads().values())
+
+    def require_workers(self, seconds: float) -> None:
+        """Wait so long for there to be a worker."""
+        end = time.monotonic() + seconds
+        while not self.n_threads:
+            checkpoint()
+            if time.monotonic() > end:
+                address = self._client.scheduler.address
+                raise InputError(
+                    f"The cluster has no workers. Start some with: dask worker {address}"
+                )
+            time.sleep(0.1)
+
+    def share(self, value: Any) -> None:
+        """Give every worker the first argument of all tasks, until the job ends."""
+        self._client.register_plugin(_Shared(value), name=self._job)
+        self._cleanup.callback(self._if_connected, self._client.unregister_worker_plugin, self._job)
+
+    def map(
+        self, function: Callable[[Any, Any], Any], items: Iterable[Any], window: int
+    ) -> Iterator[tuple[Any, Any]]:
+        """Yield each item and `function(shared, item)`, in order, `window` of them at a time."""
+        pending: deque[tuple[Any, Any]] = deque()
+        try:
+            for item in items:
+                key = f"classwise-{uuid.uuid4().hex}"
+                # In a `partial`, the item is safe from Dask's search of arguments for its own.
+                task = partial(_call, self._job, key, function, item)
+                pending.append((item, self._client.submit(task, key=key)))
+                if len(pending) >= window:
+                    yield self._first(pending)
+            while pending:
+                yield self._first(pending)
+        finally:
+            if pending:
+                self._if_connected(self._abandon, [future for _, future in pending])
+
+    def _first(self, pending: deque[tuple[Any, Any]]) -> tuple[Any, Any]:
+        item, future = pending[0]
+        try:
+            self._wait(future)
+            result = future.result()
+        except distributed.KilledWorker as error:
+            raise WorkerLostError("A task ended several workers. Give them more memory.") from error
+        except CancelledError as error:
+            raise InputError("The cluster went away. Start it again, and rerun.") from error
+        pending.popleft()
+        return item, result
+
+    def _wait(self, future: Any) -> None:
+        waits = 0
+        while not future.done():
+            checkpoint()
+            with suppress(TimeoutError):
+                distributed.wait(future, timeout=0.1)
+            if (waits := waits + 1) % 50 == 0:
+                self.require_workers(_NO_WORKER_SECONDS)
+
+    def _abandon(self, futures: Sequence[Any]) -> None:
+        """Dask cannot end a task that has started, so those are told to stop themselves."""
+        self._client.cancel(futures)
+        keys = [future.key for future in futures]
+        self._client.run(_stop, self._job, keys, on_error="ignore")
+
+    def _if_connected(self, tidy: Callable[[Any], Any], what: Any) -> None:
+        if self._client.status == "running":
+            with suppress(OSError, CancelledError):
+                tidy(what)
