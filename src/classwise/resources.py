@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from classwise.api.folder import TRIALS, has_trials
+from classwise.api.folder import TRIALS, has_trials, leaving_nothing_empty
 from classwise.compare import journal
 from classwise.compare.options import CompareOptions
 from classwise.compare.portfolio import Portfolio
@@ -146,13 +146,11 @@ def resources_for(arguments: Mapping[str, Any], progress: Progress) -> Iterator[
 
 @contextmanager
 def _keeping_trials(folder: Path) -> Iterator[None]:
-    existed, finished = folder.exists(), False
-    try:
-        yield
-        finished = True
-    finally:
-        if finished or not has_trials(folder):
-            journal.discard(folder / TRIALS)
-        if not existed:
-            with suppress(OSError):  # It goes only if it is empty.
-                folder.rmdir()
+    finished = False
+    with leaving_nothing_empty(folder):
+        try:
+            yield
+            finished = True
+        finally:
+            if finished or not has_trials(folder):
+                journal.discard(folder / TRIALS)

@@ -17,7 +17,7 @@ def test_runs_that_start_together_get_folders_of_their_own(tmp_path, monkeypatch
 
     with ThreadPoolExecutor(8) as pool:
         assert sorted(pool.map(claim, range(8))) == [f"x-{n}" for n in range(1, 9)]
-    assert not list(Path("runs").iterdir())
+    assert not list(Path().glob("runs/*"))
 
 
 def test_resuming_finds_the_last_unfinished_run(tmp_path, monkeypatch):

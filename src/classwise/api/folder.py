@@ -31,15 +31,31 @@ def claim_run_folder(data: Any, resume: bool) -> Iterator[Path]:
                 yield folder
                 return
     _check_writable(Path("runs"))
-    for count in itertools.count(1):
-        with suppress(FileExistsError):
-            (folder := Path("runs", f"{stem}-{count}")).mkdir(parents=True)
-            break
+    with leaving_nothing_empty(Path("runs")):
+        for count in itertools.count(1):
+            with suppress(FileExistsError):
+                (folder := Path("runs", f"{stem}-{count}")).mkdir(parents=True)
+                break
+        try:
+            yield folder
+        finally:
+            _remove_if_empty(folder)
+
+
+@contextmanager
+def leaving_nothing_empty(folder: Path) -> Iterator[None]:
+    """Remove the folders on this path that the block creates and leaves empty."""
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
-        yield folder
+        yield
     finally:
-        with suppress(OSError):
-            folder.rmdir()
+        for path in missing:
+            _remove_if_empty(path)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def has_trials(folder: Path) -> bool:

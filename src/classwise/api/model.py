@@ -95,7 +95,9 @@ class Model:
             return split_outputs(proba, target.n_classes)
         return proba[:, 1::2].copy() if target.multilabel else proba
 
-    def predict_table(self, rows: Any, *, reasons: int = 0, cluster: Any = None, **reading: Any) -> pl.DataFrame:
+    def predict_table(
+        self, rows: Any, *, reasons: int = 0, cluster: Any = None, **reading: Any
+    ) -> pl.DataFrame:
         """Return the rows with predictions, probabilities and warnings, as the command does.
 
         A Dask `cluster`, by its address or a client, does the scoring if one is given.
@@ -104,7 +106,13 @@ class Model:
         return pl.concat([frame for frame, _ in batches])
 
     def score_batches(
-        self, rows: Any, *, reasons: int = 0, cluster: Any = None, progress: Progress | None = None, **reading: Any
+        self,
+        rows: Any,
+        *,
+        reasons: int = 0,
+        cluster: Any = None,
+        progress: Progress | None = None,
+        **reading: Any,
     ) -> Iterator[tuple[pl.DataFrame, tuple[str, ...]]]:
         """Yield `predict_table` in batches, in bounded memory, each with the reader's notes."""
         if not isinstance(reasons, int) or not 0 <= reasons <= _MOST_REASONS:
@@ -126,7 +134,11 @@ class Model:
     def _columns(
         self, raw: RawTable, reasons: int, progress: Progress | None = None
     ) -> list[pl.Series]:
-        target, rule, scored = self.trained.target, self.trained.decision, self._score(raw, progress)
+        target, rule, scored = (
+            self.trained.target,
+            self.trained.decision,
+            self._score(raw, progress),
+        )
         return [
             *class_columns(target, rule.decide(scored.proba), "prediction"),
             *probability_columns(target, scored.proba),

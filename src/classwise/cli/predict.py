@@ -57,7 +57,9 @@ def predict(
     with progress("Predicting", animate=not on_screen) as report:
         reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
         loaded = load(model, embed=embed)
-        batches = loaded.score_batches(data, reasons=reasons, cluster=cluster, progress=report, **reading)
+        batches = loaded.score_batches(
+            data, reasons=reasons, cluster=cluster, progress=report, **reading
+        )
         write_table(seen.watch(batches), path or stream)
         stream.flush()
     display.tell_notes(seen.notes)

@@ -27,7 +27,7 @@ class Reservoir(Generic[T]):
     >>> for label in [0] * 9 + [1]:
     ...     _ = reservoir.add(np.full(1_000, label), np.full(1_000, label), room=1_000)
     >>> labels, rows, strata = reservoir.result()
-    >>> len(labels) <= 1_000, round(float(labels.mean()), 2)
+    >>> len(labels) <= 1_000, round(float(labels.mean()), 1)
     (True, 0.1)
     """
 

@@ -88,9 +88,7 @@ def connect(cluster: Any) -> Iterator["Cluster"]:
             return None
 
     with ExitStack() as stack:
-        client = cluster
-        if isinstance(cluster, str):
-            client = stack.enter_context(_open(cluster))
+        client = stack.enter_context(_open(cluster)) if isinstance(cluster, str) else cluster
         reached = Cluster(client, stack)
         reached.require_workers(_CONNECT_SECONDS)
         _check_versions(client.run(version), __version__)
