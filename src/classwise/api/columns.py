@@ -16,7 +16,7 @@ def class_columns(target: Target, decided: np.ndarray, name: str) -> list[pl.Ser
         return [_joined(name, decided == 1, target.class_names, target.separator or ";")]
     several = target.form == "multioutput"
     return [
-        pl.Series(f"{name}_{output.name}" if several else name, output.classes).gather(indices)
+        pl.Series(f"{name}_{output.name}" if several else name, output.classes)[indices]
         for output, indices in zip(target.outputs, decided.T, strict=True)
     ]
 

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from classwise import __version__
-from classwise.cli import evaluate, explain, inspect, predict, train, warmup
+from classwise.cli import evaluate, explain, inspect, predict, serve, train, warmup
 from classwise.errors import InputError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     evaluate.evaluate,
     explain.explain,
     inspect.inspect,
+    serve.serve,
     warmup.warmup,
 ):
     app.command()(command)

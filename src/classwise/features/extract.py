@@ -19,6 +19,7 @@ from classwise.runtime.records import record, require
 if TYPE_CHECKING:
     from classwise.features.schema import Schema
 
+_FEW_ROWS = 16  # Up to here, a look-up for each cell is quicker than asking Polars for the codes.
 _Read = tuple[Any, dict[int, str]]  # A block, and what is wrong with each broken image in it.
 
 
@@ -117,6 +118,13 @@ def _read(maker: Any, column: pl.Series, progress: Progress | None) -> _Read:
         return error.features, error.reasons
 
 
+def _codes(layout: Layout, place: int, column: pl.Series) -> Any:
+    if len(column) <= _FEW_ROWS:
+        return [layout.codes_by_category[place][name] for name in column.to_list()]
+    physical = column.to_physical()
+    return np.nan_to_num(physical.to_numpy(), nan=-1) if physical.has_nulls() else physical
+
+
 def _table(layout: Layout, columns: list[pl.Series], read: list[_Read]) -> Table:
     n_rows = len(columns[0]) if columns else 0
     numbers = np.empty((len(layout.number_columns), n_rows))
@@ -125,9 +133,8 @@ def _table(layout: Layout, columns: list[pl.Series], read: list[_Read]) -> Table
         out[:] = DATE_PARTS[part](values) if part else values
     numbers[np.isinf(numbers)] = np.nan
     codes = np.empty((len(layout.code_columns), n_rows), np.int32)
-    for row, i in zip(codes, layout.code_columns, strict=True):
-        physical = columns[i].to_physical()
-        row[:] = np.nan_to_num(physical.to_numpy(), nan=-1) if physical.has_nulls() else physical
+    for place, i in enumerate(layout.code_columns):
+        codes[place] = _codes(layout, place, columns[i])
     return Table(
         layout,
         np.ascontiguousarray(numbers.T),

@@ -103,7 +103,8 @@ class Column:
         return self._by_key.get(key, None if key in MISSING else UNREADABLE)
 
     @cached_property
-    def _parse_cell(self) -> Callable[[object], Any]:
+    def parse_cell(self) -> Callable[[object], Any]:
+        """The function that reads one number, date or category, or gives `UNREADABLE`."""
         if self.kind == "number":
             return partial(parse_number, decimal=self.decimal, unit=self.unit)
         if self.kind == "date":
@@ -124,7 +125,7 @@ class Column:
         return self._parse_many(cells)
 
     def _parse_each(self, cells: list) -> tuple[pl.Series, np.ndarray]:
-        values = [None if cell is None else self._parse_cell(cell) for cell in cells]
+        values = [None if cell is None else self.parse_cell(cell) for cell in cells]
         unread = [row for row, value in enumerate(values) if value is UNREADABLE]
         for row in unread:
             values[row] = None

@@ -50,6 +50,14 @@ class Layout:
             tuple(block.maker.width for block in self.blocks),
         )
 
+    @cached_property
+    def codes_by_category(self) -> tuple[dict[str | None, int], ...]:
+        """Each category's code, for each column of `Table.codes`."""
+        return tuple(
+            {None: -1} | {name: code for code, name in enumerate(names)}
+            for names in self.categories
+        )
+
     def number_name(self, position: int) -> str:
         """Return the readable name of a column of `Table.numbers`."""
         name, part = self.names[self.number_columns[position]], self.number_parts[position]

@@ -1,0 +1,1 @@
+"""Answering HTTP requests with a model. This needs the `serve` extra."""

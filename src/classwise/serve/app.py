@@ -1,0 +1,87 @@
+"""The routes.
+
+A request that is sure to be quick is answered on the event loop, where it costs no change of
+thread. Any other goes to one of a few threads, so that it does not hold up the quick ones.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import FastAPI, Query, Request, Response
+
+from classwise import __version__
+from classwise.api.model import Model
+from classwise.serve.guard import MAX_BODY_BYTES, Access, Intake, refusal
+from classwise.serve.openapi import EXPLANATION, answer_schema, operation
+from classwise.serve.rows import RequestError
+from classwise.serve.service import MAX_EXPLAINED_ROWS, Service, within_limit
+
+_THREADS = 2  # Each request spreads over the cores by itself; more at once would only take memory.
+
+
+def create_app(model: Model, *, api_key: str | None = None, local: bool = False) -> FastAPI:
+    """Return the ASGI application of a model, compiled and warm.
+
+    Parameters
+    ----------
+    model : Model
+        From `classwise.load` or `classwise.train`.
+    api_key : str, optional
+        What every request but `/health` must send.
+    local : bool
+        Whether, without a key, to refuse requests for any host name but this machine's.
+
+    Examples
+    --------
+    >>> import classwise as cw
+    >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
+    >>> app = create_app(cw.train(rows, target="size", models="logistic").model)
+    >>> list(app.openapi()["paths"])
+    ['/predict', '/explain', '/health']
+    """
+    app = FastAPI(
+        title=f"classwise: {', '.join(model.trained.target.columns[:3])}",
+        description=f"A body is a JSON list of rows, of at most {MAX_BODY_BYTES:,} bytes.",
+        version=__version__,
+        redoc_url=None,
+    )
+    app.add_middleware(Access, key=api_key, local=local)
+    _add_routes(app, Service(model))
+    return app
+
+
+def _add_routes(app: FastAPI, service: Service) -> None:
+    intake, threads = Intake(), CapacityLimiter(_THREADS)
+
+    async def respond(request: Request, work: Callable[..., bytes], *more: Any) -> Response:
+        try:
+            async with intake.body(request) as body:
+                if work == service.predict and service.is_quick(body):
+                    answer = within_limit(work, body)
+                else:
+                    answer = await to_thread.run_sync(
+                        within_limit, work, body, *more, limiter=threads
+                    )
+        except RequestError as error:
+            return refusal(error)
+        return Response(answer, media_type="application/json")
+
+    @app.post(
+        "/predict", openapi_extra=operation(service, service.max_rows, answer_schema(service))
+    )
+    async def predict(request: Request) -> Response:
+        """Give each row its prediction, each class's probability, and warnings."""
+        return await respond(request, service.predict)
+
+    @app.post("/explain", openapi_extra=operation(service, MAX_EXPLAINED_ROWS, EXPLANATION))
+    async def explain(
+        request: Request, change: Annotated[list[str] | None, Query()] = None
+    ) -> Response:
+        """Say why each row got its decision, and how the columns in `change` could turn it."""
+        return await respond(request, service.explain, change or ())
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        """Answer once the model is ready."""
+        return {"status": "ok"}

@@ -1,0 +1,115 @@
+"""What stands between the network and the routes: who may ask, and how much they may send."""
+
+import asyncio
+import base64
+import hmac
+import ipaddress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from classwise.serve.rows import RequestError, problem
+from classwise.serve.service import to_json
+
+MAX_BODY_BYTES = 32_000_000
+MAX_WAITING_BYTES = 8 * MAX_BODY_BYTES
+MAX_UPLOAD_SECONDS = 60
+
+_HEADERS = {401: {"WWW-Authenticate": 'Basic realm="classwise"'}, 503: {"Retry-After": "1"}}
+
+
+def refusal(error: RequestError) -> Response:
+    """Return the response that tells a client what was wrong."""
+    body = to_json({"detail": error.problems})
+    return Response(body, error.status, _HEADERS.get(error.status), "application/json")
+
+
+def is_loopback(host: str) -> bool:
+    """Tell whether a name or an address can only mean this machine.
+
+    >>> is_loopback("localhost"), is_loopback("::1"), is_loopback("localhost.example")
+    (True, True, False)
+    """
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Access:
+    """Lets a request through if it has the key, or if there is no key. `/health` is open.
+
+    A `local` server without a key also refuses other host names. A web page could otherwise point
+    its own name at this machine, and read the answers.
+    """
+
+    def __init__(self, app: ASGIApp, key: str | None, local: bool) -> None:
+        self._app, self._key, self._local = app, key, local
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_guarded = scope["type"] == "http" and scope["path"] != "/health"
+        error = self._objection(dict(scope["headers"])) if is_guarded else None
+        await (refusal(error) if error else self._app)(scope, receive, send)
+
+    def _objection(self, headers: dict[bytes, bytes]) -> RequestError | None:
+        if self._key is not None:
+            if hmac.compare_digest(_offered_key(headers), self._key.encode()):
+                return None
+            return RequestError(401, problem("Send the API key as 'Authorization: Bearer KEY'."))
+        host = headers.get(b"host", b"localhost").decode("latin-1")
+        name = host[1:].partition("]")[0] if host[:1] == "[" else host.partition(":")[0]
+        if not self._local or is_loopback(name):
+            return None
+        message = "Ask for the host localhost, or start the server with CLASSWISE_API_KEY set."
+        return RequestError(403, problem(message))
+
+
+def _offered_key(headers: dict[bytes, bytes]) -> bytes:
+    """Return a bearer token, or the password that a browser sends."""
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() != b"basic":
+        return token.strip()
+    try:
+        return base64.b64decode(token).partition(b":")[2]
+    except ValueError:
+        return b""
+
+
+class Intake:
+    """Reads bodies, within the limits on each one and on all that are held at once."""
+
+    def __init__(self) -> None:
+        self._held = 0  # Only the event loop's thread changes it.
+
+    @asynccontextmanager
+    async def body(self, request: Request) -> AsyncIterator[bytes]:
+        """Yield the whole body, which counts as held until the block ends."""
+        body = bytearray()
+        try:
+            await self._read(request, body)
+            yield body
+        finally:
+            self._held -= len(body)
+
+    async def _read(self, request: Request, body: bytearray) -> None:
+        _check_size(int(request.headers.get("content-length", 0)))
+        try:
+            async with asyncio.timeout(MAX_UPLOAD_SECONDS):
+                async for chunk in request.stream():
+                    body += chunk
+                    self._held += len(chunk)
+                    _check_size(len(body))
+                    if self._held > MAX_WAITING_BYTES:
+                        raise RequestError(503, problem("The server is busy. Try again."))
+        except (TimeoutError, ClientDisconnect):
+            message = f"The body did not arrive within {MAX_UPLOAD_SECONDS} s."
+            raise RequestError(408, problem(message)) from None
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        message = f"The body has more than {MAX_BODY_BYTES:,} bytes. Send fewer rows at a time."
+        raise RequestError(413, problem(message))

@@ -1,0 +1,84 @@
+"""The OpenAPI description of the requests and answers of one model."""
+
+from typing import Any
+
+from classwise.features.schema import Column
+from classwise.model.background import value_of
+from classwise.serve.service import Service
+
+_NAMED_CATEGORIES = 20
+_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
+_KINDS: dict[str, dict[str, Any]] = {
+    "number": {"type": ["number", "string", "null"], "description": "A number."},
+    "category": {"type": ["string", "number", "boolean", "null"], "description": "A category."},
+    "date": {"type": ["string", "null"], "description": "A date, best as 2031-12-24T18:30:00."},
+    "text": {"type": ["string", "null"], "description": "A text."},
+    "image": {
+        "type": ["string", "null"],
+        "contentEncoding": "base64",
+        "description": "The bytes of an image file, in Base64.",
+    },
+}
+_REFUSALS = {
+    400: "The body is not JSON.",
+    401: "The API key is missing or wrong.",
+    408: "The body came too slowly.",
+    413: "The body is too large, has too many rows, or needs too long.",
+    422: "A row is bad. Each problem names its row, counted from 1, and its field.",
+    503: "Too many bytes are waiting. Try again.",
+}
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties}
+
+
+def _list(items: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": items}
+
+
+def _content(schema: dict[str, Any], **more: Any) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": schema, **more}}}
+
+
+_TEXT, _NUMBER = {"type": "string"}, {"type": "number"}
+_PROBLEM = _object(
+    row={"type": ["integer", "null"]}, field={"type": ["string", "null"]}, message=_TEXT
+)
+EXPLANATION = _object(
+    prediction={},
+    probability=_NUMBER,
+    unit=_TEXT,
+    base=_NUMBER,
+    score=_NUMBER,
+    contributions=_list(_object(column=_TEXT, value={}, effect=_NUMBER)),
+    changes=_list(_object(column=_TEXT, **{"from": {}, "to": {}})),
+)
+
+
+def answer_schema(service: Service) -> dict[str, Any]:
+    """Return the schema of one row's answer from `/predict`."""
+    answer = service.example_answer
+    return _object(**{name: {"type": _TYPES[type(value)]} for name, value in answer.items()})
+
+
+def operation(service: Service, most_rows: int, answer: dict[str, Any]) -> dict[str, Any]:
+    """Return the body and the responses of a route that gives one `answer` a row."""
+    trained = service.model.trained
+    pairs = zip(trained.schema.columns, trained.background.choices, strict=True)
+    row = _object(**{column.name: _field(column, typical) for column, typical in pairs})
+    rows = _list(row | {"required": list(trained.schema.names)}) | {"maxItems": most_rows}
+    refusal = _content(_object(detail=_list(_PROBLEM)))
+    responses = {str(status): {"description": why} | refusal for status, why in _REFUSALS.items()}
+    return {
+        "requestBody": {"required": True} | _content(rows, example=[service.example]),
+        "responses": {"200": _content(_list(answer))} | responses,
+    }
+
+
+def _field(column: Column, typical: Any) -> dict[str, Any]:
+    """Describe a column. Only categories that several training rows share are named."""
+    if column.kind != "category":
+        return _KINDS[column.kind]
+    examples = [value_of(column, code) for code in typical[:_NAMED_CATEGORIES]]
+    return _KINDS["category"] | {"examples": examples}

@@ -1,0 +1,150 @@
+"""From the body of a request to a table, or to a refusal that names each bad row and field.
+
+A file with an unreadable number is scored with a warning, since a person reads it. An application
+that sends one has a bug, so it is refused. A category that training never saw is only a warning.
+"""
+
+import base64
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from classwise.features.images.decode import Source, open_image, read_each
+from classwise.features.schema import Column, Schema
+from classwise.features.words import UNREADABLE
+from classwise.readers.memory import read_memory
+from classwise.readers.names import name_key
+from classwise.readers.raw import RawTable, quote
+from classwise.runtime.stopping import checkpoint
+
+_MOST_PROBLEMS = 20
+_LARGEST_NUMBER = 1e308
+
+
+class RequestError(Exception):
+    """A request that is refused, with its HTTP status and its problems."""
+
+    def __init__(self, status: int, *problems: dict[str, Any]) -> None:
+        super().__init__(status)
+        self.status, self.problems = status, problems
+
+
+def problem(message: str, row: int | None = None, field: str | None = None) -> dict[str, Any]:
+    """Return one item of an error's `detail`, given a row's position. Rows count from 1.
+
+    >>> problem("It is missing.", 0, "age")
+    {'row': 1, 'field': 'age', 'message': "Row 1, field 'age': It is missing."}
+    """
+    if row is not None:
+        row += 1
+        message = f"Row {row}{'' if field is None else f', field {field!r}'}: {message}"
+    return {"row": row, "field": field, "message": message}
+
+
+def read_rows(body: bytes, schema: Schema, most: int) -> RawTable:
+    """Return the schema's columns of a JSON list of at most `most` rows."""
+    rows = _decode(body)
+    if len(rows) > most:
+        message = f"The request has {len(rows):,} rows, and the limit is {most:,}. Send fewer."
+        raise RequestError(413, problem(message))
+    problems, table = list[dict[str, Any]](), []
+    for place, row in enumerate(rows):
+        table.append(dict(_cells(row, place, schema, problems)))
+        if len(problems) >= _MOST_PROBLEMS:
+            break
+    if problems:
+        raise RequestError(422, *problems[:_MOST_PROBLEMS])
+    for column in schema.columns:
+        if column.kind == "number" and len(table) > 1:
+            _unmix(table, column)
+    raw = read_memory(table, schema.names)
+    for column in schema.columns:
+        if column.kind == "image" and table:
+            _check_images(raw, column.name)
+    return raw
+
+
+def _decode(body: bytes) -> list[Any]:
+    try:
+        rows = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        where = f" ({error})" if isinstance(error, json.JSONDecodeError) else ""
+        raise RequestError(400, problem(f"The body is not valid JSON{where}.")) from None
+    if not isinstance(rows, list):
+        message = 'The body must be a list of rows, such as [{"column": "value"}].'
+        raise RequestError(422, problem(message))
+    return rows
+
+
+def _cells(row: Any, place: int, schema: Schema, problems: list[dict[str, Any]]) -> Iterator[Any]:
+    if not isinstance(row, dict):
+        problems.append(problem('A row must be an object, such as {"column": "value"}.', place))
+        return
+    spare = None
+    for column in schema.columns:
+        try:
+            if (field := column.name) not in row:
+                spare = _spare_fields(row, schema) if spare is None else spare
+                field = _spelled_otherwise(field, spare)
+            yield column.name, _checked(row[field], column)
+        except ValueError as error:
+            problems.append(problem(str(error), place, column.name))
+            if len(problems) >= _MOST_PROBLEMS:
+                return
+
+
+def _spare_fields(row: dict[str, Any], schema: Schema) -> dict[str, list[str]]:
+    """Group the fields that are no column's exact name by what is left without case and spaces."""
+    spare: dict[str, list[str]] = {}
+    for field in row.keys() - schema.names:
+        spare.setdefault(name_key(field), []).append(field)
+    return spare
+
+
+def _spelled_otherwise(name: str, spare: dict[str, list[str]]) -> str:
+    alike = spare.pop(name_key(name), [])
+    if len(alike) != 1:
+        raise ValueError("It is missing. Send a value, or null if there is none.")
+    return alike[0]
+
+
+def _checked(cell: Any, column: Column) -> Any:
+    """Return the cell, with an image as its bytes, or raise `ValueError` with the remedy."""
+    if cell is None:
+        return None
+    if column.kind == "image":
+        return _image_bytes(cell)
+    if isinstance(cell, dict | list):
+        raise ValueError(f"It is a list or an object. Send one {column.kind}, or null.")
+    too_large = isinstance(cell, int) and abs(cell) > _LARGEST_NUMBER
+    if too_large or (column.kind in ("number", "date") and column.parse_cell(cell) is UNREADABLE):
+        raise ValueError(f"{quote(cell)} is not a {column.kind}. Send one, or null.")
+    return cell
+
+
+def _image_bytes(cell: Any) -> bytes:
+    """Decode Base64, which may be broken into lines or be a `data:` URI."""
+    try:
+        text = cell.partition(";base64,")[2] if cell.startswith("data:") else cell
+        return base64.b64decode("".join(text.split()), validate=True)
+    except (AttributeError, ValueError):
+        raise ValueError("Send the image's bytes in Base64, never a path or a URL.") from None
+
+
+def _unmix(table: list[dict[str, Any]], column: Column) -> None:
+    """Parse a mix of numbers and text now. It would all become text, where 1.234 can be 1234."""
+    filled = [row for row in table if row[column.name] is not None]
+    if len({type(row[column.name]) for row in filled}) > 1:
+        for row in filled:
+            row[column.name] = column.parse_cell(row[column.name])
+
+
+def _check_images(raw: RawTable, name: str) -> None:
+    reasons = read_each(raw.frame[name], range(raw.frame.height), _decode_image)[1]
+    if problems := [problem(why, row, name) for row, why in reasons.items()]:
+        raise RequestError(422, *problems[:_MOST_PROBLEMS])
+
+
+def _decode_image(source: Source) -> None:
+    checkpoint()
+    open_image(source, at_least=1)

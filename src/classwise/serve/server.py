@@ -1,0 +1,64 @@
+"""Listening, and running the application on Uvicorn with a log that holds no value of any row."""
+
+import logging
+import socket
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from classwise.errors import InputError
+
+_SECONDS_TO_FINISH = 10
+
+
+class _WithoutMessages(logging.Formatter):
+    """Shows where an exception arose and its type, but not its message, which may quote a row."""
+
+    def formatException(self, details: Any) -> str:
+        return "".join([*traceback.format_tb(details[2]), details[0].__name__])
+
+
+_LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"()": _WithoutMessages, "fmt": "%(levelname)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "loggers": {"uvicorn": {"handlers": ["stderr"], "level": "WARNING", "propagate": False}},
+}
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Return a listening socket. Port 0 takes any free one."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError, TypeError) as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error}. Choose another --host or --port."
+        ) from error
+    # An answer is two writes, and the second must not wait for the first to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def run(app: ASGIApp, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """Answer requests until Ctrl-C or a request to terminate, then finish those in hand."""
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            on_ready()
+
+    config = uvicorn.Config(
+        app,
+        log_config=_LOGGING,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+    )
+    Server(config).run([listener])

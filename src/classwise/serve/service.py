@@ -1,0 +1,98 @@
+"""A model's answers to the bodies of requests, as JSON. Nothing here knows of connections."""
+
+import base64
+import io
+import json
+import time
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any
+
+from PIL import Image
+
+from classwise.api.model import Model
+from classwise.errors import InputError
+from classwise.features.schema import Column
+from classwise.model.background import value_of
+from classwise.runtime.stopping import Stopped, clock, scope
+from classwise.serve.rows import RequestError, problem, read_rows
+
+MAX_ROWS, MAX_IMAGE_ROWS, MAX_EXPLAINED_ROWS = 10_000, 256, 100
+MAX_SECONDS = 60
+
+_QUICK_BYTES, _QUICK_SECONDS = 16_000, 0.005
+_WARM_ROWS = 256  # Enough to take the paths of a large batch.
+
+
+class Service:
+    """Predicts and explains for one model, which is compiled and warm once this is made."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self._schema = model, model.trained.schema
+        self._has_images = any(column.kind == "image" for column in self._schema.columns)
+        self.max_rows = MAX_IMAGE_ROWS if self._has_images else MAX_ROWS
+        choices = zip(self._schema.columns, model.trained.background.choices, strict=True)
+        self.example = {column.name: _example(column, typical) for column, typical in choices}
+        one = to_json([self.example])
+        self.predict(to_json([self.example] * _WARM_ROWS))
+        self.example_answer = json.loads(self.predict(one))[0]
+        self.explain(one)
+        self._row_seconds = min(_seconds(lambda: self.predict(one)) for _ in range(5))
+
+    def is_quick(self, body: bytes) -> bool:
+        """Tell whether `predict` is sure to take no more than a few milliseconds."""
+        if self._has_images or len(body) > _QUICK_BYTES:
+            return False
+        return body.count(b"{") * self._row_seconds < _QUICK_SECONDS
+
+    def predict(self, body: bytes) -> bytes:
+        """Return, for each row, the columns that `classwise predict` adds to it."""
+        raw, answers = read_rows(body, self._schema, self.max_rows), []
+        for frame, _ in self.model.score_batches(raw) if raw.frame.height else ():
+            added = frame.get_columns()[raw.frame.width :]
+            names = [column.name for column in added]
+            rows = zip(*(column.to_list() for column in added), strict=True)
+            answers += [dict(zip(names, row, strict=True)) for row in rows]
+        return to_json(answers)
+
+    def explain(self, body: bytes, change: Sequence[str] = ()) -> bytes:
+        """Return, for each row, what `classwise explain --json` prints."""
+        raw = read_rows(body, self._schema, MAX_EXPLAINED_ROWS)
+        found = self.model.explain(raw, change=change) if raw.frame.height else []
+        return to_json([one.to_dict() for one in found])
+
+
+def to_json(document: Any) -> bytes:
+    """Return strict JSON in ASCII, which even half of a surrogate pair survives."""
+    return json.dumps(document, allow_nan=False).encode()
+
+
+def within_limit(work: Callable[..., bytes], *arguments: Any) -> bytes:
+    """Return an answer, or raise `RequestError` for the caller's mistake or too long a wait."""
+    try:
+        with scope(clock() + MAX_SECONDS):
+            return work(*arguments)
+    except InputError as error:
+        raise RequestError(422, problem(str(error))) from None
+    except Stopped:
+        message = f"The request needs more than {MAX_SECONDS} s. Send fewer rows at a time."
+        raise RequestError(413, problem(message)) from None
+
+
+def _example(column: Column, typical: Any) -> Any:
+    """Return a made-up cell."""
+    if column.kind == "text":
+        return "This is an example of a text."
+    if column.kind == "image":
+        Image.new("RGB", (8, 8), "grey").save(file := io.BytesIO(), "PNG")
+        return base64.b64encode(file.getvalue()).decode()
+    if not len(typical):
+        return None
+    value = value_of(column, typical[0 if column.kind == "category" else len(typical) // 2])
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
