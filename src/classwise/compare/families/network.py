@@ -69,5 +69,5 @@ def mlp(size: Size) -> Iterator[Candidate]:
     plain = network(size, robust, 0.12, (128, 64), epochs)
     # Numbers beside categories tend to be ages, days and amounts, whose effects have steps.
     yield from (curves, plain) if size.levels else (plain, curves)
-    yield network(size, standard, 0.12, (128, 64), 2 * epochs)
+    yield network(size, standard, 0.12, (128, 64), 2 * epochs, activation="relu")
     yield network(size, standard, 0.2, (256, 128, 64), 4 * epochs)
