@@ -29,7 +29,7 @@ def caused(n=1500, seed=0):
 
 
 def train(rows, models, target="approved", **options):
-    return cw.train(rows, target=target, models=models, folds=3, **options).model
+    return cw.train(rows, target=target, models=models, time_limit=20, folds=3, **options).model
 
 
 def effects(explanations, names):
@@ -148,7 +148,7 @@ def test_many_classes_with_gaps_and_absurd_values(family):
     assert "new category" in document["warning"]
 
 
-@pytest.mark.parametrize("family", ["logistic", "tree", "knn"])
+@pytest.mark.parametrize("family", ["logistic", "tree", "extra_trees", "mlp", "knn"])
 def test_each_label_has_its_own_reasons(family):
     rows = applicants().drop("approved")
     rows = rows.with_columns(
@@ -167,9 +167,10 @@ def test_each_label_has_its_own_reasons(family):
     assert "rich: income is 75,000" in reason and "owing: debt is 12,000" in reason
 
 
-def test_several_targets():
+@pytest.mark.parametrize("family", ["boosting", "forest"])
+def test_several_targets(family):
     rows = applicants().with_columns(size="size " + (pl.col("debt") // 2_500).clip(2, 4).cast(str))
-    model = train(rows, "boosting", ["approved", "size"], keep="debt")
+    model = train(rows, family, ["approved", "size"], keep="debt")
     found = model.explain(rows[:30])
     assert_adds_up(found)
     assert [[o.prediction for o in one.outputs] for one in found] == model.predict(

@@ -20,7 +20,7 @@ SECONDS_A_ROW = 4e-3
 
 _DONORS_A_FOLD = 8
 _PART_SECONDS = 5e-5  # Keeps an ensemble of very cheap models quick to prepare.
-_CHUNK_CELLS, _FEWEST_ROWS, _MOST_ROWS = 4_000_000, 32, 128
+_CHUNK_CELLS, _FEWEST_ROWS, _MOST_ROWS = 4_000_000, 8, 128
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from classwise.explain.odds import odds_ratios
 from classwise.explain.pieces import find_pieces
 from classwise.explain.results import Change, Contribution, Explanation
 from classwise.explain.rules import Rules
-from classwise.explain.wording import written
+from classwise.explain.wording import head_of, written
 from classwise.features.schema import plain_cells
 from classwise.features.words import MISSING, fold, spell
 from classwise.model.background import cells_of, value_of
@@ -152,7 +152,7 @@ class Explainer:
 
     def _path(self, batch: _Batch, row: int, columns: range) -> list[str]:
         pipeline = self._trained.ensemble.members[0].pipelines[0]
-        head = next(head for head in pipeline.heads if head.columns[0] in columns)
+        head = head_of(pipeline, columns)
         if not isinstance(head.predictor, TreePredictor):
             return []
         gaps = self._trained.background.gaps | [v is None for v in batch.frame.row(row)]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from classwise.explain.curves import varied
-from classwise.explain.wording import outcome_names, written
+from classwise.explain.wording import head_of, outcome_names, written
 from classwise.features.encode import Encoder
 from classwise.features.table import Table
 from classwise.model.background import round_to, set_cells, value_of
@@ -23,7 +23,7 @@ _BISECTIONS = 50
 def describe_votes(trained: Trained, row: Table, columns: range, show_rows: bool) -> list[str]:
     """Return how the model's first KNN votes on the output that has these probability columns."""
     pipeline = next(m.pipelines[0] for m in trained.ensemble.members if m.family == "knn")
-    head = next(head for head in pipeline.heads if np.isin(head.columns, columns).any())
+    head = head_of(pipeline, columns)
     knn, names = head.predictor, outcome_names(trained.target)
     if not hasattr(knn, "search"):
         return []

@@ -12,7 +12,7 @@ import numpy as np
 
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.explain.curves import varied
-from classwise.explain.wording import outcome_names, output_of, written
+from classwise.explain.wording import outcome_names, written
 from classwise.model.background import DAY, value_of
 from classwise.model.trained import Trained
 
@@ -75,12 +75,13 @@ def odds_ratios(trained: Trained) -> tuple[OddsRatio, ...]:
         for place in range(len(layout.names))
         for change in _changes(trained, place, place in bent)
     ]
+    outputs = [output.name for output in trained.target.outputs for _ in output.classes]
     row, ratios = trained.background.table(layout).take(slice(1)), []
     for start in range(0, len(changes), _COLUMNS_A_CALL):
         some = changes[start : start + _COLUMNS_A_CALL]
         X = encoder.transform(varied(row, [(place, np.array(cells)) for place, _, cells in some]))
         for coef, names, columns in _linear_heads(trained):
-            output = trained.target.outputs[output_of(columns[0], trained.target.n_classes)].name
+            output = outputs[columns[0]]
             scores = (X[1::2] - X[::2]) @ coef
             against = 1 if trained.target.positive == 0 else 0
             suffix = f" against {names[against]}" * (len(names) > 2)

@@ -14,7 +14,6 @@ from classwise.explain.mixing import mixed
 from classwise.explain.scale import through_calibration
 from classwise.explain.scorers import Scorer, scorer_of
 from classwise.explain.sharing import Sharing
-from classwise.explain.wording import output_of
 from classwise.explain.work import predict_seconds
 from classwise.features.table import Table
 from classwise.model.background import N_ROWS
@@ -41,15 +40,19 @@ class Exact:
         for head, scorer in scorers:
             self._raw[0, head.columns] = scorer.start()
         self.start = member.calibrate(self._raw)[0]
-        self.seconds = sum(scorer.seconds for _, scorer in scorers) + sharing.seconds
+        self._outputs = np.repeat(np.arange(len(n_classes)), n_classes)
+        self.seconds = sharing.seconds + sum(
+            scorer.seconds * len(set(self._outputs[head.columns])) for head, scorer in scorers
+        )
 
     def feature_effects(self, X: Any, slopes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each output that varies, with the effects of the encoded features."""
         end = self.pipeline.predict_encoded(X)
         slopes = through_calibration(slopes, self.member.calibration, self._raw, end)
         for head, scorer in self._scorers:
-            output = output_of(head.columns[0], self._n_classes)
-            yield output, scorer.effects(X, slopes[:, head.columns])
+            outputs = self._outputs[head.columns]
+            for output in np.unique(outputs).tolist():
+                yield output, scorer.effects(X, slopes[:, head.columns] * (outputs == output))
 
     def effects(self, table: Table, slopes: np.ndarray) -> np.ndarray:
         X = self.pipeline.encoder.transform(table)

@@ -111,7 +111,9 @@ class TreeShap:
 
     def effects(self, X: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """Return (n_rows, n_features) that add up, a row, to `slopes` times the scores' change."""
-        effects, starts = np.empty(X.shape), self._trees.starts
+        trees, effects, starts = self._trees, np.empty(X.shape), self._trees.starts
+        if trees.values.shape[1] > 1 and not (used := slopes.any(axis=0)).all():
+            trees, slopes = trees._replace(values=read_only(trees.values[:, used])), slopes[:, used]
         ends = starts.searchsorted(np.arange(0, starts[-1] + _NODES_A_CALL, _NODES_A_CALL))
         ends = ends.clip(max=len(starts) - 1).tolist()
 
@@ -120,7 +122,7 @@ class TreeShap:
             out, stack = _tile(np.zeros((0, X.shape[1]))), self._stack(X.shape[1])
             for a, b in pairwise(ends):
                 checkpoint()
-                _explain_trees(self._trees, a, b, tile, weights, stack, out)
+                _explain_trees(trees, a, b, tile, weights, stack, out)
             effects[first:stop] = out[:, : stop - first].T
 
         for_chunks(explain, len(X), ROWS)

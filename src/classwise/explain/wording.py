@@ -1,13 +1,12 @@
-"""Values and outcomes as a person would write them."""
+"""Values, columns and outcomes as a person names them."""
 
-from bisect import bisect
 from datetime import datetime, time
-from itertools import accumulate
 from typing import Any
 
 from classwise.errors import InputError, suggest
 from classwise.features.schema import Schema
 from classwise.features.target import Target
+from classwise.model.ensemble import Head, Pipeline
 from classwise.readers.names import name_key
 
 _LONGEST = 60
@@ -37,9 +36,9 @@ def outcome_names(target: Target) -> list[str]:
     return [str(name) for name in target.class_names]
 
 
-def output_of(column: int, n_classes: tuple[int, ...]) -> int:
-    """Return the output that a column of the probabilities belongs to."""
-    return bisect(list(accumulate(n_classes)), column)
+def head_of(pipeline: Pipeline, columns: range) -> Head:
+    """Return the head that predicts the output with these probability columns."""
+    return next(head for head in pipeline.heads if set(columns) & set(head.columns.tolist()))
 
 
 def position_of(schema: Schema, name: str) -> int:
