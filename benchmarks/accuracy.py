@@ -4,7 +4,8 @@
     python -m benchmarks.accuracy --data DIR --tables others
 
 DIR holds tables/NAME.train.parquet and NAME.test.parquet, whose target is `label`. AutoGluon's
-scores are in autogluon.tsv. The exit status is 1 if a target is missed.
+scores are in autogluon.tsv; LightGBM, from the `peers` group, runs here at its defaults.
+The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -12,11 +13,15 @@ import sys
 from pathlib import Path
 from statistics import fmean, geometric_mean
 
+import pandas as pd
 import polars as pl
+from lightgbm import LGBMClassifier
+from sklearn.metrics import log_loss
 
 import classwise as cw
 from classwise.runtime.stopping import clock
 
+COLUMNS = "seconds  log loss  estimate  LightGBM  AutoGluon  ratio  accuracy  estimate  chosen"
 MEAN_TARGET, WORST_TARGET = 1.00, 1.15
 
 
@@ -37,14 +42,26 @@ def _tables(folder: Path, wanted: str, reference: list[str]) -> list[str]:
     return sets.get(wanted, wanted.split(","))
 
 
+def _lightgbm(folder: Path, table: str) -> float:
+    train, test = (
+        pd.read_parquet(folder / f"{table}.{part}.parquet") for part in ("train", "test")
+    )
+    X = pd.concat([train, test], ignore_index=True).drop(columns="label")
+    X.columns = [f"column_{i}" for i in range(X.shape[1])]
+    X = X.astype({name: "category" for name, kind in X.dtypes.items() if kind.kind == "O"})
+    model = LGBMClassifier(verbose=-1).fit(X[: len(train)], train["label"])
+    return log_loss(test["label"], model.predict_proba(X[len(train) :]), labels=model.classes_)
+
+
 def main() -> int:
     options = _options()
     scores = pl.read_csv(
         Path(__file__).with_name("autogluon.tsv"), separator="\t", comment_prefix="#"
     )
     reference = dict(scores.select("table", "log_loss").iter_rows())
-    folder, ratios, gaps, accuracy_gaps = options.data / "tables", [], [], []
-    print(f"{'table':17}seconds  log loss  estimate  AutoGluon  ratio  accuracy  estimate  chosen")
+    folder = options.data / "tables"
+    ratios, wins, gaps, accuracy_gaps = [], [], [], []
+    print(f"{'table':17}{COLUMNS}")
     for table in _tables(folder, options.tables, list(reference)):
         start, train = clock(), folder / f"{table}.train.parquet"
         run = cw.train(train, "label", time_limit=options.time_limit, seed=options.seed)
@@ -54,16 +71,19 @@ def main() -> int:
         expected = {name: interval.value for name, interval in run.evaluation.metrics.items()}
         gaps.append(expected["log_loss"] - loss)
         accuracy_gaps.append(expected["accuracy"] - accuracy)
-        rival = " " * 18
+        lightgbm = _lightgbm(folder, table)
+        wins.append(loss < lightgbm)
+        rival = f"{lightgbm:10.4f}"
         if table in reference:
             ratios.append(loss / reference[table])
-            rival = f"{reference[table]:11.4f}{ratios[-1]:7.3f}"
+            rival += f"{reference[table]:11.4f}{ratios[-1]:7.3f}"
         print(
-            f"{table:17}{seconds:7.1f}{loss:10.4f}{expected['log_loss']:10.4f}{rival}"
+            f"{table:17}{seconds:7.1f}{loss:10.4f}{expected['log_loss']:10.4f}{rival:28}"
             f"{accuracy:10.4f}{expected['accuracy']:10.4f}  {run.chosen}",
             flush=True,
         )
     print(f"Estimate minus test: log loss {fmean(gaps):+.4f}, accuracy {fmean(accuracy_gaps):+.4f}")
+    print(f"Log loss below LightGBM's on {sum(wins)} of {len(wins)} tables")
     if not ratios:
         return 0
     mean, worst = geometric_mean(ratios), max(ratios)

@@ -249,8 +249,8 @@ def _remarks(comparison: Comparison, model: Model, limit: float, seconds: float)
         remarks.append("The search was interrupted; this is the best of the finished models.")
     if seconds > limit + max(1, limit / 10):
         remarks.append(
-            f"The run took {seconds:.0f} s, over the time limit of {limit:g} s, because reading "
-            "the data and finishing one model needed that long."
+            f"The run took {seconds:.0f} s, over the time limit of {limit:g} s: reading the data, "
+            "one model and saving it are finished however long they take."
         )
     if search.limit_reached:
         remarks.append(

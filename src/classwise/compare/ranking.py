@@ -181,4 +181,5 @@ def _relative(seconds: float, reference: float) -> str:
     ratio = max(seconds, 1e-9) / max(reference, 1e-9)
     if 2 / 3 < ratio < 1.5:
         return "about as fast"
-    return f"{ratio:.0f} times slower" if ratio > 1 else f"{1 / ratio:.0f} times faster"
+    times = float(f"{max(ratio, 1 / ratio):.2g}")
+    return f"{times:,.0f} times {'slower' if ratio > 1 else 'faster'}"

@@ -65,7 +65,10 @@ def mlp(size: Size) -> Iterator[Candidate]:
     # Data that rewards long boosting has little noise, and rewards long training here too.
     epochs = int(np.clip(2.2 * (size.reach or 10) ** 1.15, 10, 150))
     yield network(size, robust, QUICK, (64,), 15)
-    curves = network(size, size.encoding("piecewise", "onehot"), 0.1, (128, 64), epochs // 2)
+    # Statistics of repeated numbers and of pairs help with two classes, but not with many.
+    crossed = size.scores == 1 and bool(size.levels) and size.rows >= _MANY_ROWS and not size.plain
+    ramps = size.encoding("piecewise", "onehot", repeated_numbers=crossed, crosses=12 * crossed)
+    curves = network(size, ramps, 0.1, (128, 64), epochs // 2)
     plain = network(size, robust, 0.12, (128, 64), epochs)
     # Numbers beside categories tend to be ages, days and amounts, whose effects have steps.
     yield from (curves, plain) if size.levels else (plain, curves)
