@@ -115,6 +115,8 @@ def test_a_local_server_answers_only_to_its_own_names(client):
 
 def test_the_limits_on_time_and_on_waiting_bytes(client, monkeypatch):
     assert client.post("/explain", json=[ROW] * 101).status_code == 413
+    wide = ROW | dict.fromkeys(map(str, range(100_000)))
+    assert places(client.post("/predict", json=[wide])) == [(1, None)]
     assert places(client.post("/explain?change=nothing", json=[ROW])) == [(None, None)]
     monkeypatch.setattr(guard, "MAX_WAITING_BYTES", 1_000)
     assert client.post("/predict", json=[ROW] * 20).status_code == 503

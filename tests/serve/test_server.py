@@ -12,7 +12,7 @@ import classwise as cw
 from benchmarks.serving import serving
 from classwise.cli import main
 from classwise.serve.guard import MAX_BODY_BYTES
-from classwise.serve.server import _WithoutMessages
+from classwise.serve.server import MAX_HEADER_BYTES, _WithoutMessages
 from classwise.serve.service import MAX_ROWS
 from tests.made_up import applicants
 
@@ -91,6 +91,12 @@ def test_an_oversized_body_is_refused_whether_or_not_it_is_announced(client, ser
     chunks = (b" " * 1_000_000 for _ in range(MAX_BODY_BYTES // 1_000_000 + 1))
     assert client.post("/predict", content=chunks).status_code == 413
     assert client.post("/predict", json=ROWS[:1]).status_code == 200
+
+
+def test_endless_headers_end_their_connection(client, server):
+    with pytest.raises(ConnectionError):
+        first_line(server[0], HEAD + b"Padding: " + b"a" * 30 * MAX_HEADER_BYTES + b"\r\n\r\n")
+    assert client.get("/health").status_code == 200
 
 
 def test_broken_and_stalled_connections_hold_nobody_up(client, server):

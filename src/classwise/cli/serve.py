@@ -27,7 +27,7 @@ def serve(
       classwise serve runs/loans-1 --port 8000
       curl localhost:8000/predict --json '[{"income": 54000, "region": "west"}]'
     """
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
+    if not all(map(find_spec, ("fastapi", "uvicorn", "httptools"))):
         raise missing_extra("serve", "Serving")
     key = os.environ.get("CLASSWISE_API_KEY")
     if key is not None and not (key := key.strip()):

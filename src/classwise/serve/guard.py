@@ -90,7 +90,7 @@ class Intake:
         body = bytearray()
         try:
             await self._read(request, body)
-            yield body
+            yield bytes(body)
         finally:
             self._held -= len(body)
 

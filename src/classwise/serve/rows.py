@@ -14,7 +14,7 @@ from classwise.features.schema import Column, Schema
 from classwise.features.words import UNREADABLE
 from classwise.readers.memory import read_memory
 from classwise.readers.names import name_key
-from classwise.readers.raw import RawTable, quote
+from classwise.readers.raw import MAX_COLUMNS, RawTable, quote
 from classwise.runtime.stopping import checkpoint
 
 _MOST_PROBLEMS = 20
@@ -79,6 +79,9 @@ def _decode(body: bytes) -> list[Any]:
 def _cells(row: Any, place: int, schema: Schema, problems: list[dict[str, Any]]) -> Iterator[Any]:
     if not isinstance(row, dict):
         problems.append(problem('A row must be an object, such as {"column": "value"}.', place))
+        return
+    if len(row) > MAX_COLUMNS:
+        problems.append(problem(f"It has over {MAX_COLUMNS:,} fields. Send fewer.", place))
         return
     spare = None
     for column in schema.columns:

@@ -8,10 +8,33 @@ from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from classwise.errors import InputError
 
+MAX_HEADER_BYTES = 1_000_000
+
 _SECONDS_TO_FINISH = 10
+
+
+class _BoundedHeaders(HttpToolsProtocol):
+    """Drops a connection whose headers go on and on, all of which the parser would keep."""
+
+    _since_progress = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._since_progress += len(data)
+        super().data_received(data)
+        if self._since_progress > MAX_HEADER_BYTES:
+            self.transport.abort()
+
+    def on_body(self, body: bytes) -> None:
+        self._since_progress = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._since_progress = 0
+        super().on_message_complete()
 
 
 class _WithoutMessages(logging.Formatter):
@@ -58,6 +81,7 @@ def run(app: ASGIApp, listener: socket.socket, on_ready: Callable[[], None]) -> 
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        http=_BoundedHeaders,
         ws="none",
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )

@@ -20,7 +20,7 @@ from classwise.serve.rows import RequestError, problem, read_rows
 MAX_ROWS, MAX_IMAGE_ROWS, MAX_EXPLAINED_ROWS = 10_000, 256, 100
 MAX_SECONDS = 60
 
-_QUICK_BYTES, _QUICK_SECONDS = 16_000, 0.005
+_QUICK_BYTES, _QUICK_SECONDS = 16_000, 0.02
 _WARM_ROWS = 256  # Enough to take the paths of a large batch.
 
 
@@ -40,7 +40,7 @@ class Service:
         self._row_seconds = min(_seconds(lambda: self.predict(one)) for _ in range(5))
 
     def is_quick(self, body: bytes) -> bool:
-        """Tell whether `predict` is sure to take no more than a few milliseconds."""
+        """Tell whether `predict` is sure to take no more than a fiftieth of a second."""
         if self._has_images or len(body) > _QUICK_BYTES:
             return False
         return body.count(b"{") * self._row_seconds < _QUICK_SECONDS
