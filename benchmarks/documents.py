@@ -5,21 +5,30 @@
 
 DIR holds the folders text, multilabel and images. Runs have the default options. The rows that
 end in +embed need the text or the vision extra, and download an encoder. A baseline is the best of
-a few stock scikit-learn pipelines. The exit status is 1 if a target is missed.
+a few stock scikit-learn pipelines. The row tfidf races our text features against TfidfVectorizer's,
+both on one thread. The exit status is 1 if a target is missed.
 """
 
 import argparse
 import sys
 import tempfile
+import timeit
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import classwise as cw
+from classwise.features.encode import Encoding, fit_encoder
+from classwise.features.extract import fit_extractor
+from classwise.features.schema import Column, Schema
+from classwise.runtime.pool import thread_budget
 from classwise.runtime.stopping import clock
+
+TFIDF_TARGET = 2.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,7 @@ def _options() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--rows", default=",".join(ROWS), help="default: %(default)s")
+    parser.add_argument("--rows", default=",".join([*ROWS, "tfidf"]), help="default: %(default)s")
     parser.add_argument("--images", type=Path, help="a folder that keeps the written-out images")
     parser.add_argument("--models", help="families to compare; by default all")
     parser.add_argument("--time-limit", type=float, default=60.0)
@@ -114,12 +123,40 @@ def _measure(name: str, options: argparse.Namespace, images: Path) -> bool:
     return score >= row.wanted
 
 
+def _race_tfidf(data: Path) -> bool:
+    """Print how many times faster we turn texts into words, pairs and runs of characters."""
+    frame = cw.read(data / _BANKING.files.format("train")).select("text")
+    texts, y = frame["text"].to_list(), np.zeros((frame.height, 1), np.int32)
+    kinds = [
+        {"token_pattern": r"[^\W_]+|\S", "ngram_range": (1, 2)},
+        {"analyzer": "char_wb", "ngram_range": (2, 4)},
+    ]
+
+    def ours() -> None:
+        with thread_budget(1):
+            table = fit_extractor(Schema((Column("text", "text"),)), frame)[1]
+            fit_encoder(Encoding(), table, y, (2,))
+
+    def theirs() -> None:
+        for kind in kinds:
+            TfidfVectorizer(min_df=2, sublinear_tf=True, dtype=np.float32, **kind).fit_transform(
+                texts
+            )
+
+    seconds, peer = (min(timeit.repeat(one, number=1, repeat=3)) for one in (ours, theirs))
+    print(f"{'tfidf':17}{'speed-up':18}{TFIDF_TARGET:8.1f}{peer / seconds:8.1f}{seconds:19.2f}")
+    return peer / seconds >= TFIDF_TARGET
+
+
 def main() -> int:
     options = _options()
     print(f"{'data':17}{'measure':10}baseline  target   score  estimate  seconds  chosen")
     with tempfile.TemporaryDirectory() as scratch:
         images = options.images or Path(scratch)
-        reached = [_measure(name, options, images) for name in options.rows.split(",")]
+        reached = [
+            _race_tfidf(options.data) if name == "tfidf" else _measure(name, options, images)
+            for name in options.rows.split(",")
+        ]
     return int(not all(reached))
 
 

@@ -91,7 +91,8 @@ def _candidates(name: str, size: Size) -> list[Candidate]:
     distinct: dict[object, Candidate] = {}
     for candidate in repertoire_for(size).families[name](size):
         rows = candidate.view.max_rows
-        parts = name, candidate.name, rows and f"{rows:,} rows{' a fold' * bool(candidate.refit)}"
+        sample = f"{rows:,} rows{' a fold' * bool(candidate.refit)}" if rows else ""
+        parts = name, candidate.name, sample
         key = candidate.view, repr(candidate.estimator), candidate.sweep
         distinct.setdefault(
             key, replace(candidate, family=name, name=", ".join(filter(None, parts)))

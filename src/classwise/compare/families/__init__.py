@@ -4,8 +4,6 @@ A candidate's cost is estimated as seconds a training row, from timings on one c
 would cost more than its share of the budget, it trains on a sample or for fewer steps.
 """
 
-from dataclasses import replace
-
 from classwise.compare.families import boosting, documents, labels, linear, local, network, trees
 from classwise.compare.families.repertoire import Family, Repertoire
 from classwise.compare.size import Size
@@ -28,6 +26,5 @@ FAMILIES: dict[str, Family] = {
 
 def repertoire_for(size: Size) -> Repertoire:
     """Return every family as this kind of problem has it."""
-    found = documents.repertoire(size) if size.is_document else Repertoire()
-    found = replace(found, families={**FAMILIES, **found.families})
+    found = documents.repertoire(size, FAMILIES) if size.is_document else Repertoire(FAMILIES)
     return labels.repertoire(size, found) if size.outputs > 1 else found

@@ -6,7 +6,7 @@ components of one sample of rows, which they share, since finding components cos
 their quick fits do.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -18,7 +18,7 @@ from classwise.classifiers.bayes.discrete import MultinomialNB
 from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.classifiers.linear.sgd import SGDClassifier
 from classwise.classifiers.linear.svc import LinearSVC
-from classwise.compare.families import boosting, linear, local, network, trees
+from classwise.compare.families import local, network
 from classwise.compare.families.repertoire import Family, Repertoire
 from classwise.compare.problem import View
 from classwise.compare.size import QUICK, Size
@@ -82,21 +82,13 @@ def _text_logistic(size: Size) -> Iterator[Candidate]:
     C = 20 * _usual_strength(size)
     ridge = LogisticRegression(warm_start=True, tol=1e-4, max_iter=25)
     few_words = LogisticRegression(penalty="l1", tol=1e-3, max_iter=8)
-    first = [
-        _linear(
-            size,
-            "",
-            ridge,
-            _COMMON_GRAMS,
-            0.12 if size.outputs == 1 else 0.25,
-            45,
-            LogisticPath((C,)),
-        )
-    ]
-    if size.scores == size.outputs:  # A yes or no often hangs on a few words, which L1 finds.
-        lasso = _linear(size, "words, L1", few_words, _WORDS, 0.12, 40, LogisticPath((0.75 * C,)))
-        first.insert(0 if size.outputs > 1 else 1, lasso)
-    yield from first
+    share = 0.12 if size.outputs == 1 else 0.25
+    plain = _linear(size, "", ridge, _COMMON_GRAMS, share, 45, LogisticPath((C,)))
+    lasso = _linear(size, "words, L1", few_words, _WORDS, 0.12, 40, LogisticPath((0.75 * C,)))
+    if size.scores > size.outputs:
+        yield plain
+    else:  # A yes or no often hangs on a few words, which L1 finds, and cheaply for many labels.
+        yield from (lasso, plain) if size.outputs > 1 else (plain, lasso)
     yield _linear(size, "", ridge, _GRAMS, 0.2, 45, LogisticPath((C / 4, C, 5 * C)))
 
 
@@ -138,12 +130,12 @@ def _sample(size: Size) -> View:
 
 
 def _on_sample(family: Family, size: Size) -> Iterator[Candidate]:
-    """Yield a table's first candidate on the shared sample, and its second as it is."""
+    """Yield a table's first candidate on the shared sample, and then one with the rows it affords."""
     view = _sample(size)
     rows = view.max_rows or size.rows
     first = next(family(replace(size, rows=rows)))
     yield replace(first, view=view, seconds=first.seconds * rows / (first.view.max_rows or rows))
-    yield from islice(family(size), 1, 2)
+    yield list(islice(family(size), 2))[-1]
 
 
 def _kernel_svm(size: Size, share: float, *Cs: float) -> Candidate:
@@ -169,20 +161,9 @@ def _dense_mlp(size: Size) -> Iterator[Candidate]:
         )
 
 
-def repertoire(size: Size) -> Repertoire:
+def repertoire(size: Size, tabular: Mapping[str, Family]) -> Repertoire:
     """Return the candidates for texts, for images, or for either with an embedding."""
-    tabular: dict[str, Family] = {
-        "tree": trees.tree,
-        "logistic": linear.logistic,
-        "bayes": linear.bayes,
-        "linear_svm": linear.linear_svm,
-        "sgd": linear.sgd,
-        "knn": local.knn,
-        "forest": trees.forest,
-        "extra_trees": trees.extra_trees,
-        "boosting": boosting.boosting,
-    }
-    families: dict[str, Family] = {n: partial(_on_sample, one) for n, one in tabular.items()}
+    families: dict[str, Family] = {name: partial(_on_sample, one) for name, one in tabular.items()}
     families |= {"svm": _dense_svm, "mlp": _dense_mlp}
     if not size.texts:
         return Repertoire(families, ("svm", "logistic", "mlp"), ("svm", "mlp", "logistic", "mlp"))

@@ -1,7 +1,7 @@
 """What a kind of problem changes about the families' candidates and their order."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from classwise.compare.size import Size
 from classwise.compare.trial import Candidate
@@ -11,8 +11,8 @@ Family = Callable[[Size], Iterator[Candidate]]
 
 @dataclass(frozen=True)
 class Repertoire:
-    """Families that take the place of a table's, and those that go first in each round."""
+    """Each family's candidates, and the families that go first in each round."""
 
-    families: Mapping[str, Family] = field(default_factory=dict)
+    families: Mapping[str, Family]
     quick: tuple[str, ...] = ()
     later: tuple[str, ...] = ()

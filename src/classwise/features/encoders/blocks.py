@@ -95,7 +95,7 @@ def fit_blocks(encoding: Encoding, fold: Fold) -> Iterator[Part]:
             yield fit_tfidf(table, block, encoding.max_terms, encoding.characters)
             continue
         sample = table.blocks[block][fold.sample(_SAMPLE_ROWS)]
-        if origin.maker.kind == "text":
+        if origin.maker.kind == "text" and count is not None:
             most = min(encoding.max_terms, _REDUCED_TERMS)
             tfidf = fit_tfidf(table, block, most, encoding.characters)
             weights = tfidf.weigh(sample)
