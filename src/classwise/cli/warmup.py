@@ -8,7 +8,7 @@ from classwise.errors import InputError
 def warmup() -> None:
     """Compile every kernel now, so that no later run waits.
 
-    This takes a few minutes, once for each kind of processor. The kernels are kept in your cache
+    This takes about a minute, once for each kind of processor. The kernels are kept in your cache
     folder, or in CLASSWISE_CACHE_DIR.
 
     \b
