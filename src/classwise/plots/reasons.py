@@ -111,7 +111,8 @@ def odds_ratios(run: Any, *, ax: Axes | None = None) -> Axes:
     ax.axvline(1, color="black", linewidth=0.8)
     style.log_x(ax)
     outcomes = set(found["outcome"])
-    names = [f"{c}, {change}" + f" ({o})" * (len(outcomes) > 1) for c, change, o, _ in found.rows()]
+    form = "{column}, {change}" + " ({outcome})" * (len(outcomes) > 1)
+    names = [form.format(**row) for row in found.rows(named=True)]
     name_rows(ax, names, 56)
     subject = short(outcomes.pop()) if len(outcomes) == 1 else "the class"
     return label(ax, f"Multiplies the odds of {subject} by")

@@ -15,7 +15,7 @@ BLUE, ORANGE, GREY, PALE = "#0072b2", "#d55e00", "#666666", "#c9ced4"
 COLOURS = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#000000")
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "os^DvPX*"
-_SCRIPTS = ("CJK", "YaHei", "PingFang", "Hiragino", "Malgun", "Nirmala", "Unicode", "Noto Sans ")
+_SCRIPTS = ("CJK", "YaHei", "PingFang", "Hiragino", "Malgun", "Nirmala", "Arial Uni", "Noto Sans ")
 _MOST_FALLBACKS = 40
 
 

@@ -42,7 +42,7 @@ def percent(share: float) -> str:
     if share != share:
         return "undefined"
     edge = min(share, 1 - share)
-    digits = 0 if edge <= 0 or edge >= 0.05 else 1 if edge >= 0.001 else 2 if edge >= 1e-4 else 4
+    digits = 0 if edge <= 0 or edge >= 0.045 else 1 if edge >= 0.001 else 2 if edge >= 1e-4 else 4
     return f"{share:z.{digits}%}"
 
 

@@ -27,6 +27,7 @@ def error_blocks(answers: Answers, found: Evaluation, baseline: Evaluation) -> I
     subject = f"a {kind}" if found.positive is None else f"“{found.positive}”"
     if not np.isnan(auc):
         reading = f"A row with {subject} is ranked above one without {percent(auc)} of the time."
+        reading += f" That is the mean of each {kind} alone." * (found.positive is None)
         yield figure("ROC curve", reading, lambda ax: plots.roc(answers, ax=ax))
         chance = baseline.metrics["average_precision"].value
         reading = f"Average precision is {precision:.2f}; guessing would give {chance:.2f}."

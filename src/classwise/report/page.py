@@ -88,7 +88,9 @@ def table(
     """Return a table whose first `texts` columns are words, and whose others are numbers."""
     rows = list(rows)
     content = {"headers": headers, "rows": rows[:_MOST_ROWS], "more": len(rows[_MOST_ROWS:])}
-    return Block("table", title, reading, content | {"texts": texts}, wide=len(headers) > 3)
+    return Block(
+        "table", title, reading, content | {"texts": texts}, wide=len(headers) > 3 or texts > 1
+    )
 
 
 def render(template: str, **values: Any) -> str:

@@ -23,11 +23,11 @@ def importance_blocks(found: Sequence[Importance]) -> Iterator[Block]:
     """Yield the figure of the columns that matter most, if there are several."""
     if len(found) < 2:
         return
-    clear = [f"“{one.column}”" for one in found if one.rise.low > 0]
-    reading = "Shuffling no single column clearly hurts the model."
-    if clear:
-        reading = f"Shuffling {clear[0]} hurts the model most"
-        reading += f", then {clear[1]}." if clear[1:] else "; no other column clearly matters."
+    first, second = found[:2]
+    reading = "No single column stands out from the noise when it is shuffled."
+    if first.rise.low > 0:
+        then = f", then “{second.column}”" * (second.rise.low > 0)
+        reading = f"Shuffling “{first.column}” hurts the model most{then}."
     rows = [(one.column, one.rise.value, one.rise.low, one.rise.high) for one in found]
     draw = partial(draw_importance, rows=rows)
     yield figure("Which columns matter", reading, draw, min(len(rows), MOST_BARS))

@@ -17,6 +17,6 @@ def model_html(trained: Trained) -> str:
     kinds = [(column.name, column.kind) for column in columns]
     parts = [
         table("Made of", "", ("Model", "Weight"), [(m.name, f"{w:.0%}") for m, w in members]),
-        table(f"Needs {count_of(len(columns), 'column')}", "", ("Column", "Kind"), kinds, texts=2),
+        table(f"Needs {count_of(len(columns), 'column')}", "", ("Column", "Kind"), kinds),
     ]
     return render("notebook.html", answer=opening, parts=parts)
