@@ -132,7 +132,7 @@ def test_a_note_keeps_names_and_loses_cells(name, cell):
 def test_text_has_top_words(tmp_path):
     texts = [f"{word} is what I say {n} times" for n in range(30) for word in ("good", "bad")]
     rows = {"review": texts, "liked": ["yes", "no"] * 30}
-    page = page_of(cw.train(rows, "liked", kind={"review": "text"}, **QUICK), tmp_path)
+    page = page_of(cw.train(rows, "liked", kind={"review": "text"}, models="bayes"), tmp_path)
     assert re.search(r'>yes</th><td><span class="word">good', page)
     assert not any(text in page for text in texts)
 

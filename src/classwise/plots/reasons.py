@@ -126,7 +126,7 @@ def top_words(run: Any, outcome: Any, *, ax: Axes | None = None) -> Axes:
     >>> import classwise as cw
     >>> texts = [f"{word} is what I say {n} times" for n in range(15) for word in ("good", "bad")]
     >>> rows = {"review": texts, "liked": ["yes", "no"] * 15}
-    >>> run = cw.train(rows, target="liked", kind={"review": "text"}, models="logistic")
+    >>> run = cw.train(rows, target="liked", kind={"review": "text"}, models="bayes")
     >>> ax = cw.plots.top_words(run, "yes")
     """
     found = run.top_words(MOST_BARS)
