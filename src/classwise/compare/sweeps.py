@@ -49,6 +49,10 @@ class Sweep:
     def first(self, count: int) -> Self:
         return replace(self, values=self.values[:count])
 
+    def thinned(self, step: int) -> Self:
+        """Return the sweep with one value in every `step`, counting back from the last."""
+        return replace(self, values=self.values[::-step][::-1])
+
     def describe(self, index: int) -> str:
         return f"{self.setting}={self.values[index]:g}" if self.setting else ""
 

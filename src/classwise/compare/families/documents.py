@@ -32,6 +32,7 @@ _WORDS = Encoding(characters=False, max_terms=20_000)
 _WORDS_A_ROW = 40  # At most this many of a short text's n-grams are words or pairs of words.
 _COMPONENTS = Encoding(reduce=200)
 _SAMPLE_ROWS_A_SECOND = 150
+_MAX_SWEPT_CELLS = 5_000_000  # A sample is quick to fit, but all of a fold's rows are scored.
 _REFIT_EFFORT = 4.0  # A refit may take as long as this many folds did.
 
 
@@ -130,11 +131,14 @@ def _sample(size: Size) -> View:
 
 
 def _on_sample(family: Family, size: Size) -> Iterator[Candidate]:
-    """Yield a table's first candidate on the shared sample, and then one with the rows it affords."""
+    """Yield a table's first candidate on the shared sample, then one with the rows it affords."""
     view = _sample(size)
     rows = view.max_rows or size.rows
     first = next(family(replace(size, rows=rows)))
-    yield replace(first, view=view, seconds=first.seconds * rows / (first.view.max_rows or rows))
+    seconds = first.seconds * rows / (first.view.max_rows or rows)
+    cells = len(first.sweep.values) * size.scored_rows * sum(size.n_classes)
+    sweep = first.sweep.thinned(1 + cells // _MAX_SWEPT_CELLS)
+    yield replace(first, view=view, seconds=seconds, sweep=sweep)
     yield list(islice(family(size), 2))[-1]
 
 

@@ -33,9 +33,9 @@ def _as_one_output(family: Family, size: Size) -> Iterator[Candidate]:
 
 
 def _fewer_rounds(family: Family, size: Size) -> Iterator[Candidate]:
-    """Each number of rounds is scored on every output, so keep one in three, and the last."""
+    """Each number of rounds is scored on every output, so keep one in three."""
     for one in family(size):
-        yield replace(one, sweep=replace(one.sweep, values=one.sweep.values[::-3][::-1]))
+        yield replace(one, sweep=one.sweep.thinned(3))
 
 
 def _forest(size: Size, kind: Any, share: float, features: float) -> Candidate:

@@ -83,7 +83,7 @@ def _colours(images: np.ndarray) -> list[np.ndarray]:
 def describe_images(images: np.ndarray) -> np.ndarray:
     """Return the features of uint8 images, (n, side, side) for grey or (n, side, side, 3)."""
     is_colour = images.ndim == 4
-    grey = images @ np.float32([0.299, 0.587, 0.114]) if is_colour else images
+    grey = images @ np.array([0.299, 0.587, 0.114], np.float32) if is_colour else images
     grey = np.sqrt(grey / np.float32(255))
     parts = [_shrink(grey, SMALL_SIDE), _gradients(grey), *(_colours(images) if is_colour else [])]
     features = np.hstack([part.reshape(len(images), -1) for part in parts])
