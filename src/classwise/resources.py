@@ -110,8 +110,11 @@ class Resources:
             if not spilled.n_rows:
                 return []
             chunks = spilled.chunks(extractor, problem.seed)
-            streamed = stream(able, problem, chunks, spilled.n_rows, self._progress)
+            streamed, failures = stream(able, problem, chunks, spilled.n_rows, self._progress)
         self.seconds_aside += clock() - start
+        self._notes += [f"Streaming failed for {family}: {why}" for family, why in failures.items()]
+        if not streamed:
+            return []
         self._notes.append(
             f"All {spilled.n_rows + len(problem.y):,} labelled rows were streamed through "
             f"{', '.join(one.family for one in streamed)}. A model whose name gives no number of "

@@ -80,6 +80,16 @@ def test_rows_that_would_leak_are_not_streamed(options, why):
     assert not _streamed(run) and why in " ".join(run.notes)
 
 
+def test_a_family_that_fails_to_stream_is_still_compared(monkeypatch):
+    def diverge(*_, **__):
+        raise ValueError("it diverged")
+
+    monkeypatch.setattr(cw.SGDClassifier, "partial_fit", diverge)
+    run = cw.train(applicants(ROWS), "approved", models=["sgd", "bayes"], **SMALL)
+    assert set(_streamed(run)) == {"bayes"} and _rows(run)["sgd"] == run.dataset.frame.height
+    assert "Streaming failed for sgd: it diverged" in run.notes
+
+
 def test_text_streams_too():
     words = pl.when(pl.col("approved") == "yes").then(pl.lit("a fine")).otherwise(pl.lit("a poor"))
     note = pl.format("{} case from the {} office, number {}", words, "region", "debt")

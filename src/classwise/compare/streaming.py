@@ -73,6 +73,7 @@ class _Learner:
         self.estimator = clone(candidate.estimator).set_params(**_SETTINGS[candidate.family])
         self._set(random_state=problem.seed)
         self.encoder: Encoder | None = None
+        self.failure = ""
 
     def _set(self, **settings: Any) -> None:
         known = self.estimator.get_params()
@@ -80,6 +81,8 @@ class _Learner:
 
     def learn(self, chunk: Chunk, share_done: float) -> None:
         (table, y, weight), problem = chunk, self._problem
+        if self.failure or (weight is not None and not weight.any()):
+            return
         if self.encoder is None:
             encoding = self.candidate.view.encoding
             self.encoder, X = fit_encoder(
@@ -91,7 +94,10 @@ class _Learner:
         # Ever larger batches calm the last steps, as a falling rate would.
         self._set(batch_size=min(len(y), int(128 * 32**share_done)))
         classes = np.arange(problem.n_classes[0])
-        self.estimator.partial_fit(X, y, classes=classes, sample_weight=weight)
+        try:
+            self.estimator.partial_fit(X, y, classes=classes, sample_weight=weight)
+        except ValueError as error:  # Such as divergence. The other families go on.
+            self.failure = str(error)
 
     def result(self, n_rows: int) -> Candidate:
         family, total = self.candidate.family, n_rows + len(self._problem.y)
@@ -112,12 +118,12 @@ def stream(
     chunks: Iterable[Chunk],
     n_rows: int,
     progress: Progress,
-) -> list[Candidate]:
-    """Return the candidates once they have learned the chunks, which hold `n_rows` in all."""
+) -> tuple[list[Candidate], dict[str, str]]:
+    """Return the candidates that have learned all `n_rows` of the chunks, and why others failed."""
     learners, done = [_Learner(candidate, problem) for candidate in candidates], 0
     for chunk in chunks:
         progress("Streaming the other rows", done, n_rows)
         done += len(chunk[1])
-        # The network is the slowest, so it starts first.
-        parallel_map(partial(_Learner.learn, chunk=chunk, share_done=done / n_rows), learners[::-1])
-    return [learner.result(n_rows) for learner in learners]
+        parallel_map(partial(_Learner.learn, chunk=chunk, share_done=done / n_rows), learners)
+    failures = {one.candidate.family: one.failure for one in learners if one.failure}
+    return [one.result(n_rows) for one in learners if one.encoder and not one.failure], failures

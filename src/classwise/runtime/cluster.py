@@ -52,9 +52,11 @@ class _Shared(distributed.WorkerPlugin):
 def _call(job: str, key: str, function: Callable[[Any, Any], Any], item: Any) -> Any:
     shared = distributed.get_worker().plugins[job]
     # Dask gives a worker as many tasks as it has threads, so a task takes one.
-    with thread_budget(1), scope() as shared.running[key], suppress(Stopped):
+    with thread_budget(1), scope() as shared.running[key]:
         try:
             return function(shared.value, item)
+        except Stopped:  # Its worker may be closing, and another must then take the task.
+            raise distributed.Reschedule from None
         finally:
             del shared.running[key]
 
