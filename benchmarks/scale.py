@@ -128,7 +128,9 @@ def journal(options: argparse.Namespace) -> None:
     for keep in (False, True):
         with tempfile.TemporaryDirectory() as name:
             seconds, size = _until_ranking(rows, Path(name) if keep else None, options)
-        print(f"trials kept: {keep}; {seconds:.2f} s until the ranking; {size / 1e6:.0f} MB on disk")
+        print(
+            f"trials kept: {keep}; {seconds:.2f} s until the ranking; {size / 1e6:.0f} MB on disk"
+        )
 
 
 def _until_ranking(
