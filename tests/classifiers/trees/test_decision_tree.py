@@ -169,6 +169,9 @@ def test_rules_name_columns_classes_and_missing_values():
         "    if width > 1.75: c (98%), n = 46, split further",
     ]
     assert "if x0 is missing: 1" in model.fit([[1.0], [np.nan]], [0, 1]).rules()
+    gappy = [[1.0], [2.0], [np.nan]]
+    assert "if x0 <= 1.5 or missing: 0" in model.fit(gappy, [0, 1, 0]).rules()
+    assert "if x0 > 1.5 or missing: 1" in model.fit(gappy, [0, 1, 1]).rules()
     assert "1700000000.5" in model.fit([[1.7e9], [1.7e9 + 1]], [0, 1]).rules()
 
 

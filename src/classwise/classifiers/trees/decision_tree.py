@@ -110,6 +110,7 @@ class DecisionTreeClassifier(TreeClassifier):
         growth = self._growth(X.shape[0], random_cuts=self.splitter == "random")
         self.max_features_ = growth.max_features
         binned = bin_features(X, max_bins=None, n_jobs=self.n_jobs)
+        self._gappy = binned.has_missing
         self._keep(self._grow(binned, targets, growth, np.array([draw_seed(self.random_state)])))
         self.__dict__.pop("tree_", None)
         return self
@@ -146,7 +147,7 @@ class DecisionTreeClassifier(TreeClassifier):
         if len(feature_names) != tree.n_features:
             raise ValueError(f"Expected {tree.n_features} feature names, not {len(feature_names)}.")
         classes = self.classes_ if tree.n_outputs > 1 else [self.classes_]
-        return structure.rules_text(tree, list(feature_names), classes, max_depth)
+        return structure.rules_text(tree, list(feature_names), classes, self._gappy, max_depth)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Return the `ccp_alphas` at which a new tree loses branches, and its `impurities` then."""

@@ -84,8 +84,13 @@ def paths(trees: TreePredictor, leaves: np.ndarray) -> sparse.csr_matrix:
     return sparse.csr_matrix(marks, shape=(len(leaves), len(trees.feature)))
 
 
-def rules_text(tree: Tree, names: Sequence[str], classes: Sequence[Any], max_depth: int) -> str:
-    """Write a tree as nested conditions; `classes` holds the labels of each output."""
+def rules_text(
+    tree: Tree, names: Sequence[str], classes: Sequence[Any], gappy: np.ndarray, max_depth: int
+) -> str:
+    """Write a tree as nested conditions.
+
+    `classes` holds the labels of each output, and `gappy` marks the features that had NaN.
+    """
     lines, pending = [], [(0, 0, "")]
     while pending:
         node, depth, condition = pending.pop()
@@ -98,13 +103,16 @@ def rules_text(tree: Tree, names: Sequence[str], classes: Sequence[Any], max_dep
             continue
         if condition:
             lines.append(indent + condition)
-        below, above = _conditions(names[tree.feature[node]], tree.threshold[node])
+        feature = tree.feature[node]
+        missing_left = bool(tree.missing_go_to_left[node]) if gappy[feature] else None
+        below, above = _conditions(names[feature], tree.threshold[node], missing_left)
         pending += [(left + 1, depth + 1, f"if {above}:"), (left, depth + 1, f"if {below}:")]
     return "\n".join(lines).strip()
 
 
-def _conditions(name: str, threshold: float) -> tuple[str, str]:
+def _conditions(name: str, threshold: float, missing_left: bool | None) -> tuple[str, str]:
     if threshold == np.inf:
         return f"{name} is present", f"{name} is missing"
     digits = max(6, len(f"{abs(threshold):.0f}") + 2)
-    return f"{name} <= {threshold:.{digits}g}", f"{name} > {threshold:.{digits}g}"
+    left, right = (" or missing" * (missing_left is side) for side in (True, False))
+    return f"{name} <= {threshold:.{digits}g}{left}", f"{name} > {threshold:.{digits}g}{right}"

@@ -62,8 +62,7 @@ def grow(
                 _hold(index, progress, work)
                 continue
         elif progress.n_open:
-            progress.n_open -= 1
-            index = work.open[progress.n_open]
+            index = _take_best(progress, work)
             if progress.n_nodes - progress.root >= 2 * rules.max_leaves - 1:
                 nodes[index].feature, nodes[index].depth = LEAF, rules.max_depth
                 work.pending[0], progress.n_pending = index, 1
@@ -183,14 +182,35 @@ def _make_leaf(node: Record, search: Record, rules: Record, work: Workspace) -> 
 
 @inline
 def _hold(index: int, progress: Record, work: Workspace) -> None:
+    """Add a node to `work.open`, a binary heap with the best split on top."""
     nodes, place = work.output.nodes, progress.n_open
     # Other branches will reorder the features before this node's children are searched.
     nodes[index].n_constant = 0
-    while place and nodes[work.open[place - 1]].gain >= nodes[index].gain:
-        work.open[place] = work.open[place - 1]
-        place -= 1
+    while place and _goes_first(nodes, index, work.open[(place - 1) // 2]):
+        work.open[place] = work.open[(place - 1) // 2]
+        place = (place - 1) // 2
     work.open[place] = index
     progress.n_open += 1
+
+
+@inline
+def _take_best(progress: Record, work: Workspace) -> int:
+    progress.n_open -= 1
+    nodes, heap, size = work.output.nodes, work.open, progress.n_open
+    best, last, place = heap[0], heap[size], 0
+    while 2 * place + 1 < size:
+        left, right = 2 * place + 1, min(2 * place + 2, size - 1)
+        child = right if _goes_first(nodes, heap[right], heap[left]) else left
+        if _goes_first(nodes, last, heap[child]):
+            break
+        heap[place], place = heap[child], child
+    heap[place] = last
+    return best
+
+
+@inline
+def _goes_first(nodes: np.ndarray, a: int, b: int) -> bool:
+    return nodes[a].gain > nodes[b].gain or (nodes[a].gain == nodes[b].gain and a < b)
 
 
 @inline
