@@ -74,9 +74,10 @@ class Estimator(BaseEstimator):
         """
         # scikit-learn's checks take longer than a small fit, so a plain array goes round them.
         plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS
-        if plain and not hasattr(self, "feature_names_in_") and reset:
+        plain = plain and not hasattr(self, "feature_names_in_")
+        if plain and reset:
             self.n_features_in_ = X.shape[1]
-        elif not plain or hasattr(self, "feature_names_in_") or X.shape[1] != self.n_features_in_:
+        elif not plain or X.shape[1] != getattr(self, "n_features_in_", None):
             sparse = "csr" if self._takes_sparse else False
             X = validate_data(
                 self, X, reset=reset, accept_sparse=sparse, dtype=_FLOATS, ensure_all_finite=False

@@ -36,6 +36,8 @@ def check_target(y: Any, n_samples: int, multi_output: bool = False) -> np.ndarr
     """Return `y` as an array of `n_samples` rows with no missing value; 2-D only if allowed."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if hasattr(y, "iloc") and not y.isna().to_numpy().any():
+        y = y.to_numpy()  # check_array would turn pandas' nullable integers and flags into floats.
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         if not multi_output:

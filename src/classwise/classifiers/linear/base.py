@@ -43,6 +43,8 @@ class LinearClassifier(Classifier):
         """The fitted model as plain data."""
         coef = self.coef_.toarray() if sparse.issparse(self.coef_) else np.asarray(self.coef_)
         intercept = np.asarray(self.intercept_, np.float64).ravel()
+        if len(intercept) != len(coef):  # Set by hand, it may be one number for every score.
+            intercept = np.full(len(coef), intercept)
         return LinearPredictor(np.ascontiguousarray(coef.T, np.float64), intercept)
 
     @predictor_.setter
