@@ -9,6 +9,7 @@ import xlsxwriter
 
 from classwise.errors import InputError
 from classwise.readers import decoding, excel
+from classwise.readers.names import find_columns
 from classwise.readers.table import ReadOptions, read_batches, read_table
 
 FRAME = pl.DataFrame({"x": [1.5, None, 1e-12], "k": ["a", "NA", None], "n": [1, 2, 3]})
@@ -148,3 +149,24 @@ def test_train_and_test_folders_are_not_classes(tmp_path):
     make_files(tmp_path, ["train/cat/1.jpg", "train/dog/2.jpg", "val/cat/3.jpg"])
     with pytest.raises(InputError, match="not classes"):
         read_table(tmp_path)
+
+
+def test_a_distant_cell_is_refused_but_distant_formatting_is_not(tmp_path):
+    def save(value):
+        with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_column(0, 0, ["x", 1, 2])
+            sheet.write("ZZ60000", value, book.add_format({"bold": True}))
+        return tmp_path / "far.xlsx"
+
+    assert read_table(save(None)).frame["x"].to_list() == [1, 2]
+    with pytest.raises(InputError, match="column ZZ and row 60,000"):
+        read_table(save("stray"))
+
+
+def test_a_name_is_suggested_only_if_one_column_is_absent():
+    raw = read_table({"income": [1], "age": [2]})
+    with pytest.raises(InputError, match="Did you mean 'income'"):
+        find_columns(raw, ["incme", "age"])
+    with pytest.raises(InputError, match="right table: it has 'income', 'age'"):
+        find_columns(raw, ["incme", "fare"])

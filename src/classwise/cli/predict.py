@@ -46,6 +46,7 @@ def predict(
     from classwise.api.model import load
     from classwise.cli import display
     from classwise.cli.progress import progress
+    from classwise.readers.raw import count_of
     from classwise.readers.writers import write_table
 
     path = None if out in (None, "-") else Path(str(out)).expanduser()
@@ -64,7 +65,7 @@ def predict(
         stream.flush()
     display.tell_notes(seen.notes)
     if path is not None:
-        display.tell(f"Wrote {seen.rows:,} row{'s' * (seen.rows != 1)} to {path}")
+        display.tell(f"Wrote {count_of(seen.rows, 'row')} to {path}")
 
 
 class _Seen:

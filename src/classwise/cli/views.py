@@ -8,6 +8,7 @@ from classwise.cli.display import show, show_table
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.evaluation import Evaluation, format_cell
 from classwise.metrics.resampling import Interval
+from classwise.readers.raw import list_some
 
 if TYPE_CHECKING:
     from classwise.api.run import Run
@@ -27,7 +28,7 @@ def show_data(dataset: "Dataset") -> None:
     columns = f"{used:,} of {len(dataset.columns):,} columns used"
     show(f"{dataset.name}: {summary['rows']:,} rows, {columns}", "bold")
     if target is not None:
-        sizes = _some([f"{name} {size:,}" for name, size in summary["classes"].items()])
+        sizes = list_some([f"{name} {n:,}" for name, n in summary["classes"].items()], _MOST_NAMED)
         positive = None if target.positive is None else target.class_names[target.positive]
         show(f"{'Labels' if target.multilabel else 'Classes'}: {sizes}{_positive(positive)}")
 
@@ -45,7 +46,7 @@ def show_run(run: "Run") -> None:
     """Print the data, the leaderboard, and how good the chosen model is."""
     show_data(run.dataset)
     if left_out := [f"{c.name} ({c.reason})" for c in run.dataset.columns if not c.used]:
-        show(f"Left out: {_some(left_out, '; ')}")
+        show(f"Left out: {list_some(left_out, _MOST_NAMED, '; ')}")
     _show_leaderboard(run)
     show()
     show(run.why, "bold")
@@ -131,8 +132,3 @@ def _span(low: float | None, high: float | None) -> str:
 
 def _positive(label: Any) -> str:
     return "" if label is None else f"; the positive class is {label}"
-
-
-def _some(items: list[str], separator: str = ", ") -> str:
-    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
-    return separator.join(items[:_MOST_NAMED]) + more

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from classwise.errors import InputError
+from classwise.readers.raw import count_of
 
 _PARTS_OF_ONE_SPLIT = 5
 
@@ -79,7 +80,7 @@ def forward_in_time(
             scored &= ~np.isin(groups, groups[past])
         if scored.any():
             folds.append(Fold(np.flatnonzero(past), np.flatnonzero(scored)))
-    method = f"{len(folds)} split{'s' * (len(folds) != 1)} in time, trained only on earlier rows"
+    method = f"{count_of(len(folds), 'split')} in time, trained only on earlier rows"
     return _unbagged(folds, groups, method, seed)
 
 

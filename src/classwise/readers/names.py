@@ -73,8 +73,13 @@ def find_columns(raw: RawTable, wanted: Iterable[str], role: str = "") -> list[s
     found = [[name] if name in present else alike.pop(name_key(str(name)), []) for name in wanted]
     absent = [name for name, matches in zip(wanted, found, strict=True) if len(matches) != 1]
     if absent:
+        remedy = (
+            suggest(str(absent[0]), spare or columns)
+            if len(absent) == 1
+            else f"Check that it is the right table: it has {list_some(list(map(repr, columns)))}."
+        )
         raise InputError(
             f"{raw.name} has no column {list_some([repr(name) for name in absent])}"
-            f"{role and ', ' + role}. {suggest(str(absent[0]), spare or columns)}"
+            f"{role and ', ' + role}. {remedy}"
         )
     return [matches[0] for matches in found]

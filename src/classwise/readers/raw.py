@@ -100,14 +100,14 @@ def check_width(n_columns: int, table: str) -> None:
         )
 
 
-def list_some(items: list, limit: int = 5) -> str:
+def list_some(items: list, limit: int = 5, separator: str = ", ") -> str:
     """Join the first few items for a message.
 
     >>> list_some([3, 4, 9], limit=2)
     '3, 4 and 1 more'
     """
     more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(map(str, items[:limit])) + more
+    return separator.join(map(str, items[:limit])) + more
 
 
 def count_of(number: int, noun: str) -> str:
