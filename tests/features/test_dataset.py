@@ -167,6 +167,12 @@ def test_long_rows_are_left_out_and_too_many_are_refused(tmp_path):
         build_dataset(read_table(path), DataOptions("y"))
 
 
+def test_a_table_whose_only_row_is_too_long_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text('x,y\nb1/2/03"2,5aay,y')
+    with pytest.raises(InputError, match="3 cells for 2 columns"):
+        build_dataset(read_table(tmp_path / "a.csv"), DataOptions())
+
+
 def test_the_messy_loan_file_gives_exactly_its_clean_twin():
     clean = clean_loans(800, seed=1)
     assert read_table(EXAMPLE).frame.equals(messy_loans(clean, seed=2).cast(pl.String))

@@ -118,8 +118,6 @@ class Problem:
     def _encode(self, view: View, fold: int | None) -> Encoded:
         train = np.arange(len(self.y)) if fold is None else self.validation.folds[fold].train
         seed = self.seed + (fold or 0)
-        if self.weight is not None:
-            train = train[self.weight[train] > 0]
         train = stratified_sample(self.y, train, view.max_rows or len(train), seed)
         weight, groups = _pick(self.weight, train), _pick(self.groups, train)
         encoding = replace(view.encoding, monotone=tuple(self.monotone))

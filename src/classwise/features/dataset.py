@@ -45,7 +45,7 @@ class Dataset:
     target, y : Target or None, ndarray
         The outputs, and int32 class indices of shape (n, n_outputs).
     weight, groups, order : ndarray or None
-        Float64 weights; codes from 0 of rows that must share a fold; keys that sort rows in time.
+        Positive weights; codes from 0 of rows that must share a fold; keys that sort rows in time.
     protected : polars.DataFrame
         The protected columns, typed.
     source_rows : ndarray
@@ -115,6 +115,10 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
     labels = set(target.columns if target else ())
     names = [name for name in raw.frame.columns if name not in labels]
     roles = Roles.find(raw, options, labels)
+    weight = _weights(raw, roles.weight, notes) if roles.weight else None
+    if weight is not None and not (counts := weight > 0).all():
+        raw, y, source_rows = raw.filter(counts), y[counts], source_rows[counts]
+        weight = weight[counts]
     readings = dict(zip(names, read_columns(raw, names, options.kind or {}), strict=True))
     candidates = [reading for name, reading in readings.items() if name not in roles.set_aside]
     verdicts = check_columns(candidates, target, y, roles.keep)
@@ -135,7 +139,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         frame=pl.DataFrame([reading.values for reading in used]),
         target=target,
         y=y,
-        weight=_weights(raw, roles.weight) if roles.weight else None,
+        weight=weight,
         groups=_groups(raw, readings.get(roles.group or ""), verdicts, used, notes),
         order=read_order(raw, readings[roles.order_by]) if roles.order_by else None,
         protected=pl.DataFrame([readings[name].values for name in roles.protected]),
@@ -153,7 +157,7 @@ def _whole_rows(raw: RawTable, notes: list[str]) -> np.ndarray:
         raise InputError(f"{raw.name} has no rows under its header. Give a table with data.")
     misfits = raw.misfit_rows()
     long = [row for row, cells in misfits.items() if cells > raw.frame.width]
-    if len(long) > max(2, _MAX_LONG_SHARE * raw.frame.height):
+    if len(long) > max(2, _MAX_LONG_SHARE * raw.frame.height) or len(long) == raw.frame.height:
         raise InputError(
             f"{raw.name}, {raw.where(long[0])}: the row has {misfits[long[0]]} cells for "
             f"{raw.frame.width} columns, and {len(long) - 1:,} more rows are too long. Put quotes "
@@ -221,10 +225,12 @@ def _report(
     return ColumnReport(name, kind, True, "; ".join([describe_column(reading), *remarks]), missing)
 
 
-def _weights(raw: RawTable, name: str) -> np.ndarray:
+def _weights(raw: RawTable, name: str, notes: list[str]) -> np.ndarray:
     weights = read_weights(raw, name)
     if not weights.any():
         raise InputError(f"{raw.name}: every weight in column {name!r} is 0. Check --weight.")
+    if n_zeros := int((weights == 0).sum()):
+        notes.append(f"Left out {count_of(n_zeros, 'row')} with a weight of 0.")
     return weights
 
 

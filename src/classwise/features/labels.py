@@ -105,7 +105,7 @@ def _find_output(raw: RawTable, cells: pl.Series, notes: list[str]) -> Output:
     counts: Counter[str] = Counter()
     given: dict[str, object] = {}
     sizes = np.bincount(places, minlength=len(distinct)).tolist()
-    _refuse_quantities(raw, cells.name, distinct[1:], len(places) - sizes[0])
+    _refuse_quantities(raw, cells.name, distinct[1:], sizes[1:])
     padded = []
     for cell, size in sorted(zip(distinct[1:], sizes[1:], strict=True), key=lambda pair: -pair[1]):
         if (text := spell(cell)) and cell == cell:
@@ -134,15 +134,17 @@ def _find_output(raw: RawTable, cells: pl.Series, notes: list[str]) -> Output:
     return Output(cells.name, classes, positive, dtype)
 
 
-def _refuse_quantities(raw: RawTable, name: str, distinct: list, n_rows: int) -> None:
-    count = len(distinct)
+def _refuse_quantities(raw: RawTable, name: str, distinct: list, sizes: list[int]) -> None:
+    count, n_rows = len(distinct), sum(sizes)
     if count <= _FEW_CLASSES:
         return
     numbers = [parse_number(cell) for cell in distinct[:: max(count // 200, 1)]]
     numbers = [number for number in numbers if isinstance(number, float)]
     is_numeric = len(numbers) >= 0.9 * min(count, 200)
     has_fractions = is_numeric and any(number % 1 for number in numbers)  # type: ignore[operator]
-    is_sparse = count > n_rows / 2 or (is_numeric and count > 100 and count > n_rows / 5)
+    # A quantity has tails of values that occur once; numbered classes of a few rows each do not.
+    has_tails = is_numeric and count > max(100, n_rows / 5) and sizes.count(1) > count / 50
+    is_sparse = count > n_rows / 2 or has_tails
     if not (has_fractions or is_sparse or count > MAX_CLASSES):
         return
     found = f"{raw.name}: column {name!r} has {count:,} different values in {n_rows:,} rows"
