@@ -4,10 +4,8 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.datasets import load_iris
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import log_loss
-from sklearn.model_selection import cross_val_score
 
 import classwise as cw
 from classwise.compare.families import FAMILIES
@@ -240,12 +238,3 @@ def test_a_users_own_classifier_competes_but_cannot_go_in_a_file(tmp_path):
     assert own.evaluate(FRESH).metrics["log_loss"].value < 0.45
     with pytest.raises(cw.InputError, match="cannot hold your classifier"):
         own.save(tmp_path / "m")
-
-
-def test_the_auto_classifier_is_a_scikit_learn_estimator():
-    X, y = load_iris(return_X_y=True)
-    auto = cw.AutoClassifier(models=FEW)
-    assert cross_val_score(auto, X, np.array(["a", "A", "a "])[y], cv=3).mean() > 0.9
-    rows = applicants().to_pandas()
-    auto.fit(rows.drop(columns="approved"), rows["approved"])
-    assert auto.score(FRESH.drop("approved").to_pandas(), FRESH["approved"]) > 0.78

@@ -1,5 +1,6 @@
 """The whole comparison as one scikit-learn estimator."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,9 @@ from classwise.classifiers.inputs import (
     require_two_classes,
 )
 from classwise.metrics.labels import default_positive
-from classwise.readers.memory import to_frame
+from classwise.readers.memory import read_memory
+from classwise.readers.raw import RawTable
+from classwise.runtime.pool import thread_budget
 from classwise.workflow import train
 
 _LABEL, _WEIGHT, _GROUP = "(label)", "(weight)", "(group)"
@@ -25,7 +28,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
     """Compare every family within a time limit, and predict with the best.
 
     A frame is read as `classwise.train` reads it, with its text, dates and column checks. Every
-    column of an array is used, as a number.
+    column of an array is used, as a number. Ctrl-C leaves it fitted with the best finished model.
 
     Parameters
     ----------
@@ -38,6 +41,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
     ----------
     run_ : Run
         The leaderboard, the estimate and the model. In it, classes are positions in `classes_`.
+        It holds the training rows, so a pickle does too; `run_.model.save` writes the model alone.
     classes_, n_features_in_, feature_names_in_
 
     Examples
@@ -74,12 +78,14 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Run the comparison. Rows with the same value in `groups` stay in one fold."""
-        frame = self._frame(X, reset=True)
+        raw = self._read(X, reset=True)
+        frame = raw.frame
         labels = encode_labels(y, frame.height)
         require_two_classes(labels)
         self.classes_ = labels.classes[0]
         options = self.get_params(deep=False)
         options |= {"seed": draw_seed(options.pop("random_state")), "jobs": options.pop("n_jobs")}
+        options["kind"] = raw.kinds
         if not hasattr(X, "columns"):
             options |= {"keep": frame.columns, "kind": dict.fromkeys(frame.columns, "number")}
         if labels.n_classes == 2:
@@ -92,22 +98,27 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
             codes = np.unique(groups, return_inverse=True)[1]
             extras.append(pl.Series(options.setdefault("group", _GROUP), codes))
         self.run_ = train(frame.hstack(extras), _LABEL, **options)
+        if self.run_.interrupted:  # Or a grid search would go on, and compare a run cut short.
+            raise KeyboardInterrupt
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of `classes_`, a row for each row of `X`."""
         check_is_fitted(self, "run_")
-        return self.run_.model.predict_proba(self._frame(X, reset=False))
+        with thread_budget(self.n_jobs):
+            return self.run_.model.predict_proba(self._read(X, reset=False).frame)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's label: the likeliest, unless `metric` set another rule."""
         check_is_fitted(self, "run_")
-        return self.classes_[self.run_.model.predict(self._frame(X, reset=False))]
+        with thread_budget(self.n_jobs):
+            return self.classes_[self.run_.model.predict(self._read(X, reset=False).frame)]
 
-    def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
+    def _read(self, X: Any, reset: bool) -> RawTable:
         is_frame = hasattr(X, "columns")
         checks = {"skip_check_array": True} if is_frame else {"ensure_all_finite": "allow-nan"}
-        frame = to_frame(validate_data(self, X, reset=reset, **checks), ())
+        raw = read_memory(validate_data(self, X, reset=reset, **checks), ())
         if reset:
-            self._columns = frame.columns
-        return frame.rename(dict(zip(frame.columns, self._columns, strict=True)))
+            self._columns = raw.frame.columns
+        names = dict(zip(raw.frame.columns, self._columns, strict=True))
+        return replace(raw, frame=raw.frame.rename(names))
