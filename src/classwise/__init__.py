@@ -10,6 +10,13 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from classwise import metrics as metrics
+    from classwise import plots as plots
+    from classwise.api.model import Model as Model
+    from classwise.api.model import load as load
+    from classwise.api.reading import read as read
+    from classwise.api.run import Run as Run
+    from classwise.auto import AutoClassifier as AutoClassifier
     from classwise.classifiers.bayes.discrete import BernoulliNB as BernoulliNB
     from classwise.classifiers.bayes.discrete import CategoricalNB as CategoricalNB
     from classwise.classifiers.bayes.discrete import ComplementNB as ComplementNB
@@ -26,7 +33,16 @@ if TYPE_CHECKING:
         KNeighborsRegressor as KNeighborsRegressor,
     )
     from classwise.classifiers.svm.svc import SVC as SVC
+    from classwise.classifiers.trees.boosting.estimator import (
+        GradientBoostingClassifier as GradientBoostingClassifier,
+    )
+    from classwise.classifiers.trees.decision_tree import (
+        DecisionTreeClassifier as DecisionTreeClassifier,
+    )
+    from classwise.classifiers.trees.forest import ExtraTreesClassifier as ExtraTreesClassifier
+    from classwise.classifiers.trees.forest import RandomForestClassifier as RandomForestClassifier
     from classwise.errors import InputError as InputError
+    from classwise.workflow import train as train
 
 _HOMES = {
     "InputError": "errors",

@@ -19,7 +19,17 @@ from classwise.runtime.scalar import (
     trailing_zeros,
     write,
 )
-from classwise.runtime.tile import TILE_ROWS, TILE_WIDTH, aligned_zeros, product_tile
+from classwise.runtime.tile import (
+    TILE_ROWS,
+    TILE_WIDTH,
+    aligned_empty,
+    aligned_zeros,
+    load_columns,
+    product_tile,
+    store_columns,
+    wide_zeros,
+)
+from classwise.runtime.views import matrix_at
 
 
 @kernel
@@ -144,3 +154,40 @@ def test_every_order_is_equally_likely():
         shuffle(state, items, 3)
         seen.append(items @ [9, 3, 1])
     np.testing.assert_allclose(np.unique(seen, return_counts=True)[1], [1000] * 6, atol=100)
+
+
+@kernel
+def _pairs(a, b, products, mixed, bits):
+    x, y = v.load(a, 0, 16), v.load(b, 0, 16)
+    v.store(products, 0, v.pair_products(x, y))
+    v.store(mixed, 0, v.interleave(x, y))
+    v.store(bits, 0, v.reinterpret(x, bits.dtype))
+    return v.lane_count(v.interleave(x, y))
+
+
+def test_operations_that_change_the_number_of_lanes():
+    a, b = np.random.default_rng(0).integers(-32767, 32768, (2, 16), np.int16)
+    products, bits = np.zeros((2, 8), np.int32)
+    mixed = np.zeros(32, np.int16)
+    assert _pairs(a, b, products, mixed, bits) == 32
+    assert products.tolist() == (a.astype(int) * b).reshape(8, 2).sum(axis=1).tolist()
+    assert mixed.tolist() == np.column_stack([a, b]).ravel().tolist()
+    assert bits.tolist() == a.view(np.int32).tolist()
+
+
+@kernel
+def _move_row(X, out, flat):
+    for column in range(0, X.shape[1], v.LANES):
+        store_columns(out, 0, column, load_columns(X, 0, column))
+    matrix_at(flat, 1, 2, 2, 3)[1, 1] = 1
+    return v.total(load_columns(X, 0, X.shape[1] - 1)) + v.total(wide_zeros(X))
+
+
+@pytest.mark.parametrize("width", [1, 16, 21])
+def test_columns_and_views_stay_inside_their_rows(width):
+    X = np.arange(1, 2 * width + 1, dtype=np.float32).reshape(2, width)
+    out, flat = aligned_empty(X.shape, X.dtype), np.zeros(8)
+    out[:] = -1
+    assert _move_row(X, out, flat) == width and out.ctypes.data % 64 == 0
+    assert out.tolist() == [X[0].tolist(), [-1] * width]
+    assert np.flatnonzero(flat).tolist() == [5]
