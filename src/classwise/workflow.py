@@ -26,6 +26,8 @@ from classwise.features.table import Progress
 from classwise.features.target import Target
 from classwise.metrics.catalog import get_metric
 from classwise.model.background import fit_background
+from classwise.model.decision import DecisionRule
+from classwise.model.ensemble import Ensemble
 from classwise.model.trained import Trained
 from classwise.readers.table import RawTable, ReadOptions, read_table
 from classwise.report.budget import report_seconds
@@ -124,7 +126,7 @@ def _train(
     arguments: dict[str, Any], resources: Resources, progress: Progress, start: float
 ) -> Run:
     metric, reading = get_metric(arguments["metric"]), _options(ReadOptions, arguments)
-    folder = None if arguments["out"] is None else Path(arguments["out"])
+    folder = None if arguments["out"] is None else Path(arguments["out"]).expanduser()
     families, foreign = read_models(arguments["models"])
     _check_destination(folder, arguments["overwrite"], arguments["resume"], foreign)
 
@@ -162,12 +164,12 @@ def _train(
     )
     chosen = comparison.chosen.contender
     progress(f"Building {chosen.name}", 0, 0)
-    ensemble, decision = comparison.build(chosen)
+    ensemble, decision = _build_chosen(comparison)
     comparison.search.execute = run_on_threads  # The run outlives its cluster and its kept trials.
     described = background, chosen.name, chosen.family, metric.name, arguments["weight"]
     model = Model(Trained(dataset.schema, extractor, ensemble, decision, target, *described))
     tested, test_notes = (None, []) if test is None else model.outcome(test)
-    found = estimate(comparison, metric, dataset.protected, tested)
+    found = estimate(comparison, metric, decision, dataset.protected, tested)
     notes = [
         *dataset.notes,
         *resources.notes(),
@@ -184,6 +186,15 @@ def _train(
         progress("Saving, and drawing the report", 0, 0)
         run.write(folder, start + options.time_limit)
     return run
+
+
+def _build_chosen(comparison: Comparison) -> tuple[Ensemble, DecisionRule]:
+    """Return the model to save. After Ctrl-C in its refit, that is its finished fold models."""
+    try:
+        return comparison.build(comparison.chosen.contender)
+    except KeyboardInterrupt:
+        comparison.search.interrupted = True
+        return comparison.build(comparison.chosen.contender, refit=False)
 
 
 def _options(kind: Any, arguments: dict[str, Any], /, **settled: Any) -> Any:

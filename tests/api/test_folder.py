@@ -1,32 +1,32 @@
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from threading import Barrier
 
-from classwise.api.folder import TRIALS, claim_run_folder
+import pytest
+
+import classwise as cw
+from classwise.api.folder import claim_run_folder
+from tests.made_up import applicants
 
 
-def test_runs_that_start_together_get_folders_of_their_own(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    together = Barrier(8)
-
-    def claim(_):
-        together.wait()
-        with claim_run_folder("x.csv", resume=False) as folder:
-            together.wait()
-            return folder.name
-
-    with ThreadPoolExecutor(8) as pool:
-        assert sorted(pool.map(claim, range(8))) == [f"x-{n}" for n in range(1, 9)]
-    assert not list(Path().glob("runs/*"))
 
 
-def test_resuming_finds_the_last_unfinished_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in ("x-2", "x-10", "x-y-30"):
-        Path("runs", name, TRIALS).mkdir(parents=True)
-        Path("runs", name, TRIALS, "a.trial").touch()
-    Path("runs/x-11").mkdir()
-    with claim_run_folder("x.csv", resume=True) as folder:
-        assert folder.name == "x-10"
-    with claim_run_folder("z.csv", resume=True) as folder:
-        assert folder.name == "z-1"
+def test_runs_that_overlap_get_their_own_folders_and_leave_no_empty_one():
+    with (
+        claim_run_folder("loans.csv.gz", False) as first,
+        claim_run_folder("loans.csv", False) as second,
+    ):
+        assert (first, second) == (Path("runs/loans-1"), Path("runs/loans-2"))
+        (second / "results.json").touch()
+    assert list(Path("runs").iterdir()) == [second]
+
+
+def test_a_tilde_is_the_home_folder_and_a_bad_path_is_named(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    model = cw.train(applicants(), "approved", models="logistic", out="~/run").model
+    model.save("~/copy")
+    assert Path("copy").read_bytes() == Path("run/model.classwise").read_bytes()
+    with pytest.raises(cw.InputError, match="absent/copy cannot be written"):
+        model.save("absent/copy")

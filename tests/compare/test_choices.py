@@ -6,10 +6,12 @@ from scipy.optimize import minimize
 from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 
+import classwise as cw
 from classwise.compare.blend import Blender
 from classwise.compare.calibrate import Calibrated, calibrate
 from classwise.compare.entry import best_of
 from classwise.compare.scored import Truth
+from tests.made_up import applicants
 
 
 def _truth(y, k, weight=None):
@@ -25,7 +27,7 @@ def _draw(proba, rng):
 def test_calibration_reaches_the_optimum_that_scipy_finds():
     rng = np.random.default_rng(0)
     scores, weight = rng.normal(size=(4000, 3)) * 2, rng.random(4000)
-    y = _draw(softmax(scores + [1, 0, -1], axis=1), rng)
+    y = _draw(softmax(scores + np.array([1, 0, -1]), axis=1), rng)
     truth, raw = _truth(y, 3, weight), softmax(scores / 3, axis=1)
 
     def loss(theta):
@@ -67,3 +69,13 @@ def test_the_best_of_many_guesses_is_not_reported_as_skill():
         crossed.append((honest.proba.argmax(axis=1) == truth.y[:, 0]).mean())
     assert np.mean(naive) > 0.63
     assert np.mean(crossed) == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_tuned_cut_off_carries_over_to_the_refitted_tree():
+    fresh = applicants(2000, seed=99)
+    for seed in range(10):
+        run = cw.train(applicants(600, seed), "approved", models="tree", min_precision=0.9)
+        found = run.model.evaluate(fresh).metrics
+        assert found["recall"].value > 0.1 and found["precision"].value > 0.8, seed
+        rule = run.model.trained.decision.describe(["no", "yes"])
+        assert run.estimate.decision.summary.startswith(rule)

@@ -69,3 +69,16 @@ def test_ctrl_c_keeps_the_best_finished_model():
     assert _row(run, "Interrupted")["reason"] == "the run was interrupted"
     with pytest.raises(KeyboardInterrupt):
         cw.train(applicants(), "approved", models=[Interrupted()])
+
+
+class InterruptedInItsRefit(GaussianNB):
+    def fit(self, X, y):
+        if len(y) == 400:
+            raise KeyboardInterrupt
+        return super().fit(X, y)
+
+
+def test_ctrl_c_in_the_refit_keeps_the_fold_models():
+    run = cw.train(applicants(), "approved", models=[InterruptedInItsRefit()], folds=3)
+    assert run.interrupted and len(run.model.trained.ensemble.members[0].pipelines) == 3
+    assert run.model.evaluate(applicants(seed=1)).metrics["accuracy"].value > 0.75

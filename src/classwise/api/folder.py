@@ -63,13 +63,19 @@ def has_trials(folder: Path) -> bool:
     return any((folder / TRIALS).glob("*.trial"))
 
 
-def write_report(path: str | os.PathLike[str], page: str) -> None:
-    """Write a page, which replaces `path` only once it is whole."""
+@contextmanager
+def destination(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a path that the user gave, and name it if writing to it fails."""
     try:
-        with atomic_write(Path(path).expanduser()) as file:
-            file.write(page.encode(errors="replace"))
+        yield Path(path).expanduser()
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror}). Give another.") from error
+
+
+def write_report(path: str | os.PathLike[str], page: str) -> None:
+    """Write a page, which replaces `path` only once it is whole."""
+    with destination(path) as final, atomic_write(final) as file:
+        file.write(page.encode(errors="replace"))
 
 
 def check_folder(folder: Path, overwrite: bool, resume: bool) -> None:

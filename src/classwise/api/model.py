@@ -13,7 +13,7 @@ import polars as pl
 from classwise.api.answers import Answers
 from classwise.api.checkup import drift_of, report_on
 from classwise.api.columns import beside, class_columns, probability_columns, set_columns
-from classwise.api.folder import write_report
+from classwise.api.folder import destination, write_report
 from classwise.errors import InputError
 from classwise.features.images.decode import name_images
 from classwise.features.options import read_weights
@@ -226,9 +226,8 @@ class Model:
 
     @cached_property
     def _explainer(self) -> "Explainer":
-        from classwise.explain.explainer import (
-            Explainer,  # Predicting alone should not wait for it.
-        )
+        # Predicting alone should not wait for this import.
+        from classwise.explain.explainer import Explainer
 
         return Explainer(self.trained)
 
@@ -249,7 +248,8 @@ class Model:
                 f"A model file holds no code, so it cannot hold your classifier {foreign[0]!r}. "
                 "Save one of ours with run.refit(name).save(path), or pickle this model."
             )
-        write_model(self.trained, path)
+        with destination(path) as final:
+            write_model(self.trained, final)
 
     def _repr_html_(self) -> str:
         from classwise.report.summary import model_html

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from classwise.compare import folds
 from classwise.compare.contenders import BASELINE, ENSEMBLE, Contender, gather_contenders
+from classwise.compare.cutoffs import carry_over
 from classwise.compare.decide import DecisionPlan
 from classwise.compare.entry import Entry
 from classwise.compare.options import CompareOptions
@@ -60,12 +61,18 @@ class Comparison:
             )
         return named[name]
 
-    def build(self, contender: Contender) -> tuple[Ensemble, DecisionRule]:
+    def build(self, contender: Contender, refit: bool = True) -> tuple[Ensemble, DecisionRule]:
         """Return a contender as it is saved, and its decision rule."""
-        outcome = scored_outcome(contender.predictions.proba, self.problem, self.plan, False)
-        rule = self.plan.fit(outcome.y, contender.predictions.proba, outcome.weight)
+        problem, proba = self.problem, contender.predictions.proba
+        outcome = scored_outcome(proba, problem, self.plan, False)
+        rule = self.plan.fit(outcome.y, proba, outcome.weight)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return contender.build(self.problem, self.search.execute), rule
+            ensemble = contender.build(problem, self.search.execute, refit)
+        has_one_cutoff = rule.thresholds is not None and len(rule.thresholds) == 1
+        if contender.family == "tree" and self.plan.is_tuned and has_one_cutoff:
+            refitted = ensemble.predict_proba(problem.table.take(problem.validation.rows))
+            rule = carry_over(rule, proba, refitted)
+        return ensemble, rule
 
 
 def pose_problem(
@@ -83,8 +90,6 @@ def pose_problem(
     else:
         validation = folds.cross_validation(y, groups, k, seed)
     weight = None if dataset.weight is None else dataset.weight / dataset.weight.mean()
-    if weight is not None and not weight[validation.rows].any():
-        raise InputError("Every scored row has a weight of 0. Check --weight.")
     if options.monotone and plan.target.positive is None:
         raise InputError("--increasing and --decreasing need a target with two classes.")
     sign = 1 if plan.target.positive else -1

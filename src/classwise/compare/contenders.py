@@ -44,12 +44,12 @@ class Contender:
             candidates = [candidate.for_refit() for candidate in candidates]
         return max(((c.view.max_rows or held) + c.streamed_rows for c in candidates), default=held)
 
-    def build(self, problem: Problem, execute: Executor) -> Ensemble:
-        """Return the model to save."""
+    def build(self, problem: Problem, execute: Executor, refit: bool) -> Ensemble:
+        """Return the model to save. Without `refit`, any contender keeps its fold models."""
         if self.family == BASELINE:
             return Ensemble((_baseline_member(problem),), self.weights)
         members = [entry.member for entry in self.entries]
-        if not self.keeps_folds(problem):
+        if refit and not self.keeps_folds(problem):
             trials = [Trial(entry.candidate.for_refit(), None) for entry in self.entries]
             for i, (trial, result) in enumerate(zip(trials, execute(problem, trials), strict=True)):
                 sweep = trial.candidate.sweep

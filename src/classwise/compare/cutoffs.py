@@ -76,6 +76,21 @@ def threshold_for_precision(wanted: float, outcome: Outcome) -> np.ndarray | Non
     return found.thresholds[best : best + 2].mean(keepdims=True)
 
 
+def carry_over(rule: DecisionRule, tuned_on: np.ndarray, refitted: np.ndarray) -> DecisionRule:
+    """Return the rule that calls as many rows positive by `refitted` as it does by `tuned_on`.
+
+    A tree gives a few different probabilities, and a refitted tree a few others. A cut-off that
+    was tuned on the first can lie above all of the second, and would then call nothing.
+    """
+    called = rule.decide(tuned_on) == rule.positive
+    if not called.any():
+        return rule
+    levels, counts = np.unique(refitted[:, rule.positive], return_counts=True)
+    lowest = np.abs(counts[::-1].cumsum()[::-1] / len(refitted) - called.mean()).argmin()
+    below = levels[lowest - 1] if lowest else 0.0
+    return replace(rule, thresholds=np.array([(below + levels[lowest]) / 2]))
+
+
 def cutoff_for_coverage(coverage: float, outcome: Outcome) -> float:
     """Return the probability that the true class reaches for this share of new rows.
 

@@ -105,11 +105,12 @@ class DecisionPlan:
         folds: np.ndarray,
         seed: int = 0,
         groups: np.ndarray | None = None,
+        saved: DecisionRule | None = None,
     ) -> DecisionReport:
-        """Say what the rule of `fit` is, and what it achieves when it is cross-fitted."""
+        """Say what the rule is, as `saved` or else fitted, and what it achieves cross-fitted."""
         rule = self.fit(y, proba, weight)
         outcome = self.outcome(y, proba, self.cross_fit(y, proba, weight, folds), weight)
-        sentences = [rule.describe(self.target.class_names)]
+        sentences = [(saved or rule).describe(self.target.class_names)]
         figures: dict[str, Interval] = {}
         if self.tuned_for is not None and not rule.is_plain:
             sentences.append(f"The rule is tuned for {self.tuned_for.label}.")

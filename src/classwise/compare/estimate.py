@@ -23,6 +23,7 @@ from classwise.metrics.catalog import Metric, find_metric
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import Interval, mean_interval
+from classwise.model.decision import DecisionRule
 from classwise.runtime.pool import parallel_map
 
 
@@ -56,7 +57,11 @@ class Estimate:
 
 
 def estimate(
-    comparison: Comparison, metric: Metric, protected: pl.DataFrame, test: Outcome | None
+    comparison: Comparison,
+    metric: Metric,
+    rule: DecisionRule,
+    protected: pl.DataFrame,
+    test: Outcome | None,
 ) -> Estimate:
     """Score the chosen model on `test` if there is one, and else on cross-fitted predictions."""
     problem, plan = comparison.problem, comparison.plan
@@ -86,7 +91,9 @@ def estimate(
         outcome=outcome,
         evaluation=evaluation,
         baseline=baseline,
-        decision=plan.report(crossed.y, own, crossed.weight, problem.truth.parts, seed, groups),
+        decision=plan.report(
+            crossed.y, own, crossed.weight, problem.truth.parts, seed, groups, rule
+        ),
         fairness=group_rates(rows, crossed, names, seed, groups),
     )
 
