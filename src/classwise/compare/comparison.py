@@ -28,7 +28,7 @@ from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
 
 # The work after the search, in seconds: a fixed part, and a part for each scored probability.
-_FINISH_SECONDS, _FINISH_SECONDS_A_CELL = 0.2, 2e-6
+_FINISH_SECONDS, _FINISH_SECONDS_A_CELL = 0.25, 1e-6
 
 
 @dataclass(frozen=True, eq=False)

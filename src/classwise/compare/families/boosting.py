@@ -64,11 +64,11 @@ def _leaves(size: Size) -> int:
 
 def boosting(size: Size) -> Iterator[Candidate]:
     leaves, binary = _leaves(size), size.scores == 1
-    usual = {"max_leaf_nodes": leaves, "colsample_bytree": 0.5}
+    usual: dict[str, Any] = {"max_leaf_nodes": leaves, "colsample_bytree": 0.5}
     random = usual | {"splitter": "random"}
     least = 2 if size.private else 1
 
-    def encoding(categories: str = "target", **derived: Any) -> Encoding:
+    def encoding(categories: Any = "target", **derived: Any) -> Encoding:
         return size.encoding(
             "raw", categories, min_level_rows=least, **({} if size.plain else derived)
         )

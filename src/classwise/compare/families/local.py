@@ -31,7 +31,12 @@ def kernel_svm(
     effort = sum(1 + np.log10(max(C, 1)) / 2 for C in Cs) * min(1, 3 / max(size.n_classes))
     pair_seconds = size.outputs * effort * (1.3e-9 + 1.6e-11 * size.width(encoding))
     rows = min(size.rows, (share * size.budget / pair_seconds) ** 0.5)
-    view, seconds = size.affordable(encoding, share, pair_seconds * (rows + size.scored_rows / 4))
+    # A row also trains one machine against each other class, and is scored by all the machines.
+    classes = max(size.n_classes)
+    machines = size.outputs * len(Cs) * classes
+    row_seconds = pair_seconds * (rows + size.scored_rows / 4) + 5e-7 * machines
+    view, seconds = size.affordable(encoding, share, row_seconds)
+    seconds += 1e-8 * machines * classes * size.scored_rows
     # Standardised numbers each add 1 to the variance of a row, and one-hot categories about 0.7.
     variance = size.numbers + 0.7 * len(size.levels) + 4 * size.texts
     estimator = SVC(gamma=float(f"{gamma / variance:.2g}") if gamma and variance else "scale")
