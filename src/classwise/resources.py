@@ -41,7 +41,7 @@ class Resources:
     ) -> None:
         self._arguments, self._budget, self._cluster = arguments, budget, cluster
         self._progress = progress
-        self._folder = None if arguments["out"] is None else Path(arguments["out"])
+        self._folder = None if arguments["out"] is None else Path(arguments["out"]).expanduser()
         self._sample: Sample | None = None
         self._journal: journal.Journal | None = None
         self._notes: list[str] = []
@@ -138,7 +138,7 @@ def resources_for(arguments: Mapping[str, Any], progress: Progress) -> Iterator[
     budget, cluster = MemoryBudget.of(arguments["memory_limit"]), arguments["cluster"]
     with ExitStack() as stack:
         if arguments["out"] is not None:
-            stack.enter_context(_keeping_trials(Path(arguments["out"])))
+            stack.enter_context(_keeping_trials(Path(arguments["out"]).expanduser()))
         if cluster is not None:
             from classwise.runtime.cluster import connect
 

@@ -1,6 +1,7 @@
 """Every estimator gives one result on any thread count, in any thread or process, and stops."""
 
 import multiprocessing
+import os
 import signal
 import threading
 import time
@@ -29,6 +30,7 @@ def test_the_thread_count_never_changes_a_result(entry):
 
 
 @every_estimator
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Only POSIX systems fork.")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_after_a_fork(entry):
     expected = fitted_outputs(entry, 6000, 50, n_jobs=2)
@@ -61,7 +63,7 @@ def test_ctrl_c_stops_the_work_and_leaves_no_thread_running(entry):
 
     def press():
         pressed.append(time.process_time())
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
 
     timer = threading.Timer(0.2, press)
     with pytest.raises(KeyboardInterrupt):

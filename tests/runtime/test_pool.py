@@ -1,4 +1,5 @@
 import multiprocessing
+import os
 import signal
 import threading
 import time
@@ -75,6 +76,7 @@ def test_a_deadline_reaches_every_thread():
     checkpoint()
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Only POSIX systems fork.")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_forked_child_starts_its_own_workers():
     test_items_run_side_by_side()

@@ -2,14 +2,13 @@
 
 import itertools
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from classwise.errors import InputError
-from classwise.runtime.files import atomic_write
+from classwise.runtime.files import atomic_write, try_writing
 
 MODEL, REPORT, RESULTS = "model.classwise", "report.html", "results.json"
 TRIALS = "unfinished"
@@ -97,7 +96,7 @@ def check_folder(folder: Path, overwrite: bool, resume: bool) -> None:
 def _check_writable(folder: Path) -> None:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     try:
-        tempfile.TemporaryFile(dir=existing).close()
+        try_writing(existing)
     except OSError as error:
         raise InputError(
             f"{folder} cannot be written ({error.strerror}). Give another folder with --out."

@@ -1,7 +1,5 @@
 """`classwise warmup`: compile every kernel now, for images and read-only installs."""
 
-import os
-
 from classwise.errors import InputError
 
 
@@ -19,11 +17,15 @@ def warmup() -> None:
     from classwise.cli import display
     from classwise.cli.progress import progress
     from classwise.runtime.cache import cache_folder
+    from classwise.runtime.files import try_writing
 
     folder = cache_folder()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"{folder} cannot be written. Set CLASSWISE_CACHE_DIR to another folder.")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try_writing(folder)
+    except OSError as error:
+        remedy = "Set CLASSWISE_CACHE_DIR to another folder."
+        raise InputError(f"{folder} cannot be written. {remedy}") from error
     with progress("Starting") as report:
         from classwise.cli.exercises import exercises
         from classwise.runtime.compiling import compile_together

@@ -33,7 +33,8 @@ _CHECKSUM_BYTES = 32
 
 def cache_folder() -> Path:
     """Return `CLASSWISE_CACHE_DIR`, or else our folder in the user's cache."""
-    return Path(os.environ.get("CLASSWISE_CACHE_DIR") or user_cache_path("classwise"))
+    given = os.environ.get("CLASSWISE_CACHE_DIR")
+    return Path(given).expanduser() if given else user_cache_path("classwise", appauthor=False)
 
 
 @cache

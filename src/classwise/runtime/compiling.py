@@ -9,7 +9,6 @@ closes, so it cannot outlive this process. If one fails, this process runs its j
 import os
 import pickle
 import sys
-import tempfile
 import threading
 import time
 from collections import deque
@@ -21,6 +20,7 @@ from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 from classwise.runtime.cache import cache_folder
+from classwise.runtime.files import try_writing
 from classwise.runtime.pool import n_threads, thread_budget
 from classwise.runtime.stopping import compiling, is_compiling
 
@@ -37,7 +37,7 @@ def spare_compilers() -> int:
     if not Path(sys.executable or "").name.lower().startswith("python"):  # Frozen or embedded.
         return 0
     try:
-        tempfile.TemporaryFile(dir=cache_folder()).close()
+        try_writing(cache_folder())
     except OSError:
         return 0
     return min(n_threads() - 1, _MOST_CHILDREN)
@@ -100,13 +100,15 @@ def _feed(child: Any, waiting: deque[Job], ended: list[Job]) -> None:
 
 def _serve() -> None:
     """Run the parent's jobs, and answer each with a byte."""
-    answers, jobs = os.dup(1), SimpleQueue[Job]()
+    orders, answers, jobs = os.fdopen(os.dup(0), "rb"), os.dup(1), SimpleQueue[Job]()
+    # On Windows, loading SciPy's libraries waits for any pending read of standard input.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # What a job prints is no answer.
 
     def listen() -> None:
         try:
             while True:
-                jobs.put(pickle.load(sys.stdin.buffer))
+                jobs.put(pickle.load(orders))
         finally:
             os._exit(0)
 

@@ -12,7 +12,7 @@ from typing import BinaryIO
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces `path` once the block has ended without an error."""
     final = Path(path)
-    draft = final.with_name(f".{uuid.uuid4().hex[:12]}.part")
+    draft = _draft_in(final.parent)
     try:
         with draft.open("xb") as file:
             yield file
@@ -21,3 +21,16 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.replace(final)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def try_writing(folder: Path) -> None:
+    """Raise the `OSError` that a new file in this folder would meet.
+
+    On Windows, `os.access` passes every folder, and `tempfile` may retry a refusal for hours.
+    """
+    (draft := _draft_in(folder)).touch(exist_ok=False)
+    draft.unlink()
+
+
+def _draft_in(folder: Path) -> Path:
+    return folder / f".{uuid.uuid4().hex[:12]}.part"

@@ -70,6 +70,6 @@ def available_bytes(root: Path = Path("/")) -> int:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text()
+        return path.read_text("utf-8", "surrogateescape")
     except OSError:
         return ""
