@@ -52,6 +52,34 @@ class Model:
     >>> model = cw.train(rows, target="size", models="logistic").model
     >>> model.predict({"length": [2.5, 12.5]}).tolist()
     ['small', 'big']
+    >>> model.feature_names_in_, model.classes_.tolist(), model.holds_rows
+    (('length',), ['big', 'small'], False)
+    >>> model.predict_proba({"length": [2.5, 12.5]}).round().tolist()
+    [[0.0, 1.0], [1.0, 0.0]]
+    >>> model.predict_table({"length": [2.5]}).columns
+    ['length', 'prediction', 'probability_big', 'probability_small', 'warnings']
+    >>> sum(frame.height for frame, notes in model.score_batches(rows))
+    8
+
+    Scores, and how far new rows have moved:
+
+    >>> model.evaluate(rows).metrics["accuracy"].value, model.outcome(rows)[0].n_rows
+    (1.0, 8)
+    >>> model.drift(rows).select("column", "drifted").rows()
+    [('length', False)]
+
+    Reasons:
+
+    >>> model.explain(rows, row=1)[0].contributions[0].column
+    'length'
+    >>> model.effect_curve("length")["probability_big"].is_sorted()
+    True
+
+    Saving:
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/sizes.classwise")
     """
 
     def __init__(self, trained: Trained) -> None:

@@ -65,6 +65,25 @@ class Run:
     >>> run = cw.train(rows, target="size", models="logistic")
     >>> run.leaderboard["family"].to_list(), run.evaluation.metrics["accuracy"].value
     (['logistic', 'baseline'], 1.0)
+    >>> run.chosen == run.to_dict()["chosen"], run.interrupted
+    (True, False)
+    >>> run.predictions.columns[:4]
+    ['row', 'fold', 'actual', 'prediction']
+    >>> run.refit("baseline").predict_proba({"length": [2.5]}).tolist()
+    [[0.5, 0.5]]
+
+    What the data says:
+
+    >>> run.importance()["column"].to_list(), run.odds_ratios().height, run.top_words().height
+    (['length'], 1, 0)
+    >>> tree = run.small_tree(leaves=2)
+
+    The report alone, or the whole folder of a run:
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     run.save_report(f"{folder}/sizes.html")
+    ...     run.write(pathlib.Path(folder, "sizes"))
     """
 
     model: Model
