@@ -18,6 +18,12 @@ def test_batches_read_back(tmp_path, suffix):
     assert read_table(tmp_path / f"out.{suffix}").frame.cast(FRAME.schema).equals(FRAME)
 
 
+def test_a_workbook_with_an_empty_column_reads_back_in_silence(tmp_path, caplog):
+    write_table([FRAME.with_columns(warnings=pl.lit(""))], tmp_path / "out.xlsx")
+    assert read_table(tmp_path / "out.xlsx").frame.width == 4
+    assert not caplog.records
+
+
 def test_csv_disarms_formulas_but_not_numbers():
     risky, harmless = (
         ["=1+1", "@SUM(A1)", "+cmd", "-2+3", " =A1"],

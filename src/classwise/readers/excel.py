@@ -1,5 +1,6 @@
 """Workbooks: finding the sheet with the table, and the table on the sheet."""
 
+import logging
 import re
 import zipfile
 from collections.abc import Sequence
@@ -18,6 +19,9 @@ from classwise.readers.raw import MAX_WORKBOOK_BYTES, RawTable
 _MAX_EMPTY_CELLS = 30_000_000
 _DIMENSION = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>')
+
+# It warns of each empty column, which the column checks report by name.
+logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)
 
 
 def read_workbook(path: Path, sheet: str | int | None, expected: Sequence[str]) -> RawTable:
