@@ -79,3 +79,27 @@ def test_a_tuned_cut_off_carries_over_to_the_refitted_tree():
         assert found["recall"].value > 0.1 and found["precision"].value > 0.8, seed
         rule = run.model.trained.decision.describe(["no", "yes"])
         assert run.estimate.decision.summary.startswith(rule)
+
+
+def _says(y, is_right, confidence):
+    return np.where(np.eye(2)[np.where(is_right, y, 1 - y)], confidence, 1 - confidence)
+
+
+def test_a_part_is_calibrated_without_its_own_labels():
+    rng = np.random.default_rng(3)
+    truth = _truth(y := rng.integers(2, size=5000), 2)
+    first = truth.parts == 0
+    found = calibrate(_says(y, rng.random(5000) < np.where(first, 0.5, 0.9), 0.55), truth)
+    assert found.proba[first].max(axis=1) == pytest.approx(0.9, abs=0.03)
+    assert found.proba[~first].max(axis=1) == pytest.approx(0.8, abs=0.03)
+
+
+def test_a_part_is_blended_without_its_own_labels():
+    rng = np.random.default_rng(4)
+    truth = _truth(y := rng.integers(2, size=5000), 2)
+    first = truth.parts == 0
+    steady = _says(y, rng.random(5000) < 0.66, 0.6)
+    lucky = np.where(first[:, None], _says(y, True, 0.99), 0.5)
+    found = Blender.of(truth, [steady, lucky]).blend([steady, lucky]).predictions.proba
+    np.testing.assert_array_equal(found[first].argmax(axis=1), steady[first].argmax(axis=1))
+    assert len(np.unique(found[first, 1].round(9))) == 2

@@ -74,3 +74,8 @@ def test_a_sample_keeps_the_shares_and_every_class():
     sample = stratified_sample(y, np.arange(1000), 100, 0)
     np.testing.assert_allclose(np.bincount(y[sample, 0]), [90, 10, 1], atol=1)
     assert 999 in sample
+
+
+def test_a_sample_keeps_each_of_several_rare_classes():
+    y = _classes(990, 1, 2, 3, 4)
+    assert set(y[stratified_sample(y, np.arange(1000), 20, 0), 0]) == {0, 1, 2, 3, 4}
