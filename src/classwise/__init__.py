@@ -7,7 +7,7 @@ scikit-learn, Matplotlib or the learners.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from classwise.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from classwise import metrics as metrics

@@ -21,7 +21,7 @@ def read_models(models: Any) -> tuple[tuple[str, ...], dict[str, Any]]:
         return tuple(FAMILIES), {}
     if isinstance(models, str) or hasattr(models, "fit"):
         models = [models]
-    families, foreign = [], dict[str, Any]()
+    families, foreign = list[str](), dict[str, Any]()
     for item in [models] if isinstance(models, Mapping) else models:
         if isinstance(item, str):
             families += filter(None, (name.strip().lower() for name in item.split(",")))

@@ -40,7 +40,9 @@ def set_columns(target: Target, rule: DecisionRule, proba: np.ndarray) -> list[p
 
 def _joined(name: str, members: np.ndarray, labels: Sequence[object], separator: str) -> pl.Series:
     distinct, places = np.unique(members, axis=0, return_inverse=True)
-    texts = [separator.join(str(labels[k]) for k in np.flatnonzero(row)) for row in distinct]
+    texts = [
+        separator.join(str(labels[k]) for k in np.flatnonzero(row).tolist()) for row in distinct
+    ]
     return pl.Series(name, texts, pl.String).gather(places.ravel())
 
 

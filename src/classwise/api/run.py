@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from classwise import __version__
 from classwise.api import folder as names
 from classwise.api.columns import beside, class_columns, probability_columns
 from classwise.api.folder import write_report
@@ -29,6 +28,7 @@ from classwise.metrics.evaluation import Evaluation
 from classwise.model.trained import Trained
 from classwise.runtime.files import atomic_write
 from classwise.runtime.pool import thread_budget
+from classwise.version import __version__
 
 _NUMBERS = ("score", "low", "high", "fit_seconds", "predict_seconds")
 
@@ -167,7 +167,7 @@ class Run:
         contender = self.comparison.find(name)
         with thread_budget(self.options.get("jobs")):
             ensemble, decision = self.comparison.build(contender)
-        changes = {"name": contender.name, "family": contender.family}
+        changes: dict[str, Any] = {"name": contender.name, "family": contender.family}
         return Model(replace(self.model.trained, ensemble=ensemble, decision=decision, **changes))
 
     def to_dict(self) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from classwise import __version__
 from classwise.cli import evaluate, explain, inspect, predict, serve, train, warmup
 from classwise.errors import InputError
+from classwise.version import __version__
 
 app = typer.Typer(
     add_completion=False,

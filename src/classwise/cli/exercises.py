@@ -70,7 +70,8 @@ def _matrices(sparse: bool) -> Iterator[Any]:
 
 def _train(table: dict[str, Any], classes: np.ndarray, **options: Any) -> None:
     rows = {**table, "class": classes}
-    run = cw.train(rows, target="class", **{"time_limit": 5} | options)
+    options.setdefault("time_limit", 5)
+    run = cw.train(rows, target="class", **options)
     run.model.evaluate(rows)
     run.model.explain(rows, row=1)
     with tempfile.TemporaryDirectory() as folder:

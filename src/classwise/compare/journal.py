@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from classwise import __version__
 from classwise.compare.problem import Problem
 from classwise.compare.trial import Executor, Trial, TrialResult, run_trial
 from classwise.errors import InputError
@@ -24,6 +23,7 @@ from classwise.model.file import read_records, write_records
 from classwise.runtime.files import atomic_write
 from classwise.runtime.pool import parallel_map
 from classwise.runtime.records import record
+from classwise.version import __version__
 
 TRIALS, _IDENTITY = "*.trial", "run.json"
 DATA = "the data"

@@ -11,12 +11,12 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 from numpy.lib import format as npy
 
-from classwise import __version__
 from classwise.errors import InputError
 from classwise.model.packing import Packer, Unpacker
 from classwise.model.trained import Trained
 from classwise.runtime.files import atomic_write
 from classwise.runtime.records import require
+from classwise.version import __version__
 
 T = TypeVar("T")
 

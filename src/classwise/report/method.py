@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from typing import Any
 
-from classwise import __version__
 from classwise.report.page import Block, table
+from classwise.version import __version__
 
 _LIBRARIES = ("numpy", "numba", "scikit-learn", "polars")
 

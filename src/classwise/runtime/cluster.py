@@ -15,10 +15,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from classwise import __version__
 from classwise.errors import InputError, missing_extra
 from classwise.runtime.pool import thread_budget
 from classwise.runtime.stopping import Scope, Stopped, checkpoint, scope
+from classwise.version import __version__
 
 try:
     import distributed

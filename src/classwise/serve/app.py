@@ -10,12 +10,12 @@ from typing import Annotated, Any
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Query, Request, Response
 
-from classwise import __version__
 from classwise.api.model import Model
 from classwise.serve.guard import MAX_BODY_BYTES, Access, Intake, refusal
 from classwise.serve.openapi import EXPLANATION, answer_schema, operation
 from classwise.serve.rows import RequestError
 from classwise.serve.service import MAX_EXPLAINED_ROWS, Service, within_limit
+from classwise.version import __version__
 
 _THREADS = 2  # Each request spreads over the cores by itself; more at once would only take memory.
 

@@ -151,7 +151,8 @@ class Fold:
         else:
             halves = np.tile(np.arange(starts[-1])[:, None] % 2, _MAX_TARGETS)
             patterns = self.random().permuted(halves, axis=0) / len(self.n_classes)
-        return sum(patterns[start + y] for start, y in zip(starts[:-1], self.y.T, strict=True))
+        rows = (patterns[start + y] for start, y in zip(starts[:-1], self.y.T, strict=True))
+        return sum(rows, start=np.zeros(patterns.shape[1]))
 
 
 def with_features(part: Part, table: Table) -> Fitted:
