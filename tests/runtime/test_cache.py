@@ -30,7 +30,7 @@ def _run(folder, cache, increment):
     (folder / "callee.py").write_text(CALLEE.format(increment))
     environment = {**os.environ, "CLASSWISE_CACHE_DIR": str(cache)}
     command = [sys.executable, "-B", "-c", MAIN, str(folder)]
-    return subprocess.check_output(command, env=environment, text=True).strip()
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True).strip()
 
 
 def test_the_cache_sees_an_edit_to_a_callee_and_a_damaged_entry(tmp_path):
@@ -45,6 +45,12 @@ def test_the_cache_sees_an_edit_to_a_callee_and_a_damaged_entry(tmp_path):
 
 def test_kernels_run_where_nothing_can_be_written(tmp_path):
     assert _run(tmp_path, tmp_path / "caller.py" / "cache", 1) == "2 compiled"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows guesses a home for any user.")
+def test_kernels_run_for_a_user_with_no_home(tmp_path):
+    assert _run(tmp_path, "~nobody-at-all/cache", 1) == "2 compiled"
+    assert {path.name for path in tmp_path.iterdir()} == {"callee.py", "caller.py"}
 
 
 def test_a_failed_write_leaves_the_old_file_alone(tmp_path):

@@ -19,13 +19,15 @@ def warmup() -> None:
     from classwise.runtime.cache import cache_folder
     from classwise.runtime.files import try_writing
 
-    folder = cache_folder()
     try:
+        folder = cache_folder()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try_writing(folder)
     except OSError as error:
-        remedy = "Set CLASSWISE_CACHE_DIR to another folder."
-        raise InputError(f"{folder} cannot be written. {remedy}") from error
+        raise InputError(
+            f"The cache folder cannot be written ({error.strerror}: {error.filename}). "
+            "Set CLASSWISE_CACHE_DIR to another folder."
+        ) from error
     with progress("Starting") as report:
         from classwise.cli.exercises import exercises
         from classwise.runtime.compiling import compile_together

@@ -7,6 +7,7 @@ the argument types, the CPU and the compiler. Entries are never updated, so none
 the folder cannot be written, kernels are compiled in memory.
 """
 
+import errno
 import hashlib
 import os
 import pickle
@@ -32,9 +33,15 @@ _CHECKSUM_BYTES = 32
 
 
 def cache_folder() -> Path:
-    """Return `CLASSWISE_CACHE_DIR`, or else our folder in the user's cache."""
-    given = os.environ.get("CLASSWISE_CACHE_DIR")
-    return Path(given).expanduser() if given else user_cache_path("classwise", appauthor=False)
+    """Return `CLASSWISE_CACHE_DIR`, or else our folder in the user's cache.
+
+    Raises `OSError` for a user with no home, such as a container's bare user ID.
+    """
+    try:
+        given = os.environ.get("CLASSWISE_CACHE_DIR")
+        return Path(given or user_cache_path("classwise", appauthor=False)).expanduser()
+    except RuntimeError as error:
+        raise OSError(errno.ENOENT, "No home folder", "~") from error
 
 
 @cache
