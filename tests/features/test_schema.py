@@ -49,7 +49,11 @@ def test_columns_match_by_name_and_parse_as_in_training(row, n):
         ({"credit score": "good"}, None, "'good' is not a number"),
         ({"credit score": float("inf")}, None, "'inf' is not a number"),
         ({"colour": "green"}, None, "'green' is a new category"),
-        ({"born": "12/25/1990"}, None, "'12/25/1990' is not a date"),
+        (
+            {"born": "12/25/1990"},
+            None,
+            "'12/25/1990' is not in the trained format; use year-month-day",
+        ),
     ],
 )
 def test_a_doubtful_cell_warns_on_its_own_row(change, value, warning, n):
@@ -97,3 +101,19 @@ def test_an_altered_column_fails_its_check(change):
     SCHEMA.columns[0].check()
     with pytest.raises(ValueError, match="expected"):
         replace(SCHEMA.columns[0], **change).check()
+
+
+@pytest.mark.parametrize("n", [1, 20])
+def test_a_file_saved_in_another_locale_is_not_misread_silently(n):
+    schema = Schema((Column("pay", "number", low=150.0, high=81_000.0), Column("day", "date")))
+    rows = {"pay": ["5.849", "99.5"] * n, "day": ["12/01/2024", "25/01/2024"] * n}
+    warnings = schema.apply(read_table(rows)).warnings
+    assert "if '.' marks thousands" in warnings[0] and "year-month-day" in warnings[0]
+    assert warnings[1] == ""
+
+
+@pytest.mark.parametrize("n", [1, 200])
+def test_a_number_beside_text_keeps_its_value_under_a_decimal_comma(n):
+    schema = Schema((Column("x", "number", decimal=","),))
+    typed = schema.apply(read_table([{"x": 1.234}, {"x": "2,5"}, {"x": "1.234"}] * n))
+    assert typed.frame["x"].to_list() == [1.234, 2.5, 1234] * n

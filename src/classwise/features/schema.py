@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 
 from classwise.errors import InputError
-from classwise.features.dates import FIRST_YEAR, ORDERS, parse_date, quick_dates
+from classwise.features.dates import FIRST_YEAR, ORDERS, looks_like_date, parse_date, quick_dates
 from classwise.features.numbers import parse_number, quick_numbers
 from classwise.features.words import (
     MISSING,
@@ -279,7 +279,7 @@ class Schema:
             cells = raw.frame.get_column(name)
             values, unread = column.parse(cells, raw.folder)
             columns.append(values)
-            for row, problem in _problems(column, cells, unread, column.far_rows(values)):
+            for row, problem in _problems(column, cells, values, unread):
                 problems.setdefault(row, []).append(problem)
         warnings = [""] * raw.frame.height
         for row, texts in problems.items():
@@ -289,15 +289,36 @@ class Schema:
 
 
 def _problems(
-    column: Column, cells: pl.Series, unread: np.ndarray, far: list[int]
+    column: Column, cells: pl.Series, values: pl.Series, unread: np.ndarray
 ) -> list[tuple[int, str]]:
     problems = []
     if len(unread):
-        what = "a new category" if column.kind == "category" else f"not a {column.kind}"
         for row, cell in zip(unread.tolist(), cells.gather(unread).to_list(), strict=True):
-            problems.append((row, f"{column.name}: {quote(cell)} is {what}"))
-    if far:
+            problems.append((row, f"{column.name}: {quote(cell)} is {_flaw(column, cell)}"))
+    for row in _shrunken_rows(column, cells, values):
+        doubt = f"is read as {values[row]:g}; if {column.decimal!r} marks thousands, remove it"
+        problems.append((row, f"{column.name}: {quote(cells[row])} {doubt}"))
+    if far := column.far_rows(values):
         what = f"far outside the training range, {column.describe_range()}"
         for row, cell in zip(far, cells.gather(far).to_list(), strict=True):
             problems.append((row, f"{column.name}: {spell(cell)} is {what}"))
     return problems
+
+
+def _flaw(column: Column, cell: object) -> str:
+    if column.kind == "date" and looks_like_date(str(cell)):
+        return "not in the trained format; use year-month-day"
+    return "a new category" if column.kind == "category" else f"not a {column.kind}"
+
+
+def _shrunken_rows(column: Column, cells: pl.Series, values: pl.Series) -> list[int]:
+    """Return the rows, such as 5.849, that fit the training range only as thousands."""
+    low, high = column.low or 0, column.high or 0
+    if column.kind != "number" or low <= 1 or high < 1000 or cells.dtype != pl.String:
+        return []
+    numbers = values.to_numpy()
+    rows = np.flatnonzero((numbers < low) & (low <= 1000 * numbers) & (1000 * numbers <= 2 * high))
+    if not len(rows):
+        return []
+    is_grouped = cells.gather(rows).str.contains(rf"[1-9]\d*[{column.decimal}]\d{{3}}\b")
+    return rows[is_grouped.to_numpy()].tolist()

@@ -1,6 +1,7 @@
 """Tables that are already in memory: frames, arrays, dicts and lists of rows."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from typing import Any
@@ -154,4 +155,7 @@ def _plain(value: Any) -> Any:
 def _text(value: Any) -> str:
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False, default=str)
+    # With a decimal comma, the text 1.234 would be read as thousands; 1.2340 cannot be.
+    if isinstance(value, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(value)):
+        return f"{value}0"
     return str(value)

@@ -54,9 +54,6 @@ def read_rows(body: bytes, schema: Schema, most: int) -> RawTable:
             break
     if problems:
         raise RequestError(422, *problems[:_MOST_PROBLEMS])
-    for column in schema.columns:
-        if column.kind == "number" and len(table) > 1:
-            _unmix(table, column)
     raw = read_memory(table, schema.names)
     for column in schema.columns:
         if column.kind == "image" and table:
@@ -132,14 +129,6 @@ def _image_bytes(cell: Any) -> bytes:
         return base64.b64decode("".join(text.split()), validate=True)
     except (AttributeError, ValueError):
         raise ValueError("Send the image's bytes in Base64, never a path or a URL.") from None
-
-
-def _unmix(table: list[dict[str, Any]], column: Column) -> None:
-    """Parse a mix of numbers and text now. It would all become text, where 1.234 can be 1234."""
-    filled = [row for row in table if row[column.name] is not None]
-    if len({type(row[column.name]) for row in filled}) > 1:
-        for row in filled:
-            row[column.name] = column.parse_cell(row[column.name])
 
 
 def _check_images(raw: RawTable, name: str) -> None:
