@@ -1,7 +1,15 @@
+import signal
+
 import pytest
 
 import classwise as cw
 from tests.made_up import applicants
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts background jobs with Ctrl-C ignored, and the tests of it would never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

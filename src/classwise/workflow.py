@@ -32,7 +32,7 @@ from classwise.model.trained import Trained
 from classwise.readers.table import RawTable, ReadOptions, read_table
 from classwise.report.budget import report_seconds
 from classwise.resources import Resources, resources_for
-from classwise.runtime.pool import thread_budget
+from classwise.runtime.pool import serial_blas, thread_budget
 from classwise.runtime.stopping import clock
 
 Names = str | Sequence[str]
@@ -118,7 +118,7 @@ def train(
     if jobs is not None and (not isinstance(jobs, int) or jobs == 0):
         raise InputError(f"--jobs is {jobs!r}. Give a number of threads, or -1 for all cores.")
     progress = progress or (lambda *_: None)
-    with thread_budget(jobs), resources_for(arguments, progress) as resources:
+    with thread_budget(jobs), serial_blas(), resources_for(arguments, progress) as resources:
         return _train(arguments, resources, progress, start)
 
 
