@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 from datetime import date, timedelta
@@ -5,6 +6,7 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from fastapi import Request
 from fastapi.testclient import TestClient
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,6 +18,7 @@ from classwise.serve import guard, service
 from classwise.serve.app import create_app
 from classwise.serve.rows import read_rows
 from tests.made_up import applicants
+from tests.model.make_fixtures import FIXTURES
 
 ROW = {"income": 51_000, "debt": 7_000.5, "noise": 0, "region": "west", "day": "2030-02-03"}
 ROW |= {"note": "pays on time"}
@@ -123,6 +126,25 @@ def test_the_limits_on_time_and_on_waiting_bytes(client, monkeypatch):
     assert client.post("/predict", json=[ROW]).status_code == 200
     monkeypatch.setattr(service, "MAX_SECONDS", -1)
     assert "needs more than" in client.post("/predict", json=[ROW]).text
+
+
+def test_a_body_that_stalls_is_refused(monkeypatch):
+    async def read():
+        async with guard.Intake().body(
+            Request({"type": "http", "headers": []}, asyncio.Event().wait)
+        ):
+            pass
+
+    monkeypatch.setattr(guard, "MAX_UPLOAD_SECONDS", 0)
+    with pytest.raises(guard.RequestError) as refused:
+        asyncio.run(read())
+    assert refused.value.status == 408
+
+
+def test_a_model_of_images_takes_fewer_rows():
+    client = TestClient(create_app(cw.load(FIXTURES / "format-1" / "image.classwise")))
+    refused = client.post("/predict", json=[{"image": None}] * 257)
+    assert refused.status_code == 413 and "256" in refused.text
 
 
 def test_neighbours_are_never_shown():

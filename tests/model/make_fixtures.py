@@ -1,0 +1,113 @@
+"""Save a small model of each kind, trained on made-up data, with some rows and its answers.
+
+Run `python -m tests.model.make_fixtures` once for each new format. The folder of a released format
+is never made again: it stands for the files that users hold.
+"""
+
+import contextlib
+import json
+import tempfile
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import classwise as cw
+from classwise.compare.families import FAMILIES
+from classwise.compare.problem import View
+from classwise.compare.trial import Candidate, Trial, run_trial
+from classwise.features.encode import Encoding
+from classwise.model.ensemble import Ensemble, Member
+from classwise.model.file import FORMAT_VERSION
+from tests.made_up import applicants
+from tests.made_up_documents import dogs, messages, news, picture, write_photos
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def loans(n=40):
+    """Return applicants as a spreadsheet saves them: money, dates and gaps as text."""
+    rows = applicants(n)
+    days = [date(2020, 1, 1) + timedelta(int(400 + 150 * noise)) for noise in rows["noise"]]
+    return rows.drop("noise").with_columns(
+        income=pl.Series([f"${income:,.2f}" for income in rows["income"]]),
+        debt=rows["debt"].scatter([2, 30], None),
+        applied=pl.Series([f"{day:%d/%m/%Y}" for day in days]),
+    )
+
+
+def with_encodings(run, *pairs):
+    """Return the run's model as an even mix of estimators, each on an encoding of our choice."""
+    problem, members = run.comparison.problem, []
+    for estimator, encoding in pairs:
+        one = Candidate(type(estimator).__name__, estimator, View(encoding))
+        pipeline = run_trial(problem, Trial(one, None)).pipeline(one.sweep, 0, 2)
+        members.append(Member(one.name, "", (pipeline,)))
+    ensemble = Ensemble(tuple(members), np.full(len(members), 1 / len(members)))
+    return cw.Model(replace(run.model.trained, ensemble=ensemble))
+
+
+def cases(scratch):
+    """Yield each name, the model, and the rows to ask it about."""
+
+    def train(data, target, models, **options):
+        return cw.train(data, target, models=models, folds=2, time_limit=600, **options)
+
+    rows = loans()
+    odd = {"income": "$900,000", "debt": None, "region": "east", "applied": "soon"}
+    asked = [*rows.drop("approved").head(5).to_dicts(), odd]
+    run = train(rows, "approved", None)
+    for family in (*FAMILIES, "baseline"):
+        yield family, run.refit(family), asked
+    yield "ensemble", train(rows, "approved", "logistic,tree,bayes").refit("ensemble"), asked
+    mix = with_encodings(  # A search on so few rows would choose none of these.
+        run,
+        (
+            cw.GradientBoostingClassifier(n_estimators=5, min_samples_leaf=5),
+            Encoding("raw", "native"),
+        ),
+        (cw.LogisticRegression(), Encoding("quantile", "target", arithmetic=2, rotation=2)),
+        (cw.LogisticRegression(), Encoding("piecewise", "sparse")),
+        (cw.LogisticRegression(), Encoding(categories="sparse", crosses=2, repeated_numbers=True)),
+        (cw.GaussianNB(), Encoding("robust")),
+        (cw.MultinomialNB(), Encoding(non_negative=True)),
+    )
+    yield "encodings", mix, asked
+
+    (costs := scratch / "costs.csv").write_bytes(b"actual,predicted,cost\nno,yes,1\nyes,no,5\n")
+    rules = {"threshold": 0.3, "costs": costs, "min_precision": 0.65, "coverage": 0.9}
+    for option, value in rules.items():
+        yield option, train(rows, "approved", "logistic", **{option: value}).model, asked
+
+    texts = [{"message": text} for text in ("Claim your FREE prize!", "lunch soon?", "", "新しい")]
+    run, linear = train(messages().head(29), "label", "bayes"), cw.LogisticRegression()
+    yield "text", run.model, texts
+    yield "text_components", with_encodings(run, (linear, Encoding(reduce=2))), texts
+
+    picture(np.random.default_rng(1), "stripes").save("stripes.png")
+    pictures = [{"image": "stripes.png"}]
+    run = train(write_photos(scratch / "photos"), None, "logistic")
+    yield "image", with_encodings(run, (linear, Encoding()), (linear, Encoding(reduce=2))), pictures
+
+    stories = news(60).select("text", "topics")
+    model = train(stories, "topics", "logistic", label_separator=";").model
+    yield "multilabel", model, stories.select("text").head(5).to_dicts()
+    model = train(dogs(60), ["breed", "size"], "tree").model
+    yield "several_targets", model, dogs(60).select("weight", "ear").head(5).to_dicts()
+
+
+def main():
+    folder = FIXTURES / f"format-{FORMAT_VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(folder):
+        for name, model, rows in cases(Path(scratch)):
+            model.save(f"{name}.classwise")
+            answers = model.predict_table(rows).drop(*rows[0], "warnings").to_dicts()
+            record = {"data": "made up", "rows": rows, "answers": answers}
+            Path(f"{name}.json").write_bytes(json.dumps(record, indent=1).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    main()
