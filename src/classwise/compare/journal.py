@@ -113,7 +113,7 @@ def fingerprint(problem: Problem, *more: Any) -> str:
     for block in table.blocks:
         dense = isinstance(block, np.ndarray)
         arrays += [block] if dense else [block.data, block.indices, block.indptr]
-    sums = [zlib.crc32(np.ascontiguousarray(array)) for array in arrays if array is not None]
+    sums = [zlib.crc32(np.ascontiguousarray(array).data) for array in arrays if array is not None]
     return hashlib.sha256(ascii((sums, layout.names, layout.categories, more)).encode()).hexdigest()
 
 
