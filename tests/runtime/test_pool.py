@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -68,6 +69,26 @@ def test_ctrl_c_ends_the_workers_before_it_is_raised():
     with pytest.raises(KeyboardInterrupt):
         parallel_map(task, range(2), 2)
     assert running == []
+
+
+def test_ctrl_c_at_any_line_of_the_pool_ends_the_job():
+    def interrupt_at(line):
+        def trace(frame, event, _):
+            nonlocal line
+            if event == "line" and (line := line - 1) == 0:
+                raise KeyboardInterrupt
+            return trace if frame.f_code.co_name in ("run", "wait", "invitation") else None
+
+        return trace
+
+    for line in range(1, 21):
+        sys.settrace(interrupt_at(line))
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                parallel_map(abs, range(4), 3)
+        finally:
+            sys.settrace(None)
+        assert parallel_map(abs, [-1, -2], 3) == [1, 2]
 
 
 def test_a_deadline_reaches_every_thread():

@@ -98,7 +98,8 @@ class Search:
                 self._add(self._try(candidate))
 
     def _expect(self, candidates: Iterable[Candidate]) -> None:
-        if not self.limit_reached:
+        # The first model has no deadline, so nothing may take the workers from it.
+        if self.entries and not self.limit_reached:
             self._ahead.expect(candidates)
 
     def _validate(self, candidate: Candidate) -> Entry:

@@ -80,7 +80,7 @@ class _Job(Generic[T, R]):
         self.results: dict[int, R] = {}
         self.errors: list[BaseException] = []
         self.scope = within
-        self.helping: list[threading.Lock] = []
+        self.helping: list[threading.RLock] = []
 
     def work(self) -> None:
         try:
@@ -102,7 +102,8 @@ class _Job(Generic[T, R]):
         self.tasks.clear()
 
     def invitation(self) -> Callable[[], None]:
-        context, busy = copy_context(), threading.Lock()
+        # Ctrl-C can fall just after the caller has taken the lock, so it must be able to again.
+        context, busy = copy_context(), threading.RLock()
         self.helping.append(busy)
 
         def join() -> None:
@@ -112,14 +113,20 @@ class _Job(Generic[T, R]):
 
         return join
 
-    def finish(self) -> list[R]:
+    def wait(self) -> None:
         for busy in self.helping:
-            try:
-                while not busy.acquire(timeout=0.1):  # Windows delivers Ctrl-C only between waits.
-                    pass
-            except KeyboardInterrupt as error:
-                self.abandon(error)
-                busy.acquire()
+            while not busy.acquire(timeout=0.1):  # Windows delivers Ctrl-C only between waits.
+                pass
+
+    def run(self, n_helpers: int) -> list[R]:
+        try:
+            for _ in range(n_helpers):
+                _invitations(n_threads()).put(self.invitation())
+            self.work()
+            self.wait()
+        except KeyboardInterrupt as error:
+            self.abandon(error)
+            self.wait()
         # An invitation can outlive the job in the queue, so the job lets go of everything.
         results, errors, self.results, self.errors = self.results, self.errors, {}, []
         if errors:
@@ -139,11 +146,7 @@ def parallel_map(
         checkpoint()
         return [function(items[0])]
     with thread_budget(n_jobs), scope() as within:
-        job = _Job(function, items, within)
-        for _ in range(min(n_threads(n_jobs), len(items)) - 1):
-            _invitations(n_threads()).put(job.invitation())
-        job.work()
-        return job.finish()
+        return _Job(function, items, within).run(min(n_threads(n_jobs), len(items)) - 1)
 
 
 def for_chunks(
