@@ -116,7 +116,7 @@ def test_a_full_disk_keeps_the_earlier_model_and_can_be_resumed(tmp_path, monkey
         patch.setattr("classwise.compare.journal.write_records", fill)
         cw.train(applicants(), "approved", out=tmp_path, models="bayes")
     before = _model(tmp_path), (tmp_path / "results.json").read_text()
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+    with monkeypatch.context() as patch, pytest.raises(cw.InputError, match="No space"):
         patch.setattr("classwise.model.file.write_records", fill)
         cw.train(applicants(), "approved", out=tmp_path, overwrite=True, **OPTIONS)
     assert (_model(tmp_path), (tmp_path / "results.json").read_text()) == before
