@@ -188,6 +188,6 @@ def test_columns_and_views_stay_inside_their_rows(width):
     X = np.arange(1, 2 * width + 1, dtype=np.float32).reshape(2, width)
     out, flat = aligned_empty(X.shape, X.dtype), np.zeros(8)
     out[:] = -1
-    assert _move_row(X, out, flat) == width and out.ctypes.data % 64 == 0
+    assert _move_row(X, out, flat) == width and out.ctypes.data % v.REGISTER_BYTES == 0
     assert out.tolist() == [X[0].tolist(), [-1] * width]
     assert np.flatnonzero(flat).tolist() == [5]
