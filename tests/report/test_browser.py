@@ -1,6 +1,8 @@
 """The page in real Chromium."""
 
 import json
+import os
+import shutil
 
 import numpy as np
 import polars as pl
@@ -38,6 +40,8 @@ MISFITS = """() => {
 
 @pytest.fixture(scope="module")
 def browser():
+    if not shutil.which("chromium") and not os.environ.get("CI"):
+        pytest.skip("These tests need chromium on the PATH, which .ci/run installs.")
     with chromium() as opened:
         yield opened
 
