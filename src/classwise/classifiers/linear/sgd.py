@@ -3,16 +3,12 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.model_selection import train_test_split
 from sklearn.utils.metaestimators import available_if
 
 from classwise.classifiers import losses
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.inputs import (
-    Labels,
-    draw_seed,
-    require_two_classes,
-)
+from classwise.classifiers.holdout import hold_out
+from classwise.classifiers.inputs import Labels, draw_seed, require_two_classes
 from classwise.classifiers.linear.base import LinearClassifier, weigh_against_rest
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.linear.sgd_epochs import Batch, Plan, Progress, run_epochs
@@ -256,12 +252,10 @@ class SGDClassifier(LinearClassifier):
         y = labels.y
         given, own_weights = weigh_against_rest(labels, sample_weight, self.class_weight)
         weights = np.ones(len(y), X.dtype) if given is None else given.astype(X.dtype)
-        training = np.arange(len(y)) if given is None else np.flatnonzero(given)
-        validation = training[:0]
+        held_out = np.zeros(len(y), bool)
         if self.early_stopping:
-            share, strata = self.validation_fraction, y[training]
-            parts = train_test_split(training, test_size=share, random_state=seed, stratify=strata)
-            training, validation = map(np.sort, parts)
+            held_out = hold_out(y, weights, self.validation_fraction, seed)
+        training, validation = np.flatnonzero((weights > 0) & ~held_out), np.flatnonzero(held_out)
         return Batch(X, y, weights, own_weights, training, validation)
 
     def _step_rule(self, X: Matrix) -> StepRule:

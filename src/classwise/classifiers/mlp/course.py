@@ -4,8 +4,8 @@ import logging
 from dataclasses import dataclass, field
 
 import numpy as np
-from sklearn.model_selection import train_test_split
 
+from classwise.classifiers.holdout import hold_out
 from classwise.classifiers.mlp.predictor import MLPPredictor
 from classwise.classifiers.mlp.solver import BatchDescent, Memory, Outcome, Settings, Training
 
@@ -35,29 +35,19 @@ class _Validation:
         scores = predictor.scores(self._X, settings.n_jobs)
         chosen = scores > 0 if scores.shape == self._codes.shape else scores.argmax(1)[:, None]
         right = (chosen == self._codes).all(axis=1)
-        score = float(self._weights[right].sum(dtype=float) / (self._weights.sum(dtype=float) or 1))
+        score = float(self._weights[right].sum(dtype=float) / self._weights.sum(dtype=float))
         if score > self._best_score:
             self._best_score, self.best = score, layers
         return score
 
 
 def _split(training: Training, seed: int) -> tuple[np.ndarray, _Validation | None]:
-    """Return the rows to train on, and those held out, with the classes' shares if possible."""
-    codes, settings = training.targets.codes, training.settings
-    rows = np.arange(len(codes))
+    """Return the rows to train on, and those held out. Several labels are split by the first."""
+    targets, settings = training.targets, training.settings
     if not settings.early_stopping:
-        return rows, None
-    n_held_out, counts = (
-        int(np.ceil(settings.validation_fraction * len(rows))),
-        np.bincount(codes[:, 0]),
-    )
-    if n_held_out < 2:
-        raise ValueError("The validation set is too small. Raise validation_fraction.")
-    even = counts.min() > 1 and len(counts) <= min(n_held_out, len(rows) - n_held_out)
-    rows, held_out = train_test_split(
-        rows, test_size=n_held_out, random_state=seed, stratify=codes[:, 0] if even else None
-    )
-    return np.sort(rows), _Validation(training, held_out)
+        return np.arange(len(targets.codes)), None
+    held_out = hold_out(targets.codes[:, 0], targets.weights, settings.validation_fraction, seed)
+    return np.flatnonzero(~held_out), _Validation(training, np.flatnonzero(held_out))
 
 
 def descend(training: Training, memory: Memory, history: History, n_epochs: int) -> Outcome:

@@ -9,6 +9,7 @@ import numpy as np
 
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.base import ProbabilisticClassifier
+from classwise.classifiers.holdout import hold_out
 from classwise.classifiers.inputs import (
     Labels,
     check_sample_weight,
@@ -283,7 +284,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
             y, weight = np.append(y, y_val), np.append(weight, _weights(given_val, len(y_val)))
             held_out = np.arange(len(y)) >= len(held_out)
         elif self.do_early_stopping_ and self.validation_fraction is not None:
-            held_out = _hold_out(y, weight, self.validation_fraction, seed)
+            held_out = hold_out(y, weight, self.validation_fraction, seed)
         weights = weight * factors[y] * np.array([~held_out, held_out])
         if not weights[0].any():
             raise ValueError("Every training row has a weight of zero; check class_weight.")
@@ -330,19 +331,3 @@ def _flattened(scores: np.ndarray) -> np.ndarray:
 def _weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     weight = check_sample_weight(sample_weight, n_rows)
     return np.ones(n_rows) if weight is None else weight
-
-
-def _hold_out(y: np.ndarray, weight: np.ndarray, size: float, seed: int) -> np.ndarray:
-    """Mark the same share of each class's weighted rows, but never all of them."""
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(weight))
-    rows, counts = rows[np.argsort(y[rows], kind="stable")], np.bincount(y[rows])
-    share, ends = size if size < 1 else size / len(rows), np.cumsum(counts)
-    taken = np.minimum(np.diff(np.round(ends * share), prepend=0), counts - 1)
-    held_out = np.zeros(len(y), bool)
-    held_out[rows[np.arange(len(rows)) < (ends - counts + taken)[y[rows]]]] = True
-    if share >= 1 or not held_out.any():
-        raise ValueError(
-            f"validation_fraction={size} cannot split {len(rows)} rows for training and "
-            "validation; change it, or set early_stopping=False."
-        )
-    return held_out
