@@ -1,4 +1,4 @@
-"""The one error that means "the input is wrong", as opposed to a fault of ours."""
+"""The one error that means "the input is wrong", and the phrases that messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -16,6 +16,16 @@ class InputError(ValueError):
     """
 
 
+def list_some(items: list, limit: int = 5, separator: str = ", ") -> str:
+    """Join the first few items for a message.
+
+    >>> list_some([3, 4, 9], limit=2)
+    '3, 4 and 1 more'
+    """
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return separator.join(map(str, items[:limit])) + more
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the nearest of the `known` names, or else lists them.
 
@@ -26,8 +36,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     folded = {candidate.casefold(): candidate for candidate in names}
     if nearest := get_close_matches(name.casefold(), folded, n=1):
         return f"Did you mean {folded[nearest[0]]!r}?"
-    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
-    return f"Choose from {', '.join(map(repr, names[:12]))}{more}."
+    return f"Choose from {list_some(list(map(repr, names)), 12)}."
 
 
 def missing_extra(extra: str, job: str) -> InputError:

@@ -20,11 +20,11 @@ from classwise.features.options import read_weights
 from classwise.features.table import Progress
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
-from classwise.model.calibration import split_outputs
 from classwise.model.file import read_model, write_model
 from classwise.model.trained import Scored, Trained
 from classwise.readers.raw import count_of
 from classwise.readers.table import RawTable, ReadOptions, read_batches
+from classwise.runtime.outputs import split_outputs
 
 if TYPE_CHECKING:
     from classwise.explain.explainer import Explainer

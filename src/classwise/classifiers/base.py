@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from classwise.classifiers.arrays import Matrix, as_matrix, is_finite
 from classwise.classifiers.inputs import Labels, encode_labels
 from classwise.classifiers.parameters import COMMON_RULES, Rule
+from classwise.runtime.outputs import split_outputs
 
 _FLOATS = (np.float64, np.float32)
 
@@ -142,7 +143,7 @@ class ProbabilisticClassifier(Classifier):
         X = self._check_predict_input(X)
         proba = self.predictor_.predict_proba(X, self.n_jobs)
         if isinstance(self.classes_, list):  # The predictor puts the outputs side by side.
-            return np.split(proba, np.cumsum([len(c) for c in self.classes_])[:-1], axis=1)
+            return split_outputs(proba, [len(c) for c in self.classes_])
         return proba
 
     def predict_log_proba(self, X: Any) -> Any:

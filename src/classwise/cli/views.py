@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from classwise.cli.display import show, show_table
+from classwise.errors import list_some
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.evaluation import Evaluation, format_cell
 from classwise.metrics.resampling import Interval
-from classwise.readers.raw import list_some
 
 if TYPE_CHECKING:
     from classwise.api.run import Run

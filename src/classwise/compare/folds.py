@@ -12,6 +12,7 @@ import numpy as np
 
 from classwise.errors import InputError
 from classwise.readers.raw import count_of
+from classwise.runtime.outputs import first_columns
 
 _PARTS_OF_ONE_SPLIT = 5
 
@@ -124,7 +125,7 @@ def _deal(y: np.ndarray, groups: np.ndarray | None, seed: int) -> np.ndarray:
 
 def _rarity(y: np.ndarray) -> np.ndarray:
     """Return the rank of each row's rarest class among the classes of all outputs."""
-    cells = y + np.cumsum([0, *(y.max(axis=0) + 1)[:-1]])
+    cells = y + first_columns(y.max(axis=0) + 1)
     return np.bincount(cells.ravel()).argsort(kind="stable").argsort()[cells].min(axis=1)
 
 

@@ -12,6 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
+from classwise.runtime.outputs import first_columns
+
 # Beyond this, a mistake costs no more: one hopeless row must not decide a choice.
 LEAST_PROBABILITY = 1e-15
 
@@ -36,7 +38,7 @@ class Truth:
     @cached_property
     def cells(self) -> np.ndarray:
         """Each row's true columns of `proba`, one for each output."""
-        return self.y + np.cumsum((0, *self.n_classes[:-1]))
+        return self.y + first_columns(self.n_classes)
 
     def take(self, rows: np.ndarray) -> "Truth":
         return Truth(self.y[rows], self.n_classes, self.shares, self.weight[rows], self.parts[rows])

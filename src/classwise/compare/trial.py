@@ -12,6 +12,7 @@ from classwise.compare.sweeps import Sweep
 from classwise.errors import InputError
 from classwise.features.encode import Encoder
 from classwise.model.ensemble import Head, Pipeline, Shares
+from classwise.runtime.outputs import first_columns
 from classwise.runtime.pool import parallel_map
 from classwise.runtime.stopping import clock
 
@@ -112,7 +113,7 @@ def run_trial(problem: Problem, trial: Trial, states: tuple[Any, ...] = ()) -> T
 
 def _fit_states(problem: Problem, trial: Trial, encoded: Encoded) -> tuple[Any, ...]:
     candidate, train = trial.candidate, encoded.train
-    offsets = np.cumsum((0, *problem.n_classes[:-1]))
+    offsets = first_columns(problem.n_classes)
     columns = [offset + np.unique(y) for offset, y in zip(offsets, train.y.T, strict=True)]
     varying = [output for output, seen in enumerate(columns) if len(seen) > 1]
     constant = [(Shares(np.ones(1)), seen) for seen in columns if len(seen) == 1]

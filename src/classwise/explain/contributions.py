@@ -15,6 +15,7 @@ from classwise.explain.work import fewer_folds, predict_seconds
 from classwise.features.table import Table
 from classwise.model.ensemble import Member, Pipeline
 from classwise.model.trained import Trained
+from classwise.runtime.outputs import first_columns
 
 SECONDS_A_ROW = 4e-3
 
@@ -81,7 +82,7 @@ class Contributions:
         """Return the effects for at most about `chunk_rows`, given the whole model's answers."""
         trained, calibration = self.trained, self.ensemble.calibration
         decided = trained.decision.decide(proba)
-        cells = decided + np.cumsum((0, *trained.target.n_classes[:-1]))
+        cells = decided + first_columns(trained.target.n_classes)
         slopes = np.zeros(proba.shape)
         np.put_along_axis(slopes, cells, 1.0, axis=1)
         start = self._start

@@ -22,6 +22,7 @@ from classwise.features.words import MISSING, fold, spell
 from classwise.model.background import cells_of, value_of
 from classwise.model.trained import Scored, Trained
 from classwise.readers.names import find_columns
+from classwise.runtime.outputs import first_columns
 from classwise.runtime.pool import for_chunks, serial_blas
 
 _MOST_ODDS = 10
@@ -133,8 +134,8 @@ class Explainer:
 
     def _details(self, batch: _Batch, row: int, output: int, show_rows: bool) -> tuple[str, ...]:
         trained, lines = self._trained, []
-        ends = np.cumsum((0, *trained.target.n_classes))
-        columns = range(ends[output], ends[output + 1])
+        first = first_columns(trained.target.n_classes)[output]
+        columns = range(first, first + trained.target.n_classes[output])
         families = [member.family for member in trained.ensemble.members]
         if not trained.decision.is_plain:
             lines.append(trained.decision.describe(trained.target.class_names))

@@ -15,6 +15,7 @@ from classwise.features.table import Table
 from classwise.model.background import round_to, set_cells, value_of
 from classwise.model.trained import Trained
 from classwise.readers.raw import count_of
+from classwise.runtime.outputs import first_columns
 
 _MOST_SHOWN = 10
 _BISECTIONS = 50
@@ -28,7 +29,7 @@ def describe_votes(trained: Trained, row: Table, columns: range, show_rows: bool
     if not hasattr(knn, "search"):
         return []
     distances, rows = knn.search.nearest(pipeline.encoder.transform(row), knn.n_neighbors)
-    classes = head.columns[knn.y[rows[0]] + np.cumsum((0, *knn.output_sizes[:-1]))]
+    classes = head.columns[knn.y[rows[0]] + first_columns(knn.output_sizes)]
     classes = classes[np.isin(classes, columns)]
     counts = np.bincount(classes)
     votes = [f"{counts[k]} {names[k]}" for k in np.argsort(-counts, kind="stable") if counts[k]]

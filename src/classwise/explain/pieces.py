@@ -21,6 +21,7 @@ from classwise.features.encoders.tfidf import Tfidf
 from classwise.features.images.decode import read_each
 from classwise.features.table import Table, stack_rows
 from classwise.features.text.words import split_words, word_effects
+from classwise.runtime.outputs import first_columns
 
 REGIONS = (
     *("top left", "top", "top right"),
@@ -87,7 +88,7 @@ def _by_hiding(
     model: Contributions, table: Table, cells: pl.Series, column: int, effects: Effects
 ) -> Iterator[Weighed]:
     hide = _hide_words if model.trained.schema.columns[column].kind == "text" else _hide_regions
-    firsts = np.cumsum((0, *model.trained.target.n_classes[:-1]))
+    firsts = first_columns(model.trained.target.n_classes)
     origins = {at: b.maker for at, b in enumerate(table.layout.blocks) if b.column == column}
     names, blocks = zip(
         *(hide(cells[row : row + 1], origins) for row in range(len(cells))), strict=True

@@ -18,6 +18,7 @@ from classwise.explain.work import predict_seconds
 from classwise.features.table import Table
 from classwise.model.background import N_ROWS
 from classwise.model.ensemble import Head, Member, Pipeline, Shares
+from classwise.runtime.outputs import first_columns
 
 FEWEST_DONORS = 2
 
@@ -104,7 +105,7 @@ class Sampled:
         turn: int,
     ) -> None:
         self.member, self.pipeline, self._background = member, pipeline, background
-        self._firsts, width = np.cumsum((0, *n_classes[:-1])), len(background.layout.names)
+        self._firsts, width = first_columns(n_classes), len(background.layout.names)
         count = 2 ** int(
             np.log2(np.clip(seconds / donor_seconds(pipeline, width), FEWEST_DONORS, N_ROWS))
         )

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
+from classwise.errors import list_some
 from classwise.explain.curves import varied
 from classwise.explain.wording import written
 from classwise.features.date_parts import ELAPSED
@@ -18,7 +19,6 @@ from classwise.features.encode import Feature
 from classwise.model.background import DAY, round_to, value_of
 from classwise.model.ensemble import Head
 from classwise.model.trained import Trained
-from classwise.readers.raw import list_some
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ Slopes pass backwards from the explained probability through each step, as in th
 
 import numpy as np
 
-from classwise.model.calibration import Calibration, floored_log, split_outputs
+from classwise.model.calibration import Calibration, floored_log
+from classwise.runtime.outputs import split_outputs
 
 
 def _logarithmic_mean(log_start: np.ndarray, log_end: np.ndarray) -> np.ndarray:

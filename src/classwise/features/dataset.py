@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from classwise.errors import InputError
+from classwise.errors import InputError, list_some
 from classwise.features.checks import Verdicts, check_columns, describe_column
 from classwise.features.kinds import Reading, read_columns
 from classwise.features.labels import class_sizes, describe_balance, find_target, select_columns
@@ -17,7 +17,7 @@ from classwise.features.options import Roles, read_order, read_weights
 from classwise.features.repeats import find_copies, group_codes, join_groups
 from classwise.features.schema import Schema
 from classwise.features.target import Target
-from classwise.readers.raw import RawTable, count_of, list_some, quote
+from classwise.readers.raw import RawTable, count_of, quote
 
 _MAX_LONG_SHARE = 0.1
 _BLANK_LABELS = ("unlabelled", "empty")

@@ -13,7 +13,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from classwise.errors import InputError, suggest
+from classwise.errors import InputError, list_some, suggest
 from classwise.features.dates import ORDERS, choose_century, looks_like_date
 from classwise.features.identifiers import is_shared_code
 from classwise.features.numbers import are_plain, decimal_evidence, parse_number, shared_unit
@@ -29,7 +29,7 @@ from classwise.features.words import (
     spread_sample,
 )
 from classwise.readers.names import find_columns
-from classwise.readers.raw import IMAGE_SUFFIXES, RawTable, count_of, list_some, quote
+from classwise.readers.raw import IMAGE_SUFFIXES, RawTable, count_of, quote
 from classwise.runtime.pool import parallel_map
 
 _MARKS = {"point": ".", "comma": ","}

@@ -9,13 +9,13 @@ from fnmatch import fnmatchcase
 import numpy as np
 import polars as pl
 
-from classwise.errors import InputError, suggest
+from classwise.errors import InputError, list_some, suggest
 from classwise.features.numbers import parse_number
 from classwise.features.target import Output, Target, distinct_cells, distinct_label_sets
 from classwise.features.words import MISSING, NO, NOTHING, YES, fold, spell
 from classwise.metrics.labels import default_positive
 from classwise.readers.names import find_columns
-from classwise.readers.raw import RawTable, count_of, list_some, quote
+from classwise.readers.raw import RawTable, count_of, quote
 
 MAX_CLASSES = 2000
 _FEW_CLASSES = 20

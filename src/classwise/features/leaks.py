@@ -12,6 +12,7 @@ import polars as pl
 from classwise.features.kinds import Reading
 from classwise.features.target import Target
 from classwise.features.words import NOTHING, fold
+from classwise.runtime.outputs import first_columns
 
 _SAMPLE_ROWS = 20_000
 _STRENGTH_ROWS = 4000
@@ -46,9 +47,8 @@ def find_leaks(readings: Sequence[Reading], target: Target, y: np.ndarray) -> di
     """Return the reason for each column that must have been recorded with or after the label."""
     rows = _sample_rows(y, _SAMPLE_ROWS)
     y = y[rows]
-    starts = np.cumsum((0, *target.n_classes))
-    classes = (y + starts[:-1]).astype(np.intp)
-    sizes = np.bincount(classes.ravel(), minlength=starts[-1])
+    classes = (y + first_columns(target.n_classes)).astype(np.intp)
+    sizes = np.bincount(classes.ravel(), minlength=sum(target.n_classes))
     names = [f"{out.name} is {label!r}" for out in target.outputs for label in out.classes]
     leaks = {}
     for reading in readings:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from classwise.errors import InputError
+from classwise.errors import InputError, list_some
 from classwise.features.kinds import Reading, read_columns
 from classwise.features.labels import select_columns
 from classwise.features.schema import Column
 from classwise.readers.names import find_columns
-from classwise.readers.raw import RawTable, list_some, quote
+from classwise.readers.raw import RawTable, quote
 
 Names = str | Sequence[str]
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from classwise.errors import list_some
 from classwise.metrics import formulas
 from classwise.metrics.catalog import find_metric, standard_metrics
 from classwise.metrics.outcome import Outcome
@@ -163,23 +164,20 @@ def class_notes(outcome: Outcome, class_names: Sequence[Any]) -> list[str]:
     if (neglected := np.flatnonzero(called < 0.1 * actual)).size:
         how_often = "almost never" if called[neglected].any() else "never"
         remedy = "f1_macro" if outcome.multilabel else "balanced_accuracy"
+        names = [repr(class_names[k]) for k in neglected]
         notes.append(
-            f"The model {how_often} predicts {_listed(class_names, neglected)}. "
+            f"The model {how_often} predicts {list_some(names)}. "
             f"If those rows matter, train with --metric {remedy}."
         )
     if (absent := np.flatnonzero(actual == 0)).size:
-        notes.append(f"Not evaluated, for lack of rows: {_listed(class_names, absent)}.")
+        names = [repr(class_names[k]) for k in absent]
+        notes.append(f"Not evaluated, for lack of rows: {list_some(names)}.")
     return notes
 
 
 def _whole_if_possible(counts: np.ndarray) -> np.ndarray:
     is_whole = (counts % 1 == 0).all() and counts.max(initial=0) < 2**53
     return counts.astype(np.int64) if is_whole else counts
-
-
-def _listed(class_names: Sequence[Any], indices: np.ndarray) -> str:
-    more = f" and {len(indices) - 5} more" if len(indices) > 5 else ""
-    return ", ".join(repr(class_names[index]) for index in indices[:5]) + more
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from classwise.runtime.outputs import first_columns
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -44,7 +46,7 @@ class Outcome:
     @property
     def offsets(self) -> np.ndarray:
         """Each output's first column in `proba`."""
-        return np.cumsum((0, *self.n_classes[:-1]))
+        return first_columns(self.n_classes)
 
     @property
     def scored(self) -> np.ndarray:

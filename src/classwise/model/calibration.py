@@ -10,15 +10,10 @@ is never negative, so the order of rows, and any monotonic constraint, is kept.
 import numpy as np
 
 from classwise.classifiers.losses import probabilities
+from classwise.runtime.outputs import split_outputs
 from classwise.runtime.records import record, require, require_array
 
 _TINY = 1e-300
-
-
-def split_outputs(proba: np.ndarray, n_classes: tuple[int, ...]) -> list[np.ndarray]:
-    """Return a view of each output's columns."""
-    ends = np.cumsum(n_classes)
-    return [proba[..., end - size : end] for size, end in zip(n_classes, ends, strict=True)]
 
 
 def floored_log(proba: np.ndarray, shares: np.ndarray, floor: float) -> np.ndarray:

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from classwise.errors import InputError
+from classwise.errors import InputError, list_some
 from classwise.readers.decoding import text_blocks
 from classwise.readers.dialect import Dialect, find_dialect
 from classwise.readers.layout import SAMPLE_ROWS, find_layout, remove_non_data
-from classwise.readers.raw import MAX_CELL_BYTES, RawTable, ReadOptions, list_some
+from classwise.readers.raw import MAX_CELL_BYTES, RawTable, ReadOptions
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?(?:\r\n|\n|\r)')
 _SAMPLE_BYTES = 1 << 16

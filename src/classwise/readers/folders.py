@@ -5,15 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
-from classwise.errors import InputError
+from classwise.errors import InputError, list_some
 from classwise.readers.decoding import read_text
-from classwise.readers.raw import (
-    IMAGE_SUFFIXES,
-    MAX_CELL_BYTES,
-    RawTable,
-    count_of,
-    list_some,
-)
+from classwise.readers.raw import IMAGE_SUFFIXES, MAX_CELL_BYTES, RawTable, count_of
 
 TEXT_SUFFIXES = (".txt", ".text", ".md", ".eml", ".rst", ".html", ".htm")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}

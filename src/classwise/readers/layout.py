@@ -14,9 +14,9 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from classwise.errors import InputError
+from classwise.errors import InputError, list_some
 from classwise.readers.names import clean_names, is_made_up, name_key
-from classwise.readers.raw import RawTable, count_of, list_some, quote
+from classwise.readers.raw import RawTable, count_of, quote
 
 SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 50

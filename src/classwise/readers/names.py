@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from classwise.errors import InputError, suggest
-from classwise.readers.raw import RawTable, check_width, list_some
+from classwise.errors import InputError, list_some, suggest
+from classwise.readers.raw import RawTable, check_width
 
 _GAPS = re.compile(r"[\s_.\-]+")
 _MADE_UP = re.compile(r"column_\d+|Unnamed: \d+")

@@ -100,16 +100,6 @@ def check_width(n_columns: int, table: str) -> None:
         )
 
 
-def list_some(items: list, limit: int = 5, separator: str = ", ") -> str:
-    """Join the first few items for a message.
-
-    >>> list_some([3, 4, 9], limit=2)
-    '3, 4 and 1 more'
-    """
-    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return separator.join(map(str, items[:limit])) + more
-
-
 def count_of(number: int, noun: str) -> str:
     """Return a count with its noun.
 

@@ -17,6 +17,7 @@ from classwise.classifiers.inputs import check_target
 from classwise.classifiers.neighbors.predictor import NeighborsPredictor, neighbor_weights
 from classwise.classifiers.neighbors.search import NeighborSearch
 from classwise.classifiers.parameters import CALLABLE, NONE, Rule, instance, number, one_of, whole
+from classwise.runtime.outputs import split_outputs
 from classwise.runtime.stopping import checkpoint
 
 _NAMES = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
@@ -200,7 +201,7 @@ class KNeighborsClassifier(_Neighbors, ProbabilisticClassifier):
             predictor = replace(predictor, weights=weights)
         proba = predictor.vote(*neighbors)
         if self.outputs_2d_:
-            return np.split(proba, np.cumsum(predictor.output_sizes)[:-1], axis=1)
+            return split_outputs(proba, predictor.output_sizes)
         return proba
 
 

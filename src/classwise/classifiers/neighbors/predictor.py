@@ -10,6 +10,7 @@ import numpy as np
 from classwise.classifiers.arrays import Matrix, read_only
 from classwise.classifiers.neighbors.search import NeighborSearch
 from classwise.runtime.jit import kernel
+from classwise.runtime.outputs import first_columns
 from classwise.runtime.records import record, require, require_array, require_indices
 from classwise.runtime.scalar import read, write
 
@@ -123,9 +124,9 @@ class NeighborsPredictor:
     @cached_property
     def _outputs(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each output's columns start, and each class's share of the training rows."""
-        offsets = np.cumsum((0, *self.output_sizes))
-        counts = np.bincount((self.y + offsets[:-1]).ravel(), minlength=self.n_classes)
-        return offsets, counts / len(self.y)
+        offsets = first_columns(self.output_sizes)
+        counts = np.bincount((self.y + offsets).ravel(), minlength=self.n_classes)
+        return np.append(offsets, self.n_classes), counts / len(self.y)
 
 
 @kernel

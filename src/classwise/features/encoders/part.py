@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from classwise.features.table import Layout, Shape, Table
+from classwise.runtime.outputs import first_columns
 
 FeatureKind = Literal["number", "curve", "missing", "level", "code", "word", "letters", "derived"]
 
@@ -144,14 +145,14 @@ class Fold:
         These are class indicators while there are few. Otherwise each column stands for a random
         half of the classes, so that every class still has a pattern of its own.
         """
-        starts = np.cumsum((0, *self.n_classes))
-        shown = np.setdiff1d(np.arange(starts[-1]), starts[:-1][np.equal(self.n_classes, 2)])
+        starts, columns = first_columns(self.n_classes), np.arange(sum(self.n_classes))
+        shown = np.setdiff1d(columns, starts[np.equal(self.n_classes, 2)])
         if len(shown) <= _MAX_TARGETS:
-            patterns = (np.arange(starts[-1])[:, None] == shown).astype(np.float64)
+            patterns = (columns[:, None] == shown).astype(np.float64)
         else:
-            halves = np.tile(np.arange(starts[-1])[:, None] % 2, _MAX_TARGETS)
+            halves = np.tile(columns[:, None] % 2, _MAX_TARGETS)
             patterns = self.random().permuted(halves, axis=0) / len(self.n_classes)
-        rows = (patterns[start + y] for start, y in zip(starts[:-1], self.y.T, strict=True))
+        rows = (patterns[start + y] for start, y in zip(starts, self.y.T, strict=True))
         return sum(rows, start=np.zeros(patterns.shape[1]))
 
 

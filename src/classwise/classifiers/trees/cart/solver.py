@@ -13,6 +13,7 @@ from classwise.classifiers.trees.cart.sampling import chances_of
 from classwise.classifiers.trees.cart.scan import x_log_x_table
 from classwise.classifiers.trees.grown import GrownTrees, join
 from classwise.classifiers.trees.predictor import TreePredictor
+from classwise.runtime.outputs import first_columns
 from classwise.runtime.pool import parallel_map
 from classwise.runtime.stopping import checkpoint
 from classwise.runtime.vector import LANES
@@ -45,7 +46,7 @@ class Growth:
 
 def make_targets(y: np.ndarray, n_classes: Sequence[int], weights: np.ndarray) -> layout.Targets:
     """Arrange class indices of shape (n_samples, n_outputs), and weights, for the grower."""
-    labels = np.ascontiguousarray(y + np.cumsum([0, *n_classes[:-1]]), np.int32)
+    labels = np.ascontiguousarray(y + first_columns(n_classes), np.int32)
     items = np.sort(labels.astype(np.int64) << 32 | np.arange(len(y))[:, None], axis=None)
     return layout.Targets(labels, items, weights, chances_of(weights))
 
