@@ -8,10 +8,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import classwise as cw
-from classwise.compare import sweeps
 from classwise.compare.families import FAMILIES, repertoire_for
-from classwise.compare.size import Size
-from classwise.compare.trial import Refit
+from classwise.compare.families.size import Size
+from classwise.compare.trials import sweeps
+from classwise.compare.trials.trial import Refit
 from classwise.errors import InputError
 from tests.made_up_documents import dogs, messages, news, write_photos
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from classwise.compare.contenders import BASELINE, ENSEMBLE
 from classwise.compare.families import FAMILIES
+from classwise.compare.leaderboard.contenders import BASELINE, ENSEMBLE
 from classwise.errors import InputError, suggest
 from classwise.features.dataset import Dataset
 from classwise.features.labels import select_columns

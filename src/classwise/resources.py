@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from classwise.api.folder import TRIALS, has_trials, leaving_nothing_empty
-from classwise.compare import journal
 from classwise.compare.options import CompareOptions
-from classwise.compare.portfolio import Portfolio
-from classwise.compare.problem import Problem
-from classwise.compare.streaming import incremental, stream, why_not_streamed
-from classwise.compare.trial import Candidate, Executor, run_on_threads
+from classwise.compare.search.portfolio import Portfolio
+from classwise.compare.search.streaming import incremental, stream, why_not_streamed
+from classwise.compare.trials import journal
+from classwise.compare.trials.problem import Problem
+from classwise.compare.trials.trial import Candidate, Executor, run_on_threads
 from classwise.features.dataset import DataOptions, Dataset, build_dataset
 from classwise.features.extract import Extractor
 from classwise.features.sample import Sample, read_within
@@ -76,7 +76,7 @@ class Resources:
         problem.shelf.max_bytes = min(problem.shelf.max_bytes, self._budget.for_folds)
         execute: Executor = run_on_threads
         if self._cluster is not None:
-            from classwise.compare.remote import Remote
+            from classwise.compare.trials.remote import Remote
 
             execute = Remote(self._cluster, problem)
         if self._folder is None:

@@ -12,12 +12,12 @@ from classwise.api.model import Model
 from classwise.api.run import Run
 from classwise.arguments import read_kinds, read_models, read_names
 from classwise.compare.comparison import Comparison, compare, pose_problem
-from classwise.compare.contenders import BASELINE
-from classwise.compare.decide import DecisionOptions, plan_decision
-from classwise.compare.estimate import estimate
+from classwise.compare.decisions.decide import DecisionOptions, plan_decision
+from classwise.compare.findings.estimate import estimate
+from classwise.compare.leaderboard.contenders import BASELINE
+from classwise.compare.leaderboard.ranking import justify
 from classwise.compare.options import CompareOptions
-from classwise.compare.ranking import justify
-from classwise.compare.trial import run_on_threads
+from classwise.compare.trials.trial import run_on_threads
 from classwise.errors import InputError, suggest
 from classwise.features.dataset import DataOptions, Dataset
 from classwise.features.extract import fit_extractor

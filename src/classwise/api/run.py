@@ -17,10 +17,10 @@ from classwise.api.columns import beside, class_columns, probability_columns
 from classwise.api.folder import write_report
 from classwise.api.model import Model
 from classwise.compare.comparison import Comparison
-from classwise.compare.estimate import Estimate
-from classwise.compare.importance import permutation_importance
-from classwise.compare.ranking import scored_outcome
-from classwise.compare.readable import SmallTree, readable_linear, small_tree
+from classwise.compare.findings.estimate import Estimate
+from classwise.compare.findings.importance import permutation_importance
+from classwise.compare.findings.readable import SmallTree, readable_linear, small_tree
+from classwise.compare.leaderboard.ranking import scored_outcome
 from classwise.explain.odds import OddsRatio, TopWords, odds_ratios, top_words
 from classwise.features.dataset import Dataset
 from classwise.metrics.catalog import Metric

@@ -12,8 +12,8 @@ from classwise.metrics.resampling import Interval
 
 if TYPE_CHECKING:
     from classwise.api.run import Run
-    from classwise.compare.estimate import Estimate
-    from classwise.compare.fairness import GroupRates
+    from classwise.compare.findings.estimate import Estimate
+    from classwise.compare.findings.fairness import GroupRates
     from classwise.features.dataset import Dataset
 
 _MOST_NAMED = 8

@@ -8,17 +8,29 @@ from functools import partial
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from classwise.compare import folds
-from classwise.compare.contenders import BASELINE, ENSEMBLE, Contender, gather_contenders
-from classwise.compare.cutoffs import carry_over
-from classwise.compare.decide import DecisionPlan
-from classwise.compare.entry import Entry
+from classwise.compare.decisions.cutoffs import carry_over
+from classwise.compare.decisions.decide import DecisionPlan
+from classwise.compare.leaderboard.contenders import (
+    BASELINE,
+    ENSEMBLE,
+    Contender,
+    gather_contenders,
+)
+from classwise.compare.leaderboard.ranking import (
+    Ranked,
+    Standing,
+    choose,
+    is_tied,
+    rank,
+    scored_outcome,
+)
 from classwise.compare.options import CompareOptions
-from classwise.compare.portfolio import Portfolio, default_folds
-from classwise.compare.problem import Problem
-from classwise.compare.ranking import Ranked, Standing, choose, is_tied, rank, scored_outcome
-from classwise.compare.schedule import Search
-from classwise.compare.trial import Candidate, Executor, run_on_threads
+from classwise.compare.search.portfolio import Portfolio, default_folds
+from classwise.compare.search.schedule import Search
+from classwise.compare.trials.entry import Entry
+from classwise.compare.trials.problem import Problem
+from classwise.compare.trials.trial import Candidate, Executor, run_on_threads
+from classwise.compare.validation import folds
 from classwise.errors import InputError, suggest
 from classwise.features.dataset import Dataset
 from classwise.features.table import Progress, Table

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn import model_selection
 
-from classwise.compare import learning
 from classwise.compare.comparison import Comparison
-from classwise.compare.entry import Entry
+from classwise.compare.findings import learning
+from classwise.compare.trials.entry import Entry
 from classwise.errors import InputError, suggest
 from classwise.plots.sources import is_run, require_rows
 from classwise.plots.style import BLUE, ORANGE, label, legend, line, log_x, prepare

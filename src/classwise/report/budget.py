@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from classwise.compare.problem import Problem
+from classwise.compare.trials.problem import Problem
 
 # Seconds: importing Matplotlib and drawing, and fitting and predicting at an effort of 1.
 DRAWING_SECONDS, _FITTING_SECONDS = 1.3, 0.8

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from classwise.compare.fairness import GroupRates
+from classwise.compare.findings.fairness import GroupRates
 from classwise.explain.wording import outcome_names, written
 from classwise.features.dataset import Dataset
 from classwise.features.images.decode import open_image, read_each

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from classwise.compare.comparison import Comparison
-from classwise.compare.estimate import Estimate
+from classwise.compare.findings.estimate import Estimate
 from classwise.metrics.catalog import Metric
 from classwise.model.trained import Trained
 from classwise.report import answer

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from classwise.compare.importance import Importance
-from classwise.compare.readable import SmallTree
+from classwise.compare.findings.importance import Importance
+from classwise.compare.findings.readable import SmallTree
 from classwise.explain.curves import Curve
 from classwise.explain.odds import odds_ratios, top_words
 from classwise.explain.wording import written

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from classwise.compare.comparison import Comparison
-from classwise.compare.learning import LearningCurve
-from classwise.compare.ranking import Standing
+from classwise.compare.findings.learning import LearningCurve
+from classwise.compare.leaderboard.ranking import Standing
 from classwise.metrics.catalog import Metric
 from classwise.metrics.evaluation import format_cell
 from classwise.plots.comparison import draw_speed, timed

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from classwise.compare.comparison import Comparison
-from classwise.compare.estimate import Estimate
-from classwise.compare.importance import permutation_importance
-from classwise.compare.learning import learning_curve
-from classwise.compare.ranking import scored_outcome
-from classwise.compare.readable import readable_linear, small_tree
+from classwise.compare.findings.estimate import Estimate
+from classwise.compare.findings.importance import permutation_importance
+from classwise.compare.findings.learning import learning_curve
+from classwise.compare.findings.readable import readable_linear, small_tree
+from classwise.compare.leaderboard.ranking import scored_outcome
 from classwise.explain.curves import effect_curves
 from classwise.features.dataset import Dataset
 from classwise.metrics.catalog import Metric

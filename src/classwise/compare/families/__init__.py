@@ -6,7 +6,7 @@ would cost more than its share of the budget, it trains on a sample or for fewer
 
 from classwise.compare.families import boosting, documents, labels, linear, local, network, trees
 from classwise.compare.families.repertoire import Family, Repertoire
-from classwise.compare.size import Size
+from classwise.compare.families.size import Size
 
 # The most readable family comes first.
 FAMILIES: dict[str, Family] = {

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.trees.boosting.estimator import GradientBoostingClassifier
-from classwise.compare.size import QUICK, Size
-from classwise.compare.sweeps import Rounds
-from classwise.compare.trial import Candidate
+from classwise.compare.families.size import QUICK, Size
+from classwise.compare.trials.sweeps import Rounds
+from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 40, 3_000

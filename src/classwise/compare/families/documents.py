@@ -20,10 +20,10 @@ from classwise.classifiers.linear.sgd import SGDClassifier
 from classwise.classifiers.linear.svc import LinearSVC
 from classwise.compare.families import local, network
 from classwise.compare.families.repertoire import Family, Repertoire
-from classwise.compare.problem import View
-from classwise.compare.size import QUICK, Size
-from classwise.compare.sweeps import LogisticPath, Strengths, Sweep
-from classwise.compare.trial import Candidate, Refit
+from classwise.compare.families.size import QUICK, Size
+from classwise.compare.trials.problem import View
+from classwise.compare.trials.sweeps import LogisticPath, Strengths, Sweep
+from classwise.compare.trials.trial import Candidate, Refit
 from classwise.features.encode import Encoding
 
 _GRAMS = Encoding()

@@ -15,9 +15,9 @@ import numpy as np
 from classwise.classifiers.trees.forest import ExtraTreesClassifier, RandomForestClassifier
 from classwise.compare.families import linear, local, network
 from classwise.compare.families.repertoire import Family, Repertoire
-from classwise.compare.size import QUICK, Size
-from classwise.compare.sweeps import LogisticPath
-from classwise.compare.trial import Candidate
+from classwise.compare.families.size import QUICK, Size
+from classwise.compare.trials.sweeps import LogisticPath
+from classwise.compare.trials.trial import Candidate
 
 _FEWEST_TREES, _MOST_TREES = 16, 200
 _MAX_LEAF_VALUES = 2_000_000  # In one forest, whose every leaf holds a share for every class.

@@ -7,9 +7,9 @@ from classwise.classifiers.bayes.gaussian import GaussianNB
 from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.classifiers.linear.sgd import SGDClassifier
 from classwise.classifiers.linear.svc import LinearSVC
-from classwise.compare.size import QUICK, Size
-from classwise.compare.sweeps import LogisticPath, Strengths
-from classwise.compare.trial import Candidate
+from classwise.compare.families.size import QUICK, Size
+from classwise.compare.trials.sweeps import LogisticPath, Strengths
+from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
 
 

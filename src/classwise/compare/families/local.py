@@ -6,9 +6,9 @@ import numpy as np
 
 from classwise.classifiers.neighbors.estimators import KNeighborsClassifier
 from classwise.classifiers.svm.svc import SVC
-from classwise.compare.size import QUICK, Size
-from classwise.compare.sweeps import Neighbours, Strengths
-from classwise.compare.trial import Candidate
+from classwise.compare.families.size import QUICK, Size
+from classwise.compare.trials.sweeps import Neighbours, Strengths
+from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
 
 

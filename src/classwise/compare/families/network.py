@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.mlp.estimator import MLPClassifier
-from classwise.compare.size import QUICK, Size
-from classwise.compare.trial import Candidate
+from classwise.compare.families.size import QUICK, Size
+from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
 
 _FEWEST_EPOCHS = 4

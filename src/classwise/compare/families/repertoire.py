@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from classwise.compare.size import Size
-from classwise.compare.trial import Candidate
+from classwise.compare.families.size import Size
+from classwise.compare.trials.trial import Candidate
 
 Family = Callable[[Size], Iterator[Candidate]]
 

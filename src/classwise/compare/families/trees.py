@@ -8,9 +8,9 @@ import numpy as np
 
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.forest import ExtraTreesClassifier, RandomForestClassifier
-from classwise.compare.size import QUICK, Size
-from classwise.compare.sweeps import Pruning
-from classwise.compare.trial import Candidate
+from classwise.compare.families.size import QUICK, Size
+from classwise.compare.trials.sweeps import Pruning
+from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
 
 _MAX_LEAVES = 1_500  # A tree of a forest, which bounds the model file.

@@ -1,0 +1,1 @@
+"""From probabilities to decisions: costs, cut-offs and prediction sets."""

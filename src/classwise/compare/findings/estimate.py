@@ -1,0 +1,128 @@
+"""The headline: how good the chosen model will be on new rows.
+
+Cross-fitting leaves one way to be fooled. A fold's models were trained on the other folds, so a
+chance pattern in the data shows in all of them, and a search among many candidates finds it. That
+matters where there is little else to find. So unless the result clearly beats the baseline, the
+estimate comes from the mean of each family's first, untuned model, which nothing selected.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from classwise.compare.comparison import Comparison
+from classwise.compare.decisions.decide import DecisionReport
+from classwise.compare.findings.fairness import GroupRates, group_rates
+from classwise.compare.leaderboard.contenders import BASELINE
+from classwise.compare.leaderboard.ranking import (
+    scored_groups,
+    scored_outcome,
+    unbiased_predictions,
+)
+from classwise.compare.search.schedule import Search
+from classwise.compare.trials.problem import Problem
+from classwise.metrics.catalog import Metric, find_metric
+from classwise.metrics.evaluation import Evaluation, evaluate_outcome
+from classwise.metrics.outcome import Outcome
+from classwise.metrics.resampling import Interval, mean_interval
+from classwise.model.decision import DecisionRule
+from classwise.runtime.pool import parallel_map
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The scores of the chosen model and of the baseline, and how they were got.
+
+    `outcome` is what `evaluation` scores: the rows of `--test`, or else cross-fitted predictions.
+    `decision` and `fairness` always come from the latter.
+    """
+
+    method: str
+    outcome: Outcome
+    evaluation: Evaluation
+    baseline: Evaluation
+    decision: DecisionReport
+    fairness: tuple[GroupRates, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        evaluation = self.evaluation.to_dict()
+        return {
+            "method": self.method,
+            "positive": evaluation["positive"],
+            "estimate": evaluation["metrics"],
+            "baseline": self.baseline.to_dict()["metrics"],
+            "confusion": evaluation["confusion"],
+            "per_class": evaluation["per_class"],
+            "decision": self.decision.to_dict(),
+            "groups": [rates.to_dict() for rates in self.fairness],
+        }
+
+
+def estimate(
+    comparison: Comparison,
+    metric: Metric,
+    rule: DecisionRule,
+    protected: pl.DataFrame,
+    test: Outcome | None,
+) -> Estimate:
+    """Score the chosen model on `test` if there is one, and else on cross-fitted predictions."""
+    problem, plan = comparison.problem, comparison.plan
+    names, seed, groups = plan.target.class_names, problem.seed, scored_groups(problem)
+    proba = unbiased_predictions(comparison.ranked, comparison.chosen, problem)
+    is_doubtful = len(problem.validation.folds) > 1 and not _has_signal(proba, problem)
+    if is_doubtful:
+        proba = _unselected(comparison.search)
+    crossed = scored_outcome(proba, problem, plan)
+    outcome, units = (crossed, groups) if test is None else (test, None)
+    shares = np.tile(problem.truth.shares, (len(outcome.y), 1))
+    guesses = comparison.build(comparison.find(BASELINE))[1].decide(shares)
+    evaluation, baseline = parallel_map(
+        lambda one: evaluate_outcome(
+            one, names, extra_metrics=[metric.name], seed=seed, groups=units
+        ),
+        [outcome, replace(outcome, proba=shares, predicted=guesses)],
+    )
+    own = comparison.chosen.contender.predictions.proba  # What the saved rule was tuned on.
+    rows = protected[problem.validation.rows] if protected.width else protected
+    method = f"{problem.validation.method}, corrected for the choice of model"
+    if is_doubtful and test is None:
+        evaluation = _widened(evaluation, outcome)
+        method = f"{problem.validation.method} of untuned models, as tuning may have fitted noise"
+    return Estimate(
+        method=method if test is None else f"{test.n_rows:,} test rows that were never trained on",
+        outcome=outcome,
+        evaluation=evaluation,
+        baseline=baseline,
+        decision=plan.report(
+            crossed.y, own, crossed.weight, problem.truth.parts, seed, groups, rule
+        ),
+        fairness=group_rates(rows, crossed, names, seed, groups),
+    )
+
+
+def _has_signal(proba: np.ndarray, problem: Problem) -> bool:
+    """Return whether the log loss is below the baseline's, by more than its 95% interval."""
+    truth = problem.truth
+    gains = np.log(truth.likelihoods(proba) / truth.shares[truth.cells]).mean(axis=1)
+    return mean_interval(gains, truth.weight, problem.seed, scored_groups(problem)).low > 0
+
+
+def _unselected(search: Search) -> np.ndarray:
+    """Return the families' untuned predictions, pulled halfway to the class shares."""
+    first = {entry.member.family: entry.untuned for entry in reversed(search.entries)}
+    return (
+        np.mean(list(first.values()), axis=0, dtype=np.float64) + search.problem.truth.shares
+    ) / 2
+
+
+def _widened(evaluation: Evaluation, outcome: Outcome) -> Evaluation:
+    """Double each variance: on noise a pair of rows counts twice, as each predicts the other."""
+    metrics = {}
+    for name, found in evaluation.metrics.items():
+        ends = found.value + np.sqrt(2) * (np.array([found.low, found.high]) - found.value)
+        metrics[name] = Interval(
+            found.value, *ends.clip(*find_metric(name).bounds(outcome)).tolist()
+        )
+    return replace(evaluation, metrics=metrics)

@@ -1,0 +1,95 @@
+"""Whether more rows would help: the held-out loss of one good model, trained on fewer and fewer."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from classwise.compare.comparison import Comparison
+from classwise.compare.trials.entry import Entry
+from classwise.compare.trials.problem import Problem
+from classwise.compare.trials.trial import Trial, TrialError, run_on_threads
+from classwise.compare.validation.calibrate import calibrate
+from classwise.compare.validation.folds import Fold, Validation
+from classwise.explain.work import predict_seconds
+from classwise.metrics.resampling import Interval, mean_interval
+
+_SHARES = (1 / 8, 1 / 4, 1 / 2)
+_FEWEST_ROWS, _FEWEST_A_CLASS, _PARTS = 10, 3, 5
+_FEWEST_SCORED, _MOST_SCORED_CELLS = 200, 40_000
+_A_TRIAL = 0.004  # Seconds of encoding and checking, however few the rows.
+
+
+@dataclass(frozen=True)
+class LearningCurve:
+    """The held-out log loss of `model` at each number of training `rows`.
+
+    `gain` is the fall in loss from half of the rows to all, paired on the same scored rows.
+    """
+
+    model: str
+    rows: tuple[int, ...]
+    losses: tuple[float, ...]
+    gain: Interval
+
+
+def learning_curve(comparison: Comparison, seconds: float = 0.3) -> LearningCurve | None:
+    """Return the curve of the best model that `seconds` pay for, or None if rows are too few."""
+    whole = comparison.problem
+    entry = min(
+        comparison.search.entries,
+        key=lambda one: (max(_cost(one), seconds), one.predictions.loss),
+    )
+    problem = _fewer_scored(whole, entry, seconds)
+    folds, candidate = problem.validation.folds, entry.candidate
+    most = min(len(folds[0].train), candidate.view.max_rows or len(whole.y))
+    fewest = max(_FEWEST_ROWS, _FEWEST_A_CLASS * max(whole.n_classes))
+    sizes = [int(most * share) for share in _SHARES if most * share >= fewest]
+    if not sizes or not whole.truth.weight[np.isin(whole.validation.rows, folds[0].test)].any():
+        return None
+    best = replace(candidate, sweep=replace(candidate.sweep, values=candidate.sweep.values[-1:]))
+    smaller = [replace(best, view=replace(best.view, max_rows=size)) for size in sizes]
+    trials = [Trial(one, fold) for one in smaller for fold in range(len(folds))]
+    try:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            probas = [result.probas[0] for result in run_on_threads(problem, trials)]
+    except TrialError:  # A user's classifier may need more rows than these.
+        return None
+    pipelines = zip(entry.member.pipelines, folds, strict=False)
+    for one, fold in pipelines:
+        probas.append(one.predict_encoded(one.encoder.transform(problem.table.take(fold.test))))
+    truth = problem.truth
+    losses = [
+        -np.log(truth.likelihoods(calibrate(proba, truth).proba)).mean(axis=1)
+        for proba in np.split(np.concatenate(probas), len(sizes) + 1)
+    ]
+    groups = None if whole.groups is None else whole.groups[problem.validation.rows]
+    return LearningCurve(
+        entry.member.name,
+        (*sizes, most),
+        tuple(float(np.average(loss, weights=truth.weight)) for loss in losses),
+        mean_interval(losses[-2] - losses[-1], truth.weight, whole.seed, groups),
+    )
+
+
+def _cost(entry: Entry) -> float:
+    """Return the expected seconds of one fold at all of the smaller sizes."""
+    return sum(_SHARES) * entry.candidate.seconds + len(_SHARES) * _A_TRIAL
+
+
+def _fewer_scored(problem: Problem, entry: Entry, seconds: float) -> Problem:
+    """Return the problem with the folds, and the scored rows of each, that `seconds` pay for."""
+    validation, random = problem.validation, np.random.default_rng(problem.seed)
+    count = int(
+        np.clip(seconds / _cost(entry), 1, len(validation.folds) if validation.bagged else 1)
+    )
+    a_row = (len(_SHARES) + 1) * predict_seconds(entry.member.pipelines[0])
+    scored = min(_MOST_SCORED_CELLS / sum(problem.n_classes), seconds / a_row)
+    size = int(max(_FEWEST_SCORED, scored / count))
+    folds = tuple(
+        Fold(fold.train, np.sort(random.permutation(fold.test)[:size]))
+        for fold in validation.folds[:count]
+    )
+    parts = np.arange(sum(len(fold.test) for fold in folds)) % _PARTS
+    return replace(problem, validation=Validation(folds, parts, validation.method, False))

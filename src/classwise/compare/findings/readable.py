@@ -1,0 +1,103 @@
+"""Small models that a person can read, fitted beside the chosen one to describe the data."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from classwise.classifiers.linear.logistic import LogisticRegression
+from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
+from classwise.classifiers.trees.predictor import TreePredictor
+from classwise.compare.comparison import Comparison
+from classwise.compare.trials.entry import cross_validate
+from classwise.compare.trials.problem import Problem, View
+from classwise.compare.trials.trial import Candidate, Trial, run_on_threads, run_trial
+from classwise.explain.rules import Node, Rules
+from classwise.features.encode import Encoding
+from classwise.model.ensemble import Ensemble, Member
+from classwise.model.trained import Trained
+
+_TREE_CELLS, _LINEAR_CELLS = 150_000, 3_000_000
+_TEXT_WIDTH, _COMPONENTS = 20, 8
+_SMALLEST_LEAF = 5  # A leaf of fewer rows would describe individuals.
+
+
+@dataclass(frozen=True)
+class SmallTree:
+    """A small tree, with the scores that such a tree has on held-out rows. It prints as rules."""
+
+    root: Node
+    classes: tuple
+    accuracy: float
+    log_loss: float
+
+    def __str__(self) -> str:
+        scores = f"Held-out accuracy {self.accuracy:.3f}, log loss {self.log_loss:.3f}"
+        return "\n".join([*self._lines(self.root), scores])
+
+    def _lines(self, node: Node) -> Iterator[str]:
+        if not node.children:
+            best = int(np.argmax(node.probabilities))
+            yield (
+                f"{f'If {node.rule}' if node.rule else 'Always'}: {self.classes[best]}"
+                f" ({node.probabilities[best]:.0%} of them; {node.share:.0%} of the rows)"
+            )
+        for child in node.children:
+            yield from self._lines(child)
+
+
+def small_tree(comparison: Comparison, trained: Trained, leaves: int = 8) -> SmallTree | None:
+    """Fit a tree on the numbers and categories. None without any, or for several outputs."""
+    problem = _unconstrained(comparison)
+    table = problem.table
+    width = table.numbers.shape[1] + 4 * table.codes.shape[1]
+    if len(problem.n_classes) > 1 or not width:
+        return None
+    layout = replace(table.layout, blocks=())
+    problem = replace(problem, table=replace(table, layout=layout, blocks=()))
+    tree = DecisionTreeClassifier(
+        criterion="entropy", max_leaf_nodes=leaves, min_samples_leaf=_SMALLEST_LEAF
+    )
+    candidate = Candidate("", tree, View(Encoding("raw", "onehot"), max(200, _TREE_CELLS // width)))
+    predictions, truth = (
+        cross_validate(problem, candidate, run_on_threads).predictions,
+        problem.truth,
+    )
+    model = replace(
+        _fitted(problem, candidate, trained),
+        extractor=replace(trained.extractor, layout=layout),
+        background=replace(trained.background, means=()),
+    )
+    head = model.ensemble.parts()[0][2].heads[0]
+    if not isinstance(head.predictor, TreePredictor):
+        return None
+    accuracy = np.average(predictions.proba.argmax(axis=1) == truth.y[:, 0], weights=truth.weight)
+    root = Rules(model, head, trained.background.gaps).root()
+    return SmallTree(root, trained.target.class_names, float(accuracy), float(predictions.loss))
+
+
+def readable_linear(comparison: Comparison, trained: Trained) -> Trained:
+    """Return the model if it is one logistic regression, and otherwise a plain one of its data."""
+    if trained.family == "logistic":
+        return trained
+    problem = _unconstrained(comparison)
+    table = problem.table
+    texts = sum(block.maker.kind == "text" for block in table.layout.blocks)
+    width = table.numbers.shape[1] + 4 * table.codes.shape[1] + _TEXT_WIDTH * len(table.blocks)
+    rows = max(300, 40 * max(problem.n_classes), _LINEAR_CELLS // (width * sum(problem.n_classes)))
+    encoding = Encoding(characters=False, max_terms=5_000, reduce=None if texts else _COMPONENTS)
+    estimator = LogisticRegression(C=5.0 if texts else 1.0, tol=1e-3, max_iter=40)
+    return _fitted(problem, Candidate("", estimator, View(encoding, rows)), trained)
+
+
+def _unconstrained(comparison: Comparison) -> Problem:
+    return replace(comparison.problem, monotone={})
+
+
+def _fitted(problem: Problem, candidate: Candidate, trained: Trained) -> Trained:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        result = run_trial(problem, Trial(candidate, None))
+    pipeline = result.pipeline(candidate.sweep, 0, sum(problem.n_classes))
+    return replace(trained, ensemble=Ensemble((Member("", "", (pipeline,)),), np.ones(1)))

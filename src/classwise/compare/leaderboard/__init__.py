@@ -1,0 +1,1 @@
+"""The finished models, their order, and the choice among them."""

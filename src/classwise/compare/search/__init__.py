@@ -1,0 +1,1 @@
+"""Which candidates are tried, in what order, and until when."""

@@ -1,0 +1,52 @@
+"""Starting the next candidates early, so that more workers are busy than there are folds.
+
+The search still takes its candidates one at a time, by its own rules. It only finds some of them
+under way, or done. An entry is a pure function of its candidate, so the result stays the same.
+"""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
+from itertools import islice
+
+from classwise.compare.trials.entry import Entry
+from classwise.compare.trials.trial import Candidate
+from classwise.runtime.stopping import Scope, checkpoint, scope
+
+Validate = Callable[[Candidate], Entry]
+
+
+class Lookahead:
+    """Cross-validates up to `depth` candidates at once, each waiting in a thread of its own."""
+
+    def __init__(self, validate: Validate, depth: int) -> None:
+        self._validate, self._depth = validate, depth
+        self._started: dict[Candidate, tuple[Future[Entry], Scope]] = {}
+
+    def expect(self, candidates: Iterable[Candidate]) -> None:
+        """Start the first of these, which are the likeliest to be asked for next."""
+        for candidate in islice(candidates, self._depth):
+            if candidate not in self._started:
+                thread = ThreadPoolExecutor(1, "classwise-ahead")
+                with scope() as within:
+                    future = thread.submit(copy_context().run, self._validate, candidate)
+                self._started[candidate] = future, within
+                thread.shutdown(wait=False)
+
+    def has_started(self, candidate: Candidate) -> bool:
+        return candidate in self._started
+
+    def take(self, candidate: Candidate) -> Entry:
+        """Return a candidate's entry, whether or not it was expected."""
+        if candidate not in self._started:
+            return self._validate(candidate)
+        while wait([self._started[candidate][0]], timeout=0.05).not_done:
+            checkpoint()
+        return self._started.pop(candidate)[0].result()
+
+    def drop(self) -> None:
+        """Call off whatever was not taken, and wait until it has stopped."""
+        for _, within in self._started.values():
+            within.cancel()
+        wait([future for future, _ in self._started.values()])
+        self._started.clear()

@@ -1,0 +1,111 @@
+"""Which candidates to try on a problem, and in what order."""
+
+from dataclasses import replace
+
+from sklearn.utils.validation import has_fit_parameter
+
+from classwise.compare.families import FAMILIES, repertoire_for
+from classwise.compare.families.boosting import learned_reach
+from classwise.compare.families.size import Size
+from classwise.compare.options import CompareOptions
+from classwise.compare.trials.entry import Entry
+from classwise.compare.trials.problem import Problem, View
+from classwise.compare.trials.sweeps import Foreign, Rounds
+from classwise.compare.trials.trial import Candidate
+from classwise.features.table import Table
+from classwise.model.trained import ROW_HOLDING_FAMILIES
+
+# The quick round starts with the families that most often win, in case the time is very short.
+_QUICK = (
+    "logistic",
+    "boosting",
+    "bayes",
+    "linear_svm",
+    "sgd",
+    "tree",
+    "forest",
+    "extra_trees",
+    "mlp",
+    "knn",
+    "svm",
+)
+# Each mention takes that family's next candidate; what is left follows in turns.
+_LATER = (
+    *("boosting", "mlp", "boosting", "logistic", "mlp", "logistic", "svm", "extra_trees"),
+    *("boosting", "mlp", "svm", "boosting", "boosting", "svm", "boosting", "knn", "forest"),
+)
+
+
+class Portfolio:
+    """The candidates for a problem. They depend on the data and the options, never on the clock.
+
+    `quick` has one for each family, and `skipped` says why a family has none.
+    """
+
+    def __init__(self, problem: Problem, options: CompareOptions) -> None:
+        self._size = size = _size_of(problem, options)
+        first = {name: _candidates(name, size)[0] for name in options.models}
+        for name, estimator in options.foreign.items():
+            view = View(size.encoding("standard", "onehot"))
+            first[name] = Candidate(name, estimator, view, sweep=Foreign(), family=name)
+        obstacles = {name: _obstacle(one, problem, options) for name, one in first.items()}
+        self.skipped = {name: reason for name, reason in obstacles.items() if reason}
+        order = dict.fromkeys([*repertoire_for(size).quick, *_QUICK, *first])
+        self.quick = [first[name] for name in order if name in first and not obstacles[name]]
+
+    def later(self, entries: list[Entry]) -> list[Candidate]:
+        """Return the other candidates, fitted to what the quick ones' `entries` have shown."""
+        size = self._size
+        for entry in entries:
+            if isinstance(entry.candidate.sweep, Rounds):
+                size = replace(size, reach=learned_reach(entry.candidate, int(max(entry.curve))))
+        names = [entry.member.family for entry in entries if entry.member.family in FAMILIES]
+        queues = {name: _candidates(name, size)[1:] for name in names}
+        turns = [*repertoire_for(size).later, *_LATER]
+        turns += names * max(map(len, queues.values()), default=0)
+        return [queues[name].pop(0) for name in turns if queues.get(name)]
+
+
+def default_folds(table: Table, n_classes: tuple[int, ...], time_limit: float) -> int:
+    """Return 8 folds, or 4 where the data is so large that time is better spent on each."""
+    size = Size.of(table, n_classes, 8, time_limit)
+    work = size.rows * size.width(size.encoding("raw", "native")) * size.scores**0.5
+    return 8 if work < 60_000 * time_limit else 4
+
+
+def _size_of(problem: Problem, options: CompareOptions) -> Size:
+    folds = problem.validation.folds
+    size = Size.of(problem.table, problem.n_classes, max(2, len(folds)), options.time_limit)
+    return replace(
+        size,
+        rows=len(folds[-1].train),
+        scored_rows=len(folds[-1].test),
+        budget=size.budget * max(1.0, 3 / max(1, len(options.models))),  # Few families get more.
+        plain=options.prefer == "simple" or not options.may_blend,
+        private=options.shareable,
+    )
+
+
+def _candidates(name: str, size: Size) -> list[Candidate]:
+    """Return a family's candidates, named in full, and less any that repeat an earlier one."""
+    distinct: dict[object, Candidate] = {}
+    for candidate in repertoire_for(size).families[name](size):
+        rows = candidate.view.max_rows
+        sample = f"{rows:,} rows{' a fold' * bool(candidate.refit)}" if rows else ""
+        parts = name, candidate.name, sample
+        key = candidate.view, repr(candidate.estimator), candidate.sweep
+        distinct.setdefault(
+            key, replace(candidate, family=name, name=", ".join(filter(None, parts)))
+        )
+    return list(distinct.values())
+
+
+def _obstacle(candidate: Candidate, problem: Problem, options: CompareOptions) -> str | None:
+    if options.shareable and candidate.family in ROW_HOLDING_FAMILIES:
+        return "it would store training rows, which --shareable forbids"
+    ours = candidate.family in FAMILIES
+    if problem.monotone and not (ours and "monotonic_cst" in candidate.estimator.get_params()):
+        return "it cannot promise --increasing or --decreasing"
+    if problem.weight is not None and not has_fit_parameter(candidate.estimator, "sample_weight"):
+        return "it cannot learn from weighted rows"
+    return None

@@ -1,0 +1,1 @@
+"""Fitting one candidate on its folds: here, on a cluster, or from kept trials."""

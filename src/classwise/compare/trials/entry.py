@@ -1,0 +1,102 @@
+"""Cross-validating one candidate: its trials, the choice along its sweep, and its calibration."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from classwise.compare.trials.problem import Problem
+from classwise.compare.trials.trial import Candidate, Executor, Trial, TrialResult
+from classwise.compare.validation.calibrate import Calibrated, calibrate
+from classwise.compare.validation.truth import Truth, choose_on_the_rest
+from classwise.model.ensemble import Member, Pipeline
+from classwise.runtime.pool import parallel_map
+from classwise.runtime.stopping import clock
+
+_PILOTS = 2
+_TIMED_ROWS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A candidate that has been through every fold.
+
+    Attributes
+    ----------
+    candidate
+        Its sweep ends at the best value.
+    member
+        The fold models at that value.
+    predictions
+        Cross-fitted, so free of the choice of value and of calibration.
+    untuned
+        The uncalibrated probabilities at the middle of the sweep, which rest on no choice at all.
+    curve
+        The log loss of each value of the sweep that was tried.
+    fit_seconds, predict_seconds
+        The time to fit one fold, and for one fold model to predict 1,000 rows.
+    """
+
+    candidate: Candidate
+    member: Member
+    predictions: Calibrated
+    untuned: np.ndarray
+    curve: dict[float, float]
+    fit_seconds: float
+    predict_seconds: float
+
+
+def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) -> Entry:
+    """Run a candidate on every fold. The first two find how far its sweep is worth taking."""
+    folds = range(len(problem.validation.folds))
+    results: list[TrialResult] = []
+    if candidate.sweep.pilots and len(problem.n_classes) == 1:
+        results = execute(problem, [Trial(candidate, fold, pilot=True) for fold in folds[:_PILOTS]])
+        candidate = candidate.up_to(min(len(result.probas) for result in results))
+    results += execute(problem, [Trial(candidate, fold) for fold in folds[len(results) :]])
+
+    sweep, truth = candidate.sweep, problem.truth
+    probas = [np.concatenate([r.probas[i] for r in results]) for i in range(len(sweep.values))]
+    best, predictions, losses = _choose(probas, truth, sweep.calibrated)
+    pipelines = tuple(result.pipeline(sweep, best, len(truth.shares)) for result in results)
+    name = ", ".join(filter(None, [candidate.name, sweep.describe(best)]))
+    return Entry(
+        candidate=candidate.up_to(best + 1),
+        member=Member(name, candidate.family, pipelines, predictions.calibration),
+        predictions=predictions,
+        untuned=probas[len(probas) // 2].astype(np.float32),
+        curve=dict(zip(sweep.values, losses, strict=True)) if sweep.setting else {},
+        fit_seconds=float(np.mean([result.seconds for result in results])),
+        predict_seconds=_time_prediction(pipelines[0], problem),
+    )
+
+
+def _choose(
+    probas: list[np.ndarray], truth: Truth, calibrated: bool
+) -> tuple[int, Calibrated, list[float]]:
+    """Return the best value's position, the cross-fitted predictions, and each value's loss."""
+    wanted = list(range(len(probas)))
+    losses = np.zeros((len(probas), truth.n_parts))
+    if calibrated:  # Only values that win somewhere are worth calibrating.
+        losses[:] = [truth.part_losses(proba) for proba in probas]
+        wanted = sorted({int(losses.sum(axis=1).argmin()), *choose_on_the_rest(losses).tolist()})
+    options = parallel_map(lambda i: calibrate(probas[i], truth), wanted)
+    if not calibrated:
+        losses[:] = [option.part_losses for option in options]
+    best, predictions = best_of(options, truth)
+    return wanted[best], predictions, losses.sum(axis=1).tolist()
+
+
+def best_of(options: list[Calibrated], truth: Truth) -> tuple[int, Calibrated]:
+    """Return the position of the best option, and predictions that are free of that choice."""
+    losses = np.array([option.part_losses for option in options])
+    best, choices = int(losses.sum(axis=1).argmin()), choose_on_the_rest(losses)
+    proba = truth.stitch([option.proba for option in options], choices)
+    crossed = losses[choices, np.arange(truth.n_parts)]
+    return best, Calibrated(proba, crossed, options[best].calibration)
+
+
+def _time_prediction(pipeline: Pipeline, problem: Problem) -> float:
+    table = problem.table.take(slice(_TIMED_ROWS))
+    start = clock()
+    pipeline.predict_encoded(pipeline.encoder.transform(table))
+    return (clock() - start) * 1000 / table.n_rows

@@ -1,0 +1,125 @@
+"""Finished trials on disk, from which a run that was killed can go on.
+
+A trial's file holds only what it learned, in the format of a model file. Its encoder and its
+predictions are cheap to work out again, and far larger. The files are not synced: one that a crash
+left incomplete fails its checksum, and that trial is run again.
+"""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from classwise.compare.trials.problem import Problem
+from classwise.compare.trials.trial import Executor, Trial, TrialResult, run_trial
+from classwise.errors import InputError
+from classwise.model.file import read_records, write_records
+from classwise.runtime.files import atomic_write
+from classwise.runtime.pool import parallel_map
+from classwise.runtime.records import record
+from classwise.version import __version__
+
+TRIALS, _IDENTITY = "*.trial", "run.json"
+DATA = "the data"
+
+
+@record("trial")
+class _Kept:
+    states: tuple[tuple[Any, np.ndarray], ...]
+    seconds: float
+
+
+class Journal:
+    """An executor that keeps what `execute` finishes in `folder`, and reuses what it finds there.
+
+    `identity` describes the run, under names that a message can show. Trials that were kept under
+    another identity are refused.
+    """
+
+    def __init__(self, folder: Path, identity: Mapping[str, str], execute: Executor) -> None:
+        self._folder, self._execute = folder, execute
+        self._earlier = set(folder.glob(TRIALS))
+        self.reused: set[Path] = set()
+        identity = {"the version of classwise": __version__, **identity}
+        if self._earlier:
+            _require_same(folder, identity)
+        else:
+            folder.mkdir(parents=True, exist_ok=True)
+            with atomic_write(folder / _IDENTITY) as file:
+                file.write(json.dumps(identity, indent=1).encode())
+
+    def __call__(self, problem: Problem, trials: Sequence[Trial]) -> list[TrialResult]:
+        paths = [self._folder / TRIALS.replace("*", _name(trial)) for trial in trials]
+        found = [i for i, path in enumerate(paths) if path in self._earlier]
+        restored = parallel_map(lambda i: self._restore(problem, trials[i], paths[i]), found)
+        results = {i: result for i, result in zip(found, restored, strict=True) if result}
+        missing = [i for i in range(len(trials)) if i not in results]
+        results.update(
+            zip(missing, self._execute(problem, [trials[i] for i in missing]), strict=True)
+        )
+        parallel_map(lambda i: _keep(results[i], paths[i]), missing)
+        return [results[i] for i in range(len(trials))]
+
+    def _restore(self, problem: Problem, trial: Trial, path: Path) -> TrialResult | None:
+        try:
+            kept = read_records(path, _Kept)
+        except InputError:
+            return None
+        self.reused.add(path)
+        return replace(run_trial(problem, trial, kept.states), seconds=kept.seconds)
+
+
+def _keep(result: TrialResult, path: Path) -> None:
+    try:
+        with path.open("wb") as file:
+            write_records(_Kept(result.states, result.seconds), file)
+    except OSError:  # A full disk costs only the chance to reuse this trial.
+        path.unlink(missing_ok=True)
+
+
+def _name(trial: Trial) -> str:
+    one = trial.candidate
+    settings = one.name, one.estimator.get_params(), one.view, one.sweep, trial.fold, trial.pilot
+    return hashlib.sha256(repr(settings).encode()).hexdigest()[:24]
+
+
+def _require_same(folder: Path, identity: Mapping[str, str]) -> None:
+    try:
+        before = dict(json.loads((folder / _IDENTITY).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        before = {}
+    # The data comes last, since an option that picks its rows or columns changes it too.
+    for what in sorted({*identity, *before}, key=lambda what: (what == DATA, what not in before)):
+        then, now = (one.get(what, "not given") for one in (before, identity))
+        if then != now:
+            change = "has changed" if what == DATA else f"was {then}, and is now {now}"
+            raise InputError(
+                f"The run in {folder.parent} cannot be resumed: {what} {change}. "
+                "Put that back, or start afresh with --overwrite in place of --resume."
+            )
+
+
+def fingerprint(problem: Problem, *more: Any) -> str:
+    """Return a checksum of the rows and folds that trials learn from, and of `more`."""
+    table, layout = problem.table, problem.table.layout
+    arrays = [table.numbers, table.codes, problem.y, problem.weight, problem.groups]
+    arrays += [problem.validation.rows, problem.validation.parts]
+    for block in table.blocks:
+        dense = isinstance(block, np.ndarray)
+        arrays += [block] if dense else [block.data, block.indices, block.indptr]
+    sums = [zlib.crc32(np.ascontiguousarray(array).data) for array in arrays if array is not None]
+    return hashlib.sha256(ascii((sums, layout.names, layout.categories, more)).encode()).hexdigest()
+
+
+def discard(folder: Path) -> None:
+    """Remove a journal, and nothing else."""
+    with suppress(OSError):
+        for path in (*folder.glob(TRIALS), *folder.glob(".*.part"), folder / _IDENTITY):
+            path.unlink(missing_ok=True)
+        folder.rmdir()

@@ -1,0 +1,147 @@
+"""The data of one comparison, and the encoded matrices that its candidates share."""
+
+import threading
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from classwise.compare.validation.folds import Validation, stratified_sample
+from classwise.compare.validation.truth import Truth
+from classwise.features.encode import Encoder, Encoding, fit_encoder
+from classwise.features.table import Table
+
+_SHARED_BYTES = 200 * 2**20
+
+
+@dataclass(frozen=True)
+class View:
+    """One way to present the rows: an encoding of at most `max_rows`, `without` some columns.
+
+    An `encoder` that was fitted to other rows serves every fold as it is.
+    """
+
+    encoding: Encoding
+    max_rows: int | None = None
+    without: tuple[int, ...] = ()
+    encoder: Encoder | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Encoded rows, with their classes and weights."""
+
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray | None
+
+    def of_output(self, output: int) -> "Rows":
+        return replace(self, y=np.ascontiguousarray(self.y[:, output]))
+
+    @property
+    def n_bytes(self) -> int:
+        return int(self.X.nbytes if isinstance(self.X, np.ndarray) else 2 * self.X.data.nbytes)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """A fold as one view presents it. A refit on all rows has no `test`."""
+
+    encoder: Encoder
+    train: Rows
+    test: Rows | None
+
+
+class _Shelf:
+    """Keeps the most recently used encoded folds, up to a size. A pickled shelf is empty."""
+
+    def __init__(self) -> None:
+        self._items: dict[Any, Encoded] = {}
+        self._lock = threading.Lock()
+        self.max_bytes = _SHARED_BYTES
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Shelf, ()
+
+    def get(self, key: Any) -> Encoded | None:
+        return self._items.get(key)
+
+    def put(self, key: Any, encoded: Encoded) -> None:
+        with self._lock:
+            self._items.pop(key, None)
+            self._items[key] = encoded
+            while sum(item.train.n_bytes for item in self._items.values()) > self.max_bytes:
+                del self._items[next(iter(self._items))]
+
+    def clear(self) -> None:
+        with self._lock:
+            self._items.clear()
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Everything that a trial needs, beside its candidate.
+
+    `weight` has a mean of 1, so that penalties mean the same with it as without. `monotone` gives
+    the direction of the second class's probability in each constrained column.
+    """
+
+    table: Table
+    y: np.ndarray
+    n_classes: tuple[int, ...]
+    weight: np.ndarray | None
+    groups: np.ndarray | None
+    validation: Validation
+    seed: int
+    monotone: dict[str, int] = field(default_factory=dict)
+    shelf: _Shelf = field(default_factory=_Shelf, init=False)
+
+    @cached_property
+    def truth(self) -> Truth:
+        """What out-of-fold predictions are scored against."""
+        weight = np.ones(len(self.y)) if self.weight is None else self.weight
+        # Half a row for each class keeps a class of no weight from being impossible.
+        counts = [np.bincount(y, weight, k) for y, k in zip(self.y.T, self.n_classes, strict=True)]
+        shares = np.concatenate([(c := np.maximum(count, 0.5)) / c.sum() for count in counts])
+        rows, parts = self.validation.rows, self.validation.parts
+        return Truth(
+            self.y[rows], self.n_classes, shares, weight[rows] / weight[rows].mean(), parts
+        )
+
+    def encoded(self, view: View, fold: int | None) -> Encoded:
+        """Return a fold's matrices, or for None the matrix of all rows."""
+        encoded = self.shelf.get((view, fold)) or self._encode(view, fold)
+        self.shelf.put((view, fold), encoded)
+        return encoded
+
+    def _encode(self, view: View, fold: int | None) -> Encoded:
+        train = np.arange(len(self.y)) if fold is None else self.validation.folds[fold].train
+        seed = self.seed + (fold or 0)
+        train = stratified_sample(self.y, train, view.max_rows or len(train), seed)
+        weight, groups = _pick(self.weight, train), _pick(self.groups, train)
+        encoding = replace(view.encoding, monotone=tuple(self.monotone))
+        table = self._take(train, view.without)
+        if view.encoder is None:
+            encoder, X = fit_encoder(
+                encoding, table, self.y[train], self.n_classes, weight, seed, groups
+            )
+        else:
+            encoder, X = view.encoder, view.encoder.transform(table)
+        if fold is None:
+            return Encoded(encoder, Rows(X, self.y[train], weight), None)
+        test = self.validation.folds[fold].test
+        X_test = encoder.transform(self._take(test, view.without))
+        scored = Rows(X_test, self.y[test], _pick(self.weight, test))
+        return Encoded(encoder, Rows(X, self.y[train], weight), scored)
+
+    def _take(self, rows: np.ndarray, without: tuple[int, ...]) -> Table:
+        if not without:
+            return self.table.take(rows)
+        sources = np.repeat(rows[:, None], len(self.table.layout.names), axis=1)
+        sources[:, without] = 0  # A column that is the same in every row tells nothing.
+        return self.table.mix(sources)
+
+
+def _pick(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if values is None else values[rows]

@@ -1,0 +1,32 @@
+"""The executor of a cluster."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from classwise.compare.trials.problem import Problem
+from classwise.compare.trials.trial import Trial, TrialError, TrialResult, run_trial
+from classwise.features.encode import Encoder
+from classwise.runtime.cluster import Cluster, WorkerLostError
+
+
+class Remote:
+    """Runs the trials of one problem on the workers, a trial a thread."""
+
+    def __init__(self, cluster: Cluster, problem: Problem) -> None:
+        cluster.share(problem)
+        self._cluster = cluster
+        self._encoders: dict[Any, Encoder] = {}
+
+    def __call__(self, problem: Problem, trials: Sequence[Trial]) -> list[TrialResult]:
+        try:
+            return [
+                self._shared(*pair) for pair in self._cluster.map(run_trial, trials, len(trials))
+            ]
+        except WorkerLostError as error:
+            raise TrialError(str(error)) from error
+
+    def _shared(self, trial: Trial, result: TrialResult) -> TrialResult:
+        """Give equal encoders one identity, by which a model stores and runs them once."""
+        key = trial.candidate.view, trial.fold
+        return replace(result, encoder=self._encoders.setdefault(key, result.encoder))

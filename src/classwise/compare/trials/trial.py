@@ -1,0 +1,165 @@
+"""One candidate on one fold. A trial is a pure function of the problem, so it can run anywhere."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from classwise.compare.trials.problem import Encoded, Problem, Rows, View
+from classwise.compare.trials.sweeps import Sweep
+from classwise.errors import InputError
+from classwise.features.encode import Encoder
+from classwise.model.ensemble import Head, Pipeline, Shares
+from classwise.runtime.outputs import first_columns
+from classwise.runtime.pool import parallel_map
+from classwise.runtime.stopping import clock
+
+
+@dataclass(frozen=True)
+class Refit:
+    """The most rows for a sampled candidate's last fit, and its time as a multiple of a fold's."""
+
+    max_rows: int
+    effort: float
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """An unfitted estimator, and how to feed it.
+
+    `name` describes its settings, and `seconds` is the expected time of one fold on one core.
+    A `joint` estimator learns all outputs in one fit; otherwise each has its own.
+    """
+
+    name: str
+    estimator: Any
+    view: View
+    seconds: float = 0.0
+    sweep: Sweep = field(default_factory=Sweep)
+    joint: bool = False
+    family: str = ""
+    refit: Refit | None = None
+    streamed_rows: int = 0  # The rows outside the problem that it has learned from already.
+
+    def for_refit(self) -> "Candidate":
+        """Return the candidate as it is fitted when no rows are held out."""
+        if self.refit is None:
+            return self
+        return replace(self, view=replace(self.view, max_rows=self.refit.max_rows))
+
+    def up_to(self, count: int) -> "Candidate":
+        """Return the candidate with only the first `count` values of its sweep."""
+        return replace(self, sweep=self.sweep.first(count))
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A candidate on a fold, or on all rows for None. A `pilot` may end its sweep early."""
+
+    candidate: Candidate
+    fold: int | None
+    pilot: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class TrialResult:
+    """What a trial learned, and its probabilities on the scored rows for each value of the sweep.
+
+    Each of `states` is a sweep's state, or `Shares` where there was one class, with its columns.
+    """
+
+    encoder: Encoder
+    states: tuple[tuple[Any, np.ndarray], ...]
+    probas: tuple[np.ndarray, ...]
+    seconds: float
+
+    def pipeline(self, sweep: Sweep, index: int, width: int) -> Pipeline:
+        """Return the fitted pipeline for one value of the sweep."""
+        heads = (
+            Head(state if isinstance(state, Shares) else sweep.pick(state, index), columns)
+            for state, columns in self.states
+        )
+        return Pipeline(self.encoder, tuple(heads), width)
+
+
+class TrialError(Exception):
+    """A candidate could not be fitted. The comparison goes on without it."""
+
+
+Executor = Callable[[Problem, Sequence[Trial]], list[TrialResult]]
+
+
+def run_on_threads(problem: Problem, trials: Sequence[Trial]) -> list[TrialResult]:
+    """The executor of one machine: a trial a core."""
+    return parallel_map(lambda trial: run_trial(problem, trial), trials)
+
+
+def run_trial(problem: Problem, trial: Trial, states: tuple[Any, ...] = ()) -> TrialResult:
+    """Fit, unless the `states` are known, and predict. Whatever goes wrong is a `TrialError`."""
+    try:
+        start = clock()
+        encoded = problem.encoded(trial.candidate.view, trial.fold)
+        states = states or _fit_states(problem, trial, encoded)
+        seconds = clock() - start
+        probas = _predict(trial.candidate.sweep, states, encoded.test, sum(problem.n_classes))
+    except InputError:
+        raise
+    except Exception as error:
+        raise TrialError(f"{type(error).__name__}: {error}") from error
+    return TrialResult(encoded.encoder, states, probas, seconds)
+
+
+def _fit_states(problem: Problem, trial: Trial, encoded: Encoded) -> tuple[Any, ...]:
+    candidate, train = trial.candidate, encoded.train
+    offsets = first_columns(problem.n_classes)
+    columns = [offset + np.unique(y) for offset, y in zip(offsets, train.y.T, strict=True)]
+    varying = [output for output, seen in enumerate(columns) if len(seen) > 1]
+    constant = [(Shares(np.ones(1)), seen) for seen in columns if len(seen) == 1]
+    template = _configure(problem, trial, encoded.encoder)
+
+    def fit(output: int) -> tuple[Any, np.ndarray]:
+        watched = encoded.test.of_output(output) if encoded.test and trial.pilot else None
+        return candidate.sweep.fit(clone(template), train.of_output(output), watched), columns[
+            output
+        ]
+
+    if candidate.joint and len(varying) > 1:
+        state = candidate.sweep.fit(template, replace(train, y=train.y[:, varying]), None)
+        return ((state, np.concatenate([columns[output] for output in varying])), *constant)
+    if len(varying) > 1:
+        train = replace(train, X=candidate.sweep.prepare(template, train.X))
+    return (*parallel_map(fit, varying), *constant)
+
+
+def _configure(problem: Problem, trial: Trial, encoder: Encoder) -> Any:
+    """Return the estimator with what only the fold can tell it."""
+    estimator = clone(trial.candidate.estimator)
+    known, settings = estimator.get_params(), dict[str, Any]()
+    for name, value in known.items():
+        if name.endswith("random_state") and value is None:
+            settings[name] = (problem.seed * 1009 + (trial.fold or 0)) % 2**32
+    if encoder.categorical.any():
+        settings["categorical_features"] = encoder.categorical
+    if problem.monotone:
+        layout = problem.table.layout
+        sources = (feature.columns for feature in encoder.describe(layout))
+        directions = [sum(problem.monotone.get(layout.names[c], 0) for c in cs) for cs in sources]
+        settings["monotonic_cst"] = np.array(directions)
+    return estimator.set_params(**settings)
+
+
+def _predict(
+    sweep: Sweep, states: Sequence[tuple[Any, np.ndarray]], test: Rows | None, width: int
+) -> tuple[np.ndarray, ...]:
+    if test is None:
+        return ()
+    reached = [sweep.reached(state) for state, _ in states if not isinstance(state, Shares)]
+    probas = np.zeros((min(reached, default=len(sweep.values)), len(test.y), width))
+    for state, columns in states:
+        constant = isinstance(state, Shares)
+        probas[:, :, columns] = 1.0 if constant else sweep.predict(state, test.X)[: len(probas)]
+    if not np.isfinite(probas).all():
+        raise ValueError("its probabilities are not all finite")
+    return tuple(probas)

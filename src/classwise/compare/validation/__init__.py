@@ -1,0 +1,1 @@
+"""Which rows are scored, against what, and how to choose on them without cheating."""
