@@ -1,5 +1,6 @@
 """Who races whom, on which shapes, with which settings and targets."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
@@ -17,11 +18,12 @@ ALL_CORES = {"n_jobs": -1}
 
 @dataclass(frozen=True)
 class Contender:
-    """An estimator, imported only when it is needed."""
+    """An estimator, imported only when it is needed, and the shapes that it cannot take."""
 
     name: str
     path: str
     settings: dict[str, Any]
+    without: tuple[str, ...] = ()
 
     def build(self) -> Any:
         """A new, seeded, unfitted estimator."""
@@ -52,17 +54,27 @@ def _twins(path: str, onedal: bool = False, **settings: Any) -> list[Contender]:
     return [Contender(OURS, f"classwise:{path.split(':')[1]}", settings), *peers]
 
 
+def _snap(name: str, **settings: Any) -> Contender:
+    # With its histograms, Snap ML takes longer to grow full trees.
+    settings |= {"use_histograms": False, "n_jobs": os.cpu_count()}
+    return Contender("Snap ML", f"snapml:{name}", settings, without=("missing", "frame"))
+
+
 def _boosters() -> list[Contender]:
     rounds = {"n_estimators": 100, "learning_rate": 0.1}
     histogram = {"learning_rate": 0.1, "max_leaf_nodes": 31, "early_stopping": False}
     lightgbm = rounds | {"num_leaves": 31, "verbose": -1} | ALL_CORES
     xgboost = rounds | {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide"}
+    catboost = rounds | {"depth": 5, "random_state": 0, "verbose": 0, "allow_writing_files": False}
     return [
         Contender(OURS, "classwise:GradientBoostingClassifier", rounds | histogram),
         Contender("scikit-learn", "sklearn.ensemble:HistGradientBoostingClassifier", histogram),
         Contender("LightGBM", "lightgbm:LGBMClassifier", lightgbm),
         Contender("LightGBM-q", "lightgbm:LGBMClassifier", lightgbm | {"use_quantized_grad": True}),
         Contender("XGBoost", "xgboost:XGBClassifier", xgboost),
+        Contender("CatBoost", "catboost:CatBoostClassifier", catboost),
+        # For many classes YDF has only its generic engine, which is slower than scikit-learn.
+        Contender("YDF", "benchmarks.adapters:YdfBoosting", {}, without=("classes", "100-classes")),
     ]
 
 
@@ -107,7 +119,10 @@ FAMILIES = {
     "bernoulli_nb": _discrete_bayes("BernoulliNB"),
     "categorical_nb": _discrete_bayes("CategoricalNB", "sparse", min_categories=16),
     "knn": Family(
-        _twins("neighbors:KNeighborsClassifier", onedal=True, **ALL_CORES),
+        [
+            *_twins("neighbors:KNeighborsClassifier", onedal=True, **ALL_CORES),
+            Contender("faiss", "benchmarks.adapters:FaissNeighbors", {}),
+        ],
         {"both": 2.0},
         without=("sparse", "missing", "weights"),
         max_rows=100_000,
@@ -119,14 +134,17 @@ FAMILIES = {
         max_rows=100_000,
     ),
     "tree": Family(
-        _twins("tree:DecisionTreeClassifier"),
+        [*_twins("tree:DecisionTreeClassifier"), _snap("DecisionTreeClassifier")],
         FIT,
         without=("sparse",),
         measures={"leaves": quality.leaves},
         max_rows=100_000,
     ),
     "forest": Family(
-        _twins("ensemble:RandomForestClassifier", onedal=True, **ALL_CORES),
+        [
+            *_twins("ensemble:RandomForestClassifier", onedal=True, **ALL_CORES),
+            _snap("RandomForestClassifier", n_estimators=100),
+        ],
         EACH,
         without=("sparse",),
         measures=LOG_LOSS | {"leaves": quality.leaves},

@@ -57,8 +57,9 @@ def hinge_objective(model: Any, data: Data) -> float:
 
 
 def leaves(model: Any, _: Data) -> float:
-    """The mean number of leaves in a tree."""
-    return float(np.mean([tree.get_n_leaves() for tree in getattr(model, "estimators_", [model])]))
+    """The mean number of leaves in a tree; NaN for a peer that does not tell."""
+    trees = getattr(model, "estimators_", [model])
+    return float(np.mean([getattr(tree, "get_n_leaves", lambda: np.nan)() for tree in trees]))
 
 
 def support_vectors(model: Any, _: Data) -> float:

@@ -109,7 +109,8 @@ def main() -> int:
         peers = [peer for peer in peers if not options.peers or peer.name in options.peers]
         contenders = [ours] if options.alone else [ours, *peers]
         for shape in filter(wanted.__contains__, family.shapes):
-            ratios += _report(name, shape, race(family, load(shape), contenders, options.repeats))
+            able = [contender for contender in contenders if shape not in contender.without]
+            ratios += _report(name, shape, race(family, load(shape), able, options.repeats))
     met = not ratios or _print_summary(ratios)
     return int(not ((not options.beyond or run_all(options.data)) and met))
 
