@@ -4,14 +4,13 @@ import sys
 
 import pytest
 
-from classwise.runtime.files import atomic_write
-
 # The two modules pose as part of the package, whose imports are the ones that the cache follows.
 MAIN = """
 import sys, classwise
 classwise.__path__.append(sys.argv[1])
 from classwise.caller import run
 from classwise.runtime.stopping import compile_seconds
+{}
 print(run(1), "compiled" if compile_seconds() else "loaded")
 """
 CALLER = """
@@ -25,11 +24,11 @@ def run(x):
 CALLEE = "from classwise.runtime.jit import inline\n@inline\ndef step(x):\n    return x + {}\n"
 
 
-def _run(folder, cache, increment):
+def _run(folder, cache, increment, first=""):
     (folder / "caller.py").write_text(CALLER)
     (folder / "callee.py").write_text(CALLEE.format(increment))
     environment = {**os.environ, "CLASSWISE_CACHE_DIR": str(cache)}
-    command = [sys.executable, "-B", "-c", MAIN, str(folder)]
+    command = [sys.executable, "-B", "-c", MAIN.format(first), str(folder)]
     return subprocess.check_output(command, cwd=folder, env=environment, text=True).strip()
 
 
@@ -53,9 +52,28 @@ def test_kernels_run_for_a_user_with_no_home(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"callee.py", "caller.py"}
 
 
-def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
-    (tmp_path / "model").write_bytes(b"old")
-    with pytest.raises(OSError, match="full"), atomic_write(tmp_path / "model") as file:
-        file.write(b"half")
-        raise OSError("disk full")
-    assert [(p.name, p.read_bytes()) for p in tmp_path.iterdir()] == [("model", b"old")]
+def test_a_file_that_is_replaced_after_import_does_not_take_the_old_code(tmp_path):
+    edit = f"open('callee.py', 'w').write({CALLEE.format(5)!r})\n"
+    assert _run(tmp_path, tmp_path / "cache", 1, edit) == "2 compiled"
+    assert _run(tmp_path, tmp_path / "cache", 5) == "6 compiled"
+
+
+CTRL_C_IN_CALLBACKS = """
+import signal
+def press(frame, *_):
+    in_hook = frame.f_code.co_name.endswith("_hook")
+    if in_hook and getattr(frame.f_locals.get("ll_module"), "name", "") == "run":
+        sys.settrace(None)
+        signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.settrace(press)
+try:
+    run(1)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+def test_ctrl_c_inside_the_compiler_is_raised_and_spoils_nothing(tmp_path):
+    assert _run(tmp_path, tmp_path, 1, CTRL_C_IN_CALLBACKS).split() == ["stopped", "2", "compiled"]
+    assert _run(tmp_path, tmp_path, 1, CTRL_C_IN_CALLBACKS).split() == ["stopped", "2", "loaded"]

@@ -2,6 +2,7 @@
 
 import socket
 import time
+from contextlib import closing
 
 import psutil
 import pytest
@@ -14,14 +15,14 @@ from tests.made_up import applicants
 
 pytestmark = pytest.mark.filterwarnings("ignore:A model file holds no code")
 OPTIONS = {"models": ["logistic", "boosting", "bayes"], "folds": 3, "time_limit": 600}
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 SCORES = "model", "status", "score", "low", "high", "tied_with_best"
 
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         Client(cluster) as c,
     ):
         yield c
@@ -107,3 +108,23 @@ def test_a_killed_worker_costs_only_its_trials(client, alone):
 
     run = cw.train(applicants(), "approved", cluster=client, progress=kill_one, **OPTIONS)
     assert not victims and run.leaderboard[SCORES].equals(alone.leaderboard[SCORES])
+
+
+def test_a_client_that_is_not_the_default_serves(client, alone, monkeypatch):
+    monkeypatch.setattr("distributed.client.default_client", None)
+    with closing(Client(client.scheduler.address, set_as_default=False)) as other:
+        assert alone.model.predict_table(applicants(), cluster=other).height == 400
+
+
+def test_a_scheduler_that_goes_away_is_named():
+    with (
+        LocalCluster(n_workers=1, processes=False, **{**LOOPBACK, "protocol": "tcp"}) as cluster,
+        Client(cluster, set_as_default=False, timeout=1) as client,
+        pytest.raises(cw.InputError, match="went away"),
+    ):
+
+        def close(what, done, _):
+            if what.startswith("Trying") and done == 1:
+                cluster.close()
+
+        cw.train(applicants(), "approved", cluster=client, progress=close, **OPTIONS)

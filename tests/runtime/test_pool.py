@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from threadpoolctl import threadpool_info
@@ -107,15 +108,22 @@ def test_a_forked_child_starts_its_own_workers():
     assert child.exitcode == 0
 
 
-def test_blas_is_serial_inside_and_restored_after():
-    def blas_threads():
-        return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
+def _blas_threads():
+    return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
 
+
+@pytest.mark.parametrize("last_out", ["this thread", "another thread"])
+def test_blas_is_serial_inside_and_restored_after(last_out):
     import scipy.linalg  # noqa: F401
 
-    before = blas_threads()
-    with serial_blas():
+    before = _blas_threads()
+    with ThreadPoolExecutor(1) as other:
         with serial_blas():
-            pass
-        assert blas_threads() == {1}
-    assert blas_threads() == before
+            other.submit(serial_blas().__enter__).result()
+            if last_out == "this thread":
+                other.submit(serial_blas().__exit__).result()
+            assert _blas_threads() <= {1}
+        if last_out == "another thread":
+            assert _blas_threads() <= {1}
+            other.submit(serial_blas().__exit__).result()
+        assert _blas_threads() == before

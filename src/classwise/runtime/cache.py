@@ -27,6 +27,7 @@ from numba.core.serialize import dumps
 from platformdirs import user_cache_path
 
 from classwise.runtime.files import atomic_write
+from classwise.runtime.interrupts import uninterrupted
 
 _IMPORT = re.compile(rb"^from (classwise[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = 32
@@ -71,6 +72,9 @@ class KernelCache(NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._module = function.__module__
         self._name = function.__name__
+        # By the first call, an edit or an upgrade may have replaced the source that was imported.
+        with suppress(OSError):
+            _source_hash(self._module)
 
     def _path(self, arguments: Any, codegen: Any) -> Path:
         compiler = (sys.version, numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple())
@@ -88,7 +92,8 @@ class KernelCache(NullCache):
         # Machine code needs at most Numba's allocator. Its own cache loads the whole compiler here.
         if b"NRT_" in payload:
             rtsys.initialize(target_context)
-        return CompileResult._rebuild(target_context, *pickle.loads(payload))
+        with uninterrupted():  # LLVM asks for the code in a callback, which must not fail.
+            return CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         if cres.library.has_dynamic_globals:  # It holds addresses of this process.

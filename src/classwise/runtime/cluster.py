@@ -5,6 +5,7 @@ plugin, which the scheduler gives once to each worker, also to one that joins la
 worker takes only its own tasks with it, and Dask runs those again elsewhere.
 """
 
+import asyncio
 import pickle
 import time
 import uuid
@@ -16,17 +17,20 @@ from functools import partial
 from typing import Any
 
 from classwise.errors import InputError, missing_extra
-from classwise.runtime.pool import thread_budget
-from classwise.runtime.stopping import Scope, Stopped, checkpoint, scope
+from classwise.runtime.interrupts import uninterrupted
+from classwise.runtime.pool import serial_blas, thread_budget
+from classwise.runtime.stopping import Scope, Stopped, checkpoint, ends_within, scope
 from classwise.version import __version__
 
 try:
     import distributed
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
 except ImportError:
     raise missing_extra("dask", "--cluster") from None
 
 _CONNECT_SECONDS = 10
-_NO_WORKER_SECONDS = 60
+_CHECK_SECONDS, _NO_WORKER_SECONDS = 5, 60
 
 
 class WorkerLostError(InputError):
@@ -52,7 +56,7 @@ class _Shared(distributed.WorkerPlugin):
 def _call(job: str, key: str, function: Callable[[Any, Any], Any], item: Any) -> Any:
     shared = distributed.get_worker().plugins[job]
     # Dask gives a worker as many tasks as it has threads, so a task takes one.
-    with thread_budget(1), scope() as shared.running[key]:
+    with thread_budget(1), serial_blas(), scope() as shared.running[key]:
         try:
             return function(shared.value, item)
         except Stopped:  # Its worker may be closing, and another must then take the task.
@@ -159,6 +163,8 @@ class Cluster:
                     yield self._first(pending)
             while pending:
                 yield self._first(pending)
+        except (CancelledError, ClosedClientError, CommClosedError) as error:
+            raise InputError("The cluster went away. Start it again, and rerun.") from error
         finally:
             if pending:
                 self._if_connected(self._abandon, [future for _, future in pending])
@@ -166,23 +172,20 @@ class Cluster:
     def _first(self, pending: deque[tuple[Any, Any]]) -> tuple[Any, Any]:
         item, future = pending[0]
         try:
-            self._wait(future)
-            result = future.result()
+            result = self._fetch(future)
         except distributed.KilledWorker as error:
             raise WorkerLostError("A task ended several workers. Give them more memory.") from error
-        except CancelledError as error:
-            raise InputError("The cluster went away. Start it again, and rerun.") from error
         pending.popleft()
         return item, result
 
-    def _wait(self, future: Any) -> None:
-        waits = 0
-        while not future.done():
-            checkpoint()
-            with suppress(TimeoutError):
-                distributed.wait(future, timeout=0.1)
-            if (waits := waits + 1) % 50 == 0:
-                self.require_workers(_NO_WORKER_SECONDS)
+    def _fetch(self, future: Any) -> Any:
+        """Wait for a result. `Future.result` would block for good if the last worker were lost."""
+        with uninterrupted():
+            gathering = self._client.gather(future, asynchronous=True)
+            arrival = asyncio.run_coroutine_threadsafe(gathering, self._client.loop.asyncio_loop)
+        while not ends_within(arrival, _CHECK_SECONDS):
+            self.require_workers(_NO_WORKER_SECONDS)
+        return arrival.result()
 
     def _abandon(self, futures: Sequence[Any]) -> None:
         """Dask cannot end a task that has started, so those are told to stop themselves."""

@@ -10,11 +10,15 @@ from typing import BinaryIO
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yield a binary file that replaces `path` once the block has ended without an error."""
-    final = Path(path)
-    draft = _draft_in(final.parent)
+    """Yield a binary file that replaces `path` once the block has ended without an error.
+
+    As with writing in place, a link is followed, and a private file stays private.
+    """
+    final = Path(os.path.realpath(path))
+    draft, mode = _draft_in(final.parent), final.stat().st_mode if final.is_file() else 0o666
     try:
-        with draft.open("xb") as file:
+        draft.touch(mode & 0o666 | 0o600, exist_ok=False)
+        with draft.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

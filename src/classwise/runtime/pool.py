@@ -174,14 +174,24 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = _blas().limit(limits=1)
+                with _any_thread_may_follow():
+                    self._limit = _blas().limit(limits=1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                with _any_thread_may_follow():
+                    self._limit.restore_original_limits()
+
+
+def _any_thread_may_follow() -> Any:
+    """Return a block that limits nothing, and whose end lets another thread set OpenBLAS's limit.
+
+    threadpoolctl ignores every thread but the one that first set it, until a block ends there.
+    """
+    return _blas().select(user_api=[]).limit()
 
 
 @cache

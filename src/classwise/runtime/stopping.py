@@ -7,13 +7,16 @@ The scopes that it checks follow the work into the pool's threads.
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
+
+from classwise.runtime.interrupts import uninterrupted
 
 
 class Stopped(BaseException):
@@ -28,6 +31,10 @@ class Scope:
 
     def cancel(self) -> None:
         self.deadline = -math.inf
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.deadline == -math.inf
 
 
 class _CompileTimer(event.Listener):
@@ -82,10 +89,14 @@ def clock() -> float:
     return (time.perf_counter() if start is None else start) - finished
 
 
-@contextmanager
-def scope(deadline: float = math.inf) -> Iterator[Scope]:
+def scope(deadline: float = math.inf) -> AbstractContextManager[Scope]:
     """Make `checkpoint` raise `Stopped` inside the block, once it is cancelled or out of time."""
-    inner = Scope(deadline)
+    return inside(Scope(deadline))
+
+
+@contextmanager
+def inside(inner: Scope) -> Iterator[Scope]:
+    """Put the block in a scope that was made earlier."""
     token = _scopes.set((*_scopes.get(), inner))
     try:
         yield inner
@@ -100,3 +111,14 @@ def checkpoint() -> None:
         for active in scopes:
             if now > active.deadline:
                 raise Stopped
+
+
+def ends_within(future: Future[Any], seconds: float = math.inf) -> bool:
+    """Wait so long for another thread's work, in a way that Ctrl-C and the scopes can stop."""
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        with uninterrupted():  # Waiting takes locks that the other thread needs in order to end.
+            if wait([future], timeout=0.05).done:
+                return True
+        checkpoint()
+    return False

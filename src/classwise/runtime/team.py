@@ -11,6 +11,8 @@ import itertools
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -36,32 +38,36 @@ def run_team(lead: Callable[[], None], assist: Callable[[int], bool], size: int)
 
     That should return within milliseconds, and say whether it ran out of tasks.
     """
-    leader, helpers, dismissed = threading.get_ident(), itertools.count(1), threading.Event()
+    # Not an `Event`, whose lock a Ctrl-C can leave held. Each helper takes at most one notice.
+    leader, helpers, notices = threading.get_ident(), itertools.count(1), SimpleQueue[int]()
 
     def join(_: int) -> None:
         if threading.get_ident() != leader:
-            _keep_assisting(assist, next(helpers), dismissed)
-        elif not dismissed.is_set():
+            _keep_assisting(assist, next(helpers), notices)
+        elif notices.empty():
             try:
                 lead()
             finally:
-                dismissed.set()
+                for member in range(size):
+                    notices.put(member)
 
     parallel_map(join, range(size), size)
 
 
-def _keep_assisting(assist: Callable[[int], bool], member: int, dismissed: threading.Event) -> None:
-    """Assist until dismissed, but rest while the process gets too few cores to need this member.
+def _keep_assisting(assist: Callable[[int], bool], member: int, notices: SimpleQueue[int]) -> None:
+    """Assist until given notice, but rest while the process gets too few cores to need this member.
 
     A thread that loses its core in the middle of a task holds up the whole team.
     """
     since, used = time.perf_counter(), time.process_time()
-    while not dismissed.is_set():
+    while notices.empty():
         idle = assist(member)
         checkpoint()
         if (elapsed := time.perf_counter() - since) > _TRIAL_SECONDS:
             if (time.process_time() - used) / elapsed < member + _LEAST_SHARE:
-                dismissed.wait(_REST_SECONDS)
+                with suppress(Empty):
+                    notices.get(timeout=_REST_SECONDS)
+                    return
             since, used = time.perf_counter(), time.process_time()
         elif idle:
             time.sleep(_NAP_SECONDS)

@@ -11,7 +11,8 @@ from itertools import islice
 
 from classwise.compare.trials.entry import Entry
 from classwise.compare.trials.trial import Candidate
-from classwise.runtime.stopping import Scope, checkpoint, scope
+from classwise.runtime.interrupts import uninterrupted
+from classwise.runtime.stopping import Scope, ends_within, scope
 
 Validate = Callable[[Candidate], Entry]
 
@@ -28,9 +29,9 @@ class Lookahead:
         for candidate in islice(candidates, self._depth):
             if candidate not in self._started:
                 thread = ThreadPoolExecutor(1, "classwise-ahead")
-                with scope() as within:
+                with uninterrupted(), scope() as within:  # None may run that `drop` cannot find.
                     future = thread.submit(copy_context().run, self._validate, candidate)
-                self._started[candidate] = future, within
+                    self._started[candidate] = future, within
                 thread.shutdown(wait=False)
 
     def has_started(self, candidate: Candidate) -> bool:
@@ -40,13 +41,13 @@ class Lookahead:
         """Return a candidate's entry, whether or not it was expected."""
         if candidate not in self._started:
             return self._validate(candidate)
-        while wait([self._started[candidate][0]], timeout=0.05).not_done:
-            checkpoint()
+        ends_within(self._started[candidate][0])
         return self._started.pop(candidate)[0].result()
 
     def drop(self) -> None:
         """Call off whatever was not taken, and wait until it has stopped."""
-        for _, within in self._started.values():
-            within.cancel()
-        wait([future for future, _ in self._started.values()])
-        self._started.clear()
+        with uninterrupted():
+            for _, within in self._started.values():
+                within.cancel()
+            wait([future for future, _ in self._started.values()])
+            self._started.clear()
