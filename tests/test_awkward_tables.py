@@ -70,6 +70,16 @@ def test_the_messy_loan_file_scores_as_its_clean_twin():
     assert roc_auc_score(fresh["approved"], proba[:, 1]) > 0.8
 
 
+def test_a_file_saved_again_by_a_german_spreadsheet_predicts_the_same(tmp_path):
+    table = clean_loans(120, seed=0)
+    model = cw.train(table, "approved", models="logistic", folds=2).model
+    settings = {"separator": ";", "decimal_comma": True, "date_format": "%d.%m.%y"}
+    table.write_csv(tmp_path / "a.csv", **settings)
+    np.testing.assert_array_equal(
+        model.predict_proba(tmp_path / "a.csv"), model.predict_proba(table)
+    )
+
+
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "jsonl"])
 def test_a_table_gives_the_same_predictions_in_every_format(tmp_path, suffix):
     table, path = clean_loans(120, seed=0), tmp_path / f"a.{suffix}"

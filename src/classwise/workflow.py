@@ -22,6 +22,7 @@ from classwise.errors import InputError, suggest
 from classwise.features.dataset import DataOptions, Dataset
 from classwise.features.extract import fit_extractor
 from classwise.features.images.screening import drop_unreadable, suggest_encoder
+from classwise.features.respelling import with_formats
 from classwise.features.table import Progress
 from classwise.features.target import Target
 from classwise.metrics.catalog import get_metric
@@ -250,7 +251,7 @@ def _read_test(
     raw = read_table(source, reading, (*dataset.schema.names, *target.columns))
     if not target.encode(raw)[1].any():
         raise InputError(f"{raw.name} has no row with a label in {target.columns[0]!r}.")
-    dataset.schema.apply(raw)
+    dataset.schema.apply(next(with_formats(dataset.schema, [raw])))
     return raw
 
 

@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
+from classwise.features.column import Column
 from classwise.features.encode import Encoding, fit_encoder
 from classwise.features.extract import fit_extractor
-from classwise.features.schema import Column, Schema
+from classwise.features.schema import Schema
 
 KINDS = {pl.Float64: "number", pl.Datetime: "date", pl.Enum: "category", pl.String: "text"}
 

@@ -60,6 +60,41 @@ def test_two_digit_years_stay_together():
     assert years.to_list() == [1939, 1956, 1971, 1985]
 
 
+def test_another_column_settles_a_doubtful_date_order():
+    reading = read(["01/02/2024", "03/04/2024"], left=["25/02/2024", "26/04/2024"])
+    assert (reading.values[0], reading.notes) == (datetime(2024, 2, 1), ())
+
+
+def test_a_year_that_may_stand_first_is_said():
+    assert "--kind x=date:ymd" in read(["24-01-25", "24-02-03", "24-03-17"]).notes[0]
+    assert not read(["25-01-24", "03-02-24", "17-03-24"]).notes
+
+
+@pytest.mark.parametrize("cells", [[45355, 45356], ["20240304", "20240305"]])
+def test_numbers_are_dates_only_under_a_date_s_name(cells):
+    assert read(cells, "Order Date").values[0] == datetime(2024, 3, 4)
+    assert read(cells, "income").column.kind == "number"
+
+
+@pytest.mark.parametrize("n", [4, 8, 100])
+@pytest.mark.parametrize("odd", ["True", "refused"])
+@pytest.mark.parametrize("place", [0, 1])
+def test_one_word_leaves_numbers_and_dates_as_they_are(n, odd, place):
+    for cells, kind in (
+        ([f"{i / 4}" for i in range(n)], "number"),
+        ([f"{i % 4}" for i in range(n)], "number"),
+        ([f"2024-01-{i % 28 + 1:02}" for i in range(n)], "date"),
+    ):
+        cells.insert(place, odd)
+        reading = read(cells)
+        assert reading.column.kind == kind
+        assert reading.values.is_null().arg_true().to_list() == [place]
+
+
+def test_a_boolean_among_zeros_and_ones_is_one_of_them():
+    assert read(["0", "1"] * 50 + ["TRUE"]).values[100] == "1"
+
+
 def test_a_slip_is_missing_and_reported_with_its_row():
     reading = read([*map(str, range(50)), "14.6 9"])
     assert reading.values[50] is None

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 from classwise.errors import InputError
-from classwise.features.schema import Column, Schema
+from classwise.features.column import Column
+from classwise.features.schema import Schema
 from classwise.readers.table import read_table
 
 SCHEMA = Schema(
@@ -104,12 +105,40 @@ def test_an_altered_column_fails_its_check(change):
 
 
 @pytest.mark.parametrize("n", [1, 20])
-def test_a_file_saved_in_another_locale_is_not_misread_silently(n):
-    schema = Schema((Column("pay", "number", low=150.0, high=81_000.0), Column("day", "date")))
-    rows = {"pay": ["5.849", "99.5"] * n, "day": ["12/01/2024", "25/01/2024"] * n}
-    warnings = schema.apply(read_table(rows)).warnings
-    assert "if '.' marks thousands" in warnings[0] and "year-month-day" in warnings[0]
-    assert warnings[1] == ""
+@pytest.mark.parametrize(
+    ("categories", "cell", "category"),
+    [
+        (("1", "2"), "1.0", "1"),
+        (("1", "2"), "1,00", "1"),
+        (("1234", "77"), "1,234", "1234"),
+        (("1234", "77"), "01234", "1234"),
+        (("1.5", "2.5", "none"), "1,50", "1.5"),
+        (("false", "true"), "TRUE", "true"),
+        (("01", "001"), "1", None),
+        (("1.234", "1234"), "1,234", None),
+        (("12345678901234567",), "12345678901234568", None),
+    ],
+)
+def test_a_category_is_known_by_its_number_if_no_other_has_it(categories, cell, category, n):
+    values, _ = Column("x", "category", categories).parse(pl.Series([cell] * n))
+    assert values.to_list() == [category] * n
+
+
+@pytest.mark.parametrize("n", [1, 20])
+@pytest.mark.parametrize("cells", [[True, False], ["TRUE", "no"]])
+def test_booleans_are_numbers_only_in_a_column_of_zeros_and_ones(cells, n):
+    flag, age = Column("x", "number", low=0.0, high=1.0), Column("x", "number", low=0.0, high=90.0)
+    assert flag.parse(pl.Series(cells * n))[0].to_list() == [1, 0] * n
+    assert age.parse(pl.Series(cells * n))[0].to_list() == [None, None] * n
+
+
+def test_a_column_that_is_mostly_unreadable_is_refused():
+    rows = [ROW | {"credit score": f"about {600 + i}"} for i in range(10)]
+    with pytest.raises(
+        InputError, match="row 1: 'about 600' in column 'credit score' is not a num"
+    ):
+        apply(rows)
+    assert all(apply([ROW | {"credit score": "refused"}] * 10).warnings)
 
 
 @pytest.mark.parametrize("n", [1, 200])

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from classwise.features.column import Column
 from classwise.features.dates import ORDERS, choose_century, parse_date
 from classwise.features.numbers import parse_number
-from classwise.features.schema import Column
 from classwise.features.words import UNREADABLE
 
 quick = settings(max_examples=100, derandomize=True, deadline=None)
@@ -47,12 +47,15 @@ def test_numbers(cell, decimal, number):
         ("2024-03-04", "dmy", "2024-03-04"),
         ("3/4/2024", "dmy", "2024-04-03"),
         ("3/4/24", "mdy", "2024-03-04"),
-        ("25.12.2024", "ymd", "2024-12-25"),
+        ("25.12.2024", "", "2024-12-25"),
         ("Monday, March 4th, 2024", "dmy", "2024-03-04"),
         ("4-Sept-24", "mdy", "2024-09-04"),
         ("Dec-2015", "mdy", "2015-12-01"),
         ("2024年3月4日", "dmy", "2024-03-04"),
         ("20240304", "ymd", "2024-03-04"),
+        ("45355,5", "", "2024-03-04 12:00"),
+        (7306, "", "1920-01-01"),
+        (20240304.0, "", "2024-03-04"),
         (45355.5, "ymd", "2024-03-04 12:00"),
         ("3/4/2024 12:05 am", "mdy", "2024-03-04 00:05"),
         ("2024-03-04T10:00:00.25+05:30", "ymd", "2024-03-04 04:30:00.25"),
@@ -63,13 +66,17 @@ def test_dates(cell, order, moment):
 
 
 @pytest.mark.parametrize(
-    ("cell", "order"), [("2023-02-29", "ymd"), ("25/12/2024", "mdy"), ("3/4/2024", "ymd")]
+    ("cell", "order"),
+    [("2023-02-29", "ymd"), ("25/12/2024", "mdy"), ("3/4/2024", ""), ("12/11/24", "")],
 )
 def test_a_date_outside_the_order_is_not_guessed(cell, order):
     assert parse_date(cell, order) is UNREADABLE
 
 
-@pytest.mark.parametrize("years", [(1939, 1960, 1985), (1998, 2004), (2027, 2031), (1950, 1955)])
+@pytest.mark.parametrize(
+    "years",
+    [(1918, 1940, 1965, 1987), (1939, 1960, 1985), (1998, 2004), (2027, 2031), (1950, 1955)],
+)
 def test_the_century_keeps_years_together(years):
     first = choose_century([year % 100 for year in years], 2026)
     assert all(first <= year < first + 100 for year in years)
@@ -120,7 +127,7 @@ def test_any_cell_is_the_same_number_alone_and_in_bulk(cells, decimal):
         | st.text(max_size=12),
         max_size=10,
     ),
-    order=st.sampled_from(ORDERS),
+    order=st.sampled_from(["", *ORDERS]),
 )
 def test_any_cell_is_the_same_date_alone_and_in_bulk(first, cells, order):
     assert_same_alone_and_in_bulk(Column("x", "date", date_order=order), [first, *cells])

@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from classwise.features.column import Column
 from classwise.features.extract import fit_extractor
-from classwise.features.schema import Column, Schema
+from classwise.features.schema import Schema
 from classwise.model.background import fit_background
 
 SCHEMA = Schema(

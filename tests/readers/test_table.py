@@ -1,5 +1,5 @@
 import json
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,35 @@ def test_a_workbook_gives_its_table_with_exact_numbers(workbook):
     assert table.frame.schema == FRAME.schema
     assert table.where(0) == "row 4"
     assert "'Data'" in table.notes[0]
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([1e-12, "oops", 3], ["1e-12", "oops", "3"]),
+        ([250, True, 3], ["250", "true", "3"]),
+        ([1.234, "1.234", "2,5"], ["1.2340", "1.234", "2,5"]),
+        (["007", "12"], ["007", "12"]),
+        ([True, False], [True, False]),
+        (
+            [date(2024, 1, 2), None, date(1920, 3, 4)],
+            [datetime(2024, 1, 2), None, datetime(1920, 3, 4)],
+        ),
+        ([date(2024, 1, 2), 45300], ["2024-01-02 00:00:00", "45300"]),
+        ([time(14, 30), time(0, 0, 1)], ["14:30:00", "00:00:01"]),
+        ([timedelta(hours=31.2), "none", 2], ["31:12:00", "none", "2"]),
+    ],
+)
+def test_cells_of_any_type_in_one_column(tmp_path, cells, expected, date_1904):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx", {"date_1904": date_1904}) as book:
+        sheet, styles = book.add_worksheet(), {date: "d/m/yy", time: "h:mm", timedelta: "[h]:mm"}
+        sheet.write_row(0, 0, ["n", "x"])
+        for row, cell in enumerate(cells, 1):
+            style = book.add_format({"num_format": styles.get(type(cell), "General")})
+            sheet.write(row, 0, row)
+            sheet.write(row, 1, cell, style)
+    assert read_table(tmp_path / "a.xlsx", expected=["n", "x"]).frame["x"].to_list() == expected
 
 
 def test_choosing_a_sheet(workbook):

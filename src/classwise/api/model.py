@@ -17,6 +17,7 @@ from classwise.api.folder import destination, write_report
 from classwise.errors import InputError
 from classwise.features.images.decode import name_images
 from classwise.features.options import read_weights
+from classwise.features.respelling import with_formats
 from classwise.features.table import Progress
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
@@ -304,7 +305,10 @@ class Model:
         size = (
             _BATCH_IMAGES if "image" in kinds else _BATCH_CELLS // (width + 100 * ("text" in kinds))
         )
-        return read_batches(rows, ReadOptions(**reading), (*schema.names, *more), max(size, 100))
+        names = (*schema.names, *more)
+        return with_formats(
+            schema, read_batches(rows, ReadOptions(**reading), names, max(size, 100))
+        )
 
     def _score(self, raw: RawTable, progress: Progress | None = None) -> Scored:
         typed = self.trained.schema.apply(raw)

@@ -17,7 +17,7 @@ from classwise.explain.pieces import find_pieces
 from classwise.explain.results import Change, Contribution, Explanation
 from classwise.explain.rules import Rules
 from classwise.explain.wording import head_of, written
-from classwise.features.schema import plain_cells
+from classwise.features.column import plain_cells
 from classwise.features.words import MISSING, fold, spell
 from classwise.model.background import cells_of, value_of
 from classwise.model.trained import Scored, Trained

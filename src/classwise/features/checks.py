@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from classwise.features.identifiers import find_identifier
-from classwise.features.kinds import Reading
 from classwise.features.leaks import find_leaks
+from classwise.features.quantities import Reading
 from classwise.features.repeats import group_codes
 from classwise.features.target import Target
 from classwise.readers.names import is_made_up

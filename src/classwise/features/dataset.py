@@ -9,11 +9,12 @@ import polars as pl
 
 from classwise.errors import InputError, list_some
 from classwise.features.checks import Verdicts, check_columns, describe_column
-from classwise.features.kinds import Reading, read_columns
+from classwise.features.kinds import read_columns
 from classwise.features.labels import class_sizes, describe_balance, find_target, select_columns
 from classwise.features.leaks import find_strong
 from classwise.features.options import DataOptions as DataOptions
 from classwise.features.options import Roles, read_order, read_weights
+from classwise.features.quantities import Reading
 from classwise.features.repeats import find_copies, group_codes, join_groups
 from classwise.features.schema import Schema
 from classwise.features.target import Target

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from classwise.features.words import NOTHING, UNREADABLE, Unreadable
+from classwise.features.words import NOTHING, UNREADABLE, Unreadable, fold
 
 ORDERS = ("mdy", "dmy", "ymd")
 FIRST_YEAR = 1950
@@ -33,19 +33,22 @@ _DATE = re.compile(
     r"(?:(?:t|,? |:)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]{1,9}))?)?"
     r" ?([ap]m)? ?(?:z|utc|gmt)?(?:([+-])([0-9]{2}):?([0-9]{2})?)?)?"
 )
-# A spreadsheet that loses a cell's format shows the date as a count of days.
-_SERIAL = re.compile(r"[1-6][0-9]{4}(?:\.[0-9]+)?")
+# A spreadsheet that loses a cell's format shows the date as a count of days. A count below 3000
+# is more likely a year, and 9999 a gap.
+_SERIAL = re.compile(r"(?!9999)(?:[1-6][0-9]|[3-9])[0-9]{3}(?:[.,][0-9]{1,20})?")
 _SHEET_EPOCH = datetime(1899, 12, 30)
-_DAYS = {"ymd": ("%Y-%m-%d", "%Y/%m/%d"), "dmy": ("%d/%m/%Y", "%d.%m.%Y"), "mdy": ("%m/%d/%Y",)}
+_YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d")
+_DAYS = {"dmy": ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"), "mdy": ("%m/%d/%Y", "%m-%d-%Y")}
 _TIMES = ("", " %H:%M:%S", "T%H:%M:%S", "T%H:%M:%SZ", " %H:%M", " %H:%M:%S%.f", "T%H:%M:%S%.f")
 
 
 def parse_date(
-    cell: object, order: str = "ymd", first_year: int = FIRST_YEAR
+    cell: object, order: str = "", first_year: int = FIRST_YEAR
 ) -> datetime | Unreadable | None:
     """Return a cell's moment, None if it is missing, or `UNREADABLE`.
 
-    Two-digit years fall in the hundred years from `first_year`.
+    Two-digit years fall in the hundred years from `first_year`. With no `order`, a cell that can
+    have its day or its month first is unreadable.
 
     >>> str(parse_date("16MAR39", "dmy", 1930)), str(parse_date("3/4/2024 2:05 PM", "mdy"))
     ('1939-03-16 00:00:00', '2024-03-04 14:05:00')
@@ -54,11 +57,11 @@ def parse_date(
         return cell.astimezone(UTC).replace(tzinfo=None) if cell.tzinfo else cell
     if isinstance(cell, date):
         return datetime(cell.year, cell.month, cell.day)
-    text = " ".join(str(cell).lower().split())
+    text = fold(cell)
     if text in NOTHING or text.startswith("0000-00-00"):
         return None
     if _SERIAL.fullmatch(text):
-        return _SHEET_EPOCH + timedelta(seconds=round(float(text) * 86_400))
+        return _SHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
     match = _DATE.fullmatch(text) if len(text) < 60 else None
     if match is None:
         return UNREADABLE
@@ -89,9 +92,7 @@ def _readings(parts: list[str], order: str) -> list[tuple[str, str, str]]:
         return [readings["ymd"]]
     if second.isalpha():
         return [readings["ymd" if order == "ymd" and len(third) < 3 else "dmy"]]
-    if order == "ymd" and len(third) == 4:
-        return [readings["dmy"], readings["mdy"]]
-    return [readings[order]]
+    return [readings[order]] if order else [readings["dmy"], readings["mdy"]]
 
 
 def _day(year: str, month: str, day: str, first_year: int) -> datetime:
@@ -123,7 +124,7 @@ def looks_like_date(cell: str) -> bool:
 def quick_dates(text: pl.Series, order: str) -> pl.Series:
     """Parse, as `parse_date` would, the cells that share a common format with the first."""
     first = text.drop_nulls().head(1).to_list()
-    for pattern in (day + time for day in _DAYS[order] for time in _TIMES):
+    for pattern in (day + time for day in _YEAR_FIRST + _DAYS.get(order, ()) for time in _TIMES):
         try:
             datetime.strptime(first[0] if first else "", pattern.replace("%.f", ".%f"))
         except ValueError:
@@ -146,6 +147,6 @@ def choose_century(short_years: Iterable[int], this_year: int) -> int:
     if not years:
         return FIRST_YEAR
     gap, start = max((after - year, after) for year, after in pairwise([*years, years[0] + 100]))
-    # The latest century in which the column starts by next year, or is centred within twenty.
-    latest = max(this_year + 1, this_year + 20 - (100 - gap) // 2)
+    # The latest century in which the column's middle is at most fifteen years ahead.
+    latest = this_year + 15 - (100 - gap) // 2
     return latest - (latest - start) % 100 - gap // 2

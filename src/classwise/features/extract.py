@@ -14,12 +14,12 @@ from classwise.features.images.decode import UnreadableImages
 from classwise.features.pretrained.embedding import Embedding, fetch_embedding
 from classwise.features.table import Block, Layout, Progress, Table
 from classwise.features.text.vocabulary import Vocabulary, fit_vocabulary
+from classwise.features.words import FEW_ROWS
 from classwise.runtime.records import record, require
 
 if TYPE_CHECKING:
     from classwise.features.schema import Schema
 
-_FEW_ROWS = 16  # Up to here, a look-up for each cell is quicker than asking Polars for the codes.
 _Read = tuple[Any, dict[int, str]]  # A block, and what is wrong with each broken image in it.
 
 
@@ -64,7 +64,8 @@ def fit_extractor(
 
     Examples
     --------
-    >>> from classwise.features.schema import Column, Schema
+    >>> from classwise.features.column import Column
+    >>> from classwise.features.schema import Schema
     >>> schema = Schema((Column("size", "number"), Column("note", "text")))
     >>> frame = pl.DataFrame({"size": [1.0, None], "note": ["good dog", "bad dog"]})
     >>> extractor, table = fit_extractor(schema, frame)
@@ -119,7 +120,7 @@ def _read(maker: Any, column: pl.Series, progress: Progress | None) -> _Read:
 
 
 def _codes(layout: Layout, place: int, column: pl.Series) -> Any:
-    if len(column) <= _FEW_ROWS:
+    if len(column) <= FEW_ROWS:
         return [layout.codes_by_category[place][name] for name in column.to_list()]
     physical = column.to_physical()
     return np.nan_to_num(physical.to_numpy(), nan=-1) if physical.has_nulls() else physical

@@ -5,11 +5,13 @@ column's name counts, and without it a column is an ID or a code only on strong 
 """
 
 import re
+from datetime import datetime
 
 import numpy as np
 import polars as pl
 
-from classwise.features.schema import Column
+from classwise.features.column import Column
+from classwise.features.dates import parse_date
 from classwise.features.words import spread_sample
 from classwise.readers.names import is_made_up
 
@@ -27,6 +29,7 @@ _AMOUNT_WORDS = re.compile(
     "income|amount|amt|price|salary|balance|value|cost|total|limit|revenue|sales|fee|charge|pay"
     "|count|population|size|area|weight|distance|mile|time|date|score|gain|loss|bytes|duration"
 )
+_DATE_NAME = re.compile(r"(?:.* )?(?:birth)?date|date .*|dob")
 _MIN_ROWS = 20
 
 
@@ -64,6 +67,14 @@ def is_shared_code(values: pl.Series) -> bool:
     adjacent = (counts[1:] * counts[:-1])[np.diff(distinct) == 1].sum()
     is_uneven = np.sort(counts)[-5] >= max(10, 4 * np.median(counts))
     return bool(is_uneven and not is_round and same > 2 * adjacent)
+
+
+def counts_days(values: pl.Series) -> bool:
+    """Tell whether a column named as a date holds a spreadsheet's counts of days, or 20240316."""
+    if not _DATE_NAME.fullmatch(_words(values.name)):
+        return False
+    ends = values.min(), values.max()
+    return all(isinstance(end, float) and isinstance(parse_date(end), datetime) for end in ends)
 
 
 def find_identifier(column: Column, values: pl.Series) -> str | None:

@@ -7,17 +7,25 @@ stands only if nearly every cell fits it. No label is looked at.
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from datetime import date
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from classwise.errors import InputError, list_some, suggest
-from classwise.features.dates import ORDERS, choose_century, looks_like_date
-from classwise.features.identifiers import is_shared_code
-from classwise.features.numbers import are_plain, decimal_evidence, parse_number, shared_unit
-from classwise.features.schema import KINDS, Column, plain_cells
+from classwise.errors import InputError, suggest
+from classwise.features.column import KINDS, Column, plain_cells
+from classwise.features.dates import ORDERS, looks_like_date
+from classwise.features.formats import order_evidence
+from classwise.features.identifiers import counts_days, is_shared_code
+from classwise.features.numbers import are_plain, parse_number, shared_unit
+from classwise.features.quantities import (
+    Attempt,
+    Reading,
+    find_mark,
+    finish,
+    read_dates,
+    read_numbers,
+)
 from classwise.features.words import (
     MISSING,
     NO,
@@ -29,7 +37,7 @@ from classwise.features.words import (
     spread_sample,
 )
 from classwise.readers.names import find_columns
-from classwise.readers.raw import IMAGE_SUFFIXES, RawTable, count_of, quote
+from classwise.readers.raw import IMAGE_SUFFIXES, RawTable, quote
 from classwise.runtime.pool import parallel_map
 
 _MARKS = {"point": ".", "comma": ","}
@@ -41,15 +49,6 @@ _CODE = r"^\s*(?:0[0-9]+|[0-9]{17,})\s*$"
 _UNSPACED_SCRIPT = re.compile(
     r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """A column's description, its parsed values, and what the user should know about them."""
-
-    column: Column
-    values: pl.Series
-    notes: tuple[str, ...] = ()
 
 
 def read_columns(raw: RawTable, names: list[str], kinds: Mapping[str, str]) -> list[Reading]:
@@ -70,12 +69,17 @@ class _Reader:
 
     def __init__(self, raw: RawTable) -> None:
         self.raw = raw
-        head = [
-            cells for cells in raw.frame.head(40).get_columns()[:100] if cells.dtype == pl.String
-        ]
-        cells = [cell for column in head for cell in column.to_list() if cell]
-        self.usual_mark, _ = decimal_evidence(cells)
+        head = [cells for cells in raw.frame.get_columns()[:100] if cells.dtype == pl.String]
+        self._texts = head
+        self.usual_mark, _ = find_mark([c for cells in head for c in cells.head(40).to_list() if c])
         self.has_types = raw.typed and any(dtype.is_numeric() for dtype in raw.frame.dtypes)
+
+    @cached_property
+    def usual_order(self) -> str:
+        """The order that the table's columns of dates prove, if they agree."""
+        dated = [sample for sample in map(_sample_text, self._texts) if _holds_dates(sample)]
+        orders = {order_evidence(sample).proven or "" for sample in dated} - {""}
+        return orders.pop() if len(orders) == 1 else ""
 
     def read(self, name: str, forced: str) -> Reading:
         source = self.raw.frame.get_column(name)
@@ -96,39 +100,37 @@ class _Reader:
         return Reading(column, column.parse(cells, self.raw.folder)[0])
 
     def _insist(self, cells: pl.Series, kind: str, style: str) -> Reading:
-        sample = _sample_text(cells)
-        if kind == "number":
-            reading, unread = self._numbers(cells, sample, _MARKS.get(style))
-        else:
-            reading, unread = self._dates(cells, style)
+        reading, unread = attempt = self._attempt(cells, _sample_text(cells), kind, style)
         if len(unread) > reading.values.count():
             raise InputError(
                 f"{self.raw.name}, {self.raw.where(int(unread[0]))}: {quote(cells[int(unread[0])])}"
                 f" in column {cells.name!r} is not a {kind}, nor are most of its cells. "
                 "Change or leave out --kind."
             )
-        return self._finish(reading, cells, unread)
+        return finish(attempt, cells, self.raw)
 
     def _as_quantity(self, cells: pl.Series, sample: list) -> Reading | None:
         """Read a column as numbers or dates, if that is what it holds."""
         is_text = cells.dtype == pl.String
         is_plain = not is_text or are_plain(sample)
-        if cells.dtype.is_temporal() or (not is_plain and _mostly(looks_like_date, sample[::5])):
-            reading, unread = self._dates(cells, "")
+        if cells.dtype.is_temporal() or (not is_plain and _holds_dates(sample)):
+            reading, unread = self._attempt(cells, sample, "date")
         elif (is_plain or _holds_numbers(sample)) and not self._is_code(cells, sample):
-            reading, unread = self._numbers(cells, sample, None)
+            reading, unread = self._attempt(cells, sample, "number")
         else:
             return None
         if is_text and not _fits(cells, reading.values, unread):
             return None
-        if reading.column.kind == "number" and is_shared_code(reading.values):
+        if reading.column.kind == "number" and counts_days(reading.values):
+            reading, unread = self._attempt(cells, sample, "date")
+        elif reading.column.kind == "number" and is_shared_code(reading.values):
             column = _categories(reading.values)
             return Reading(column, column.parse(reading.values)[0])
-        return self._finish(reading, cells, unread)
+        return finish((reading, unread), cells, self.raw)
 
     def _is_code(self, cells: pl.Series, sample: list[str]) -> bool:
         """Tell whether digits are labels: padded with zeros, very long, or kept as text."""
-        if not _mostly(lambda cell: cell.strip().isdecimal(), sample[::5]):
+        if not _mostly(lambda cell: cell.strip().isdecimal(), _thinned(sample, 12)):
             return False
         # Two digits with a zero are usually an hour or a month, which have an order.
         if max(map(len, sample)) > 2 and spread_sample(cells, 5000).str.contains(_CODE).any():
@@ -136,62 +138,10 @@ class _Reader:
         is_pure = self.has_types and cells.cast(pl.UInt64, strict=False).count() == cells.count()
         return is_pure and cells.n_unique() * 2 <= cells.count()
 
-    def _numbers(
-        self, cells: pl.Series, sample: list[str], mark: str | None
-    ) -> tuple[Reading, np.ndarray]:
-        unit, notes = shared_unit(sample), []
-        proven, doubtful = decimal_evidence(sample, unit)
-        column = Column(cells.name, "number", decimal=mark or proven or ".", unit=unit)
-        if mark is None and proven is None and cells.dtype == pl.String:
-            if doubtful or self.usual_mark == ",":
-                proven, doubtful = decimal_evidence(_cells_with_marks(cells), unit)
-            column = replace(column, decimal=proven or self.usual_mark or ".")
-            if doubtful and not proven and (self.usual_mark != "." or "," in doubtful):
-                other = "point" if column.decimal == "," else "comma"
-                notes.append(
-                    f"Column {cells.name!r}: {quote(doubtful)} could have a decimal point or comma,"
-                    f" and is read as {parse_number(doubtful, column.decimal, unit):.10g}. For the "
-                    f"other reading, set --kind {_option(cells.name, 'number:' + other)}."
-                )
-        values, unread = column.parse(cells)
-        return Reading(column, values, tuple(notes)), unread
-
-    def _dates(self, cells: pl.Series, order: str) -> tuple[Reading, np.ndarray]:
-        if cells.dtype != pl.String:
-            column = Column(cells.name, "date")
-            values, unread = column.parse(cells)
-            return Reading(column, values), unread
-        days = _telling_days(cells)
-        orders, doubtful = ([order], None) if order else _possible_orders(days, self.usual_mark)
-        column = Column(cells.name, "date", date_order=orders[0], first_year=100)
-        # Read with the first year 100, the two-digit years are those under 200.
-        years = [day.year - 100 for day in column.parse(days)[0] if day and day.year < 200]
-        column = replace(column, first_year=choose_century(years, date.today().year))
-        values, unread = column.parse(cells)
-        if doubtful is None:
-            return Reading(column, values), unread
-        note = (
-            f"Column {cells.name!r}: {quote(doubtful)} could have its day or month first, and is "
-            f"read as {column.parse(pl.Series([doubtful]))[0][0]:%d %B %Y}. For the other reading, "
-            f"set --kind {_option(cells.name, 'date:' + orders[1])}."
-        )
-        return Reading(column, values, (note,)), unread
-
-    def _finish(self, reading: Reading, cells: pl.Series, unread: np.ndarray) -> Reading:
-        """Record the training range, and report the cells that could not be read."""
-        column, numbers = reading.column, reading.values.to_physical()
-        if numbers.count():
-            scale = 1e6 if column.kind == "date" else 1
-            low, high = (float(end) / scale for end in (numbers.min(), numbers.max()))  # type: ignore[arg-type]
-            column = replace(column, low=low, high=high)
-        notes = reading.notes
-        if len(unread):
-            shown = [f"{quote(cells[row])} at {self.raw.where(row)}" for row in unread[:3].tolist()]
-            notes += (
-                f"Column {column.name!r} has {count_of(len(unread), 'cell')} with no "
-                f"{column.kind}, read as missing: {list_some(shown)}.",
-            )
-        return Reading(column, reading.values, notes)
+    def _attempt(self, cells: pl.Series, sample: list[str], kind: str, style: str = "") -> Attempt:
+        if kind == "number":
+            return read_numbers(cells, sample, _MARKS.get(style), self.usual_mark)
+        return read_dates(cells, style, self.usual_order, self.usual_mark)
 
     def _kind_of_words(self, cells: pl.Series, sample: list[str]) -> str:
         if _mostly(lambda cell: cell.strip().lower().endswith(IMAGE_SUFFIXES), sample):
@@ -217,17 +167,21 @@ def _sample_text(cells: pl.Series) -> list[str]:
     return [cell for cell in sample if cell.strip().lower() not in NOTHING]
 
 
-def _option(name: str, kind: str) -> str:
-    return f"{name}={kind}" if name.isidentifier() else f'"{name}={kind}"'
-
-
 def _mostly(test: Callable[[str], object], sample: list[str], share: float = 0.7) -> bool:
     return sum(bool(test(cell)) for cell in sample) > share * len(sample)
 
 
+def _thinned(sample: list[str], size: int) -> list[str]:
+    return sample[:: max(1, len(sample) // size)]
+
+
+def _holds_dates(sample: list[str]) -> bool:
+    return _mostly(looks_like_date, _thinned(sample, 12))
+
+
 def _holds_numbers(sample: list[str]) -> bool:
-    unit = shared_unit(sample)
-    return _mostly(lambda cell: isinstance(parse_number(cell, ".", unit), float), sample[::3], 0.3)
+    unit, some = shared_unit(sample), _thinned(sample, 20)
+    return _mostly(lambda cell: isinstance(parse_number(cell, ".", unit), float), some, 0.3)
 
 
 def _count_words(cell: str) -> float:
@@ -236,47 +190,19 @@ def _count_words(cell: str) -> float:
     return words + len(_UNSPACED_SCRIPT.findall(start)) / 2
 
 
-def _cells_with_marks(cells: pl.Series) -> list[str]:
-    """Return some cells that have a mark, and first any whose digits cannot be in thousands."""
-    marked = cells.filter(cells.str.contains("[.,]"))
-    telling = marked.str.contains(r"[.,]([0-9]{1,2}|[0-9]{4,})([^0-9]|$)|[.,].*[.,]|\b0[.,]|\d{4}")
-    return marked.filter(telling).head(200).to_list() + marked.head(20).to_list()
-
-
 def _fits(cells: pl.Series, values: pl.Series, unread: np.ndarray) -> bool:
     """Tell whether the cells that could not be read are slips or gaps, not values of a code."""
     n_read = values.count()
     if not len(unread):
         return n_read > 0
-    n_odd, share = cells.gather(unread).n_unique(), len(unread) / (len(unread) + n_read)
-    if values.drop_nulls().n_unique() <= _FEW_VALUES:
-        return share <= 0.05 and n_odd == len(unread) <= 2
+    odd, distinct = cells.gather(unread).unique(), values.drop_nulls().unique()
+    n_odd, share = len(odd), len(unread) / (len(unread) + n_read)
+    if len(distinct) <= _FEW_VALUES:
+        is_flag = set(distinct.to_list()) <= {0, 1} and set(map(fold, odd.head(20))) <= YES | NO
+        is_rare = share <= 0.05 or (len(unread) == 1 and len(distinct) > 2 and n_read > 3)
+        return is_rare and n_odd == len(unread) <= 2 and not is_flag
     # A few words such as "refused" stand for a gap; slips of the hand are rare and all differ.
     return n_odd <= 3 or share <= 0.002 or (share <= 0.05 and n_odd >= 0.8 * len(unread))
-
-
-def _telling_days(cells: pl.Series) -> pl.Series:
-    """Return a few dates that show every day, month and year of those that start with no year."""
-    distinct = cells.filter(cells.str.contains(r"^\D*\d{1,2}\D"))
-    days = distinct.str.replace(r"[ T,:]+\d+:\d\d.*", "").unique().sort()
-    parts = days.str.extract_groups(r"(\d+)\D*(\d*)\D*(\d*)").struct.unnest()
-    return days.filter(parts.select(pl.any_horizontal(pl.all().is_first_distinct())).to_series())
-
-
-def _possible_orders(days: pl.Series, usual_mark: str | None) -> tuple[list[str], str | None]:
-    """Return the orders that read the most days, likeliest first, and a day on which two differ."""
-    if days.is_empty():
-        return ["ymd"], None
-    read = {order: Column("", "date", date_order=order).parse(days)[0] for order in ORDERS}
-    most = max(values.count() for values in read.values())
-    orders = [order for order in ORDERS if read[order].count() == most]
-    if orders[:2] != ["mdy", "dmy"] or not (read["mdy"] != read["dmy"]).any():
-        return orders, None
-    # Firsts of months are likelier than the first twelve days of every January.
-    month_first, day_first = (read[order].dt.day().n_unique() == 1 for order in ("mdy", "dmy"))
-    if day_first or (not month_first and ("." in days[0] or usual_mark == ",")):
-        orders = ["dmy", "mdy"]
-    return orders, days.filter(read["mdy"] != read["dmy"])[0]
 
 
 def _categories(cells: pl.Series) -> Column:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from classwise.features.kinds import Reading
+from classwise.features.quantities import Reading
 from classwise.features.target import Target
 from classwise.features.words import NOTHING, fold
 from classwise.runtime.outputs import first_columns

@@ -23,21 +23,20 @@ _WRITTEN = re.compile(
 )
 _WITH_UNIT = re.compile(rf"[+-]?{_DIGITS} ?([^\W\d_]{{1,12}}(?:/[^\W_]{{1,6}}|[23])?|°[CF]?)")
 _CLOCK = re.compile(r"([0-9]{1,3}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))? ?([ap]m)?")
-_OTHER = {".": ",", ",": "."}
+OTHER_MARK = {".": ",", ",": "."}
 _SHAPES = {
     mark: re.compile(
         rf"([0-9]*|[1-9][0-9]{{0,2}}(?:(?:[{other} '’][0-9]{{3}})+|(?:,[0-9]{{2}})+,[0-9]{{3}}))"
         rf"(?:[{mark}]([0-9]*))?"
     )
-    for mark, other in _OTHER.items()
+    for mark, other in OTHER_MARK.items()
 }
 _COMMON = {
     mark: rf"^ *-?[$€£]?([0-9]+|[1-9][0-9]{{0,2}}([{other}][0-9]{{3}})+)"
     rf"([{mark}][0-9]+)?(%| ?€)? *$"
-    for mark, other in _OTHER.items()
+    for mark, other in OTHER_MARK.items()
 }
 _PLAIN_LINES = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?\n)++")
-_ENOUGH_VOTES = 10
 _MAX_LENGTH = 400
 
 
@@ -50,6 +49,8 @@ def parse_number(cell: object, decimal: str = ".", unit: str = "") -> float | Un
     >>> [parse_number(cell) for cell in ("$54,321", "12.5%", "(80)", "1.234,5", "n/a")]
     [54321.0, 0.125, -80.0, 1234.5, None]
     """
+    if isinstance(cell, bool):
+        return UNREADABLE
     if isinstance(cell, int | float | Decimal):
         return _finite(float(cell))
     text = _normalise(str(cell))
@@ -59,7 +60,7 @@ def parse_number(cell: object, decimal: str = ".", unit: str = "") -> float | Un
     if written is None:
         return _hours(text)
     digits = written["digits"]
-    shape = _SHAPES[decimal].fullmatch(digits) or _SHAPES[_OTHER[decimal]].fullmatch(digits)
+    shape = _SHAPES[decimal].fullmatch(digits) or _SHAPES[OTHER_MARK[decimal]].fullmatch(digits)
     signs = [written["sign"] == "-", written["inner"], written["open"], written["after"]]
     n_signs = sum(map(bool, signs))
     if shape is None or n_signs > 1 or bool(written["open"]) != bool(written["close"]):
@@ -101,7 +102,7 @@ def quick_numbers(text: pl.Series, decimal: str, decorated: bool) -> pl.Series:
     if decorated:
         cell = pl.first()
         bare = cell.str.strip_chars(" €").str.replace_many(
-            ["$", "€", "£", _OTHER[decimal], decimal, "%"], ["", "", "", "", ".", "e-2"]
+            ["$", "€", "£", OTHER_MARK[decimal], decimal, "%"], ["", "", "", "", ".", "e-2"]
         )
         common = pl.when(cell.str.contains(_COMMON[decimal])).then(bare)
         return text.to_frame().select(common).to_series().cast(pl.Float64, strict=False)
@@ -115,27 +116,17 @@ def are_plain(cells: list[str]) -> bool:
     return _PLAIN_LINES.fullmatch("\n".join([*cells, ""])) is not None
 
 
-def decimal_evidence(cells: list[str], unit: str = "") -> tuple[str | None, str | None]:
-    """Return the decimal mark that the cells prove, and a cell that either mark could read.
+def possible_marks(cell: str, unit: str = "") -> str:
+    """Return the decimal marks with which a cell that has a point or a comma can be read.
 
-    >>> decimal_evidence(["1,234", "2,5"]), decimal_evidence(["7", "8"])
-    ((',', '1,234'), (None, None))
+    >>> [possible_marks(cell) for cell in ("1,234", "2,5", "1,234.5", "7")]
+    ['.,', ',', '.', '']
     """
-    votes: Counter[str] = Counter()
-    doubtful = None
-    for cell in cells:
-        if len(votes) == 1 and votes.total() >= _ENOUGH_VOTES:
-            break
-        if ("," in cell or "." in cell) and (written := _match(_normalise(cell), unit)):
-            marks = [mark for mark, shape in _SHAPES.items() if shape.fullmatch(written["digits"])]
-            if len(marks) == 1:
-                votes[marks[0]] += 1
-            elif marks and re.match(r"[^\dR]*[$£]", cell):
-                # Dollars and pounds are written with a decimal point.
-                votes["."] += 1
-            elif marks:
-                doubtful = doubtful or cell
-    return max(sorted(votes), key=votes.__getitem__, default=None), doubtful
+    if ("," in cell or "." in cell) and (written := _match(_normalise(cell), unit)):
+        return "".join(
+            mark for mark, shape in _SHAPES.items() if shape.fullmatch(written["digits"])
+        )
+    return ""
 
 
 def shared_unit(cells: list[str]) -> str:

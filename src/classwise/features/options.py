@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from classwise.errors import InputError, list_some
-from classwise.features.kinds import Reading, read_columns
+from classwise.features.column import Column
+from classwise.features.kinds import read_columns
 from classwise.features.labels import select_columns
-from classwise.features.schema import Column
+from classwise.features.quantities import Reading
 from classwise.readers.names import find_columns
 from classwise.readers.raw import RawTable, quote
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from classwise.features.kinds import Reading
+from classwise.features.quantities import Reading
 from classwise.features.words import spread_sample
 from classwise.readers.raw import count_of
 

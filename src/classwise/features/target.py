@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from classwise.errors import InputError, suggest
-from classwise.features.schema import plain_cells
+from classwise.features.column import plain_cells
 from classwise.features.words import NOTHING, fold, spell, spread_yes_no
 from classwise.readers.names import find_columns
 from classwise.readers.raw import RawTable, quote

@@ -16,6 +16,8 @@ NOTHING = MISSING | {"none", "nil", "missing", "-", "--", "---", "–", "—", "
 YES = frozenset({"yes", "y", "true", "t", "1"})
 NO = frozenset({"no", "n", "false", "f", "0"})
 
+FEW_ROWS = 16  # Up to here, Python handles each cell sooner than Polars can be asked.
+
 T = TypeVar("T")
 
 _WHOLE = re.compile(r"-?\d+\.0+")

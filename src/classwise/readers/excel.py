@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from classwise.errors import InputError, suggest
+from classwise.readers.cells import typed_cells
 from classwise.readers.layout import SAMPLE_ROWS, find_layout, remove_non_data
 from classwise.readers.names import name_key
 from classwise.readers.raw import MAX_WORKBOOK_BYTES, RawTable
@@ -96,7 +97,7 @@ def _load(
     book: fastexcel.ExcelReader,
     sheet: str,
     start: int,
-    dtype: fastexcel.DType | None,
+    dtype: fastexcel.DType,
     n_rows: int | None = None,
 ) -> pl.DataFrame:
     return book.load_sheet(
@@ -105,7 +106,6 @@ def _load(
         skip_rows=start,
         n_rows=n_rows,
         dtypes=dtype,
-        schema_sample_rows=None,
     ).to_polars()
 
 
@@ -128,16 +128,9 @@ def _read_sheet(
     raw = remove_non_data(raw, layout.header, last=True)
     if raw.frame.is_empty():
         return raw
-    # As text, numbers keep only nine decimals, so the data rows are loaded again with their types.
     rows = raw.line_numbers() - 1
-    cells = _load(book, sheet, int(rows[0]), None, int(rows[-1] - rows[0]) + 1)[rows - rows[0]]
-    columns = [_best_of(text, typed) for text, typed in zip(raw.frame, cells, strict=True)]
-    return replace(raw, frame=pl.DataFrame(columns))
-
-
-def _best_of(text: pl.Series, typed: pl.Series) -> pl.Series:
-    if typed.dtype in (pl.String, pl.Null) or typed.null_count() > text.null_count():
-        return text
-    if typed.dtype.is_float() and ((typed % 1 == 0) & (typed.abs() < 2**53)).all():
-        typed = typed.cast(pl.Int64)
-    return typed.alias(text.name)
+    start, n_rows = int(rows[0]), int(rows[-1] - rows[0]) + 1
+    numbers, flags = (
+        _load(book, sheet, start, dtype, n_rows)[rows - start] for dtype in ("float", "boolean")
+    )
+    return replace(raw, frame=pl.DataFrame(list(map(typed_cells, raw.frame, numbers, flags))))

@@ -138,7 +138,7 @@ def _series(values: Any) -> pl.Series:
         return pl.Series(cells, dtype=pl.List(pl.String))
     if bytes in types:
         raise InputError("A column mixes bytes with other values. Give every image as bytes.")
-    return pl.Series([None if cell is None else _text(cell) for cell in cells], dtype=pl.String)
+    return pl.Series([None if cell is None else cell_text(cell) for cell in cells], dtype=pl.String)
 
 
 def _plain(value: Any) -> Any:
@@ -152,7 +152,8 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float | datetime) and value != value else value
 
 
-def _text(value: Any) -> str:
+def cell_text(value: Any) -> str:
+    """Return a value that stands among text as text that reads back the same."""
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False, default=str)
     # With a decimal comma, the text 1.234 would be read as thousands; 1.2340 cannot be.

@@ -55,6 +55,8 @@ class RawTable:
         Whether the rows are the files of a folder.
     kinds : dict
         The kinds of column that the source itself declares.
+    formats : dict
+        The decimal mark or date order of each column that is not written as a model was trained.
     """
 
     frame: pl.DataFrame
@@ -67,6 +69,7 @@ class RawTable:
     typed: bool = True
     documents: bool = False
     kinds: Mapping[str, str] = field(default_factory=dict)
+    formats: Mapping[str, str] = field(default_factory=dict)
 
     def line_numbers(self) -> np.ndarray:
         """Return where each row stands in the source."""

@@ -9,8 +9,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from classwise.features.column import Column
 from classwise.features.images.decode import Source, open_image, read_each
-from classwise.features.schema import Column, Schema
+from classwise.features.schema import Schema
 from classwise.features.words import UNREADABLE
 from classwise.readers.memory import read_memory
 from classwise.readers.names import name_key

@@ -12,7 +12,7 @@ from PIL import Image
 
 from classwise.api.model import Model
 from classwise.errors import InputError
-from classwise.features.schema import Column
+from classwise.features.column import Column
 from classwise.model.background import value_of
 from classwise.runtime.stopping import Stopped, clock, scope
 from classwise.serve.rows import RequestError, problem, read_rows
