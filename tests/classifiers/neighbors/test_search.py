@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -80,6 +81,43 @@ def test_rows_near_a_subspace_are_pruned_by_its_axes():
     search = NeighborSearch(rows[:5000])
     assert_array_equal(search.nearest(rows[5000:], 5)[1], naive(rows[:5000], rows[5000:], 5)[1])
     assert search._index(None).grid.axes is not None
+
+
+@pytest.mark.parametrize("kind", ["normal", "ties", "heavy tails", "far clusters"])
+def test_many_neighbours_in_a_tree_of_several_subtrees(kind):
+    rows = KINDS[kind](np.random.default_rng(0), (40_040, 3))
+    assert_exact(rows[40:], rows[:40], 300)
+
+
+@pytest.mark.parametrize("kind", ["normal", "ties"])
+def test_a_first_search_for_few_queries_needs_no_index_and_finds_the_same(kind):
+    rows = KINDS[kind](np.random.default_rng(0), (15_009, 19))
+    search = NeighborSearch(rows[9:])
+    distances, found = search.nearest(rows[:9], 40)
+    assert "index" not in vars(search)
+    assert_array_equal(found, naive(rows[9:], rows[:9], 40)[1])
+    again = search.nearest(rows[:9], 40)
+    assert "index" in vars(search)
+    assert_array_equal(again[0], distances)
+    assert_array_equal(again[1], found)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "most"),
+    [
+        ((100_000, 28), np.float32, 1.2),
+        ((100_000, 2), np.float64, 1.8),
+        ((1500, 3000), np.float32, 1.2),
+    ],
+)
+def test_the_working_memory_is_in_proportion_to_the_rows(shape, dtype, most):
+    X = np.random.default_rng(0).random(shape, dtype)
+    NeighborSearch(X[:200]).nearest(X[:100], 5)  # Compiling takes memory too.
+    tracemalloc.start()
+    NeighborSearch(X).nearest(X[:100], 5, n_jobs=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < most * X.nbytes
 
 
 def test_queries_far_outside_the_rows():

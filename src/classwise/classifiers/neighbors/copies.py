@@ -13,17 +13,21 @@ _WORK_A_CALL = 1 << 22
 
 def distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the first row of each chain of equal ones, and for each row the next in it, or 0."""
+    next_copy, is_first = np.zeros(len(X), np.int32), np.ones(len(X), bool)
+    _find_copies(X, next_copy, is_first)
+    return np.arange(len(X), dtype=np.int32)[is_first], next_copy
+
+
+def _find_copies(X: np.ndarray, next_copy: np.ndarray, is_first: np.ndarray) -> None:
     n_samples, n_features = X.shape
     factors = np.sqrt(np.arange(np.pi, n_features + LANES + 4))
-    table = np.zeros(2 << n_samples.bit_length(), np.int64)
-    hashes = np.empty(n_samples, np.int64)
-    next_copy, is_first = np.zeros(n_samples, np.int64), np.ones(n_samples, bool)
+    table = np.zeros(2 << n_samples.bit_length(), np.int32)
+    hashes = np.empty(n_samples, np.uint32)
     size = max(1, _WORK_A_CALL // n_features)
     for start in range(0, n_samples, size):
         checkpoint()
         stop = min(start + size, n_samples)
         _chain_copies(X, start, stop, factors, hashes, table, next_copy, is_first)
-    return np.flatnonzero(is_first), next_copy
 
 
 @inline
@@ -54,11 +58,12 @@ def _chain_copies(
         for j in range(0, X.shape[1], LANES):
             values = convert(load_columns(X, row, j), np.float64)
             sums += values * load(factors, j, LANES)
-        write(hashes, row, np.float64(total(sums)).view(np.int64))
+        word = np.float64(total(sums)).view(np.int64)
+        write(hashes, row, (word ^ (word >> 32)) * 0x2545F4914F6CDD1D >> 31)
     last_slot = len(table) - 1
     for row in range(start, stop):
         word = read(hashes, row)
-        slot = ((word ^ (word >> 32)) * 0x2545F4914F6CDD1D >> 31) & last_slot
+        slot = word & last_slot
         while read(table, slot) and read(hashes, read(table, slot) - 1) != word:
             slot = (slot + 1) & last_slot
         earlier = read(table, slot) - 1

@@ -5,9 +5,9 @@ by at most half a step. Outliers are first brought to the grid's edge: a sphere 
 norm, and a cube for the others. That never lengthens a distance, so a row that is far on the grid
 is far in truth, whatever the offset or the outliers. Two neighbouring coordinates share a word.
 
-The tree has coordinates of its own. As a rule they are the scaled columns in float32, which still
-part rows that the grid cannot tell apart. Where a few principal axes hold most of the variance of
-many columns, they are the rounded row's projections on those, whose boxes prune far more.
+The tree's boxes have coordinates of their own. As a rule they are the scaled columns in float32,
+which still part rows that the grid cannot tell apart. Where a few principal axes hold most of the
+variance of many columns, they are the rounded row's projections on those, which prune far more.
 """
 
 import math
@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from classwise.classifiers.arrays import read_only
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import for_chunks, serial_blas
-from classwise.runtime.scalar import read, write
+from classwise.runtime.scalar import prefetch, read, write
 from classwise.runtime.tile import load_columns, round_up, store_columns
 from classwise.runtime.vector import (
     LANES,
@@ -33,8 +34,9 @@ from classwise.runtime.vector import (
 )
 
 RADIUS = 16_000  # Twice a coordinate fits int16, and any squared distance int32.
-CELLS_A_CHUNK = 1 << 18
 
+_CELLS_A_CHUNK = 1 << 17
+_ROWS_AHEAD = 8
 _SAMPLE = 64
 _ROOM_FOR_QUERIES = 1.3
 _MOST_OVER_TYPICAL = 32
@@ -54,22 +56,32 @@ class Grid(NamedTuple):
 class Points(NamedTuple):
     """Rows on a grid."""
 
-    coordinates: np.ndarray  # For the tree.
+    coordinates: np.ndarray  # For the tree's boxes.
     words: np.ndarray
     squares: np.ndarray  # Of the length of the rounded row.
     outlying: np.ndarray
 
 
+def rows_a_chunk(X: np.ndarray) -> int:
+    """Return how many rows to place at a time, so that their points stay in the cache."""
+    return 1 + _CELLS_A_CHUNK // max(X.shape[1], LANES)
+
+
 def fit_grid(X: np.ndarray, rows: np.ndarray, is_round: bool, n_jobs: int | None) -> Grid:
     """Return the finest grid that holds all of `rows` but for gross outliers."""
-    sample = X[rows[:: -(-len(rows) // _SAMPLE)]]
+    sample = rows[:: -(-len(rows) // _SAMPLE)].copy()
     center = np.zeros(round_up(X.shape[1], LANES))
-    center[: X.shape[1]] = np.sort(sample, axis=0)[len(sample) // 2]
-    squares = np.empty(len(rows))
-    size = max(1, 4 * CELLS_A_CHUNK // X.shape[1])
-    for_chunks(lambda a, b: _measure(X, rows[a:b], center, squares[a:b]), len(rows), size, n_jobs)
-    typical = np.sort(squares[:: -(-len(rows) // _SAMPLE)])[len(sample) * 7 // 8]
-    extent = min(_ROOM_FOR_QUERIES * squares.max() ** 0.5, _MOST_OVER_TYPICAL * typical**0.5)
+    center[: X.shape[1]] = np.sort(X[sample], axis=0)[len(sample) // 2]
+
+    def lengths(chosen: np.ndarray) -> np.ndarray:
+        squares = np.empty(len(chosen))
+        _measure(X, chosen, center, squares)
+        return np.sqrt(squares)
+
+    size = 8 * rows_a_chunk(X)
+    longest = max(for_chunks(lambda a, b: lengths(rows[a:b]).max(), len(rows), size, n_jobs))
+    typical = np.sort(lengths(sample))[len(sample) * 7 // 8]
+    extent = min(_ROOM_FOR_QUERIES * longest, _MOST_OVER_TYPICAL * typical)
     grid = Grid(center, RADIUS / max(float(extent), 1 / _LARGEST), is_round)
     if not is_round or X.shape[1] <= _N_AXES or len(rows) < 8 * _AXES_SAMPLE:
         return grid
@@ -78,7 +90,7 @@ def fit_grid(X: np.ndarray, rows: np.ndarray, is_round: bool, n_jobs: int | None
 
 def _principal_axes(grid: Grid, X: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
     """Return axes by subspace iteration, if they hold most of the variance of other rows."""
-    sample = _steps(place(grid, X, rows[:: len(rows) // _AXES_SAMPLE], 1).words)
+    sample = _steps(place(grid, X, rows[:: len(rows) // _AXES_SAMPLE].copy()).words)
     sample -= sample.mean(axis=0)
     held_out, sample = sample[::8], np.delete(sample, np.s_[::8], axis=0)
     with serial_blas():
@@ -93,7 +105,7 @@ def _steps(words: np.ndarray) -> np.ndarray:
     return words.view(np.int16).astype(np.float32)
 
 
-def place(grid: Grid, X: np.ndarray, rows: np.ndarray, n_jobs: int | None) -> Points:
+def place(grid: Grid, X: np.ndarray, rows: np.ndarray) -> Points:
     """Return `X[rows]` on the grid."""
     count, n_features, axes = len(rows), X.shape[1], grid.axes
     points = Points(
@@ -102,15 +114,24 @@ def place(grid: Grid, X: np.ndarray, rows: np.ndarray, n_jobs: int | None) -> Po
         np.empty(count, np.int32),
         np.empty(count, bool),
     )
-
-    def fill(start: int, stop: int) -> None:
-        _place(X, rows, start, stop, grid.center, grid.scale, grid.is_round, points)
-        if axes is not None:
-            with serial_blas():
-                points.coordinates[start:stop] = _steps(points.words[start:stop]) @ axes
-
-    for_chunks(fill, count, max(1, CELLS_A_CHUNK // max(n_features, LANES)), n_jobs)
+    _place(X, rows, grid.center, grid.scale, grid.is_round, points)
+    if axes is not None:
+        with serial_blas():
+            np.matmul(_steps(points.words), axes, out=points.coordinates)
     return points
+
+
+def along_axes(grid: Grid, X: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Return the columns that the tree cuts: the projections on any axes, and else `X` itself."""
+    if grid.axes is None:
+        return X
+    projections = np.empty((len(X), _N_AXES), np.float32)
+
+    def project(start: int, stop: int) -> None:
+        projections[start:stop] = place(grid, X, np.arange(start, stop, dtype=np.int32)).coordinates
+
+    for_chunks(project, len(X), rows_a_chunk(X), n_jobs)
+    return read_only(projections)
 
 
 @inline
@@ -143,15 +164,16 @@ def _measure(X: np.ndarray, rows: np.ndarray, center: np.ndarray, squares: np.nd
 def _place(
     X: np.ndarray,
     rows: np.ndarray,
-    start: int,
-    stop: int,
     center: np.ndarray,
     scale: float,
     is_round: bool,
     points: Points,
 ) -> None:
     coordinates, words, squares, outlying = points
-    for i in range(start, stop):
+    for i in range(len(rows)):
+        ahead = read(rows, min(i + _ROWS_AHEAD, len(rows) - 1))
+        prefetch(X, (ahead, 0))
+        prefetch(X, (ahead, X.shape[1] - 1))
         row, square = read(rows, i), splat(np.int32(0), LANES)
         length = math.sqrt(_square(X, row, center))
         write(outlying, i, length * scale > RADIUS)

@@ -40,8 +40,9 @@ def norm_of_order(p: float) -> Norm:
 
 
 def unpowered(norm: Norm, powered: np.ndarray) -> np.ndarray:
-    """Return the distances that powered distances stand for."""
-    return powered ** (1 / norm.p)
+    """Turn powered distances into the distances that they stand for, in place."""
+    powered **= 1 / norm.p
+    return powered
 
 
 @specialise

@@ -10,6 +10,7 @@ import numpy as np
 
 from classwise.runtime.jit import inline
 from classwise.runtime.scalar import read, write
+from classwise.runtime.vector import LANES_64, load, store
 
 
 class Rankings(NamedTuple):
@@ -46,6 +47,10 @@ def offer(rankings: Rankings, query: int, distance: float, row: int) -> bool:
             write(distances, (query, place), other_distance)
             write(rows, (query, place), other)
         place -= 1
+        while place >= LANES_64 and read(distances, (query, place - LANES_64)) > distance:
+            place -= LANES_64
+            store(distances, (query, place + 1), load(distances, (query, place)))
+            store(rows, (query, place + 1), load(rows, (query, place)))
     if place < k:
         write(distances, (query, place), distance)
         write(rows, (query, place), row)

@@ -19,9 +19,11 @@ from classwise.classifiers.neighbors.norms import (
 )
 from classwise.classifiers.neighbors.screen import NO_LIMIT, fill_tile
 from classwise.classifiers.neighbors.shortlist import (
+    Slack,
     empty_shortlists,
     insert,
     kth_bound,
+    rank_lanes,
     settle,
     tile_limit,
 )
@@ -101,9 +103,9 @@ def _start_group(
         write(scratch.reach, q, np.inf)
         write(scratch.limits, q, NO_LIMIT)
         for j in range(len(scratch.coordinates)):
-            write(scratch.coordinates, (j, q), read(points.coordinates, (query, j)))
+            write(scratch.coordinates, (j, q), read(points.coordinates, (first + q, j)))
         for j in range(0, n_words, LANES):
-            store_columns(scratch.words, q, j, load_columns(points.words, query, j))
+            store_columns(scratch.words, q, j, load_columns(points.words, first + q, j))
         if read(stack, (height - 1, 0)) != ~read(homes, query):
             write(stack, (height, 0), ~read(homes, query))
             write(stack, (height, 1), 0)
@@ -138,6 +140,16 @@ def _list_members(mask: int, members: np.ndarray) -> int:
 
 
 @inline
+def _tighten(
+    norm: Norm, slack: Slack, scratch: _Scratch, q: int, square: int, bound: float
+) -> None:
+    if bound < read(scratch.bounds, q):
+        write(scratch.bounds, q, bound)
+        write(scratch.reach, q, from_length(norm, bound + slack.in_boxes))
+        write(scratch.limits, q, tile_limit(norm, bound, slack, square))
+
+
+@inline
 def _take_rows(
     norm: Norm,
     index: Any,
@@ -145,28 +157,31 @@ def _take_rows(
     points: Points,
     scratch: _Scratch,
     query: int,
-    q: int,
+    point: int,
     leaf: int,
     values: Vec,
 ) -> None:
-    """List a leaf's rows that are within the limit of `query`, the group's `q`-th, and lower it."""
-    outlying, slack, k = index[2], index[3], exact[4].rows.shape[1]
+    """Take a leaf's rows that are within the limit of `query`, and lower that."""
+    outlying, slack, rankings, q = index[1].outlying, index[2], exact[4], point % GROUP
+    k, square = rankings.rows.shape[1], read(points.squares, point)
     while bits(values <= read(scratch.limits, q)):
+        if read(rankings.counts, query) == k:
+            near = np.int64(bits(values <= read(scratch.limits, q)))
+            bound = rank_lanes(norm, exact, slack, query, leaf * LEAF_SIZE, near)
+            _tighten(norm, slack, scratch, q, square, bound)
+            return
         value, limit, shortlist = smallest(values), read(scratch.limits, q), scratch.shortlists[q]
         lane = trailing_zeros(bits(values == value))
         values = where(iota(np.int32, LEAF_SIZE) == lane, NO_LIMIT + 1, values)
-        place, square = leaf * LEAF_SIZE + lane, read(points.squares, query)
+        place = leaf * LEAF_SIZE + lane
         if place >= len(outlying):
             continue
         is_full = insert(shortlist, value, place) <= limit
-        if is_full | read(outlying, place) | read(points.outlying, query):
+        if is_full | read(outlying, place) | read(points.outlying, point):
             bound = settle(norm, exact, slack, query, square, shortlist, limit)
         else:
             bound = kth_bound(norm, shortlist, k, slack, square)
-        if bound < read(scratch.bounds, q):
-            write(scratch.bounds, q, bound)
-            write(scratch.reach, q, from_length(norm, bound + slack.in_boxes))
-            write(scratch.limits, q, tile_limit(norm, bound, slack, square))
+        _tighten(norm, slack, scratch, q, square, bound)
 
 
 @kernel
@@ -179,12 +194,12 @@ def scan(
     order: np.ndarray,
     scratch: _Scratch,
 ) -> None:
-    """Fill the rankings of the queries `order`, which is sorted by `homes`.
+    """Fill the rankings of the queries `order`, which is sorted by `homes`, from their `points`.
 
-    `index` is the tree, its leaves, whether each place in them holds an outlier, and the slack.
+    `index` is the tree, its leaves, and the slack.
     `exact` is X, the row in each place, each row's next copy, the queries, and their rankings.
     """
-    (_, nodes, _, boxes), leaves, _, slack = index
+    (_, nodes, _, boxes), leaves, slack = index
     coordinates, words, group_homes, _, reach, limits, shortlists, members, tile, stack = scratch
     test_cost = 1 + _TEST_COST * len(coordinates) // (2 * words.shape[1])
     for first in range(0, len(order), GROUP):
@@ -218,8 +233,7 @@ def scan(
                 for member in range(at, min(at + TILE_ROWS, n_members)):
                     q, values = read(members, member), load(tile, (member - at, 0), LEAF_SIZE)
                     query = read(order, first + q)
-                    _take_rows(norm, index, exact, points, scratch, query, q, leaf, values)
+                    _take_rows(norm, index, exact, points, scratch, query, first + q, leaf, values)
         for q in range(count):
-            query = read(order, first + q)
-            square = read(points.squares, query)
+            query, square = read(order, first + q), read(points.squares, first + q)
             settle(norm, exact, slack, query, square, shortlists[q], read(limits, q))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from classwise.classifiers.neighbors.grid import Points
 from classwise.classifiers.neighbors.norms import Euclidean, Norm, accumulate
 from classwise.classifiers.neighbors.tree import LEAF_SIZE
 from classwise.runtime.jit import inline, kernel, specialise
@@ -33,16 +34,16 @@ class Leaves(NamedTuple):
 
     panels: np.ndarray  # (leaf, word, lane)
     squares: np.ndarray  # (leaf, lane)
+    outlying: np.ndarray  # Of each place in the leaves that holds a row of its own.
 
 
 @kernel
-def pack_leaves(
-    words: np.ndarray, squares: np.ndarray, order: np.ndarray, start: int, stop: int, leaves: Leaves
-) -> None:
-    """Fill the leaves from `start` to `stop` with rows in this `order`."""
-    for leaf in range(start, stop):
+def pack_leaves(points: Points, first: int, stop: int, leaves: Leaves) -> None:
+    """Fill the leaves from `first` to `stop` with `points`, in their order."""
+    _, words, squares, _ = points
+    for leaf in range(first, stop):
         for lane in range(LEAF_SIZE):
-            row = read(order, min(leaf * LEAF_SIZE + lane, len(order) - 1))
+            row = min((leaf - first) * LEAF_SIZE + lane, len(words) - 1)
             write(leaves.squares, (leaf, lane), read(squares, row))
             for word in range(words.shape[1]):
                 write(leaves.panels, (leaf, word, lane), read(words, (row, word)))
@@ -106,7 +107,7 @@ def fill_tile(
     tile: np.ndarray,
 ) -> bool:
     """Scan a leaf for six queries, `members[at:]`. If a row is within a limit, keep the tile."""
-    panels, squares = leaves
+    panels, squares, _ = leaves
     q0, q1, q2 = read(members, at), read(members, at + 1), read(members, at + 2)
     q3, q4, q5 = read(members, at + 3), read(members, at + 4), read(members, at + 5)
     t0 = t1 = t2 = t3 = t4 = t5 = _empty_sums(norm, load(squares, (leaf, 0), LEAF_SIZE))

@@ -2,26 +2,30 @@
 
 import math
 from dataclasses import fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix, as_matrix
+from classwise.classifiers.neighbors.exact import nearest_of_all
 from classwise.classifiers.neighbors.index import DenseIndex
-from classwise.classifiers.neighbors.norms import norm_of_order, unpowered
+from classwise.classifiers.neighbors.norms import Norm, norm_of_order, unpowered
 from classwise.classifiers.neighbors.ranking import Rankings
 from classwise.classifiers.neighbors.sparse import SparseIndex, nearest_given
 from classwise.classifiers.stored import dense_if_full, require_matrix
 from classwise.runtime.records import record, require
 
 _CELLS_A_BATCH = 1 << 24
+_FEW_QUERIES = 32  # An index costs about as much as measuring every row this many times.
+_MANY_CELLS = 1 << 18
 
 
 @record("neighbor_search")
 class NeighborSearch:
     """Finds the exact nearest rows of `X`, in order of distance and then of row number.
 
-    The index is built at the first search, and is no part of the record.
+    The index is built when a search first needs it, and is no part of the record.
 
     Attributes
     ----------
@@ -66,15 +70,30 @@ class NeighborSearch:
             )
         if self.metric == "precomputed":
             return nearest_given(as_matrix(queries), k, n_jobs)[:2]
-        index = self._index(n_jobs)
-        powered, rows, counts = _search_in_form(index, self._as_searched(queries), k, n_jobs)
+        powered, rows, counts = self._search(self._as_searched(queries), k, n_jobs)
         require((counts == k).all(), "X to hold no NaN")
-        return powered / 2 if self.metric == "cosine" else unpowered(index.norm, powered), rows
+        return powered / 2 if self.metric == "cosine" else unpowered(self._norm, powered), rows
+
+    def _search(self, queries: Matrix, k: int, n_jobs: int | None) -> Rankings:
+        is_first = "_rows" not in vars(self)  # A second search is a sign of many more.
+        X = self._rows
+        dense = isinstance(X, np.ndarray) and isinstance(queries, np.ndarray)
+        few = queries.shape[0] <= _FEW_QUERIES and k * k <= X.shape[0]
+        if is_first and dense and few and X.size > _MANY_CELLS:
+            return nearest_of_all(X, self._norm, as_matrix(queries), k, n_jobs)
+        return _search_in_form(self._index(n_jobs), queries, k, n_jobs)
+
+    @cached_property
+    def _rows(self) -> Matrix:
+        return as_matrix(dense_if_full(self._as_searched(self.X, training=True)))
+
+    @cached_property
+    def _norm(self) -> Norm:
+        return norm_of_order(2 if self.metric == "cosine" else self.p or math.inf)
 
     def _index(self, n_jobs: int | None) -> DenseIndex | SparseIndex:
         if "index" not in vars(self):
-            X = as_matrix(dense_if_full(self._as_searched(self.X, training=True)))
-            norm = norm_of_order(2 if self.metric == "cosine" else self.p or math.inf)
+            X, norm = self._rows, self._norm
             dense = isinstance(X, np.ndarray)
             vars(self)["index"] = DenseIndex(X, norm, n_jobs) if dense else SparseIndex(X, norm)
         return vars(self)["index"]
@@ -93,7 +112,7 @@ def _on_unit_sphere(X: Matrix, training: bool) -> Matrix:
     axis = n_features + training
     if isinstance(X, np.ndarray):
         lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))
-        unit = np.zeros((n_samples, n_features + 2))
+        unit = np.zeros((n_samples, n_features + 2), X.dtype)
         np.divide(X, np.where(lengths, lengths, 1)[:, None], out=unit[:, :n_features])
         unit[:, axis] = lengths == 0
         return unit

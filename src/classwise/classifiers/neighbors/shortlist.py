@@ -2,7 +2,8 @@
 
 The k-th entry, plus the rounding, bounds the true distance of the k-th neighbour, so as a rule only
 the rows that are still listed at the end of a search are measured in float64. The list is settled
-earlier if it fills up, or takes an outlier, whose grid distance is no upper bound.
+earlier if it fills up, or takes an outlier, whose grid distance is no upper bound. Where that
+fills the ranking, the grid is too coarse for the query, whose further rows are measured at once.
 
 An entry is a tile's value above the row's place in the leaves. Each list follows a least entry.
 """
@@ -11,30 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from classwise.classifiers.neighbors.norms import (
-    Norm,
-    accumulate,
-    across_lanes,
-    from_length,
-    to_length,
-)
+from classwise.classifiers.neighbors.exact import powered_distance
+from classwise.classifiers.neighbors.norms import Norm, from_length, to_length
 from classwise.classifiers.neighbors.ranking import farthest, offer
 from classwise.classifiers.neighbors.screen import from_value, to_value
 from classwise.runtime.jit import inline, subroutine
-from classwise.runtime.scalar import prefetch, read
-from classwise.runtime.tile import (
-    load_columns,
-    round_up,
-)
-from classwise.runtime.vector import (
-    LANES,
-    convert,
-    load,
-    maximum,
-    minimum,
-    splat,
-    store,
-)
+from classwise.runtime.scalar import prefetch, read, trailing_zeros
+from classwise.runtime.tile import round_up
+from classwise.runtime.vector import load, maximum, minimum, splat, store
 
 _BLOCK = 16
 _LEAST, _EMPTY, _PLACE = -(2**63), 2**63 - 1, 2**32 - 1
@@ -61,9 +46,13 @@ def empty_shortlists(n_queries: int, k: int, n_words: int) -> np.ndarray:
 def insert(shortlist: np.ndarray, value: int, place: int) -> int:
     """Put a row in its order, dropping the last, and return the value that is now last."""
     entry = np.int64(value) << 32 | place
-    for j in range(len(shortlist) - _BLOCK, 0, -_BLOCK):
+    j = len(shortlist) - _BLOCK
+    while read(shortlist, j - 1) == _EMPTY:
+        j -= _BLOCK
+    while j > 0:
         before, old = load(shortlist, j - 1, _BLOCK), load(shortlist, j, _BLOCK)
         store(shortlist, j, minimum(old, maximum(before, entry)))
+        j = j - _BLOCK if read(shortlist, j - 1) > entry else 0
     return read(shortlist, len(shortlist) - 1) >> 32
 
 
@@ -82,13 +71,37 @@ def tile_limit(norm: Norm, bound: float, slack: Slack, square: int) -> int:
     return to_value(norm, from_length(norm, bound + slack.rounding), square)
 
 
+@inline
+def _rank(norm: Norm, exact: Any, query: int, place: int) -> None:
+    """Measure the row in a place of the leaves, and offer it and its copies."""
+    X, rows, next_copy, queries, rankings = exact
+    row = read(rows, place)
+    powered = powered_distance(norm, X, row, queries, query)
+    if powered <= farthest(rankings, query):
+        while offer(rankings, query, powered, row) and read(next_copy, row):
+            row = read(next_copy, row)
+
+
+@inline
+def _ranked_bound(norm: Norm, exact: Any, slack: Slack, query: int) -> float:
+    return to_length(norm, farthest(exact[4], query)) * slack.scale * slack.factor
+
+
+@subroutine
+def rank_lanes(norm: Norm, exact: Any, slack: Slack, query: int, first: int, mask: Any) -> float:
+    """Measure the places from `first` on that are in `mask`, and return the k-th's length."""
+    while mask and first + trailing_zeros(mask) < len(exact[1]):
+        _rank(norm, exact, query, first + trailing_zeros(mask))
+        mask &= mask - 1
+    return _ranked_bound(norm, exact, slack, query)
+
+
 @subroutine
 def settle(
     norm: Norm, exact: Any, slack: Slack, query: int, square: int, shortlist: np.ndarray, limit: int
 ) -> float:
     """Measure the listed rows within `limit`, empty the list, and return the k-th's length."""
-    X, rows, next_copy, queries, rankings = exact
-    end = 1
+    X, rows, end = exact[0], exact[1], 1
     while end < len(shortlist) and read(shortlist, end) >> 32 <= limit:
         prefetch(X, (read(rows, read(shortlist, end) & _PLACE), 0))
         end += 1
@@ -96,14 +109,8 @@ def settle(
     for i in range(1, end):
         if read(shortlist, i) >> 32 > tile_limit(norm, bound, slack, square):
             break
-        row, powered = read(rows, read(shortlist, i) & _PLACE), splat(0.0, LANES)
-        following = read(next_copy, row)
-        for j in range(0, X.shape[1], LANES):
-            x, y = load_columns(X, row, j), load_columns(queries, query, j)
-            powered = accumulate(norm, powered, convert(x, np.float64) - convert(y, np.float64))
-        while offer(rankings, query, across_lanes(norm, powered), row) and following:
-            row, following = following, read(next_copy, following)
-        bound = to_length(norm, farthest(rankings, query)) * slack.scale * slack.factor
+        _rank(norm, exact, query, read(shortlist, i) & _PLACE)
+        bound = _ranked_bound(norm, exact, slack, query)
     for j in range(1, len(shortlist), _BLOCK):
         store(shortlist, j, splat(_EMPTY, _BLOCK))
     return bound

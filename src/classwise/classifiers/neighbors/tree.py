@@ -4,6 +4,8 @@ A node is a run of leaves, and a leaf is `LEAF_SIZE` consecutive entries of `ord
 near the mean of its most spread column, which parts the two values of a 0/1 column, at a multiple
 of `LEAF_SIZE`, so that only the last leaf has empty lanes. The tree only speeds a search: any tree
 gives the same neighbours.
+
+A node's descendants are consecutive, so subtrees grow side by side in places known beforehand.
 """
 
 from typing import NamedTuple
@@ -11,18 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.runtime.jit import inline, kernel
+from classwise.runtime.pool import parallel_map
 from classwise.runtime.scalar import read, write
-from classwise.runtime.stopping import checkpoint
-from classwise.runtime.tile import TILE_WIDTH, load_columns, round_up
+from classwise.runtime.tile import TILE_WIDTH, load_columns, store_columns
 from classwise.runtime.vector import (
     LANES,
     iota,
     largest,
-    load,
     maximum,
     minimum,
     splat,
-    store,
     where,
 )
 
@@ -32,7 +32,7 @@ FIRST, SIZE, LEFT, COLUMN = range(4)
 
 _SAMPLED_PAIRS = 12
 _ROUNDING = 3e-7  # Covers narrowing both a row and a query to float32.
-_WORK_A_CALL = 1 << 22
+_LEAVES_A_CALL = 256
 
 
 class Tree(NamedTuple):
@@ -42,20 +42,26 @@ class Tree(NamedTuple):
     boxes: np.ndarray  # (node, low or high, column)
 
 
-def grow_tree(X: np.ndarray) -> Tree:
-    """Return the tree over the rows of `X`, which is float32."""
-    order = np.arange(len(X))
+def grow_tree(X: np.ndarray, order: np.ndarray, n_jobs: int | None) -> Tree:
+    """Return the tree over `X[order]`, rearranging `order`. Its boxes are left for `fit_boxes`."""
     n_leaves = -(-len(order) // LEAF_SIZE)
     nodes = np.zeros((2 * n_leaves - 1, 4), np.int64)
-    nodes[0, SIZE] = n_leaves
-    boxes = np.empty((len(nodes), 2, round_up(X.shape[1], LANES)), np.float32)
-    tree = Tree(order, nodes, np.zeros(len(nodes)), boxes)
-    keys = np.empty(len(order), X.dtype)
-    node, n_nodes = 0, 1
-    while node < n_nodes:
-        checkpoint()
-        node, n_nodes = _cut_nodes(X, tree, keys, node, n_nodes)
-    _fit_boxes(X, tree)
+    nodes[0] = 0, n_leaves, n_leaves > 1, 0
+    boxes = np.empty((len(nodes), 2, X.shape[1]), np.float32)
+    tree, keys = Tree(order, nodes, np.zeros(len(nodes)), boxes), np.empty(len(order), X.dtype)
+
+    def grow(node: int) -> list[int]:
+        """Cut a large node and return its children, or grow the whole of a small one."""
+        _, size, left, _ = nodes[node].tolist()
+        _cut_nodes(X, tree, keys, node, node + 1)
+        if size > _LEAVES_A_CALL:
+            return [left, left + 1]
+        _cut_nodes(X, tree, keys, left, left + 2 * size - 2)
+        return []
+
+    level = [0]
+    while level:
+        level = [child for children in parallel_map(grow, level, n_jobs) for child in children]
     return tree
 
 
@@ -63,7 +69,7 @@ def grow_tree(X: np.ndarray) -> Tree:
 def _most_spread_column(X: np.ndarray, order: np.ndarray, start: int, stop: int) -> int:
     """Judge by absolute differences in a sample, which a rare outlying value sways little."""
     half = (stop - start) // 2
-    best = splat(np.float32(0), LANES)
+    best = splat(X.dtype.type(0), LANES)
     columns = splat(np.int32(0), LANES)
     for j in range(0, X.shape[1], LANES):
         spread = splat(0, best)
@@ -81,7 +87,7 @@ def _select(
     keys: np.ndarray, order: np.ndarray, start: int, stop: int, target: int, guess: float
 ) -> None:
     """Put at `target` the key of that rank, with no larger key before it and no smaller after."""
-    draw, pivot, is_least = 0, np.float32(guess), False
+    draw, pivot, is_least = 0, keys.dtype.type(guess), False
     while stop - start > 1:
         end = start
         for i in range(start, stop):  # Brings the lower keys to the front, without a branch.
@@ -100,60 +106,66 @@ def _select(
             pivot = read(keys, start + draw % (stop - start))
 
 
+@inline
+def _set_node(nodes: np.ndarray, node: int, first: int, size: int, left: int) -> None:
+    write(nodes, (node, FIRST), first)
+    write(nodes, (node, SIZE), size)
+    write(nodes, (node, LEFT), left if size > 1 else 0)
+
+
 @kernel
-def _cut_nodes(
-    X: np.ndarray, tree: Tree, keys: np.ndarray, node: int, n_nodes: int
-) -> tuple[int, int]:
-    """Cut nodes from `node` on for a short while, and return the next one and their number."""
+def _cut_nodes(X: np.ndarray, tree: Tree, keys: np.ndarray, begin: int, end: int) -> None:
     order, nodes, cuts, _ = tree
-    work = 0
-    while node < n_nodes and work < _WORK_A_CALL:
+    for node in range(begin, end):
         first, size = read(nodes, (node, FIRST)), read(nodes, (node, SIZE))
-        if size > 1:
-            start, stop = first * LEAF_SIZE, min((first + size) * LEAF_SIZE, len(order))
-            column = _most_spread_column(X, order, start, stop)
-            mean, below = 0.0, 0
-            for i in range(start, stop):
-                write(keys, i, read(X, (read(order, i), column)))
-                mean += read(keys, i)
-            mean /= stop - start
-            for i in range(start, stop):
-                below += read(keys, i) < mean
-            least = 1 + size // 32  # Bounds the depth.
-            left = min(max((below + LEAF_SIZE // 2) // LEAF_SIZE, least), size - least)
-            target = start + left * LEAF_SIZE
-            _select(keys, order, start, stop, target, mean)
-            # Where the cut falls among equal keys, they belong on their side of the mean.
-            write(cuts, node, read(keys, target) + 1e-6 * (mean - read(keys, target)))
-            write(nodes, (node, COLUMN), column)
-            write(nodes, (node, LEFT), n_nodes)
-            write(nodes, (n_nodes, FIRST), first)
-            write(nodes, (n_nodes, SIZE), left)
-            write(nodes, (n_nodes + 1, FIRST), first + left)
-            write(nodes, (n_nodes + 1, SIZE), size - left)
-            n_nodes += 2
-            work += stop - start + X.shape[1]
-        node += 1
-    return node, n_nodes
+        if size == 1:
+            continue
+        start, stop = first * LEAF_SIZE, min((first + size) * LEAF_SIZE, len(order))
+        column = _most_spread_column(X, order, start, stop)
+        mean, below = 0.0, 0
+        for i in range(start, stop):
+            write(keys, i, read(X, (read(order, i), column)))
+            mean += read(keys, i)
+        mean /= stop - start
+        for i in range(start, stop):
+            below += read(keys, i) < mean
+        least = 1 + size // 32  # Bounds the depth.
+        n_left = min(max((below + LEAF_SIZE // 2) // LEAF_SIZE, least), size - least)
+        target, left = start + n_left * LEAF_SIZE, read(nodes, (node, LEFT))
+        _select(keys, order, start, stop, target, mean)
+        # Where the cut falls among equal keys, they belong on their side of the mean.
+        write(cuts, node, read(keys, target) + 1e-6 * (mean - read(keys, target)))
+        write(nodes, (node, COLUMN), column)
+        _set_node(nodes, left, first, n_left, left + 2)
+        _set_node(nodes, left + 1, first + n_left, size - n_left, left + 2 * n_left)
+
+
+def leaves_and_forks(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """Return the node of each leaf, and the other nodes with children before their parents."""
+    leaves, forks = np.flatnonzero(tree.nodes[:, LEFT] == 0), np.flatnonzero(tree.nodes[:, LEFT])
+    return leaves[np.argsort(tree.nodes[leaves, FIRST])], forks[::-1].copy()
 
 
 @kernel
-def _fit_boxes(X: np.ndarray, tree: Tree) -> None:
-    order, nodes, _, boxes = tree
-    for node in range(len(nodes) - 1, -1, -1):
-        left, start = read(nodes, (node, LEFT)), read(nodes, (node, FIRST)) * LEAF_SIZE
-        for j in range(0, X.shape[1], LANES):
+def fit_boxes(tree: Tree, chosen: np.ndarray, X: np.ndarray) -> None:
+    """Set the boxes of the `chosen` nodes: of forks, or of the leaves whose rows `X` holds."""
+    _, nodes, _, boxes = tree
+    lows, highs = boxes[:, 0], boxes[:, 1]
+    for i in range(len(chosen)):
+        node, start = read(chosen, i), i * LEAF_SIZE
+        left = read(nodes, (node, LEFT))
+        for j in range(0, boxes.shape[2], LANES):
             if left:
-                low = minimum(load(boxes, (left, 0, j)), load(boxes, (left + 1, 0, j)))
-                high = maximum(load(boxes, (left, 1, j)), load(boxes, (left + 1, 1, j)))
+                low = minimum(load_columns(lows, left, j), load_columns(lows, left + 1, j))
+                high = maximum(load_columns(highs, left, j), load_columns(highs, left + 1, j))
             else:
-                low = high = load_columns(X, read(order, start), j)
-                for i in range(start, min(start + LEAF_SIZE, len(order))):
-                    values = load_columns(X, read(order, i), j)
+                low = high = load_columns(X, start, j)
+                for row in range(start, min(start + LEAF_SIZE, len(X))):
+                    values = load_columns(X, row, j)
                     low, high = minimum(low, values), maximum(high, values)
                 low, high = low - abs(low) * _ROUNDING, high + abs(high) * _ROUNDING
-            store(boxes, (node, 0, j), low)
-            store(boxes, (node, 1, j), high)
+            store_columns(lows, node, j, low)
+            store_columns(highs, node, j, high)
 
 
 @kernel
