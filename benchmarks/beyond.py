@@ -4,14 +4,12 @@ Each check yields rows of what was measured, its value, and the bound that it mu
 data is made up.
 """
 
-import os
 import pickle
 import subprocess
 import sys
 import tempfile
-import time
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -23,6 +21,7 @@ from sklearn.datasets import make_classification
 
 import classwise as cw
 from benchmarks.families import FAMILIES
+from benchmarks.timing import best_seconds, run_command
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 # The larger number of rows, and the growth in time that the algorithm itself has for ten times the
@@ -30,9 +29,11 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 GROWTH = {
     "logistic": (300_000, 15),
     "linear_svm": (300_000, 15),
+    "sgd": (300_000, 15),
     "gaussian_nb": (300_000, 15),
     "tree": (200_000, 19),
     "forest": (100_000, 19),
+    "extra_trees": (100_000, 19),
     "boosting": (300_000, 15),
     "mlp": (100_000, 15),
     "knn": (200_000, 15),
@@ -59,15 +60,6 @@ class Row:
         return f"{self.what:52}{self.value:8.2f} {self.unit:3}{bound:>14}  {verdict}"
 
 
-def _best(call: Callable[[], Any], repeats: int = 2) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 @cache
 def _data() -> tuple[np.ndarray, np.ndarray]:
     X, y = make_classification(
@@ -87,7 +79,7 @@ def _work(family: str, n_rows: int, n_jobs: int = 2) -> Any:
 
 def growth() -> Iterator[Row]:
     for family, (n_rows, bound) in GROWTH.items():
-        small, large = (_best(partial(_work, family, n)) for n in (n_rows // 10, n_rows))
+        small, large = (best_seconds(partial(_work, family, n)) for n in (n_rows // 10, n_rows))
         yield Row(f"{family}: time for ten times the rows", large / small, "x", bound)
         tracemalloc.start()
         model = _work(family, n_rows)
@@ -97,35 +89,33 @@ def growth() -> Iterator[Row]:
         working = max(0, peak - beside) / _data()[0][:n_rows].nbytes
         yield Row(f"{family}: working memory over the input", working, "x", 2)
         if family in THREADED:
-            alone = _best(partial(_work, family, n_rows, 1))
+            alone = best_seconds(partial(_work, family, n_rows, 1))
             yield Row(f"{family}: two threads against one", alone / large, "x", at_least=1.7)
             with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
                 try:
-                    crowded = _best(partial(_work, family, n_rows))
+                    crowded = best_seconds(partial(_work, family, n_rows))
                 finally:
                     rival.kill()
             yield Row(f"{family}: slowdown beside a busy program", crowded / large, "x", 2.2)
 
 
-def _command(*arguments: Any, **environment: str) -> None:
-    command = [sys.executable, "-m", "classwise", *map(str, arguments)]
-    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
-
-
 def start_up(loans: Path) -> Iterator[Row]:
-    yield Row("classwise --help", _best(partial(_command, "--help"), 5), "s", 0.3)
+    yield Row("classwise --help", best_seconds(partial(run_command, "--help"), 5), "s", 0.3)
     with tempfile.TemporaryDirectory() as folder:
         train = ["train", loans, "--target", "Loan_Status", "--out", folder, "--overwrite"]
-        run = partial(_command, *train, CLASSWISE_CACHE_DIR=f"{folder}/cache")
-        yield Row("train on loan.csv, with an empty compile cache", _best(run, 1), "s", 45)
-        yield Row("train on loan.csv, compiled", _best(run), "s", 10)
+        run = partial(run_command, *train, CLASSWISE_CACHE_DIR=f"{folder}/cache")
+        yield Row("train on loan.csv, with an empty compile cache", best_seconds(run, 1), "s", 45)
+        yield Row("train on loan.csv, compiled", best_seconds(run), "s", 10)
         yield Row(
-            "predict on loan.csv", _best(partial(_command, "predict", folder, loans), 4), "s", 1.5
+            "predict on loan.csv",
+            best_seconds(partial(run_command, "predict", folder, loans), 4),
+            "s",
+            1.5,
         )
     row = cw.read(EXAMPLES / "new-applications.csv").row(0, named=True)
     for family in ("logistic", "boosting"):
         model = cw.train(EXAMPLES / "loans.csv", "approved", models=family).model
-        seconds = _best(partial(model.predict, row), 200)
+        seconds = best_seconds(partial(model.predict, row), 200)
         yield Row(f"one row through a single model, {family}", 1000 * seconds, "ms", 1)
 
 
@@ -143,8 +133,8 @@ def intervals() -> Iterator[Row]:
             score(y[rows], proba[rows])
 
     # Ours draws 500 resamples at this size, and computes more metrics than the loop does.
-    ours = _best(lambda: cw.metrics.evaluate(y, predicted, proba), 3)
-    loop = _best(lambda: [one_resample() for _ in range(500)], 1)
+    ours = best_seconds(lambda: cw.metrics.evaluate(y, predicted, proba), 3)
+    loop = best_seconds(lambda: [one_resample() for _ in range(500)], 1)
     yield Row("metrics with intervals against a scikit-learn loop", loop / ours, "x", at_least=20)
 
 

@@ -7,28 +7,18 @@ XGBoost grows, so the values must agree too. With a model and a file, it times t
 import json
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import classwise as cw
+from benchmarks.timing import timed
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
 from classwise.explain.treeshap import TreeShap
 
 ROWS = 1_000
 # Trees, depth and columns.
 SHAPES = ((300, 3, 14), (100, 6, 14), (20, 10, 50))
-
-
-def best_seconds(call: Callable[[], Any], repeats: int = 2) -> tuple[float, Any]:
-    """Return the shortest time of a call, and its value."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        value = call()
-        times.append(time.perf_counter() - start)
-    return min(times), value
 
 
 def copy_trees(booster: Any, n_features: int) -> TreePredictor:
@@ -66,8 +56,8 @@ def race(n_trees: int, depth: int, n_features: int) -> str:
     booster = xgboost.train(settings, xgboost.DMatrix(X, y), n_trees)
     trees, rows = copy_trees(booster, n_features), X[:ROWS]
     matrix = xgboost.DMatrix(rows)
-    ours, effects = best_seconds(lambda: TreeShap(trees).effects(rows, np.ones((ROWS, 1))), 3)
-    theirs, expected = best_seconds(lambda: booster.predict(matrix, pred_contribs=True), 3)
+    ours, effects = timed(lambda: TreeShap(trees).effects(rows, np.ones((ROWS, 1))), 3)
+    theirs, expected = timed(lambda: booster.predict(matrix, pred_contribs=True), 3)
     return (
         f"{n_trees} trees of depth {depth}: {ours:.3f} s against {theirs:.3f} s, "
         f"{theirs / ours:.1f}x; largest difference {np.abs(effects - expected[:, :-1]).max():.0e}"
