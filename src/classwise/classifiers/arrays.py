@@ -23,12 +23,17 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def as_matrix(X: Any, n_jobs: int | None = None) -> Matrix:
-    """Return a float array or sparse matrix in the kernels' form, leaving `X` as it is."""
+def as_matrix(X: Any, n_jobs: int | None = None, by_columns: bool = False) -> Matrix:
+    """Return a float array or sparse matrix in the kernels' form, leaving `X` as it is.
+
+    With `by_columns`, an array in Fortran order stays so, which saves a copy.
+    """
     if not isinstance(X, np.ndarray):
         return _canonical_csr(X)
     if X.flags.c_contiguous:
         return read_only(X)
+    if by_columns and X.flags.f_contiguous:
+        return read_only(X.T).T
     rows = np.empty(X.shape, X.dtype)
     block = max(64, (1 << 17) // max(1, X.shape[1]))  # Transposing in blocks stays in the cache.
     for_chunks(lambda a, b: np.copyto(rows[a:b], X[a:b]), len(X), block, n_jobs)
@@ -62,7 +67,7 @@ def _count_non_finite(values: np.ndarray, allow_nan: bool) -> int:
 
 def is_finite(X: Matrix, allow_nan: bool = False, n_jobs: int | None = None) -> bool:
     """Return whether `X` is free of infinities, and of NaN unless that is allowed."""
-    values = X.reshape(-1) if isinstance(X, np.ndarray) else X.data
+    values = X.ravel("K") if isinstance(X, np.ndarray) else X.data
 
     def count(start: int, stop: int) -> int:
         return _count_non_finite(values[start:stop], allow_nan)

@@ -32,6 +32,7 @@ class Estimator(BaseEstimator):
     _takes_sparse: ClassVar[bool] = False
     _takes_nan: ClassVar[bool] = False
     _takes_outputs: ClassVar[bool] = False  # A 2-D target.
+    _takes_fortran: ClassVar[bool] = False
 
     n_jobs: int | None
     n_features_in_: int
@@ -83,7 +84,7 @@ class Estimator(BaseEstimator):
             X = validate_data(
                 self, X, reset=reset, accept_sparse=sparse, dtype=_FLOATS, ensure_all_finite=False
             )
-        X = as_matrix(X, self.n_jobs)
+        X = as_matrix(X, self.n_jobs, self._takes_fortran)
         if finite:
             self._check_finite(X)
         return X

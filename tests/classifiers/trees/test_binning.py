@@ -25,11 +25,11 @@ def test_codes_agree_with_thresholds(seed, n_rows, max_bins):
     binned = bin_features(X, max_bins)
     assert (binned.by_row == binned.by_column.T).all()
     for f, (values, codes) in enumerate(zip(X.T, binned.by_column, strict=True)):
-        present, n_bins = ~np.isnan(values), binned.n_bins[f]
+        present, n_bins = ~np.isnan(values), binned.bins.counts[f]
         assert n_bins == min(max_bins, len(np.unique(values[present])))
         assert (codes[~present] == n_bins).all()
-        assert binned.has_missing[f] == (~present).any()
-        cuts = binned.thresholds(np.full(n_bins, f), np.arange(n_bins))
+        assert binned.bins.has_missing[f] == (~present).any()
+        cuts = binned.bins.thresholds(np.full(n_bins, f), np.arange(n_bins))
         assert (codes[present] == np.searchsorted(cuts, values[present])).all()
 
 
@@ -38,12 +38,12 @@ def test_codes_agree_with_thresholds(seed, n_rows, max_bins):
 def test_layout_changes_nothing(seed, n_rows):
     X = awkward_matrix(seed, n_rows)
     expected = bin_features(X)
-    every_bin = np.nonzero(np.arange(255) < expected.n_bins[:, None])
+    every_bin = np.nonzero(np.arange(255) < expected.bins.counts[:, None])
     for other in (np.asfortranarray(X), sparse.csr_array(X), np.repeat(X, 2, axis=1)[:, ::2]):
         binned = bin_features(other)
         assert (binned.by_column == expected.by_column).all()
-        assert (binned.n_bins == expected.n_bins).all()
-        assert (binned.thresholds(*every_bin) == expected.thresholds(*every_bin)).all()
+        assert (binned.bins.counts == expected.bins.counts).all()
+        assert (binned.bins.thresholds(*every_bin) == expected.bins.thresholds(*every_bin)).all()
 
 
 def test_a_common_value_does_not_use_up_the_bins():
@@ -57,12 +57,12 @@ def test_no_limit_gives_ranks():
     binned = bin_features(X, None)
     ranks = [np.unique(column, return_inverse=True)[1] for column in X.T]
     assert (binned.by_column[0] == ranks[0]).all()
-    assert (binned.fine[1] == ranks[1]).all()
+    assert (binned.fine[0] == ranks[1]).all()
 
 
 def test_neighbouring_and_infinite_values_are_parted():
     values = np.array([-np.inf, 1.0, np.nextafter(1.0, 2), 1e308, 1.7e308, np.inf])
-    cuts = bin_features(values[:, None]).thresholds(np.zeros(5, int), np.arange(5))
+    cuts = bin_features(values[:, None]).bins.thresholds(np.zeros(5, int), np.arange(5))
     assert ((values[:-1] <= cuts) & (cuts < values[1:])).all()
 
 
@@ -75,3 +75,12 @@ def test_a_category_is_its_own_bin():
 def test_a_category_must_be_a_code(wrong):
     with pytest.raises(ValueError, match="Categorical column 0 holds"):
         bin_features(np.array([[0.0], [wrong]]), categorical=np.array([True]))
+
+
+@pytest.mark.parametrize("n_values", [1, 15, 16, 17, 255, 256, 257, 4096, 4097, 70_000])
+@pytest.mark.parametrize("has_missing", [False, True])
+def test_ranks_are_right_at_every_depth_of_the_search(n_values, has_missing):
+    ranks = np.random.default_rng(0).permutation(n_values + has_missing)
+    binned = bin_features(np.where(ranks < n_values, ranks - 9.0, np.nan)[:, None], None)
+    assert ((binned.fine if len(ranks) > 256 else binned.by_column) == ranks[None]).all()
+    assert len(binned.fine) + len(binned.by_column) == 1

@@ -10,11 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.inputs import Labels, row_weights
 from classwise.classifiers.parameters import ARRAY, NONE, Rule, number, one_of, whole
-from classwise.classifiers.trees.binning import BinnedMatrix
 from classwise.classifiers.trees.cart.layout import Targets
-from classwise.classifiers.trees.cart.solver import Growth, grow_trees, make_targets
+from classwise.classifiers.trees.cart.solver import Growth, make_targets
 from classwise.classifiers.trees.grown import GrownTrees
-from classwise.classifiers.trees.pruning import Pruner
 
 _SHARE = Rule(
     lambda value: not isinstance(value, Integral) and number(above=0, at_most=1).accepts(value),
@@ -42,6 +40,7 @@ class TreeClassifier(ProbabilisticClassifier):
     _takes_sparse: ClassVar[bool] = True
     _takes_nan: ClassVar[bool] = True
     _takes_outputs: ClassVar[bool] = True
+    _takes_fortran: ClassVar[bool] = True
 
     criterion: str
     max_depth: int | None
@@ -89,6 +88,7 @@ class TreeClassifier(ProbabilisticClassifier):
             max_features=self._features_per_split(),
             max_leaf_nodes=self.max_leaf_nodes,
             min_impurity_decrease=self.min_impurity_decrease,
+            ccp_alpha=self.ccp_alpha,
             directions=self._directions(),
             **sampling,
         )
@@ -113,12 +113,6 @@ class TreeClassifier(ProbabilisticClassifier):
         if self.n_outputs_ > 1 or self.n_classes_ > 2:
             raise ValueError("Monotonicity constraints need one output with two classes.")
         return directions.astype(np.int8)
-
-    def _grow(
-        self, binned: BinnedMatrix, targets: Targets, growth: Growth, seeds: np.ndarray
-    ) -> GrownTrees:
-        grown = grow_trees(binned, targets, growth, seeds, self.n_jobs)
-        return Pruner(grown).pruned(self.ccp_alpha) if self.ccp_alpha else grown
 
     def _keep(self, grown: GrownTrees) -> None:
         self._grown, self.predictor_ = grown, grown.predictor

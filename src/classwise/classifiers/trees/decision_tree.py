@@ -15,6 +15,7 @@ from classwise.classifiers.parameters import Rule, one_of
 from classwise.classifiers.trees import structure
 from classwise.classifiers.trees.base import TREE_RULES, TreeClassifier
 from classwise.classifiers.trees.binning import bin_features
+from classwise.classifiers.trees.cart.solver import grow_trees
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.classifiers.trees.pruning import Pruner
 
@@ -106,12 +107,13 @@ class DecisionTreeClassifier(TreeClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree, and prune it if `ccp_alpha` is above zero."""
         X = self._check_fit_input(X)
-        _, targets = self._fit_targets(y, X.shape[0], sample_weight, self.class_weight)
+        targets = self._fit_targets(y, X.shape[0], sample_weight, self.class_weight)[1]
         growth = self._growth(X.shape[0], random_cuts=self.splitter == "random")
         self.max_features_ = growth.max_features
         binned = bin_features(X, max_bins=None, n_jobs=self.n_jobs)
-        self._gappy = binned.has_missing
-        self._keep(self._grow(binned, targets, growth, np.array([draw_seed(self.random_state)])))
+        self._gappy = binned.bins.has_missing
+        seeds = np.array([draw_seed(self.random_state)])
+        self._keep(grow_trees(binned, targets, growth, seeds, self.n_jobs))
         self.__dict__.pop("tree_", None)
         return self
 

@@ -14,11 +14,13 @@ from classwise.classifiers.inputs import Labels, draw_seed, encode_labels
 from classwise.classifiers.parameters import BOOLEAN, CALLABLE, NONE, Rule, number, one_of, whole
 from classwise.classifiers.trees import structure
 from classwise.classifiers.trees.base import TREE_RULES, TreeClassifier
-from classwise.classifiers.trees.binning import MAX_BINS, BinnedMatrix, bin_features
+from classwise.classifiers.trees.binning import BinnedMatrix, bin_features
+from classwise.classifiers.trees.bins import MAX_BINS
 from classwise.classifiers.trees.cart.sampling import Bag
+from classwise.classifiers.trees.cart.solver import grow_trees
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
-from classwise.classifiers.trees.grown import join
 from classwise.classifiers.trees.out_of_bag import out_of_bag_proba
+from classwise.classifiers.trees.store import join
 
 # With so few features, many rows would share all their bins, and no tree could part them.
 _FEW_FEATURES = 4
@@ -143,10 +145,10 @@ class RandomForestClassifier(TreeClassifier):
             sequence = np.random.SeedSequence(draw_seed(self.random_state))
             seeds = sequence.generate_state(self.n_estimators)[n_kept:].astype(np.int64)
             binned = binned or bin_features(X, self._bin_limit(), n_jobs=self.n_jobs)
-            grown = self._grow(binned, targets, growth, seeds)
+            grown = grow_trees(binned, targets, growth, seeds, self.n_jobs)
             bags = [Bag(targets.chances, X.shape[0], n_draws, seed) for seed in seeds.tolist()]
             self._bags: list[Bag] = self._bags + bags if n_kept else bags
-            self._keep(join([self._grown, grown], self.n_jobs) if n_kept else grown)
+            self._keep(join([self._grown, grown]) if n_kept else grown)
         for stale in ("estimators_", "oob_score_", "oob_decision_function_"):
             self.__dict__.pop(stale, None)
         if self.oob_score:

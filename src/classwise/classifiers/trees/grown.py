@@ -1,17 +1,11 @@
 """Classification trees with what training learned about each node."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
 from classwise.runtime.jit import kernel
-from classwise.runtime.pool import for_chunks
-
-_NODE_FIELDS = ("feature", "threshold", "child", "missing_left", "cover")
-_NODES_PER_TASK = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,36 +35,6 @@ class GrownTrees:
         share = np.divide(fall, np.bincount(tree, fall)[tree], out=fall, where=fall > 0)
         totals = np.bincount(trees.feature[splits], share, trees.n_features)
         return totals / (totals.sum() or 1.0)
-
-
-def join(parts: Sequence[GrownTrees], n_jobs: int | None = None) -> GrownTrees:
-    """Put the trees of several parts into one."""
-    if len(parts) == 1:
-        return parts[0]
-    trees, n_classes = [part.predictor for part in parts], parts[0].predictor.n_classes
-    starts, n_nodes, n_values = [np.zeros(1, np.int64)], [0], [0]
-    for part in trees:
-        starts.append(part.starts[1:] + n_nodes[-1])
-        n_nodes.append(n_nodes[-1] + len(part.child))
-        n_values.append(n_values[-1] + len(part.values) - n_classes)
-    arrays = {name: np.empty(n_nodes[-1], getattr(trees[0], name).dtype) for name in _NODE_FIELDS}
-    values = np.eye(n_classes + n_values[-1], n_classes)
-    impurity, n_samples = np.empty(n_nodes[-1]), np.empty(n_nodes[-1], np.int32)
-
-    def copy(first: int, stop: int) -> None:
-        for i in range(first, stop):
-            part, nodes = trees[i], slice(n_nodes[i], n_nodes[i + 1])
-            for name, array in arrays.items():
-                array[nodes] = getattr(part, name)
-            impurity[nodes], n_samples[nodes] = parts[i].impurity, parts[i].n_samples
-            if len(part.values) > n_classes:
-                values[n_classes:][n_values[i] : n_values[i + 1]] = part.values[n_classes:]
-                has_own_row = (part.feature == LEAF) & (part.child >= n_classes)
-                arrays["child"][nodes] += has_own_row * np.int32(n_values[i])
-
-    for_chunks(copy, len(parts), max(1, len(parts) * _NODES_PER_TASK // n_nodes[-1]), n_jobs)
-    changes: dict[str, Any] = {"starts": np.concatenate(starts), "values": values, **arrays}
-    return GrownTrees(replace(trees[0], **changes), impurity, n_samples)
 
 
 def parents(trees: TreePredictor) -> np.ndarray:

@@ -305,7 +305,7 @@ class TreePredictor:
             np.add.at(tile, (self._tile_rows[cells.col], cells.row), cells.data)
             return tile, bool(np.isnan(cells.data).any())
         tile = np.empty(shape, X.dtype)
-        copy_columns(read_only(X), self._columns, tile)
+        copy_columns(X, self._columns, tile)
         return tile, bool(np.isnan(tile[:-1, :n_rows].min()))
 
     def _slab_rows(self, n_rows: int, n_jobs: int | None) -> int:

@@ -3,14 +3,22 @@
 import numpy as np
 from numba import uint64
 
+from classwise.classifiers.arrays import read_only
 from classwise.runtime.jit import kernel
 
 _BAND = 16
 
 
-@kernel
 def copy_columns(X: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    """Copy `X[:, columns[j]]` to the start of `out[j]`."""
+    """Copy `X[:, columns[j]]` to the start of `out[j]`, whichever way `X` lies."""
+    if X.flags.c_contiguous:
+        _transpose(read_only(X), columns, out)
+    else:
+        out[: len(columns), : len(X)] = X.T[columns]
+
+
+@kernel
+def _transpose(X: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     n_rows = X.shape[0]
     whole = n_rows - n_rows % _BAND
     for first in range(0, whole, _BAND):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from classwise.classifiers.trees.binning import MAX_BINS
+from classwise.classifiers.trees.bins import MAX_BINS
 
 Categories = dict[Any, list[Any]]
 """For each column of a frame that holds labels, the label of each code."""

@@ -20,7 +20,8 @@ from classwise.classifiers.inputs import (
 )
 from classwise.classifiers.losses import probabilities
 from classwise.classifiers.parameters import ARRAY, BOOLEAN, NONE, Rule, number, one_of, whole
-from classwise.classifiers.trees.binning import MAX_BINS, BinnedMatrix, bin_features
+from classwise.classifiers.trees.binning import BinnedMatrix, bin_features
+from classwise.classifiers.trees.bins import MAX_BINS
 from classwise.classifiers.trees.boosting.columns import (
     categorical_mask,
     encode_categories,
@@ -119,7 +120,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     array([0, 1, 2])
     """
 
-    _takes_sparse = _takes_nan = True
+    _takes_sparse = _takes_nan = _takes_fortran = True
     _rules: ClassVar[dict[str, Rule]] = {
         "loss": one_of("log_loss"),
         "learning_rate": number(above=0, below=math.inf),
@@ -239,7 +240,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
             stops = X_val is not None or binned.shape[0] > _AUTO_STOPPING_ROWS
         self.do_early_stopping_ = bool(stops)
         y, weights = self._weigh(labels, sample_weight, X_val, y_val, sample_weight_val, seed)
-        monotone = self._monotone(binned.categorical)
+        monotone = self._monotone(categorical := binned.bins.categorical)
         problem = Problem(binned, X_val, y, weights, labels.n_classes, monotone, bool(stops))
         settings = Settings(**{f.name: getattr(self, f.name) for f in fields(Settings)})
         result = boost(problem, settings, seed)
@@ -249,7 +250,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         self.n_trees_per_iteration_ = result.predictor.trees_per_round
         self.train_score_, self.validation_score_ = -result.train_loss, -result.validation_loss
         self.feature_importances_ = result.gains / (result.gains.sum() or 1.0)
-        self.is_categorical_ = binned.categorical if binned.categorical.any() else None
+        self.is_categorical_ = categorical if categorical.any() else None
         return self
 
     def _bin(self, X: Any) -> BinnedMatrix:
@@ -266,7 +267,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
                 f"{_MAX_ROWS:,} rows and {_MAX_CELLS:,} cells, zeros included; use fewer of either."
             )
         if isinstance(X, BinnedMatrix):
-            if X.n_bins.max() > MAX_BINS:
+            if X.bins.counts.max() > MAX_BINS:
                 raise ValueError(f"Boosting needs a BinnedMatrix of at most {MAX_BINS} bins.")
             return X
         categorical = categorical_mask(self.categorical_features, X, n_features)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.classifiers.trees.binning import BinnedMatrix
+from classwise.classifiers.trees.bins import Bins
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write
@@ -61,7 +62,8 @@ class Cells(NamedTuple):
 
 def lay_out(binned: BinnedMatrix, monotone: np.ndarray, n_jobs: int | None) -> tuple[Layout, Cells]:
     """Arrange the histogram of a binned matrix, and list the cells of its rows."""
-    feature = _deal_lanes(binned)
+    bins = binned.bins
+    feature = _deal_lanes(bins)
     used = feature >= 0
     skipped, share_listed = _dominant_codes(binned.by_column)
 
@@ -69,12 +71,12 @@ def lay_out(binned: BinnedMatrix, monotone: np.ndarray, n_jobs: int | None) -> t
         return np.where(used, values[feature], unused).reshape(-1, GROUP)
 
     lanes, groups = np.zeros(len(feature), _LANE), np.zeros(len(feature) // GROUP, _GROUP)
-    lanes["feature"], lanes["n_bins"] = feature, by_group(binned.n_bins).ravel()
+    lanes["feature"], lanes["n_bins"] = feature, by_group(bins.counts).ravel()
     lanes["skipped"] = by_group(skipped, -1).ravel()
-    groups["categorical"] = categorical = by_group(binned.categorical).any(axis=1)
+    groups["categorical"] = categorical = by_group(bins.categorical).any(axis=1)
     # Sorted categories need a line more: missing is one of them, and line 0 pools the rare ones.
-    groups["n_lines"] = by_group(binned.n_bins).max(axis=1) + 1 + categorical
-    groups["n_sides"] = 1 + (categorical | by_group(binned.has_missing).any(axis=1))
+    groups["n_lines"] = by_group(bins.counts).max(axis=1) + 1 + categorical
+    groups["n_sides"] = 1 + (categorical | by_group(bins.has_missing).any(axis=1))
     groups["skips"] = by_group(skipped >= 0).any(axis=1)
     groups["cell"], blocks = _cut_blocks(groups["n_lines"], by_group(share_listed).sum(axis=1))
     lanes["cell"] = (groups["cell"][:, None] + np.arange(GROUP)).ravel()
@@ -83,10 +85,10 @@ def lay_out(binned: BinnedMatrix, monotone: np.ndarray, n_jobs: int | None) -> t
     return layout, _list_cells(binned.by_column, lanes[used], blocks, n_jobs)
 
 
-def _deal_lanes(binned: BinnedMatrix) -> np.ndarray:
+def _deal_lanes(bins: Bins) -> np.ndarray:
     """Give the feature of each lane, or -1. Numbers and categories never share a group."""
-    order = np.argsort(-binned.n_bins, kind="stable")
-    kinds = order[~binned.categorical[order]], order[binned.categorical[order]]
+    order = np.argsort(-bins.counts, kind="stable")
+    kinds = order[~bins.categorical[order]], order[bins.categorical[order]]
     return np.concatenate([part for k in kinds for part in (k, np.full(-len(k) % GROUP, -1))])
 
 

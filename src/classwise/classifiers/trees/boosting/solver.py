@@ -114,15 +114,16 @@ def _prepare(
 
 def _codes_of(binned: BinnedMatrix, X: Matrix) -> np.ndarray:
     """Give new rows the codes that take them the same way as the predictor's thresholds would."""
-    n_bins, offsets = binned.n_bins, binned.offsets
+    n_bins = binned.bins.counts
+    offsets = np.concatenate([[0], np.cumsum(n_bins)])
     features = np.repeat(np.arange(len(n_bins)), n_bins)
-    cuts = binned.thresholds(features, np.arange(len(features)) - offsets[features])
+    cuts = binned.bins.thresholds(features, np.arange(len(features)) - offsets[features])
     columns = X.T.tocsr() if sparse.issparse(X) else X.T
     codes = np.empty(columns.shape, np.uint8)
     for j, count in enumerate(n_bins):
         values = columns[j].toarray() if sparse.issparse(X) else columns[j]
         codes[j] = cuts[offsets[j] : offsets[j + 1]].searchsorted(values)  # NaN sorts past them.
-        if binned.categorical[j]:
+        if binned.bins.categorical[j]:
             codes[j, codes[j] != values] = count
     return codes
 
@@ -157,10 +158,10 @@ def _to_predictor(
 ) -> TreePredictor:
     binned, child, is_leaf = problem.binned, nodes["child"].copy(), nodes["child"] == 0
     feature = np.where(is_leaf, np.int32(LEAF), nodes["feature"])
-    by_set = binned.categorical[feature] & ~is_leaf
+    by_set = binned.bins.categorical[feature] & ~is_leaf
     by_value = np.flatnonzero(~(by_set | is_leaf))
     threshold = np.zeros(len(nodes))
-    threshold[by_value] = binned.thresholds(feature[by_value], nodes["cut"][by_value])
+    threshold[by_value] = binned.bins.thresholds(feature[by_value], nodes["cut"][by_value])
     # Values and sets were stored in the order of their leaves and of their splits' children.
     child[is_leaf] = np.arange(len(values))
     roots = nodes["depth"] == 0
@@ -178,6 +179,6 @@ def _to_predictor(
         missing_left=nodes["missing_left"] & ~is_leaf,
         cover=np.maximum(nodes["count"], 1.0),  # A tiny subsample can be empty.
         values=values,
-        categorical=binned.categorical.copy() if len(sets) else None,
+        categorical=binned.bins.categorical.copy() if len(sets) else None,
         category_sets=sets if len(sets) else None,
     )

@@ -9,11 +9,12 @@ of a small node. For a larger node its column is listed, with one entry a class 
 import numpy as np
 from numba import int32, int64, uint32, uint64
 
-from classwise.classifiers.trees.binning import MAX_BINS
 from classwise.classifiers.trees.cart.layout import Cells, Matrix, Record, Workspace
 from classwise.runtime.jit import inline, subroutine
+from classwise.runtime.scalar import trailing_zeros
 from classwise.runtime.vector import (
     LANES,
+    bits,
     iota,
     largest,
     load,
@@ -33,14 +34,15 @@ def read_codes(
     matrix: Matrix, cells: Cells | None, feature: int, items: np.ndarray, codes: np.ndarray
 ) -> None:
     """Write each item's code."""
+    place = matrix.places[feature]
     if cells is not None:
         _look_up(cells, feature, items, codes)
-    elif matrix.n_bins[feature] > MAX_BINS:
-        _gather(matrix.fine[feature], items, codes)
+    elif place < 0:
+        _gather(matrix.fine[~place], items, codes)
     elif len(items) * _ROWS_PER_SMALL_NODE_ITEM < len(matrix.by_row):
-        _gather(matrix.by_row[:, feature], items, codes)
+        _gather(matrix.by_row[:, place], items, codes)
     else:
-        _gather(matrix.by_column[feature], items, codes)
+        _gather(matrix.by_column[place], items, codes)
 
 
 @inline
@@ -62,6 +64,31 @@ def _look_up(cells: Cells, feature: int, items: np.ndarray, codes: np.ndarray) -
 
 
 @inline
+def value_of(matrix: Matrix, feature: int, item: int) -> float:
+    """Give an item's own value of a fine feature."""
+    at = uint64(uint32(item) * matrix.row_step + feature * matrix.column_step)
+    return matrix.singles[at] if len(matrix.singles) else matrix.doubles[at]
+
+
+@inline
+def bound_of(
+    matrix: Matrix,
+    bounds: np.ndarray,
+    feature: int,
+    code: int,
+    items: np.ndarray,
+    codes: np.ndarray,
+) -> float:
+    """Look a bin up in `lower` or `upper`. A fine one is the value of any item with its code."""
+    if matrix.places[feature] >= 0:
+        return bounds[uint64(matrix.bin_starts[feature] + code)]
+    i = 0
+    while bits(load(codes, i) == code) == 0:
+        i += LANES
+    return value_of(matrix, feature, items[i + trailing_zeros(bits(load(codes, i) == code))])
+
+
+@inline
 def code_range(codes: np.ndarray, count: int, above: int, below: int) -> tuple[int, int]:
     """Give the lowest code that is over `above`, and the highest that is under `below`."""
     lowest, highest = splat(int32(2**31 - 1)), splat(int32(-1))
@@ -76,7 +103,7 @@ def code_range(codes: np.ndarray, count: int, above: int, below: int) -> tuple[i
 def note_members(items: np.ndarray, search: Record, work: Workspace) -> None:
     """Mark the node's rows, so that a sparse column can pick them out."""
     for i in range(len(items)):
-        work.members.node[uint32(items[i])] = search.index
+        work.members.node[uint32(items[i])] = work.node[0].index
         work.members.masses[uint32(items[i])] = work.entries.masses[i]
     for label in range(search.n_present):
         work.members.labels[work.classes.labels[label]] = label
@@ -95,10 +122,10 @@ def list_column(
 ) -> int:
     """Write a sparse column's entries from `first` on; give their end."""
     entries, members, zeros = work.entries, work.members, work.classes.left
-    stop = first
+    index, stop = work.node[0].index, first
     for cell in range(cells.column_starts[feature], cells.column_starts[feature + 1]):
         row = cells.rows[cell]
-        if members.node[row] == search.index:
+        if members.node[row] == index:
             for label in labels[row]:
                 entries.codes[stop] = cells.column_codes[cell]
                 entries.labels[stop] = members.labels[label]

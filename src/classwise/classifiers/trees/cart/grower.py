@@ -1,14 +1,15 @@
 """Growing trees inside one kernel, which can pause between features and carry on.
 
 A node is weighed, searched, and then split or made a leaf. Growth is depth first. With a limit on
-leaves, searched nodes wait instead, and the one with the greatest gain is split next.
+leaves, searched nodes wait instead, and the one with the greatest gain is split next. Only the
+nodes that wait have a whole record; a settled one goes to the store, in the form that it will keep.
 """
 
 import numpy as np
 from numba import int64, uint32, uint64
 
-from classwise.classifiers.trees.binning import midpoint
-from classwise.classifiers.trees.cart.columns import code_range, read_codes
+from classwise.classifiers.trees.bins import midpoint
+from classwise.classifiers.trees.cart.columns import bound_of, code_range, read_codes
 from classwise.classifiers.trees.cart.gain import NO_SCORE
 from classwise.classifiers.trees.cart.layout import (
     UNDECIDED,
@@ -22,9 +23,13 @@ from classwise.classifiers.trees.cart.ordering import bit_length
 from classwise.classifiers.trees.cart.sampling import draw_sample
 from classwise.classifiers.trees.cart.splitter import find_split, mark_sides
 from classwise.classifiers.trees.predictor import LEAF
+from classwise.classifiers.trees.store import Nodes
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.random import seed_stream
 from classwise.runtime.vector import LANES, load, store_part
+
+HEADROOM = 2
+"""The most places of any array that one step takes; growth stops when fewer are left."""
 
 _CELLS_PER_CALL = 10_000_000
 _LOOSEST_BOUND = 64
@@ -39,56 +44,80 @@ def grow(
     settings: np.ndarray,
     seeds: np.ndarray,
     work: Workspace,
+    nodes: Nodes,
 ) -> bool:
-    """Go on growing a tree for each seed, for a while; say whether all are done."""
-    rules, progress, search = settings[0], work.progress[0], work.search[0]
-    nodes, progress.budget = work.output.nodes, _CELLS_PER_CALL
-    while progress.budget >= 0:
+    """Go on growing a tree for each seed, while time and room last; say whether all are done."""
+    rules, progress, search, node = settings[0], work.progress[0], work.search[0], work.node[0]
+    progress.budget = _CELLS_PER_CALL
+    while progress.budget >= 0 and _has_room(progress, work, nodes):
         if progress.n_pending:
-            search.index = index = work.pending[progress.n_pending - 1]
-            node, root = nodes[index], nodes[progress.root]
             if not progress.paused:
+                work.node[0] = work.pending[progress.n_pending - 1]
                 _weigh(work.sample.items[node.start : node.stop], node, search, rules, work)
-                _start_search(node, root, search, rules, len(matrix.n_bins))
+                _start_search(node, progress, search, rules, len(matrix.n_bins))
             if _may_split(node, search, rules):
                 progress.paused = not find_split(matrix, cells, targets.labels, rules, node, work)
                 if progress.paused:
                     break
             progress.n_pending -= 1
-            if node.feature == LEAF or node.gain / root.cover + _EPSILON < rules.min_decrease:
-                _make_leaf(node, search, rules, work)
+            decrease = node.gain / progress.root_cover
+            if node.feature == LEAF or decrease + _EPSILON < rules.min_decrease:
+                _make_leaf(node, search, rules, work, nodes)
                 continue
             if rules.max_leaves:
-                _hold(index, progress, work)
+                _hold(node, progress, work.open)
                 continue
         elif progress.n_open:
-            index = _take_best(progress, work)
+            _take_best(work.node, progress, work.open)
             if progress.n_nodes - progress.root >= 2 * rules.max_leaves - 1:
-                nodes[index].feature, nodes[index].depth = LEAF, rules.max_depth
-                work.pending[0], progress.n_pending = index, 1
+                node.feature, node.depth = LEAF, rules.max_depth
+                work.pending[0], progress.n_pending = node, 1
                 continue
         else:
-            work.output.starts[progress.n_trees] = progress.root = progress.n_nodes
+            nodes.starts[progress.n_trees] = progress.root = progress.n_nodes
             if progress.n_trees == len(seeds):
                 return True
             _plant(targets, rules, seeds[progress.n_trees], work)
             continue
-        _divide(matrix, cells, nodes[index], work)
+        _divide(matrix, cells, node, work)
+        _store(node, rules, nodes)
     return False
+
+
+@inline
+def _has_room(progress: Record, work: Workspace, nodes: Nodes) -> bool:
+    return (
+        (progress.n_nodes + HEADROOM <= len(nodes.child))
+        & (progress.n_values + HEADROOM <= len(nodes.values))
+        & (progress.n_pending + HEADROOM <= len(work.pending))
+        & (progress.n_open + HEADROOM <= len(work.open))
+    )
 
 
 @inline
 def _plant(targets: Targets, rules: Record, seed: int, work: Workspace) -> None:
     """Draw a new tree's sample, and queue its root."""
-    progress = work.progress[0]
-    root = work.output.nodes[progress.root]
+    progress, root = work.progress[0], work.pending[0]
     seed_stream(work.sample.random, seed, int64(0))
     root.stop, root.cover = draw_sample(targets, rules, work.sample, work.classes.weights)
     root.start = root.depth = root.n_constant = 0
-    root.least, root.most, root.feature = 0.0, 1.0, LEAF
-    work.pending[0], progress.n_pending = progress.root, 1
+    root.index, root.least, root.most, root.feature = progress.root, 0.0, 1.0, LEAF
+    progress.n_pending = 1
     progress.n_trees += 1
     progress.n_nodes += 1
+
+
+@inline
+def _store(node: Record, rules: Record, nodes: Nodes) -> None:
+    at = uint32(node.index)
+    nodes.feature[at], nodes.threshold[at], nodes.child[at] = (
+        node.feature,
+        node.threshold,
+        node.child,
+    )
+    nodes.missing_left[at], nodes.cover[at] = node.missing_left, node.cover
+    nodes.impurity[at] = node.impurity
+    nodes.n_samples[at] = uint32(node.stop - node.start) // uint32(rules.n_outputs)
 
 
 @inline
@@ -146,9 +175,11 @@ def _sum_classes(items: np.ndarray, search: Record, work: Workspace) -> float:
 
 @inline
 def _start_search(
-    node: Record, root: Record, search: Record, rules: Record, n_features: int
+    node: Record, progress: Record, search: Record, rules: Record, n_features: int
 ) -> None:
-    least = rules.min_weight_fraction * root.cover * rules.n_outputs * search.scale
+    if node.index == progress.root:
+        progress.root_cover = node.cover
+    least = rules.min_weight_fraction * progress.root_cover * rules.n_outputs * search.scale
     least = min(np.ceil(least * (1 - _EPSILON)), search.total >> search.count_bits)
     search.min_mass, search.min_count = int64(least) << search.count_bits, rules.min_leaf
     search.least, search.most = node.least, node.most
@@ -158,9 +189,9 @@ def _start_search(
 
 
 @inline
-def _make_leaf(node: Record, search: Record, rules: Record, work: Workspace) -> None:
+def _make_leaf(node: Record, search: Record, rules: Record, work: Workspace, nodes: Nodes) -> None:
     """Point a pure leaf at its class's row of values, and give any other a new row."""
-    progress, classes, output = work.progress[0], work.classes, work.output
+    progress, classes = work.progress[0], work.classes
     node.feature, node.threshold, node.missing_left = LEAF, 0.0, 0
     n_present = search.n_present
     if node.least > 0 or node.most < 1:
@@ -168,82 +199,80 @@ def _make_leaf(node: Record, search: Record, rules: Record, work: Workspace) -> 
         second = min(max(second, node.least), node.most)
         classes.weights[0], classes.weights[1] = (1 - second) * node.cover, second * node.cover
         classes.labels[0], classes.labels[1], n_present = 0, 1, 2
-    if n_present == 1:
-        node.child = classes.labels[0]
-        return
-    node.child = rules.n_classes + progress.n_values
-    for label in range(n_present):
-        cell = progress.n_values * rules.n_classes + classes.labels[label]
-        output.share_cells[progress.n_shares] = cell
-        output.shares[progress.n_shares] = classes.weights[label] / node.cover
-        progress.n_shares += 1
-    progress.n_values += 1
+    node.child = classes.labels[0] if n_present == 1 else progress.n_values
+    if n_present > 1:
+        shares = nodes.values[progress.n_values]
+        for label in range(len(shares)):
+            shares[label] = 0
+        for label in range(n_present):
+            shares[classes.labels[label]] = classes.weights[label] / node.cover
+        progress.n_values += 1
+    _store(node, rules, nodes)
 
 
 @inline
-def _hold(index: int, progress: Record, work: Workspace) -> None:
-    """Add a node to `work.open`, a binary heap with the best split on top."""
-    nodes, place = work.output.nodes, progress.n_open
+def _hold(node: Record, progress: Record, heap: np.ndarray) -> None:
     # Other branches will reorder the features before this node's children are searched.
-    nodes[index].n_constant = 0
-    while place and _goes_first(nodes, index, work.open[(place - 1) // 2]):
-        work.open[place] = work.open[(place - 1) // 2]
+    node.n_constant, place = 0, progress.n_open
+    while place and _goes_first(node, heap[(place - 1) // 2]):
+        heap[place] = heap[(place - 1) // 2]
         place = (place - 1) // 2
-    work.open[place] = index
+    heap[place] = node
     progress.n_open += 1
 
 
 @inline
-def _take_best(progress: Record, work: Workspace) -> int:
+def _take_best(in_hand: np.ndarray, progress: Record, heap: np.ndarray) -> None:
     progress.n_open -= 1
-    nodes, heap, size = work.output.nodes, work.open, progress.n_open
-    best, last, place = heap[0], heap[size], 0
+    in_hand[0], size, place = heap[0], progress.n_open, 0
     while 2 * place + 1 < size:
         left, right = 2 * place + 1, min(2 * place + 2, size - 1)
-        child = right if _goes_first(nodes, heap[right], heap[left]) else left
-        if _goes_first(nodes, last, heap[child]):
+        child = right if _goes_first(heap[right], heap[left]) else left
+        if _goes_first(heap[size], heap[child]):
             break
         heap[place], place = heap[child], child
-    heap[place] = last
-    return best
+    if place < size:
+        heap[place] = heap[size]
 
 
 @inline
-def _goes_first(nodes: np.ndarray, a: int, b: int) -> bool:
-    return nodes[a].gain > nodes[b].gain or (nodes[a].gain == nodes[b].gain and a < b)
+def _goes_first(a: Record, b: Record) -> bool:
+    return a.gain > b.gain or (a.gain == b.gain and a.index < b.index)
 
 
 @inline
 def _divide(matrix: Matrix, cells: Cells | None, node: Record, work: Workspace) -> None:
-    """Part a node's items by its split, and queue its children, the left one first."""
-    progress, feature = work.progress[0], int64(node.feature)
-    items = work.sample.items[node.start : node.stop]
-    codes, missing, cut = (
-        work.entries.codes,
-        int64(matrix.n_bins[feature]),
-        int64(node.cut),
-    )
+    """Part a node's items by its split."""
+    feature, cut, codes = int64(node.feature), int64(node.cut), work.entries.codes
+    items, missing = work.sample.items[node.start : node.stop], int64(matrix.n_bins[feature])
     read_codes(matrix, cells, feature, items, codes)
     if np.isnan(node.threshold):
-        above, offset = code_range(codes, len(items), cut, missing)[0], matrix.bin_starts[feature]
-        node.threshold = np.inf
+        above, node.threshold = code_range(codes, len(items), cut, missing)[0], np.inf
         if above < missing:
-            node.threshold = midpoint(matrix.upper[offset + cut], matrix.lower[offset + above])
+            node.threshold = midpoint(
+                bound_of(matrix, matrix.upper, feature, cut, items, codes),
+                bound_of(matrix, matrix.lower, feature, above, items, codes),
+            )
     mark_sides(codes, len(items), cut, missing, int64(node.missing_left))
-    n_left = _partition(items, codes, work.sorter.spare)
+    n_left = _partition(items, codes, work.entries.masses)  # The search is done with the masses.
     if node.missing_left == UNDECIDED:
         node.missing_left = 2 * n_left > len(items)
+    _queue_children(node, n_left, matrix.directions[feature], work.progress[0], work.pending)
+
+
+@inline
+def _queue_children(
+    node: Record, n_left: int, direction: int, progress: Record, pending: np.ndarray
+) -> None:
     node.child = progress.n_nodes - progress.root
     for side in range(2):
-        child = work.output.nodes[progress.n_nodes + side]
+        child, rises = pending[progress.n_pending + 1 - side], direction * (2 * side - 1)
         child.start = node.start + n_left if side else node.start
         child.stop = node.stop if side else node.start + n_left
         child.depth, child.n_constant = node.depth + 1, node.n_constant
-        child.feature, child.cover = LEAF, node.cover
-        rises = matrix.directions[feature] * (2 * side - 1)
+        child.index, child.feature, child.cover = progress.n_nodes + side, LEAF, node.cover
         child.least = node.middle if rises > 0 else node.least
         child.most = node.middle if rises < 0 else node.most
-        work.pending[progress.n_pending + 1 - side] = progress.n_nodes + side
     progress.n_nodes += 2
     progress.n_pending += 2
 

@@ -35,21 +35,22 @@ RULES = _fields(
 
 NODE = _fields(
     f8="threshold cover impurity gain least most middle",
-    i4="start stop depth n_constant feature child cut missing_left",
+    i4="index start stop depth n_constant feature child cut missing_left",
 )
-"""A node. Codes up to `cut` go left; `least` and `most` bound a monotonic tree's probability,
-and `middle` parts that range between the children."""
+"""A node on its way to the place `index` of the store. Codes up to `cut` go left; `least` and
+`most` bound a monotonic tree's probability, and `middle` parts that range between the children."""
 
 SEARCH = _fields(
-    i8="index n_present count_bits total first min_mass min_count direction cut"
-    " n_drawn n_known unread",
+    i8="n_present count_bits total first min_mass min_count direction cut n_drawn n_known unread",
     f8="scale squares least most best middle",
 )
 """The node being searched: its mass and its first class's, its limits, and the best score so far.
 `cut` is the cut with that score, or -1 if it was not on the feature in hand. The counts of
 features let a paused search carry on."""
 
-PROGRESS = _fields(i8="n_trees root n_nodes n_pending n_open n_values n_shares budget paused")
+PROGRESS = _fields(
+    i8="n_trees root n_nodes n_pending n_open n_values budget paused", f8="root_cover"
+)
 """Where growth stands. `budget` is the cells that this call may still read."""
 
 
@@ -61,9 +62,15 @@ class Matrix(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     directions: np.ndarray  # the monotonic constraint on each feature
+    places: np.ndarray  # as in `BinnedMatrix`
     by_column: np.ndarray
     by_row: np.ndarray
     fine: np.ndarray
+    # The values that `fine` ranks, flat, in whichever of these has their precision.
+    singles: np.ndarray
+    doubles: np.ndarray
+    row_step: int
+    column_step: int
 
 
 class Cells(NamedTuple):
@@ -116,7 +123,7 @@ class Sorter(NamedTuple):
 
 
 class Running(NamedTuple):
-    """Sums over the ordered entries up to each place."""
+    """Sums over the ordered entries up to each place of a block."""
 
     left: np.ndarray
     first_left: np.ndarray
@@ -153,26 +160,17 @@ class Members(NamedTuple):
     labels: np.ndarray  # for each class, its number in the node
 
 
-class Output(NamedTuple):
-    """The nodes grown, and the class shares of the leaves that are not pure."""
-
-    starts: np.ndarray
-    nodes: np.ndarray
-    share_cells: np.ndarray
-    shares: np.ndarray
-
-
 class Workspace(NamedTuple):
     """All that one thread needs to grow trees, with the place that it has reached."""
 
     progress: np.ndarray
     search: np.ndarray
+    node: np.ndarray  # the one in hand
     pending: np.ndarray  # a stack of nodes to search
-    open: np.ndarray  # nodes that wait to be split best first, in rising order of gain
+    open: np.ndarray  # a heap of nodes that wait to be split, the one that gains most on top
     sample: Sample
     entries: Entries
     sorter: Sorter
     running: Running
     classes: Classes
     members: Members
-    output: Output

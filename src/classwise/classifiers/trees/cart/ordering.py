@@ -19,9 +19,14 @@ _CELLS_PER_ENTRY = 8
 _WORD = 64
 
 
-def histogram_size(n_entries: int) -> int:
-    """Give the most cells that a histogram of this many entries may touch."""
-    return min(_CELLS_PER_ENTRY * n_entries, _MOST_CELLS) + _WORD
+def room_needed(n_entries: int, n_cells: int) -> tuple[int, int, int]:
+    """Give the most histogram cells, entries made from them, and keys, that ordering may use.
+
+    `n_cells` is the most codes of any feature times the number of classes.
+    """
+    touched = min(_CELLS_PER_ENTRY * n_entries, n_cells, _MOST_CELLS)
+    merged = min(n_entries, touched)
+    return touched + _WORD, merged, merged if n_cells <= _MOST_CELLS else n_entries
 
 
 @inline

@@ -1,22 +1,25 @@
-"""Setting up the grower, sharing trees among threads, and collecting what they grew."""
+"""Setting up the grower, and sharing trees among threads."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from classwise.classifiers.trees.binning import MAX_BINS, BinnedMatrix
-from classwise.classifiers.trees.cart import layout, ordering
+from classwise.classifiers.arrays import read_only
+from classwise.classifiers.trees.binning import BinnedMatrix
+from classwise.classifiers.trees.cart import layout
 from classwise.classifiers.trees.cart.grower import grow
 from classwise.classifiers.trees.cart.sampling import chances_of
 from classwise.classifiers.trees.cart.scan import x_log_x_table
-from classwise.classifiers.trees.grown import GrownTrees, join
-from classwise.classifiers.trees.predictor import TreePredictor
+from classwise.classifiers.trees.cart.workspace import make_room, new_workspace, restart
+from classwise.classifiers.trees.grown import GrownTrees
+from classwise.classifiers.trees.pruning import Pruner
+from classwise.classifiers.trees.store import Joiner, Nodes
 from classwise.runtime.outputs import first_columns
-from classwise.runtime.pool import parallel_map
+from classwise.runtime.pool import for_chunks
 from classwise.runtime.stopping import checkpoint
-from classwise.runtime.vector import LANES
 
 _ITEMS_PER_TASK = 1 << 15
 _FEWEST_TASKS = 6
@@ -37,6 +40,7 @@ class Growth:
     max_features: int
     max_leaf_nodes: int | None
     min_impurity_decrease: float
+    ccp_alpha: float
     directions: np.ndarray
     n_draws: int = 0
     """The size of the bootstrap; 0 takes every row once."""
@@ -47,7 +51,8 @@ class Growth:
 def make_targets(y: np.ndarray, n_classes: Sequence[int], weights: np.ndarray) -> layout.Targets:
     """Arrange class indices of shape (n_samples, n_outputs), and weights, for the grower."""
     labels = np.ascontiguousarray(y + first_columns(n_classes), np.int32)
-    items = np.sort(labels.astype(np.int64) << 32 | np.arange(len(y))[:, None], axis=None)
+    items = (labels.astype(np.int64) << 32 | np.arange(len(y))[:, None]).ravel()
+    items.sort()
     return layout.Targets(labels, items, weights, chances_of(weights))
 
 
@@ -64,38 +69,54 @@ def grow_trees(
     per_task = max(1, min(_ITEMS_PER_TASK // len(targets.items), -(-len(seeds) // _FEWEST_TASKS)))
     idle: list[layout.Workspace] = []
 
-    def grow_some(first: int) -> GrownTrees:
+    def grow_some(first: int, stop: int) -> GrownTrees:
         try:
             work = idle.pop()
         except IndexError:
-            work = _workspace(binned.shape[1], targets, rules[0], table, per_task)
-        work.progress.fill(0)
-        work.members.node.fill(-1)
-        while not grow(matrix, cells, targets, rules, seeds[first : first + per_task], work):
+            work = new_workspace(matrix, cells, targets, rules[0], table)
+        store, own = restart(work, stop - first), seeds[first:stop]
+        while not grow(matrix, cells, targets, rules, own, work, Nodes(**store.arrays)):
             checkpoint()
-        grown = _collect(work, binned.shape[1], rules[0])
+            make_room(work, store)
+        grown = store.finish(binned.shape[1], work.progress[0]["n_values"])
         idle.append(work)
-        return grown
+        return Pruner(grown).pruned(growth.ccp_alpha) if growth.ccp_alpha else grown
 
-    return join(parallel_map(grow_some, range(0, len(seeds), per_task), n_jobs), n_jobs)
+    if len(seeds) == 1:
+        return grow_some(0, 1)
+    joiner = Joiner(len(seeds), binned.shape[1], int(rules[0]["n_classes"]))
+    for_chunks(lambda a, b: joiner.add(a, grow_some(a, b)), len(seeds), per_task, n_jobs)
+    return joiner.finish()
 
 
 def _arrange(
     binned: BinnedMatrix, directions: np.ndarray
 ) -> tuple[layout.Matrix, layout.Cells | None]:
-    is_fine, entries = binned.n_bins > MAX_BINS, binned.entries
-    bins = (binned.n_bins, binned.bin_starts, binned.lower, binned.upper, directions)
-    if entries is None or (
-        entries.nnz * _CELLS_PER_STORED >= np.prod(binned.shape) and not is_fine.any()
+    bins, codes, cells = binned.bins, binned.codes, None
+    if sparse.issparse(codes) and (
+        codes.nnz * _CELLS_PER_STORED < np.prod(binned.shape) or bins.is_fine().any()
     ):
-        return layout.Matrix(*bins, binned.by_column, binned.by_row, binned.fine), None
-    unused = np.empty((0, 0), np.uint8)
-    cells = layout.Cells(binned.zero_bin, *_compressed(entries), *_compressed(entries.tocsr()))
-    return layout.Matrix(*bins, unused, unused, binned.fine), cells
+        cells = layout.Cells(bins.zero_bin, *_compressed(codes), *_compressed(codes.tocsr()))
+    dense = (np.empty((0, 0), np.uint8),) * 2 if cells else (binned.by_column, binned.by_row)
+    values = _flat_values(binned.X if len(binned.fine) else np.empty((0, 0)))
+    ranges = bins.counts, bins.starts, bins.lower, bins.upper
+    parts = (*ranges, directions, binned.places, *dense, binned.fine, *values)
+    return layout.Matrix._make(parts), cells
 
 
 def _compressed(codes: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return codes.indptr.astype(np.int64), codes.indices.astype(np.uint32), codes.data
+    indices = codes.indices.astype(np.int32, copy=False).view(np.uint32)
+    return codes.indptr.astype(np.int64), indices, codes.data
+
+
+def _flat_values(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, int, int]:
+    """Give one form for both precisions and both orders, so that the grower is compiled once."""
+    singles, doubles = (
+        read_only(X.ravel("K") if X.dtype == precision else np.empty(0, precision))
+        for precision in (np.float32, np.float64)
+    )
+    row_step, column_step = (X.shape[1], 1) if X.flags.c_contiguous else (1, X.shape[0])
+    return singles, doubles, row_step, column_step
 
 
 def _rules(targets: layout.Targets, growth: Growth) -> tuple[np.ndarray, np.ndarray]:
@@ -122,69 +143,3 @@ def _rules(targets: layout.Targets, growth: Growth) -> tuple[np.ndarray, np.ndar
     }
     rules = np.array([tuple(settings[name] for name in layout.RULES.names or ())], layout.RULES)
     return rules, x_log_x_table(int(total)) if whole and growth.entropy else np.empty(0)
-
-
-def _workspace(
-    n_features: int, targets: layout.Targets, rules: Any, table: np.ndarray, n_trees: int
-) -> layout.Workspace:
-    """Allocate for the worst case; pages that are never touched cost nothing."""
-    n_rows, n_items, n_classes = len(targets.labels), len(targets.items), rules["n_classes"]
-    run = n_items + n_classes + 2 * LANES
-    return layout.Workspace(
-        progress=np.zeros(1, layout.PROGRESS),
-        search=np.zeros(1, layout.SEARCH),
-        pending=np.empty(n_rows + 1, np.int64),
-        open=np.empty(n_rows, np.int64),
-        sample=layout.Sample(
-            random=np.empty(1, np.uint64),
-            weights=np.empty(n_rows),
-            items=np.empty(n_items, np.int64),
-            features=np.empty(n_features, np.int32),
-        ),
-        entries=layout.Entries(*(np.empty(3 * run, t) for t in (np.int32, np.uint32, np.int64))),
-        sorter=layout.Sorter(
-            keys=np.empty(run, np.int64),
-            spare=np.empty(run, np.int64),
-            histogram=np.zeros(ordering.histogram_size(run), np.int64),
-            counts=np.empty(1 << ordering.RADIX_BITS, np.int32),
-        ),
-        running=layout.Running(*(np.zeros(run, t) for t in (np.int64, np.int64, float, float))),
-        classes=layout.Classes(
-            labels=np.empty(n_classes, np.int64),
-            starts=np.empty(n_classes + 1, np.int64),
-            weights=np.empty(n_classes),
-            totals=np.empty(n_classes, np.int64),
-            left=np.empty(n_classes, np.int64),
-            terms=np.empty(n_classes),
-            x_log_x=table,
-        ),
-        members=layout.Members(*(np.empty(n, np.int64) for n in (n_rows, n_rows, n_classes))),
-        output=layout.Output(
-            starts=np.empty(n_trees + 1, np.int64),
-            nodes=np.empty(2 * n_rows * n_trees, layout.NODE),
-            share_cells=np.empty(2 * n_items * n_trees, np.int64),
-            shares=np.empty(2 * n_items * n_trees),
-        ),
-    )
-
-
-def _collect(work: layout.Workspace, n_features: int, rules: Any) -> GrownTrees:
-    progress, output, n_classes = work.progress[0], work.output, int(rules["n_classes"])
-    nodes, shares = output.nodes[: progress["n_nodes"]], slice(progress["n_shares"])
-    values = np.eye(n_classes + progress["n_values"], n_classes)
-    values[n_classes:].ravel()[output.share_cells[shares]] = output.shares[shares]
-    predictor = TreePredictor(
-        n_features=n_features,
-        n_classes=n_classes,
-        link="mean",
-        base=np.zeros(n_classes),
-        starts=output.starts[: progress["n_trees"] + 1].copy(),
-        feature=nodes["feature"].copy(),
-        threshold=nodes["threshold"].copy(),
-        child=nodes["child"].copy(),
-        missing_left=nodes["missing_left"].astype(bool),
-        cover=nodes["cover"].copy(),
-        values=values,
-    )
-    n_samples = (nodes["stop"] - nodes["start"]) // int(rules["n_outputs"])
-    return GrownTrees(predictor, nodes["impurity"].copy(), n_samples)

@@ -9,7 +9,7 @@ search, since none can beat it.
 import numpy as np
 from numba import int64, uint64
 
-from classwise.classifiers.trees.binning import midpoint
+from classwise.classifiers.trees.bins import midpoint
 from classwise.classifiers.trees.cart import columns
 from classwise.classifiers.trees.cart.gain import impurity_drop
 from classwise.classifiers.trees.cart.layout import (
@@ -102,7 +102,7 @@ def _try_feature(
     cut, threshold, missing_left = 0, np.nan, 0 if highest == missing else UNDECIDED
     if rules.random_cuts:
         cut, threshold, missing_left = _draw_cut(
-            matrix, feature, codes, count, lowest, highest, work
+            matrix, feature, work.sample.items[node.start :], codes, count, lowest, highest, work
         )
         lowest, highest = 0, 1
     while lowest < highest:
@@ -145,6 +145,7 @@ def _order_and_scan(
 def _draw_cut(
     matrix: Matrix,
     feature: int,
+    items: np.ndarray,
     codes: np.ndarray,
     count: int,
     lowest: int,
@@ -152,25 +153,42 @@ def _draw_cut(
     work: Workspace,
 ) -> tuple[int, float, int]:
     """Draw a threshold within the node's values, and replace each code by its side, 0 or 1."""
-    missing, offset = int64(matrix.n_bins[feature]), matrix.bin_starts[feature]
-    lower, upper, missing_left = matrix.lower[offset:], matrix.upper[offset:], UNDECIDED
+    missing, missing_left = int64(matrix.n_bins[feature]), UNDECIDED
     if highest == missing:
         highest = columns.code_range(codes, count, lowest, missing)[1]
         missing_left = random_below(work.sample.random, 2) if lowest < highest else 0
     cut, threshold = lowest, np.inf
     if lowest < highest:
         share = random_unit(work.sample.random)
-        threshold = lower[lowest] * (1 - share) + upper[highest] * share
-        size = highest - lowest
-        while size > LANES:
-            cut += (size >> 1) * (upper[uint64(cut + (size >> 1))] <= threshold)
-            size -= size >> 1
-        passed = bits(load_part(upper, cut + 1, size - 1, LANES) <= threshold)
-        cut += popcount(passed & uint64((1 << size - 1) - 1))
-        if not upper[cut] <= threshold < lower[cut + 1]:  # A bin cannot be parted.
-            threshold = midpoint(upper[cut], lower[cut + 1])
+        low = columns.bound_of(matrix, matrix.lower, feature, lowest, items, codes)
+        high = columns.bound_of(matrix, matrix.upper, feature, highest, items, codes)
+        threshold = low * (1 - share) + high * share
+        if matrix.places[feature] >= 0:
+            cut, threshold = _cut_bins(matrix, feature, lowest, highest, threshold)
+        else:
+            threshold = threshold if low <= threshold < high else low  # It was rounded.
+            for i in range(count):
+                is_left = columns.value_of(matrix, feature, items[i]) <= threshold
+                cut = max(cut, codes[i] * is_left)
     mark_sides(codes, count, cut, missing, missing_left)
     return cut, threshold, missing_left
+
+
+@inline
+def _cut_bins(
+    matrix: Matrix, feature: int, lowest: int, highest: int, threshold: float
+) -> tuple[int, float]:
+    """Give the last bin on the left of a threshold, and move that out of any bin it falls in."""
+    offset, cut, size = matrix.bin_starts[feature], lowest, highest - lowest
+    lower, upper = matrix.lower[offset:], matrix.upper[offset:]
+    while size > LANES:
+        cut += (size >> 1) * (upper[uint64(cut + (size >> 1))] <= threshold)
+        size -= size >> 1
+    passed = bits(load_part(upper, cut + 1, size - 1, LANES) <= threshold)
+    cut += popcount(passed & uint64((1 << size - 1) - 1))
+    if not upper[cut] <= threshold < lower[cut + 1]:
+        threshold = midpoint(upper[cut], lower[cut + 1])
+    return cut, threshold
 
 
 @inline

@@ -1,0 +1,156 @@
+"""Choosing a column's bins from its sorted values.
+
+A column with few enough distinct values gets a bin for each. Otherwise the bins hold about equal
+numbers of rows, and a value that would fill a bin by itself gets one. A bin is described by the
+least and the greatest value that fell in it. The bin of a category is its code.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from classwise.runtime.jit import inline, kernel
+from classwise.runtime.scalar import read, write
+
+MAX_BINS = 255
+"""The most bins that leave room in a byte for the missing code."""
+
+
+class Bins(NamedTuple):
+    """The bins of all columns. Column `f` has the codes `0 .. counts[f] - 1`, in order of value."""
+
+    counts: np.ndarray  # also each column's code for NaN
+    has_missing: np.ndarray
+    categorical: np.ndarray
+    zero_bin: np.ndarray  # the code of the cells that a sparse matrix does not store
+    starts: np.ndarray  # the bounds of each column's room in `lower` and `upper`
+    lower: np.ndarray  # not filled in for a column whose bins outnumber its room
+    upper: np.ndarray
+
+    def is_fine(self, columns: slice = slice(None)) -> np.ndarray:
+        """Say whether each column has more codes than a byte can hold."""
+        return self.counts[columns] + self.has_missing[columns] > MAX_BINS + 1
+
+    def thresholds(self, features: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Give the values that part each bin from the next; infinity after a column's last bin."""
+        at = self.starts[features] + codes
+        below, above = self.upper.take(at, mode="clip"), self.lower.take(at + 1, mode="clip")
+        cuts = np.empty(at.shape)
+        _midpoints(below.ravel(), above.ravel(), cuts.reshape(-1))
+        return np.where(codes >= self.counts[features] - 1, np.inf, cuts)
+
+
+def empty_bins(room: np.ndarray, categorical: np.ndarray, exact: bool) -> Bins:
+    """Leave this much room for each numeric column. Exact bins hold one value each."""
+    starts = np.zeros(len(room) + 1, np.int64)
+    np.cumsum(np.where(categorical, MAX_BINS, room), out=starts[1:])
+    upper = np.zeros(starts[-1])
+    return Bins(
+        counts=np.empty(len(room), np.int32),
+        has_missing=np.empty(len(room), bool),
+        categorical=categorical,
+        zero_bin=np.zeros(len(room), np.int32),
+        starts=starts,
+        lower=upper if exact else np.zeros(len(upper)),
+        upper=upper,
+    )
+
+
+@inline
+def choose_bins(
+    ordered: np.ndarray,
+    n_rows: int,
+    limit: int,
+    bins: Bins,
+    column: int,
+    tops: np.ndarray,
+    ends: np.ndarray,
+) -> int:
+    """Count a column's bins, and leave their greatest values in `tops`; other rows are zeros."""
+    lower = bins.lower[bins.starts[column] : bins.starts[column + 1]]
+    upper = bins.upper[bins.starts[column] : bins.starts[column + 1]]
+    count = n_runs = _find_runs(ordered, tops, ends)
+    if len(ordered) < n_rows:
+        _insert_zeros(n_rows - len(ordered), n_runs, tops, ends)
+        count = n_runs = n_runs + 1
+    bins.has_missing[column] = ends[n_runs] < n_rows
+    is_grouped = n_runs > limit and not bins.categorical[column]
+    if is_grouped:
+        count = _group_runs(tops, ends, n_runs, limit, lower)
+    elif bins.categorical[column] and n_runs:
+        count = int(tops[n_runs - 1]) + 1
+        for code in range(count):
+            tops[code] = code
+    for code in range(count if count <= len(upper) else 0):
+        lower[code], upper[code] = lower[code] if is_grouped else tops[code], tops[code]
+    while len(ordered) < n_rows and tops[bins.zero_bin[column]] < 0:
+        bins.zero_bin[column] += 1
+    bins.counts[column] = count
+    return count
+
+
+@inline
+def _find_runs(ordered: np.ndarray, distinct: np.ndarray, ends: np.ndarray) -> int:
+    """List the distinct values; the rows of value `i` have the ranks `ends[i]:ends[i + 1]`."""
+    n_present = len(ordered)
+    while n_present and np.isnan(ordered[n_present - 1]):
+        n_present -= 1
+    n_runs = 0
+    for i in range(n_present):
+        write(distinct, n_runs, read(ordered, i))
+        write(ends, n_runs, i)
+        n_runs += i == 0 or read(ordered, i) != read(ordered, i - 1)
+    ends[n_runs] = n_present
+    return n_runs
+
+
+@inline
+def _insert_zeros(n_zeros: int, n_runs: int, distinct: np.ndarray, ends: np.ndarray) -> None:
+    while n_runs and distinct[n_runs - 1] > 0:
+        distinct[n_runs], ends[n_runs + 1] = distinct[n_runs - 1], ends[n_runs] + n_zeros
+        n_runs -= 1
+    distinct[n_runs], ends[n_runs + 1] = 0, ends[n_runs] + n_zeros
+
+
+@inline
+def _group_runs(
+    distinct: np.ndarray, ends: np.ndarray, n_runs: int, limit: int, lower: np.ndarray
+) -> int:
+    """Group the values into `limit` bins at most; keep only each one's greatest in `distinct`."""
+    heavy = -(-ends[n_runs] // limit)
+    light_rows, light_bins = np.int64(ends[n_runs]), limit
+    for run in range(n_runs):
+        size = read(ends, run + 1) - read(ends, run)
+        light_rows, light_bins = light_rows - size * (size > heavy), light_bins - (size > heavy)
+    count = first = 0
+    for run in range(n_runs):
+        end, after = read(ends, run + 1), n_runs - run - 1
+        size, is_heavy = end - read(ends, first), end - read(ends, run) > heavy
+        if after > 0 and (
+            count == limit - 1
+            or not (
+                after < limit - count
+                or is_heavy
+                or size * light_bins >= light_rows
+                or read(ends, run + 2) - end > heavy
+            )
+        ):
+            continue
+        if not is_heavy:
+            light_rows, light_bins = light_rows - size, light_bins - 1
+        lower[count], distinct[count] = distinct[first], distinct[run]
+        count, first = count + 1, run + 1
+    return count
+
+
+@inline
+def midpoint(below: float, above: float) -> float:
+    """Give a threshold that is at least `below` and less than `above`, halfway if there is one."""
+    middle = below / 2 + above / 2
+    return middle if below <= middle < above else below
+
+
+@kernel
+def _midpoints(below: np.ndarray, above: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = midpoint(below[i], above[i])

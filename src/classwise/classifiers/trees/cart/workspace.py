@@ -1,0 +1,89 @@
+"""One thread's memory: a few numbers for each row, and room for nodes that grows as they come."""
+
+from typing import Any
+
+import numpy as np
+
+from classwise.classifiers.trees.cart import layout, ordering, scan
+from classwise.classifiers.trees.cart.grower import HEADROOM
+from classwise.classifiers.trees.store import Store
+from classwise.runtime.vector import LANES
+
+_PADDING = 2 * LANES
+_FIRST_WAITING = 64
+_FIRST_NODES = 1 << 12
+_FIRST_VALUES = 1 << 8
+_ENLARGED, _LIKE_THE_LAST = 1.25, 1.04
+
+
+def new_workspace(
+    matrix: layout.Matrix,
+    cells: layout.Cells | None,
+    targets: layout.Targets,
+    rules: Any,
+    x_log_x: np.ndarray,
+) -> layout.Workspace:
+    """Allocate what any number of trees can use in turn."""
+    n_rows, n_items, n_classes = len(targets.labels), len(targets.items), int(rules["n_classes"])
+    n_listed = np.diff(cells.column_starts).max() * rules["n_outputs"] + n_classes if cells else 0
+    n_cells = (int(matrix.n_bins.max()) + 1) * n_classes
+    n_touched, n_merged, n_keys = ordering.room_needed(max(n_items, n_listed), n_cells)
+    n_entries, n_members = n_items + n_listed + n_merged + _PADDING, n_rows if cells else 0
+    return layout.Workspace(
+        progress=np.zeros(1, layout.PROGRESS),
+        search=np.zeros(1, layout.SEARCH),
+        node=np.empty(1, layout.NODE),
+        pending=np.empty(_FIRST_WAITING, layout.NODE),
+        open=np.empty(_FIRST_WAITING, layout.NODE),
+        sample=layout.Sample(
+            random=np.empty(1, np.uint64),
+            weights=np.empty(n_rows),
+            items=np.empty(n_items, np.int64),
+            features=np.empty(len(matrix.n_bins), np.int32),
+        ),
+        entries=layout.Entries(*(np.empty(n_entries, t) for t in (np.int32, np.uint32, np.int64))),
+        sorter=layout.Sorter(
+            keys=np.empty(n_keys + _PADDING, np.int64),
+            spare=np.empty(n_keys, np.int64),
+            histogram=np.zeros(n_touched, np.int64),
+            counts=np.empty(1 << ordering.RADIX_BITS, np.int32),
+        ),
+        running=layout.Running(
+            *(np.zeros(scan.BLOCK, t) for t in (np.int64, np.int64, float, float))
+        ),
+        classes=_new_classes(n_classes, x_log_x),
+        members=layout.Members(*(np.empty(n, np.int64) for n in (n_members, n_members, n_classes))),
+    )
+
+
+def _new_classes(n_classes: int, x_log_x: np.ndarray) -> layout.Classes:
+    return layout.Classes(
+        labels=np.empty(n_classes, np.int64),
+        starts=np.empty(n_classes + 1, np.int64),
+        weights=np.empty(n_classes),
+        totals=np.empty(n_classes, np.int64),
+        left=np.empty(n_classes, np.int64),
+        terms=np.empty(n_classes),
+        x_log_x=x_log_x,
+    )
+
+
+def restart(work: layout.Workspace, n_trees: int) -> Store:
+    """Clear a workspace, and give a store a little larger than its last trees needed."""
+    progress, n_classes = work.progress[0], len(work.classes.labels)
+    n_nodes = max(int(progress["n_nodes"] * _LIKE_THE_LAST), _FIRST_NODES)
+    n_values = max(int(progress["n_values"] * _LIKE_THE_LAST), n_classes + _FIRST_VALUES)
+    work.progress.fill(0)
+    work.members.node.fill(-1)
+    progress["n_values"] = n_classes
+    return Store(n_trees, n_nodes, n_values, n_classes)
+
+
+def make_room(work: layout.Workspace, store: Store) -> None:
+    """Enlarge, in place, whatever the grower has filled."""
+    progress = work.progress[0]
+    n_nodes, n_values = progress["n_nodes"], progress["n_values"]
+    store.reserve((n_nodes, n_values), (n_nodes + HEADROOM, n_values + HEADROOM), _ENLARGED)
+    for waiting, used in ((work.pending, progress["n_pending"]), (work.open, progress["n_open"])):
+        if used + HEADROOM > len(waiting):
+            waiting.resize(2 * len(waiting), refcheck=False)

@@ -1,0 +1,44 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import classwise as cw
+
+MODELS = {
+    "tree": lambda: cw.DecisionTreeClassifier(),
+    "random tree": lambda: cw.DecisionTreeClassifier(splitter="random"),
+    "forest": lambda: cw.RandomForestClassifier(40),
+    "extra trees": lambda: cw.ExtraTreesClassifier(12),
+    "boosting": lambda: cw.GradientBoostingClassifier(n_estimators=2),
+}
+
+
+def peak_of(call):
+    tracemalloc.start()
+    try:
+        return call(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((70_000, 36), np.float32)
+    return X, X[:, :8].sum(axis=1) > 0
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("name", MODELS)
+def test_working_memory_is_within_twice_the_input(data, name, order):
+    X, y = np.asarray(data[0], order=order), data[1]
+    model = MODELS[name]().set_params(random_state=0, n_jobs=2)
+    model.fit(X[:300].copy(order), y[:300]).predict(X[:9])  # Compiling takes memory too.
+    peak = peak_of(lambda: model.fit(X, y))[1]
+    assert peak - len(pickle.dumps(model)) <= 2 * X.nbytes
+
+    model.predict(X[:9])  # The trees are laid out once.
+    proba, peak = peak_of(lambda: model.predict_proba(X))
+    assert peak - proba.nbytes <= 0.6 * X.nbytes
