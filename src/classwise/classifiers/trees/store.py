@@ -63,7 +63,7 @@ class Store:
 
     def _move(self, name: str, used: int, size: int) -> None:
         """Let go of the old array before making the new, so only its filled part is held twice."""
-        kept = self.arrays.pop(name)[:used].copy()
+        kept: np.ndarray = self.arrays.pop(name)[:used].copy()
         self.arrays[name] = np.empty((size, *kept.shape[1:]), kept.dtype)
         self.arrays[name][:used] = kept
 
