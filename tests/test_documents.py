@@ -8,11 +8,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import classwise as cw
-from classwise.compare.families import FAMILIES, repertoire_for
+from classwise.compare.families import repertoire_for
 from classwise.compare.families.size import Size
 from classwise.compare.trials import sweeps
 from classwise.compare.trials.trial import Refit
 from classwise.errors import InputError
+from classwise.families import FAMILIES
 from tests.made_up_documents import dogs, messages, news, write_photos
 
 FLAGS = ["is_money", "is_sport", "is_weather"]

@@ -8,7 +8,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import log_loss
 
 import classwise as cw
-from classwise.compare.families import FAMILIES
+from classwise.families import FAMILIES
 from tests.made_up import applicants, numbers
 
 FRESH = applicants(3000, seed=1)
@@ -216,6 +216,9 @@ def test_the_folder_is_written_once_and_never_overwritten_unasked(tmp_path):
     [
         ({"target": "aproved"}, "Did you mean 'approved'"),
         ({"target": None}, "--target"),
+        ({"target": applicants()["approved"]}, "AutoClassifier"),
+        ({"threshold": 50, "test": "nowhere.csv", "target": "absent"}, "--threshold"),
+        ({"increasing": "debt", "decreasing": "debt,income"}, "'debt' is in both"),
         ({"models": "forst"}, "Did you mean 'forest'"),
         ({"prefer": "fast"}, "--prefer"),
         ({"time_limit": 0}, "--time-limit"),

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from classwise.compare.families import FAMILIES
-from classwise.compare.leaderboard.contenders import BASELINE, ENSEMBLE
 from classwise.errors import InputError, suggest
+from classwise.families import BASELINE, ENSEMBLE, FAMILIES
 from classwise.features.dataset import Dataset
 from classwise.features.labels import select_columns
+from classwise.features.target import Target
 from classwise.readers.table import RawTable
 
 
@@ -62,7 +62,16 @@ def _split_pairs(texts: Iterable[str]) -> Iterator[str]:
         yield from parts if all("=" in part for part in parts) else [text]
 
 
-def read_names(names: Any, dataset: Dataset, option: str) -> tuple[str, ...]:
-    """Return the used columns that an option names."""
+def read_directions(
+    increasing: Any, decreasing: Any, dataset: Dataset, target: Target
+) -> dict[str, int]:
+    """Return the direction, 1 or -1, of the second class's probability in constrained columns."""
     used = RawTable(dataset.frame, f"The used part of {dataset.name}")
-    return tuple(select_columns(used, names or (), f"--{option}"))
+    rising = select_columns(used, increasing or (), "--increasing")
+    falling = select_columns(used, decreasing or (), "--decreasing")
+    if both := set(rising) & set(falling):
+        raise InputError(f"{min(both)!r} is in both --increasing and --decreasing. Give one.")
+    if (rising or falling) and target.positive is None:
+        raise InputError("--increasing and --decreasing need a target with two classes.")
+    sign = 1 if target.positive else -1
+    return dict.fromkeys(rising, sign) | dict.fromkeys(falling, -sign)

@@ -39,6 +39,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from {list_some(list(map(repr, names)), 12)}."
 
 
+def flag(keyword: str) -> str:
+    """Return a keyword of `train` as the command spells it, which is how messages name both."""
+    return "--" + keyword.replace("_", "-")
+
+
 def missing_extra(extra: str, job: str) -> InputError:
     """Return the error for a `job` that needs an optional part of the package."""
     return InputError(

@@ -14,8 +14,8 @@ from PIL import Image
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import classwise as cw
-from classwise.compare.families import FAMILIES
 from classwise.explain.contributions import Contributions
+from classwise.families import FAMILIES
 from classwise.model.calibration import Calibration
 from tests.made_up import applicants
 

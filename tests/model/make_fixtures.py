@@ -15,9 +15,9 @@ import numpy as np
 import polars as pl
 
 import classwise as cw
-from classwise.compare.families import FAMILIES
 from classwise.compare.trials.problem import View
 from classwise.compare.trials.trial import Candidate, Trial, run_trial
+from classwise.families import FAMILIES
 from classwise.features.encode import Encoding
 from classwise.model.ensemble import Ensemble, Member
 from classwise.model.file import FORMAT_VERSION

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import classwise as cw
-from classwise.compare.families import FAMILIES
+from classwise.families import FAMILIES
 from classwise.model.file import _checksum
 from tests.made_up import applicants
 

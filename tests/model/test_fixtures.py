@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 import classwise as cw
-from classwise.compare.families import FAMILIES
+from classwise.families import FAMILIES
 from classwise.model.file import FORMAT_VERSION
 from classwise.runtime.records import RECORD_TYPES
 from tests.model.make_fixtures import FIXTURES

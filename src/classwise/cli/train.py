@@ -7,8 +7,9 @@ import typer
 
 from classwise.cli import options as shared
 from classwise.cli.options import flag, option
+from classwise.families import FAMILIES
 
-_FAMILIES = "logistic, sgd, linear_svm, svm, bayes, knn, tree, forest, extra_trees, boosting, mlp"
+_FAMILIES = ", ".join(FAMILIES)
 
 
 def train(

@@ -10,17 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from classwise.compare.decisions.cutoffs import carry_over
 from classwise.compare.decisions.decide import DecisionPlan
-from classwise.compare.leaderboard.contenders import (
-    BASELINE,
-    ENSEMBLE,
-    Contender,
-    gather_contenders,
-)
+from classwise.compare.leaderboard.contenders import Contender, gather_contenders
 from classwise.compare.leaderboard.ranking import (
     Ranked,
     Standing,
     choose,
-    is_tied,
     rank,
     scored_outcome,
 )
@@ -29,13 +23,13 @@ from classwise.compare.search.portfolio import Portfolio, default_folds
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.entry import Entry
 from classwise.compare.trials.problem import Problem
-from classwise.compare.trials.trial import Candidate, Executor, run_on_threads
+from classwise.compare.trials.trial import Candidate, Executor
 from classwise.compare.validation import folds
 from classwise.errors import InputError, suggest
+from classwise.families import ENSEMBLE
 from classwise.features.dataset import Dataset
 from classwise.features.table import Progress, Table
 from classwise.metrics.catalog import Metric
-from classwise.metrics.resampling import score
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
 
@@ -47,12 +41,12 @@ _FINISH_SECONDS, _FINISH_SECONDS_A_CELL = 0.25, 1e-6
 class Comparison:
     """What a comparison found. `ranked` is best first, and `unranked` did not finish."""
 
+    options: CompareOptions
     search: Search
     plan: DecisionPlan
     ranked: list[Ranked]
     unranked: list[Standing]
     chosen: Ranked
-    notes: tuple[str, ...]
 
     @property
     def problem(self) -> Problem:
@@ -88,11 +82,15 @@ class Comparison:
 
 
 def pose_problem(
-    dataset: Dataset, table: Table, plan: DecisionPlan, options: CompareOptions
+    dataset: Dataset,
+    table: Table,
+    n_classes: tuple[int, ...],
+    monotone: dict[str, int],
+    options: CompareOptions,
 ) -> Problem:
     """Choose the folds, and gather what trials need."""
     y, groups, seed = dataset.y, dataset.groups, options.seed
-    k = options.folds or default_folds(table, plan.target.n_classes, options.time_limit)
+    k = options.folds or default_folds(table, n_classes, options.time_limit)
     if dataset.order is not None:
         validation = folds.forward_in_time(
             dataset.order, groups, options.folds or 4, options.holdout, seed
@@ -102,27 +100,21 @@ def pose_problem(
     else:
         validation = folds.cross_validation(y, groups, k, seed)
     weight = None if dataset.weight is None else dataset.weight / dataset.weight.mean()
-    if options.monotone and plan.target.positive is None:
-        raise InputError("--increasing and --decreasing need a target with two classes.")
-    sign = 1 if plan.target.positive else -1
-    monotone = {name: sign * direction for name, direction in options.monotone.items()}
-    return Problem(table, y, plan.target.n_classes, weight, groups, validation, seed, monotone)
+    return Problem(table, y, n_classes, weight, groups, validation, seed, monotone)
 
 
-def compare(
+def search_models(
     problem: Problem,
-    metric: Metric,
-    plan: DecisionPlan,
     options: CompareOptions,
     *,
     strong: tuple[str, ...],
     deadline: float,
     progress: Progress,
-    execute: Executor = run_on_threads,
-    ahead: int = 0,
-    streamed: Sequence[Candidate] = (),
-) -> Comparison:
-    """Search, rank and choose, leaving time to build the model before `deadline`.
+    execute: Executor,
+    ahead: int,
+    streamed: Sequence[Candidate],
+) -> Search:
+    """Try the portfolio's candidates, leaving time to build the model before `deadline`.
 
     `ahead` candidates may run at once, and the `streamed` ones are tried before all others.
     """
@@ -137,19 +129,24 @@ def compare(
             f"{name} {status}: {why}" for name, (status, why) in search.setbacks.items()
         )
         raise InputError(f"No model could be trained ({reasons}). Choose others with --models.")
-    progress("Ranking the models", 0, 0)
-    ranked = rank(gather_contenders(search, options.may_blend), problem, metric, plan)
+    return search
+
+
+def conclude(
+    search: Search, metric: Metric, plan: DecisionPlan, options: CompareOptions
+) -> Comparison:
+    """Rank what the search has finished, and choose."""
+    ranked = rank(gather_contenders(search, options.may_blend), search.problem, metric, plan)
+    setbacks = dict(search.setbacks)
     if options.may_blend:
-        search.setbacks[ENSEMBLE] = ("skipped", "no mix does better than the best model alone")
+        setbacks[ENSEMBLE] = ("skipped", "no mix does better than the best model alone")
     placed = {one.standing.family for one in ranked}
     unranked = [
         Standing(family, family, status, reason=why)
-        for family, (status, why) in search.setbacks.items()
+        for family, (status, why) in setbacks.items()
         if family not in placed
     ]
-    chosen = choose(ranked, options.prefer)
-    notes = (*_doubts(ranked, chosen), *_describe_ablation(search, plan, strong))
-    return Comparison(search, plan, ranked, unranked, chosen, notes)
+    return Comparison(options, search, plan, ranked, unranked, choose(ranked, options.prefer))
 
 
 def _reserve(problem: Problem, entries: list[Entry], weights: np.ndarray) -> float:
@@ -164,32 +161,3 @@ def _reserve(problem: Problem, entries: list[Entry], weights: np.ndarray) -> flo
         refit = max(refit, float(np.dot(weights > 0, refits)))
     cells = len(problem.validation.rows) * sum(problem.n_classes)
     return _FINISH_SECONDS + _FINISH_SECONDS_A_CELL * cells + 0.7 * float(refit)
-
-
-def _doubts(ranked: list[Ranked], chosen: Ranked) -> list[str]:
-    baseline = next(one for one in ranked if one.standing.family == BASELINE)
-    if np.isnan(baseline.loss):  # The metric is undefined for a constant answer, as MCC is.
-        beaten = (chosen.standing.low or 0) > 0
-    else:
-        beaten = baseline.loss > chosen.loss and not is_tied(baseline, chosen)
-    if beaten:
-        return []
-    return [
-        "No model clearly beats the baseline, which ignores the columns and predicts the class "
-        "shares. These columns may say little about the label, or there may be too few rows."
-    ]
-
-
-def _describe_ablation(search: Search, plan: DecisionPlan, strong: tuple[str, ...]) -> list[str]:
-    if search.ablation is None:
-        return []
-    family = search.ablation[0].member.family
-    with_them, without = (
-        score(["accuracy", "log_loss"], scored_outcome(e.predictions.proba, search.problem, plan))
-        for e in search.ablation
-    )
-    return [
-        f"Without {', '.join(map(repr, strong))}, a quick {family} model's "
-        f"accuracy goes from {with_them['accuracy']:.3f} to {without['accuracy']:.3f}, and its "
-        f"log loss from {with_them['log_loss']:.3f} to {without['log_loss']:.3f}."
-    ]

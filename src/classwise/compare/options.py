@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,15 +20,13 @@ class CompareOptions:
     """
 
     models: tuple[str, ...]
-    foreign: Mapping[str, Any] = field(default_factory=dict)
-    prefer: str = "accuracy"
-    time_limit: float = 60.0
-    seed: int = 0
-    folds: int | None = None
-    holdout: float | None = None
-    increasing: tuple[str, ...] = ()
-    decreasing: tuple[str, ...] = ()
-    shareable: bool = False
+    foreign: Mapping[str, Any]
+    prefer: str
+    time_limit: float
+    seed: int
+    folds: int | None
+    holdout: float | None
+    shareable: bool
 
     def __post_init__(self) -> None:
         if self.prefer not in PREFERENCES:
@@ -44,18 +42,11 @@ class CompareOptions:
             _check("holdout", self.holdout, Real, 0, 1, "a fraction between 0 and 1, such as 0.2")
             if self.folds is not None:
                 raise InputError("--folds and --holdout each set the validation. Give one.")
-        if both := set(self.increasing) & set(self.decreasing):
-            raise InputError(f"{min(both)!r} is in both --increasing and --decreasing. Give one.")
 
     @property
     def may_blend(self) -> bool:
         """Whether there is an ensemble: not if the user named a single model."""
         return len(self.models) + len(self.foreign) > 1
-
-    @property
-    def monotone(self) -> dict[str, int]:
-        """The direction, 1 or -1, of the positive class's probability in constrained columns."""
-        return dict.fromkeys(self.increasing, 1) | dict.fromkeys(self.decreasing, -1)
 
 
 def _check(option: str, value: Any, kind: Any, above: float, below: float, wanted: str) -> None:

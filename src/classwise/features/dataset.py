@@ -57,6 +57,8 @@ class Dataset:
         Used columns that come close to predicting the label alone.
     n_read : int
         The rows that were read, with those that are left out.
+    weight_column : str or None
+        Where `weight` came from, as the table spells it.
     """
 
     name: str
@@ -73,6 +75,7 @@ class Dataset:
     strong: tuple[str, ...]
     notes: tuple[str, ...]
     n_read: int
+    weight_column: str | None
 
     def filter(self, keep: np.ndarray) -> "Dataset":
         """Return the rows where the mask is true."""
@@ -149,6 +152,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         strong=strong,
         notes=tuple(notes),
         n_read=len(whole),
+        weight_column=roles.weight,
     )
 
 

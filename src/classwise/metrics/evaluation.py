@@ -164,13 +164,13 @@ def class_notes(outcome: Outcome, class_names: Sequence[Any]) -> list[str]:
     if (neglected := np.flatnonzero(called < 0.1 * actual)).size:
         how_often = "almost never" if called[neglected].any() else "never"
         remedy = "f1_macro" if outcome.multilabel else "balanced_accuracy"
-        names = [repr(class_names[k]) for k in neglected]
+        names = [repr(class_names[k]) for k in neglected.tolist()]
         notes.append(
             f"The model {how_often} predicts {list_some(names)}. "
             f"If those rows matter, train with --metric {remedy}."
         )
     if (absent := np.flatnonzero(actual == 0)).size:
-        names = [repr(class_names[k]) for k in absent]
+        names = [repr(class_names[k]) for k in absent.tolist()]
         notes.append(f"Not evaluated, for lack of rows: {list_some(names)}.")
     return notes
 

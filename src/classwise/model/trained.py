@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from classwise.families import FAMILIES
 from classwise.features.extract import Extractor
 from classwise.features.schema import Schema
 from classwise.features.table import Table
@@ -14,9 +15,6 @@ from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
 from classwise.readers.raw import RawTable
 from classwise.runtime.records import record, require
-
-# These families' models are made of training rows.
-ROW_HOLDING_FAMILIES = ("knn", "svm")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +50,8 @@ class Trained:
     @property
     def holds_rows(self) -> bool:
         """Whether training rows can be read out of the model."""
-        return any(member.family in ROW_HOLDING_FAMILIES for member in self.ensemble.members)
+        families = (FAMILIES.get(member.family) for member in self.ensemble.members)
+        return any(family and family.holds_rows for family in families)
 
     @property
     def foreign_members(self) -> list[str]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from classwise.compare.leaderboard.contenders import BASELINE
 from classwise.compare.leaderboard.ranking import Standing
 from classwise.errors import InputError
+from classwise.families import BASELINE
 from classwise.metrics.catalog import Metric
 from classwise.plots.style import (
     BLUE,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from classwise.families import in_words
 from classwise.features.target import Target
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.evaluation import Evaluation, format_cell
@@ -10,27 +11,7 @@ from classwise.metrics.resampling import Interval
 from classwise.readers.raw import quote
 from classwise.report.page import Tile
 
-_FAMILIES = {
-    "logistic": "logistic regression",
-    "sgd": "a linear model",
-    "linear_svm": "a linear SVM",
-    "svm": "a support vector machine",
-    "bayes": "naive Bayes",
-    "knn": "nearest neighbours",
-    "tree": "a decision tree",
-    "forest": "a random forest",
-    "extra_trees": "a forest of extra trees",
-    "boosting": "gradient boosting",
-    "mlp": "a neural network",
-    "ensemble": "an ensemble of models",
-    "baseline": "the baseline",
-}
 _QUOTED = re.compile(r"""(?<!\w)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)""")
-
-
-def in_words(family: str) -> str:
-    """Return a family's name as a sentence would have it."""
-    return _FAMILIES.get(family, family)
 
 
 def percent(share: float) -> str:

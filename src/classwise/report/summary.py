@@ -1,9 +1,9 @@
 """How a model looks in a notebook. It needs neither scikit-learn nor Matplotlib."""
 
 from classwise.errors import list_some
+from classwise.families import in_words
 from classwise.model.trained import Trained
 from classwise.readers.raw import count_of
-from classwise.report.answer import in_words
 from classwise.report.page import Answer, render, table
 
 

@@ -63,7 +63,7 @@ class TrainingReport:
 
     def _fit(self) -> tuple[list[Iterator[Block]], Any]:
         comparison, trained = self.comparison, self.trained
-        effort = budget.effort(comparison.problem, self.options.get("time_limit", 60.0))
+        effort = budget.effort(comparison.problem, comparison.options.time_limit)
         kinds = {column.name: column.kind for column in trained.schema.columns}
         ranked = None
         if len(kinds) > 1:

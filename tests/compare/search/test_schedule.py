@@ -1,6 +1,8 @@
 """Failures, the time limit and Ctrl-C, brought about by classifiers of the tests' own."""
 
+import signal
 import time
+from pkgutil import resolve_name
 
 import pytest
 from sklearn.naive_bayes import GaussianNB
@@ -82,3 +84,53 @@ def test_ctrl_c_in_the_refit_keeps_the_fold_models():
     run = cw.train(applicants(), "approved", models=[InterruptedInItsRefit()], folds=3)
     assert run.interrupted and len(run.model.trained.ensemble.members[0].pipelines) == 3
     assert run.model.evaluate(applicants(seed=1)).metrics["accuracy"].value > 0.75
+
+
+class FailsInItsRefit(GaussianNB):
+    def fit(self, X, y):
+        if len(y) == 400:
+            raise MemoryError("too many rows")
+        return super().fit(X, y)
+
+
+def test_a_refit_that_fails_keeps_the_fold_models():
+    run = cw.train(applicants(), "approved", models=[FailsInItsRefit()], folds=3)
+    assert not run.interrupted and len(run.model.trained.ensemble.members[0].pipelines) == 3
+    assert any("too many rows" in note for note in run.notes)
+
+
+def _press_ctrl_c_before(step, times, monkeypatch):
+    usual = resolve_name(step)
+
+    def pressed(*arguments):
+        for _ in range(times):
+            signal.raise_signal(signal.SIGINT)
+        return usual(*arguments)
+
+    monkeypatch.setattr(step, pressed)
+
+
+@pytest.mark.parametrize(
+    ("step", "n_pipelines"),
+    [
+        ("classwise.compare.comparison.rank", 3),
+        ("classwise.workflow.finishing.estimate", 1),
+        ("classwise.api.model.write_model", 1),
+        ("classwise.report.training.render_page", 1),
+    ],
+)
+def test_one_ctrl_c_after_the_search_loses_nothing(step, n_pipelines, tmp_path, monkeypatch):
+    _press_ctrl_c_before(step, 1, monkeypatch)
+    run = cw.train(applicants(), "approved", models="logistic", folds=3, out=tmp_path)
+    assert run.interrupted and (tmp_path / "report.html").exists()
+    assert len(cw.load(tmp_path).trained.ensemble.members[0].pipelines) == n_pipelines
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_second_ctrl_c_stops_the_run_and_keeps_its_trials(tmp_path, monkeypatch):
+    options = {"models": "logistic", "folds": 3, "out": tmp_path}
+    _press_ctrl_c_before("classwise.compare.comparison.rank", 2, monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
+        cw.train(applicants(), "approved", **options)
+    monkeypatch.undo()
+    assert cw.train(applicants(), "approved", resume=True, **options).reused_trials >= 3

@@ -13,7 +13,7 @@ import numpy as np
 
 from classwise.compare.decisions import cutoffs
 from classwise.compare.decisions.costs import read_costs
-from classwise.errors import InputError
+from classwise.errors import InputError, flag
 from classwise.features.target import Target
 from classwise.metrics.catalog import CountMetric, Metric, get_metric
 from classwise.metrics.evaluation import format_cell
@@ -37,6 +37,22 @@ class DecisionOptions:
     costs: Any = None
     min_precision: float | None = None
     coverage: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("threshold", "min_precision", "coverage"):
+            value = getattr(self, name)
+            if value is None or (name == "min_precision" and value == 1):
+                continue
+            if not isinstance(value, Real) or not 0 < float(value) < 1:
+                raise InputError(f"{flag(name)} is {value!r}. Give a number between 0 and 1.")
+        if len(self.rules) > 1:
+            raise InputError(f"{' and '.join(self.rules)} each set the decisions. Give one.")
+
+    @property
+    def rules(self) -> list[str]:
+        """The options given that set the rule."""
+        names = "threshold", "costs", "min_precision"
+        return [flag(name) for name in names if getattr(self, name) is not None]
 
 
 @dataclass(frozen=True)
@@ -183,15 +199,11 @@ class DecisionPlan:
 
 
 def plan_decision(options: DecisionOptions, metric: Metric, target: Target) -> DecisionPlan:
-    """Check the options against the target and each other, before any model is fitted."""
-    _check_shares(options)
-    rules = [n for n in ("threshold", "costs", "min_precision") if getattr(options, n) is not None]
-    if len(rules) > 1:
-        raise InputError(f"{' and '.join(map(_flag, rules))} each set the decisions. Give one.")
+    """Check the options against the target, before any model is fitted."""
     _check_target(options, target)
     if metric.name == "cost" and options.costs is None:
         raise InputError("--metric cost needs the cost of each mistake. Add --costs FILE.")
-    if rules:
+    if options.rules:
         costs = None if options.costs is None else read_costs(options.costs, target.outputs[0])
         return DecisionPlan(target, options, costs)
     if target.multilabel and not metric.needs_decision:
@@ -199,15 +211,6 @@ def plan_decision(options: DecisionOptions, metric: Metric, target: Target) -> D
     # The likeliest class is already the best rule for accuracy and Hamming loss.
     tuned_for = metric if isinstance(metric, CountMetric) else None
     return DecisionPlan(target, options, tuned_for=tuned_for)
-
-
-def _check_shares(options: DecisionOptions) -> None:
-    for name in ("threshold", "min_precision", "coverage"):
-        value = getattr(options, name)
-        if value is None or (name == "min_precision" and value == 1):
-            continue
-        if not isinstance(value, Real) or not 0 < float(value) < 1:
-            raise InputError(f"{_flag(name)} is {value!r}. Give a number between 0 and 1.")
 
 
 def _check_target(options: DecisionOptions, target: Target) -> None:
@@ -220,11 +223,7 @@ def _check_target(options: DecisionOptions, target: Target) -> None:
     ):
         if getattr(options, name) is not None and not allowed:
             remedy = "Use --costs or --metric f1_macro" if one_column else "Leave it out"
-            raise InputError(f"{_flag(name)} needs {need}. {remedy}.")
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+            raise InputError(f"{flag(name)} needs {need}. {remedy}.")
 
 
 def _split(outcome: Outcome, folds: np.ndarray) -> Iterator[tuple[np.ndarray, Outcome]]:

@@ -4,27 +4,16 @@ A candidate's cost is estimated as seconds a training row, from timings on one c
 would cost more than its share of the budget, it trains on a sample or for fewer steps.
 """
 
-from classwise.compare.families import boosting, documents, labels, linear, local, network, trees
-from classwise.compare.families.repertoire import Family, Repertoire
-from classwise.compare.families.size import Size
+from pkgutil import resolve_name
 
-# The most readable family comes first.
-FAMILIES: dict[str, Family] = {
-    "tree": trees.tree,
-    "logistic": linear.logistic,
-    "bayes": linear.bayes,
-    "linear_svm": linear.linear_svm,
-    "sgd": linear.sgd,
-    "knn": local.knn,
-    "forest": trees.forest,
-    "extra_trees": trees.extra_trees,
-    "boosting": boosting.boosting,
-    "svm": local.svm,
-    "mlp": network.mlp,
-}
+from classwise.compare.families import documents, labels
+from classwise.compare.families.repertoire import Repertoire
+from classwise.compare.families.size import Size
+from classwise.families import FAMILIES
 
 
 def repertoire_for(size: Size) -> Repertoire:
     """Return every family as this kind of problem has it."""
-    found = documents.repertoire(size, FAMILIES) if size.is_document else Repertoire(FAMILIES)
+    tabular = {name: resolve_name(f"{__name__}.{one.candidates}") for name, one in FAMILIES.items()}
+    found = documents.repertoire(size, tabular) if size.is_document else Repertoire(tabular)
     return labels.repertoire(size, found) if size.outputs > 1 else found

@@ -19,7 +19,7 @@ from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.classifiers.linear.sgd import SGDClassifier
 from classwise.classifiers.linear.svc import LinearSVC
 from classwise.compare.families import local, network
-from classwise.compare.families.repertoire import Family, Repertoire
+from classwise.compare.families.repertoire import Recipe, Repertoire
 from classwise.compare.families.size import QUICK, Size
 from classwise.compare.trials.problem import View
 from classwise.compare.trials.sweeps import LogisticPath, Strengths, Sweep
@@ -130,7 +130,7 @@ def _sample(size: Size) -> View:
     return size.affordable(size.encoding(), 1.0, size.outputs**0.5 / _SAMPLE_ROWS_A_SECOND)[0]
 
 
-def _on_sample(family: Family, size: Size) -> Iterator[Candidate]:
+def _on_sample(family: Recipe, size: Size) -> Iterator[Candidate]:
     """Yield a table's first candidate on the shared sample, then one with the rows it affords."""
     view = _sample(size)
     rows = view.max_rows or size.rows
@@ -165,9 +165,9 @@ def _dense_mlp(size: Size) -> Iterator[Candidate]:
         )
 
 
-def repertoire(size: Size, tabular: Mapping[str, Family]) -> Repertoire:
+def repertoire(size: Size, tabular: Mapping[str, Recipe]) -> Repertoire:
     """Return the candidates for texts, for images, or for either with an embedding."""
-    families: dict[str, Family] = {name: partial(_on_sample, one) for name, one in tabular.items()}
+    families: dict[str, Recipe] = {name: partial(_on_sample, one) for name, one in tabular.items()}
     families |= {"svm": _dense_svm, "mlp": _dense_mlp}
     if not size.texts:
         return Repertoire(families, ("svm", "logistic", "mlp"), ("svm", "mlp", "logistic", "mlp"))

@@ -14,7 +14,7 @@ import numpy as np
 
 from classwise.classifiers.trees.forest import ExtraTreesClassifier, RandomForestClassifier
 from classwise.compare.families import linear, local, network
-from classwise.compare.families.repertoire import Family, Repertoire
+from classwise.compare.families.repertoire import Recipe, Repertoire
 from classwise.compare.families.size import QUICK, Size
 from classwise.compare.trials.sweeps import LogisticPath
 from classwise.compare.trials.trial import Candidate
@@ -23,16 +23,16 @@ _FEWEST_TREES, _MOST_TREES = 16, 200
 _MAX_LEAF_VALUES = 2_000_000  # In one forest, whose every leaf holds a share for every class.
 
 
-def _jointly(family: Family, size: Size) -> Iterator[Candidate]:
+def _jointly(family: Recipe, size: Size) -> Iterator[Candidate]:
     return (replace(candidate, joint=True) for candidate in family(size))
 
 
-def _as_one_output(family: Family, size: Size) -> Iterator[Candidate]:
+def _as_one_output(family: Recipe, size: Size) -> Iterator[Candidate]:
     """A network of labels costs what one of as many classes does."""
     return _jointly(family, replace(size, n_classes=(size.outputs,)))
 
 
-def _fewer_rounds(family: Family, size: Size) -> Iterator[Candidate]:
+def _fewer_rounds(family: Recipe, size: Size) -> Iterator[Candidate]:
     """Each number of rounds is scored on every output, so keep one in three."""
     for one in family(size):
         yield replace(one, sweep=one.sweep.thinned(3))

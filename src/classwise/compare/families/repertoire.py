@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from classwise.compare.families.size import Size
 from classwise.compare.trials.trial import Candidate
 
-Family = Callable[[Size], Iterator[Candidate]]
+Recipe = Callable[[Size], Iterator[Candidate]]
 
 
 @dataclass(frozen=True)
 class Repertoire:
     """Each family's candidates, and the families that go first in each round."""
 
-    families: Mapping[str, Family]
+    families: Mapping[str, Recipe]
     quick: tuple[str, ...] = ()
     later: tuple[str, ...] = ()

@@ -15,7 +15,6 @@ import polars as pl
 from classwise.compare.comparison import Comparison
 from classwise.compare.decisions.decide import DecisionReport
 from classwise.compare.findings.fairness import GroupRates, group_rates
-from classwise.compare.leaderboard.contenders import BASELINE
 from classwise.compare.leaderboard.ranking import (
     scored_groups,
     scored_outcome,
@@ -23,6 +22,7 @@ from classwise.compare.leaderboard.ranking import (
 )
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.problem import Problem
+from classwise.families import BASELINE
 from classwise.metrics.catalog import Metric, find_metric
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome

@@ -10,9 +10,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from classwise.compare.comparison import Comparison
-from classwise.compare.leaderboard.contenders import ENSEMBLE, Contender
+from classwise.compare.leaderboard.contenders import Contender
 from classwise.compare.trials.problem import Problem
 from classwise.explain.work import predict_seconds
+from classwise.families import ENSEMBLE
 from classwise.features.table import Table
 from classwise.metrics.resampling import Interval
 from classwise.model.ensemble import Ensemble

@@ -9,10 +9,9 @@ from classwise.compare.trials.entry import Entry, best_of
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Executor, Trial
 from classwise.compare.validation.calibrate import Calibrated
+from classwise.families import BASELINE, ENSEMBLE
 from classwise.features.encode import Encoder
 from classwise.model.ensemble import Ensemble, Head, Member, Pipeline, Shares
-
-BASELINE, ENSEMBLE = "baseline", "ensemble"
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from classwise.compare.decisions.decide import DecisionPlan
-from classwise.compare.families import FAMILIES
-from classwise.compare.leaderboard.contenders import BASELINE, ENSEMBLE, Contender
+from classwise.compare.leaderboard.contenders import Contender
 from classwise.compare.trials.problem import Problem
 from classwise.errors import InputError
+from classwise.families import BASELINE, ENSEMBLE, FAMILIES
 from classwise.metrics.catalog import Metric
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import Interval, intervals_around, resample_scores, score

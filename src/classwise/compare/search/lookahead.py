@@ -29,7 +29,7 @@ class Lookahead:
         for candidate in islice(candidates, self._depth):
             if candidate not in self._started:
                 thread = ThreadPoolExecutor(1, "classwise-ahead")
-                with uninterrupted(), scope() as within:  # None may run that `drop` cannot find.
+                with uninterrupted(), scope() as within:  # None may run that `close` cannot find.
                     future = thread.submit(copy_context().run, self._validate, candidate)
                     self._started[candidate] = future, within
                 thread.shutdown(wait=False)
@@ -44,7 +44,7 @@ class Lookahead:
         ends_within(self._started[candidate][0])
         return self._started.pop(candidate)[0].result()
 
-    def drop(self) -> None:
+    def close(self) -> None:
         """Call off whatever was not taken, and wait until it has stopped."""
         with uninterrupted():
             for _, within in self._started.values():

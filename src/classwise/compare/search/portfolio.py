@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sklearn.utils.validation import has_fit_parameter
 
-from classwise.compare.families import FAMILIES, repertoire_for
+from classwise.compare.families import repertoire_for
 from classwise.compare.families.boosting import learned_reach
 from classwise.compare.families.size import Size
 from classwise.compare.options import CompareOptions
@@ -12,8 +12,8 @@ from classwise.compare.trials.entry import Entry
 from classwise.compare.trials.problem import Problem, View
 from classwise.compare.trials.sweeps import Foreign, Rounds
 from classwise.compare.trials.trial import Candidate
+from classwise.families import FAMILIES
 from classwise.features.table import Table
-from classwise.model.trained import ROW_HOLDING_FAMILIES
 
 # The quick round starts with the families that most often win, in case the time is very short.
 _QUICK = (
@@ -101,9 +101,9 @@ def _candidates(name: str, size: Size) -> list[Candidate]:
 
 
 def _obstacle(candidate: Candidate, problem: Problem, options: CompareOptions) -> str | None:
-    if options.shareable and candidate.family in ROW_HOLDING_FAMILIES:
-        return "it would store training rows, which --shareable forbids"
-    ours = candidate.family in FAMILIES
+    ours = FAMILIES.get(candidate.family)
+    if options.shareable and (ours is None or ours.holds_rows):
+        return f"it {'would' if ours else 'might'} store training rows, which --shareable forbids"
     if problem.monotone and not (ours and "monotonic_cst" in candidate.estimator.get_params()):
         return "it cannot promise --increasing or --decreasing"
     if problem.weight is not None and not has_fit_parameter(candidate.estimator, "sample_weight"):

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from classwise.compare.families import FAMILIES
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Candidate, Trial, TrialError, run_trial
 from classwise.compare.validation.folds import Fold, stratified_sample
+from classwise.families import FAMILIES
 from classwise.features.table import Progress
 from classwise.runtime.compiling import compile_together, spare_compilers
 

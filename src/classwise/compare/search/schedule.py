@@ -7,6 +7,7 @@ candidate out, and the result then says so.
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -60,10 +61,11 @@ class Search:
         """Work through the portfolio. Ctrl-C ends the search, and keeps what has finished."""
         self._ahead = Lookahead(self._validate, ahead)
         try:
-            self._try_each(portfolio.quick, progress)
-            if strong and self.entries:
-                self._ablate(strong)
-            self._refine(portfolio.later(self.entries), progress)
+            with closing(self._ahead):
+                self._try_each(portfolio.quick, progress)
+                if strong and self.entries:
+                    self._ablate(strong)
+                self._refine(portfolio.later(self.entries), progress)
         except KeyboardInterrupt:
             if not self.entries:
                 raise
@@ -74,7 +76,6 @@ class Search:
             for candidate in portfolio.quick:
                 self.setbacks.setdefault(candidate.family, ("skipped", "the run was interrupted"))
         finally:
-            self._ahead.drop()
             self.problem.shelf.clear()
 
     def _try_each(self, quick: list[Candidate], progress: Progress) -> None:

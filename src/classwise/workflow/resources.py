@@ -1,4 +1,4 @@
-"""What a run has to work with: its memory, its cluster, and the trials that it has kept."""
+"""What a run has to work with: its time, its memory, its cluster and its kept trials."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -7,22 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from classwise.api.folder import TRIALS, has_trials, leaving_nothing_empty
-from classwise.compare.options import CompareOptions
 from classwise.compare.search.portfolio import Portfolio
 from classwise.compare.search.streaming import incremental, stream, why_not_streamed
 from classwise.compare.trials import journal
-from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Candidate, Executor, run_on_threads
-from classwise.features.dataset import DataOptions, Dataset, build_dataset
-from classwise.features.extract import Extractor
+from classwise.errors import flag
+from classwise.features.dataset import Dataset, build_dataset
 from classwise.features.sample import Sample, read_within
 from classwise.features.spill import rows_left_out, spill
 from classwise.features.table import Progress
-from classwise.features.target import Target
 from classwise.readers.raw import count_of
-from classwise.readers.table import RawTable, ReadOptions, read_pieces
-from classwise.runtime.memory import MemoryBudget
+from classwise.readers.table import RawTable, read_pieces
 from classwise.runtime.stopping import clock
+from classwise.workflow.preparing import Prepared
+from classwise.workflow.request import Request
 
 _PIECE_ROWS = 100_000
 # A resumed run may change these, since no trial depends on them. The data has a check of its own.
@@ -32,21 +30,25 @@ _FREE = ("data", "jobs", "memory_limit", "show_rows")
 class Resources:
     """Serves one run, which calls `read`, `executor` and `stream` in that order.
 
-    `seconds_aside` is the time spent passing over a file larger than memory, which the time limit
-    leaves out. `ahead` is how many candidates it takes to keep the cluster busy.
+    `deadline` is when the time limit ends. Passes over a file larger than memory put it back.
+    `ahead` is how many candidates it takes to keep the cluster busy.
     """
 
-    def __init__(
-        self, arguments: Mapping[str, Any], budget: MemoryBudget, cluster: Any, progress: Progress
-    ) -> None:
-        self._arguments, self._budget, self._cluster = arguments, budget, cluster
-        self._progress = progress
-        self._folder = None if arguments["out"] is None else Path(arguments["out"]).expanduser()
+    def __init__(self, request: Request, start: float, cluster: Any, progress: Progress) -> None:
+        self._request, self._cluster, self._progress = request, cluster, progress
+        self._start, self._seconds_aside = start, 0.0
         self._sample: Sample | None = None
         self._journal: journal.Journal | None = None
         self._notes: list[str] = []
-        self.seconds_aside = 0.0
         self.ahead = 0 if cluster is None else cluster.n_threads // 2 + 2
+
+    @property
+    def deadline(self) -> float:
+        return self._start + self._seconds_aside + self._request.comparing.time_limit
+
+    @property
+    def seconds_used(self) -> float:
+        return clock() - self._start - self._seconds_aside
 
     @property
     def reused_trials(self) -> int:
@@ -54,64 +56,66 @@ class Resources:
 
     def notes(self) -> list[str]:
         """Return what to know about the rows that the models saw, and about resuming."""
-        aside = f"Reading the whole file took {self.seconds_aside:.0f} s, beside the time limit."
+        aside = f"Reading the whole file took {self._seconds_aside:.0f} s, beside the time limit."
         reused = f"Reused {count_of(self.reused_trials, 'trial')} of an earlier run."
-        return self._notes + [aside] * bool(self._sample) + [reused] * self._arguments["resume"]
+        return self._notes + [aside] * bool(self._sample) + [reused] * self._request.resume
 
-    def read(self, reading: ReadOptions, options: DataOptions) -> Dataset:
+    def read(self) -> Dataset:
         """Return the dataset of all rows, or of as many as there is memory for."""
-        wanted, start = options.target, clock()
-        self._reading = reading, [wanted] if isinstance(wanted, str) else wanted or ()
-        raw, self._sample = read_within(self._pieces(), options, self._budget, self._progress)
+        self._progress("Reading", 0, 0)
+        options, budget, start = self._request.columns, self._request.memory_limit, clock()
+        raw, self._sample = read_within(self._pieces(), options, budget, self._progress)
         if self._sample is None:
             return build_dataset(raw, options)
-        self.seconds_aside += clock() - start
-        return self._sample.locate(build_dataset(raw, options), self._budget)
+        self._seconds_aside += clock() - start
+        return self._sample.locate(build_dataset(raw, options), budget)
 
     def _pieces(self) -> Iterator[RawTable]:
-        return read_pieces(self._arguments["data"], *self._reading, _PIECE_ROWS)
+        request, target = self._request, self._request.columns.target
+        expected = [target] if isinstance(target, str) else target or ()
+        return read_pieces(request.data, request.reading, expected, _PIECE_ROWS)
 
-    def executor(self, problem: Problem, target: Target, given: Mapping[str, Any]) -> Executor:
+    def executor(self, rows: Prepared) -> Executor:
         """Return what runs the trials, and keeps them if the run has a folder."""
-        problem.shelf.max_bytes = min(problem.shelf.max_bytes, self._budget.for_folds)
+        request, problem = self._request, rows.problem
+        problem.shelf.max_bytes = min(problem.shelf.max_bytes, request.memory_limit.for_folds)
         execute: Executor = run_on_threads
         if self._cluster is not None:
             from classwise.compare.trials.remote import Remote
 
             execute = Remote(self._cluster, problem)
-        if self._folder is None:
+        if request.out is None:
             return execute
-        if not self._arguments["resume"]:
-            journal.discard(self._folder / TRIALS)
-        identity = {
-            f"--{name.replace('_', '-')}": _spell(value)
-            for name, value in given.items()
-            if name not in _FREE
-        }
-        if self._sample:
-            identity["--memory-limit"] = str(self._budget)
-        whole = self._sample and self._sample.checksum
-        identity[journal.DATA] = journal.fingerprint(problem, target.class_names, whole)
-        self._journal = journal.Journal(self._folder / TRIALS, identity, execute)
+        if not request.resume:
+            journal.discard(request.out / TRIALS)
+        self._journal = journal.Journal(request.out / TRIALS, self._identity(rows), execute)
         return self._journal
 
-    def stream(
-        self, problem: Problem, options: CompareOptions, dataset: Dataset, extractor: Extractor
-    ) -> list[Candidate]:
+    def _identity(self, rows: Prepared) -> dict[str, str]:
+        """Return what must stay the same for kept trials to serve, by the names that users know."""
+        given = self._request.given.items()
+        identity = {flag(name): _spell(value) for name, value in given if name not in _FREE}
+        if self._sample:
+            identity["--memory-limit"] = str(self._request.memory_limit)
+        classes, whole = rows.plan.target.class_names, self._sample and self._sample.checksum
+        return identity | {journal.DATA: journal.fingerprint(rows.problem, classes, whole)}
+
+    def stream(self, rows: Prepared) -> list[Candidate]:
         """Return the candidates that have learned from the rows outside the sample, if any."""
+        problem, dataset, options = rows.problem, rows.dataset, self._request.comparing
         if self._sample is None or not (able := incremental(Portfolio(problem, options).quick)):
             return []
         if why := why_not_streamed(problem, dataset.order is not None):
             self._notes.append(f"No model learned from the rows outside the sample, since {why}.")
             return []
-        start, weight = clock(), self._arguments["weight"]
-        rows = rows_left_out(self._pieces(), self._sample, dataset, weight, self._progress)
-        with spill(rows, self._sample, self._folder) as spilled:
+        start, weight = clock(), dataset.weight_column
+        others = rows_left_out(self._pieces(), self._sample, dataset, weight, self._progress)
+        with spill(others, self._sample, self._request.out) as spilled:
             if not spilled.n_rows:
                 return []
-            chunks = spilled.chunks(extractor, problem.seed)
+            chunks = spilled.chunks(rows.extractor, problem.seed)
             streamed, failures = stream(able, problem, chunks, spilled.n_rows, self._progress)
-        self.seconds_aside += clock() - start
+        self._seconds_aside += clock() - start
         self._notes += [f"Streaming failed for {family}: {why}" for family, why in failures.items()]
         if not streamed:
             return []
@@ -133,18 +137,18 @@ def _spell(value: Any) -> str:
 
 
 @contextmanager
-def resources_for(arguments: Mapping[str, Any], progress: Progress) -> Iterator[Resources]:
+def resources_for(request: Request, progress: Progress) -> Iterator[Resources]:
     """Reach the cluster, if there is one. The kept trials outlive only a run that fails."""
-    budget, cluster = MemoryBudget.of(arguments["memory_limit"]), arguments["cluster"]
+    start, cluster = clock(), request.cluster
     with ExitStack() as stack:
-        if arguments["out"] is not None:
-            stack.enter_context(_keeping_trials(Path(arguments["out"]).expanduser()))
+        if request.out is not None:
+            stack.enter_context(_keeping_trials(request.out))
         if cluster is not None:
             from classwise.runtime.cluster import connect
 
             progress("Reaching the cluster", 0, 0)
             cluster = stack.enter_context(connect(cluster))
-        yield Resources(arguments, budget, cluster, progress)
+        yield Resources(request, start, cluster, progress)
 
 
 @contextmanager

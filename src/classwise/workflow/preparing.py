@@ -1,0 +1,56 @@
+"""From the user's data to the problem that the search works on."""
+
+from dataclasses import dataclass
+
+from classwise.arguments import read_directions
+from classwise.compare.comparison import pose_problem
+from classwise.compare.decisions.decide import DecisionPlan, plan_decision
+from classwise.compare.trials.problem import Problem
+from classwise.errors import InputError, suggest
+from classwise.features.dataset import Dataset
+from classwise.features.extract import Extractor, fit_extractor
+from classwise.features.images.screening import drop_unreadable
+from classwise.features.respelling import with_formats
+from classwise.features.table import Progress
+from classwise.features.target import Target
+from classwise.model.background import Background, fit_background
+from classwise.readers.table import RawTable, read_table
+from classwise.workflow.request import Request
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """The rows, and the parts of the model that are the same whichever classifier wins."""
+
+    dataset: Dataset
+    test: RawTable | None
+    extractor: Extractor
+    background: Background
+    plan: DecisionPlan
+    problem: Problem
+
+
+def prepare(dataset: Dataset, request: Request, progress: Progress) -> Prepared:
+    """Check the request against the data, and then extract the features and choose the folds."""
+    if (target := dataset.target) is None:
+        raise InputError(
+            f"Name the column of {dataset.name} to predict with --target. "
+            + suggest("", [column.name for column in dataset.columns])
+        )
+    directions = read_directions(request.increasing, request.decreasing, dataset, target)
+    plan = plan_decision(request.deciding, request.metric, target)
+    test = None if request.test is None else _read_test(request, dataset, target)
+    extractor, table = fit_extractor(dataset.schema, dataset.frame, request.embed, progress)
+    dataset, table = drop_unreadable(dataset, table)
+    problem = pose_problem(dataset, table, target.n_classes, directions, request.comparing)
+    background = fit_background(dataset.schema, dataset.frame, table, problem.seed)
+    return Prepared(dataset, test, extractor, background, plan, problem)
+
+
+def _read_test(request: Request, dataset: Dataset, target: Target) -> RawTable:
+    """Read the test rows, so that a mistake in them shows before the search and not after it."""
+    raw = read_table(request.test, request.reading, (*dataset.schema.names, *target.columns))
+    if not target.encode(raw)[1].any():
+        raise InputError(f"{raw.name} has no row with a label in {target.columns[0]!r}.")
+    dataset.schema.apply(next(with_formats(dataset.schema, [raw])))
+    return raw

@@ -1,0 +1,68 @@
+"""What a user should know about a search and its result."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from classwise.api.model import Model
+from classwise.compare.comparison import Comparison
+from classwise.compare.leaderboard.ranking import Ranked, is_tied, scored_outcome
+from classwise.compare.search.schedule import Search
+from classwise.families import BASELINE
+from classwise.features.images.screening import suggest_encoder
+from classwise.metrics.resampling import score
+from classwise.runtime.stopping import clock
+
+
+def on_the_columns(comparison: Comparison, strong: tuple[str, ...]) -> Iterator[str]:
+    """Say if the columns tell nothing, and what is left without the `strong` ones."""
+    if not _beats_the_baseline(comparison.chosen, comparison.ranked):
+        yield (
+            "No model clearly beats the baseline, which ignores the columns and predicts the class "
+            "shares. These columns may say little about the label, or there may be too few rows."
+        )
+    if (ablation := comparison.search.ablation) is not None:
+        problem, plan = comparison.problem, comparison.plan
+        with_them, without = (
+            score(["accuracy", "log_loss"], scored_outcome(entry.predictions.proba, problem, plan))
+            for entry in ablation
+        )
+        yield (
+            f"Without {', '.join(map(repr, strong))}, a quick {ablation[0].member.family} model's "
+            f"accuracy goes from {with_them['accuracy']:.3f} to {without['accuracy']:.3f}, and its "
+            f"log loss from {with_them['log_loss']:.3f} to {without['log_loss']:.3f}."
+        )
+
+
+def _beats_the_baseline(chosen: Ranked, ranked: list[Ranked]) -> bool:
+    baseline = next(one for one in ranked if one.standing.family == BASELINE)
+    if np.isnan(baseline.loss):  # The metric is undefined for a constant answer, as MCC is.
+        return (chosen.standing.low or 0) > 0
+    return baseline.loss > chosen.loss and not is_tied(baseline, chosen)
+
+
+def on_the_time(search: Search, limit: float, deadline: float) -> Iterator[str]:
+    """Say what cut the search short, and if the run is past its `deadline`."""
+    if search.interrupted:
+        yield "The run was interrupted; this is the best of the finished models."
+    if (late := clock() - deadline) > max(1, limit / 10):
+        yield (
+            f"The run took {limit + late:.0f} s, over the time limit of {limit:g} s: reading the "
+            "data, one model and saving it are finished however long they take."
+        )
+    if search.limit_reached:
+        yield (
+            f"The time limit of {limit:g} s cut the search short, so another run may differ. "
+            "A higher --time-limit may find a better model."
+        )
+
+
+def on_the_model(comparison: Comparison, model: Model) -> Iterator[str]:
+    """Say if a pretrained encoder would do better, and if the model holds rows."""
+    pair = comparison.chosen.contender, comparison.find(BASELINE)
+    yield from suggest_encoder(comparison.problem.table.layout, *(c.predictions.loss for c in pair))
+    if model.holds_rows:
+        yield (
+            "The model holds training rows, so it is as private as the data. "
+            "--shareable trains one that holds none."
+        )
