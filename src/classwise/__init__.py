@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from classwise.api.reading import read as read
     from classwise.api.run import Run as Run
     from classwise.auto import AutoClassifier as AutoClassifier
-    from classwise.classifiers.bayes.discrete import BernoulliNB as BernoulliNB
-    from classwise.classifiers.bayes.discrete import CategoricalNB as CategoricalNB
-    from classwise.classifiers.bayes.discrete import ComplementNB as ComplementNB
-    from classwise.classifiers.bayes.discrete import MultinomialNB as MultinomialNB
+    from classwise.classifiers.bayes.bernoulli import BernoulliNB as BernoulliNB
+    from classwise.classifiers.bayes.categorical import CategoricalNB as CategoricalNB
     from classwise.classifiers.bayes.gaussian import GaussianNB as GaussianNB
+    from classwise.classifiers.bayes.multinomial import ComplementNB as ComplementNB
+    from classwise.classifiers.bayes.multinomial import MultinomialNB as MultinomialNB
     from classwise.classifiers.linear.logistic import LogisticRegression as LogisticRegression
     from classwise.classifiers.linear.sgd import SGDClassifier as SGDClassifier
     from classwise.classifiers.linear.svc import LinearSVC as LinearSVC
@@ -58,10 +58,10 @@ _HOMES = {
     "LinearSVC": "classifiers.linear.svc",
     "SGDClassifier": "classifiers.linear.sgd",
     "GaussianNB": "classifiers.bayes.gaussian",
-    "MultinomialNB": "classifiers.bayes.discrete",
-    "ComplementNB": "classifiers.bayes.discrete",
-    "BernoulliNB": "classifiers.bayes.discrete",
-    "CategoricalNB": "classifiers.bayes.discrete",
+    "MultinomialNB": "classifiers.bayes.multinomial",
+    "ComplementNB": "classifiers.bayes.multinomial",
+    "BernoulliNB": "classifiers.bayes.bernoulli",
+    "CategoricalNB": "classifiers.bayes.categorical",
     "KNeighborsClassifier": "classifiers.neighbors.estimators",
     "KNeighborsRegressor": "classifiers.neighbors.estimators",
     "DecisionTreeClassifier": "classifiers.trees.decision_tree",

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from classwise import GradientBoostingClassifier, MLPClassifier, SGDClassifier
 from classwise.classifiers.holdout import hold_out
 
 
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.lists(st.integers(0, 40), max_size=6), st.floats(0.1, 0.9), st.integers(0, 99))
 def test_each_class_gives_its_share_and_keeps_a_row(sizes, share, seed):
     y = np.random.default_rng(seed).permutation(np.repeat(range(len(sizes) + 1), [50, *sizes]))

@@ -8,12 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from classwise.runtime.jit import kernel
+from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import for_chunks
+from classwise.runtime.tile import aligned_empty, round_up
+from classwise.runtime.vector import (
+    LANES,
+    Vec,
+    interleave,
+    load,
+    load_part,
+    section,
+    splat,
+    store,
+    total,
+    where,
+)
 
 Matrix = Any  # A dense array or a CSR array, in the form that `as_matrix` gives.
 
 _CELLS_A_CHUNK = 1 << 20
+_SIDE = 8  # Of the squares in which columns become rows.
+_BAND = 64  # Rows that are filled together, so that their cache lines are written whole.
+_WIDE = 4 * LANES
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -30,20 +46,49 @@ def as_matrix(X: Any, n_jobs: int | None = None, by_columns: bool = False) -> Ma
     """
     if not isinstance(X, np.ndarray):
         return _canonical_csr(X)
-    if X.flags.c_contiguous:
-        return read_only(X)
     if by_columns and X.flags.f_contiguous:
         return read_only(X.T).T
-    rows = np.empty(X.shape, X.dtype)
-    block = max(64, (1 << 17) // max(1, X.shape[1]))  # Transposing in blocks stays in the cache.
-    for_chunks(lambda a, b: np.copyto(rows[a:b], X[a:b]), len(X), block, n_jobs)
+    if X.flags.c_contiguous or not X.flags.f_contiguous or min(X.shape) < _SIDE:
+        return read_only(X)
+    columns, rows = read_only(X.T), aligned_empty(X.shape, X.dtype)
+    size = round_up(_CELLS_A_CHUNK // X.shape[1] + 1, _BAND)
+    for_chunks(lambda start, stop: _transpose(columns, start, stop, rows), len(X), size, n_jobs)
     return read_only(rows)
+
+
+@inline
+def _weave(columns: np.ndarray, i: int, j: int) -> Vec:
+    """Return every other column of the square at row `i` and column `j`, a row after another."""
+    return interleave(
+        interleave(load(columns, (j, i), _SIDE), load(columns, (j + 4, i), _SIDE)),
+        interleave(load(columns, (j + 2, i), _SIDE), load(columns, (j + 6, i), _SIDE)),
+    )
+
+
+@kernel
+def _transpose(columns: np.ndarray, start: int, stop: int, rows: np.ndarray) -> None:
+    """Fill `rows` from `start` to `stop`. A square that would cross an edge is moved back."""
+    for band in range(start, stop, _BAND):
+        for column in range(0, len(columns), _SIDE):
+            for row in range(band, min(band + _BAND, stop), _SIDE):
+                i, j = min(row, len(rows) - _SIDE), min(column, len(columns) - _SIDE)
+                square = interleave(_weave(columns, i, j), _weave(columns, i, j + 1))
+                store(rows, (i, j), section(square, 0, _SIDE))
+                store(rows, (i + 1, j), section(square, 8, _SIDE))
+                store(rows, (i + 2, j), section(square, 16, _SIDE))
+                store(rows, (i + 3, j), section(square, 24, _SIDE))
+                store(rows, (i + 4, j), section(square, 32, _SIDE))
+                store(rows, (i + 5, j), section(square, 40, _SIDE))
+                store(rows, (i + 6, j), section(square, 48, _SIDE))
+                store(rows, (i + 7, j), section(square, 56, _SIDE))
 
 
 def _canonical_csr(X: Any) -> Matrix:
     """Return CSR with sorted, distinct columns, and int32 indices wherever they fit."""
     from scipy.sparse import csr_array
 
+    if isinstance(X, csr_array) and X.indices.dtype == np.int32 and _is_settled(X):
+        return X
     X = X.tocsr()
     if not X.has_canonical_format:
         X = X.copy()
@@ -56,20 +101,26 @@ def _canonical_csr(X: Any) -> Matrix:
     return canonical
 
 
+def _is_settled(X: Any) -> bool:
+    flags = [part.flags for part in (X.data, X.indices, X.indptr)]
+    return all(f.c_contiguous and not f.writeable for f in flags) and X.has_canonical_format
+
+
 @kernel
-def _count_non_finite(values: np.ndarray, allow_nan: bool) -> int:
-    infinite = missing = 0
-    for i in range(len(values)):
-        infinite += abs(values[i]) == np.inf
-        missing += values[i] != values[i]
-    return infinite if allow_nan else infinite + missing
+def _all_finite(values: np.ndarray, allow_nan: bool) -> bool:
+    probe = splat(values.dtype.type(0), _WIDE)
+    for i in range(0, len(values), _WIDE):
+        count = len(values) - i
+        x = load(values, i, _WIDE) if count >= _WIDE else load_part(values, i, count, _WIDE)
+        probe += 0 * (where(x == x, x, 0) if allow_nan else x)  # Infinity times zero is NaN.
+    return total(probe) == 0
 
 
 def is_finite(X: Matrix, allow_nan: bool = False, n_jobs: int | None = None) -> bool:
     """Return whether `X` is free of infinities, and of NaN unless that is allowed."""
     values = X.ravel("K") if isinstance(X, np.ndarray) else X.data
 
-    def count(start: int, stop: int) -> int:
-        return _count_non_finite(values[start:stop], allow_nan)
+    def check(start: int, stop: int) -> bool:
+        return _all_finite(values[start:stop], allow_nan)
 
-    return not any(for_chunks(count, len(values), _CELLS_A_CHUNK, n_jobs))
+    return all(for_chunks(check, len(values), _CELLS_A_CHUNK, n_jobs))

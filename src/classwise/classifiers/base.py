@@ -13,6 +13,7 @@ predicting, so that a saved model needs neither the learner nor scikit-learn:
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -20,9 +21,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from classwise.classifiers.arrays import Matrix, as_matrix, is_finite
 from classwise.classifiers.inputs import Labels, encode_labels
 from classwise.classifiers.parameters import COMMON_RULES, Rule
+from classwise.classifiers.scorer import highest
 from classwise.runtime.outputs import split_outputs
 
 _FLOATS = (np.float64, np.float32)
+
+
+def _plain_numbers(X: Any, takes_sparse: bool) -> Matrix | None:
+    """Return the floats of an array, CSR matrix or pandas frame that needs no other check."""
+    if getattr(X, "ndim", None) != 2 or not all(X.shape):
+        return None
+    if hasattr(X, "iloc"):
+        dtypes = set(X.dtypes.to_numpy())
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return None
+        return X.to_numpy(np.float32 if np.result_type(*dtypes) == np.float32 else np.float64)
+    plain = type(X) is np.ndarray or (takes_sparse and issparse(X) and X.format == "csr")
+    return X if plain and X.dtype in _FLOATS else None
 
 
 class Estimator(BaseEstimator):
@@ -74,20 +89,30 @@ class Estimator(BaseEstimator):
         A caller whose own first pass shows NaN and infinity can save this one with `finite=False`,
         and call `_check_finite` on seeing any.
         """
-        # scikit-learn's checks take longer than a small fit, so a plain array goes round them.
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS
-        plain = plain and not hasattr(self, "feature_names_in_")
-        if plain and reset:
-            self.n_features_in_ = X.shape[1]
-        elif not plain or X.shape[1] != getattr(self, "n_features_in_", None):
+        # scikit-learn's checks take longer than a small fit, so plain numbers go round them.
+        values = _plain_numbers(X, self._takes_sparse)
+        if values is None:
             sparse = "csr" if self._takes_sparse else False
-            X = validate_data(
+            values = validate_data(
                 self, X, reset=reset, accept_sparse=sparse, dtype=_FLOATS, ensure_all_finite=False
             )
-        X = as_matrix(X, self.n_jobs, self._takes_fortran)
+        elif not self._knows_names(X):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        elif reset:
+            self.n_features_in_ = values.shape[1]
+        elif values.shape[1] != getattr(self, "n_features_in_", None):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        X = as_matrix(values, self.n_jobs, self._takes_fortran)
         if finite:
             self._check_finite(X)
         return X
+
+    def _knows_names(self, X: Any) -> bool:
+        """Return whether X has the column names of the last fit, or like it has none."""
+        known = getattr(self, "feature_names_in_", None)
+        if not hasattr(X, "columns"):
+            return known is None
+        return known is not None and X.columns.tolist() == known.tolist()
 
     def _check_finite(self, X: Matrix) -> None:
         if not is_finite(X, self._takes_nan, self.n_jobs):
@@ -129,8 +154,8 @@ class Classifier(ClassifierMixin, Estimator):
         if isinstance(self.classes_, list):
             pairs = zip(self.classes_, scores, strict=True)
             return np.column_stack([classes[part.argmax(axis=1)] for classes, part in pairs])
-        best = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
-        return self.classes_[best]
+        best = (scores > 0).astype(np.intp) if scores.ndim == 1 else highest(scores)
+        return self.classes_.take(best)
 
 
 class ProbabilisticClassifier(Classifier):

@@ -194,7 +194,8 @@ def softmax_loss(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> floa
 
 
 @kernel
-def _sigmoids(values: np.ndarray) -> None:
+def sigmoids(values: np.ndarray) -> None:
+    """Replace each of the flat `values` by its sigmoid."""
     for k in range(0, values.size, LANES):
         count = values.size - k
         store_part(values, k, sigmoid(load_part(values, k, count, LANES)), count)
@@ -215,5 +216,5 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
         result = np.empty((len(scores), 2))
         result[:, 1] = scores.ravel()
         np.negative(result[:, 1], out=result[:, 0])
-        _sigmoids(result.ravel())
+        sigmoids(result.ravel())
     return result

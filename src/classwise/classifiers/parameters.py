@@ -71,6 +71,8 @@ BOOLEAN = Rule(lambda value: isinstance(value, bool | np.bool_), "True or False"
 CALLABLE = Rule(callable, "a function")
 ARRAY = Rule(lambda value: hasattr(value, "__len__") and not isinstance(value, str), "an array")
 NONE = one_of(None)
+POSITIVE = number(above=0, below=math.inf)
+NON_NEGATIVE = number(at_least=0, below=math.inf)
 
 # Parameters that mean the same in every estimator that has them.
 COMMON_RULES = {

@@ -42,13 +42,13 @@ def require(condition: Any, what: str) -> None:
 def require_array(array: Any, name: str, dtype: Any, shape: tuple[int | None, ...]) -> None:
     """Require an array of this dtype (or tuple of dtypes) and shape; None allows any length."""
     dtypes = dtype if isinstance(dtype, tuple) else (dtype,)
-    require(
+    if not (
         isinstance(array, np.ndarray)
         and array.dtype in dtypes
         and array.ndim == len(shape)
-        and all(want in (None, have) for want, have in zip(shape, array.shape, strict=True)),
-        f"{name} to be an array of {np.dtype(dtypes[0])} with shape {shape}",
-    )
+        and all(want in (None, have) for want, have in zip(shape, array.shape, strict=True))
+    ):  # Naming a dtype takes longer than the test, which runs at each prediction.
+        require(False, f"{name} to be an array of {np.dtype(dtypes[0])} with shape {shape}")
 
 
 def require_indices(array: np.ndarray, name: str, stop: int, start: int = 0) -> None:

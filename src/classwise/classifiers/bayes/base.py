@@ -8,29 +8,27 @@ from scipy.special import log_softmax
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.inputs import Labels, check_sample_weight
-from classwise.runtime.jit import kernel
-
-_SHORT_ROW = 32
-
-
-@kernel
-def _argmax_rows(scores: np.ndarray, best: np.ndarray) -> None:
-    """On short rows, NumPy's argmax takes about as long as scoring them did."""
-    for i in range(len(scores)):
-        top, winner = scores[i, 0], 0
-        for c in range(1, scores.shape[1]):
-            winner = c if scores[i, c] > top else winner
-            top = max(top, scores[i, c])
-        best[i] = winner
+from classwise.classifiers.scorer import Scorer
 
 
 class NaiveBayes(ProbabilisticClassifier):
-    """Subclasses define `_learn`."""
+    """Subclasses define `_learn` and `_predictor`."""
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "class_count_" in vars(self)
+
+    @property
+    def predictor_(self) -> Scorer:
+        """The model as plain data. It follows the fitted attributes, which users may edit."""
+        with np.errstate(divide="ignore", invalid="ignore"):  # A probability may be zero.
+            predictor = self._predictor()
+        predictor.check()
+        return predictor
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from `X` and `y`, forgetting any earlier rows."""
         X = self._check_fit_input(X, finite=False)
-        self.__dict__.pop("predictor_", None)
+        self.__dict__.pop("class_count_", None)
         return self._add_batch(X, self._fit_labels(y, X.shape[0]), sample_weight)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -49,12 +47,8 @@ class NaiveBayes(ProbabilisticClassifier):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest label for each row of `X`."""
-        scores = self.predict_joint_log_proba(X)
-        if scores.shape[1] > _SHORT_ROW:
-            return self._likeliest(scores)
-        best = np.empty(len(scores), np.intp)
-        _argmax_rows(scores, best)
-        return self.classes_.take(best)
+        X = self._check_predict_input(X)
+        return self.classes_.take(self.predictor_.likeliest(X, self.n_jobs))
 
     def _add_batch(self, X: Matrix, labels: Labels, sample_weight: Any) -> Self:
         weights = check_sample_weight(sample_weight, X.shape[0])
@@ -65,6 +59,9 @@ class NaiveBayes(ProbabilisticClassifier):
 
     def _learn(self, X: Matrix, y: np.ndarray, weights: np.ndarray, fresh: bool) -> None:
         """Refuse values that are not finite, add the batch, and set the fitted attributes."""
+        raise NotImplementedError
+
+    def _predictor(self) -> Any:
         raise NotImplementedError
 
     def _given_priors(self, priors: Any) -> np.ndarray:

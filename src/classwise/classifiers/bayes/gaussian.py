@@ -7,7 +7,7 @@ import numpy as np
 from classwise.classifiers.bayes.base import NaiveBayes
 from classwise.classifiers.bayes.moments import Moments, class_moments
 from classwise.classifiers.bayes.predictor import GaussianPredictor
-from classwise.classifiers.parameters import ARRAY, NONE, Rule, number
+from classwise.classifiers.parameters import ARRAY, NON_NEGATIVE, NONE, Rule
 
 # A column with less than this share of the largest variance is taken to be in other units.
 _COMPARABLE = 1e-6
@@ -45,7 +45,7 @@ class GaussianNB(NaiveBayes):
 
     _rules: ClassVar[dict[str, Rule]] = {
         "priors": ARRAY | NONE,
-        "var_smoothing": number(at_least=0, below=np.inf),
+        "var_smoothing": NON_NEGATIVE,
     }
 
     def __init__(
@@ -57,22 +57,29 @@ class GaussianNB(NaiveBayes):
 
     def _learn(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, fresh: bool) -> None:
         moments = class_moments(X, y, weights, len(self.classes_), self.n_jobs)
-        moments = moments if fresh else self._moments.merged(moments)
+        moments = moments if fresh else self._moments().merged(moments)
         overall = moments.overall_variances()
         if not np.isfinite(overall).all():
             self._check_finite(X)
             raise ValueError("X holds values whose squares overflow. Scale the features.")
         self.class_prior_ = self._priors(moments.weights[:, 0])
-        self._moments: Moments = moments
         self.class_count_, self.theta_ = moments.weights[:, 0], moments.means
-        largest, varies = overall.max(), overall > 0
+        largest, self._varies = overall.max(), overall > 0
         self.epsilon_ = self.var_smoothing * largest
-        units = np.where(varies & (overall < _COMPARABLE * largest), overall, largest or 1)
+        units = np.where(self._varies & (overall < _COMPARABLE * largest), overall, largest or 1)
         floors = max(self.var_smoothing, _LEAST_SMOOTHING) * units
-        self.var_ = moments.variances + np.maximum(floors, np.finfo(np.float64).tiny)
-        intercept = np.log(self.class_prior_) - np.log(2 * np.pi * self.var_).sum(axis=1) / 2
+        self._floors = np.maximum(floors, np.finfo(np.float64).tiny)
+        self.var_ = moments.variances + self._floors
+
+    def _moments(self) -> Moments:
+        """Return the moments of the rows seen so far."""
+        return Moments(self.class_count_[:, None], self.theta_, self.var_ - self._floors)
+
+    def _predictor(self) -> GaussianPredictor:
+        means, variances = (np.asarray(part, np.float64) for part in (self.theta_, self.var_))
+        intercept = np.log(self.class_prior_) - np.log(2 * np.pi * variances).sum(axis=1) / 2
         # A constant column would add the same to every score, and could round the rest away.
-        self.predictor_ = GaussianPredictor(self.theta_, varies / np.sqrt(2 * self.var_), intercept)
+        return GaussianPredictor(means, self._varies / np.sqrt(2 * variances), intercept)
 
     def _priors(self, counts: np.ndarray) -> np.ndarray:
         if self.priors is None:

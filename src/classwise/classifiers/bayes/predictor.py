@@ -6,54 +6,36 @@ column with a large offset loses nothing.
 
 import numpy as np
 
-from classwise.classifiers.arrays import Matrix, as_matrix, read_only
+from classwise.classifiers.arrays import Matrix, read_only
 from classwise.classifiers.bayes.events import event_rows
-from classwise.classifiers.linear.products import multiply
-from classwise.classifiers.linear.rows import row_length
-from classwise.classifiers.losses import softmax_rows
+from classwise.classifiers.linear.products import multiply, run_length
+from classwise.classifiers.scorer import Scorer
 from classwise.runtime.jit import inline, kernel
-from classwise.runtime.pool import for_chunks
 from classwise.runtime.records import record, require, require_array, require_indices
 from classwise.runtime.vector import LANES, Vec, convert, load, load_part, splat, total
 
-_CHUNK_TERMS = 1 << 20
 _FARTHEST = 1e300  # Keeps a score finite, however absurd the row.
 
 
-class _Scorer:
-    """Turns a model's scores for a run of rows into its scores and probabilities for all."""
+class _JointScorer(Scorer):
+    """Has a score for each class, even of one or two."""
 
     intercept: np.ndarray
-
-    @property
-    def n_features(self) -> int:
-        raise NotImplementedError
 
     @property
     def n_classes(self) -> int:
         return len(self.intercept)
 
-    def scores(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
-        """Return the joint log probability of each row and class."""
-        require(X.shape[1] == self.n_features, f"X to have {self.n_features} columns")
-        X = as_matrix(X)
-        scores = np.empty((X.shape[0], self.n_classes))
-        size = max(_CHUNK_TERMS // (row_length(X) * max(self.n_classes, 4)), 48)
-        for_chunks(lambda a, b: self._score(X, a, b, scores[a:b]), len(scores), size, n_jobs)
-        return scores
+    @property
+    def n_scores(self) -> int:
+        return len(self.intercept)
 
-    def predict_proba(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
-        """Return each class's probability, given the row."""
-        proba = self.scores(X, n_jobs)
-        softmax_rows(proba)
-        return proba
-
-    def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
-        raise NotImplementedError
+    def _run_length(self, X: Matrix) -> int:
+        return run_length(X, self.n_scores)
 
 
 @record("gaussian_bayes")
-class GaussianPredictor(_Scorer):
+class GaussianPredictor(_JointScorer):
     """A score is `intercept - sum(((x - means) * scales) ** 2)`, with a row for each class.
 
     >>> predictor = GaussianPredictor(np.array([[0.0], [2.0]]), np.ones((2, 1)), np.zeros(2))
@@ -82,7 +64,7 @@ class GaussianPredictor(_Scorer):
 
 
 @record("discrete_bayes")
-class DiscretePredictor(_Scorer):
+class DiscretePredictor(_JointScorer):
     """A score is `events @ coef + intercept`; `events.event_rows` explains the other fields.
 
     >>> DiscretePredictor(np.log([[0.2, 0.6]]), np.zeros(2)).predict_proba(np.array([[1.0]]))

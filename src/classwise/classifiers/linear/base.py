@@ -53,8 +53,10 @@ class LinearClassifier(Classifier):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return each row's score for each class; with two classes, for the second alone."""
-        X = self._check_predict_input(X)
+        X = self._check_predict_input(X, finite=False)
         scores = self.predictor_.scores(X, self.n_jobs)
+        if not np.isfinite(scores[:, 0]).all():  # One NaN or infinity spoils all of a row's scores.
+            self._check_finite(X)
         return scores.ravel() if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> np.ndarray:

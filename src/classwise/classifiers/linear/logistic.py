@@ -11,8 +11,16 @@ from classwise.classifiers.inputs import require_two_classes, row_weights
 from classwise.classifiers.linear.base import LinearClassifier
 from classwise.classifiers.linear.newton import solve_smooth
 from classwise.classifiers.linear.problem import Problem
-from classwise.classifiers.losses import LOG
-from classwise.classifiers.parameters import BOOLEAN, NONE, Rule, number, one_of, whole
+from classwise.classifiers.losses import LOG, probabilities
+from classwise.classifiers.parameters import (
+    BOOLEAN,
+    NONE,
+    POSITIVE,
+    Rule,
+    number,
+    one_of,
+    whole,
+)
 from classwise.runtime.pool import thread_budget
 
 
@@ -70,7 +78,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         "l1_ratio": number(at_least=0, at_most=1) | NONE,
         "dual": BOOLEAN,
         "tol": number(at_least=0),
-        "intercept_scaling": number(above=0, below=np.inf),
+        "intercept_scaling": POSITIVE,
         "solver": one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
         "max_iter": whole(at_least=0),
     }
@@ -133,6 +141,10 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         elif not fit.converged:
             self._warn_unconverged()
         return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each of `classes_`, a row for each row of `X`."""
+        return probabilities(self.decision_function(X))
 
     def _penalties(self) -> tuple[float, float]:
         """Return the strengths of L2 and of L1."""

@@ -1,14 +1,15 @@
 """Products of a dense or CSR matrix with a narrow dense one.
 
-These shapes, many rows by a few classes, are where BLAS spends most of its time on packing. One
-column is a dot product a row. Several rows of a dense matrix go through the register tile, against
-a packed panel of the narrow matrix. Any other row sums the narrow matrix's rows that it selects.
-Sums are in the dtype of the result.
+These shapes, many rows by a few classes, are where BLAS spends most of its time on packing. Very
+few columns are a dot product each. With more, several rows of a dense matrix go through the
+register tile, against a packed panel of the narrow matrix, and any other row sums the narrow
+matrix's rows that it selects. Sums are in the dtype of the result.
 """
 
 import numpy as np
 
-from classwise.classifiers.linear.rows import Rows, cell, dot, span
+from classwise.classifiers.arrays import Matrix, read_only
+from classwise.classifiers.linear.rows import Rows, cell, dot, row_length, span
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.scalar import prefetch
 from classwise.runtime.tile import TILE_ROWS, aligned_zeros, product_tile, round_up
@@ -16,23 +17,37 @@ from classwise.runtime.vector import LANES, Vec, lane, load, load_part, splat, s
 
 _WIDE = 4 * LANES
 _AHEAD = 6
+_PANEL_BYTES = 1 << 15
+_RUN_PRODUCTS = 1 << 22
+
+
+def run_length(X: Matrix, n_columns: int) -> int:
+    """Return how many rows of `X` to multiply by `n_columns` in one task."""
+    return max(_RUN_PRODUCTS // ((row_length(X) + 8) * max(n_columns, 4)), 96)
 
 
 def multiply(A: Rows, B: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     """Set `out` to `A @ B + bias`. A dense `A` may be a transpose if `B` has several columns."""
     dense = isinstance(A, np.ndarray)
-    if B.shape[1] == 1:
-        column = B.ravel()
+    if B.shape[1] == 1 or (dense and A.flags.c_contiguous and _too_narrow_for_tiles(B)):
+        columns = np.ascontiguousarray(B.T)
         if dense:
-            column = np.zeros(round_up(len(B), LANES), B.dtype)
-            column[: len(B)] = B.ravel()
-        _dots(A, column, bias, out.ravel())
+            columns = np.zeros((B.shape[1], round_up(len(B), LANES)), B.dtype)
+            columns[:, : len(B)] = B.T
+        _dots(A, columns, bias, out)
     elif dense and len(A) > 1:
         # Rows are best read whole; a transpose's cache lines must last from one tile to the next.
-        depth = min(len(B), 1024 if A.flags.c_contiguous else 128)
+        depth = min(len(B), _PANEL_BYTES // (LANES * B.itemsize) if A.flags.c_contiguous else 128)
+        if B.shape[1] > 2 * LANES and A.dtype != B.dtype:  # Once, and not again for each panel.
+            A = read_only(A.astype(B.dtype))
         _tiles(A, B, bias, out, aligned_zeros((depth, LANES), B.dtype))
     else:
         _combinations(A, B, bias, out)
+
+
+def _too_narrow_for_tiles(B: np.ndarray) -> bool:
+    """Return whether idle lanes would cost more than summing the lanes of a dot product does."""
+    return B.shape[1] * (len(B) / LANES + 8) < 0.6 * len(B)
 
 
 def multiply_transposed(A: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
@@ -44,9 +59,10 @@ def multiply_transposed(A: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _dots(A: Rows, column: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+def _dots(A: Rows, columns: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
-        out[i] = bias[0] + lane(dot(A, i, column), 0)
+        for k in range(len(columns)):
+            out[i, k] = bias[k] + lane(dot(A, i, columns[k]), 0)
 
 
 @inline

@@ -13,7 +13,17 @@ from classwise.classifiers.linear.base import LinearClassifier, weigh_against_re
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.linear.sgd_epochs import Batch, Plan, Progress, run_epochs
 from classwise.classifiers.linear.sgd_steps import StepRule
-from classwise.classifiers.parameters import BOOLEAN, NONE, Rule, number, one_of, whole
+from classwise.classifiers.parameters import (
+    BOOLEAN,
+    NON_NEGATIVE,
+    NONE,
+    POSITIVE,
+    Rule,
+    number,
+    one_of,
+    whole,
+)
+from classwise.classifiers.scorer import highest
 from classwise.runtime.pool import thread_budget
 
 _LOSSES = {
@@ -29,12 +39,32 @@ _LOSSES = {
 }
 # The intercept takes part in every step and a sparse feature in few, so it has to move slower.
 _SPARSE_INTERCEPT_RATE = 0.01
+_FAR_BELOW = -40.0
 
 
 def _has_probabilities(model: "SGDClassifier") -> bool:
     if model.loss not in ("log_loss", "modified_huber"):
         raise AttributeError(f"probability estimates are not available for loss={model.loss!r}")
     return True
+
+
+def _shares(scores: np.ndarray, logistic: bool) -> np.ndarray:
+    """Turn several scores a row into probabilities, in place."""
+    best = np.arange(len(scores)), highest(scores)
+    tops = scores[best]
+    if logistic:
+        # Far below zero a sigmoid is an exponential, so a shift keeps the ratios from underflow.
+        low = np.flatnonzero(tops < _FAR_BELOW)
+        scores[low] += _FAR_BELOW - tops[low, None]
+        losses.sigmoids(scores.ravel())
+    else:
+        scores[tops <= -1] = 0  # No class claims the row, so all get the same.
+        np.clip(scores, -1, 1, out=scores)
+        scores += 1
+    # Large scores saturate into ties, which go to the highest by a rounding-sized amount.
+    scores[best] *= 1 + 1e-14
+    scores *= 1 / np.einsum("ik->i", scores)[:, None]
+    return scores
 
 
 class SGDClassifier(LinearClassifier):
@@ -102,15 +132,15 @@ class SGDClassifier(LinearClassifier):
     _rules: ClassVar[dict[str, Rule]] = {
         "loss": one_of(*_LOSSES),
         "penalty": one_of("l2", "l1", "elasticnet", None),
-        "alpha": number(at_least=0, below=np.inf),
+        "alpha": NON_NEGATIVE,
         "l1_ratio": number(at_least=0, at_most=1) | NONE,
         "max_iter": whole(at_least=1),
         "tol": number(at_least=0) | NONE,
         "shuffle": BOOLEAN,
         "epsilon": number(at_least=0),
         "learning_rate": one_of("optimal", "constant", "invscaling", "adaptive", "pa1", "pa2"),
-        "eta0": number(above=0, below=np.inf),
-        "power_t": number(at_least=0, below=np.inf),
+        "eta0": POSITIVE,
+        "power_t": NON_NEGATIVE,
         "early_stopping": BOOLEAN,
         "validation_fraction": number(above=0, below=1),
         "n_iter_no_change": whole(at_least=1),
@@ -205,15 +235,12 @@ class SGDClassifier(LinearClassifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each class: its own against the rest, scaled to sum to 1."""
         scores = self.decision_function(X)
-        sides = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        if scores.ndim == 2:
+            return _shares(scores, self.loss == "log_loss")
         if self.loss == "log_loss":
-            shares = losses.probabilities(-np.logaddexp(0, -sides))
-        else:
-            shares = np.clip(sides, -1, 1) + 1
-            shares[~shares.any(axis=1)] = 1
-        # Large scores saturate into ties, which go to the highest by a rounding-sized amount.
-        shares[np.arange(len(sides)), sides.argmax(axis=1)] *= 1 + 1e-14
-        return shares / shares.sum(axis=1, keepdims=True)
+            return losses.probabilities(scores)
+        second = (np.clip(scores, -1, 1) + 1) / 2
+        return np.column_stack([1 - second, second])
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:

@@ -10,7 +10,14 @@ from classwise.classifiers.linear.dual import solve_dual
 from classwise.classifiers.linear.newton import solve_smooth
 from classwise.classifiers.linear.problem import Problem
 from classwise.classifiers.losses import HINGE, SQUARED_HINGE
-from classwise.classifiers.parameters import BOOLEAN, Rule, number, one_of, whole
+from classwise.classifiers.parameters import (
+    BOOLEAN,
+    POSITIVE,
+    Rule,
+    number,
+    one_of,
+    whole,
+)
 from classwise.runtime.pool import thread_budget
 
 
@@ -61,9 +68,9 @@ class LinearSVC(LinearClassifier):
         "loss": one_of("squared_hinge", "hinge"),
         "dual": BOOLEAN | one_of("auto"),
         "tol": number(above=0),
-        "C": number(above=0, below=np.inf),
+        "C": POSITIVE,
         "multi_class": one_of("ovr"),
-        "intercept_scaling": number(above=0, below=np.inf),
+        "intercept_scaling": POSITIVE,
         "max_iter": whole(at_least=0),
     }
 

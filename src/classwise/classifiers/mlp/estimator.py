@@ -26,11 +26,18 @@ from classwise.classifiers.mlp.solver import (
     initial_layers,
     minimise_fully,
 )
-from classwise.classifiers.parameters import ARRAY, BOOLEAN, Rule, number, one_of, whole
+from classwise.classifiers.parameters import (
+    ARRAY,
+    BOOLEAN,
+    NON_NEGATIVE,
+    POSITIVE,
+    Rule,
+    number,
+    one_of,
+    whole,
+)
 
 _FRACTION = number(at_least=0, below=1)
-_POSITIVE = number(above=0, below=np.inf)
-_NON_NEGATIVE = number(at_least=0, below=np.inf)
 _COUNT = whole(at_least=1)
 _COUNTS = Rule(lambda v: ARRAY.accepts(v) and all(map(_COUNT.accepts, v)), "a sequence of those")
 _BLOWN_UP = 1e3  # A last loss this many times the first is divergence, though it is finite.
@@ -142,8 +149,8 @@ class MLPClassifier(ProbabilisticClassifier):
         "momentum": number(at_least=0, at_most=1),
         "n_iter_no_change": _COUNT | one_of(np.inf),
         **dict.fromkeys(["max_iter", "max_fun"], _COUNT),
-        **dict.fromkeys(["learning_rate_init", "epsilon"], _POSITIVE),
-        **dict.fromkeys(["alpha", "power_t", "tol", "weight_decay"], _NON_NEGATIVE),
+        **dict.fromkeys(["learning_rate_init", "epsilon"], POSITIVE),
+        **dict.fromkeys(["alpha", "power_t", "tol", "weight_decay"], NON_NEGATIVE),
         **dict.fromkeys(["validation_fraction", "beta_1", "beta_2"], _FRACTION),
         **dict.fromkeys(["dropout", "label_smoothing"], _FRACTION),
         **dict.fromkeys(["shuffle", "nesterovs_momentum"], BOOLEAN),
@@ -222,11 +229,14 @@ class MLPClassifier(ProbabilisticClassifier):
     @property
     def predictor_(self) -> MLPPredictor:
         """The network as plain data. It follows `coefs_` and `intercepts_`, which users may set."""
-        multilabel = self.out_activation_ == "logistic" and self.n_outputs_ > 1
         layers = tuple(self.coefs_), tuple(self.intercepts_)
-        predictor = MLPPredictor(*layers, self.activation, multilabel)
+        predictor = MLPPredictor(*layers, self.activation, self._multilabel)
         predictor.check()
         return predictor
+
+    @property
+    def _multilabel(self) -> bool:
+        return self.out_activation_ == "logistic" and self.n_outputs_ > 1
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on `X` and `y`, from new weights unless `warm_start` is set."""
@@ -255,14 +265,14 @@ class MLPClassifier(ProbabilisticClassifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of `classes_`; for multi-label data, of each label."""
         proba = super().predict_proba(X)
-        if self.predictor_.multilabel:
+        if self._multilabel:
             return proba[:, 1::2].copy()
         return proba if len(self.classes_) > 1 else np.ones((len(proba), 1))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest label for each row; for multi-label data, a 0/1 matrix."""
         proba = self.predict_proba(X)
-        return (proba > 0.5).astype(int) if self.predictor_.multilabel else self._likeliest(proba)
+        return (proba > 0.5).astype(int) if self._multilabel else self._likeliest(proba)
 
     def _train(
         self, X: Matrix, codes: np.ndarray, sample_weight: Any, fresh: bool, incremental: bool

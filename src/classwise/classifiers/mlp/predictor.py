@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from classwise.classifiers.arrays import Matrix, as_matrix, read_only
+from classwise.classifiers.arrays import Matrix, read_only
 from classwise.classifiers.linear.products import multiply
 from classwise.classifiers.linear.rows import Rows, as_rows, row_length
-from classwise.classifiers.losses import probabilities
 from classwise.classifiers.mlp.activations import ACTIVATIONS, activate
+from classwise.classifiers.scorer import Scorer
 from classwise.runtime.jit import kernel
-from classwise.runtime.pool import for_chunks
 from classwise.runtime.records import record, require, require_array
 from classwise.runtime.vector import LANES, load_part, store_part
 
@@ -16,7 +15,7 @@ _CHUNK_PRODUCTS = 1 << 24
 
 
 @record("mlp")
-class MLPPredictor:
+class MLPPredictor(Scorer):
     """Weights, (inputs, units), and biases for each layer, all float32 or all float64.
 
     One output unit is the log-odds of the second of two classes, and several feed a softmax. If
@@ -39,8 +38,11 @@ class MLPPredictor:
     @property
     def n_classes(self) -> int:
         """The number of columns of `predict_proba`."""
-        n_units = len(self.intercepts[-1])
-        return 2 * n_units if self.multilabel else max(n_units, 2)
+        return 2 * self.n_scores if self.multilabel else max(self.n_scores, 2)
+
+    @property
+    def n_scores(self) -> int:
+        return len(self.intercepts[-1])
 
     def check(self) -> None:
         """Raise `ValueError` unless each layer fits the next."""
@@ -54,25 +56,14 @@ class MLPPredictor:
             require(coef.size > 0, "no empty layer")
             n_inputs = coef.shape[1]
 
-    def scores(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
-        """Return the output units' values before the sigmoid or softmax, as float64."""
-        require(X.shape[1] == self.n_features, f"X to have {self.n_features} columns")
-        X = as_matrix(X)
-        scores = np.empty((X.shape[0], len(self.intercepts[-1])))
-
-        def score(start: int, stop: int) -> None:
-            scores[start:stop] = self._forward(as_rows(X, start, stop), stop - start)
-
+    def _run_length(self, X: Matrix) -> int:
         products = row_length(X) * len(self.intercepts[0]) + sum(c.size for c in self.coefs[1:])
-        for_chunks(score, len(scores), min(max(_CHUNK_PRODUCTS // products, 288), 960), n_jobs)
-        if not np.isfinite(scores).all():
-            raise ValueError("The network overflowed on values this large. Scale the features.")
-        return scores
+        return min(max(_CHUNK_PRODUCTS // products, 96), 960)
 
-    def predict_proba(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
-        """Return a column for each class; with several outputs, theirs lie side by side."""
-        scores = self.scores(X, n_jobs)
-        return probabilities(scores.ravel() if self.multilabel else scores).reshape(len(scores), -1)
+    def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
+        out[:] = self._forward(as_rows(X, start, stop), stop - start)
+        if not np.isfinite(out).all():
+            raise ValueError("The network overflowed on values this large. Scale the features.")
 
     def _forward(self, rows: Rows, n_rows: int) -> np.ndarray:
         for layer, (coef, intercept) in enumerate(zip(self.coefs, self.intercepts, strict=True)):

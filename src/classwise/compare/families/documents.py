@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from classwise.classifiers.bayes.discrete import MultinomialNB
+from classwise.classifiers.bayes.multinomial import MultinomialNB
 from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.classifiers.linear.sgd import SGDClassifier
 from classwise.classifiers.linear.svc import LinearSVC

@@ -1,0 +1,104 @@
+"""Naive Bayes for columns of categories."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import Tags
+
+from classwise.classifiers.arrays import Matrix
+from classwise.classifiers.bayes.discrete import DiscreteNB, bounded_log, by_event
+from classwise.classifiers.bayes.events import count_events
+from classwise.classifiers.bayes.predictor import DiscretePredictor
+from classwise.classifiers.parameters import NON_NEGATIVE, Rule
+
+_MOST_COUNTERS = 1 << 27  # Categories of all columns, times classes: a gigabyte.
+
+
+class CategoricalNB(DiscreteNB):
+    """Naive Bayes for columns of categories, each numbered from 0 as by `OrdinalEncoder`.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The count that is added to every category in every class.
+    force_alpha, fit_prior, class_prior, n_jobs
+        As in `MultinomialNB`.
+    min_categories : int, array of shape (n_features,) or None, default=None
+        The least number of categories of each column, to make room for those that training lacks.
+
+    Attributes
+    ----------
+    n_categories_ : ndarray of shape (n_features,)
+        Each column's number of categories.
+    category_count_, feature_log_prob_ : list of ndarray of shape (n_classes, n_categories)
+        For each column, its categories' weighted counts and smoothed log probabilities.
+
+    Examples
+    --------
+    >>> CategoricalNB().fit([[0, 2], [1, 0]], ["yes", "no"]).predict([[0, 1]]).tolist()
+    ['yes']
+    """
+
+    _takes_sparse = False
+    _rules: ClassVar[dict[str, Rule]] = DiscreteNB._rules | {"alpha": NON_NEGATIVE}
+    n_categories_: np.ndarray
+    category_count_: list[np.ndarray]
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        min_categories: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            alpha=alpha,
+            force_alpha=force_alpha,
+            fit_prior=fit_prior,
+            class_prior=class_prior,
+            n_jobs=n_jobs,
+        )
+        self.min_categories = min_categories
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = True
+        return tags
+
+    def _count(self, X: Matrix, y: np.ndarray, weights: np.ndarray, fresh: bool) -> None:
+        sizes = np.maximum(self._needed_categories(X), 0 if fresh else self.n_categories_)
+        counts = count_events(X, y, weights, len(self.classes_), None, sizes, self.n_jobs)
+        columns = _by_column(counts, sizes)
+        for column, before in zip(columns, [] if fresh else self.category_count_, strict=False):
+            column[:, : before.shape[1]] += before
+        self.n_categories_, self.category_count_ = sizes, columns
+
+    def _needed_categories(self, X: np.ndarray) -> np.ndarray:
+        least = np.asarray(1 if self.min_categories is None else self.min_categories)
+        if least.dtype.kind not in "iu" or least.shape not in ((), X.shape[1:]):
+            raise ValueError(f"min_categories must be one whole number, or {X.shape[1]} of them.")
+        sizes = np.maximum(np.floor(X.max(axis=0), dtype=np.float64) + 1, least)
+        if sizes.sum() * len(self.classes_) > _MOST_COUNTERS:
+            raise ValueError(
+                f"Column {sizes.argmax()} would need {sizes.max():g} categories, which is too "
+                "many. Number each column's categories from 0, as OrdinalEncoder does."
+            )
+        return sizes.astype(np.int64)
+
+    def _estimate(self) -> list[np.ndarray]:
+        sizes = self.n_categories_
+        totals = self.class_count_[:, None] + self._alpha * np.repeat(sizes, sizes)
+        shares = (np.hstack(self.category_count_) + self._alpha) / totals
+        return _by_column(bounded_log(shares), sizes)
+
+    def _predictor(self) -> DiscretePredictor:
+        coef = by_event(np.concatenate(self.feature_log_prob_, axis=1))
+        return DiscretePredictor(coef, self._log_prior, n_categories=self.n_categories_)
+
+
+def _by_column(table: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+    ends = sizes.cumsum().tolist()
+    return [table[:, start:stop] for start, stop in zip([0, *ends], ends, strict=False)]

@@ -1,0 +1,101 @@
+"""Predicting from a score for each class, a run of rows at a time.
+
+A run is scored and turned into probabilities or a choice while it is in the cache, on one thread.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from classwise.classifiers.arrays import Matrix, as_matrix
+from classwise.classifiers.losses import probabilities, softmax_rows
+from classwise.runtime.jit import kernel
+from classwise.runtime.pool import for_chunks
+from classwise.runtime.records import require
+
+_SHORT_ROW = 32
+
+
+class Scorer:
+    """A fitted model with a score for each class, or one for the second of two classes."""
+
+    @property
+    def n_features(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def n_classes(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def n_scores(self) -> int:
+        raise NotImplementedError
+
+    def scores(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
+        """Return the scores of each row, as float64."""
+        X, scores = self._checked(X), np.empty((X.shape[0], self.n_scores))
+        self._for_runs(lambda a, b: self._score(X, a, b, scores[a:b]), X, n_jobs)
+        return scores
+
+    def predict_proba(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
+        """Return the softmax of the scores, or the sigmoid of each that stands for two classes."""
+        X, proba = self._checked(X), np.empty((X.shape[0], self.n_classes))
+
+        def softmax(start: int, stop: int) -> None:
+            self._score(X, start, stop, proba[start:stop])
+            softmax_rows(proba[start:stop])
+
+        def sigmoids(start: int, stop: int) -> None:
+            scores = self._run_scores(X, start, stop)
+            proba[start:stop] = probabilities(scores.ravel()).reshape(stop - start, -1)
+
+        self._for_runs(softmax if self.n_scores == self.n_classes else sigmoids, X, n_jobs)
+        return proba
+
+    def likeliest(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
+        """Return the number of each row's highest score."""
+        X, best = self._checked(X), np.empty(X.shape[0], np.intp)
+
+        def choose(start: int, stop: int) -> None:
+            best[start:stop] = highest(self._run_scores(X, start, stop))
+
+        self._for_runs(choose, X, n_jobs)
+        return best
+
+    def _checked(self, X: Matrix) -> Matrix:
+        require(X.shape[1] == self.n_features, f"X to have {self.n_features} columns")
+        return as_matrix(X)
+
+    def _for_runs(self, work: Callable[[int, int], None], X: Matrix, n_jobs: int | None) -> None:
+        for_chunks(work, X.shape[0], self._run_length(X), n_jobs)
+
+    def _run_scores(self, X: Matrix, start: int, stop: int) -> np.ndarray:
+        scores = np.empty((stop - start, self.n_scores))
+        self._score(X, start, stop, scores)
+        return scores
+
+    def _run_length(self, X: Matrix) -> int:
+        """Return the number of rows that repay a thread's hand-over, and stay in the cache."""
+        raise NotImplementedError
+
+    def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
+        raise NotImplementedError
+
+
+def highest(scores: np.ndarray) -> np.ndarray:
+    """Return `scores.argmax(axis=1)`, which on short rows takes as long as scoring them did."""
+    if scores.shape[1] > _SHORT_ROW:
+        return scores.argmax(axis=1)
+    best = np.empty(len(scores), np.intp)
+    _find_highest(np.ascontiguousarray(scores), best)
+    return best
+
+
+@kernel
+def _find_highest(scores: np.ndarray, best: np.ndarray) -> None:
+    for i in range(len(scores)):
+        top, winner = scores[i, 0], 0
+        for c in range(1, scores.shape[1]):
+            winner = c if scores[i, c] > top else winner
+            top = max(top, scores[i, c])
+        best[i] = winner
