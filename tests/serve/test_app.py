@@ -1,6 +1,8 @@
 import asyncio
 import base64
+import html
 import json
+import re
 from datetime import date, timedelta
 
 import numpy as np
@@ -40,8 +42,12 @@ def model():
 
 @pytest.fixture(scope="module")
 def client(model):
-    with TestClient(create_app(model, local=True), "http://localhost") as client:
+    with local(create_app(model)) as client:
         yield client
+
+
+def local(app, address="127.0.0.1"):
+    return TestClient(app, "http://localhost", client=(address, 50_000))
 
 
 def places(response):
@@ -117,6 +123,28 @@ def test_a_local_server_answers_only_to_its_own_names(client):
         assert client.post("/predict", json=[ROW], headers={"Host": host}).status_code == status
 
 
+def test_other_machines_are_answered_only_with_a_key_or_in_public(model):
+    def status(headers=None, **options):
+        other = local(create_app(model, **options), "192.0.2.1")  # No connection is made.
+        return other.post("/predict", json=[ROW], headers=headers).status_code
+
+    assert (status(), status(public=True), status(api_key="k", public=True)) == (403, 200, 401)
+    assert status({"Authorization": "Bearer k"}, api_key="k") == 200
+    with pytest.raises(cw.InputError, match="api_key is empty"):
+        create_app(model, api_key="")
+
+
+def test_the_page_describes_the_model_and_loads_nothing(client):
+    page = client.get("/docs").text
+    assert page == client.get("/").text
+    assert all(f">{name}</td>" in page for name in ROW)
+    assert "only-one-row" not in page and "<script" not in page and "://" not in page
+    sent, answer = (
+        json.loads(html.unescape(s)) for s in re.findall("(?s)<code>(.*?)</code>", page)
+    )
+    assert client.post("/predict", json=sent).json() == answer
+
+
 def test_the_limits_on_time_and_on_waiting_bytes(client, monkeypatch):
     assert client.post("/explain", json=[ROW] * 101).status_code == 413
     wide = ROW | dict.fromkeys(map(str, range(100_000)))
@@ -143,14 +171,14 @@ def test_a_body_that_stalls_is_refused(monkeypatch):
 
 
 def test_a_model_of_images_takes_fewer_rows():
-    client = TestClient(create_app(cw.load(FIXTURES / "format-1" / "image.classwise")))
+    client = local(create_app(cw.load(FIXTURES / "format-1" / "image.classwise")))
     refused = client.post("/predict", json=[{"image": None}] * 257)
     assert refused.status_code == 413 and "256" in refused.text
 
 
 def test_neighbours_are_never_shown():
     rows = applicants(100)
-    client = TestClient(create_app(cw.train(rows, "approved", models="knn").model))
+    client = local(create_app(cw.train(rows, "approved", models="knn").model))
     row = {name: ROW[name] for name in rows.columns[:4]}
     shown = (
         client.post("/explain?show_rows=true", json=[row]).text + client.get("/openapi.json").text
@@ -165,7 +193,7 @@ def test_several_labels():
         rows.drop("approved"), ["a", "b"], models="logistic", keep=["noise", "debt"]
     ).model
     rows = rows.select(model.feature_names_in_)[:5]
-    answers = TestClient(create_app(model)).post("/predict", json=rows.to_dicts()).json()
+    answers = local(create_app(model)).post("/predict", json=rows.to_dicts()).json()
     assert answers == model.predict_table(rows).drop(rows.columns).to_dicts()
 
 
@@ -175,7 +203,7 @@ def test_images_arrive_as_bytes_and_never_as_paths(tmp_path):
         Image.fromarray(rng.integers(120 + 100 * (n % 2), size=(12, 12), dtype=np.uint8)).save(file)
     rows = {"photo": list(map(str, files)), "class": ["dark", "light"] * 20}
     model = cw.train(rows, "class", models="logistic", kind={"photo": "image"}).model
-    client = TestClient(create_app(model))
+    client = local(create_app(model))
 
     def send(*cells, route="/predict"):
         return client.post(route, json=[{"photo": cell} for cell in cells])

@@ -1,18 +1,23 @@
 """A real server process on loopback."""
 
+import asyncio
 import json
 import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx
 import pytest
+import uvicorn
+from fastapi import Response
+from uvicorn.server import ServerState
 
 import classwise as cw
 from benchmarks.serving import serving
 from classwise.cli import main
 from classwise.serve.guard import MAX_BODY_BYTES
-from classwise.serve.server import MAX_HEADER_BYTES, _WithoutMessages
+from classwise.serve.server import MAX_HEADER_BYTES, _BoundedHeaders, _WithoutMessages
 from classwise.serve.service import MAX_ROWS
 from tests.made_up import applicants
 
@@ -123,6 +128,40 @@ def test_a_taken_port_and_an_empty_key_each_get_one_message(server, path, capsys
         with pytest.raises(SystemExit) as stop:
             main(["serve", str(path), "--port", str(server[0])])
         assert stop.value.code == 2 and words in capsys.readouterr().err
+
+
+def test_other_machines_are_served_only_on_purpose(path, capsys, monkeypatch):
+    def listen(host, port):
+        raise cw.InputError("It would listen.")
+
+    def told(*options):
+        with pytest.raises(SystemExit):
+            main(["serve", str(path), "--host", "0.0.0.0", *options])
+        return capsys.readouterr().err
+
+    monkeypatch.setattr("classwise.serve.server.listen", listen)
+    monkeypatch.delenv("CLASSWISE_API_KEY", raising=False)
+    assert "Set CLASSWISE_API_KEY to a secret, or add --public" in told()
+    assert "It would listen" in told("--public")
+    monkeypatch.setenv("CLASSWISE_API_KEY", KEY)
+    assert "It would listen" in told()
+
+
+@pytest.mark.parametrize("sent", [b"", HEAD, b"GET / HTTP/1.1\r\nHost: a\r\n\r\n" + HEAD])
+def test_headers_that_never_end_lose_their_connection(sent, monkeypatch):
+    async def ask():
+        config = uvicorn.Config(Response(), log_config=None, timeout_keep_alive=600)
+        protocol = partial(_BoundedHeaders, config, ServerState(), {})
+        ours, theirs = socket.socketpair()
+        await asyncio.get_running_loop().connect_accepted_socket(protocol, theirs)
+        reader, writer = await asyncio.open_connection(sock=ours)
+        writer.write(sent)
+        await asyncio.wait_for(reader.read(), 120)
+        writer.close()
+        return reader.at_eof()
+
+    monkeypatch.setattr("classwise.serve.server.MAX_HEADER_SECONDS", 0.05)
+    assert asyncio.run(ask())
 
 
 def test_a_logged_exception_has_no_message():

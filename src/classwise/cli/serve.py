@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Annotated
 
 from classwise.cli import options as shared
-from classwise.cli.options import option
+from classwise.cli.options import flag, option
 from classwise.errors import InputError, missing_extra
 
 
@@ -15,12 +15,16 @@ def serve(
     host: Annotated[
         str, option("ADDRESS", "Where to listen. Default: 127.0.0.1, for this machine alone.")
     ] = "127.0.0.1",
+    public: Annotated[
+        bool, flag("--public", "Answer anyone who can reach the port, without a key.")
+    ] = False,
     embed: shared.Embed = None,
 ) -> None:
     """Serve a model over HTTP.
 
     POST /predict and POST /explain take a JSON list of rows. /docs describes them, and /health
     answers once the model is ready. If CLASSWISE_API_KEY is set, requests must send that key.
+    Serving other machines needs it, or --public.
 
     \b
     Examples:
@@ -29,23 +33,22 @@ def serve(
     """
     if not all(map(find_spec, ("fastapi", "uvicorn", "httptools"))):
         raise missing_extra("serve", "Serving")
-    key = os.environ.get("CLASSWISE_API_KEY")
-    if key is not None and not (key := key.strip()):
-        raise InputError("CLASSWISE_API_KEY is empty. Set it to a secret, or unset it.")
     from classwise.api.model import load
     from classwise.cli import display
     from classwise.cli.progress import progress
     from classwise.serve.app import create_app
-    from classwise.serve.guard import is_loopback
+    from classwise.serve.guard import checked_key, is_loopback
     from classwise.serve.server import listen, run
 
+    key = checked_key(os.environ.get("CLASSWISE_API_KEY"), "CLASSWISE_API_KEY")
+    if key is None and not public and not is_loopback(host):
+        raise InputError(
+            f"On --host {host}, anyone who can reach the port could use the model. "
+            "Set CLASSWISE_API_KEY to a secret, or add --public."
+        )
     with listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         with progress("Warming up"):
-            app = create_app(load(model, embed=embed), api_key=key, local=is_loopback(address))
-        if key is None and not is_loopback(address):
-            display.tell_notes(
-                ["Anyone who can reach this port can use the model. CLASSWISE_API_KEY sets a key."]
-            )
+            app = create_app(load(model, embed=embed), api_key=key, public=public)
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
         run(app, listener, lambda: display.tell(f"Ready at {url} (described at {url}/docs)"))

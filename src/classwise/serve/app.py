@@ -11,8 +11,9 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Query, Request, Response
 
 from classwise.api.model import Model
-from classwise.serve.guard import MAX_BODY_BYTES, Access, Intake, refusal
+from classwise.serve.guard import MAX_BODY_BYTES, Access, Intake, checked_key, refusal
 from classwise.serve.openapi import EXPLANATION, answer_schema, operation
+from classwise.serve.page import page
 from classwise.serve.rows import RequestError
 from classwise.serve.service import MAX_EXPLAINED_ROWS, Service, within_limit
 from classwise.version import __version__
@@ -20,7 +21,7 @@ from classwise.version import __version__
 _THREADS = 2  # Each request spreads over the cores by itself; more at once would only take memory.
 
 
-def create_app(model: Model, *, api_key: str | None = None, local: bool = False) -> FastAPI:
+def create_app(model: Model, *, api_key: str | None = None, public: bool = False) -> FastAPI:
     """Return the ASGI application of a model, compiled and warm.
 
     Parameters
@@ -29,8 +30,8 @@ def create_app(model: Model, *, api_key: str | None = None, local: bool = False)
         From `classwise.load` or `classwise.train`.
     api_key : str, optional
         What every request but `/health` must send.
-    local : bool
-        Whether, without a key, to refuse requests for any host name but this machine's.
+    public : bool
+        Whether to answer anyone without a key. With neither, only this machine is answered.
 
     Examples
     --------
@@ -44,11 +45,21 @@ def create_app(model: Model, *, api_key: str | None = None, local: bool = False)
         title=f"classwise: {', '.join(model.trained.target.columns[:3])}",
         description=f"A body is a JSON list of rows, of at most {MAX_BODY_BYTES:,} bytes.",
         version=__version__,
+        docs_url=None,  # FastAPI's pages run scripts from another site.
         redoc_url=None,
     )
-    app.add_middleware(Access, key=api_key, local=local)
-    _add_routes(app, Service(model))
+    if api_key is not None or not public:
+        app.add_middleware(Access, key=checked_key(api_key, "api_key"))
+    _add_routes(app, service := Service(model))
+    _add_page(app, page(service))
     return app
+
+
+def _add_page(app: FastAPI, html: str) -> None:
+    @app.get("/", include_in_schema=False)
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        return Response(html.encode(errors="replace"), media_type="text/html")
 
 
 def _add_routes(app: FastAPI, service: Service) -> None:

@@ -11,6 +11,7 @@ from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from classwise.errors import InputError
 from classwise.serve.rows import RequestError, problem
 from classwise.serve.service import to_json
 
@@ -39,31 +40,43 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-class Access:
-    """Lets a request through if it has the key, or if there is no key. `/health` is open.
+def checked_key(key: str | None, source: str) -> str | None:
+    """Return a key without its padding. An empty one would let in whoever sends none."""
+    if key is not None and not (key := key.strip()):
+        raise InputError(f"{source} is empty. Set it to a secret, or leave it unset.")
+    return key
 
-    A `local` server without a key also refuses other host names. A web page could otherwise point
-    its own name at this machine, and read the answers.
+
+class Access:
+    """Lets a request through if it has the key. `/health` is open.
+
+    Without a key, a request must come from this machine, and ask for it by its own name. A web page
+    could otherwise point another name at this machine, and read the answers.
     """
 
-    def __init__(self, app: ASGIApp, key: str | None, local: bool) -> None:
-        self._app, self._key, self._local = app, key, local
+    def __init__(self, app: ASGIApp, key: str | None) -> None:
+        self._app, self._key = app, key
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_guarded = scope["type"] == "http" and scope["path"] != "/health"
-        error = self._objection(dict(scope["headers"])) if is_guarded else None
+        error = self._objection(scope) if is_guarded else None
         await (refusal(error) if error else self._app)(scope, receive, send)
 
-    def _objection(self, headers: dict[bytes, bytes]) -> RequestError | None:
+    def _objection(self, scope: Scope) -> RequestError | None:
+        headers = dict(scope["headers"])
         if self._key is not None:
             if hmac.compare_digest(_offered_key(headers), self._key.encode()):
                 return None
             return RequestError(401, problem("Send the API key as 'Authorization: Bearer KEY'."))
         host = headers.get(b"host", b"localhost").decode("latin-1")
         name = host[1:].partition("]")[0] if host[:1] == "[" else host.partition(":")[0]
-        if not self._local or is_loopback(name):
+        client = scope.get("client")  # A Unix socket has none.
+        if is_loopback(name) and (not client or is_loopback(client[0])):
             return None
-        message = "Ask for the host localhost, or start the server with CLASSWISE_API_KEY set."
+        message = (
+            "This server answers only its own machine, as localhost. To answer others, start it "
+            "with CLASSWISE_API_KEY set, or with --public."
+        )
         return RequestError(403, problem(message))
 
 

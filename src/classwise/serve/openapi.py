@@ -19,9 +19,10 @@ _KINDS: dict[str, dict[str, Any]] = {
         "description": "The bytes of an image file, in Base64.",
     },
 }
-_REFUSALS = {
+REFUSALS = {
     400: "The body is not JSON.",
     401: "The API key is missing or wrong.",
+    403: "The server has no key, and answers only this machine, as localhost.",
     408: "The body came too slowly.",
     413: "The body is too large, has too many rows, or needs too long.",
     422: "A row is bad. Each problem names its row, counted from 1, and its field.",
@@ -62,14 +63,19 @@ def answer_schema(service: Service) -> dict[str, Any]:
     return _object(**{name: {"type": _TYPES[type(value)]} for name, value in answer.items()})
 
 
-def operation(service: Service, most_rows: int, answer: dict[str, Any]) -> dict[str, Any]:
-    """Return the body and the responses of a route that gives one `answer` a row."""
+def row_fields(service: Service) -> dict[str, dict[str, Any]]:
+    """Return the schema of each field of a row."""
     trained = service.model.trained
     pairs = zip(trained.schema.columns, trained.background.choices, strict=True)
-    row = _object(**{column.name: _field(column, typical) for column, typical in pairs})
-    rows = _list(row | {"required": list(trained.schema.names)}) | {"maxItems": most_rows}
+    return {column.name: _field(column, typical) for column, typical in pairs}
+
+
+def operation(service: Service, most_rows: int, answer: dict[str, Any]) -> dict[str, Any]:
+    """Return the body and the responses of a route that gives one `answer` a row."""
+    fields = row_fields(service)
+    rows = _list(_object(**fields) | {"required": list(fields)}) | {"maxItems": most_rows}
     refusal = _content(_object(detail=_list(_PROBLEM)))
-    responses = {str(status): {"description": why} | refusal for status, why in _REFUSALS.items()}
+    responses = {str(status): {"description": why} | refusal for status, why in REFUSALS.items()}
     return {
         "requestBody": {"required": True} | _content(rows, example=[service.example]),
         "responses": {"200": _content(_list(answer))} | responses,

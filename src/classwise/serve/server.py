@@ -1,5 +1,6 @@
 """Listening, and running the application on Uvicorn with a log that holds no value of any row."""
 
+import asyncio
 import logging
 import socket
 import traceback
@@ -12,15 +13,36 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from classwise.errors import InputError
 
-MAX_HEADER_BYTES = 1_000_000
+MAX_HEADER_BYTES, MAX_HEADER_SECONDS = 1_000_000, 60
 
 _SECONDS_TO_FINISH = 10
 
 
 class _BoundedHeaders(HttpToolsProtocol):
-    """Drops a connection whose headers go on and on, all of which the parser would keep."""
+    """Drops a connection whose headers go on and on, or never come.
+
+    The parser would keep all of them, and Uvicorn times out only the pause after an answer.
+    """
 
     _since_progress = 0
+    _timer: asyncio.TimerHandle
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._timer = self.loop.call_later(MAX_HEADER_SECONDS, transport.close)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(error)
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        if self._timer.cancelled():
+            self._timer = self.loop.call_later(MAX_HEADER_SECONDS, self.transport.close)
+
+    def on_headers_complete(self) -> None:
+        self._timer.cancel()
+        super().on_headers_complete()
 
     def data_received(self, data: bytes) -> None:
         self._since_progress += len(data)
@@ -59,8 +81,9 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError, TypeError) as error:
+        why = str(getattr(error, "strerror", None) or error).partition(" (while")[0].rstrip(".")
         raise InputError(
-            f"Cannot listen on {host}, port {port}: {error}. Choose another --host or --port."
+            f"Cannot listen on {host}, port {port}: {why}. Choose another --host or --port."
         ) from error
     # An answer is two writes, and the second must not wait for the first to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -1,0 +1,47 @@
+"""The page that describes a served model to a person. Like a report, it needs no network."""
+
+import json
+
+from classwise.errors import list_some
+from classwise.report.page import Answer, Block, Section, render_page, table
+from classwise.serve.guard import MAX_BODY_BYTES
+from classwise.serve.openapi import REFUSALS, row_fields
+from classwise.serve.service import MAX_EXPLAINED_ROWS, Service
+
+
+def page(service: Service) -> str:
+    """Return the routes, the fields of a row, an example, and the refusals."""
+    trained = service.model.trained
+    routes = [
+        ("POST /predict", f"Predictions and probabilities for up to {service.max_rows:,} rows."),
+        ("POST /explain", f"Why each of up to {MAX_EXPLAINED_ROWS:,} rows got its decision."),
+        ("POST /explain?change=A,B", "Also a change to those columns that turns the decision."),
+        ("GET /health", "Answers once the model is ready. It needs no key."),
+        ("GET /openapi.json", "This page as OpenAPI, for tools that make or test a client."),
+    ]
+    fields = [
+        (name, field["description"], ", ".join(map(str, field.get("examples", ()))))
+        for name, field in row_fields(service).items()
+    ]
+    needed = "A row needs each of these; send null for a missing value. Others are ignored."
+    body = f"A body is a JSON list of rows, of at most {MAX_BODY_BYTES:,} bytes."
+    refusals = [(str(status), why) for status, why in REFUSALS.items()]
+    parts = {
+        "Requests": [
+            table("Routes", body, ("Route", "Answer"), routes, texts=2),
+            table("Fields", needed, ("Field", "Value", "Common values"), fields, texts=3),
+        ],
+        "Example": [
+            Block("code", "Send to /predict", "The row is made up.", _json(service.example)),
+            Block("code", "The answer", "One for each row.", _json(service.example_answer)),
+        ],
+        "Refusals": [table("Statuses", "Each lists its problems.", (), refusals, texts=2)],
+    }
+    headline = f"This server predicts {list_some(list(trained.target.columns))}."
+    sentence = f"It answers {list_some(list(trained.target.class_names))}."
+    opening = Answer("HTTP interface", headline, [sentence], [], [])
+    return render_page(opening, [Section(title, blocks) for title, blocks in parts.items()])
+
+
+def _json(row: dict[str, object]) -> str:
+    return json.dumps([row], ensure_ascii=False, indent=1)
