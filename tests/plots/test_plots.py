@@ -44,8 +44,26 @@ def test_a_runs_figures_draw_on_the_axes_given(full_run, ax, name, more):
     ax.figure.savefig(io.BytesIO(), format="svg")
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["leaderboard", "speed", "tree", "odds_ratios", "sweep", "importance", "learning_curve"],
+)
+def test_a_figure_of_a_run_says_so_to_a_model(full_run, ax, name):
+    with pytest.raises(cw.InputError, match=r"the run that cw\.train returned"):
+        getattr(cw.plots, name)(full_run.model, ax=ax)
+
+
+def test_other_wrong_arguments_are_named(ax):
+    with pytest.raises(cw.InputError, match="given a list"):
+        cw.plots.confusion([0, 1], [0, 1], ax=ax)
+    with pytest.raises(cw.InputError, match="classwise run or model"):
+        cw.plots.drift(SVC(), X, ax=ax)
+    with pytest.raises(cw.InputError, match="of numbers"):
+        cw.plots.decision_regions(SVC(), [["red", 1]], [0], ax=ax)
+
+
 def test_without_axes_a_new_figure_is_made(full_run):
-    ax = cw.plots.drift(full_run.model, applicants(seed=1))
+    ax = cw.plots.drift(full_run, applicants(seed=1))
     assert ax.figure is pyplot.gcf()
     assert set(names(ax)) == set(full_run.model.feature_names_in_)
     pyplot.close(ax.figure)

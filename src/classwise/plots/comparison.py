@@ -10,6 +10,7 @@ from classwise.compare.leaderboard.ranking import Standing
 from classwise.errors import InputError
 from classwise.families import BASELINE
 from classwise.metrics.catalog import Metric
+from classwise.plots.sources import require_run
 from classwise.plots.style import (
     BLUE,
     GREY,
@@ -35,6 +36,7 @@ def leaderboard(run: Any, *, ax: Axes | None = None) -> Axes:
     >>> cw.plots.leaderboard(cw.train(rows, target="size", models="logistic")).get_xlabel()
     'Log loss'
     """
+    require_run(run)
     rows, ax = [one for one in run.comparison.standings if one.score is not None], prepare(ax)
     places = range(len(rows))
     ax.hlines(places, [one.low for one in rows], [one.high for one in rows], color=GREY)
@@ -52,6 +54,7 @@ def speed(run: Any, time: str = "fit", *, ax: Axes | None = None) -> Axes:
     >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
     >>> ax = cw.plots.speed(cw.train(rows, target="size", models="logistic"), "predict")
     """
+    require_run(run)
     if time not in _TIMES:
         raise InputError(f"time is {time!r}. Give 'fit' or 'predict'.")
     return draw_speed(prepare(ax), timed(run.comparison.standings), run.metric, time)

@@ -133,7 +133,8 @@ def _draw_curves(ax: Axes, answers: Answers, kind: str) -> None:
         legend(ax, [together, each], ["All pooled", "Each alone"])
     elif curves:
         lines = [ax.plot(*curve.T, **line(i))[0] for i, curve in enumerate(curves)]
-        legend(ax, lines, [answers.names[k] for k in shown])
+        prefix = "" if positive is None else "Positive class: "
+        legend(ax, lines, [f"{prefix}{answers.names[k]}" for k in shown])
 
 
 def _points(found: Cutoffs, kind: str) -> np.ndarray:

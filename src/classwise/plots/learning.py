@@ -11,7 +11,7 @@ from classwise.compare.comparison import Comparison
 from classwise.compare.findings import learning
 from classwise.compare.trials.entry import Entry
 from classwise.errors import InputError, suggest
-from classwise.plots.sources import is_run, require_rows
+from classwise.plots.sources import is_run, require_classifier, require_run
 from classwise.plots.style import BLUE, ORANGE, label, legend, line, log_x, prepare
 
 SETTINGS = {"K": "Neighbours (K)", "rounds": "Rounds of boosting", "C": "C (less penalty)"}
@@ -28,6 +28,7 @@ def sweep(run: Any, family: str = "knn", *, ax: Axes | None = None) -> Axes:
     >>> cw.plots.sweep(run, "knn").get_xlabel()
     'Neighbours (K)'
     """
+    require_run(run)
     entries = swept(run.comparison)
     if family not in entries:
         raise InputError(f"This run has no curve for {family!r}. {suggest(family, entries)}")
@@ -47,7 +48,7 @@ def learning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None 
         if (curve := learning.learning_curve(model.comparison, seconds=5.0)) is None:
             raise InputError("There are too few rows for a learning curve.")
         return draw_learning(prepare(ax), curve.rows, curve.losses)
-    require_rows(X, y)
+    require_classifier(model, X, y)
     rows, _, scores = model_selection.learning_curve(
         model, X, y, train_sizes=np.geomspace(0.125, 1, 4), shuffle=True, random_state=0
     )

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from classwise.errors import InputError
 from classwise.metrics.evaluation import count_confusions
 from classwise.metrics.tally import Tally, ratio
 from classwise.model.drift import Drift
-from classwise.plots.sources import answers_of
+from classwise.plots.sources import answers_of, model_of
 from classwise.plots.style import (
     BLUE,
     ORANGE,
@@ -77,7 +78,9 @@ def drift(model: Any, rows: Any, *, ax: Axes | None = None) -> Axes:
     >>> model = cw.train(rows, target="size", models="logistic").model
     >>> ax = cw.plots.drift(model, {"length": [30, 31, 32]})
     """
-    return draw_drift(prepare(ax), [Drift(*row) for row in model.drift(rows).rows()[:MOST_ROWS]])
+    if not (ours := model_of(model)):
+        raise InputError(f"Drift needs a classwise run or model, not a {type(model).__name__}.")
+    return draw_drift(prepare(ax), [Drift(*row) for row in ours.drift(rows).rows()[:MOST_ROWS]])
 
 
 def draw_drift(ax: Axes, found: Sequence[Drift]) -> Axes:

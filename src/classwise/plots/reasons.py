@@ -14,10 +14,11 @@ from classwise.explain.curves import Curve, effect_curves
 from classwise.explain.rules import Node
 from classwise.model.trained import Trained
 from classwise.plots import style
-from classwise.plots.sources import is_run, require_rows
+from classwise.plots.sources import is_run, model_of, require_classifier, require_run
 from classwise.plots.style import bars, label, legend, literal, name_rows, prepare, short
 
 MOST_BARS, _MOST_CLASSES = 12, 4
+_BESIDE: dict[str, Any] = {"textcoords": "offset points", "va": "center", "size": "small"}
 
 
 def importance(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -37,7 +38,7 @@ def importance(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
     """
     if is_run(model):
         return draw_importance(prepare(ax), model.importance().rows())
-    require_rows(X, y)
+    require_classifier(model, X, y)
     falls = permutation_importance(model, X, y, n_repeats=10, random_state=0).importances
     names = getattr(X, "columns", [f"column {j}" for j in range(len(falls))])
     rows = zip(names, falls.mean(axis=1), falls.min(axis=1), falls.max(axis=1), strict=True)
@@ -55,11 +56,10 @@ def effect(model: Any, column: str | int, X: Any = None, *, ax: Axes | None = No
     >>> X, y = load_iris(return_X_y=True, as_frame=True)
     >>> ax = cw.plots.effect(cw.GaussianNB().fit(X, y), "petal width (cm)", X)
     """
-    model = model.model if is_run(model) else model
-    if hasattr(model, "trained"):
-        if not (curves := effect_curves(model.trained, [str(column)], seconds=2.0)):
+    if ours := model_of(model):
+        if not (curves := effect_curves(ours.trained, [str(column)], seconds=2.0)):
             raise InputError(f"{column!r} has no curve. Name a number, a date or a category.")
-        return draw_effect(prepare(ax), curves[0], moved_most(curves[0], model.trained))
+        return draw_effect(prepare(ax), curves[0], moved_most(curves[0], ours.trained))
     if X is None:
         raise InputError("Give the rows after the column: effect(model, column, X).")
     found = partial_dependence(model, X, [column], method="brute", grid_resolution=30)
@@ -79,6 +79,7 @@ def tree(run: Any, leaves: int = 8, *, ax: Axes | None = None) -> Axes:
     >>> run = cw.train(load_iris(as_frame=True).frame, target="target", models="logistic")
     >>> ax = cw.plots.tree(run, leaves=3)
     """
+    require_run(run)
     if (small := run.small_tree(leaves)) is None:
         raise InputError("A tree needs one target, and columns of numbers, dates or categories.")
     ax, branches, last_at = prepare(ax), list(_walk(small.root)), dict[int, int]()
@@ -89,7 +90,7 @@ def tree(run: Any, leaves: int = 8, *, ax: Axes | None = None) -> Axes:
         if depth:
             ax.plot([depth - 1, depth - 1, depth], [last_at[depth - 1], row, row], color=style.PALE)
         ax.scatter(depth, row, s=15 + 120 * node.share, zorder=3, **style.point(best))
-        ax.text(depth + 0.5, row, text, va="center", size="small", **literal(text))
+        ax.annotate(text, (depth, row), (9, 0), **_BESIDE, **literal(text))
         last_at[depth] = row
     ax.set(xlim=(-0.5, max(last_at) + 14), ylim=(len(branches) - 0.5, -0.5))
     ax.set_axis_off()
@@ -106,6 +107,7 @@ def odds_ratios(run: Any, *, ax: Axes | None = None) -> Axes:
     >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
     >>> ax = cw.plots.odds_ratios(cw.train(rows, target="size", models="logistic"))
     """
+    require_run(run)
     found, ax = run.odds_ratios().head(MOST_BARS), prepare(ax)
     ax.barh(range(found.height), found["ratio"].to_numpy() - 1, 0.65, 1, color=style.BLUE)
     ax.axvline(1, color="black", linewidth=0.8)
@@ -129,6 +131,7 @@ def top_words(run: Any, outcome: Any, *, ax: Axes | None = None) -> Axes:
     >>> run = cw.train(rows, target="liked", kind={"review": "text"}, models="bayes")
     >>> ax = cw.plots.top_words(run, "yes")
     """
+    require_run(run)
     found = run.top_words(MOST_BARS)
     if str(outcome) not in (known := found["outcome"].to_list()):
         remedy = suggest(str(outcome), known) if known else "The run has no text column."

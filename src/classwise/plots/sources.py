@@ -37,8 +37,27 @@ def is_run(model: Any) -> bool:
     return hasattr(model, "comparison")
 
 
-def require_rows(X: Any, y: Any) -> None:
-    """Refuse a classifier without the rows to try it on."""
+def require_run(run: Any) -> None:
+    """Refuse anything but the result of `classwise.train`."""
+    if not is_run(run):
+        raise InputError(
+            f"This figure needs the run that cw.train returned, not a {type(run).__name__}."
+        )
+
+
+def model_of(source: Any) -> Any:
+    """Return a run's chosen model, or a classwise model itself; and None for anything else."""
+    model = source.model if is_run(source) else source
+    return model if hasattr(model, "trained") else None
+
+
+def require_classifier(model: Any, X: Any, y: Any) -> None:
+    """Refuse anything but a scikit-learn classifier with the rows to try it on."""
+    if not hasattr(model, "fit"):
+        raise InputError(
+            "This figure takes the run that cw.train returned, or a scikit-learn classifier with "
+            f"rows and labels, as (model, X, y). It was given a {type(model).__name__}."
+        )
     if X is None or y is None:
         raise InputError("Give the rows and their labels after the classifier: (model, X, y).")
 
@@ -49,10 +68,10 @@ def answers_of(model: Any, X: Any = None, y: Any = None, positive: Any = None) -
         return model
     if is_run(model) and X is None:
         answers = Answers(model.estimate.outcome, model.model.trained.target.class_names)
-    elif hasattr(model := model.model if is_run(model) else model, "trained"):
+    elif ours := model_of(model):
         if X is None or y is not None:
             raise InputError("Give a classwise model one table, with the labels in it.")
-        answers = Answers(model.outcome(X)[0], model.trained.target.class_names)
+        answers = Answers(ours.outcome(X)[0], ours.trained.target.class_names)
     else:
         answers = _of_classifier(model, X, y)
     if positive is None:
@@ -65,7 +84,7 @@ def answers_of(model: Any, X: Any = None, y: Any = None, positive: Any = None) -
 
 
 def _of_classifier(model: Any, X: Any, y: Any) -> Answers:
-    require_rows(X, y)
+    require_classifier(model, X, y)
     method = getattr(model, "predict_proba", None) or getattr(model, "decision_function", None)
     scores = None if method is None else method(X)
     if scores is not None and not isinstance(scores, list) and np.ndim(scores) == 1:

@@ -136,7 +136,10 @@ def _side_by_side(models: Any, X: Any, y: Any, axes: Any) -> np.ndarray:
 
 
 def _numbers(X: Any, width: int) -> np.ndarray:
-    points = np.asarray(X, float)
+    try:
+        points = np.asarray(X, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"This figure needs {width} column(s) of numbers: {error}.") from None
     if points.ndim != 2 or points.shape[1] != width:
         raise InputError(
             f"This figure needs rows of {width} column(s), not the shape {points.shape}. "
