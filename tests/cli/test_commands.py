@@ -3,6 +3,8 @@ import inspect
 import io
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -11,9 +13,10 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
+import typer
 
 import classwise as cw
-from classwise.cli import exercises, main
+from classwise.cli import app, exercises, main
 from classwise.cli.train import train
 
 ODD_NAME = "[red]重量\x1b[2J"
@@ -57,7 +60,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def test_help_has_examples_and_loads_nothing_heavy():
-    for command in ("train", "predict", "evaluate", "inspect", "warmup"):
+    for command in typer.main.get_command(app).commands:
         assert f"  classwise {command}" in run(command, "--help").out.partition("Examples:")[2]
     command = [sys.executable, "-X", "importtime", "-m", "classwise", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -76,6 +79,8 @@ def test_train_prints_the_leaderboard_and_never_replaces_a_run(data, tmp_path):
     assert first.code == 0
     for part in ("baseline", "positive class is yes", "at least 0.3", "sex: f", "Accuracy"):
         assert part in first.out
+    assert re.search(r"Classes: no \(\d+\), yes \(\d+\);", first.out)
+    assert " \n" not in first.out
     second = json.loads(run(*arguments, "--json", "--seed", "0").out)
     assert second == json.loads((tmp_path / "runs/loans-2/results.json").read_text())
     refused = run(*arguments, "--out", "runs/loans-1")
@@ -103,6 +108,12 @@ def test_predict_destroys_nothing(model, data, tmp_path):
     assert "--overwrite" in run("predict", model, data, "--out", other).err
     assert run("predict", model, data, "--out", other, "--overwrite").code == 0
     assert pl.read_csv(other).height == 200
+
+
+def test_no_output_replaces_the_model_in_a_runs_folder(model, data, tmp_path):
+    saved = shutil.copy(model, tmp_path / "model.classwise")
+    assert run("evaluate", tmp_path, data, "--report", saved, "--overwrite").code == 2
+    assert saved.read_bytes() == model.read_bytes()
 
 
 def test_evaluate_agrees_with_the_metrics(model, data):
@@ -139,6 +150,10 @@ def test_users_text_is_shown_literally_in_any_encoding(model, data):
         ("train DATA --target approved --folds 0", "--folds is 0"),
         ("train DATA --target approved --out DATA/run", "cannot be written"),
         ("predict DATA DATA", "model"),
+        ("predict DATA MODEL", "Give the model first"),
+        ("evaluate DATA MODEL", "Give the model first"),
+        ("explain DATA MODEL --row 1", "Give the model first"),
+        ("evaluate MODEL DATA --report .", "is a folder"),
         ("predict MODEL DATA --out nowhere/scored.csv", "cannot be written"),
         ("predict MODEL DATA --out scored.doc", ".xlsx"),
         ("evaluate missing.classwise DATA", "missing.classwise"),

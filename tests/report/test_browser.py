@@ -82,7 +82,7 @@ def test_the_slider_agrees_with_the_results(page, tmp_path, positive):
     for name in ("accuracy", "precision", "recall", "cost"):
         wanted = results["estimate"][name]["value"]
         assert float(*shown(page, name)) == pytest.approx(wanted, abs=6e-4)
-    assert f"{results['estimate']['accuracy']['value']:.0%}" in page.inner_text(".headline")
+    assert f"{results['estimate']['cost']['value']:.3f}" in page.inner_text(".headline")
     for row in results["leaderboard"]:
         assert (
             f"{row['score']:.4f}"

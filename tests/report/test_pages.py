@@ -99,6 +99,24 @@ def test_four_rows_have_a_report(tmp_path, column):
     assert "Confusion matrix" in titles(page_of(run, tmp_path))
 
 
+@pytest.mark.parametrize(
+    ("options", "metric", "phrase"),
+    [
+        ({}, "accuracy", "gets “approved” right for {:.0%} of new rows"),
+        ({"threshold": 0.3}, "recall", "finds {:.0%} of the cases of “yes” in new rows"),
+        ({"costs": {("no", "yes"): 5, ("yes", "no"): 1}}, "cost", "at a mean cost of {:.3f} on"),
+    ],
+)
+def test_the_headline_is_what_the_rule_aims_at(options, metric, phrase):
+    run = cw.train(applicants(), "approved", **QUICK | options)
+    assert phrase.format(run.evaluation.metrics[metric].value) in words(run._repr_html_())
+
+
+def test_the_separator_of_joined_labels_is_no_secret(tmp_path):
+    rows = applicants(90).with_columns(tags=pl.Series(["a", "b", "c", "a;b", "b;c", "a;c"] * 15))
+    assert "joined by ';'" in words(page_of(cw.train(rows, "tags", **QUICK), tmp_path))
+
+
 def test_a_users_classifier_that_needs_more_rows_has_no_learning_curve(tmp_path):
     X = np.random.default_rng(0).normal(size=(150, 12))
     rows = pl.from_numpy(X).with_columns(y=X[:, 0] + X[:, 1] > 0)

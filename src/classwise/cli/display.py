@@ -65,7 +65,11 @@ def show_table(
     for number, row in enumerate(rows):
         table.add_row(*(Text(_encodable(cell)) for cell in row), style="bold" * (number == bold))
     show()
-    (results if results.is_terminal else Console(width=_UNLIMITED_WIDTH)).print(table)
+    if results.is_terminal:
+        results.print(table)
+        return
+    for line in Console(width=_UNLIMITED_WIDTH).render_lines(table, pad=False):
+        show("".join(piece.text for piece in line).rstrip())
 
 
 def _encodable(text: str) -> str:

@@ -1,11 +1,10 @@
 """`classwise evaluate`: score a saved model on labelled data."""
 
-from pathlib import Path
 from typing import Annotated
 
 from classwise.cli import options as shared
 from classwise.cli.options import flag, option
-from classwise.cli.output import check_output
+from classwise.cli.paths import check_order, check_output
 
 
 def evaluate(
@@ -35,9 +34,9 @@ def evaluate(
     from classwise.cli import display, views
     from classwise.cli.progress import progress
 
+    check_order(model, data)
     if report is not None:
-        paths = Path(report).expanduser(), Path(model), Path(data).expanduser()
-        check_output("--report", *paths, overwrite)
+        check_output("--report", report, model, data, overwrite)
     with progress("Scoring"):
         loaded = load(model, embed=embed)
         reading = {"encoding": encoding, "separator": separator, "sheet": sheet}

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from classwise.cli import options as shared
 from classwise.cli.options import flag, option
+from classwise.cli.paths import check_order
 
 
 def explain(
@@ -37,6 +38,7 @@ def explain(
     from classwise.cli.progress import progress
     from classwise.explain.results import HEADERS
 
+    check_order(model, data)
     reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
     with progress("Explaining"):
         loaded = load(model, embed=embed)

@@ -3,12 +3,11 @@
 import io
 import sys
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from classwise.cli import options as shared
 from classwise.cli.options import flag, option
-from classwise.cli.output import check_output
+from classwise.cli.paths import check_order, check_output
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,6 +40,7 @@ def predict(
     \b
     Examples:
       classwise predict runs/loans-1/model.classwise new.csv --out scored.xlsx
+      classwise predict runs/loans-1 new.csv --reasons 3 --out scored.csv
       classwise predict runs/photos-1 holiday/ > labels.csv
     """
     from classwise.api.model import load
@@ -49,9 +49,8 @@ def predict(
     from classwise.readers.raw import count_of
     from classwise.readers.writers import write_table
 
-    path = None if out in (None, "-") else Path(str(out)).expanduser()
-    if path is not None:
-        check_output("--out", path, Path(model), Path(data).expanduser(), overwrite)
+    check_order(model, data)
+    path = check_output("--out", out, model, data, overwrite) if out and out != "-" else None
     on_screen = path is None and sys.stdout.isatty()
     stream: Any = _Screen() if on_screen else sys.stdout.buffer
     seen = _Seen()

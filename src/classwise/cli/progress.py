@@ -25,7 +25,7 @@ class _Status:
         self.step = what
 
     def update(self, what: str, done: int = 0, total: int = 0) -> None:
-        count = f" ({done:,} of {total:,})" if total else f" ({done:,})" if done else ""
+        count = f" ({done:,} of {total:,} done)" if total else f" ({done:,})" if done else ""
         self.step = what + count
 
     def line(self) -> str:

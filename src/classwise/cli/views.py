@@ -1,6 +1,5 @@
 """The library's results as lines and tables."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +7,7 @@ from classwise.cli.display import show, show_table
 from classwise.errors import list_some
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.evaluation import Evaluation, format_cell
-from classwise.metrics.resampling import Interval
+from classwise.report import cells
 
 if TYPE_CHECKING:
     from classwise.api.run import Run
@@ -28,7 +27,9 @@ def show_data(dataset: "Dataset") -> None:
     columns = f"{used:,} of {len(dataset.columns):,} columns used"
     show(f"{dataset.name}: {summary['rows']:,} rows, {columns}", "bold")
     if target is not None:
-        sizes = list_some([f"{name} {n:,}" for name, n in summary["classes"].items()], _MOST_NAMED)
+        sizes = list_some(
+            [f"{name} ({n:,})" for name, n in summary["classes"].items()], _MOST_NAMED
+        )
         positive = None if target.positive is None else target.class_names[target.positive]
         show(f"{'Labels' if target.multilabel else 'Classes'}: {sizes}{_positive(positive)}")
 
@@ -54,25 +55,17 @@ def show_run(run: "Run") -> None:
 
 
 def _show_leaderboard(run: "Run") -> None:
-    ranked, unranked = [], defaultdict(list)
-    for row in run.leaderboard.to_dicts():
-        if row["status"] == "ok":
-            ranked.append(_leaderboard_row(row, run.chosen))
-        else:
-            unranked[row["status"].replace("_", " "), row["reason"]].append(row["model"])
-    headers = ("Model", run.metric.label, "95% interval", "Fit s", "Predict s", "")
-    show_table(headers, ranked, "<>>>>", bold=[row[0] for row in ranked].index(run.chosen))
-    for (status, reason), models in unranked.items():
-        show(f"{', '.join(models)}: {status} ({reason})", "dim")
+    standings = run.comparison.standings
+    rows = [cells.standing_row(one, run.chosen) for one in standings if one.status == "ok"]
+    headers = ("Model", run.metric.label, "95% interval", *cells.TIME_HEADERS, "")
+    show_table(headers, rows, "<>>>>", bold=[row[0] for row in rows].index(run.chosen))
+    for models, why in cells.unranked_rows(standings):
+        show(f"{models}: {why}", "dim")
 
 
 def _show_estimate(estimate: "Estimate", is_plain: bool) -> None:
     show(f"Estimated from {estimate.method}.")
-    baseline = estimate.baseline.metrics
-    rows = [
-        (*_metric_row(name, value), format_cell(baseline[name].value))
-        for name, value in estimate.evaluation.metrics.items()
-    ]
+    rows = cells.metric_rows(estimate.evaluation, estimate.baseline)
     show_table(("On new rows", "Estimate", "95% interval", "Baseline"), rows, "<>>>")
     if not is_plain or estimate.decision.figures:
         show()
@@ -84,50 +77,32 @@ def _show_estimate(estimate: "Estimate", is_plain: bool) -> None:
 def show_evaluation(evaluation: Evaluation) -> None:
     """Print the metrics, the confusion matrix if it is small, and the table of classes."""
     show(f"{evaluation.rows:,} labelled rows{_positive(evaluation.positive)}", "bold")
-    rows = [_metric_row(name, value) for name, value in evaluation.metrics.items()]
-    show_table(("Metric", "Value", "95% interval"), rows, "<>>")
+    show_table(("Metric", "Value", "95% interval"), cells.metric_rows(evaluation), "<>>")
     labels, counts = list(map(str, evaluation.confusion.labels)), evaluation.confusion.counts
     if counts.ndim == 2 and len(labels) <= _MOST_CONFUSED_CLASSES:
         matrix = zip(labels, counts.tolist(), strict=True)
         rows = [(label, *map(format_cell, row)) for label, row in matrix]
         show_table(("Actual \\ predicted", *labels), rows, "<" + ">" * len(labels))
     table = evaluation.per_class
-    rows = [(str(name), *map(format_cell, cells)) for name, *cells in table.rows()]
+    rows = [(str(name), *map(format_cell, rest)) for name, *rest in table.rows()]
     names = [name.capitalize() for name in table.columns[:3]]
     names += [find_metric(name).label for name in table.columns[3:]]
     _show_long_table(names, rows, "<" + ">" * table.width)
 
 
 def _show_fairness(groups: Sequence["GroupRates"]) -> None:
-    names = list(groups[0].rates)[:4]
-    headers = [name.replace("_", " ").capitalize() for name in names]
+    names = cells.rate_headers(groups[0])
     rows = [
         (f"{one.column}: {one.group}", f"{one.rows:,}", *(f"{one.rates[n]:.0%}" for n in names))
         for one in groups
     ]
-    _show_long_table(("Group", "Rows", *headers), rows, "<>>>>>")
+    _show_long_table(("Group", "Rows", *names.values()), rows, "<>>>>>")
 
 
 def _show_long_table(headers: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> None:
     show_table(headers, rows[:_MOST_ROWS], align)
     if len(rows) > _MOST_ROWS:
         show(f"and {len(rows) - _MOST_ROWS:,} more; --json gives them all")
-
-
-def _leaderboard_row(row: dict[str, Any], chosen: str) -> tuple[str, ...]:
-    remark = "chosen" if row["model"] == chosen else "tied" if row["tied_with_best"] else ""
-    span = _span(row["low"], row["high"])
-    times = f"{row['fit_seconds']:.2f}", f"{row['predict_seconds']:.3f}"
-    return row["model"], format_cell(row["score"], digits=4), span, *times, remark
-
-
-def _metric_row(name: str, interval: Interval) -> tuple[str, ...]:
-    return find_metric(name).label, format_cell(interval.value), _span(interval.low, interval.high)
-
-
-def _span(low: float | None, high: float | None) -> str:
-    ends = format_cell(low), format_cell(high)
-    return "" if "undefined" in ends else " to ".join(ends)
 
 
 def _positive(label: Any) -> str:

@@ -20,7 +20,7 @@ from classwise.model.drift import Drift
 from classwise.model.trained import Trained
 from classwise.plots.matrices import MOST_ROWS, draw_drift, draw_sizes
 from classwise.readers.raw import count_of
-from classwise.report.answer import percent
+from classwise.report.cells import percent, rate_headers
 from classwise.report.page import Block, figure, table
 
 _FEWEST_IN_A_GROUP = 5  # The rates of fewer rows would describe individuals.
@@ -61,18 +61,17 @@ def group_blocks(groups: Sequence[GroupRates], show_rows: bool) -> Iterator[Bloc
         own = [one for one in groups if one.column == column]
         if not (shown := [one for one in own if show_rows or one.rows >= _FEWEST_IN_A_GROUP]):
             continue
-        names = list(shown[0].rates)[:4]
+        names = rate_headers(shown[0])
         errors = [one.rates["error_rate"].value for one in shown]
         reading = (
             f"Error rates run from {percent(min(errors))} to {percent(max(errors))}; brackets hold "
             "95% intervals. The rates describe, and do not prove the model fair or unfair."
         ) + f" Groups of under {_FEWEST_IN_A_GROUP} rows are hidden." * (len(shown) < len(own))
-        headers = [name[0].upper() + name[1:].replace("_", " ", 2) for name in names]
         rows = [
             (one.group, f"{one.rows:,}", *(_rate(one.rates[name]) for name in names))
             for one in shown
         ]
-        yield table(f"Rates by {column}", reading, ("Group", "Rows", *headers), rows)
+        yield table(f"Rates by {column}", reading, ("Group", "Rows", *names.values()), rows)
 
 
 def _rate(rate: Interval) -> str:

@@ -7,13 +7,13 @@ import numpy as np
 
 from classwise import plots
 from classwise.metrics.catalog import find_metric
-from classwise.metrics.evaluation import Evaluation, format_cell
+from classwise.metrics.evaluation import Evaluation
 from classwise.model.decision import DecisionRule
 from classwise.plots.errors import reliability
 from classwise.plots.matrices import MOST_COUNTED, MOST_ROWS
 from classwise.plots.sources import Answers
 from classwise.readers.raw import count_of
-from classwise.report.answer import percent, span
+from classwise.report.cells import metric_rows, percent
 from classwise.report.page import Block, figure, table
 
 _STEPS, _MOST_PAIRS = 100, 8
@@ -39,10 +39,7 @@ def error_blocks(answers: Answers, found: Evaluation, baseline: Evaluation) -> I
         gap = 100 * np.average(np.abs(said - seen), weights=sizes)
         reading = f"Probabilities are {gap:.1f} points from what happens, on average."
         yield figure("Calibration", reading, lambda ax: plots.calibration(answers, ax=ax))
-    rows = [
-        (find_metric(name).label, format_cell(one.value), span(one), format_cell(plain.value))
-        for (name, one), plain in zip(found.metrics.items(), baseline.metrics.values(), strict=True)
-    ]
+    rows = metric_rows(found, baseline)
     reading = "" if found.positive is None else f"The positive class is {subject}. "
     reading += "For the losses, Brier and cost, lower is better."
     yield table("Every metric", reading, ("Metric", "Value", "95% interval", "Baseline"), rows)
@@ -119,9 +116,10 @@ def _classes(found: Evaluation, kind: str) -> Block:
     rates = ("precision", "recall", "specificity", "f1")
     classes = found.per_class.select("class", "actual", *rates).fill_nan(None)
     weakest = classes.sort("f1", nulls_last=True, maintain_order=True)
-    name, _, _, recall, *_ = weakest.row(0)
-    reading = f"“{name}” is the hardest"
-    reading += "." if recall is None else f": the model finds {percent(recall)} of them."
+    name, _, precision, recall, *_ = weakest.row(0)
+    reading = f"“{name}” has the lowest F1"
+    reading += "" if recall is None else f": the model finds {percent(recall)} of them"
+    reading += "." if not precision else f", and {percent(precision)} of those it gives are right."
     rows = [
         (str(name), f"{size:,.0f}", *("–" if v is None else f"{v:.3f}" for v in values))
         for name, size, *values in (weakest if classes.height > MOST_COUNTED else classes).rows()

@@ -56,7 +56,7 @@ class EvaluationReport:
 
     def _answer(self, baseline: Evaluation) -> Answer:
         trained, found, target = self.trained, self.evaluation, self.trained.target
-        headline, doubt = answer.verdict(trained.family, target, found, baseline, "these rows")
+        headline, doubt = answer.verdict(trained, found, baseline, "these rows")
         names = [*trained.schema.names, *target.columns, *target.class_names, trained.weight]
         notes = list(found.notes) if self.show_rows else answer.without_cells(found.notes, names)
         if drifted := [repr(one.column) for one in self.drift if one.drifted]:

@@ -50,6 +50,8 @@ def _words(flag: str, value: Any) -> Iterator[str]:
     if value is True and flag != "--positive":
         yield flag
         return
+    if flag == "--time-limit":
+        value = f"{value:g}"
     values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
     for text in map(str, values if isinstance(values, list | tuple) else [values]):
         yield from [f"{flag}={text}"] if text.startswith("-") else [flag, text]

@@ -21,6 +21,6 @@ def run_html(
 ) -> str:
     """Return the answer and the leaderboard."""
     scores = found.evaluation, found.baseline
-    headline, doubt = answer.verdict(trained.family, trained.target, *scores, "new rows")
+    headline, doubt = answer.verdict(trained, *scores, "new rows")
     opening = Answer("", headline, [doubt], answer.tiles(*scores, metric.name), notes)
     return render("notebook.html", answer=opening, parts=[leaderboard(comparison, metric, why)])

@@ -13,7 +13,7 @@ from classwise.explain.wording import written
 from classwise.metrics.evaluation import Evaluation
 from classwise.model.trained import Trained
 from classwise.plots.reasons import MOST_BARS, draw_effect, draw_importance, moved_most
-from classwise.report.answer import percent
+from classwise.report.cells import percent
 from classwise.report.page import Block, figure, table
 
 _MOST_ODDS, _MOST_WORDS, _MOST_LISTS = 10, 8, 200

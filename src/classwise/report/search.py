@@ -1,6 +1,5 @@
 """The parts of a page about the search: the leaderboard, speed, and how the models learned."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
@@ -12,6 +11,7 @@ from classwise.metrics.evaluation import format_cell
 from classwise.plots.comparison import draw_speed, timed
 from classwise.plots.learning import draw_learning, draw_sweep, swept
 from classwise.readers.raw import count_of
+from classwise.report.cells import unranked_rows
 from classwise.report.leaderboard import leaderboard
 from classwise.report.page import Block, figure, table
 
@@ -36,11 +36,7 @@ def comparison_blocks(comparison: Comparison, metric: Metric, why: str) -> Itera
         shares = [(entry.member.name, f"{weight:.0%}") for entry, weight in members]
         reading = f"It averages the probabilities of {count_of(len(shares), 'model')}."
         yield table("Inside the ensemble", reading, ("Model", "Weight"), shares)
-    unranked = defaultdict(list)
-    for one in comparison.unranked:
-        unranked[f"{one.status.replace('_', ' ').capitalize()}: {one.reason}"].append(one.model)
-    if unranked:
-        reasons = [(", ".join(models), reason) for reason, models in unranked.items()]
+    if reasons := unranked_rows(comparison.standings):
         yield table("Not ranked", "These have no score.", ("Models", "Why"), reasons, texts=2)
 
 

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings.estimate import Estimate
@@ -22,7 +23,6 @@ from classwise.report import answer, budget, data, errors, method, reasons, sear
 from classwise.report.page import Answer, Block, Section, render_page
 from classwise.runtime.stopping import Stopped, checkpoint, scope
 
-T = TypeVar("T")
 _MOST_CURVES = 3
 
 
@@ -65,17 +65,20 @@ class TrainingReport:
         comparison, trained = self.comparison, self.trained
         effort = budget.effort(comparison.problem, comparison.options.time_limit)
         kinds = {column.name: column.kind for column in trained.schema.columns}
+        # What the model goes by is worth a late page, so it may take the time kept for drawing.
+        first = partial(self._in_time, self.deadline)
+        then = partial(self._in_time, self.deadline - budget.DRAWING_SECONDS)
         ranked = None
         if len(kinds) > 1:
-            ranked = self._in_time("importance", permutation_importance, comparison, 0.3 * effort)
+            ranked = first("importance", permutation_importance, comparison, 0.3 * effort)
         names = [one.column for one in ranked] if ranked else list(kinds)[: len(kinds) == 1]
         varied = [name for name in names if kinds[name] in VARIED_KINDS][:_MOST_CURVES]
-        curves = self._in_time("effect curves", effect_curves, trained, varied, 0.1 * effort)
-        tree = self._in_time("the small tree", small_tree, comparison, trained)
+        curves = first("effect curves", effect_curves, trained, varied, 0.1 * effort)
+        tree = then("the small tree", small_tree, comparison, trained)
         linear = None
         if set(kinds.values()) != {"image"}:
-            linear = self._in_time("odds and words", readable_linear, comparison, trained)
-        curve = self._in_time("the learning curve", learning_curve, comparison, 0.25 * effort)
+            linear = then("odds and words", readable_linear, comparison, trained)
+        curve = then("the learning curve", learning_curve, comparison, 0.25 * effort)
         return [
             reasons.importance_blocks(ranked or ()),
             reasons.effect_blocks(curves or (), trained),
@@ -83,9 +86,9 @@ class TrainingReport:
             reasons.linear_blocks(linear, linear is trained),
         ], curve
 
-    def _in_time(self, what: str, compute: Callable[..., T], *arguments: Any) -> T | None:
+    def _in_time(self, end: float, what: str, compute: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            with scope(self.deadline - budget.DRAWING_SECONDS):
+            with scope(end):
                 checkpoint()
                 return compute(*arguments)
         except Stopped:
@@ -95,7 +98,7 @@ class TrainingReport:
     def _answer(self) -> Answer:
         found, trained, dataset = self.estimate, self.trained, self.dataset
         scores = found.evaluation, found.baseline
-        headline, doubt = answer.verdict(trained.family, trained.target, *scores, "new rows")
+        headline, doubt = answer.verdict(trained, *scores, "new rows")
         compared = len(self.comparison.search.entries)
         sentences = [
             doubt,
@@ -118,7 +121,7 @@ class TrainingReport:
             return list(texts)
         target = self.trained.target
         names = [*(one.name for one in self.dataset.columns), *target.columns, *target.class_names]
-        return answer.without_cells(texts, names)
+        return answer.without_cells(texts, [*names, target.separator])
 
     def _mistakes(self) -> Iterator[Block]:
         if self.show_rows:

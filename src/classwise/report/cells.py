@@ -1,0 +1,70 @@
+"""Results as the cells of a table, the same on a page and in the terminal. Nothing here is slow."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from classwise.metrics.catalog import find_metric
+from classwise.metrics.evaluation import Evaluation, format_cell
+
+if TYPE_CHECKING:
+    from classwise.compare.findings.fairness import GroupRates
+    from classwise.compare.leaderboard.ranking import Standing
+
+TIME_HEADERS = ("Fit, s", "1,000 rows, ms")
+
+_MOST_RATES = 4
+
+
+def percent(share: float) -> str:
+    """Return a share with enough digits that almost all never reads as all.
+
+    >>> percent(0.8123), percent(0.9996), percent(1.0), percent(0.004)
+    ('81%', '99.96%', '100%', '0.4%')
+    """
+    if share != share:
+        return "undefined"
+    edge = min(share, 1 - share)
+    digits = 0 if edge <= 0 or edge >= 0.045 else 1 if edge >= 0.001 else 2 if edge >= 1e-4 else 4
+    return f"{share:z.{digits}%}"
+
+
+def span(low: float | None, high: float | None) -> str:
+    """Return an interval's ends, or nothing if it is undefined."""
+    ends = format_cell(low), format_cell(high)
+    return "" if "undefined" in ends else " to ".join(ends)
+
+
+def metric_rows(found: Evaluation, *others: Evaluation) -> list[tuple[str, ...]]:
+    """Return each metric's label, value and interval, and its value in each of `others`."""
+    return [
+        (
+            find_metric(name).label,
+            format_cell(one.value),
+            span(one.low, one.high),
+            *(format_cell(other.metrics[name].value) for other in others),
+        )
+        for name, one in found.metrics.items()
+    ]
+
+
+def standing_row(one: "Standing", chosen: str) -> tuple[str, ...]:
+    """Return a ranked model's name, score, interval, two times, and "chosen" or "tied"."""
+    mark = "chosen" if one.model == chosen else "tied" if one.tied_with_best else ""
+    times = f"{one.fit_seconds:.3f}", f"{1000 * (one.predict_seconds or 0):,.1f}"
+    return one.model, format_cell(one.score, digits=4), span(one.low, one.high), *times, mark
+
+
+def unranked_rows(standings: Iterable["Standing"]) -> list[tuple[str, str]]:
+    """Return the models that have no score, those with the same reason together, and why."""
+    models = defaultdict(list)
+    for one in standings:
+        if one.status != "ok":
+            models[f"{one.status.replace('_', ' ')} ({one.reason})"].append(one.model)
+    return [(", ".join(names), why) for why, names in models.items()]
+
+
+def rate_headers(group: "GroupRates") -> dict[str, str]:
+    """Return the rates of a protected group that a table has room for, with their headers."""
+    names = list(group.rates)[:_MOST_RATES]
+    return {name: name[0].upper() + name[1:].replace("_", " ", 2) for name in names}
