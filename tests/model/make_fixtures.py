@@ -23,6 +23,7 @@ from classwise.model.ensemble import Ensemble, Member
 from classwise.model.file import FORMAT_VERSION
 from tests.made_up import applicants
 from tests.made_up_documents import dogs, messages, news, picture, write_photos
+from tests.made_up_encoder import moods, write_encoder
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -47,6 +48,18 @@ def with_encodings(run, *pairs):
         members.append(Member(one.name, "", (pipeline,)))
     ensemble = Ensemble(tuple(members), np.full(len(members), 1 / len(members)))
     return cw.Model(replace(run.model.trained, ensemble=ensemble))
+
+
+def embedded():
+    """Return a model that finds its made-up encoder beside it, wherever the fixtures are."""
+    options = {"kind": {"note": "text"}, "keep": "note", "models": "logistic", "folds": 2}
+    trained = cw.train(
+        moods(), "mood", embed=write_encoder(Path("encoder")), **options
+    ).model.trained
+    terms, vectors = (layout := trained.extractor.layout).blocks
+    vectors = replace(vectors, maker=replace(vectors.maker, name="encoder"))
+    extractor = replace(trained.extractor, layout=replace(layout, blocks=(terms, vectors)))
+    return cw.Model(replace(trained, extractor=extractor))
 
 
 def cases(scratch):
@@ -85,6 +98,8 @@ def cases(scratch):
     run, linear = train(messages().head(29), "label", "bayes"), cw.LogisticRegression()
     yield "text", run.model, texts
     yield "text_components", with_encodings(run, (linear, Encoding(reduce=2))), texts
+
+    yield "embedding", embedded(), [{"note": text} for text in ("good good dog", "bad", "zebra")]
 
     picture(np.random.default_rng(1), "stripes").save("stripes.png")
     pictures = [{"image": "stripes.png"}]

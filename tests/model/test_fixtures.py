@@ -36,5 +36,5 @@ def test_the_current_format_has_a_fixture_for_every_family_and_kind_of_record():
         with zipfile.ZipFile(path) as archive:
             tags |= {record["tag"] for record in json.loads(archive.read("model.json"))["records"]}
     ours = {tag for tag, kind in RECORD_TYPES.items() if kind.__module__.startswith("classwise")}
-    # An embedding needs its pretrained encoder, and a trial is never in a model file.
-    assert ours - tags <= {"embedding", "trial"}
+    # A trial is never in a model file.
+    assert ours - tags <= {"trial"}

@@ -11,60 +11,33 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 import classwise as cw
 from classwise.errors import InputError
 from classwise.features.pretrained import backbone
 from tests.features.tables import encode, extracted
+from tests.made_up_encoder import VECTORS, lookup_model, moods, write_encoder
 
-WORDS = ["?", "good", "bad", "dog", "cat"]
-VECTORS = np.random.default_rng(0).normal(size=(5, 3)).astype("<f4")
 TEXTS = ["good dog", "bad cat cat", "good dog", "zebra", "", None, "dog " * 999]
-
-
-def message(*fields):
-    """Encode (number, value) pairs as a protocol buffer. Every number and length is under 128."""
-    return b"".join(
-        bytes([n << 3, v]) if isinstance(v, int) else bytes([n << 3 | 2, len(v)]) + v
-        for n, v in fields
-    )
-
-
-def lookup_model():
-    """Return an ONNX model that gives each token its row of VECTORS."""
-    node = message((1, b"w"), (1, b"input_ids"), (2, b"y"), (4, b"Gather"))
-    table = message((1, 5), (1, 3), (2, 1), (8, b"w"), (9, VECTORS.tobytes()))
-    ends = [
-        (field, message((1, name), (2, message((1, message((1, dtype)))))))
-        for field, name, dtype in [(11, b"input_ids", 7), (12, b"y", 1)]
-    ]
-    # A graph may come in several pieces, which the reader merges.
-    pieces = [(7, message(piece)) for piece in [(1, node), (2, b"g"), (5, table), *ends]]
-    return message((1, 8), *pieces, (8, message((2, 13))))
 
 
 @pytest.fixture
 def folder(tmp_path):
-    (tmp_path / "tiny/onnx").mkdir(parents=True)
-    (tmp_path / "tiny/onnx/model.onnx").write_bytes(lookup_model())
-    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "?"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.save(str(tmp_path / "tiny/tokenizer.json"))
-    return tmp_path / "tiny"
+    return write_encoder(tmp_path / "tiny")
 
 
 @pytest.fixture
 def hub(monkeypatch, folder):
     """Stand in for the hub, which has one model. The list records the requests to the network."""
     requests = []
+    (folder.parent / "main").write_text(folder.name)
 
-    def snapshot_download(name, allow_patterns, local_files_only):
+    def snapshot_download(name, revision, allow_patterns, local_files_only):
         if not local_files_only:
             requests.append(allow_patterns)
         if name != "made-up/tiny" or not requests:
             raise FileNotFoundError("no such model")
-        return str(folder)
+        return str(folder.with_name(revision or (folder.parent / "main").read_text()))
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
     return requests
@@ -110,7 +83,7 @@ def test_only_a_request_downloads_and_never_code(hub):
     extractor, table, frame = extracted("made-up/tiny", note=TEXTS)
     assert all(name.endswith((".json", ".onnx")) for names in hub for name in names)
     hub.clear()
-    with pytest.raises(InputError, match="'made-up/tiny', which is not on this machine"):
+    with pytest.raises(InputError, match="'made-up/tiny@tiny', which is not on this machine"):
         reloaded(extractor).extract(frame)
     assert not hub
     assert_allclose(
@@ -118,10 +91,19 @@ def test_only_a_request_downloads_and_never_code(hub):
     )
 
 
+def test_a_model_outlives_a_change_to_its_encoders_repository(hub, folder):
+    extractor, table, frame = extracted("made-up/tiny", note=TEXTS)
+    (write_encoder(folder.with_name("newer")) / "tokenizer_config.json").write_text("{}")
+    (folder.parent / "main").write_text("newer")
+    for one in (reloaded(extractor), extractor.with_embedding("made-up/tiny")):
+        assert_allclose(one.extract(frame).blocks[1], table.blocks[1])
+
+
 def test_each_mistake_gets_its_remedy(hub, folder, tmp_path):
     for embed, columns, words in [
         ("made-up/absent", {"note": TEXTS}, "neither a folder nor"),
         (tmp_path, {"note": TEXTS}, "not an encoder that --embed can run"),
+        (tmp_path, {"image": [b""]}, "not an encoder that --embed can run"),
         (folder, {"size": [1.0]}, "needs a column of texts or images"),
         (folder, {"image": [b""]}, "is a text encoder"),
     ]:
@@ -168,7 +150,7 @@ def test_a_missing_extra_gives_its_install_command(folder, vision, monkeypatch):
 
 
 def test_a_saved_model_is_told_where_its_encoder_has_moved(folder, tmp_path):
-    rows = {"note": ["good dog", "good cat", "bad dog", "bad cat"] * 6, "mood": [*"ggbb"] * 6}
+    rows = moods()
     options = {"kind": {"note": "text"}, "keep": "note", "models": "logistic"}
     model, path = cw.train(rows, "mood", embed=folder, **options).model, tmp_path / "m.classwise"
     model.save(path)

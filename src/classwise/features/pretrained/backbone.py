@@ -1,19 +1,22 @@
 """An image backbone on Transformers. Pillow prepares the images, as the model's settings say."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from classwise.errors import InputError, missing_extra
+from classwise.errors import InputError, list_some, missing_extra
 from classwise.features.images.decode import BACKGROUND, Source, open_image, read_column
 from classwise.features.pretrained.sentences import unit_rows
 from classwise.features.table import Progress
 
 _BATCH = 2
 _USUAL_SIDE = 224
+_UNUSED = re.compile("pooler|mask_token|num_batches_tracked")
 
 
 def load_network(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
@@ -23,14 +26,22 @@ def load_network(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
         from transformers import AutoModel
     except ImportError as error:
         raise missing_extra("vision", "--embed with images") from error
-    model = AutoModel.from_pretrained(
-        folder,
-        local_files_only=True,
-        trust_remote_code=False,
-        use_safetensors=True,
-        dtype=torch.float32,
-    ).eval()
-    network = getattr(model, "vision_model", model)
+    with _quiet():
+        model, loading = AutoModel.from_pretrained(
+            folder,
+            local_files_only=True,
+            trust_remote_code=False,
+            use_safetensors=True,
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
+    # Transformers fills these at random, anew at each load. The unused ones shape no state.
+    if absent := sorted(k for k in loading["missing_keys"] if not _UNUSED.search(k)):
+        raise InputError(
+            f"The encoder in {folder} has no weights for {list_some(absent, 2)}. Give one whose"
+            " model.safetensors belongs to its config.json."
+        )
+    network = getattr(model, "vision_model", model).eval()
 
     def run(images: np.ndarray) -> np.ndarray:
         threads = torch.get_num_threads()
@@ -42,6 +53,23 @@ def load_network(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
             torch.set_num_threads(threads)
 
     return run
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hold back Transformers' bar, and its report on the classifier's head that is left out."""
+    from transformers.utils import logging
+
+    level, had_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    if had_bar:
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if had_bar:
+            logging.enable_progress_bar()
 
 
 def _side(size: int | dict[str, int]) -> int:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,7 +20,7 @@ _EXTRAS = {"text": "text", "image": "vision"}
 
 @record("embedding")
 class Embedding:
-    """An encoder's Hugging Face name or folder, the extra that runs it, and its checksum."""
+    """An encoder's folder or `repository@commit`, the extra that runs it, and its checksum."""
 
     kind: ClassVar[str] = "embedding"
 
@@ -56,8 +55,9 @@ class Embedding:
 
     def moved(self, name: str) -> "Embedding":
         """Return this encoder as found under another name or folder, downloading it if need be."""
-        files.download(name, self.extra)
-        return replace(self, name=_lasting(name))
+        # The repository's bare name means the commit that training used, not its latest.
+        name = self.name if name == self.name.partition("@")[0] else name
+        return replace(self, name=files.lasting_name(name, files.download(name, self.extra)))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "runner"}
@@ -66,10 +66,6 @@ class Embedding:
         require(self.extra in tuple(_RUNNERS), "an encoder of text or of images")
         require(isinstance(self.name, str) and isinstance(self.checksum, str), "an encoder's name")
         require(isinstance(self.width, int) and self.width > 0, "an embedding's width")
-
-
-def _lasting(name: str) -> str:
-    return str(Path(name).resolve()) if Path(name).is_dir() else name
 
 
 def fetch_embedding(name: str, kinds: list[str]) -> Embedding:
@@ -81,7 +77,7 @@ def fetch_embedding(name: str, kinds: list[str]) -> Embedding:
             " a column with --kind COLUMN=text."
         )
     settings = (*files.SETTINGS["text"], *files.SETTINGS["vision"])
-    extra = files.purpose(files.download(name, wanted[0], settings))
+    extra = files.purpose(files.download(name, wanted[0], settings), name)
     if extra not in wanted:
         raise InputError(
             f"--embed {name!r} is a {extra} encoder, and no column in use is of that kind. Try"
@@ -89,6 +85,6 @@ def fetch_embedding(name: str, kinds: list[str]) -> Embedding:
         )
     folder = files.download(name, extra)
     checksum, runner = files.checksum(folder, extra), _RUNNERS[extra](folder)
-    embedding = Embedding(_lasting(name), extra, checksum, runner.width)
+    embedding = Embedding(files.lasting_name(name, folder), extra, checksum, runner.width)
     vars(embedding)["runner"] = runner
     return embedding

@@ -1,7 +1,11 @@
-"""Finding a pretrained encoder's files. Only `download` reaches the network."""
+"""Finding a pretrained encoder's files. Only `download` reaches the network.
+
+An encoder's name is a folder, or a Hugging Face repository with an optional `@revision`.
+"""
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 from classwise.errors import InputError, missing_extra
 
@@ -11,11 +15,15 @@ SETTINGS = {
     "vision": ("config.json", "preprocessor_config.json"),
 }
 WEIGHTS = {"text": ("onnx/model.onnx", "model.onnx"), "vision": ("model.safetensors",)}
+_MARKS = {"vision": "preprocessor_config.json", "text": "tokenizer.json"}
 
 
-def purpose(folder: Path) -> str:
+def purpose(folder: Path, name: str) -> str:
     """Return the extra, "text" or "vision", that runs the encoder in a folder."""
-    return "vision" if (folder / "preprocessor_config.json").is_file() else "text"
+    for extra in _MARKS:
+        if (folder / _MARKS[extra]).is_file():
+            return extra
+    raise _unknown(name)
 
 
 def weights(folder: Path, extra: str) -> Path:
@@ -23,11 +31,22 @@ def weights(folder: Path, extra: str) -> Path:
     for name in WEIGHTS[extra]:
         if (folder / name).is_file() and (folder / SETTINGS[extra][0]).is_file():
             return folder / name
-    raise InputError(
-        f"{folder} is not an encoder that --embed can run. One for text has tokenizer.json and"
+    raise _unknown(str(folder))
+
+
+def _unknown(name: str) -> InputError:
+    return InputError(
+        f"{name} is not an encoder that --embed can run. One for text has tokenizer.json and"
         " onnx/model.onnx, as Xenova/all-MiniLM-L6-v2 does. One for images has config.json,"
         " preprocessor_config.json and model.safetensors, as facebook/dinov2-small does."
     )
+
+
+def lasting_name(name: str, folder: Path) -> str:
+    """Return a name that will still mean these files: a whole path, or the repository's commit."""
+    if Path(name).expanduser().is_dir():
+        return str(folder.resolve())
+    return f"{name.partition('@')[0]}@{folder.name}"
 
 
 def checksum(folder: Path, extra: str) -> str:
@@ -41,14 +60,16 @@ def checksum(folder: Path, extra: str) -> str:
 
 
 def _folder(name: str, extra: str, files: tuple[str, ...], offline: bool) -> Path:
-    if Path(name).is_dir():
-        return Path(name)
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder
     try:
         from huggingface_hub import snapshot_download
     except ImportError as error:
         raise missing_extra(extra, "--embed") from error
+    repository, _, revision = name.partition("@")
+    options: dict[str, Any] = {"allow_patterns": list(files), "local_files_only": offline}
     try:
-        return Path(snapshot_download(name, allow_patterns=list(files), local_files_only=offline))
+        return Path(snapshot_download(repository, revision=revision or None, **options))
     except (OSError, ValueError) as error:
         if offline:
             raise InputError(
