@@ -33,13 +33,29 @@ def zip_claiming(path, name, size, padding=0):
         (lambda: "\n".join([",".join(["1"] * 100_001)] * 2), "100,001 columns.* limit is 100,000"),
         (lambda: f"a,b\n1,x\n2,{'x' * 10_000_001}\n", "line 3.* over 10,000,000 bytes"),
         (lambda: "x" * 64_000_001, "a line of over 64,000,000 bytes"),
+        (lambda: ("1," * 9_999 + "1\n") * 300 + "1\n" * 10**6, "leave out over 30,000,000"),
     ],
-    ids=["columns", "cell", "line"],
+    ids=["columns", "cell", "line", "short rows"],
 )
 def test_a_text_table(tmp_path, content, message):
     (tmp_path / "big.csv").write_bytes(content().encode())
     with pytest.raises(cw.InputError, match=f"big.csv.*{message}"):
         cw.read(tmp_path / "big.csv")
+
+
+@pytest.mark.parametrize("form", ["{}", "[{}]"])
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (lambda: ['{"a":' * 600 + "1" + "}" * 600], "line 1.* nested over 32 deep"),
+        (lambda: [f'{{"{key}": 1}}' for key in range(6_000)], "leave out over 30,000,000"),
+    ],
+    ids=["depth", "keys"],
+)
+def test_json(tmp_path, form, rows, message):
+    (tmp_path / "big.json").write_text(form.format(("\n" if form == "{}" else ",").join(rows())))
+    with pytest.raises(cw.InputError, match=f"big.json.*{message}"):
+        cw.read(tmp_path / "big.json")
 
 
 def test_a_text_in_a_folder(tmp_path):

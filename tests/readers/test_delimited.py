@@ -63,11 +63,36 @@ def test_ways_of_saving_give_the_same_table(save, text):
     assert frame.rows() == ROWS
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_encodings(save, encoding):
     table = read_table(save(PLAIN.replace("Oslo", "Tromsø – “nord”").encode(encoding)))
     assert table.frame.row(0) == ("Ann", "31", "Tromsø – “nord”")
     assert bool(table.notes) == (not encoding.startswith("utf-8"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["€", "é", "ÄÖÜ", "½ °C", "Ã", "’s"])
+@pytest.mark.parametrize("block_bytes", [40, 41, 10_000])
+def test_a_lone_sign_is_read_right_in_any_block(save, monkeypatch, encoding, word, block_bytes):
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", block_bytes)
+    path = save(PLAIN.replace("Rome", word).encode(encoding))
+    assert read_table(path, expected=["name", "age"]).frame["city"].to_list() == ["Oslo", word] * 2
+
+
+def test_utf_16_without_its_mark_takes_the_option(save):
+    path = save(PLAIN.encode("utf-16-le"))
+    with pytest.raises(InputError, match="--encoding utf-16-le"):
+        read_table(path)
+    assert read_table(path, ReadOptions(encoding="utf-16-le")).frame.rows() == ROWS
+
+
+def test_a_row_that_starts_like_a_packed_file_is_text(save):
+    assert read_table(save("f,n\nx^2,1\nx^3,2\n")).frame.rows() == [("x^2", "1"), ("x^3", "2")]
+
+
+def test_a_word_in_the_first_row_does_not_make_it_a_header(save):
+    path = save(PLAIN.replace("31,Oslo", "refused,Bern"))
+    assert read_table(path, expected=["city"]).frame.row(0) == ("Ann", "refused", "Bern")
 
 
 def test_another_code_page_takes_the_option(save):

@@ -18,6 +18,7 @@ from classwise.features.formats import (
     telling_days,
 )
 from classwise.features.numbers import shared_unit
+from classwise.features.words import spread_sample
 from classwise.readers.raw import RawTable, count_of, quote
 
 # Dollars and pounds are written with a decimal point.
@@ -75,8 +76,8 @@ def read_dates(cells: pl.Series, order: str, usual_order: str, usual_mark: str |
     values, unread = column.parse(cells)
     if not years and values.count():
         # New rows may come with two-digit years, which then fall around the training dates.
-        first, last = (end.year for end in (values.min(), values.max()))  # type: ignore[union-attr]
-        column = replace(column, first_year=(first + min(last, first + 98)) // 2 - 49)
+        low, high = np.quantile(spread_sample(values, 1000).dt.year(), [0.01, 0.99])
+        column = replace(column, first_year=int(low + high) // 2 - 49)
     if doubtful:
         notes.append(
             f"Column {cells.name!r}: {quote(doubtful)} could be written in another order, and is "

@@ -10,16 +10,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-
 from classwise.errors import InputError
 from classwise.readers.raw import MAX_PACKING_RATIO, MAX_ROW_BYTES, PACKING_ALLOWANCE
 
 BLOCK_BYTES = 1 << 22
-_SAMPLE_BYTES = 1 << 14
-# In order of trust: bytes that are valid in an earlier one are hardly ever meant as a later one.
-_NARROW = ["utf_8", "cp1252"]
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be"]
+_LINE_BYTES = 1 << 14
 
 
 def _open_zip(path: Path, mode: str) -> IO[bytes]:
@@ -45,25 +40,12 @@ UNPACKERS: dict[str, Callable[[Path, str], Any]] = {
 }
 
 
-def _read_on(file: IO[bytes]) -> bytes:
-    return file.read(BLOCK_BYTES) + file.readline(_SAMPLE_BYTES)
-
-
-def _read_once(file: IO[bytes]) -> bytes:
-    """Read what `_read_on` does without joining two parts, which costs as much as reading them."""
-    start = file.tell()
-    file.seek(start + BLOCK_BYTES)
-    size = BLOCK_BYTES + len(file.readline(_SAMPLE_BYTES))
-    file.seek(start)
-    return file.read(size)
-
-
 def _byte_blocks(path: Path) -> Iterator[bytes]:
     unpack = UNPACKERS.get(path.suffix.lower())
     allowed = PACKING_ALLOWANCE + MAX_PACKING_RATIO * path.stat().st_size
     try:
         with (unpack or Path.open)(path, "rb") as file:
-            while block := (_read_on if unpack or not path.is_file() else _read_once)(file):
+            while block := file.read(BLOCK_BYTES) + file.readline(_LINE_BYTES):
                 allowed -= len(block)
                 if unpack and allowed < 0:
                     raise InputError(
@@ -71,38 +53,37 @@ def _byte_blocks(path: Path) -> Iterator[bytes]:
                         "is the limit. If it is a real table, unpack it first."
                     )
                 yield block
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except (
+        OSError,
+        EOFError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+        NotImplementedError,
+    ) as error:
         raise InputError(f"{path.name} cannot be read: {error}. Save or copy it again.") from None
 
 
-def guess_encoding(data: bytes, name: str) -> str:
-    """Return the encoding of bytes that are not plain ASCII: UTF-8, UTF-16 or Windows text."""
+def _find_encoding(block: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    if _is_wide(data):
-        # The sample ends with a whole character: two bytes, and not half of a surrogate pair.
-        sample = data[: min(len(data), _SAMPLE_BYTES) // 2 * 2]
-        sample = sample[:-2] if any(0xD8 <= byte <= 0xDB for byte in sample[-2:]) else sample
-        match = from_bytes(sample, cp_isolation=_WIDE, threshold=99).best()
-        possible = [match.encoding] if match else []
-    else:
-        start = int(np.argmax(np.frombuffer(data, np.uint8) > 127))
-        end = data.find(b"\n", start + _SAMPLE_BYTES)
-        sample = data[start : end if end > 0 else None]
-        matches = from_bytes(sample, cp_isolation=_NARROW, threshold=99, preemptive_behaviour=False)
-        found = {encoding for match in matches for encoding in match.could_be_from_charset}
-        possible = [encoding for encoding in _NARROW if encoding in found]
-    if not possible:
+    # A full block may end inside a character. An even place beside a plain one never does.
+    end = max(map(block.rfind, b"\n\r ,")) + 1 if len(block) >= BLOCK_BYTES else 0
+    # Tables do not look like prose, so the look of the text is left out and valid bytes decide.
+    match = from_bytes(
+        block[: end // 2 * 2 or None],
+        steps=1,
+        chunk_size=1,
+        threshold=99,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
         raise InputError(
             f"{name} is not UTF-8, UTF-16 or Windows text. If it is text, name its code page "
             "with --encoding, such as cp1251 or shift_jis."
         )
-    return possible[0]
-
-
-def _is_wide(data: bytes) -> bool:
-    start = data[:400]
-    return start.startswith((b"\xff\xfe", b"\xfe\xff")) or start.count(0) * 5 > len(start)
+    return match.encoding
 
 
 def _check_encoding(encoding: str) -> str:
@@ -119,8 +100,8 @@ def _utf8_blocks(path: Path, encoding: str | None, notes: list[str]) -> Iterator
     """Yield the file as UTF-8. The encoding is settled by the first block that is not ASCII."""
     decoder = codecs.getincrementaldecoder(_check_encoding(encoding))() if encoding else None
     for block in _byte_blocks(path):
-        if decoder is None and (not block.isascii() or _is_wide(block)):
-            encoding = guess_encoding(block, path.name)
+        if decoder is None and not block.isascii():
+            encoding = _find_encoding(block, path.name)
             decoder = codecs.getincrementaldecoder(encoding)()
             if encoding != "utf_8":
                 notes.append(f"Read as {encoding} text. If letters look wrong, set --encoding.")

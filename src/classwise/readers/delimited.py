@@ -18,12 +18,14 @@ from classwise.errors import InputError, list_some
 from classwise.readers.decoding import text_blocks
 from classwise.readers.dialect import Dialect, find_dialect
 from classwise.readers.layout import SAMPLE_ROWS, find_layout, remove_non_data
-from classwise.readers.raw import MAX_CELL_BYTES, RawTable, ReadOptions
+from classwise.readers.raw import MAX_CELL_BYTES, RawTable, ReadOptions, check_filled
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?(?:\r\n|\n|\r)')
 _SAMPLE_BYTES = 1 << 16
 _MIN_SAMPLE_LINES = 25
 _NEWLINE, _RETURN = 10, 13
+_PACKED_STARTS = (b"x^", b"x\x01")
+_WIDE = 20
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def read_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) ->
         if final and block.endswith((b"\n\n", b"\n\r\n")):
             block = block.rstrip(b"\r\n")
         parsed = _parse_regular(block, dialect, layout.names, final)
-        parsed = parsed or _parse_any(block, dialect, layout.names, final)
+        parsed = parsed or _parse_any(block, dialect, layout.names, final, path.name)
         misfits = {line + at: cells for at, cells in parsed.misfits.items()}
         raw = RawTable(parsed.frame, path.name, tuple(notes), path.parent, parsed.lines + line)
         raw = replace(raw, unit="line", misfits=misfits, typed=False)
@@ -73,7 +75,8 @@ def _sample(head: bytes, name: str) -> str:
     if head.count(0, 0, 2000) > 20 or head.startswith((b"%PDF", b"PK\x03\x04", b"PAR1")):
         raise InputError(
             f"{name} is not a text table. Give a CSV, Excel, Parquet or JSON Lines file, "
-            "with the extension of its format."
+            "with the extension of its format. UTF-16 with no byte-order mark needs "
+            "--encoding utf-16-le."
         )
     end = 0
     for _ in range(_MIN_SAMPLE_LINES):
@@ -87,6 +90,12 @@ def _parse_regular(block: bytes, dialect: Dialect, names: list[str], final: bool
     if separator is None or separator == " " or not separator.isascii() or not block:
         return None
     data = np.frombuffer(block, np.uint8)
+    # Polars would unpack a block that starts like a packed file, and pad any number of short rows.
+    is_sparse = len(names) > _WIDE and np.count_nonzero(data == _NEWLINE) * len(names) > 2 * len(
+        data
+    )
+    if is_sparse or block.startswith(_PACKED_STARTS):
+        return None
     quotes = np.empty(0, np.intp)
     if dialect.quote.encode() in block:
         quotes = np.flatnonzero(data == ord(dialect.quote))
@@ -140,7 +149,9 @@ def _has_lone_return(block: bytes, data: np.ndarray) -> bool:
     return bool((data.take(np.flatnonzero(data == _RETURN) + 1, mode="clip") != _NEWLINE).any())
 
 
-def _parse_any(block: bytes, dialect: Dialect, names: list[str], final: bool) -> _Parsed:
+def _parse_any(
+    block: bytes, dialect: Dialect, names: list[str], final: bool, table: str
+) -> _Parsed:
     """Split a block row by row. Short rows are padded; surplus cells stay in the last column."""
     text, width = block.decode(), len(names)
     rows, lines, misfits, end = [], [], {}, 0
@@ -155,6 +166,7 @@ def _parse_any(block: bytes, dialect: Dialect, names: list[str], final: bool) ->
             cells[width - 1] = (dialect.separator or "").join(cells[width - 1 :])
         rows.append(cells[:width])
         lines.append(line)
+        check_filled(len(rows), width, len(block), table)
     columns = zip(*rows, strict=True) if rows else [()] * width
     frame = pl.DataFrame(
         {

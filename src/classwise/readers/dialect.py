@@ -90,8 +90,8 @@ class Dialect:
                 return cells, at - 1, stray
 
     def _may_close_later(self, text: str, opening: int) -> bool:
-        rest = text[opening + 1 : opening + 1 + MAX_CELL_BYTES]
-        return len(rest) < MAX_CELL_BYTES and self.quote not in rest.replace(self.quote * 2, "")
+        unclosed = re.compile(rf"(?:[^{self.quote}]++|{self.quote * 2})*+\Z")
+        return len(text) - opening <= MAX_CELL_BYTES and bool(unclosed.match(text, opening + 1))
 
 
 def find_dialect(sample: str, separator: str | None) -> Dialect:

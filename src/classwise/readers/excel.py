@@ -15,9 +15,8 @@ from classwise.errors import InputError, suggest
 from classwise.readers.cells import typed_cells
 from classwise.readers.layout import SAMPLE_ROWS, find_layout, remove_non_data
 from classwise.readers.names import name_key
-from classwise.readers.raw import MAX_WORKBOOK_BYTES, RawTable
+from classwise.readers.raw import MAX_ABSENT_CELLS, MAX_WORKBOOK_BYTES, RawTable
 
-_MAX_EMPTY_CELLS = 30_000_000
 _DIMENSION = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>')
 
@@ -63,7 +62,7 @@ def _check_size(path: Path) -> None:
 
 def _check_extent(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> None:
     """Refuse a sheet that is nearly all gaps: it is loaded as the rectangle around its cells."""
-    limit = max(_MAX_EMPTY_CELLS, member.file_size)
+    limit = max(MAX_ABSENT_CELLS, member.file_size)
     with archive.open(member) as sheet:
         declared = _DIMENSION.search(sheet.read(4096))
     if declared is None or _area(*declared.groups()) <= limit:

@@ -59,7 +59,9 @@ def find_layout(sample: Rows, expected: Sequence[str], table: str) -> Layout:
         note = f"No header was found, so the columns are named column_1 to {names[-1]}."
         return Layout(names, [], top, (*_skipped(rows[:top], "above the table"), note))
     start = top + 1
-    while start < min(top + 3, len(rows)) and _is_second_header(rows[start], rows[start + 1 :]):
+    while start < min(top + 3, len(rows)) and _is_second_header(
+        rows[start], rows[start + 1 :], named is None
+    ):
         start += 1
     if named is None:
         top = max(range(top, start), key=lambda at: (_count_names(rows[at]), at))
@@ -155,7 +157,7 @@ def _is_header(row: Sequence[str], body: Rows, expected: Sequence[str]) -> bool:
     return not figures and not (expected and all(map(is_made_up, expected)))
 
 
-def _is_second_header(row: Sequence[str], body: Rows) -> bool:
+def _is_second_header(row: Sequence[str], body: Rows, needs_names: bool) -> bool:
     """Tell whether a row has words, such as names or units, over the columns of numbers."""
     pairs = _columns(row, body[:30])
     over = [cell for cell, below in pairs if len(below) > 2 and _holds_figures(below)]
@@ -164,6 +166,8 @@ def _is_second_header(row: Sequence[str], body: Rows) -> bool:
     # Units leave the other columns blank, and may be dashes, as is the rule under a printed header.
     marks = [cell for cell, _ in pairs if not cell.strip("-") and cell]
     others = sum(bool(cell) for cell, _ in pairs) - words - len(marks)
+    # Under a known header, one word among filled cells is a slip in the first row of data.
+    is_data = is_data or (words == 1 and others > 0 and not needs_names)
     return not is_data and (words * 2 > len(over) or (words + len(marks) > 1 and not others))
 
 

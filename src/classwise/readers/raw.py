@@ -12,12 +12,26 @@ from classwise.errors import InputError
 MAX_COLUMNS = 100_000
 MAX_CELL_BYTES = 10_000_000
 MAX_ROW_BYTES = 64_000_000
+MAX_ABSENT_CELLS = 30_000_000
+MAX_JSON_DEPTH = 32
 MAX_WORKBOOK_BYTES = 2_000_000_000
 # Real tables pack about ten to one. The allowance lets small, repetitive files through.
 MAX_PACKING_RATIO = 500
 PACKING_ALLOWANCE = 256_000_000
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".gif",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".ppm",
+    ".pgm",
+)
 
 
 @dataclass(frozen=True)
@@ -100,6 +114,15 @@ def check_width(n_columns: int, table: str) -> None:
         raise InputError(
             f"{table} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Keep fewer columns, or check --separator."
+        )
+
+
+def check_filled(n_rows: int, n_columns: int, n_bytes: int, table: str) -> None:
+    """Refuse text that would become a table of far more cells than it has bytes."""
+    if n_rows * n_columns > n_bytes + MAX_ABSENT_CELLS:
+        raise InputError(
+            f"{table} has {n_columns:,} columns, but its rows leave out over {MAX_ABSENT_CELLS:,} "
+            "of their cells, which is the limit. Give every row the same columns."
         )
 
 

@@ -15,12 +15,13 @@ from classwise.errors import InputError
 from classwise.readers.decoding import UNPACKERS, text_blocks
 from classwise.readers.delimited import read_delimited
 from classwise.readers.folders import TEXT_SUFFIXES, list_files, read_documents
+from classwise.readers.json_rows import read_json
 from classwise.readers.memory import read_memory
 from classwise.readers.names import clean_names, is_pattern
+from classwise.readers.parquet import read_parquet
 from classwise.readers.raw import IMAGE_SUFFIXES, check_width
 from classwise.readers.raw import RawTable as RawTable
 from classwise.readers.raw import ReadOptions as ReadOptions
-from classwise.readers.structured import read_json, read_parquet
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
@@ -104,7 +105,8 @@ def read_pieces(
     if isinstance(source, RawTable):
         pieces = [source]
     elif isinstance(source, str | os.PathLike):
-        pieces = _read_path(Path(source).expanduser().absolute(), options, expected, batch_rows)
+        _check_readable(path := Path(source).expanduser())
+        pieces = _read_path(path.absolute(), options, expected, batch_rows)
     else:
         pieces = [read_memory(source, expected)]
     for raw in pieces:
@@ -119,7 +121,6 @@ def read_pieces(
 def _read_path(
     path: Path, options: ReadOptions, expected: Sequence[str], batch_rows: int | None
 ) -> Iterable[RawTable]:
-    _check_readable(path)
     if path.is_dir():
         files = list_files(path)
         parts = [file for file in files if file.suffix.lower() in _PARQUET]

@@ -1,0 +1,44 @@
+"""Parquet, as one file or as a folder of parts."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from classwise.errors import InputError
+from classwise.readers.raw import RawTable
+
+_BATCH_CELLS = 4_000_000
+
+
+def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterator[RawTable]:
+    """Yield the rows of one or more Parquet files, whole or in slices of up to `batch_rows`."""
+    try:
+        scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
+        scan = pl.concat(scans, how="diagonal_relaxed")
+        if batch_rows is None:
+            yield RawTable(scan.collect(), name, folder=parts[0].parent)
+            return
+        empty = scan.clear().collect()
+        yield RawTable(empty, name, folder=parts[0].parent, lines=np.empty(0, np.int64))
+        start = 1
+        size = min(batch_rows, 1 + _BATCH_CELLS // max(1, empty.width))
+        for frame in _parquet_batches(parts, size):
+            frame = pl.concat([empty, frame], how="diagonal_relaxed")
+            lines = np.arange(start, start + frame.height)
+            yield RawTable(frame, name, folder=parts[0].parent, lines=lines)
+            start += frame.height
+    except (pl.exceptions.PolarsError, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{name} cannot be read as Parquet ({reason}). Save it again.") from None
+
+
+def _parquet_batches(parts: list[Path], batch_rows: int) -> Iterator[pl.DataFrame]:
+    # PyArrow decodes only the batch that is asked for; Polars reads ahead by whole row groups.
+    from pyarrow.parquet import ParquetFile
+
+    for part in parts:
+        with ParquetFile(part, pre_buffer=False) as file:
+            for batch in file.iter_batches(batch_rows):
+                yield pl.DataFrame(batch)
