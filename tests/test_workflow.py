@@ -5,10 +5,11 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.linear_model import RidgeClassifier
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 
 import classwise as cw
 from classwise.families import FAMILIES
+from classwise.model.packing import Packer
 from tests.made_up import applicants, numbers
 
 FRESH = applicants(3000, seed=1)
@@ -149,10 +150,34 @@ def test_weights_shape_the_fit_and_the_score():
         pl.col("approved").replace({"yes": "no", "no": "yes"})
     )
     rows = pl.concat([applicants().with_columns(w=1.0), flipped.with_columns(w=0.001)])
-    run = cw.train(rows, "approved", models=["logistic", "knn"], weight="w")
+    run = cw.train(rows, "approved", models=["logistic", "knn"], weight=["W"])
     assert run.evaluation.metrics["accuracy"].value > 0.75
     assert run.model.evaluate(rows).metrics["accuracy"].value > 0.75
-    assert run.leaderboard.filter(family="knn")["status"].item() == "skipped"
+    assert run.refit("knn").evaluate(FRESH).metrics["accuracy"].value > 0.7
+
+
+def test_weighted_neighbours_vote_by_weight_over_distance(tmp_path):
+    rows = applicants(100).with_columns(w=np.random.default_rng(0).uniform(0.1, 9, 100))
+    cw.train(rows, "approved", models="knn", weight="w").model.save(tmp_path / "m")
+    knn = cw.load(tmp_path / "m").trained.ensemble.parts()[0][2].heads[0].predictor
+    X, y, w = knn.search.X, knn.y[:, 0], rows["w"].to_numpy()
+    distances = np.linalg.norm(X - (query := X[:1] + 0.25), axis=1)
+    near = distances.argsort()[: knn.n_neighbors]
+    vote, prior = np.average(y[near], weights=w[near] / distances[near]), np.average(y, weights=w)
+    expected = np.average([vote, prior], weights=[len(near), 0.5])
+    assert knn.predict_proba(query)[0, 1] == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_roc_auc_of_few_rows_pairs_only_rows_of_one_fold():
+    rows = applicants(90).with_columns(w=np.random.default_rng(0).uniform(0.1, 9, 90))
+    run = cw.train(rows, "approved", models="tree", metric="roc_auc", weight="w", folds=4)
+    areas, pairs = [], []
+    for fold in run.predictions.with_columns(rows["w"]).partition_by("fold"):
+        y, w = (fold["actual"] == "yes").to_numpy(), fold["w"].to_numpy()
+        areas.append(roc_auc_score(y, fold["probability_yes"], sample_weight=w))
+        pairs.append(w[y].sum() * w[~y].sum())
+    score = run.leaderboard.filter(family="tree")["score"].item()
+    assert score == pytest.approx(np.average(areas, weights=pairs))
 
 
 def test_prefer_simple_takes_a_readable_model_among_the_tied():
@@ -164,6 +189,30 @@ def test_shareable_leaves_out_the_families_that_hold_rows(full_run):
     run = cw.train(applicants(), "approved", models="logistic,knn,svm", shareable=True)
     assert {"knn", "svm"} <= set(run.leaderboard.filter(status="skipped")["family"])
     assert not run.model.holds_rows and full_run.refit("knn").holds_rows
+
+
+def test_shareable_results_tell_of_no_single_row(tmp_path):
+    rows = applicants().with_columns(
+        income=pl.Series(["987654", "secret", *map(str, applicants()["income"][2:])]),
+        team=pl.Series(["loner", *"ab" * 199, "a"]),
+    )
+    options = {"models": "logistic", "protected": "team", "kind": {"income": "number"}}
+    private = json.dumps(cw.train(rows, "approved", **options).to_dict()).replace(",", "")
+    cw.train(rows, "approved", **options, shareable=True, out=tmp_path)
+    for told in ("987654", "secret", "loner"):
+        assert told in private
+        for name in ("results.json", "report.html"):
+            assert told not in (tmp_path / name).read_text("utf-8").replace(",", "")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_family_says_whether_it_holds_rows(full_run, family):
+    model = full_run.refit(family)
+    pipeline = model.trained.ensemble.parts()[0][2]
+    X = pipeline.encoder.transform(full_run.comparison.problem.table)
+    (packer := Packer()).pack(pipeline.heads)
+    tables = [a for pool in packer.pools.values() for a in pool if a.shape[1:] == X.shape[1:]]
+    assert model.holds_rows == any(len(table) > len(X) / 10 for table in tables)
 
 
 @pytest.mark.parametrize("positive", ["yes", "no"])

@@ -5,19 +5,53 @@ row weighs as much as the rows that it stands for. So the confusion matrix, and 
 comes from it, is that of all rows; the metrics of probabilities are the sample's.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from classwise.errors import InputError
+from classwise.features.options import read_weights
 from classwise.features.strata import N_STRATA, Reservoir, rank_within
 from classwise.metrics.outcome import Outcome
+from classwise.model.trained import Scored, Trained
+from classwise.readers.raw import RawTable, count_of
 
 _MOST_ROWS, _MOST_CELLS = 500_000, 10_000_000
+_MOST_NOTES = 20
 
 
-class Answers:
+def outcome_of(trained: Trained, batches: Iterable[RawTable]) -> tuple[Outcome, list[str]]:
+    """Return a model's answers on the labelled rows beside the truth, and notes on those rows."""
+    target, answers, notes = trained.target, _Answers(), list[str]()
+    unlabelled = doubtful = 0
+    for raw in batches:
+        y, labelled = target.encode(raw)
+        scored = trained.score(raw.filter(labelled))
+        answers.add(_outcome(trained, scored, y[labelled]))
+        notes = [*notes, *raw.notes][:_MOST_NOTES]
+        unlabelled += int((~labelled).sum())
+        doubtful += sum(map(bool, scored.warnings))
+    outcome, sampled = answers.result()
+    if not outcome.n_rows:
+        raise InputError(f"{raw.name} has no row with a label in {target.columns[0]!r}.")
+    notes += [f"Left out {count_of(unlabelled, 'unlabelled row')}."] * (unlabelled > 0)
+    notes += [f"`predict` warns about {count_of(doubtful, 'row')}."] * (doubtful > 0)
+    if trained.weight and trained.weight not in raw.frame.columns:
+        notes.append(f"There is no weight column {trained.weight!r}, so the rows count equally.")
+    return outcome, notes + sampled
+
+
+def _outcome(trained: Trained, scored: Scored, y: np.ndarray) -> Outcome:
+    target, rule, column = trained.target, trained.decision, trained.weight
+    weight = read_weights(scored.raw, column) if column and column in scored.raw.frame else None
+    kind = target.n_classes, weight, target.positive, target.multilabel, rule.costs
+    return Outcome(y, scored.proba, rule.decide(scored.proba), *kind)
+
+
+class _Answers:
     """Collects the outcomes of batches."""
 
     def __init__(self) -> None:

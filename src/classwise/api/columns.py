@@ -8,6 +8,18 @@ import polars as pl
 
 from classwise.features.target import Target
 from classwise.model.decision import DecisionRule
+from classwise.model.trained import Scored, Trained
+
+
+def prediction_columns(trained: Trained, scored: Scored) -> list[pl.Series]:
+    """Return the decisions, the probabilities, any prediction sets, and the warnings."""
+    target, rule = trained.target, trained.decision
+    return [
+        *class_columns(target, rule.decide(scored.proba), "prediction"),
+        *probability_columns(target, scored.proba),
+        *_set_columns(target, rule, scored.proba),
+        pl.Series("warnings", scored.warnings, pl.String),
+    ]
 
 
 def class_columns(target: Target, decided: np.ndarray, name: str) -> list[pl.Series]:
@@ -30,7 +42,7 @@ def probability_columns(target: Target, proba: np.ndarray) -> list[pl.Series]:
     return [pl.Series(f"probability_{name}", p) for name, p in zip(names, columns.T, strict=True)]
 
 
-def set_columns(target: Target, rule: DecisionRule, proba: np.ndarray) -> list[pl.Series]:
+def _set_columns(target: Target, rule: DecisionRule, proba: np.ndarray) -> list[pl.Series]:
     """Return the prediction sets, and which rows to refer to a person, if the model has sets."""
     if rule.coverage is None:
         return []

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from classwise.errors import InputError
+from classwise.model.file import FILE_NAME
 from classwise.runtime.files import atomic_write, try_writing
 
-MODEL, REPORT, RESULTS = "model.classwise", "report.html", "results.json"
+MODEL, REPORT, RESULTS = FILE_NAME, "report.html", "results.json"
 TRIALS = "unfinished"
 
 

@@ -1,6 +1,5 @@
 """The model that users hold: it reads rows as training did, and predicts."""
 
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,21 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from classwise.api.answers import Answers
+from classwise.api.answers import outcome_of
+from classwise.api.batches import batches_for, pick_row
 from classwise.api.checkup import drift_of, report_on
-from classwise.api.columns import beside, class_columns, probability_columns, set_columns
+from classwise.api.columns import beside, prediction_columns, probability_columns
 from classwise.api.folder import destination, write_report
 from classwise.errors import InputError
-from classwise.features.images.decode import name_images
-from classwise.features.options import read_weights
-from classwise.features.respelling import with_formats
 from classwise.features.table import Progress
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
 from classwise.model.file import read_model, write_model
-from classwise.model.trained import Scored, Trained
+from classwise.model.trained import Trained
 from classwise.readers.raw import count_of
-from classwise.readers.table import RawTable, ReadOptions, read_batches
+from classwise.readers.table import RawTable
 from classwise.runtime.outputs import split_outputs
 
 if TYPE_CHECKING:
@@ -32,11 +29,6 @@ if TYPE_CHECKING:
     from classwise.explain.results import Explanation
 
 _MOST_REASONS = 100
-# A batch has this many cells, or this many images, which bounds the memory of any prediction.
-_BATCH_CELLS, _BATCH_IMAGES = 2_000_000, 2_000
-_MOST_NOTES = 20
-
-_log = logging.getLogger("classwise")
 
 
 class Model:
@@ -146,7 +138,7 @@ class Model:
         """Yield `predict_table` in batches, in bounded memory, each with the reader's notes."""
         if not isinstance(reasons, int) or not 0 <= reasons <= _MOST_REASONS:
             raise InputError(f"--reasons is {reasons!r}. Give a count from 0 to {_MOST_REASONS}.")
-        batches, done = self._batches(rows, reading), 0
+        batches, done = batches_for(self.trained, rows, reading), 0
         if cluster is None:
             answered = ((raw, self._columns(raw, reasons, progress)) for raw in batches)
         else:
@@ -163,18 +155,9 @@ class Model:
     def _columns(
         self, raw: RawTable, reasons: int, progress: Progress | None = None
     ) -> list[pl.Series]:
-        target, rule, scored = (
-            self.trained.target,
-            self.trained.decision,
-            self._score(raw, progress),
-        )
-        return [
-            *class_columns(target, rule.decide(scored.proba), "prediction"),
-            *probability_columns(target, scored.proba),
-            *set_columns(target, rule, scored.proba),
-            pl.Series("warnings", scored.warnings, pl.String),
-            *(self._explainer.reasons(scored, reasons) if reasons else ()),
-        ]
+        scored = self.trained.score(raw, progress)
+        columns = prediction_columns(self.trained, scored)
+        return [*columns, *(self._explainer.reasons(scored, reasons) if reasons else ())]
 
     def evaluate(
         self,
@@ -192,7 +175,7 @@ class Model:
         names, metric = self.trained.target.class_names, [self.trained.metric]
         evaluation = evaluate_outcome(outcome, names, extra_metrics=metric, notes=notes)
         if report is not None:
-            batches = partial(self._batches, rows, reading, self.trained.target.columns)
+            batches = partial(batches_for, self.trained, rows, reading, labelled=True)
             write_report(report, report_on(self.trained, batches, outcome, evaluation, show_rows))
         return evaluation
 
@@ -201,33 +184,13 @@ class Model:
 
         A column has `drifted` if its stability index, `psi`, is at least 0.1 and beyond chance.
         """
-        found = drift_of(self.trained, self._batches(rows, reading))
+        found = drift_of(self.trained, batches_for(self.trained, rows, reading))
         kinds = {"column": str, "psi": float, "drifted": bool, "change": str}
         return pl.DataFrame([vars(one) for one in found], kinds)
 
     def outcome(self, rows: Any, **reading: Any) -> tuple[Outcome, list[str]]:
         """Return the answers on the labelled rows beside the truth, and notes on those rows."""
-        target, rule, column = self.trained.target, self.trained.decision, self.trained.weight
-        answers, notes = Answers(), list[str]()
-        unlabelled = doubtful = 0
-        for raw in self._batches(rows, reading, (*target.columns, *filter(None, [column]))):
-            y, labelled = target.encode(raw)
-            scored = self._score(raw.filter(labelled))
-            weighted = column in raw.frame.columns
-            weight = read_weights(raw.filter(labelled), str(column)) if weighted else None
-            kind = target.n_classes, weight, target.positive, target.multilabel, rule.costs
-            answers.add(Outcome(y[labelled], scored.proba, rule.decide(scored.proba), *kind))
-            notes = [*notes, *raw.notes][:_MOST_NOTES]
-            unlabelled += int((~labelled).sum())
-            doubtful += sum(map(bool, scored.warnings))
-        outcome, sampled = answers.result()
-        if not outcome.n_rows:
-            raise InputError(f"{raw.name} has no row with a label in {target.columns[0]!r}.")
-        notes += [f"Left out {count_of(unlabelled, 'unlabelled row')}."] * (unlabelled > 0)
-        notes += [f"`predict` warns about {count_of(doubtful, 'row')}."] * (doubtful > 0)
-        if column and not weighted:
-            notes.append(f"There is no weight column {column!r}, so the rows count equally.")
-        return outcome, notes + sampled
+        return outcome_of(self.trained, batches_for(self.trained, rows, reading, labelled=True))
 
     def explain(
         self,
@@ -249,8 +212,8 @@ class Model:
         show_rows : bool
             Whether to show the nearest training rows, if the model has a KNN.
         """
-        batches = self._batches(rows, reading)
-        chosen = map(self._score, batches if row is None else [_pick_row(batches, row)])
+        batches = batches_for(self.trained, rows, reading)
+        chosen = map(self.trained.score, batches if row is None else [pick_row(batches, row)])
         return [one for some in chosen for one in self._explainer.explain(some, change, show_rows)]
 
     @cached_property
@@ -296,44 +259,9 @@ class Model:
             lines += [f"  {weight:4.0%}  {member.name}" for weight, member in pairs]
         return "\n".join(lines + ["It holds training rows."] * self.holds_rows)
 
-    def _batches(
-        self, rows: Any, reading: dict[str, Any], more: tuple[str, ...] = ()
-    ) -> Iterator[RawTable]:
-        schema = self.trained.schema
-        width = len(schema.columns) + sum(self.trained.target.n_classes)
-        kinds = {column.kind for column in schema.columns}
-        size = (
-            _BATCH_IMAGES if "image" in kinds else _BATCH_CELLS // (width + 100 * ("text" in kinds))
-        )
-        names = (*schema.names, *more)
-        return with_formats(
-            schema, read_batches(rows, ReadOptions(**reading), names, max(size, 100))
-        )
-
-    def _score(self, raw: RawTable, progress: Progress | None = None) -> Scored:
-        typed = self.trained.schema.apply(raw)
-        table = self.trained.extractor.extract(typed.frame, progress)
-        warnings = list(typed.warnings)
-        for row, reason in table.unreadable.items():
-            problem = f"{reason} A blank image was used."
-            warnings[row] = "; ".join(filter(None, [warnings[row], problem]))
-        if table.unreadable:  # Methods that return an array have no other way to say so.
-            _log.warning("%s A blank image was used for each.", name_images(table.unreadable))
-        return Scored(raw, typed.frame, table, self.trained.ensemble.predict_proba(table), warnings)
-
     def _proba(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
-        return np.concatenate([self._score(raw).proba for raw in self._batches(rows, reading)])
-
-
-def _pick_row(batches: Iterator[RawTable], row: int) -> RawTable:
-    if not isinstance(row, int | np.integer) or row < 1:
-        raise InputError(f"--row is {row!r}. Rows count from 1.")
-    passed = 0
-    for raw in batches:
-        if row <= passed + raw.frame.height:
-            return raw.filter(np.arange(raw.frame.height) == row - passed - 1)
-        passed += raw.frame.height
-    raise InputError(f"--row is {row:,}, but {raw.name} has {count_of(passed, 'row')}.")
+        batches = batches_for(self.trained, rows, reading)
+        return np.concatenate([self.trained.score(raw).proba for raw in batches])
 
 
 def load(path: str | os.PathLike[str], *, embed: str | None = None) -> Model:

@@ -3,7 +3,8 @@
 import json
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +28,7 @@ from classwise.metrics.catalog import Metric
 from classwise.metrics.evaluation import Evaluation
 from classwise.model.trained import Trained
 from classwise.runtime.files import atomic_write
-from classwise.runtime.pool import thread_budget
+from classwise.runtime.pool import serial_blas, thread_budget
 from classwise.version import __version__
 
 _NUMBERS = ("score", "low", "high", "fit_seconds", "predict_seconds")
@@ -123,11 +124,11 @@ class Run:
     def predictions(self) -> pl.DataFrame:
         """The chosen model's out-of-fold prediction for each scored `row`, counted from 1."""
         problem, plan = self.comparison.problem, self.comparison.plan
-        proba, folds = self.comparison.chosen.contender.predictions.proba, problem.validation.folds
+        proba = self.comparison.chosen.contender.predictions.proba
         outcome = scored_outcome(proba, problem, plan)
         places = {
             "row": self.dataset.source_rows[problem.validation.rows] + 1,
-            "fold": np.repeat(np.arange(1, len(folds) + 1), [len(fold.test) for fold in folds]),
+            "fold": problem.validation.fold_of + 1,
         }
         columns = [
             *class_columns(plan.target, outcome.y, "actual"),
@@ -141,14 +142,15 @@ class Run:
 
         `low` and `high` bound the 95% interval. More `seconds` of work use more rows.
         """
-        with thread_budget(self.options.get("jobs")):
+        with self._threads():
             found = permutation_importance(self.comparison, seconds)
         rows = [(one.column, one.rise.value, one.rise.low, one.rise.high) for one in found]
         return pl.DataFrame(rows, ["column", "importance", "low", "high"], orient="row")
 
     def small_tree(self, leaves: int = 8) -> SmallTree | None:
         """Return a readable tree of the data and its own score, if there are columns to split."""
-        return small_tree(self.comparison, self.model.trained, leaves)
+        with self._threads():
+            return small_tree(self.comparison, self.model.trained, leaves)
 
     def odds_ratios(self) -> pl.DataFrame:
         """Return a logistic regression's odds ratios, per natural unit of each column."""
@@ -160,12 +162,13 @@ class Run:
 
     @cached_property
     def _linear(self) -> Trained:
-        return readable_linear(self.comparison, self.model.trained)
+        with self._threads():
+            return readable_linear(self.comparison, self.model.trained)
 
     def refit(self, name: str) -> Model:
         """Return any row of the leaderboard as a model, by its `model` or its `family`."""
         contender = self.comparison.find(name)
-        with thread_budget(self.options.get("jobs")):
+        with self._threads():
             ensemble, decision = self.comparison.build(contender)
         changes: dict[str, Any] = {"name": contender.name, "family": contender.family}
         return Model(replace(self.model.trained, ensemble=ensemble, decision=decision, **changes))
@@ -174,7 +177,7 @@ class Run:
         """Return the results as plain data: what `--json` prints and `results.json` holds."""
         ensemble, search = self.model.trained.ensemble, self.comparison.search
         members = zip(ensemble.members, ensemble.weights.tolist(), strict=True)
-        return {
+        results = {
             **self.dataset.summary(),
             "notes": list(self.notes),
             "metric": self.metric.name,
@@ -190,6 +193,12 @@ class Run:
             "seed": self.comparison.problem.seed,
             "version": __version__,
         }
+        if not self.comparison.options.shareable:
+            return results
+        from classwise.api.sharing import for_sharing
+
+        target = self.model.trained.target
+        return for_sharing(results, self.dataset, [*target.columns, *target.class_names])
 
     def save_report(self, path: str | os.PathLike[str], *, show_rows: bool | None = None) -> None:
         """Write the report, one HTML file. `show_rows` is by default what `train` was given."""
@@ -206,12 +215,18 @@ class Run:
             self.model.save(folder / names.MODEL)
         write_report(folder / names.REPORT, self._report(None, deadline))
 
+    @contextmanager
+    def _threads(self) -> Iterator[None]:
+        """Work as `train` did, so that what is fitted later is the same on any machine's cores."""
+        with thread_budget(self.options.get("jobs")), serial_blas():
+            yield
+
     def _report(self, show_rows: bool | None, deadline: float) -> str:
         from classwise.report.training import TrainingReport
 
         shown = self.options.get("show_rows", False) if show_rows is None else show_rows
         found = self.model.trained, self.metric, self.dataset, self.comparison, self.estimate
-        with thread_budget(self.options.get("jobs")):
+        with self._threads():
             return TrainingReport(
                 *found, self.why, self.notes, self.options, shown, deadline
             ).html()

@@ -81,7 +81,7 @@ def train(
     ] = None,
     show_rows: Annotated[bool, flag("--show-rows", "Let the report show training rows.")] = False,
     shareable: Annotated[
-        bool, flag("--shareable", "Leave out the models that store training rows.")
+        bool, flag("--shareable", "Keep training rows out of the model and the results.")
     ] = False,
     embed: Annotated[
         str | None, option("MODEL", "A pretrained encoder: a Hugging Face name or a folder.")

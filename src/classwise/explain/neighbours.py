@@ -34,6 +34,7 @@ def describe_votes(trained: Trained, row: Table, columns: range, show_rows: bool
     counts = np.bincount(classes)
     votes = [f"{counts[k]} {names[k]}" for k in np.argsort(-counts, kind="stable") if counts[k]]
     nearer = "; nearer ones count for more" * (knn.weights == "distance")
+    nearer += "; each counts by its weight" * (knn.row_weights is not None)
     nearest = count_of(len(classes), "training row")
     lines = [f"Votes of the nearest {nearest}: {', '.join(votes)}{nearer}."]
     if show_rows:

@@ -6,6 +6,8 @@ import numpy as np
 
 from classwise.runtime.outputs import first_columns
 
+_BY_ROW = "y", "proba", "predicted", "weight", "folds"
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -26,6 +28,8 @@ class Outcome:
         The cost of each decision, indexed [actual, predicted].
     sample : (int64 (n,), int) or None
         If these rows stand for more: their positions among all, and how many there are.
+    folds : int64 (n,) or None
+        If several models gave the answers: each row's. ROC AUC then pairs only rows of one fold.
     """
 
     y: np.ndarray
@@ -37,6 +41,7 @@ class Outcome:
     multilabel: bool = False
     costs: np.ndarray | None = None
     sample: tuple[np.ndarray, int] | None = None
+    folds: np.ndarray | None = None
 
     @property
     def n_rows(self) -> int:
@@ -60,10 +65,6 @@ class Outcome:
 
     def take(self, rows: np.ndarray) -> "Outcome":
         """Return the outcome of some rows, given by index or by mask."""
-        proba, predicted, weight = (
-            None if part is None else part[rows]
-            for part in (self.proba, self.predicted, self.weight)
-        )
-        return replace(
-            self, y=self.y[rows], proba=proba, predicted=predicted, weight=weight, sample=None
-        )
+        parts = {name: getattr(self, name) for name in _BY_ROW}
+        taken = {name: part[rows] for name, part in parts.items() if part is not None}
+        return replace(self, **taken, sample=None)

@@ -144,16 +144,49 @@ class Tally:
         column, offsets = self.outcome.scored[index], self.outcome.offsets
         output = np.searchsorted(offsets, column, side="right") - 1
         scores = np.ascontiguousarray(self.proba[:, column])
+        is_negative = self.outcome.y[:, output] != column - offsets[output]
+        sizes = np.stack([self.actual[index], self.total - self.actual[index]])
         order = np.argsort(-scores)
-        is_negative = (self.outcome.y[:, output] != column - offsets[output])[order]
+        state = self._sweep(order, scores, is_negative, sizes)
+        pairs = sizes[0] * sizes[1]
+        area = ratio(state[4], pairs)
+        if (folds := self.outcome.folds) is not None:
+            within = self._area_within(folds, order, scores, is_negative, sizes)
+            area = np.where(np.isnan(within), area, within)
+        return Ranking(area, ratio(state[5], sizes[0]), ratio(state[6], pairs))
+
+    def _area_within(
+        self,
+        folds: np.ndarray,
+        order: np.ndarray,
+        scores: np.ndarray,
+        is_negative: np.ndarray,
+        sizes: np.ndarray,
+    ) -> np.ndarray:
+        """Return the ROC area over the pairs of rows that share a fold.
+
+        Each fold is put wholly above the next, and the pairs that this alone decides are taken off.
+        """
+        places = np.empty(len(scores))
+        places[order] = np.cumsum(np.diff(scores[order], prepend=np.inf) != 0)
+        stacked = -(folds * len(scores) + places)
+        area = self._sweep(np.argsort(-stacked), stacked, is_negative, sizes)[4]
+        sums = self._add(self._units, self._weights, 2 * folds + is_negative, 2 * folds.max() + 2)
+        positives, negatives = sums[::2], sums[1::2]
+        across = ((positives.cumsum(axis=0) - positives) * negatives).sum(axis=0)
+        return ratio(area - across, (positives * negatives).sum(axis=0)).clip(0, 1)
+
+    def _sweep(
+        self, order: np.ndarray, scores: np.ndarray, is_negative: np.ndarray, sizes: np.ndarray
+    ) -> np.ndarray:
+        """Return the state of `sweep_cutoffs` after all rows, which `order` sorts by score."""
+        is_negative = is_negative[order]
         ends_step = _step_ends(scores[order], is_negative)
         rows = self._units[order], self._weights[order], is_negative.view(np.uint8), ends_step
-        sizes = np.stack([self.actual[index], self.total - self.actual[index]])
         state = np.zeros((7, self._counts.shape[1]))
         for units, weights, sides, ends in self._pieces(rows):
             sweep_cutoffs(units, weights, sides, ends, self._counts, sizes, state)
-        pairs = sizes[0] * sizes[1]
-        return Ranking(ratio(state[4], pairs), ratio(state[5], sizes[0]), ratio(state[6], pairs))
+        return state
 
     def _by_class(self, classes: np.ndarray, wanted: np.ndarray | np.bool_) -> np.ndarray:
         """Sum the weights of the wanted cells of `classes`, for each scored class."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from classwise.runtime.outputs import split_outputs
 from classwise.runtime.records import record, require, require_array
 
 
@@ -62,10 +63,8 @@ class DecisionRule:
         elif self.class_weights is not None:
             proba = proba * self.class_weights
         decisions = np.empty((len(proba), len(self.n_classes)), np.int32)
-        start = 0
-        for output, size in enumerate(self.n_classes):
-            decisions[:, output] = proba[:, start : start + size].argmax(axis=1)
-            start += size
+        for output, own in enumerate(split_outputs(proba, self.n_classes)):
+            decisions[:, output] = own.argmax(axis=1)
         return decisions
 
     def prediction_sets(self, proba: np.ndarray) -> np.ndarray:

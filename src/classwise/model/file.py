@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 from numpy.lib import format as npy
 
-from classwise.errors import InputError
+from classwise.errors import InputError, list_some
 from classwise.model.packing import Packer, Unpacker
 from classwise.model.trained import Trained
 from classwise.runtime.files import atomic_write
@@ -20,6 +20,7 @@ from classwise.version import __version__
 
 T = TypeVar("T")
 
+FILE_NAME = "model.classwise"  # In a run's folder.
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 32 * 2**30
 MAX_JSON_BYTES = 2**30
@@ -70,9 +71,11 @@ def _checksum(archive: zipfile.ZipFile) -> bytes:
 def read_model(path: str | os.PathLike[str]) -> Trained:
     """Open a model file, or the one in a run's folder, and check all of it."""
     file = Path(path).expanduser()
-    file = file / "model.classwise" if file.is_dir() else file
+    file = file / FILE_NAME if file.is_dir() else file
     if not file.is_file():
-        raise InputError(f"{file} does not exist. Give the model.classwise that training wrote.")
+        runs = sorted(str(one.parent) for one in Path(path).expanduser().glob(f"*/{FILE_NAME}"))
+        remedy = f"one run: {list_some(runs)}" if runs else f"the {FILE_NAME} that training wrote"
+        raise InputError(f"{file} does not exist. Give {remedy}.")
     return read_records(file, Trained)
 
 

@@ -1,5 +1,6 @@
 """The whole pipeline, from a file's cells to a decision. This is what a model file holds."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,14 +8,17 @@ import polars as pl
 
 from classwise.families import FAMILIES
 from classwise.features.extract import Extractor
+from classwise.features.images.decode import name_images
 from classwise.features.schema import Schema
-from classwise.features.table import Table
+from classwise.features.table import Progress, Table
 from classwise.features.target import Target
 from classwise.model.background import Background
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
 from classwise.readers.raw import RawTable
 from classwise.runtime.records import record, require
+
+_log = logging.getLogger("classwise")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,18 @@ class Trained:
             for member in self.ensemble.members
             if not all(hasattr(head.predictor, "record_tag") for head in member.pipelines[0].heads)
         ]
+
+    def score(self, raw: RawTable, progress: Progress | None = None) -> Scored:
+        """Take rows through every step but the decision."""
+        typed = self.schema.apply(raw)
+        table = self.extractor.extract(typed.frame, progress)
+        warnings = list(typed.warnings)
+        for row, reason in table.unreadable.items():
+            problem = f"{reason} A blank image was used."
+            warnings[row] = "; ".join(filter(None, [warnings[row], problem]))
+        if table.unreadable:  # Methods that return an array have no other way to say so.
+            _log.warning("%s A blank image was used for each.", name_images(table.unreadable))
+        return Scored(raw, typed.frame, table, self.ensemble.predict_proba(table), warnings)
 
     def check(self) -> None:
         parts = self.schema, self.extractor, self.ensemble, self.decision, self.target

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from classwise.compare.findings.fairness import GroupRates
+from classwise.compare.findings.fairness import FEWEST_IN_A_GROUP, GroupRates
 from classwise.explain.wording import outcome_names, written
 from classwise.features.dataset import Dataset
 from classwise.features.images.decode import open_image, read_each
@@ -23,7 +23,6 @@ from classwise.readers.raw import count_of
 from classwise.report.cells import percent, rate_headers
 from classwise.report.page import Block, figure, table
 
-_FEWEST_IN_A_GROUP = 5  # The rates of fewer rows would describe individuals.
 _MOST_MISTAKES, _MOST_CELLS, _LONGEST_TEXT, _THUMBNAIL = 12, 10, 240, 128
 
 
@@ -59,14 +58,14 @@ def group_blocks(groups: Sequence[GroupRates], show_rows: bool) -> Iterator[Bloc
     """Yield the rates for the groups of each protected column."""
     for column in dict.fromkeys(one.column for one in groups):
         own = [one for one in groups if one.column == column]
-        if not (shown := [one for one in own if show_rows or one.rows >= _FEWEST_IN_A_GROUP]):
+        if not (shown := [one for one in own if show_rows or one.rows >= FEWEST_IN_A_GROUP]):
             continue
         names = rate_headers(shown[0])
         errors = [one.rates["error_rate"].value for one in shown]
         reading = (
             f"Error rates run from {percent(min(errors))} to {percent(max(errors))}; brackets hold "
             "95% intervals. The rates describe, and do not prove the model fair or unfair."
-        ) + f" Groups of under {_FEWEST_IN_A_GROUP} rows are hidden." * (len(shown) < len(own))
+        ) + f" Groups of under {FEWEST_IN_A_GROUP} rows are hidden." * (len(shown) < len(own))
         rows = [
             (one.group, f"{one.rows:,}", *(_rate(one.rates[name]) for name in names))
             for one in shown

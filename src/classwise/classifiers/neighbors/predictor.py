@@ -61,6 +61,8 @@ class NeighborsPredictor:
     smoothing : float
         The number of extra neighbours that vote as the whole training set does. Above 0, no class
         that was seen has a probability of 0.
+    row_weights : ndarray of float64, shape (n_samples,), or None
+        Positive numbers by which each training row's vote is multiplied.
 
     Examples
     --------
@@ -76,6 +78,7 @@ class NeighborsPredictor:
     n_neighbors: int
     weights: Any = "uniform"
     smoothing: float = 0.0
+    row_weights: np.ndarray | None = None
 
     @property
     def n_features(self) -> int:
@@ -99,6 +102,9 @@ class NeighborsPredictor:
         require(self.weights in ("uniform", "distance"), "uniform or distance weights")
         require(isinstance(self.smoothing, int | float), "a number for the smoothing")
         require(0 <= self.smoothing < math.inf, "a smoothing of at least 0")
+        if (weights := self.row_weights) is not None:
+            require_array(weights, "row_weights", np.float64, (n_samples,))
+            require(((weights > 0) & (weights < math.inf)).all(), "positive row weights")
 
     def predict_proba(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
         """Return each class's share of the vote."""
@@ -115,7 +121,11 @@ class NeighborsPredictor:
         """Return the probabilities that all of these neighbours, found by `search`, give."""
         offsets, class_shares = self._outputs
         prior = self.smoothing / (rows.shape[1] + self.smoothing)
-        votes = np.ascontiguousarray(neighbor_weights(distances, self.weights) * (1 - prior))
+        votes = neighbor_weights(distances, self.weights)
+        if self.row_weights is not None:
+            votes = votes * self.row_weights[rows]
+            votes /= votes.sum(axis=1, keepdims=True)
+        votes = np.ascontiguousarray(votes * (1 - prior))
         proba = np.empty((len(rows), self.n_classes))
         proba[:] = prior * class_shares
         _add_votes(read_only(rows), votes, read_only(self.y), offsets, proba)
@@ -125,8 +135,10 @@ class NeighborsPredictor:
     def _outputs(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each output's columns start, and each class's share of the training rows."""
         offsets = first_columns(self.output_sizes)
-        counts = np.bincount((self.y + offsets).ravel(), minlength=self.n_classes)
-        return np.append(offsets, self.n_classes), counts / len(self.y)
+        weights = np.ones(len(self.y)) if self.row_weights is None else self.row_weights
+        cells = (self.y + offsets).ravel()
+        counts = np.bincount(cells, weights.repeat(len(offsets)), self.n_classes)
+        return np.append(offsets, self.n_classes), counts / weights.sum()
 
 
 @kernel

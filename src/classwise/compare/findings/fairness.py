@@ -15,6 +15,7 @@ import polars as pl
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import Interval, intervals, mean_interval
 
+FEWEST_IN_A_GROUP = 5  # The rates of fewer rows would describe individuals.
 _MAX_GROUPS = 20
 _MAX_NUMBERS = 10
 

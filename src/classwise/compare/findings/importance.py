@@ -49,8 +49,7 @@ def permutation_importance(comparison: Comparison, seconds: float = 0.4) -> tupl
     count = np.clip(affordable / (len(columns) + 1), _FEWEST_ROWS, _MOST_REPEATS * len(scored))
     places = np.sort(np.resize(random.permutation(scored), int(count)))
     donors = random.permutation(problem.validation.rows[places])
-    ends = np.cumsum([len(fold.test) for fold in problem.validation.folds])
-    folds = ends.searchsorted(places, "right")
+    folds = problem.validation.fold_of[places]
 
     def rises(fold: int) -> np.ndarray:
         own = folds == fold

@@ -24,7 +24,7 @@ _TEXT_WIDTH, _COMPONENTS = 20, 8
 _SMALLEST_LEAF = 5  # A leaf of fewer rows would describe individuals.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SmallTree:
     """A small tree, with the scores that such a tree has on held-out rows. It prints as rules."""
 
@@ -33,7 +33,7 @@ class SmallTree:
     accuracy: float
     log_loss: float
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         scores = f"Held-out accuracy {self.accuracy:.3f}, log loss {self.log_loss:.3f}"
         return "\n".join([*self._lines(self.root), scores])
 

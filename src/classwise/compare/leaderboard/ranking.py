@@ -15,6 +15,8 @@ from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import Interval, intervals_around, resample_scores, score
 from classwise.runtime.pool import parallel_map
 
+_FEW_ROWS = 2_000
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -86,7 +88,19 @@ def scored_outcome(
     truth = problem.truth
     weight = None if problem.weight is None else truth.weight
     predicted = plan.cross_fit(truth.y, proba, weight, truth.parts) if decide else None
-    return plan.outcome(truth.y, proba, predicted, weight)
+    return replace(plan.outcome(truth.y, proba, predicted, weight), folds=_kept_apart(problem))
+
+
+def _kept_apart(problem: Problem) -> np.ndarray | None:
+    """Return the scored rows' folds, if their scores should not be ranked against each other.
+
+    On few rows each fold's models have a level of their own, and one ranking of all reads low. But
+    a fold of a few large groups has only pairs within groups to offer.
+    """
+    validation, groups = problem.validation, scored_groups(problem)
+    n_rows = len(validation.rows)
+    has_large_groups = groups is not None and len(np.unique(groups)) < n_rows / 2
+    return None if n_rows > _FEW_ROWS or has_large_groups else validation.fold_of
 
 
 def _score(contender: Contender, problem: Problem, metric: Metric, plan: DecisionPlan) -> Ranked:

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-from sklearn.utils.validation import has_fit_parameter
-
 from classwise.compare.families import repertoire_for
 from classwise.compare.families.boosting import learned_reach
 from classwise.compare.families.size import Size
@@ -106,6 +104,6 @@ def _obstacle(candidate: Candidate, problem: Problem, options: CompareOptions) -
         return f"it {'would' if ours else 'might'} store training rows, which --shareable forbids"
     if problem.monotone and not (ours and "monotonic_cst" in candidate.estimator.get_params()):
         return "it cannot promise --increasing or --decreasing"
-    if problem.weight is not None and not has_fit_parameter(candidate.estimator, "sample_weight"):
+    if problem.weight is not None and not candidate.sweep.takes_weights(candidate.estimator):
         return "it cannot learn from weighted rows"
     return None

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils.validation import has_fit_parameter
 
 from classwise.classifiers.losses import probabilities
 from classwise.classifiers.trees.binning import bin_features
@@ -34,6 +35,10 @@ class Sweep:
     def fit(self, estimator: Any, train: Rows, watched: Rows | None) -> Any:
         """Return the state. It is the trial's to keep, and holds no more than predicting needs."""
         return _fit(estimator, train).predictor_
+
+    def takes_weights(self, estimator: Any) -> bool:
+        """Return whether `fit` can learn from weighted rows."""
+        return bool(has_fit_parameter(estimator, "sample_weight"))
 
     def reached(self, state: Any) -> int:
         """Return how many of the values the state serves."""
@@ -154,7 +159,11 @@ class Neighbours(Sweep):
     setting, calibrated = "K", True
 
     def fit(self, estimator: Any, train: Rows, watched: Rows | None) -> Any:
-        return replace(_fit(estimator.set_params(n_neighbors=1), train).predictor_, smoothing=0.5)
+        fitted = estimator.set_params(n_neighbors=1).fit(train.X, train.y)
+        return replace(fitted.predictor_, smoothing=0.5, row_weights=train.weight)
+
+    def takes_weights(self, estimator: Any) -> bool:
+        return True
 
     def pick(self, state: Any, index: int) -> Any:
         return replace(state, n_neighbors=min(self.values[index], len(state.y)))

@@ -43,6 +43,11 @@ class Validation:
         """The scored rows, in the order of out-of-fold predictions."""
         return np.concatenate([fold.test for fold in self.folds])
 
+    @cached_property
+    def fold_of(self) -> np.ndarray:
+        """The fold that scores each of `rows`."""
+        return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
+
 
 def cross_validation(y: np.ndarray, groups: np.ndarray | None, k: int, seed: int) -> Validation:
     """Return `k` stratified folds, or as many as there are units."""

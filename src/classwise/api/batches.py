@@ -1,0 +1,40 @@
+"""New rows, in batches that bound the memory of any prediction."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from classwise.errors import InputError
+from classwise.features.respelling import with_formats
+from classwise.model.trained import Trained
+from classwise.readers.raw import count_of
+from classwise.readers.table import RawTable, ReadOptions, read_batches
+
+_CELLS, _IMAGES, _FEWEST_ROWS = 2_000_000, 2_000, 100
+_CELLS_A_TEXT = 100
+
+
+def batches_for(
+    trained: Trained, rows: Any, reading: Mapping[str, Any], labelled: bool = False
+) -> Iterator[RawTable]:
+    """Yield the rows for a model. `labelled` rows are expected to have its target's columns."""
+    schema, target = trained.schema, trained.target
+    kinds = {column.kind for column in schema.columns}
+    width = len(schema.columns) + sum(target.n_classes) + _CELLS_A_TEXT * ("text" in kinds)
+    size = _IMAGES if "image" in kinds else max(_CELLS // width, _FEWEST_ROWS)
+    truth = (*target.columns, *filter(None, [trained.weight])) if labelled else ()
+    batches = read_batches(rows, ReadOptions(**reading), (*schema.names, *truth), size)
+    return with_formats(schema, batches)
+
+
+def pick_row(batches: Iterator[RawTable], row: int) -> RawTable:
+    """Return one row, counted from 1, and read no further."""
+    if not isinstance(row, int | np.integer) or row < 1:
+        raise InputError(f"--row is {row!r}. Rows count from 1.")
+    passed = 0
+    for raw in batches:
+        if row <= passed + raw.frame.height:
+            return raw.filter(np.arange(raw.frame.height) == row - passed - 1)
+        passed += raw.frame.height
+    raise InputError(f"--row is {row:,}, but {raw.name} has {count_of(passed, 'row')}.")
