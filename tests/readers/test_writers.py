@@ -66,3 +66,9 @@ def test_what_cannot_be_written(tmp_path):
         write_table([FRAME], tmp_path / "absent" / "out.csv")
     with pytest.raises(InputError, match="does not fit"):
         write_table([pl.DataFrame({"a": ["x" * 40_000]})], tmp_path / "out.xlsx")
+
+
+def test_text_that_looks_like_a_sheet_s_markup_stays_text(tmp_path):
+    texts = ["<r><t>a</t></r>", "<r>a & b</r>"]
+    write_table([pl.DataFrame({"text": texts})], tmp_path / "a.xlsx")
+    assert read_table(tmp_path / "a.xlsx").frame["text"].to_list() == texts

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from classwise.features.kinds import read_columns
@@ -57,7 +58,8 @@ def read(
 def _narrow(values: pl.Series) -> pl.Series:
     if values.dtype != pl.Float64:
         return values
-    for part in (values.head(50), values):
-        if not ((part.floor() == part) & (part.abs() <= 2**53)).all():
+    numbers = values.to_numpy()
+    for part in (numbers[:8], numbers):
+        if (np.abs(part - np.rint(part)) > 0).any() or (np.abs(part) > 2**53).any():
             return values
     return values.cast(pl.Int64)

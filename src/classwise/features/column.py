@@ -8,7 +8,6 @@ cell once, so a row has the same value alone as in any batch.
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from datetime import datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -34,7 +33,6 @@ from classwise.runtime.records import record, require
 KINDS = ("number", "category", "text", "date", "image")
 
 _MANY_LEFT = 200
-_EPOCH = datetime(1970, 1, 1)
 _NO_ROWS = np.empty(0, np.int64)
 
 
@@ -226,7 +224,7 @@ class Column:
         """Return the training range in the column's own terms."""
         ends = (self.low or 0.0, self.high or 0.0)
         if self.kind == "date":
-            return " to ".join(str((_EPOCH + timedelta(seconds=end)).date()) for end in ends)
+            return " to ".join(str(np.datetime64(int(end // 86_400), "D")) for end in ends)
         return " to ".join(f"{end:,.10g}" for end in ends)
 
 

@@ -47,14 +47,14 @@ def _whole_numbers(values: pl.Series, size: int) -> np.ndarray | None:
     return numbers if is_whole else None
 
 
-def is_shared_code(values: pl.Series) -> bool:
+def is_shared_code(column: Column, values: pl.Series) -> bool:
     """Tell whether numbers are labels that rows share, such as a shop's or a manager's."""
     name = _words(values.name)
     is_named = _ID_NAME.fullmatch(name) or _CODE_NAME.fullmatch(name)
-    if not is_named and _AMOUNT_WORDS.search(name):
+    if not is_named and ((column.high or 0) < 10_000 or _AMOUNT_WORDS.search(name)):
         return False
     numbers = _whole_numbers(values, 50_000)
-    if numbers is None or not (is_named or numbers.max() >= 10_000):
+    if numbers is None:
         return False
     distinct, counts = np.unique(numbers, return_counts=True)
     if is_named:
@@ -69,12 +69,10 @@ def is_shared_code(values: pl.Series) -> bool:
     return bool(is_uneven and not is_round and same > 2 * adjacent)
 
 
-def counts_days(values: pl.Series) -> bool:
+def counts_days(column: Column) -> bool:
     """Tell whether a column named as a date holds a spreadsheet's counts of days, or 20240316."""
-    if not _DATE_NAME.fullmatch(_words(values.name)):
-        return False
-    ends = values.min(), values.max()
-    return all(isinstance(end, float) and isinstance(parse_date(end), datetime) for end in ends)
+    is_named = _DATE_NAME.fullmatch(_words(column.name)) is not None
+    return is_named and all(isinstance(parse_date(x), datetime) for x in (column.low, column.high))
 
 
 def find_identifier(column: Column, values: pl.Series) -> str | None:

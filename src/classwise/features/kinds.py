@@ -26,6 +26,7 @@ from classwise.features.quantities import (
     read_dates,
     read_numbers,
 )
+from classwise.features.wide import read_plain
 from classwise.features.words import (
     MISSING,
     NO,
@@ -61,7 +62,14 @@ def read_columns(raw: RawTable, names: list[str], kinds: Mapping[str, str]) -> l
     reader = _Reader(raw)
     # Small columns spend their time in Python, where threads only get in each other's way.
     n_jobs = None if raw.frame.height > 20_000 else 1
-    return parallel_map(lambda name: reader.read(name, forced.get(name, "")), names, n_jobs)
+    plain = read_plain(raw.frame, [name for name in names if name not in forced], reader.usual_mark)
+
+    def read(name: str) -> Reading:
+        if name in plain:
+            return reader.refine(plain[name])
+        return reader.read(name, forced.get(name, ""))
+
+    return parallel_map(read, names, n_jobs)
 
 
 class _Reader:
@@ -121,12 +129,18 @@ class _Reader:
             return None
         if is_text and not _fits(cells, reading.values, unread):
             return None
-        if reading.column.kind == "number" and counts_days(reading.values):
-            reading, unread = self._attempt(cells, sample, "date")
-        elif reading.column.kind == "number" and is_shared_code(reading.values):
+        reading = finish((reading, unread), cells, self.raw)
+        return self.refine(reading) if reading.column.kind == "number" else reading
+
+    def refine(self, reading: Reading) -> Reading:
+        """Turn numbers that stand for dates, or for labels, into those."""
+        if counts_days(reading.column):
+            cells = plain_cells(self.raw.frame.get_column(reading.column.name))
+            return finish(self._attempt(cells, [], "date"), cells, self.raw)
+        if is_shared_code(reading.column, reading.values):
             column = _categories(reading.values)
             return Reading(column, column.parse(reading.values)[0])
-        return finish((reading, unread), cells, self.raw)
+        return reading
 
     def _is_code(self, cells: pl.Series, sample: list[str]) -> bool:
         """Tell whether digits are labels: padded with zeros, very long, or kept as text."""

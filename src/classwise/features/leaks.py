@@ -16,6 +16,7 @@ from classwise.runtime.outputs import first_columns
 
 _SAMPLE_ROWS = 20_000
 _STRENGTH_ROWS = 4000
+_GLANCE_ROWS, _MANY_COLUMNS = 200, 100  # Of a wide table, a few rows pick the columns to measure.
 _MIN_CLASS_ROWS = 10
 _MIN_AMOUNTS = 8
 _BINS = 24
@@ -134,19 +135,27 @@ def find_strong(readings: Sequence[Reading], target: Target, y: np.ndarray) -> t
     """Return the few columns that alone remove over half of the label's uncertainty, best first."""
     if len(readings) < 2 or y.shape[1] > 1 or len(y) < 4 * _MIN_CLASS_ROWS:
         return ()
-    rows = _sample_rows(y, _STRENGTH_ROWS)
-    labels = y[rows, 0]
-    skills = {
-        reading.column.name: _skill(_bins(reading, rows), labels, target.n_classes[0])
-        for reading in readings
-        if reading.column.kind in ("number", "date", "category")
-    }
+    ordered = [one for one in readings if one.column.kind in ("number", "date", "category")]
+    if len(ordered) > _MANY_COLUMNS and len(y) > 2 * _GLANCE_ROWS:
+        glance = _skills(ordered, y, target.n_classes[0], _GLANCE_ROWS)
+        ordered.sort(key=lambda one: -glance[one.column.name])
+        del ordered[_MANY_COLUMNS:]
+    skills = _skills(ordered, y, target.n_classes[0], _STRENGTH_ROWS)
     strong = [name for name, skill in skills.items() if skill >= _STRONG_SKILL]
     return tuple(sorted(strong, key=lambda name: -skills[name])[:_MAX_STRONG])
 
 
+def _skills(readings: list[Reading], y: np.ndarray, n_classes: int, size: int) -> dict[str, float]:
+    rows = _sample_rows(y, size)
+    labels = y[rows, 0]
+    return {one.column.name: _skill(_bins(one, rows), labels, n_classes) for one in readings}
+
+
 def _bins(reading: Reading, rows: np.ndarray) -> np.ndarray:
-    numbers = _take(reading.values, rows).to_physical().cast(pl.Float64).to_numpy()
+    # Each call to Polars costs a wide table more than its rows do.
+    values = reading.values if reading.column.kind == "number" else reading.values.to_physical()
+    is_long = len(values) > _SAMPLE_ROWS
+    numbers = values.gather(rows).to_numpy() if is_long else values.to_numpy()[rows]
     if reading.column.kind == "category":
         return np.unique(numbers, return_inverse=True)[1]
     n_bins = min(_BINS, len(rows) // _MIN_CLASS_ROWS)

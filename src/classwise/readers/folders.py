@@ -48,6 +48,8 @@ def read_documents(folder: Path, files: list[Path], name: str, encoding: str | N
     has_classes = len(nested) > len(chosen) / 2
     chosen = nested if has_classes else chosen
     paths = ["/".join(file.parts[depth:]) for file in chosen]
+    if broken := [path for path in paths if path != path.encode(errors="replace").decode()]:
+        raise InputError(f"{name}: the name {broken[0]!a} is not Unicode text. Rename the file.")
     columns = {"file": paths}
     if is_images:
         columns["image"] = paths

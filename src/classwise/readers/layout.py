@@ -220,14 +220,11 @@ def _filled(frame: pl.DataFrame, row: int) -> list[str]:
 
 
 def _empty_rows(frame: pl.DataFrame) -> np.ndarray:
-    empty = np.zeros(frame.height, bool)
-    columns = frame.get_columns()
-    if all(column.has_nulls() for column in columns):
-        empty[:] = True
-        for column in columns:
-            empty &= column.is_null().to_numpy()
-            if not empty.any():
-                break
+    empty = np.ones(frame.height, bool)
+    for place in range(frame.width):
+        empty &= frame.to_series(place).is_null().to_numpy()
+        if not empty.any():
+            break
     return empty
 
 

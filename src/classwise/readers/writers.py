@@ -152,6 +152,9 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any, styles: dict[str, 
     # A sheet keeps fifteen digits of a number, so a longer whole one, such as an ID, goes as text.
     elif not isinstance(cell, str | date) and abs(cell) < (1e15 if type(cell) is int else 1e308):
         sheet.write_number(row, column, cell)
+    # XlsxWriter can take such a text for its own markup, and write it into the sheet unescaped.
+    elif isinstance(cell, str) and cell.startswith("<r>"):
+        sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:])
     else:
         sheet.write_string(row, column, str(cell))
 
