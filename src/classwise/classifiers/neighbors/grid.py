@@ -5,7 +5,7 @@ by at most half a step. Outliers are first brought to the grid's edge: a sphere 
 norm, and a cube for the others. That never lengthens a distance, so a row that is far on the grid
 is far in truth, whatever the offset or the outliers. Two neighbouring coordinates share a word.
 
-The tree's boxes have coordinates of their own. As a rule they are the scaled columns in float32,
+The tree's boxes have coordinates of their own. As a rule they are the first columns in float32,
 which still part rows that the grid cannot tell apart. Where a few principal axes hold most of the
 variance of many columns, they are the rounded row's projections on those, which prune far more.
 """
@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.classifiers.arrays import read_only
+from classwise.classifiers.neighbors.tree import BOX_COLUMNS
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import for_chunks, serial_blas
 from classwise.runtime.scalar import prefetch, read, write
@@ -108,8 +109,9 @@ def _steps(words: np.ndarray) -> np.ndarray:
 def place(grid: Grid, X: np.ndarray, rows: np.ndarray) -> Points:
     """Return `X[rows]` on the grid."""
     count, n_features, axes = len(rows), X.shape[1], grid.axes
+    n_coordinates = min(n_features, BOX_COLUMNS) if axes is None else _N_AXES
     points = Points(
-        np.empty((count, n_features if axes is None else axes.shape[1]), np.float32),
+        np.empty((count, n_coordinates), np.float32),
         np.empty((count, (n_features + 1) // 2), np.int32),
         np.empty(count, np.int32),
         np.empty(count, bool),
@@ -180,8 +182,9 @@ def _place(
         factor = RADIUS / length if is_round and length * scale > RADIUS else scale
         for j in range(0, X.shape[1], LANES):
             values = _centred(X, row, j, center)
-            narrow = convert(_clip(values * scale, _FARTHEST), np.float32)
-            store_columns(coordinates, i, j, narrow)
+            if j < coordinates.shape[1]:
+                narrow = convert(_clip(values * scale, _FARTHEST), np.float32)
+                store_columns(coordinates, i, j, narrow)
             steps = convert(rint(_clip(convert(values * factor, np.float32), RADIUS)), np.int32)
             pairs = reinterpret(convert(steps, np.int16), np.int32)
             store_columns(words, i, j // 2, pairs)

@@ -9,11 +9,13 @@ import numpy as np
 
 from classwise.classifiers.arrays import Matrix, as_matrix
 from classwise.classifiers.neighbors.exact import nearest_of_all
+from classwise.classifiers.neighbors.grid import rows_a_chunk
 from classwise.classifiers.neighbors.index import DenseIndex
 from classwise.classifiers.neighbors.norms import Norm, norm_of_order, unpowered
 from classwise.classifiers.neighbors.ranking import Rankings
 from classwise.classifiers.neighbors.sparse import SparseIndex, nearest_given
 from classwise.classifiers.stored import dense_if_full, require_matrix
+from classwise.runtime.pool import for_chunks, thread_budget
 from classwise.runtime.records import record, require
 
 _CELLS_A_BATCH = 1 << 24
@@ -70,7 +72,8 @@ class NeighborSearch:
             )
         if self.metric == "precomputed":
             return nearest_given(as_matrix(queries), k, n_jobs)[:2]
-        powered, rows, counts = self._search(self._as_searched(queries), k, n_jobs)
+        with thread_budget(n_jobs):
+            powered, rows, counts = self._search(self._as_searched(queries), k, n_jobs)
         require((counts == k).all(), "X to hold no NaN")
         return powered / 2 if self.metric == "cosine" else unpowered(self._norm, powered), rows
 
@@ -108,13 +111,16 @@ def _on_unit_sphere(X: Matrix, training: bool) -> Matrix:
     A row of zeros is at right angles to all others. It goes on an axis of its own, one for the
     training rows and one for the queries.
     """
-    n_samples, n_features = X.shape
-    axis = n_features + training
     if isinstance(X, np.ndarray):
-        lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))
-        unit = np.zeros((n_samples, n_features + 2), X.dtype)
-        np.divide(X, np.where(lengths, lengths, 1)[:, None], out=unit[:, :n_features])
-        unit[:, axis] = lengths == 0
+        unit = np.zeros((len(X), X.shape[1] + 2), X.dtype)
+
+        def fill(start: int, stop: int) -> None:
+            rows = X[start:stop].astype(np.float64)
+            lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+            rows /= np.where(lengths, lengths, 1)[:, None]
+            unit[start:stop, :-2], unit[start:stop, training - 2] = rows, lengths == 0
+
+        for_chunks(fill, len(X), rows_a_chunk(X))
         return unit
     from scipy.sparse import csr_array, hstack
 

@@ -27,6 +27,7 @@ from classwise.runtime.vector import (
 )
 
 LEAF_SIZE = TILE_WIDTH
+BOX_COLUMNS = 256  # Boxes leave out any further ones, which cost more to test than they save.
 # A node's first leaf, its number of leaves, its left child (the right is next), and the cut column.
 FIRST, SIZE, LEFT, COLUMN = range(4)
 
@@ -47,7 +48,7 @@ def grow_tree(X: np.ndarray, order: np.ndarray, n_jobs: int | None) -> Tree:
     n_leaves = -(-len(order) // LEAF_SIZE)
     nodes = np.zeros((2 * n_leaves - 1, 4), np.int64)
     nodes[0] = 0, n_leaves, n_leaves > 1, 0
-    boxes = np.empty((len(nodes), 2, X.shape[1]), np.float32)
+    boxes = np.empty((len(nodes), 2, min(X.shape[1], BOX_COLUMNS)), np.float32)
     tree, keys = Tree(order, nodes, np.zeros(len(nodes)), boxes), np.empty(len(order), X.dtype)
 
     def grow(node: int) -> list[int]:
