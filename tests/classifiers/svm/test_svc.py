@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -113,10 +114,30 @@ def test_given_and_callable_kernels(n_samples, n_classes):
     assert cross_val_score(given, rbf_kernel(X), y, cv=2).mean() > 0.5
 
 
-@pytest.mark.parametrize("shape", [(700, 900), (1100, 400)])
+@pytest.mark.parametrize("shape", [(700, 900), (1100, 400), (1000, 2100)])
 def test_many_columns(shape):
     X, y = made_up(shape[0], n_features=shape[1])
     assert optimality_gap(SVC(gamma=1e-3).fit(X, y), X, y, 1e-3) < 1.3e-3
+
+
+def test_margins_over_several_blocks_of_columns():
+    X, y = made_up(101, n_features=2100)
+    model = SVC(gamma=1e-4).fit(X, y)
+    expected = rbf_kernel(X, model.support_vectors_, gamma=1e-4) @ model.dual_coef_[0]
+    for count in 3, len(X):
+        assert_allclose(model.decision_function(X[:count]), expected[:count] + model.intercept_)
+
+
+def test_the_working_memory_is_in_proportion_to_the_rows():
+    X, y = made_up(3000, n_features=1000)
+    X = X.astype(np.float32)
+    SVC().fit(X[:700], y[:700]).predict(X[:99])  # Compiling takes memory too.
+    tracemalloc.start()
+    model = SVC(cache_size=1, n_jobs=2).fit(X, y)
+    model.predict(X[:99])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak - model.support_vectors_.nbytes - 2**20 < 1.6 * X.nbytes
 
 
 def test_a_kernel_of_strings():

@@ -11,7 +11,7 @@ import numpy as np
 
 from classwise.runtime.elementary import exp
 from classwise.runtime.jit import inline, kernel
-from classwise.runtime.scalar import read, write
+from classwise.runtime.scalar import prefetch, read, write
 from classwise.runtime.tile import (
     TILE_ROWS,
     TILE_WIDTH,
@@ -39,6 +39,7 @@ from classwise.runtime.vector import (
 KERNELS = ("linear", "poly", "rbf", "sigmoid")
 _LINEAR, _POLY, _RBF, _SIGMOID = range(4)
 _PANEL_BYTES_AT_ONCE = 1 << 15
+_COLUMNS_AT_ONCE = 1024  # Their part of two panels stays in the second cache.
 
 
 class KernelFunction(NamedTuple):
@@ -50,13 +51,23 @@ class KernelFunction(NamedTuple):
 
 @kernel
 def narrow(
-    X: np.ndarray, center: np.ndarray, largest: float, values: np.ndarray, squares: np.ndarray
+    X: np.ndarray,
+    rows: np.ndarray,
+    center: np.ndarray,
+    largest: float,
+    values: np.ndarray,
+    squares: np.ndarray,
 ) -> None:
-    """Set `values` to `X - center`, clipped to `largest`, and `squares` to squared lengths."""
-    for i in range(len(X)):
-        square = splat(0.0, LANES)
+    """Set `values` to `X[rows] - center`, clipped to `largest`, and their squared lengths.
+
+    The last row fills any further `values`.
+    """
+    for i in range(len(values)):
+        row, square = read(rows, min(i, len(rows) - 1)), splat(0.0, LANES)
+        following = read(rows, min(i + 2, len(rows) - 1))
         for j in range(0, X.shape[1], LANES):
-            x = convert(load_columns(X, i, j), np.float64) - load_columns(center, 0, j)
+            prefetch(X, (following, j))
+            x = convert(load_columns(X, row, j), np.float64) - load_columns(center, 0, j)
             x = minimum(maximum(x, -largest), largest)
             store_columns(values, i, j, convert(x, values.dtype))
             square += x * x
@@ -64,34 +75,22 @@ def narrow(
 
 
 @kernel
-def transpose(
-    X: np.ndarray,
-    row_squares: np.ndarray,
-    rows: np.ndarray,
-    start: int,
-    stop: int,
-    panels: np.ndarray,
-    squares: np.ndarray,
-) -> None:
-    """Put `X[rows[start:stop]]` in the panels, four by four. The last row fills empty lanes."""
+def transpose(X: np.ndarray, panels: np.ndarray) -> None:
+    """Fill the panels with the rows of `X`, four by four."""
     _, n_features, lanes = panels.shape
-    last = len(rows) - 1
-    for i in range(start, stop):
-        write(squares, i, read(row_squares, read(rows, min(i, last))))
-    for i in range(start, stop, 4):
+    for i in range(0, len(X), 4):
         panel, lane = i // lanes, i % lanes
-        a, b = read(rows, min(i, last)), read(rows, min(i + 1, last))
-        c, d = read(rows, min(i + 2, last)), read(rows, min(i + 3, last))
         for j in range(0, n_features - 3, 4):
-            first = interleave(load(X, (a, j), 4), load(X, (c, j), 4))
-            block = interleave(first, interleave(load(X, (b, j), 4), load(X, (d, j), 4)))
+            first = interleave(load(X, (i, j), 4), load(X, (i + 2, j), 4))
+            second = interleave(load(X, (i + 1, j), 4), load(X, (i + 3, j), 4))
+            block = interleave(first, second)
             store(panels, (panel, j, lane), section(block, 0, 4))
             store(panels, (panel, j + 1, lane), section(block, 4, 4))
             store(panels, (panel, j + 2, lane), section(block, 8, 4))
             store(panels, (panel, j + 3, lane), section(block, 12, 4))
         for j in range(n_features - n_features % 4, n_features):
             for k in range(4):
-                write(panels, (panel, j, lane + k), read(X, (read(rows, min(i + k, last)), j)))
+                write(panels, (panel, j, lane + k), read(X, (i + k, j)))
 
 
 @kernel
@@ -128,6 +127,25 @@ def _apply(function: KernelFunction, out: np.ndarray, square: float, squares: np
             store(out, j, value)
 
 
+@inline
+def _add_products(
+    values: np.ndarray,
+    row: int,
+    panel: np.ndarray,
+    start: int,
+    stop: int,
+    out: np.ndarray,
+    slots: np.ndarray,
+    j: int,
+) -> None:
+    """Add a tile's products over some columns to `out`, which those from column 0 overwrite."""
+    tile = product_tile(values, row, panel, 0, start, stop, wide_zeros(out))
+    for i in range(TILE_ROWS):
+        if row + i < len(values):
+            at = read(slots, row + i), j
+            store(out, at, tile[i] + load(out, at, tile[i]) if start else tile[i])
+
+
 @kernel
 def fill_dense(
     function: KernelFunction,
@@ -147,19 +165,19 @@ def fill_dense(
     step = lanes * min(max(_PANEL_BYTES_AT_ONCE // (4 * TILE_WIDTH * n_features), 2), 8)
     for first in range(start, stop, step):
         end = min(first + step, stop)
-        for row in range(0, len(values), TILE_ROWS):
-            count = min(TILE_ROWS, len(values) - row)
-            for j in range(first, end, lanes):
-                panel = panels[j // lanes]
-                tile = product_tile(values, row, panel, 0, 0, n_features, wide_zeros(out))
-                for i in range(TILE_ROWS):  # Past the end, the tile repeats its last row.
-                    store(out, (read(slots, row + min(i, count - 1)), j), tile[i])
-            for i in range(row, row + count):
-                products = out[read(slots, i)][first:end]
-                _apply(function, products, read(value_squares, i), squares[first:end])
-            if len(steps):
-                made = slice(row, row + count)
-                subtract_rows(out, slots[made], steps[made], gradient[first:end], first)
+        for column in range(0, n_features, _COLUMNS_AT_ONCE):
+            until = min(column + _COLUMNS_AT_ONCE, n_features)
+            for row in range(0, len(values), TILE_ROWS):
+                made = slice(row, min(row + TILE_ROWS, len(values)))
+                for j in range(first, end, lanes):
+                    _add_products(values, row, panels[j // lanes], column, until, out, slots, j)
+                if until < n_features:
+                    continue
+                for i in range(made.start, made.stop):
+                    products = out[read(slots, i)][first:end]
+                    _apply(function, products, read(value_squares, i), squares[first:end])
+                if len(steps):
+                    subtract_rows(out, slots[made], steps[made], gradient[first:end], first)
 
 
 @inline

@@ -2,12 +2,13 @@
 
 `Points` write the kernel values between other points and a run of their own. Dense points are
 centred and narrowed to the working dtype, sparse points stay as they are, and given points read a
-matrix that the user computed. Each lays itself out for `gram` when first asked.
+matrix that the user computed. Each lays itself out for `gram` when first asked, and that is the
+only copy of its rows.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -27,8 +28,9 @@ from classwise.runtime.tile import (
     round_up,
 )
 
-_CELLS_A_CHUNK = 1 << 19
-_WORK_A_RUN = 1 << 25
+_CELLS_A_CHUNK = 1 << 18
+_CELLS_A_BATCH = 1 << 21
+_WORK_A_RUN = 1 << 26
 _NOTHING = np.zeros(0)
 _LARGEST_FLOAT32 = 1e15  # A sum of such squares is still finite.
 
@@ -36,6 +38,11 @@ _LARGEST_FLOAT32 = 1e15  # A sum of such squares is still finite.
 def padded(count: int) -> int:
     """Return the columns that a block for `count` points needs. The extra ones hold no meaning."""
     return round_up(count, TILE_WIDTH)
+
+
+def even_runs(count: int, n_runs: int) -> int:
+    """Return the length that cuts `count` points into one run, or an even number of like runs."""
+    return padded(max(-(-count // (round_up(n_runs, 2) if n_runs > 1 else 1)), 1))
 
 
 @dataclass(frozen=True)
@@ -76,17 +83,17 @@ class Points:
     def gram(self) -> np.ndarray:
         """Return the block of these points against themselves."""
         out = aligned_empty((len(self), padded(len(self))), self.dtype)
-        slots = np.arange(len(self))
-        self.prepare(self)
-        self.for_runs(lambda a, b: self.fill(self, out, slots, a, b), len(self) * self.cost)
+        n_batches = min(1 + len(self) * self.cost // _CELLS_A_BATCH, len(self))
+        for slots in np.array_split(np.arange(len(self)), n_batches):
+            others = self.take(slots)
+            self.prepare(others)
+            self.for_runs(partial(self.fill, others, out, slots), len(slots) * self.cost)
         return out
 
     def for_runs(self, function: Callable[[int, int], None], work_a_point: int) -> None:
         """Share runs of the points among threads, as `start` and `stop` for `fill`."""
         width = padded(len(self))
-        n_runs = 1 + width * work_a_point // _WORK_A_RUN
-        n_runs = round_up(n_runs, 2) if n_runs > 1 else 1
-        for_chunks(function, width, padded(-(-width // n_runs)))
+        for_chunks(function, width, even_runs(width, 1 + width * work_a_point // _WORK_A_RUN))
 
 
 @dataclass(frozen=True)
@@ -101,18 +108,20 @@ class GivenPoints(Points):
 
 @dataclass(frozen=True)
 class DensePoints(Points):
-    """`X` is centred already, and of the working dtype."""
-
     function: KernelFunction
-    squares: np.ndarray  # Of every row of `X`.
+    center: np.ndarray
 
     @property
     def cost(self) -> int:
         return self.X.shape[1] + 32
 
     @cached_property
-    def _as_rows(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.X.take(self.rows, axis=0), self.squares[self.rows]
+    def as_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centred rows, and their squared lengths."""
+        values = np.empty((len(self), self.X.shape[1]), self.dtype)
+        squares = np.empty(len(self), self.dtype)
+        self._in_chunks(lambda a, b: self._narrow(a, values[a:b], squares[a:b]), len(self))
+        return values, squares
 
     @cached_property
     def _as_panels(self) -> tuple[np.ndarray, np.ndarray]:
@@ -121,13 +130,22 @@ class DensePoints(Points):
         squares = np.empty(width, self.dtype)
 
         def lay_out(start: int, stop: int) -> None:
-            transpose(self.X, self.squares, self.rows, start, stop, panels, squares)
+            values = np.empty((stop - start, self.X.shape[1]), self.dtype)
+            self._narrow(start, values, squares[start:stop])
+            transpose(values, panels[start // lanes :])
 
-        for_chunks(lay_out, width, padded(1 + _CELLS_A_CHUNK // self.X.shape[1]))
+        self._in_chunks(lay_out, width)
         return panels, squares
 
+    def _in_chunks(self, function: Callable[[int, int], None], count: int) -> None:
+        for_chunks(function, count, padded(1 + _CELLS_A_CHUNK // self.X.shape[1]))
+
+    def _narrow(self, start: int, values: np.ndarray, squares: np.ndarray) -> None:
+        largest = _LARGEST_FLOAT32 if self.dtype == np.float32 else np.inf
+        narrow(self.X, self.rows[start:], self.center[None], largest, values, squares)
+
     def prepare(self, others: Self) -> None:
-        _ = self._as_panels, others._as_rows
+        _ = self._as_panels, others.as_rows
 
     def fill(self, others: Self, out: np.ndarray, slots: np.ndarray, start: int, stop: int) -> None:
         self.fill_and_subtract(others, out, slots, start, stop, _NOTHING, _NOTHING)
@@ -144,9 +162,9 @@ class DensePoints(Points):
     ) -> None:
         """Like `fill`, and subtract each row times its step from `gradient` as soon as it is made.
 
-        A slot can so be used again after `TILE_ROWS` rows.
+        Up to a thousand columns, a slot can so be used again after `TILE_ROWS` rows.
         """
-        operands = *others._as_rows, *self._as_panels
+        operands = *others.as_rows, *self._as_panels
         fill_dense(self.function, *operands, out, slots, start, stop, steps, gradient)
 
 
@@ -174,14 +192,7 @@ def points_of(X: Matrix, function: KernelFunction, center: np.ndarray, dtype: An
     rows = np.arange(X.shape[0])
     if not isinstance(X, np.ndarray):
         return SparsePoints(X, rows, np.dtype(np.float64), function, sparse_squares(X))
-    values, squares = np.empty(X.shape, dtype), np.empty(len(X), dtype)
-    largest = _LARGEST_FLOAT32 if dtype == np.float32 else np.inf
-
-    def convert(start: int, stop: int) -> None:
-        narrow(X[start:stop], center[None], largest, values[start:stop], squares[start:stop])
-
-    for_chunks(convert, len(X), max(TILE_WIDTH, _CELLS_A_CHUNK // X.shape[1]))
-    return DensePoints(values, rows, values.dtype, function, squares)
+    return DensePoints(X, rows, np.dtype(dtype), function, center)
 
 
 def sparse_squares(X: Matrix) -> np.ndarray:

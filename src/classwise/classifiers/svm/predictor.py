@@ -12,7 +12,14 @@ from classwise.classifiers.arrays import Matrix, as_matrix, read_only
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.stored import require_matrix
 from classwise.classifiers.svm.gram import KERNELS, KernelFunction
-from classwise.classifiers.svm.points import DensePoints, GivenPoints, Points, padded, points_of
+from classwise.classifiers.svm.points import (
+    DensePoints,
+    GivenPoints,
+    Points,
+    even_runs,
+    padded,
+    points_of,
+)
 from classwise.classifiers.svm.voting import add_margins, favour, pair_table, tally
 from classwise.runtime.pool import for_chunks, thread_budget
 from classwise.runtime.records import record, require, require_array, require_indices
@@ -150,7 +157,8 @@ class KernelPredictor:
 
         n_rows = len(self.intercept) + (len(vectors) if isinstance(vectors, Points) else 0)
         # Several panels of queries share each pass over the vectors, and every thread gets some.
-        size = padded(min(max(_VALUES_A_CHUNK // n_rows, 128), max(X.shape[0] // 8, 320), 4096))
+        most = min(max(_VALUES_A_CHUNK // n_rows, 128), max(X.shape[0] // 8, 320), 4096)
+        size = even_runs(X.shape[0], 1 + X.shape[0] // most)
         return np.concatenate(for_chunks(chunk, X.shape[0], size, n_jobs) or [chunk(0, 0)])
 
     @cached_property
@@ -160,7 +168,10 @@ class KernelPredictor:
         if self.kernel == "linear" and isinstance(self.vectors, np.ndarray):
             weights, intercept = self.hyperplanes()
             return LinearPredictor(np.ascontiguousarray(weights.T), intercept)
-        return self._as_points(self.vectors)
+        vectors = self._as_points(self.vectors)
+        if isinstance(vectors, DensePoints):
+            _ = vectors.as_rows  # Before the threads would each lay them out.
+        return vectors
 
     @cached_property
     def _layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
