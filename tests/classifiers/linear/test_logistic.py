@@ -160,3 +160,31 @@ def test_float32_copes_with_extreme_scales_and_absurd_ones_are_refused():
     np.testing.assert_allclose(other.predict_proba(scaled), plain.predict_proba(X), atol=2e-3)
     with pytest.raises(ValueError, match="Column 2"):
         LogisticRegression().fit(X * [1, 1, 1e200, 1], y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "options",
+    [{"l1_ratio": 1}, {"l1_ratio": 0.5}, {"l1_ratio": 1, "fit_intercept": False}],
+    ids=str,
+)
+def test_l1_on_wide_data_meets_the_conditions_of_the_optimum(form, options):
+    X, y, weights = table(2, 150, 900)
+    X[:, 5] += 1e4 * options.get("fit_intercept", True)
+    model = LogisticRegression(C=2, tol=1e-9, **options).fit(form(X), y, weights)
+    residuals, coef = 2 * weights * (model.predict_proba(X)[:, 1] - y), model.coef_[0]
+    share = options["l1_ratio"]
+    slopes = residuals @ (X - X.mean(axis=0) * model.fit_intercept) + (1 - share) * coef
+    assert 10 < np.count_nonzero(coef) < 300
+    np.testing.assert_allclose(slopes[coef != 0], -share * np.sign(coef[coef != 0]), atol=1e-3)
+    assert np.abs(slopes[coef == 0]).max() < share + 1e-3
+    assert abs(residuals.sum()) < 1e-3 if model.fit_intercept else model.intercept_[0] == 0
+
+
+def test_l1_on_wide_data_starts_warm_even_from_far_away():
+    X, y, _ = table(2, 100, 600)
+    model = LogisticRegression(l1_ratio=1, warm_start=True).fit(X, y)
+    best, cold = model.predict_proba(X), model.n_iter_[0]
+    assert model.fit(X, y).n_iter_[0] <= 2 < cold
+    model.coef_ = -300 * model.coef_
+    np.testing.assert_allclose(model.fit(X, y).predict_proba(X), best, atol=1e-2)

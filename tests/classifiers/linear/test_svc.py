@@ -55,3 +55,13 @@ def test_running_out_of_iterations_warns(loss):
 def test_unsupported_settings_are_errors(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         LinearSVC(**options).fit(*table())
+
+
+def test_l1_on_wide_data_weighs_each_class_in_its_own_contest():
+    X, y, _ = table(3, 90, 600)
+    options = {"penalty": "l1", "C": 0.02, "class_weight": {0: 4, 1: 0.5}, "intercept_scaling": 9}
+    ours = LinearSVC(tol=1e-9, **options).fit(sparse.csr_array(X), y)
+    for k, factor in enumerate([4, 0.5, 1]):
+        theirs = twin(**options | {"class_weight": {True: factor}}).fit(X, y == k)
+        np.testing.assert_allclose(ours.coef_[k], theirs.coef_[0], atol=1e-4)
+        assert ours.intercept_[k] == pytest.approx(theirs.intercept_[0], abs=1e-4)

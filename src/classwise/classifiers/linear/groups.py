@@ -60,9 +60,14 @@ def for_groups(function: Callable[[Group], R], n_scores: int) -> list[R]:
     return for_chunks(lambda start, stop: function(Group(start, stop, n_scores)), n_scores, LANES)
 
 
+def rows_a_call(X: Matrix) -> int:
+    """Return how many steps a kernel finishes soon enough to be stopped between calls."""
+    return _CELLS_A_CALL // (row_length(X) + 32) + 1
+
+
 def short_runs(X: Matrix, order: np.ndarray) -> Iterator[np.ndarray]:
-    """Cut an order of rows into runs that a kernel finishes soon enough to be stopped between."""
-    size = _CELLS_A_CALL // (row_length(X) + 32) + 1
+    """Cut an order of rows into runs for one call each."""
+    size = rows_a_call(X)
     for start in range(0, len(order), size):
         checkpoint()
         yield order[start : start + size]

@@ -9,8 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.inputs import require_two_classes, row_weights
 from classwise.classifiers.linear.base import LinearClassifier
-from classwise.classifiers.linear.newton import solve_smooth
 from classwise.classifiers.linear.problem import Problem
+from classwise.classifiers.linear.solvers import solve
 from classwise.classifiers.losses import LOG, probabilities
 from classwise.classifiers.parameters import (
     BOOLEAN,
@@ -39,7 +39,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
     l1_ratio : float, default 0.0
         The share of L1 in the penalty, if `penalty` is "auto" or "elasticnet".
     dual, solver
-        Hints: one solver serves every penalty, and finds the same optimum. "liblinear" with two
+        Hints: the solver is chosen from the data, and all have one optimum. "liblinear" with two
         classes penalises the intercept, as that library does.
     tol : float, default 1e-4
         The largest entry of the mean gradient at which to stop.
@@ -48,7 +48,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         With "liblinear", the larger it is, the less the intercept is penalised.
     class_weight : dict or "balanced", optional
     random_state, verbose
-        Without effect: the solver draws nothing and prints nothing.
+        Without effect: the result depends on no seed, and nothing is printed.
     max_iter : int, default 100
     warm_start : bool, default False
         Start from the last fit, which makes a path of `C` values cheap.
@@ -129,7 +129,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         if self.warm_start and self.__sklearn_is_fitted__():
             start = self._checked_start(self.predictor_, labels.n_classes)
         with thread_budget(self.n_jobs):
-            fit = solve_smooth(problem, self.tol, self.max_iter, start)
+            fit = solve(problem, self.tol, self.max_iter, start)
         self.predictor_, self.n_iter_ = fit.predictor, np.array([fit.n_iter], np.int32)
         if not (problem.l2 or problem.l1) and self._separates(problem):
             warnings.warn(

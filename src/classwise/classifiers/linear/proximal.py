@@ -10,6 +10,7 @@ import numpy as np
 
 from classwise.classifiers.lbfgs import Descent
 from classwise.classifiers.linear.hessian import Hessian
+from classwise.classifiers.linear.lasso_model import shrink
 from classwise.classifiers.linear.objective import Objective
 from classwise.runtime.jit import kernel
 
@@ -123,8 +124,7 @@ def _sweep(
             slope = gradient[p] + (pulls[k, j] if len(blocks) else first[p] * (new[p] - x[p]))
             for r in range(len(overlaps)):
                 slope += vectors[p, r] * overlaps[r]
-            target, threshold = new[p] - slope / diagonal[p], l1[p] / diagonal[p]
-            value = target - min(threshold, max(-threshold, target))
+            value = shrink(new[p] - slope / diagonal[p], l1[p] / diagonal[p])
             change = value - new[p]
             if change:
                 new[p] = value

@@ -2,13 +2,10 @@
 
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from classwise.classifiers.inputs import draw_seed, require_two_classes
 from classwise.classifiers.linear.base import LinearClassifier, weigh_against_rest
-from classwise.classifiers.linear.dual import solve_dual
-from classwise.classifiers.linear.newton import solve_smooth
 from classwise.classifiers.linear.problem import Problem
+from classwise.classifiers.linear.solvers import solve
 from classwise.classifiers.losses import HINGE, SQUARED_HINGE
 from classwise.classifiers.parameters import (
     BOOLEAN,
@@ -120,17 +117,8 @@ class LinearSVC(LinearClassifier):
         scaling = self.intercept_scaling if self.fit_intercept else 0
         problem = Problem(X, labels.y, labels.n_classes, weights, loss, l2, l1, scaling, own)
         with thread_budget(self.n_jobs):
-            if _suits_dual(problem):
-                fit = solve_dual(problem, self.tol, self.max_iter, draw_seed(self.random_state))
-            else:
-                fit = solve_smooth(problem, self.tol, self.max_iter)
+            fit = solve(problem, self.tol, self.max_iter, seed=draw_seed(self.random_state))
         self.predictor_, self.n_iter_ = fit.predictor, fit.n_iter
         if not fit.converged:
             self._warn_unconverged()
         return self
-
-
-def _suits_dual(problem: Problem) -> bool:
-    n, d = problem.X.shape
-    wide = d > 500 and (d > n or not isinstance(problem.X, np.ndarray))
-    return problem.loss == HINGE or (wide and not problem.l1)
