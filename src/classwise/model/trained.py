@@ -10,7 +10,7 @@ from classwise.families import FAMILIES
 from classwise.features.extract import Extractor
 from classwise.features.images.decode import name_images
 from classwise.features.schema import Schema
-from classwise.features.table import Progress, Table
+from classwise.features.table import Layout, Progress, Table
 from classwise.features.target import Target
 from classwise.model.background import Background
 from classwise.model.decision import DecisionRule
@@ -83,7 +83,7 @@ class Trained:
         kinds = Schema, Extractor, Ensemble, DecisionRule, Target
         require(all(map(isinstance, parts, kinds)), "the five parts of a model")
         layout = self.extractor.layout
-        require(layout.names == self.schema.names, "an extractor for the schema's columns")
+        _check_layout(layout, self.schema)
         shapes = {tuple(vars(part[2].encoder.shape).values()) for part in self.ensemble.parts()}
         require(
             shapes == {tuple(vars(layout.shape).values())}, "encoders for the extractor's table"
@@ -91,3 +91,14 @@ class Trained:
         self.background.check_against(self.schema, layout)
         require(self.decision.n_classes == self.target.n_classes, "a decision for each class")
         require(self.ensemble.width == sum(self.target.n_classes), "a probability for each class")
+
+
+def _check_layout(layout: Layout, schema: Schema) -> None:
+    columns = schema.columns
+    require(layout.names == schema.names, "an extractor for the schema's columns")
+    for at, part in zip(layout.number_columns, layout.number_parts, strict=True):
+        require(columns[at].kind == ("date" if part else "number"), "numbers from numbers or dates")
+    for at, categories in zip(layout.code_columns, layout.categories, strict=True):
+        require(columns[at].categories == categories, "the schema's categories")
+    for block in layout.blocks:
+        require(columns[block.column].kind in ("text", "image"), "blocks from texts or images")

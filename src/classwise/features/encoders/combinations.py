@@ -86,6 +86,7 @@ class Levels:
     def check_against(self, shape: Shape) -> None:
         require_array(self.members, "members", np.int64, (None, 3))
         require_indices(self.members, "members", len(shape.n_levels) + shape.n_numbers, start=-1)
+        require((self.members[:, 0] >= 0).all(), "a member in each combination")
         require_array(self.keys, "keys", np.uint64, (None,))
         require_indices(self.keys >> np.uint64(_HASH_BITS), "keys", len(self.members))
 
