@@ -121,3 +121,20 @@ def test_divergence_is_an_error_and_a_short_fit_a_warning():
 def test_settings_that_cannot_work_are_errors(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         SGDClassifier(**options).partial_fit([[0.0], [1.0]], [0, 1], classes=[0, 1])
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_class_that_stalls_ends_at_its_mean_over_those_epochs(n_classes):
+    X, y, _ = table(n_classes)
+    # No epoch after the first gains this much.
+    stopped = SGDClassifier(tol=1e9, n_iter_no_change=3, random_state=0).fit(X, y)
+    epochs = [SGDClassifier(tol=None, max_iter=n, random_state=0).fit(X, y) for n in (2, 3, 4)]
+    assert stopped.n_iter_ == 4
+    np.testing.assert_allclose(stopped.coef_, np.mean([m.coef_ for m in epochs], axis=0))
+    np.testing.assert_allclose(stopped.intercept_, np.mean([m.intercept_ for m in epochs], axis=0))
+
+
+def test_probabilities_keep_their_ratios_when_every_score_is_far_below_zero():
+    model = SGDClassifier(loss="log_loss")
+    model.coef_, model.intercept_, model.classes_ = np.eye(3), np.full(3, -2000.0), np.arange(3)
+    np.testing.assert_allclose(model.predict_proba(np.log([[1, 2, 5]])), [[1 / 8, 2 / 8, 5 / 8]])

@@ -87,7 +87,8 @@ class SGDClassifier(LinearClassifier):
     max_iter : int, default 1000
         The most epochs in `fit`.
     tol : float or None, default 0.001
-        A class stops after `n_iter_no_change` epochs that do not gain this much.
+        A class stops after `n_iter_no_change` epochs that do not gain this much. With `shuffle` and
+        no L1, its coefficients are then their mean over those epochs.
     shuffle : bool, default True
     verbose : int, default 0
         Without effect.

@@ -1,5 +1,11 @@
-"""The epochs of stochastic gradient descent, and when each class stops."""
+"""The epochs of stochastic gradient descent, and when each class stops.
 
+By then its coefficients only wander about the optimum, pushed by whichever rows came last. All
+classes see the same rows, so their luck would add up; each ends at its mean over the epochs in
+which it stalled.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -91,7 +97,7 @@ class _Learner:
     ) -> None:
         self._batch, self._rule, self._group, self._t = batch, rule, group, start.t
         X, part = batch.X, slice(group.start, group.stop)
-        block = group.block(X)
+        block = self._block = group.block(X)
         self._sums = group.block(X) if rule.average_from < np.inf else block[:0]
         arrays = block, self._sums, group.block(X) if rule.l1 else block[:0]
         state = np.zeros((LOSS + 1, group.lanes))
@@ -106,27 +112,45 @@ class _Learner:
         """Train, adding the averaged steps to `sums` and `counts`; return the number of epochs."""
         order, pace = self._batch.training.copy(), self._state[PACE]
         random = None if plan.seed is None else stream(plan.seed, int(self._t))
-        best, waited = np.full(len(pace), np.inf), np.zeros(len(pace))
+        self._best, self._waited = np.full(len(pace), np.inf), np.zeros(len(pace))
+        # The mean of several epochs would lose L1's zeros, and rows in order bring no luck.
+        steadied = plan.tol is not None and random is not None and not self._rule.l1
+        self._stalled = (
+            np.zeros((len(self.coef) + 1, len(pace)), self.coef.dtype) if steadied else None
+        )
         for epoch in range(1, plan.max_epochs + 1):
             if random is not None:
                 shuffle(random, order, len(order))
             self._epoch(order, sums, counts)
-            if not np.isfinite(self.coef.sum() + self.intercept.sum()):
+            if not math.isfinite(self._block.sum() + self.intercept.sum()):
                 raise ValueError(
                     f"Training diverged: the coefficients overflowed in epoch {epoch}. "
                     "Scale the columns, for example with StandardScaler, or lower the rate."
                 )
-            if plan.tol is None:
-                continue
-            error = self._objective() if self._held_out is None else self._validation_error()
-            waited = (waited + 1) * (error > best - plan.tol)
-            best = np.minimum(best, error)
-            if (stuck := waited >= plan.patience).any():
-                slower = pace / 5 * (plan.adaptive & (pace * self._rule.rate > _SLOWEST_RATE))
-                pace[stuck], waited[stuck] = slower[stuck], 0
-                if not pace.any():
-                    break
+            if plan.tol is not None and not self._goes_on(plan, plan.tol):
+                break
         return epoch
+
+    def _goes_on(self, plan: Plan, tol: float) -> bool:
+        """Slow or stop the classes that have stalled, and return whether any still moves."""
+        error = self._objective() if self._held_out is None else self._validation_error()
+        self._waited = (self._waited + 1) * (error > self._best - tol)
+        self._best = np.minimum(self._best, error)
+        longest, pace = self._waited.max(), self._state[PACE]
+        if longest and self._stalled is not None:
+            self._stalled *= self._waited > 1
+            self._stalled[:-1] += self.coef
+            self._stalled[-1] += self.intercept
+        if longest < plan.patience:
+            return True
+        stuck = self._waited >= plan.patience
+        slower = pace / 5 * (plan.adaptive & (pace * self._rule.rate > _SLOWEST_RATE))
+        if self._stalled is not None:
+            ended = np.flatnonzero(stuck & (pace > 0) & (slower == 0))
+            means = self._stalled[:, ended] / plan.patience
+            self.coef[:, ended], self.intercept[ended] = means[:-1], means[-1]
+        pace[stuck], self._waited[stuck] = slower[stuck], 0
+        return bool(pace.any())
 
     def _epoch(self, order: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> None:
         self._state[LOSS] = 0
