@@ -177,6 +177,48 @@ def test_undefined_values_are_nan_without_a_warning():
         assert cm.evaluate([1], [1], [0.9]).metrics["accuracy"].low < 0.3
 
 
+@pytest.mark.parametrize("average", AVERAGES)
+def test_two_classes_have_one_ranking_under_any_average(average):
+    y, margins = [0, 0, 0, 1, 1], [-3.0, 2.5, 4.0, 3.0, 9.0]
+    for ours, theirs in (
+        (cm.roc_auc, sk.roc_auc_score),
+        (cm.average_precision, sk.average_precision_score),
+    ):
+        assert ours(y, margins, average=average) == close(theirs(y, margins, average=average))
+
+
+def test_tiny_probabilities_keep_their_order_for_both_classes():
+    table = cm.class_table([0, 0, 1, 1], [0] * 4, [1e-40, 1e-30, 1e-20, 1e-19])
+    assert table["roc_auc"].to_list() == [1, 1]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_the_columns_of_frames_are_matched_by_name(frame):
+    proba = frame({"yes": [0.1, 0.8], "no": [0.9, 0.2]})
+    assert cm.log_loss(["no", "yes"], proba) == close(-np.log(0.9 * 0.8) / 2)
+    tags = frame({"a": [1, 0, 1], "b": [0, 1, 1]})
+    assert cm.subset_accuracy(tags, tags[["b", "a"]]) == 1
+    assert cm.roc_auc(tags, tags[["b", "a"]]) == 1
+
+
+def test_fractions_can_be_classes():
+    assert cm.accuracy([0.5, 1.0, 1.5], [0.5, 0.5, 1.5]) == close(2 / 3)
+    assert cm.accuracy([0.5, 1.0], [1.0, 1.0]) == 0.5
+    assert cm.accuracy([1.0, 1.0], [0.5, 1.0], labels=[0.5, 1.0]) == 0.5
+
+
+def test_rows_of_one_class_can_name_the_positive_one():
+    assert cm.specificity(["no"] * 2, ["no"] * 2, positive="yes") == 1
+    assert np.isnan(cm.recall([1, 1], [1, 1], positive=2))
+    assert cm.recall(["yes"] * 2, ["yes"] * 2, positive="yes") == 1
+    assert cm.brier(["no"] * 2, [0.1, 0.1], positive="yes") == close(0.01)
+
+
+def test_rows_of_no_weight_set_no_threshold():
+    curve = cm.precision_recall_curve([0, 1, 0], [0.9, 0.6, 0.2], sample_weight=[0, 1, 1])
+    assert curve.rows() == [(0.6, 1.0, 1.0), (0.2, 0.5, 1.0)]
+
+
 def test_deciles_keep_ties_together_and_add_up():
     rng = np.random.default_rng(0)
     scores = rng.random(1000)
@@ -197,6 +239,12 @@ def test_deciles_keep_ties_together_and_add_up():
         (lambda: cm.accuracy(["a", np.nan], ["a", "b"]), "missing label"),
         (lambda: cm.accuracy(pd.Series(["a", None], dtype="string"), ["a", "b"]), "missing label"),
         (lambda: cm.accuracy([0, 1], [0.2, 0.7]), "looks like a probability"),
+        (lambda: cm.accuracy([0, 1], [-1.3, 2.5]), "y_pred holds -1.3"),
+        (lambda: cm.accuracy(["no", "yes"], [0.2, 0.7]), "looks like a probability"),
+        (lambda: cm.accuracy([0.2, 0.7], [0, 1]), "true labels come first"),
+        (lambda: cm.accuracy(np.array(["2020", "NaT"], "M8[D]"), [0, 1]), "missing label"),
+        (lambda: cm.accuracy([0, 1], [0, 1], sample_weight=[0, 0]), "not all 0"),
+        (lambda: cm.log_loss(["yes", "yes"], [0.9, 0.8]), "all of one class"),
         (lambda: cm.accuracy([["a"], ["a", "b"]], [["a"], ["b"]]), "matrix of 0 and 1"),
         (lambda: cm.accuracy([0, 1], [0, 1], sample_weight=[1, -1]), "negative"),
         (lambda: cm.accuracy([0, 2], [0, 1], labels=[0, 1]), "label 2 is not in labels"),

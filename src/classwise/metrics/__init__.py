@@ -6,13 +6,15 @@ and 1. `proba` and `scores` have a column for each class, or just the positive c
 Other Parameters
 ----------------
 labels : sequence
-    The classes, in the order of the columns of `proba`. By default those seen, sorted.
+    The classes, in the order of the columns of `proba`. By default those seen, sorted. A frame
+    whose columns are named for them may then have any order.
 positive : label
     The positive one of two classes. By default the one that reads as 1, true or yes, else the
     rarer one; but a single column of scores is taken to be the last class's.
 sample_weight : array-like
 average : {"macro", "micro", "weighted"}
     By default the value is the positive class's if there are two, and else the macro average.
+    A metric of scores is the positive class's of two under any average.
 
 Examples
 --------

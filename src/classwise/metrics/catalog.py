@@ -114,32 +114,31 @@ class ClassRate(CountMetric):
 
 @dataclass(frozen=True)
 class ClassRanking(Metric):
-    """A field of each class's `Ranking`, stretched to run from `least` to 1."""
+    """A field of each class's `Ranking`, stretched to run from `least` to 1.
+
+    Two classes have one ranking, the positive one's, whatever the average.
+    """
 
     field: str
     least: float = 0.0
     average: str | None = None
 
     def compute(self, tally: Tally) -> np.ndarray:
-        if self.average == "micro":
+        if self.average == "micro" and tally.outcome.positive is None:
             tally = tally.pooled
-        classes = self._select(tally.outcome)
+        positive = tally.outcome.positive
+        classes = list(range(len(tally.outcome.scored))) if positive is None else [positive]
         values = np.stack([getattr(tally.ranking(index), self.field) for index in classes])
-        weights = tally.actual if self.average == "weighted" else 1.0
+        weights = tally.actual[classes] if self.average == "weighted" else 1.0
         return self.least + (1 - self.least) * mean_of_defined(values, weights)
 
     def bounds(self, outcome: Outcome) -> tuple[float, float]:
         return self.least, 1.0
 
     def sample_size(self, tally: Tally) -> np.ndarray:
-        if self.average in ("micro", "weighted"):
+        if self.average in ("micro", "weighted") and tally.outcome.positive is None:
             return tally.actual.sum(axis=0)
         return _size_of_mean(tally.actual)
-
-    def _select(self, outcome: Outcome) -> list[int]:
-        if self.average in (None, "micro") and outcome.positive is not None:
-            return [outcome.positive]
-        return list(range(len(outcome.scored)))
 
 
 def _size_of_mean(sizes: np.ndarray) -> np.ndarray:

@@ -122,5 +122,7 @@ def _read_cutoffs(y_true: Any, scores: Any, positive: Any, labels: Any, weight: 
     outcome, _ = read_outcome(
         y_true, None, scores, labels=labels, positive=positive, sample_weight=weight
     )
+    if not (weighed := outcome.row_weights > 0).all():  # The others would set thresholds.
+        outcome = outcome.take(weighed)
     own_scores = np.asarray(outcome.proba)[:, outcome.positive]
     return count_cutoffs(outcome.y[:, 0] == outcome.positive, own_scores, outcome.row_weights)

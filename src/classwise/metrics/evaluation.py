@@ -151,7 +151,9 @@ def tabulate_classes(outcome: Outcome, class_names: Sequence[Any]) -> pl.DataFra
         "f1": ratio(*formulas.fbeta(counts, 1.0)),
     }
     if outcome.proba is not None:
-        columns["roc_auc"] = np.stack([tally.ranking(k).roc_auc for k in range(len(class_names))])
+        # Two classes have one area, and one minus a tiny score would have lost its rank.
+        ranked = range(len(class_names)) if outcome.positive is None else [outcome.positive] * 2
+        columns["roc_auc"] = np.stack([tally.ranking(k).roc_auc for k in ranked])
     names = pl.Series("class", list(class_names), strict=False)
     return pl.DataFrame([names, *(pl.Series(key, part[:, 0]) for key, part in columns.items())])
 

@@ -29,6 +29,7 @@ def read_outcome(
 ) -> tuple[Outcome, list[Any]]:
     """Return the outcome, and the names of its scored classes."""
     truth = _read_labels(y_true, "y_true")
+    y_pred = _in_order(y_pred, getattr(y_true, "columns", []))
     given = [truth] if y_pred is None else [truth, _read_labels(y_pred, "y_pred")]
     if given[-1].shape != truth.shape:
         raise InputError(
@@ -37,11 +38,13 @@ def read_outcome(
         )
     multilabel = truth.shape[1] > 1 and all(np.isin(part, (0, 1)).all() for part in given)
     if truth.shape[1] == 1:
-        indices, names = _encode([part[:, 0] for part in given], labels)
+        indices, names = _encode([part[:, 0] for part in given], labels, positive)
         outcome = _outcome(indices[..., None], (len(names),))
     else:
         headers = list(labels if labels is not None else getattr(y_true, "columns", []))
         outcome, names = _read_outputs(given, headers or list(range(truth.shape[1])), multilabel)
+    if labels is None:
+        proba = _in_order(proba, names)
     scores = None if proba is None else _read_scores(proba, len(truth))
     outcome = replace(outcome, weight=_read_weights(sample_weight, len(truth)))
     outcome = replace(outcome, positive=_find_positive(outcome, names, positive, scores))
@@ -52,12 +55,23 @@ def require_probabilities(outcome: Outcome) -> None:
     """Refuse scores that are not probabilities, where a metric would give nonsense."""
     if outcome.proba is None:
         return
+    if outcome.n_classes == (1,) and outcome.proba.min() < 1:
+        raise InputError("The labels are all of one class. Name both classes in labels.")
     sums = np.add.reduceat(outcome.proba, outcome.offsets, axis=1)
     if outcome.proba.min() < -1e-9 or np.abs(sums - 1).max() > 0.02:
         raise InputError(
             "proba must hold probabilities, between 0 and 1 and with a sum of 1 over the classes. "
             "Other scores suit only roc_auc, average_precision, gini, ks and the curves."
         )
+
+
+def _in_order(frame: Any, names: Sequence[Any]) -> Any:
+    """Return a frame whose columns are `names` in their order, and anything else as it is."""
+    columns = {str(column): column for column in getattr(frame, "columns", [])}
+    wanted = list(map(str, names))
+    if columns and sorted(columns) == sorted(wanted):
+        return frame[[columns[name] for name in wanted]]
+    return frame
 
 
 def _outcome(indices: np.ndarray, n_classes: tuple[int, ...], multilabel: bool = False) -> Outcome:
@@ -85,7 +99,7 @@ def _read_labels(values: Any, name: str) -> np.ndarray:
     if array.ndim not in (1, 2) or array.size == 0:
         raise InputError(f"{name} must hold one label a row, or a matrix, and at least one row.")
     array = array.reshape(len(array), -1)
-    if array.dtype.kind in "fO":
+    if array.dtype.kind in "fOM":
         for label in set(map(_hashable, array.flat)) if array.dtype == object else np.unique(array):
             _check_label(label, name)
     return array
@@ -100,17 +114,38 @@ def _hashable(label: Any) -> Any:
 def _check_label(label: Any, name: str) -> None:
     if not isinstance(label, str) and str(label) in ("None", "nan", "<NA>", "NaT"):
         raise InputError(f"{name} has a missing label. Leave those rows out.")
-    if isinstance(label, float | np.floating) and label % 1 and name == "y_pred" and 0 < label < 1:
+
+
+def _refuse_scores(actual: list[Any], predicted: list[Any]) -> None:
+    """Refuse fractions as labels where the other side shows that they are not classes."""
+    fractions = [
+        [label for label in side if isinstance(label, float | np.floating) and label % 1]
+        for side in (actual, predicted)
+    ]
+    remedy = "If it is a class, list the classes in labels."
+    if fractions[1] and set(fractions[1]).isdisjoint(actual):
         raise InputError(
-            f"y_pred holds {label}, which looks like a probability. This needs predicted labels."
+            f"y_pred holds {fractions[1][0]}, which looks like a probability or a score. "
+            f"This needs predicted labels. {remedy}"
+        )
+    if fractions[0] and set(predicted).isdisjoint(actual):
+        raise InputError(
+            f"y_true holds {fractions[0][0]}, which looks like a probability or a score. "
+            f"The true labels come first. {remedy}"
         )
 
 
-def _encode(columns: list[np.ndarray], labels: Any) -> tuple[np.ndarray, list[Any]]:
+def _encode(
+    columns: list[np.ndarray], labels: Any, positive: Any = None
+) -> tuple[np.ndarray, list[Any]]:
     """Return int32 (len(columns), n) class indices, and the classes."""
     try:
         parts = [np.unique(column, return_inverse=True) for column in columns]
+        if labels is None and len(parts) == 2:
+            _refuse_scores(parts[0][0].tolist(), parts[1][0].tolist())
         seen = sorted(dict.fromkeys(label for found, _ in parts for label in found.tolist()))
+        if labels is None and len(seen) == 1 and positive not in (None, *seen):
+            seen = sorted([*seen, positive])
     except TypeError:
         raise InputError("The labels mix text and numbers. Give them all one type.") from None
     if labels is not None:
@@ -140,8 +175,8 @@ def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     weight = _read_numbers(sample_weight, "sample_weight")
-    if weight.shape != (n_rows,) or weight.min() < 0:
-        raise InputError(f"sample_weight must hold {n_rows} numbers, none of them negative.")
+    if weight.shape != (n_rows,) or weight.min() < 0 or not weight.any():
+        raise InputError(f"sample_weight must hold {n_rows} numbers, none negative and not all 0.")
     return weight
 
 
@@ -159,7 +194,7 @@ def _find_positive(
     outcome: Outcome, names: list[Any], positive: Any, scores: np.ndarray | None
 ) -> int | None:
     if outcome.n_classes != (2,):
-        if positive is not None:
+        if positive is not None and names != [positive]:
             raise InputError(
                 f"positive needs exactly two classes, and there are {len(names)}. Leave it out, "
                 "or name both classes in labels."
