@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 import classwise as cw
+from classwise.compare.findings.readable import SmallTree
+from classwise.explain.results import Explanation
+from classwise.serve.app import create_app
 
 DOCS = Path(__file__).parents[1] / "docs"
 MODULES = cw, cw.metrics, cw.plots
@@ -16,6 +19,9 @@ NAMES = {
     for module in MODULES
     for name in module.__all__
 }
+# Users hold these without importing them from `classwise`.
+OTHERS = {f"{one.__module__}.{one.__name__}": one for one in (Explanation, SmallTree, create_app)}
+NAMES |= OTHERS
 # A member's example may stand in its class's docstring.
 MEMBERS = {
     f"classwise.{owner.__name__}.{name}": (member, owner)
@@ -41,6 +47,11 @@ def test_a_member_is_described_and_used_in_an_example(name):
     member, owner = MEMBERS[name]
     assert member.__doc__
     assert re.search(rf"\.{name.rpartition('.')[2]}\b", examples(member, owner))
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_the_reference_has_what_lies_outside_the_public_modules(name):
+    assert f":: {name}\n" in (DOCS / "reference.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("module", MODULES)

@@ -137,6 +137,8 @@ def test_users_text_is_shown_literally_in_any_encoding(model, data):
     assert "[red]重量\\x1b[2J" in run("inspect", data).out
     assert "[red]\\u91cd\\u91cf\\x1b[2J" in run("inspect", data, encoding="ascii").out
     assert "[red]重量\\x1b[2J" in run("predict", model, data, terminal=True).out
+    plain = run("inspect", data, encoding="ascii").out
+    assert "-----" in plain and "|" not in plain
     assert ODD_NAME in run("predict", model, data, encoding="ascii").out
 
 
@@ -150,6 +152,7 @@ def test_users_text_is_shown_literally_in_any_encoding(model, data):
         ("train DATA --target approved --folds 0", "--folds is 0"),
         ("train DATA --target approved --out DATA/run", "cannot be written"),
         ("predict DATA DATA", "model"),
+        ("inspect MODEL", "is a model"),
         ("predict DATA MODEL", "Give the model first"),
         ("evaluate DATA MODEL", "Give the model first"),
         ("explain DATA MODEL --row 1", "Give the model first"),

@@ -34,8 +34,8 @@ def report_on(
     show_rows: bool,
 ) -> str:
     """Return the page about the rows that `batches` reads, which `outcome` has scored."""
-    from classwise.report.data import mistake_blocks, surest_mistakes
     from classwise.report.evaluating import EvaluationReport
+    from classwise.report.mistakes import mistake_blocks, surest_mistakes
     from classwise.report.page import Block
 
     mistakes = list[Block]()

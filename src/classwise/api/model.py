@@ -244,7 +244,7 @@ class Model:
             write_model(self.trained, final)
 
     def _repr_html_(self) -> str:
-        from classwise.report.summary import model_html
+        from classwise.report.notebook import model_html
 
         return model_html(self.trained)
 

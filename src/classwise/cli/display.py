@@ -19,6 +19,8 @@ from rich.text import Text
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 # A file or pipe has no width to keep to, and a wrapped row is hard to search.
 _UNLIMITED_WIDTH = 10_000
+# A rule under the header alone. Rich's own fallback also draws every column's border.
+_ASCII_RULE = box.Box("    \n" * 2 + " -- \n" + "    \n" * 5, ascii=True)
 
 results = Console()
 messages = Console(stderr=True)
@@ -58,7 +60,8 @@ def show_table(
     headers: Sequence[str], rows: Iterable[Sequence[str]], align: str = "", bold: int | None = None
 ) -> None:
     """Print a blank line and a table. `align` has a '>' for each right-aligned column."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    rule = _ASCII_RULE if results.options.ascii_only else box.SIMPLE_HEAD
+    table = Table(box=rule, show_edge=False, pad_edge=False, collapse_padding=True)
     for header, side in zip(headers, align.ljust(len(headers)), strict=False):
         justify: Any = "right" if side == ">" else "left"
         table.add_column(Text(_encodable(header)), justify=justify, overflow="fold")

@@ -3,6 +3,7 @@
 import typer
 
 from classwise.cli import options as shared
+from classwise.cli.paths import check_data
 
 
 def inspect(
@@ -39,6 +40,7 @@ def inspect(
     from classwise.features.dataset import DataOptions, build_dataset
     from classwise.readers.table import ReadOptions, read_table
 
+    check_data(data)
     with progress("Reading") as report:
         raw = read_table(data, ReadOptions(encoding, separator, sheet), target or ())
         report("Checking the columns", 0, 0)

@@ -27,6 +27,15 @@ def check_order(model: str, data: str) -> None:
         )
 
 
+def check_data(data: str) -> None:
+    """Refuse a model file given to a command that takes only data."""
+    if _is_model(data) and not Path(data).expanduser().is_dir():
+        raise InputError(
+            f"{data} is a model, and this command reads data. "
+            "What training found is in the report.html and results.json of its run."
+        )
+
+
 def check_output(option: str, out: str, model: str, data: str, overwrite: bool) -> Path:
     """Return the path `out`, unless it cannot be written, is an input, or needs `overwrite`."""
     path, rows = Path(out).expanduser(), Path(data).expanduser()

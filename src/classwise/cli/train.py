@@ -37,7 +37,9 @@ def train(
         option("WHAT", "Among tied models, prefer accuracy (the default), speed or simple."),
     ] = None,
     models: Annotated[list[str] | None, option("NAMES", f"Only these of: {_FAMILIES}.")] = None,
-    time_limit: Annotated[float | None, option("SECONDS", "Default: 60.")] = None,
+    time_limit: Annotated[
+        float | None, option("SECONDS", "From reading to the saved model. Default: 60.")
+    ] = None,
     seed: Annotated[int | None, option("N", "Seeds the folds and the models. Default: 0.")] = None,
     jobs: shared.Jobs = None,
     cluster: shared.Cluster = None,

@@ -93,10 +93,12 @@ def show_evaluation(evaluation: Evaluation) -> None:
 def _show_fairness(groups: Sequence["GroupRates"]) -> None:
     names = cells.rate_headers(groups[0])
     rows = [
-        (f"{one.column}: {one.group}", f"{one.rows:,}", *(f"{one.rates[n]:.0%}" for n in names))
+        (f"{one.column}: {one.group}", f"{one.rows:,}", *(cells.rate(one.rates[n]) for n in names))
         for one in groups
     ]
     _show_long_table(("Group", "Rows", *names.values()), rows, "<>>>>>")
+    if len(names) < len(groups[0].rates):
+        show("--json gives the other classes' rates")
 
 
 def _show_long_table(headers: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> None:

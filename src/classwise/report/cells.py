@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from math import isnan
 from typing import TYPE_CHECKING
 
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.evaluation import Evaluation, format_cell
+from classwise.metrics.resampling import Interval
 
 if TYPE_CHECKING:
     from classwise.compare.findings.fairness import GroupRates
@@ -22,7 +24,7 @@ def percent(share: float) -> str:
     >>> percent(0.8123), percent(0.9996), percent(1.0), percent(0.004)
     ('81%', '99.96%', '100%', '0.4%')
     """
-    if share != share:
+    if isnan(share):
         return "undefined"
     edge = min(share, 1 - share)
     digits = 0 if edge <= 0 or edge >= 0.045 else 1 if edge >= 0.001 else 2 if edge >= 1e-4 else 4
@@ -62,6 +64,17 @@ def unranked_rows(standings: Iterable["Standing"]) -> list[tuple[str, str]]:
         if one.status != "ok":
             models[f"{one.status.replace('_', ' ')} ({one.reason})"].append(one.model)
     return [(", ".join(names), why) for why, names in models.items()]
+
+
+def rate(share: Interval, joint: str = " ") -> str:
+    """Return a share with its interval, in few characters.
+
+    >>> rate(Interval(0.53, 0.52, 0.55))
+    '53% (52-55%)'
+    """
+    if isnan(share.value):
+        return "-"
+    return f"{share.value:.0%}{joint}({100 * share.low:.0f}-{share.high:.0%})"
 
 
 def rate_headers(group: "GroupRates") -> dict[str, str]:

@@ -1,12 +1,16 @@
 """The leaderboard as a table with a bar for each interval. It needs no Matplotlib."""
 
-from classwise.compare.comparison import Comparison
+from typing import TYPE_CHECKING
+
 from classwise.metrics.catalog import Metric
 from classwise.report.cells import TIME_HEADERS, standing_row
 from classwise.report.page import Block
 
+if TYPE_CHECKING:
+    from classwise.compare.comparison import Comparison
 
-def leaderboard(comparison: Comparison, metric: Metric, why: str) -> Block:
+
+def leaderboard(comparison: "Comparison", metric: Metric, why: str) -> Block:
     """Return the ranked models. Each has its cells, and its interval's places in percent."""
     rows = [one.standing for one in comparison.ranked]
     ends = [end for one in rows for end in (one.low, one.score, one.high) if end is not None]

@@ -1,21 +1,27 @@
 """How a run and a model look in a notebook. Nothing is fitted or drawn, so it is instant."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from classwise.compare.comparison import Comparison
-from classwise.compare.findings.estimate import Estimate
+from classwise.errors import list_some
+from classwise.families import in_words
 from classwise.metrics.catalog import Metric
 from classwise.model.trained import Trained
+from classwise.readers.raw import count_of
 from classwise.report import answer
 from classwise.report.leaderboard import leaderboard
-from classwise.report.page import Answer, render
+from classwise.report.page import Answer, render, table
+
+if TYPE_CHECKING:  # A loaded model shows itself without scikit-learn.
+    from classwise.compare.comparison import Comparison
+    from classwise.compare.findings.estimate import Estimate
 
 
 def run_html(
     trained: Trained,
     metric: Metric,
-    comparison: Comparison,
-    found: Estimate,
+    comparison: "Comparison",
+    found: "Estimate",
     why: str,
     notes: Sequence[str],
 ) -> str:
@@ -24,3 +30,19 @@ def run_html(
     headline, doubt = answer.verdict(trained, *scores, "new rows")
     opening = Answer("", headline, [doubt], answer.tiles(*scores, metric.name), notes)
     return render("notebook.html", answer=opening, parts=[leaderboard(comparison, metric, why)])
+
+
+def model_html(trained: Trained) -> str:
+    """Return what the model predicts, from what, and what it is made of."""
+    target, ensemble, columns = trained.target, trained.ensemble, trained.schema.columns
+    classes = list_some([str(name) for name in target.class_names])
+    sentences = [f"It answers {classes}. {trained.decision.describe(target.class_names)}"]
+    headline = f"{list_some(list(target.columns))}, predicted by {in_words(trained.family)}"
+    opening = Answer("", headline, sentences, [], ["It holds training rows."] * trained.holds_rows)
+    members = zip(ensemble.members, ensemble.weights, strict=True)
+    kinds = [(column.name, column.kind) for column in columns]
+    parts = [
+        table("Made of", "", ("Model", "Weight"), [(m.name, f"{w:.0%}") for m, w in members]),
+        table(f"Needs {count_of(len(columns), 'column')}", "", ("Column", "Kind"), kinds),
+    ]
+    return render("notebook.html", answer=opening, parts=parts)

@@ -19,7 +19,7 @@ from classwise.model.background import VARIED_KINDS
 from classwise.model.trained import Trained
 from classwise.plots.sources import Answers
 from classwise.readers.raw import count_of
-from classwise.report import answer, budget, data, errors, method, reasons, search
+from classwise.report import answer, budget, data, errors, method, mistakes, reasons, search
 from classwise.report.page import Answer, Block, Section, render_page
 from classwise.runtime.stopping import Stopped, checkpoint, scope
 
@@ -127,9 +127,9 @@ class TrainingReport:
         if self.show_rows:
             problem, chosen = self.comparison.problem, self.comparison.chosen.contender
             outcome = scored_outcome(chosen.predictions.proba, problem, self.comparison.plan)
-            rows = problem.validation.rows[places := data.surest_mistakes(outcome)]
+            rows = problem.validation.rows[places := mistakes.surest_mistakes(outcome)]
             frame, numbers = self.dataset.frame[rows], self.dataset.source_rows[rows] + 1
-            yield from data.mistake_blocks(outcome.take(places), frame, numbers, self.trained)
+            yield from mistakes.mistake_blocks(outcome.take(places), frame, numbers, self.trained)
 
     def _data(self) -> Iterator[Block]:
         dataset = self.dataset

@@ -26,7 +26,16 @@ _SMALLEST_LEAF = 5  # A leaf of fewer rows would describe individuals.
 
 @dataclass(frozen=True, repr=False)
 class SmallTree:
-    """A small tree, with the scores that such a tree has on held-out rows. It prints as rules."""
+    """A small tree, with the scores that such a tree has on held-out rows. It prints as rules.
+
+    Examples
+    --------
+    >>> import classwise as cw
+    >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5] * 5, "size": [*"SSSSLLLL"] * 5}
+    >>> tree = cw.train(rows, target="size", models="logistic").small_tree(leaves=2)
+    >>> len(tree.root.children), tree.accuracy
+    (2, 1.0)
+    """
 
     root: Node
     classes: tuple

@@ -1,0 +1,72 @@
+"""The cards of the rows that a model was surest of and got wrong, shown only on request."""
+
+import base64
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from classwise.explain.wording import outcome_names, written
+from classwise.features.images.decode import open_image, read_each
+from classwise.metrics.outcome import Outcome
+from classwise.model.trained import Trained
+from classwise.report.cells import percent
+from classwise.report.page import Block
+
+_MOST_MISTAKES, _MOST_CELLS, _LONGEST_TEXT, _THUMBNAIL = 12, 10, 240, 128
+
+
+def surest_mistakes(outcome: Outcome) -> np.ndarray:
+    """Return the wrongly decided rows that the model was surest of, surest first."""
+    sureness = _sureness(outcome).max(axis=1)
+    return np.argsort(-sureness, kind="stable")[: min(_MOST_MISTAKES, (sureness >= 0).sum())]
+
+
+def mistake_blocks(
+    outcome: Outcome, frame: pl.DataFrame, numbers: np.ndarray, trained: Trained
+) -> Iterator[Block]:
+    """Yield a card for each row of `outcome`, with its typed cells and its number in the file."""
+    names, sureness, cards = outcome_names(trained.target), _sureness(outcome), []
+    for i, (number, cells) in enumerate(zip(numbers, frame.rows(), strict=True)):
+        output = sureness[i].argmax()
+        actual, predicted = (
+            names[outcome.offsets[output] + np.asarray(part)[i, output]]
+            for part in (outcome.y, outcome.predicted)
+        )
+        pairs = list(zip(trained.schema.columns, cells, strict=True))
+        plain = [(c.name, _cell(cell)) for c, cell in pairs if c.kind != "image"]
+        images = [cell for c, cell in pairs if c.kind == "image" and cell is not None]
+        plain += [("file", Path(cell).name) for cell in images if isinstance(cell, str)]
+        card = {"row": f"{number:,}", "actual": actual, "predicted": predicted}
+        card |= {"probability": percent(sureness[i, output])}
+        cards.append(card | {"cells": plain[:_MOST_CELLS], "images": _thumbnails(images[:2])})
+    if cards:
+        reading = "The model was sure of these and wrong. Check whether their labels are right."
+        yield Block("mistakes", "Most confident mistakes", reading, cards, wide=True)
+
+
+def _sureness(outcome: Outcome) -> np.ndarray:
+    """Return the probability of each decision that is wrong, and -1 for the others."""
+    cells = np.asarray(outcome.predicted) + outcome.offsets
+    proba = np.take_along_axis(np.asarray(outcome.proba), cells, axis=1)
+    return np.where(outcome.predicted != outcome.y, proba, -1.0)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        return value[:_LONGEST_TEXT] + "…" * (len(value) > _LONGEST_TEXT)
+    return written(value)
+
+
+def _thumbnails(sources: list[Any]) -> list[str]:
+    def encode(source: Any) -> str:
+        image = open_image(source, _THUMBNAIL)
+        image.thumbnail((_THUMBNAIL, _THUMBNAIL))
+        image.info.clear()
+        image.save(data := io.BytesIO(), "JPEG", quality=85)
+        return base64.b64encode(data.getvalue()).decode()
+
+    return list(read_each(pl.Series(sources), range(len(sources)), encode)[0].values())
