@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from datetime import date, timedelta
 from functools import cache
 
 import numpy as np
@@ -275,6 +276,20 @@ def test_a_tree_gives_a_true_rule_with_each_column_once():
             .replace(" is ", " == ")
         )
         assert eval(code, {name: name for name in ("north", "south", "west")} | row)
+
+
+def test_a_tree_joins_a_date_being_known_with_its_range():
+    days = [None if day % 4 == 0 else date(2020, 1, 1) + timedelta(day) for day in range(600)]
+    kinds = ["none" if not day else "old" if day.year == 2020 else "new" for day in days]
+    rows = pl.DataFrame({"opened": days, "kind": kinds})
+    explanations = train(rows, "tree", "kind").explain(rows[[0, 1, 599]])
+    rules = [one.details[0].split(": ")[1].split(". It")[0] for one in explanations]
+    assert rules == ["opened is missing", "opened ≤ 2020-12-31", "opened > 2020-12-31"]
+
+
+def test_a_column_can_be_named_by_a_number():
+    model = train(caused().rename({"cause": "2020"}), "logistic")
+    assert model.effect_curve(2020).equals(model.effect_curve("2020"))
 
 
 def test_training_rows_are_shown_only_on_request():

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from classwise.errors import InputError
-from classwise.explain.wording import position_of
+from classwise.explain.parts import position_of
 from classwise.features.table import Table
 from classwise.model.background import DAY, VARIED_KINDS, round_to, set_cells
 from classwise.model.trained import Trained

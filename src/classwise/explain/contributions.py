@@ -57,9 +57,8 @@ class Contributions:
                 member, pipeline, *setting, weight * seconds, turn
             )
             self.methods.append((weight, method))
-        self._start = np.sum([weight * method.start for weight, method in self.methods], axis=0)[
-            None
-        ]
+        starts = [weight * method.start for weight, method in self.methods]
+        self._start = np.sum(starts, axis=0, keepdims=True)
         widest = max(method.pipeline.encoder.n_features for _, method in self.methods)
         cells = widest + 100 * len(trained.schema.columns) * len(trained.target.outputs)
         self.chunk_rows = int(np.clip(_CHUNK_CELLS // cells, _FEWEST_ROWS, _MOST_ROWS))

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from classwise.explain.wording import position_of
+from classwise.explain.mixing import varied
+from classwise.explain.parts import position_of
 from classwise.explain.work import CALL_SECONDS, fewer_folds, predict_seconds
-from classwise.features.table import Table
-from classwise.model.background import N_ROWS, set_cells, value_of
+from classwise.model.background import N_ROWS, value_of
 from classwise.model.trained import Trained
 
 _MOST_NUMBERS, _MOST_CATEGORIES = 24, 12
@@ -33,17 +33,6 @@ class Curve:
     kind: str
     values: tuple[Any, ...]
     probabilities: np.ndarray
-
-
-def varied(rows: Table, grids: Sequence[tuple[int, np.ndarray]]) -> Table:
-    """Return all of `rows` once for each cell of each (column, cells), with that cell put in."""
-    table = rows.take(np.tile(np.arange(rows.n_rows), sum(len(cells) for _, cells in grids)))
-    start = 0
-    for column, cells in grids:
-        stop = start + len(cells) * rows.n_rows
-        set_cells(table, column, np.repeat(cells, rows.n_rows), slice(start, stop))
-        start = stop
-    return table
 
 
 def effect_curves(

@@ -2,30 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from classwise.classifiers.trees.predictor import TreePredictor
+from classwise.explain.accounts import Accounts
 from classwise.explain.changes import Changes, changeable, is_changed
 from classwise.explain.contributions import Contributions, Effects
-from classwise.explain.neighbours import describe_votes
-from classwise.explain.odds import odds_ratios
 from classwise.explain.pieces import find_pieces
 from classwise.explain.results import Change, Contribution, Explanation
-from classwise.explain.rules import Rules
-from classwise.explain.wording import head_of, written
-from classwise.features.column import plain_cells
+from classwise.explain.wording import written
+from classwise.features.column import Column, plain_cells
+from classwise.features.table import Table
 from classwise.features.words import MISSING, fold, spell
 from classwise.model.background import cells_of, value_of
 from classwise.model.trained import Scored, Trained
 from classwise.readers.names import find_columns
-from classwise.runtime.outputs import first_columns
 from classwise.runtime.pool import for_chunks, serial_blas
-
-_MOST_ODDS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +35,7 @@ class Explainer:
 
     def __init__(self, trained: Trained) -> None:
         self._trained, self._contributions = trained, Contributions(trained)
+        self._accounts = Accounts(trained)
 
     def explain(
         self, scored: Scored, change: str | Sequence[str] = (), show_rows: bool = False
@@ -50,13 +45,15 @@ class Explainer:
         batch = self._read(scored)
         found = self._weigh(batch, None)
         for row, outputs in enumerate(found):
-            search = self._search(batch, row, places) if places else None
+            table = batch.table.take(slice(row, row + 1))
+            gaps = np.array([value is None for value in batch.frame.row(row)])
+            search = self._search(table, batch.frame[row], places) if places else None
             for output, one in enumerate(outputs):
-                details = self._details(batch, row, output, show_rows)
+                details = self._accounts.of(table, gaps, output, show_rows)
                 one = replace(one, details=details, warning=batch.warnings[row])
-                outputs[output] = (
-                    self._with_change(one, search, batch, row, output) if search else one
-                )
+                if search:
+                    one = self._with_change(one, search, batch, row, output)
+                outputs[output] = one
         return [_together(outputs) for outputs in found]
 
     def reasons(self, scored: Scored, count: int) -> list[pl.Series]:
@@ -132,81 +129,33 @@ class Explainer:
         decided = output.classes[effects.decided[at]]
         return Explanation(output.name, decided, *scores, contributions, is_label=target.multilabel)
 
-    def _details(self, batch: _Batch, row: int, output: int, show_rows: bool) -> tuple[str, ...]:
-        trained, lines = self._trained, []
-        first = first_columns(trained.target.n_classes)[output]
-        columns = range(first, first + trained.target.n_classes[output])
-        families = [member.family for member in trained.ensemble.members]
-        if not trained.decision.is_plain:
-            lines.append(trained.decision.describe(trained.target.class_names))
-        if families == ["knn"] or (show_rows and "knn" in families):
-            lines += describe_votes(
-                trained, batch.table.take(slice(row, row + 1)), columns, show_rows
-            )
-        elif show_rows:
-            lines.append("The model has no neighbours to show.")
-        if families == ["tree"]:
-            lines += self._path(batch, row, columns)
-        if families == ["logistic"]:
-            lines += self._odds[output]
-        return tuple(lines)
-
-    def _path(self, batch: _Batch, row: int, columns: range) -> list[str]:
-        pipeline = self._trained.ensemble.members[0].pipelines[0]
-        head = head_of(pipeline, columns)
-        if not isinstance(head.predictor, TreePredictor):
-            return []
-        gaps = self._trained.background.gaps | [v is None for v in batch.frame.row(row)]
-        X = pipeline.encoder.transform(batch.table.take(slice(row, row + 1)))
-        rule, share = Rules(self._trained, head, gaps).path(X)
-        return [f"The tree's rule: {rule}. It covers {share:.1%} of the training rows."] * bool(
-            rule
-        )
-
-    @cached_property
-    def _odds(self) -> list[list[str]]:
-        """The strongest odds ratios of each output."""
-        ratios = odds_ratios(self._trained)
-        return [
-            [str(odds) for odds in ratios if odds.output == output.name][:_MOST_ODDS]
-            for output in self._trained.target.outputs
-        ]
-
-    def _search(self, batch: _Batch, row: int, places: list[int]) -> Changes:
-        cells = [cells_of(batch.frame.to_series(place)[row : row + 1])[0] for place in places]
-        return Changes(
-            self._trained, batch.table.take(slice(row, row + 1)), places, np.array(cells)
-        )
+    def _search(self, table: Table, row: pl.DataFrame, places: list[int]) -> Changes:
+        cells = np.concatenate([cells_of(row.to_series(place)) for place in places])
+        return Changes(self._trained, table, places, cells)
 
     def _with_change(
         self, one: Explanation, search: Changes, batch: _Batch, row: int, output: int
     ) -> Explanation:
-        columns, classes = (
-            self._trained.schema.columns,
-            self._trained.target.outputs[output].classes,
-        )
+        columns = self._trained.schema.columns
+        classes = self._trained.target.outputs[output].classes
         one = replace(one, tried=tuple(columns[place].name for place in search.places))
         cells = search.smallest(output, classes.index(one.prediction))
         if cells is None:
             return one
-        changes = []
-        for place, old, cell in zip(search.places, search.cells, cells, strict=True):
-            if is_changed(old, cell):
-                name, new, was = (
-                    columns[place].name,
-                    value_of(columns[place], cell),
-                    batch.shown[place][row],
-                )
-                now = (
-                    f"{written(100 * new)}%"
-                    if was[-1:] == "%" and isinstance(new, float)
-                    else written(new)
-                )
-                changes.append(
-                    Change(name, batch.values[place][row], new, f"{name} {now} (now {was})")
-                )
+        changes = tuple(
+            _change(columns[place], batch.values[place][row], batch.shown[place][row], cell)
+            for place, old, cell in zip(search.places, search.cells, cells, strict=True)
+            if is_changed(old, cell)
+        )
         instead = classes[search.decide(cells[None])[0, output]]
-        return replace(one, changes=tuple(changes), instead=instead)
+        return replace(one, changes=changes, instead=instead)
+
+
+def _change(column: Column, old: Any, was: str, cell: float) -> Change:
+    """Return the change to `cell` of a value that was written as `was`."""
+    new = value_of(column, cell)
+    now = f"{written(100 * new)}%" if was[-1:] == "%" and isinstance(new, float) else written(new)
+    return Change(column.name, old, new, f"{column.name} {now} (now {was})")
 
 
 def _as_given(kind: str, value: Any, cell: Any) -> tuple[Any, str]:

@@ -1,14 +1,36 @@
-"""Evaluating rows that take some columns from themselves and the rest from the background."""
+"""Rows made up to probe a model: with a cell put in, or with columns from the background."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from classwise.features.encode import Encoder
 from classwise.features.table import Table
+from classwise.model.background import set_cells
+from classwise.model.trained import Trained
 from classwise.runtime.stopping import checkpoint
 
 _CELLS_A_CALL = 1_000_000
 _ENCODED_CELLS = 100
+
+
+def varied(rows: Table, grids: Sequence[tuple[int, np.ndarray]]) -> Table:
+    """Return all of `rows` once for each cell of each (column, cells), with that cell put in."""
+    table = rows.take(np.tile(np.arange(rows.n_rows), sum(len(cells) for _, cells in grids)))
+    start = 0
+    for column, cells in grids:
+        stop = start + len(cells) * rows.n_rows
+        set_cells(table, column, np.repeat(cells, rows.n_rows), slice(start, stop))
+        start = stop
+    return table
+
+
+def encoded_cells(
+    trained: Trained, encoder: Encoder, grids: Sequence[tuple[int, np.ndarray]]
+) -> np.ndarray:
+    """Return the features of a typical row with each cell of each (column, cells) put in."""
+    row = trained.background.table(trained.extractor.layout).take(slice(1))
+    return encoder.transform(varied(row, grids))
 
 
 def mixed(

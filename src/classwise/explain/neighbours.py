@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from classwise.explain.curves import varied
-from classwise.explain.wording import head_of, outcome_names, written
+from classwise.explain.mixing import encoded_cells
+from classwise.explain.parts import head_of
+from classwise.explain.wording import outcome_names, written
 from classwise.features.encode import Encoder
 from classwise.features.table import Table
 from classwise.model.background import round_to, set_cells, value_of
@@ -55,7 +56,7 @@ def _decode(trained: Trained, encoder: Encoder, X: np.ndarray) -> list[dict[str,
             cells = np.append(
                 np.arange(len(column.categories)), [np.nan] * int(trained.background.gaps[place])
             )
-            levels = encoder.transform(varied(background.take(slice(1)), [(place, cells)]))[:, own]
+            levels = encoded_cells(trained, encoder, [(place, cells)])[:, own]
             for row, encoded in zip(rows, X[:, own], strict=True):
                 if len(alike := cells[(levels == encoded).all(axis=1)]) == 1:
                     row[column.name] = value_of(column, alike[0])

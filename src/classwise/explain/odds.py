@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.linear.predictor import LinearPredictor
-from classwise.explain.curves import varied
+from classwise.explain.mixing import encoded_cells
+from classwise.explain.parts import first_pipeline
 from classwise.explain.wording import outcome_names, written
 from classwise.model.background import DAY, value_of
 from classwise.model.trained import Trained
@@ -49,9 +50,9 @@ class TopWords:
 
 def _linear_heads(trained: Trained) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
     """Yield each head's coefficients with a column for each class, and those classes."""
-    _, member, pipeline = trained.ensemble.parts()[0]
+    member = trained.ensemble.members[0]
     power, names = getattr(member.calibration, "power", 1.0), outcome_names(trained.target)
-    for head in pipeline.heads:
+    for head in first_pipeline(trained).heads:
         if isinstance(head.predictor, LinearPredictor):
             coef = power * head.predictor.coef
             coef = np.hstack([-coef, coef]) / 2 if coef.shape[1] == 1 else coef
@@ -63,7 +64,7 @@ def odds_ratios(trained: Trained) -> tuple[OddsRatio, ...]:
 
     With two classes they are the positive one's. With more, each class stands against the first.
     """
-    layout, encoder = trained.extractor.layout, trained.ensemble.parts()[0][2].encoder
+    layout, encoder = trained.extractor.layout, first_pipeline(trained).encoder
     bent = {
         c
         for f in encoder.describe(layout)
@@ -76,10 +77,10 @@ def odds_ratios(trained: Trained) -> tuple[OddsRatio, ...]:
         for change in _changes(trained, place, place in bent)
     ]
     outputs = [output.name for output in trained.target.outputs for _ in output.classes]
-    row, ratios = trained.background.table(layout).take(slice(1)), []
+    ratios = []
     for start in range(0, len(changes), _COLUMNS_A_CALL):
         some = changes[start : start + _COLUMNS_A_CALL]
-        X = encoder.transform(varied(row, [(place, np.array(cells)) for place, _, cells in some]))
+        X = encoded_cells(trained, encoder, [(place, np.array(cells)) for place, _, cells in some])
         for coef, names, columns in _linear_heads(trained):
             output = outputs[columns[0]]
             scores = (X[1::2] - X[::2]) @ coef
@@ -120,7 +121,7 @@ def _changes(trained: Trained, place: int, bent: bool) -> list[tuple[str, Any]]:
 def top_words(trained: Trained, count: int = 10) -> tuple[TopWords, ...]:
     """Return each text column's strongest words for each class of a single linear model."""
     layout, found = trained.extractor.layout, []
-    features = trained.ensemble.parts()[0][2].encoder.describe(layout)
+    features = first_pipeline(trained).encoder.describe(layout)
     sources = np.array([f.columns[0] if f.kind == "word" else -1 for f in features])
     for place in np.unique(sources[sources >= 0]):
         words = np.flatnonzero(sources == place)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from html import escape
+from itertools import zip_longest
 from typing import Any
 
 from classwise.explain.wording import written
@@ -108,15 +109,12 @@ class Explanation:
 
     def reasons(self, count: int) -> list[str]:
         """Return up to `count` columns that pushed towards the decision, the strongest first."""
-        ranks: list[list[str]] = []
+        lists = []
         for one in self.shown_outputs:
             prefix = f"{one.decision}: " if self.outputs else ""
-            for rank, pushed in enumerate(
-                [c for c in one.contributions if c.effect > _NOTHING][:count]
-            ):
-                ranks += [[]] * (rank == len(ranks))
-                ranks[rank].append(f"{prefix}{pushed}")
-        return ["; ".join(rank) for rank in ranks]
+            pushing = [c for c in one.contributions if c.effect > _NOTHING]
+            lists.append([f"{prefix}{contribution}" for contribution in pushing[:count]])
+        return ["; ".join(filter(None, rank)) for rank in zip_longest(*lists)]
 
     @property
     def decision(self) -> str:

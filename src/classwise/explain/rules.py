@@ -12,7 +12,8 @@ import numpy as np
 
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
 from classwise.errors import list_some
-from classwise.explain.curves import varied
+from classwise.explain.mixing import encoded_cells
+from classwise.explain.parts import first_pipeline
 from classwise.explain.wording import written
 from classwise.features.date_parts import ELAPSED
 from classwise.features.encode import Feature
@@ -46,32 +47,35 @@ class Node:
 
 @dataclass(frozen=True)
 class _Range:
-    """Values above `low` and up to `high`; `only` lists those that the column has, if few."""
+    """Values above `low` and up to `high`, or none if not `known`, and perhaps `missing` ones.
+
+    `only` lists the values that the column has, if few.
+    """
 
     subject: str
     low: Any
     high: Any
     missing: bool
-    only: tuple[float, ...] = ()
+    only: tuple[float, ...]
+    known: bool = True
 
     def __and__(self, other: "_Range") -> "_Range":
         low = max((end for end in (self.low, other.low) if end is not None), default=None)
         high = min((end for end in (self.high, other.high) if end is not None), default=None)
-        return replace(self, low=low, high=high, missing=self.missing and other.missing)
+        missing, known = self.missing and other.missing, self.known and other.known
+        return replace(self, low=low, high=high, missing=missing, known=known)
 
     def __str__(self) -> str:
         low, high = self.low, self.high
-        if low == np.inf or high == -np.inf or (None not in (low, high) and low >= high):
+        if not self.known or (None not in (low, high) and low >= high):
             return f"{self.subject} is missing"
         inside = [v for v in self.only if (low is None or v > low) and (high is None or v <= high)]
         if len(inside) == 1 and len(self.only) == 2:
             text = f"{self.subject} is {written(inside[0])}"
-        elif high in (None, np.inf):
-            text = f"{self.subject} " + (
-                "is known" if low in (None, -np.inf) else f"> {written(low)}"
-            )
+        elif high is None:
+            text = f"{self.subject} " + ("is known" if low is None else f"> {written(low)}")
         else:
-            above = "" if low in (None, -np.inf) else f"{written(low)} < "
+            above = "" if low is None else f"{written(low)} < "
             text = f"{above}{self.subject} ≤ {written(high)}"
         return f"({text} or missing)" if self.missing else text
 
@@ -119,8 +123,8 @@ class Rules:
         """Return the rule that an encoded row follows, and the share of training rows that do."""
         tree, conditions = self._tree, []
         node = leaf = int(tree.apply(X)[0, 0])
+        lefts = np.where(tree.feature == LEAF, -2, tree.child)
         while node:
-            lefts = np.where(tree.feature == LEAF, -2, tree.child)
             parent = int(np.argmax((lefts == node) | (lefts == node - 1)))
             conditions.append(self._sides(parent)[node - lefts[parent]])
             node = parent
@@ -132,7 +136,7 @@ class Rules:
 
     @cached_property
     def _features(self) -> list[Feature]:
-        return self.trained.ensemble.parts()[0][2].encoder.describe(self.trained.extractor.layout)
+        return first_pipeline(self.trained).encoder.describe(self.trained.extractor.layout)
 
     def _node(self, node: int, conditions: list[Any]) -> Node:
         tree, children = self._tree, tuple[Node, ...]()
@@ -152,32 +156,29 @@ class Rules:
         place = feature.columns[0]
         if len(feature.columns) == 1 and self.trained.schema.columns[place].kind == "category":
             return self._level_sides(node, place)
-        subject, only = feature.name, tuple[float, ...]()
-        column, background = self.trained.schema.columns[place], self.trained.background
-        cut: Any = float(feature.offset + feature.scale * self._tree.threshold[node])
-        if abs(self._tree.threshold[node]) > 1e38:
-            cut = float(np.sign(cut) * np.inf)
-        elif subject == column.name and np.isnan(background.steps[place]):
-            only = tuple(background.choices[place].tolist())
-        elif subject == column.name and (step := background.steps[place]):
+        column, step = self.trained.schema.columns[place], self.trained.background.steps[place]
+        is_date = feature.name == f"{column.name} ({ELAPSED})"
+        subject, is_own = column.name if is_date else feature.name, feature.name == column.name
+        few = is_own and np.isnan(step)
+        only = tuple(self.trained.background.choices[place].tolist()) if few else ()
+        goes_left, gaps = bool(self._tree.missing_left[node]), bool(self.gaps[place])
+        left = _Range(subject, None, None, gaps and goes_left, only)
+        right = replace(left, missing=gaps and not goes_left)
+        if abs(threshold := float(self._tree.threshold[node])) > 1e38:  # Known against missing.
+            return replace(left, known=threshold > 0), replace(right, known=threshold < 0)
+        cut: Any = float(feature.offset + feature.scale * threshold)
+        if is_date:
+            cut = value_of(column, (np.floor(cut) if step == DAY else cut) * DAY)
+        elif is_own and step > 0:
             cut = float(round_to(np.floor(cut / step + 1e-4) * step, step))
-        elif subject == f"{column.name} ({ELAPSED})":
-            whole = background.steps[place] == DAY
-            subject, cut = column.name, value_of(column, (np.floor(cut) if whole else cut) * DAY)
-        left, gaps = bool(self._tree.missing_left[node]), bool(self.gaps[place])
-        return (
-            _Range(subject, None, cut, gaps and left, only),
-            _Range(subject, cut, None, gaps and not left, only),
-        )
+        return replace(left, high=cut), replace(right, low=cut)
 
     def _level_sides(self, node: int, place: int) -> tuple[_Levels, _Levels]:
         column, tree = self.trained.schema.columns[place], self._tree
         levels: tuple[str | None, ...] = (*column.categories, *[None] * int(self.gaps[place]))
         cells = np.append(np.arange(len(column.categories)), np.nan)[: len(levels)]
-        row = self.trained.background.table(self.trained.extractor.layout).take(slice(1))
-        X = self.trained.ensemble.parts()[0][2].encoder.transform(varied(row, [(place, cells)]))
+        X = encoded_cells(self.trained, first_pipeline(self.trained).encoder, [(place, cells)])
         goes_left = X[:, tree.feature[node]] <= tree.threshold[node]
         left = frozenset(level for level, goes in zip(levels, goes_left, strict=True) if goes)
-        return _Levels(column.name, left, levels), _Levels(
-            column.name, frozenset(levels) - left, levels
-        )
+        right = frozenset(levels) - left
+        return _Levels(column.name, left, levels), _Levels(column.name, right, levels)

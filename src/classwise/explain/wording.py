@@ -1,13 +1,9 @@
-"""Values, columns and outcomes as a person names them."""
+"""Values and outcomes as a person names them."""
 
 from datetime import datetime, time
 from typing import Any
 
-from classwise.errors import InputError, suggest
-from classwise.features.schema import Schema
 from classwise.features.target import Target
-from classwise.model.ensemble import Head, Pipeline
-from classwise.readers.names import name_key
 
 _LONGEST = 60
 
@@ -34,18 +30,3 @@ def outcome_names(target: Target) -> list[str]:
     if target.multilabel:
         return [f"{prefix}{name}" for name in target.class_names for prefix in ("not ", "")]
     return [str(name) for name in target.class_names]
-
-
-def head_of(pipeline: Pipeline, columns: range) -> Head:
-    """Return the head that predicts the output with these probability columns."""
-    return next(head for head in pipeline.heads if set(columns) & set(head.columns.tolist()))
-
-
-def position_of(schema: Schema, name: str) -> int:
-    """Return the place of a column that the user names, whatever its case and spacing."""
-    if name in schema.names:
-        return schema.names.index(name)
-    keys = [name_key(known) for known in schema.names]
-    if name_key(str(name)) not in keys:
-        raise InputError(f"The model uses no column {name!r}. {suggest(str(name), schema.names)}")
-    return keys.index(name_key(name))

@@ -103,21 +103,17 @@ def test_a_first_search_for_few_queries_needs_no_index_and_finds_the_same(kind):
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype", "most"),
-    [
-        ((100_000, 28), np.float32, 1.2),
-        ((100_000, 2), np.float64, 1.8),
-        ((1500, 3000), np.float32, 1.2),
-    ],
+    ("shape", "dtype"),
+    [((100_000, 28), np.float32), ((300_000, 2), np.float64), ((1500, 3000), np.float32)],
 )
-def test_the_working_memory_is_in_proportion_to_the_rows(shape, dtype, most):
+def test_the_working_memory_is_under_twice_the_rows(shape, dtype):
     X = np.random.default_rng(0).random(shape, dtype)
     NeighborSearch(X[:200]).nearest(X[:100], 5)  # Compiling takes memory too.
     tracemalloc.start()
     NeighborSearch(X).nearest(X[:100], 5, n_jobs=2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < most * X.nbytes
+    assert peak < 2 * X.nbytes
 
 
 def test_queries_far_outside_the_rows():

@@ -46,7 +46,7 @@ class Tree(NamedTuple):
 def grow_tree(X: np.ndarray, order: np.ndarray, n_jobs: int | None) -> Tree:
     """Return the tree over `X[order]`, rearranging `order`. Its boxes are left for `fit_boxes`."""
     n_leaves = -(-len(order) // LEAF_SIZE)
-    nodes = np.zeros((2 * n_leaves - 1, 4), np.int64)
+    nodes = np.zeros((2 * n_leaves - 1, 4), np.int32)
     nodes[0] = 0, n_leaves, n_leaves > 1, 0
     boxes = np.empty((len(nodes), 2, min(X.shape[1], BOX_COLUMNS)), np.float32)
     tree, keys = Tree(order, nodes, np.zeros(len(nodes)), boxes), np.empty(len(order), X.dtype)
