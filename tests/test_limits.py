@@ -70,9 +70,17 @@ def test_classes():
         cw.train(rows, "y")
 
 
-def test_a_workbook(tmp_path):
+@pytest.mark.parametrize(("size", "padding"), [(2_000_000_001, 4_000_000), (300_000_000, 0)])
+def test_a_workbook(tmp_path, size, padding):
     with pytest.raises(cw.InputError, match="limit for a workbook is 2,000,000,000"):
-        cw.read(zip_claiming(tmp_path / "big.xlsx", "sheet.xml", 2_000_000_001))
+        cw.read(zip_claiming(tmp_path / "big.xlsx", "sheet.xml", size, padding))
+
+
+def test_a_distant_cell_that_its_sheet_does_not_declare(tmp_path):
+    with zipfile.ZipFile(tmp_path / "far.xlsx", "w") as book:
+        book.writestr("sheet1.xml", '<dimension ref="A1:B2"/><c r="XFD1048576"><v>1</v></c>')
+    with pytest.raises(cw.InputError, match="column XFD and row 1,048,576"):
+        cw.read(tmp_path / "far.xlsx")
 
 
 @pytest.mark.parametrize("height", [8_901, 12_000, 1_000_000])
@@ -96,8 +104,12 @@ def test_options():
 
 @pytest.mark.parametrize(
     "rows",
-    [{"text": ["x" * 32_768]}, {str(column): [1] for column in range(16_385)}],
-    ids=["cell", "columns"],
+    [
+        {"text": ["x" * 32_768]},
+        {str(column): [1] for column in range(16_385)},
+        {"n": range(1_048_576)},
+    ],
+    ids=["cell", "columns", "rows"],
 )
 def test_a_sheet(tmp_path, rows):
     with pytest.raises(cw.InputError, match="1,048,575 rows, 16,384 columns and 32,767 characters"):

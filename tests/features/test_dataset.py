@@ -14,7 +14,7 @@ from sklearn.datasets import load_iris
 
 from classwise.errors import InputError
 from classwise.features.dataset import DataOptions, build_dataset
-from classwise.readers.table import read_table
+from classwise.readers.table import RawTable, read_table
 from classwise.readers.writers import write_table
 from examples.make_loans import clean_loans, messy_loans
 
@@ -286,3 +286,20 @@ def test_any_bytes_give_a_dataset_or_a_message(folder, start, rest, target):
     else:
         assert len(data.y) == len(data.source_rows) <= raw.frame.height
         assert data.schema.apply(raw).frame.columns == data.frame.columns
+
+
+def test_a_pattern_passes_over_the_target():
+    raw = RawTable(pl.DataFrame({"age": [1, 2, 4, 8], "x": [5, 3, 9, 1], "approved": [*"nyny"]}))
+    assert build_dataset(raw, DataOptions(target="approved", ignore="a*")).schema.names == ("x",)
+
+
+@pytest.mark.parametrize(
+    ("strays", "classes"), [([], ("DEBT", "debt", "home")), (["HOME"], ("debt", "home"))]
+)
+def test_common_spellings_are_one_class_where_case_is_careless(strays, classes):
+    y = ["debt"] * 30 + ["DEBT"] * 20 + ["home"] * 30 + strays
+    data = build_dataset(
+        RawTable(pl.DataFrame({"x": np.sin(range(len(y))), "y": y})), DataOptions("y")
+    )
+    assert data.target.class_names == classes
+    assert any("'DEBT'" in note for note in data.notes)

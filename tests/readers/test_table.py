@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from classwise.errors import InputError
-from classwise.readers import decoding, excel
+from classwise.readers import decoding, workbook_limits
 from classwise.readers.names import find_columns
 from classwise.readers.table import ReadOptions, read_batches, read_table
 
@@ -71,7 +71,7 @@ def test_choosing_a_sheet(workbook):
 
 
 def test_a_workbook_past_the_limit(workbook, monkeypatch):
-    monkeypatch.setattr(excel, "MAX_WORKBOOK_BYTES", 1000)
+    monkeypatch.setattr(workbook_limits, "MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(InputError, match="limit for a workbook"):
         read_table(workbook)
 

@@ -72,3 +72,15 @@ def test_text_that_looks_like_a_sheet_s_markup_stays_text(tmp_path):
     texts = ["<r><t>a</t></r>", "<r>a & b</r>"]
     write_table([pl.DataFrame({"text": texts})], tmp_path / "a.xlsx")
     assert read_table(tmp_path / "a.xlsx").frame["text"].to_list() == texts
+
+
+@pytest.mark.parametrize(
+    ("texts", "numbers"),
+    [
+        (["29", "-1.50", "2.125"], [29, -1.5, 2.125]),
+        *((texts, None) for texts in (["007", "1"], ["1.1", "1.10"], ["1.234", "7"], ["9" * 16])),
+    ],
+)
+def test_a_sheet_gets_numbers_where_no_digit_is_lost(tmp_path, texts, numbers):
+    write_table([pl.DataFrame({"x": texts})], tmp_path / "a.xlsx")
+    assert read_table(tmp_path / "a.xlsx").frame["x"].to_list() == (numbers or texts)

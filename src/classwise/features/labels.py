@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -24,17 +24,22 @@ _STRAY_SHARE = 0.1
 _IMBALANCE = 10
 
 
-def select_columns(raw: RawTable, wanted: str | Sequence[str], option: str) -> list[str]:
-    """Return the columns for some names, patterns such as `label_*`, or lists joined by commas."""
+def select_columns(
+    raw: RawTable, wanted: str | Sequence[str], option: str, labels: Collection[str] = ()
+) -> list[str]:
+    """Return the columns for some names, patterns such as `label_*`, or lists joined by commas.
+
+    A pattern passes over the `labels`.
+    """
     columns, names = raw.frame.columns, []
     present = set(columns)
     for item in map(str, [wanted] if isinstance(wanted, str | int) else wanted):
         if item in present:
             names.append(item)
         elif "*" in item and (matches := [name for name in columns if fnmatchcase(name, item)]):
-            names += matches
+            names += [name for name in matches if name not in labels]
         elif "," in item and not any("," in name for name in columns):
-            names += select_columns(raw, [part.strip() for part in item.split(",")], option)
+            names += select_columns(raw, [part.strip() for part in item.split(",")], option, labels)
         else:
             names += find_columns(raw, [item], f"named by {option}")
     return list(dict.fromkeys(names))
@@ -122,6 +127,12 @@ def _find_output(raw: RawTable, cells: pl.Series, notes: list[str]) -> Output:
     counts, merged = _merge_spellings(counts)
     if padded or merged:
         notes.append(f"In column {cells.name!r}, read {list_some(padded + merged)}.")
+    spellings = Counter(map(fold, counts))
+    if twins := sorted((text for text in counts if spellings[fold(text)] > 1), key=fold):
+        notes.append(
+            f"In column {cells.name!r}, {list_some(list(map(repr, twins)), 4)} are different "
+            "classes, as each is common. If case does not matter, spell them alike."
+        )
     if len(counts) < 2:
         found = f"only the class {quote(next(iter(counts)))}" if counts else "no labels"
         raise InputError(
@@ -175,18 +186,27 @@ def _find_gaps(counts: Counter[str]) -> list[str]:
 
 
 def _merge_spellings(counts: Counter[str]) -> tuple[Counter[str], list[str]]:
-    """Count a rare spelling with the common one that differs from it only in case."""
-    merged: Counter[str] = Counter()
+    """Count a spelling with the commonest one that differs from it only in case.
+
+    Two common spellings stay apart, as `a` and `A` do among letters, unless they are words and a
+    rare one shows that the column was typed without care for case.
+    """
     usual: dict[str, str] = {}
-    changes = []
-    for text, size in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])):
-        main = usual.setdefault(fold(text), text)
-        is_word = len(text) > 1 and fold(text) in YES | NO
-        if text != main and (is_word or size <= max(_STRAY_SHARE * counts[main], counts[main] > 3)):
-            changes.append(f"{text!r} as {main!r}")
-            text = main
-        merged[text] += size
-    return merged, changes
+    ordered = sorted(counts, key=lambda text: (-counts[text], text))
+    mains = {text: usual.setdefault(fold(text), text) for text in ordered}
+    others = [text for text in ordered if text != mains[text]]
+    strays = {
+        text
+        for text in others
+        if counts[text] <= max(_STRAY_SHARE * counts[mains[text]], counts[mains[text]] > 3)
+    }
+    is_careless = any(len(text) > 2 for text in strays)
+    strays |= {text for text in others if len(text) > 1 and fold(text) in YES | NO}
+    strays |= {text for text in others if len(text) > 2 and is_careless}
+    merged: Counter[str] = Counter()
+    for text in ordered:
+        merged[mains[text] if text in strays else text] += counts[text]
+    return merged, [f"{text!r} as {mains[text]!r}" for text in others if text in strays]
 
 
 def _typed_classes(given: list, cells: pl.Series, typed: bool) -> tuple[list, str]:

@@ -71,7 +71,7 @@ class Roles:
         named = {}
         for role in ("ignore", "protected", "group", "weight", "order_by", "keep"):
             option = "--" + role.replace("_", "-")
-            named[role] = select_columns(raw, getattr(options, role) or (), option)
+            named[role] = select_columns(raw, getattr(options, role) or (), option, labels)
             if clash := labels.intersection(named[role]):
                 raise InputError(f"Column {min(clash)!r} is the target, so it cannot be {option}.")
             if len(named[role]) > 1 and role in ("group", "weight", "order_by"):

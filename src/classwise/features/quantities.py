@@ -58,7 +58,7 @@ def read_numbers(
         other = "point" if column.decimal == "," else "comma"
         notes.append(
             f"Column {cells.name!r}: {quote(doubtful)} could have a decimal point or comma, and is "
-            f"read as {column.parse_cell(doubtful):.10g}. For the other reading, set "
+            f"read as '{column.parse_cell(doubtful):.10g}'. For the other reading, set "
             f"--kind {_option(cells.name, 'number:' + other)}."
         )
     values, unread = column.parse(cells)
@@ -81,7 +81,7 @@ def read_dates(cells: pl.Series, order: str, usual_order: str, usual_mark: str |
     if doubtful:
         notes.append(
             f"Column {cells.name!r}: {quote(doubtful)} could be written in another order, and is "
-            f"read as {column.parse_cell(doubtful):%d %B %Y}. For the other reading, set "
+            f"read as '{column.parse_cell(doubtful):%d %B %Y}'. For the other reading, set "
             f"--kind {_option(cells.name, 'date:' + orders[1])}."
         )
     return Reading(column, values, tuple(notes)), unread

@@ -15,6 +15,16 @@ from classwise.readers.raw import MAX_PACKING_RATIO, MAX_ROW_BYTES, PACKING_ALLO
 
 BLOCK_BYTES = 1 << 22
 _LINE_BYTES = 1 << 14
+# `zipfile` raises RuntimeError for a password, and for a method that it lacks.
+UNPACKING_ERRORS = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    UnicodeError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
 
 
 def _open_zip(path: Path, mode: str) -> IO[bytes]:
@@ -53,14 +63,7 @@ def _byte_blocks(path: Path) -> Iterator[bytes]:
                         "is the limit. If it is a real table, unpack it first."
                     )
                 yield block
-    except (
-        OSError,
-        EOFError,
-        zlib.error,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-        NotImplementedError,
-    ) as error:
+    except UNPACKING_ERRORS as error:
         raise InputError(f"{path.name} cannot be read: {error}. Save or copy it again.") from None
 
 

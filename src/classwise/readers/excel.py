@@ -1,8 +1,6 @@
 """Workbooks: finding the sheet with the table, and the table on the sheet."""
 
 import logging
-import re
-import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +11,11 @@ import polars as pl
 
 from classwise.errors import InputError, suggest
 from classwise.readers.cells import typed_cells
+from classwise.readers.decoding import UNPACKING_ERRORS
 from classwise.readers.layout import SAMPLE_ROWS, find_layout, remove_non_data
 from classwise.readers.names import name_key
-from classwise.readers.raw import MAX_ABSENT_CELLS, MAX_WORKBOOK_BYTES, RawTable
-
-_DIMENSION = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
-_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>')
+from classwise.readers.raw import RawTable
+from classwise.readers.workbook_limits import check_workbook
 
 # It warns of each empty column, which the column checks report by name.
 logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)
@@ -27,13 +24,13 @@ logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)
 def read_workbook(path: Path, sheet: str | int | None, expected: Sequence[str]) -> RawTable:
     """Read the named sheet, or else the one with the expected columns or the most cells."""
     try:
-        _check_size(path)
+        check_workbook(path)
         book = fastexcel.read_excel(path)
         names = book.sheet_names if sheet is None else [_find_sheet(book.sheet_names, sheet, path)]
         grids = {name: _load(book, name, 0, "string") for name in names}
         chosen = max(grids, key=lambda name: _promise(grids[name], expected))
         raw = _read_sheet(book, chosen, grids[chosen], path, expected)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+    except (fastexcel.FastExcelError, pl.exceptions.PanicException, *UNPACKING_ERRORS) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(
             f"{path.name} cannot be opened as a workbook ({reason}). "
@@ -43,43 +40,6 @@ def read_workbook(path: Path, sheet: str | int | None, expected: Sequence[str]) 
         return raw
     note = f"Read the sheet {chosen!r}, of {len(names)}. Choose another with --sheet."
     return replace(raw, notes=(note, *raw.notes))
-
-
-def _check_size(path: Path) -> None:
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        if size > MAX_WORKBOOK_BYTES:
-            raise InputError(
-                f"{path.name} unpacks to {size:,} bytes, and the limit for a workbook is "
-                f"{MAX_WORKBOOK_BYTES:,}. Save the table as CSV or Parquet."
-            )
-        for member in archive.infolist():
-            if member.filename.startswith("xl/worksheets/"):
-                _check_extent(archive, member, path)
-
-
-def _check_extent(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> None:
-    """Refuse a sheet that is nearly all gaps: it is loaded as the rectangle around its cells."""
-    limit = max(MAX_ABSENT_CELLS, member.file_size)
-    with archive.open(member) as sheet:
-        declared = _DIMENSION.search(sheet.read(4096))
-    if declared is None or _area(*declared.groups()) <= limit:
-        return
-    # The declared range also covers cells that are only formatted, and those cost nothing.
-    column, row = b"A", b"1"
-    for cell in _FILLED_CELL.finditer(archive.read(member)):
-        column, row = max(column, cell[1], key=lambda name: (len(name), name)), cell[2]
-    if _area(column, row) > limit:
-        raise InputError(
-            f"{path.name} has a sheet with stray cells as far as column {column.decode()} and row "
-            f"{int(row):,}. Delete the cells outside the table, or save the table as CSV."
-        )
-
-
-def _area(column: bytes, row: bytes) -> int:
-    return int(row) * sum(26**place * (letter - 64) for place, letter in enumerate(column[::-1]))
 
 
 def _find_sheet(names: list[str], sheet: str | int, path: Path) -> str:

@@ -29,7 +29,7 @@ def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterat
             lines = np.arange(start, start + frame.height)
             yield RawTable(frame, name, folder=parts[0].parent, lines=lines)
             start += frame.height
-    except (pl.exceptions.PolarsError, OSError) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read as Parquet ({reason}). Save it again.") from None
 

@@ -17,6 +17,9 @@ from classwise.runtime.files import atomic_write
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
 _HARMLESS = r"^\s*[+\-]\s*$|^\s*[+\-][$€£¥]?[.,]?\d[\d.,\s']*(?:[eE][+\-]?\d+)?\s*[%$€£¥]?\s*$"
+_PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
+_MAYBE_THOUSANDS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_TEXTS = (pl.String, pl.Categorical, pl.Enum)
 
 Batches = Iterable[pl.DataFrame]
 
@@ -65,7 +68,7 @@ def _as_text(cell: Any) -> str | None:
 
 
 def _disarm(column: pl.Series) -> pl.Series:
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if column.dtype not in _TEXTS:
         return column
     text = column.cast(pl.String)
     risky = text.str.contains(_FORMULA)
@@ -105,11 +108,25 @@ def _write_parquet(batches: Batches, file: IO[bytes]) -> None:
             writer.write_table(table.cast(first.schema))
 
 
+def _as_numbers(column: pl.Series) -> pl.Series:
+    """Return the text of plain numbers as numbers, which a spreadsheet can sum and sort."""
+    if column.dtype != pl.String or not column.str.contains(_PLAIN_NUMBER).all():
+        return column
+    marked = column.filter(column.str.contains(".", literal=True))
+    if len(marked) and marked.str.contains(_MAYBE_THOUSANDS).all():
+        return column
+    numbers = column.cast(pl.Float64)
+    # The codes 1.1 and 1.10 are not one number.
+    return numbers if numbers.n_unique() == column.n_unique() else column
+
+
 def _sheet_rows(batches: Batches) -> Iterator[tuple]:
-    for number, frame in enumerate(batches):
+    n_rows = 0
+    for number, frame in enumerate(map(_flatten, batches)):
+        _check_fits(frame, n_rows := n_rows + frame.height)
         if number == 0:
             yield tuple(frame.columns)
-        yield from _flatten(frame).iter_rows()
+        yield from pl.DataFrame(list(map(_as_numbers, frame))).iter_rows()
 
 
 def _write_workbook(batches: Batches, file: IO[bytes]) -> None:
@@ -127,16 +144,18 @@ def _write_workbook(batches: Batches, file: IO[bytes]) -> None:
             )
         }
         for row, cells in enumerate(_sheet_rows(batches)):
-            _check_fits(row, cells)
             for column, cell in enumerate(cells):
                 _write_cell(sheet, row, column, cell, styles)
 
 
-def _check_fits(row: int, cells: tuple) -> None:
-    too_long = any(isinstance(cell, str) and len(cell) > _SHEET_CELL_LENGTH for cell in cells)
-    if row >= _SHEET_ROWS or len(cells) > _SHEET_COLUMNS or too_long:
+def _check_fits(frame: pl.DataFrame, n_rows: int) -> None:
+    texts = [pl.Series(frame.columns, dtype=pl.String), *(c for c in frame if c.dtype in _TEXTS)]
+    too_long = any(
+        (text.cast(pl.String).str.len_chars() > _SHEET_CELL_LENGTH).any() for text in texts
+    )
+    if n_rows >= _SHEET_ROWS or frame.width > _SHEET_COLUMNS or too_long:
         raise InputError(
-            f"Row {row:,} does not fit in a sheet, which holds {_SHEET_ROWS - 1:,} rows, "
+            f"The table does not fit in a sheet, which holds {_SHEET_ROWS - 1:,} rows, "
             f"{_SHEET_COLUMNS:,} columns and {_SHEET_CELL_LENGTH:,} characters in a cell. "
             "Write .csv or .parquet instead."
         )

@@ -1,12 +1,13 @@
 """Reading the cost of each decision from a table with the columns actual, predicted and cost."""
 
 from collections.abc import Mapping
-from math import isfinite
 from typing import Any
 
 import numpy as np
 
 from classwise.errors import InputError, suggest
+from classwise.features.numbers import parse_number, possible_marks
+from classwise.features.quantities import find_mark
 from classwise.features.target import Output
 from classwise.readers.names import find_columns
 from classwise.readers.raw import quote
@@ -35,13 +36,14 @@ def read_costs(source: Any, output: Output) -> np.ndarray:
             "and cost, with the cost as a plain number such as 1200.5."
         )
     classes = output.classes
+    mark, _ = find_mark(list(map(str, raw.frame.get_column(columns[2]))))
     costs = np.full((len(classes), len(classes)), np.nan)
     for row, (actual, predicted, cost) in enumerate(raw.frame.select(columns).iter_rows()):
         place = f"{raw.name}, {raw.where(row)}"
         pair = _find_class(actual, output, place), _find_class(predicted, output, place)
         if not np.isnan(costs[pair]):
             raise InputError(f"{place} repeats the pair {actual!r}, {predicted!r}. Keep one.")
-        costs[pair] = _read_cost(cost, place)
+        costs[pair] = _read_cost(cost, mark, place)
     np.fill_diagonal(costs, np.nan_to_num(costs.diagonal()))
     for actual, predicted in np.argwhere(np.isnan(costs)):
         raise InputError(
@@ -64,12 +66,10 @@ def _find_class(cell: Any, output: Output, place: str) -> int:
     return index
 
 
-def _read_cost(cell: Any, place: str) -> float:
-    try:
-        cost = float(cell)
-    except (TypeError, ValueError):
-        cost = np.nan
-    if not isfinite(cost) or abs(cost) > 1e100:
+def _read_cost(cell: Any, mark: str | None, place: str) -> float:
+    cost = None if cell is None else parse_number(cell, mark or ".")
+    is_doubtful = mark is None and "," in str(cell) and len(possible_marks(str(cell))) > 1
+    if not isinstance(cost, float) or abs(cost) > 1e100 or is_doubtful:
         raise InputError(
             f"{place} has the cost {quote(cell or '')}. Write a plain number, such as 1200.5."
         )
