@@ -10,8 +10,7 @@ from classwise.classifiers.neighbors.ranking import Rankings, empty_rankings, fa
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.stopping import checkpoint
-from classwise.runtime.tile import load_columns
-from classwise.runtime.vector import LANES, convert, splat
+from classwise.runtime.vector import LANES, Vec, convert, load, load_part, splat
 
 _CELLS_A_CALL = 1 << 22
 _CELLS_A_BLOCK = 1 << 12  # They stay in the nearest cache for all the queries.
@@ -19,12 +18,19 @@ _QUERIES_A_CHUNK = 4
 
 
 @inline
+def _add(norm: Norm, powered: Vec, x: Vec, y: Vec) -> Vec:
+    return accumulate(norm, powered, convert(x, np.float64) - convert(y, np.float64))
+
+
+@inline
 def powered_distance(norm: Norm, X: np.ndarray, row: int, queries: np.ndarray, query: int) -> float:
     """Return the powered distance from `X[row]` to `queries[query]`."""
-    powered = splat(0.0, LANES)
-    for j in range(0, X.shape[1], LANES):
-        x, y = load_columns(X, row, j), load_columns(queries, query, j)
-        powered = accumulate(norm, powered, convert(x, np.float64) - convert(y, np.float64))
+    last = (X.shape[1] - 1) // LANES * LANES
+    count, powered = X.shape[1] - last, splat(0.0, LANES)
+    for j in range(0, last, LANES):
+        powered = _add(norm, powered, load(X, (row, j), LANES), load(queries, (query, j), LANES))
+    x, y = load_part(X, (row, last), count, LANES), load_part(queries, (query, last), count, LANES)
+    powered = _add(norm, powered, x, y)
     return across_lanes(norm, powered)
 
 
