@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,10 +7,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import log_softmax
 from sklearn import linear_model
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 from classwise import LogisticRegression
+from classwise.classifiers.linear import hessian
 from tests.classifiers.linear.samples import table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -188,3 +191,20 @@ def test_l1_on_wide_data_starts_warm_even_from_far_away():
     assert model.fit(X, y).n_iter_[0] <= 2 < cold
     model.coef_ = -300 * model.coef_
     np.testing.assert_allclose(model.fit(X, y).predict_proba(X), best, atol=1e-2)
+
+
+def test_separable_classes_with_rare_columns_converge_under_a_weak_penalty():
+    X, y = load_digits(return_X_y=True)
+    with warnings.catch_warnings(action="error"):
+        model = LogisticRegression(C=1e4).fit(X, y)
+    loss = -np.log(model.predict_proba(X)[np.arange(len(y)), y]).sum()
+    twin = linear_model.LogisticRegression(C=1e4, solver="newton-cholesky", tol=1e-10).fit(X, y)
+    best = -np.log(twin.predict_proba(X)[np.arange(len(y)), y]).sum()
+    assert loss + np.sum(model.coef_**2) / 2e4 < 1.001 * (best + np.sum(twin.coef_**2) / 2e4)
+
+
+def test_curvature_taken_a_few_classes_at_a_time_changes_nothing(monkeypatch):
+    X, y, _ = table(19, 600)
+    whole = LogisticRegression().fit(X, y)
+    monkeypatch.setattr(hessian, "_FEW_CELLS", 0)
+    np.testing.assert_array_equal(LogisticRegression().fit(X, y).coef_, whole.coef_)

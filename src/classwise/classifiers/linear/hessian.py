@@ -23,6 +23,7 @@ from classwise.runtime.stopping import checkpoint
 
 _ROWS_A_COLUMN = 3
 _MAX_CELLS = 1 << 25
+_FEW_CELLS = 1 << 21
 _MAX_WIDTH = 1600
 _CALL_COST = 3e6  # Of a few calls from Python, in multiply-adds of a large matrix product.
 _FIRST_BUDGET = 10  # In passes over the data.
@@ -45,6 +46,8 @@ class Hessian:
         self._costs = {0: 0.5, 1: 0.5 + block} | (
             {n_scores: 0.5 + n_scores * block} if fits else {}
         )
+        # So many scores' curvatures at a time take no more memory than the data.
+        self._batch = max(X.size, _FEW_CELLS) // n or 1
         self.blocks = np.empty((0, width, width), X.dtype)
         self._potrf, self._potrs = get_lapack_funcs(("potrf", "potrs"), dtype=X.dtype)
 
@@ -52,20 +55,27 @@ class Hessian:
         """Return the most matrices that a solver this far on should pay for, and their cost."""
         return max(pair for pair in self._costs.items() if pair[1] <= _FIRST_BUDGET + 2 * n_iter)
 
-    def refresh(self, x: np.ndarray, n_blocks: int, damping: float) -> None:
-        """Measure the curvature at `x`, and add `damping` to its diagonal."""
-        curvature = self._objective.curvature(x, pooled=n_blocks <= 1)
-        self.diagonal = self._objective.l2 + (damping if n_blocks else damping + curvature.sum())
-        self.blocks = np.empty((n_blocks, *self.blocks.shape[1:]), x.dtype)
+    def refresh(self, x: np.ndarray, n_blocks: int, damping: float, stiffness: float) -> None:
+        """Measure the curvature at `x`, with `stiffness` times the L2 penalty, plus `damping`."""
+        objective, width = self._objective, self.blocks.shape[1]
+        self.diagonal = stiffness * objective.l2 + damping
+        self.blocks = np.empty((n_blocks, width, width), x.dtype)
         self._roots: list[np.ndarray] = []
-        self._for_blocks(lambda k: self._fill(self.blocks[k], curvature[k]))
+        if n_blocks == 0:
+            self.diagonal += objective.curvature(x).sum()
+        elif n_blocks == 1:
+            self._fill(self.blocks[0], objective.curvature(x)[0])
+        else:
+            for first in range(0, n_blocks, self._batch):
+                scores = slice(first, min(first + self._batch, n_blocks))
+                self._for_blocks(self._fill, self.blocks[scores], objective.curvature(x, scores))
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
         """Return the inverse Hessian times `vector`."""
         z = vector.reshape(self._objective.shape)
         if not len(self.blocks):
             return (z / self.diagonal).ravel()
-        self._roots = self._roots or self._for_blocks(lambda k: self._cholesky(self.blocks[k]))
+        self._roots = self._roots or self._for_blocks(self._cholesky, self.blocks)
         if len(self._roots) == 1:
             return self._potrs(self._roots[0], z, 1)[0].ravel()
         z = np.array([self._potrs(*pair, 1)[0] for pair in zip(self._roots, z.T, strict=True)])
@@ -73,10 +83,11 @@ class Hessian:
             z -= z.mean(axis=0)  # Adding the same to every class changes no loss.
         return z.T.ravel()
 
-    def _for_blocks(self, function: Callable[[int], Any]) -> list[Any]:
+    def _for_blocks(self, function: Callable[..., Any], *arguments: np.ndarray) -> list[Any]:
+        calls = zip(*arguments, strict=True)
         if self._block_cost < 4 * _CALL_COST:  # Threads would only queue for the interpreter.
-            return [function(k) for k in range(len(self.blocks))]
-        return parallel_map(function, range(len(self.blocks)))
+            return [function(*call) for call in calls]
+        return parallel_map(lambda call: function(*call), calls)
 
     @cached_property
     def _norms(self) -> np.ndarray:

@@ -19,6 +19,8 @@ from classwise.classifiers.losses import LOG
 from classwise.runtime.pool import serial_blas
 
 _MOVED = 0.98  # The share of the objective that is left when the Hessian counts as outdated.
+_STIFFEST = 1e6
+_SEPARATED = 0.1  # The share of the first objective below which the classes are coming apart.
 _STALE = 10  # Failing that, it is measured again after this many times its cost.
 
 
@@ -55,34 +57,64 @@ def _first_guess(objective: Objective, start: LinearPredictor | None) -> np.ndar
     return x
 
 
+def _stiffness(gained: float, penalty: float) -> float:
+    """Return the factor for a penalty that is small beside what the last steps gained.
+
+    Where classes separate, a step would otherwise put weight on rare columns for next to nothing,
+    which later steps take off only slowly.
+    """
+    return 1 + min(gained / penalty, _STIFFEST) if penalty and gained > 0 else 1.0
+
+
+def _is_flat(search: Descent, limits: np.ndarray) -> bool:
+    return bool((np.abs(search.gradient.reshape(len(limits), -1)) <= limits).all())
+
+
+class _Refresher:
+    """Decides when the Hessian is measured again, and how."""
+
+    def __init__(self, search: Descent, objective: Objective) -> None:
+        self._search, self._objective = search, objective
+        self.hessian, self.stiffness = Hessian(objective), 1.0
+        self._measured_at, self._measured_value = -np.inf, np.inf
+        self._separated = _SEPARATED * search.value if objective.problem.softmax else 0
+
+    def update(self) -> None:
+        search, hessian = self._search, self.hessian
+        n_blocks, cost = hessian.affordable(search.n_iter)
+        age = search.n_iter - self._measured_at
+        moved = search.value < _MOVED * self._measured_value or search.length < 0.5
+        outdated = moved or n_blocks > len(hessian.blocks)
+        if age < cost / 2 or not (outdated or age >= _STALE * max(cost, 1)):
+            return
+        if n_blocks and search.value < self._separated:
+            gained = self._measured_value - search.value
+            self.stiffness = _stiffness(gained, self._objective.ridge(search.x))
+        # A trace of damping keeps a direction with no curvature and no penalty solvable.
+        damping = 1e-6 * min(search.value, len(self._objective.weights) * 1e-3) + 1e-30
+        hessian.refresh(search.x, n_blocks, damping, self.stiffness)
+        self._measured_at, self._measured_value = search.n_iter, search.value
+        if outdated and n_blocks:
+            search.forget()
+
+
 def _descend(search: Descent, objective: Objective, tol: float, max_iter: int) -> bool:
-    n, hessian = len(objective.weights), Hessian(objective)
+    n, refresher = len(objective.weights), _Refresher(search, objective)
     # The limit is for the columns as they are, unless large values make it unreachable.
     limits = tol * n * np.maximum(objective.factor, 1) + objective.l1
     noise = float(np.finfo(search.x.dtype).eps) ** 1.5
-    measured_at, measured_value = -np.inf, np.inf
     while True:
-        n_blocks, cost = hessian.affordable(search.n_iter)
-        age = search.n_iter - measured_at
-        moved = search.value < _MOVED * measured_value or search.length < 0.5
-        outdated = moved or n_blocks > len(hessian.blocks)
-        if age >= cost / 2 and (outdated or age >= _STALE * max(cost, 1)):
-            # A trace of damping keeps a direction with no curvature and no penalty solvable.
-            hessian.refresh(search.x, n_blocks, 1e-6 * min(search.value, n * 1e-3) + 1e-30)
-            measured_at, measured_value = search.n_iter, search.value
-            if outdated and n_blocks:
-                search.forget()
+        refresher.update()
         rate = None
         if objective.problem.l1:
-            step, rate = proximal_step(search, objective, hessian)
+            step, rate = proximal_step(search, objective, refresher.hessian)
         else:
-            step = search.direction(hessian.solve)
+            step = search.direction(refresher.hessian.solve)
         gain = -(rate or float(search.gradient @ step)) / max(search.value, tol * n, 1e-30)
-        if 0 <= gain <= noise or (
-            gain <= tol / 100 and (np.abs(search.gradient.reshape(objective.shape)) <= limits).all()
-        ):
+        done = refresher.stiffness * gain <= tol / 100 and _is_flat(search, limits)
+        if done or 0 <= gain <= noise:
             return True
-        if search.n_iter >= max_iter:
-            return False
+        if search.n_iter >= max_iter:  # The last digits are worth some steps, but not a warning.
+            return gain <= tol**0.5 and _is_flat(search, limits)
         if not search.advance(step, rate):
             return True

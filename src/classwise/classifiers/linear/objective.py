@@ -45,14 +45,24 @@ class Objective:
         self._zeros = np.zeros(problem.n_scores, dtype)
         row_bytes = (row_length(self.X) + 8 * problem.n_scores) * dtype.itemsize
         self._block = max(_BLOCK_BYTES // row_bytes, 96)
+        # Where they are small beside the data, the last call's scores save `curvature` a pass.
+        small = 8 * problem.n_scores <= row_length(self.X)
+        self._kept = np.empty((n if small else 0, problem.n_scores), dtype)
+        self._scored: np.ndarray | None = None
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the objective, and the gradient of all of it but the L1 penalty."""
         losses = self._dense if self._transposed is None else self._sparse
         value, gradient = losses(self.coefficients(x))
+        self._scored = x if len(self._kept) else None
         shift, x = gradient[-1] * self.problem.free_intercept, x.reshape(self.shape)
         value += _standardise(gradient, x, shift, self.mean, self.factor, self.l2, self.l1)
         return value, gradient.ravel()
+
+    def ridge(self, x: np.ndarray) -> float:
+        """Return the L2 penalty."""
+        x = x.reshape(self.shape)
+        return float(np.einsum("jk,jk->j", x, x) @ self.l2[:, 0]) / 2
 
     def coefficients(self, x: np.ndarray) -> np.ndarray:
         """Return the matrix of coefficients and intercepts for the columns as they are."""
@@ -61,20 +71,22 @@ class Objective:
             params[-1] -= self.mean @ params[:-1]
         return params
 
-    def curvature(self, x: np.ndarray, pooled: bool) -> np.ndarray:
-        """Return each row's second derivative in each score, a row a score, or their one mean."""
+    def curvature(self, x: np.ndarray, scores: slice | None = None) -> np.ndarray:
+        """Return each row's second derivative in these `scores`, a row each, or its mean in all."""
         params, problem = self.coefficients(x), self.problem
-        result = np.empty((1 if pooled else self.shape[1], len(self.weights)), x.dtype)
+        result = np.empty((scores.stop - scores.start if scores else 1, len(self.weights)), x.dtype)
 
         def measure(start: int, stop: int) -> None:
-            values, weights = self._scores(params, start, stop), self.weights[start:stop]
+            known = x is self._scored
+            values = self._kept[start:stop].copy() if known else self._scores(params, start, stop)
+            weights = self.weights[start:stop]
             y = problem.y[start:stop]
             if problem.softmax:
                 softmax_rows(values)
                 values *= (1 - values) * weights[:, None]
             else:
                 margin_losses(problem.loss, values, y, weights, True, self._own_weights)
-            result[:, start:stop] = values.mean(axis=1) if len(result) < self.shape[1] else values.T
+            result[:, start:stop] = values[:, scores].T if scores else values.mean(axis=1)
 
         for_chunks(measure, len(self.weights), self._block)
         return result
@@ -90,6 +102,8 @@ class Objective:
     def _losses(self, scores: np.ndarray, start: int, stop: int) -> float:
         """Turn scores into their gradient, and return their loss."""
         y, weights = self.problem.y[start:stop], self.weights[start:stop]
+        if len(self._kept):
+            self._kept[start:stop] = scores
         if self.problem.softmax:
             return softmax_loss(scores, y, weights)
         return margin_losses(self.problem.loss, scores, y, weights, False, self._own_weights)
