@@ -13,8 +13,10 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import classwise as cw
 from classwise.cli import main
+from classwise.report import budget
 from classwise.report.answer import without_cells
 from classwise.report.method import command
+from classwise.runtime.stopping import clock
 from tests.made_up import applicants
 
 QUICK = {"models": "logistic", "folds": 3}
@@ -171,6 +173,14 @@ def test_a_late_report_leaves_out_what_needs_fitting_and_says_so(tmp_path):
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "Why" not in titles(page, 2)
     assert "importance, effect curves, the small tree" in page
+
+
+def test_a_page_that_is_nearly_late_keeps_its_reasons(tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "DRAWING_SECONDS", 1e6)
+    cw.train(applicants(), "approved", **QUICK).write(tmp_path, clock() + 1e5)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert {"Which columns matter", "Effect of income"} <= set(titles(page))
+    assert "Odds ratios" not in titles(page)
 
 
 def test_the_command_on_the_page_repeats_the_run(tmp_path):

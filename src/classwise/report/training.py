@@ -73,11 +73,13 @@ class TrainingReport:
             ranked = first("importance", permutation_importance, comparison, 0.3 * effort)
         names = [one.column for one in ranked] if ranked else list(kinds)[: len(kinds) == 1]
         varied = [name for name in names if kinds[name] in VARIED_KINDS][:_MOST_CURVES]
-        curves = first("effect curves", effect_curves, trained, varied, 0.1 * effort)
-        tree = then("the small tree", small_tree, comparison, trained)
-        linear = None
+        curves = tree = linear = None
+        if not set(kinds.values()).isdisjoint(VARIED_KINDS):
+            curves = first("effect curves", effect_curves, trained, varied, 0.1 * effort)
+            tree = then("the small tree", small_tree, comparison, trained)
         if set(kinds.values()) != {"image"}:
-            linear = then("odds and words", readable_linear, comparison, trained)
+            when = first if "text" in kinds.values() else then
+            linear = when("odds and words", readable_linear, comparison, trained)
         curve = then("the learning curve", learning_curve, comparison, 0.25 * effort)
         return [
             reasons.importance_blocks(ranked or ()),

@@ -37,8 +37,11 @@ def page(service: Service) -> str:
         ],
         "Refusals": [table("Statuses", "Each lists its problems.", (), refusals, texts=2)],
     }
-    headline = f"This server predicts {list_some(list(trained.target.columns))}."
-    sentence = f"It answers {list_some(list(trained.target.class_names))}."
+    targets, classes = (
+        list_some([f"“{name}”" for name in names])
+        for names in (trained.target.columns, trained.target.class_names)
+    )
+    headline, sentence = f"This server predicts {targets}.", f"Its answers are {classes}."
     opening = Answer("HTTP interface", headline, [sentence], [], [])
     return render_page(opening, [Section(title, blocks) for title, blocks in parts.items()])
 
