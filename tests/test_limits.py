@@ -1,9 +1,10 @@
 """The limits of docs/limits.md at their real sizes.
 
-Those of a request are in tests/serve, and that of a packed file is in tests/readers.
+Those of a request are in tests/serve.
 Where the input would take gigabytes, only its header is made, so the refusal cannot have read it.
 """
 
+import bz2
 import io
 import struct
 import zipfile
@@ -56,6 +57,12 @@ def test_json(tmp_path, form, rows, message):
     (tmp_path / "big.json").write_text(form.format(("\n" if form == "{}" else ",").join(rows())))
     with pytest.raises(cw.InputError, match=f"big.json.*{message}"):
         cw.read(tmp_path / "big.json")
+
+
+def test_a_packed_file(tmp_path):
+    (tmp_path / "big.csv.bz2").write_bytes(bz2.compress((b"1" * 98 + b",2\n") * 10_000) * 1_000)
+    with pytest.raises(cw.InputError, match=r"big\.csv\.bz2 unpacks to over 500 times its size"):
+        cw.read(tmp_path / "big.csv.bz2")
 
 
 def test_a_text_in_a_folder(tmp_path):

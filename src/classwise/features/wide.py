@@ -32,7 +32,7 @@ def read_plain(frame: pl.DataFrame, names: list[str], mark: str | None) -> dict[
     dtype = pl.Float64 if mark else pl.Int64
     # Beside typed numbers, digits that are kept as text may be a category.
     plain = typed or _numbers_at_the_top(frame[texts], dtype)
-    readings = {}
+    readings: dict[str, Reading] = {}
     for start in range(0, len(plain), size):
         cells = frame[plain[start : start + size]].rechunk()
         numbers = cells.cast(pl.Float64 if typed else dtype, strict=False).cast(pl.Float64)

@@ -7,6 +7,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,8 +28,8 @@ UNPACKING_ERRORS = (
 )
 
 
-def _open_zip(path: Path, mode: str) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
+def _open_zip(file: IO[bytes]) -> IO[bytes]:
+    with zipfile.ZipFile(file) as archive:
         members = [
             member
             for member in archive.infolist()
@@ -36,13 +37,13 @@ def _open_zip(path: Path, mode: str) -> IO[bytes]:
         ]
         if len(members) != 1 or members[0].flag_bits & 1:
             raise InputError(
-                f"{path.name} must hold exactly one table, with no password; it holds "
+                f"{Path(file.name).name} must hold exactly one table, with no password; it holds "
                 f"{len(members)} files. Unpack it, and give the file or folder to read."
             )
         return archive.open(members[0])
 
 
-UNPACKERS: dict[str, Callable[[Path, str], Any]] = {
+UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
@@ -52,12 +53,12 @@ UNPACKERS: dict[str, Callable[[Path, str], Any]] = {
 
 def _byte_blocks(path: Path) -> Iterator[bytes]:
     unpack = UNPACKERS.get(path.suffix.lower())
-    allowed = PACKING_ALLOWANCE + MAX_PACKING_RATIO * path.stat().st_size
+    size = 0
     try:
-        with (unpack or Path.open)(path, "rb") as file:
+        with path.open("rb") as saved, (unpack or nullcontext)(saved) as file:
             while block := file.read(BLOCK_BYTES) + file.readline(_LINE_BYTES):
-                allowed -= len(block)
-                if unpack and allowed < 0:
+                size += len(block)
+                if unpack and size > PACKING_ALLOWANCE + MAX_PACKING_RATIO * saved.tell():
                     raise InputError(
                         f"{path.name} unpacks to over {MAX_PACKING_RATIO} times its size, which "
                         "is the limit. If it is a real table, unpack it first."

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from classwise.readers.decoding import read_text, text_blocks
 from classwise.readers.memory import to_frame
 from classwise.readers.raw import MAX_JSON_DEPTH, RawTable, check_filled, check_width, quote
 
+_INFERRED_LINES = (
+    4_000  # Inference takes time by the square of the keys, and each line may add one.
+)
 _NO_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++')
 
 
@@ -38,20 +42,24 @@ def read_json(path: Path, encoding: str | None) -> Iterator[RawTable]:
         yield RawTable(frame, path.name, (), path.parent, lines, "line", typed=False)
 
 
-def _lines(path: Path, encoding: str | None) -> Iterator[tuple[list[bytes], np.ndarray]]:
-    """Yield each block's filled lines, with their numbers."""
+def _lines(
+    path: Path, encoding: str | None, most: int = sys.maxsize
+) -> Iterator[tuple[list[bytes], np.ndarray]]:
+    """Yield each block's filled lines, at `most` so many at a time, with their numbers."""
     line = 1
     for block, _ in text_blocks(path, encoding, []):
         texts = block.splitlines()
-        if filled := [at for at, text in enumerate(texts) if text.strip()]:
-            yield [texts[at] for at in filled], np.add(filled, line)
+        filled = [at for at, text in enumerate(texts) if text.strip()]
+        for start in range(0, len(filled), most):
+            some = filled[start : start + most]
+            yield [texts[at] for at in some], np.add(some, line)
         line += len(texts)
 
 
 def _find_schema(path: Path, encoding: str | None) -> pl.Schema:
     """A key may first appear, or change its type, on any line, so a first pass settles them."""
-    heads, n_rows, n_bytes = [], 0, 0
-    for texts, lines in _lines(path, encoding):
+    head, n_rows, n_bytes = pl.DataFrame(), 0, 0
+    for texts, lines in _lines(path, encoding, _INFERRED_LINES):
         for text, line in zip(texts, lines.tolist(), strict=True):
             _check_depth(text, path.name, line)
         block = b"\n".join(texts)
@@ -60,10 +68,10 @@ def _find_schema(path: Path, encoding: str | None) -> pl.Schema:
         except pl.exceptions.PolarsError:
             schema = _parse_each(texts, lines, path.name).schema
         check_width(len(schema), path.name)
-        heads = [_join([*heads, pl.DataFrame(schema=schema)], path)]
+        head = _join([head, pl.DataFrame(schema=schema)], path)
         n_rows, n_bytes = n_rows + len(texts), n_bytes + len(block)
-        check_filled(n_rows, heads[0].width, 10 * n_bytes, path.name)
-    return heads[0].schema
+        check_filled(n_rows, head.width, 10 * n_bytes, path.name)
+    return head.schema
 
 
 def _join(frames: list[pl.DataFrame], path: Path) -> pl.DataFrame:
