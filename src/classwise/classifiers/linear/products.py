@@ -6,11 +6,14 @@ register tile, against a packed panel of the narrow matrix, and any other row su
 matrix's rows that it selects. Sums are in the dtype of the result.
 """
 
+from typing import Any
+
 import numpy as np
+from numba import types
 
 from classwise.classifiers.arrays import Matrix, read_only
 from classwise.classifiers.linear.rows import Rows, cell, dot, row_length, span
-from classwise.runtime.jit import inline, kernel
+from classwise.runtime.jit import inline, kernel, specialise
 from classwise.runtime.scalar import prefetch
 from classwise.runtime.tile import TILE_ROWS, aligned_zeros, product_tile, round_up
 from classwise.runtime.vector import LANES, Vec, lane, load, load_part, splat, store, store_part
@@ -36,13 +39,22 @@ def multiply(A: Rows, B: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
             columns[:, : len(B)] = B.T
         _dots(A, columns, bias, out)
     elif dense and len(A) > 1:
-        # Rows are best read whole; a transpose's cache lines must last from one tile to the next.
-        depth = min(len(B), _PANEL_BYTES // (LANES * B.itemsize) if A.flags.c_contiguous else 128)
-        if B.shape[1] > 2 * LANES and A.dtype != B.dtype:  # Once, and not again for each panel.
-            A = read_only(A.astype(B.dtype))
-        _tiles(A, B, bias, out, aligned_zeros((depth, LANES), B.dtype))
+        _multiply_by_tiles(A, B, bias, out)
     else:
         _combinations(A, B, bias, out)
+
+
+def _multiply_by_tiles(A: np.ndarray, B: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+    if B.shape[1] > 2 * LANES and A.dtype != B.dtype:  # Once, and not again for each panel.
+        A = read_only(A.astype(B.dtype))
+    # A panel of two registers keeps the multipliers busy, and `LANES` of float32 fill only one.
+    paired = (B.shape[1] + LANES - 1) // (2 * LANES) * 2 * LANES if B.itemsize == 4 else 0
+    for start, stop, width in (0, paired, 2 * LANES), (paired, B.shape[1], LANES):
+        if start < stop:
+            # Rows are best read whole; a transpose's lines must last from one tile to the next.
+            depth = _PANEL_BYTES // (width * B.itemsize) if A.flags.c_contiguous else 128
+            panel = aligned_zeros((min(len(B), depth), width), B.dtype)
+            _tiles(A, B, bias, out, panel, start, stop, True if width > LANES else None)
 
 
 def _too_narrow_for_tiles(B: np.ndarray) -> bool:
@@ -94,26 +106,41 @@ def _combinations(A: Rows, B: np.ndarray, bias: np.ndarray, out: np.ndarray) -> 
                 store_part(out, (i, k), narrow, count)
 
 
+@specialise
+def _panel_zeros(panel: Any, paired: Any) -> Any:
+    lanes = LANES if isinstance(paired, types.NoneType) else 2 * LANES
+    return lambda panel, paired: splat(panel.dtype.type(0), lanes)
+
+
 @kernel
 def _tiles(
-    A: np.ndarray, B: np.ndarray, bias: np.ndarray, out: np.ndarray, panel: np.ndarray
+    A: np.ndarray,
+    B: np.ndarray,
+    bias: np.ndarray,
+    out: np.ndarray,
+    panel: np.ndarray,
+    start: int,
+    stop: int,
+    paired: bool | None,
 ) -> None:
+    """Fill the columns from `start` to `stop`. The type of `paired` gives the panel's width."""
+    zeros = _panel_zeros(panel, paired)
     for first in range(0, len(B), len(panel)):
         depth = min(len(panel), len(B) - first)
         part = A[:, first : first + depth]
-        for k in range(0, out.shape[1], LANES):
+        for k in range(start, stop, panel.shape[1]):
             count = out.shape[1] - k
             for j in range(depth):
-                store(panel, (j, 0), load_part(B, (first + j, k), count, LANES))
-            initial = load_part(bias, k, 0 if first else count, LANES)
+                store(panel, (j, 0), load_part(B, (first + j, k), count, zeros))
+            initial = load_part(bias, k, 0 if first else count, zeros)
             for row in range(0, len(out), TILE_ROWS):
                 tile = product_tile(part, row, panel, 0, 0, depth, initial)
                 # Each row is read before the one above is written, which it would have to wait for.
                 n_rows, n_old = min(TILE_ROWS, len(out) - row), count if first else 0
-                old = load_part(out, (row, k), n_old, LANES) if first else splat(0, initial)
+                old = load_part(out, (row, k), n_old, zeros) if first else zeros
                 for i in range(TILE_ROWS):
                     if i < n_rows:
                         sums = old + tile[i]
                         if first:
-                            old = load_part(out, (row + i + 1, k), n_old * (i + 1 < n_rows), LANES)
+                            old = load_part(out, (row + i + 1, k), n_old * (i + 1 < n_rows), zeros)
                         store_part(out, (row + i, k), sums, count)
