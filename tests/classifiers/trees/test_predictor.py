@@ -65,10 +65,10 @@ def naive_leaf(trees, root, row):
     return node
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=50, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 999),
-    n_splits=st.sampled_from([0, 6, 150]),
+    n_splits=st.sampled_from([0, 6, 31, 32, 150, 255, 400]),
     n_rows=st.sampled_from([1, 30, 300]),
     shape=st.sampled_from([(3, 1), (3, 3), (6, 6)]),
     plain=st.booleans(),
@@ -141,3 +141,11 @@ def test_a_row_scores_the_same_in_any_slab():
     expected = np.concatenate([trees.scores(part) for part in np.split(X, 100)])
     for n_jobs in (1, 3):
         assert (trees.scores(X, n_jobs) == expected).all()
+
+
+@pytest.mark.parametrize("cover", [1.0, 5e-324, 1e308])
+def test_more_busy_splits_than_a_crown_holds(cover):
+    trees, X = random_trees(0, n_splits=400), random_rows(0, 40)
+    expected = [[naive_leaf(trees, root, row) for root in trees.starts[:-1]] for row in X]
+    trees = replace(trees, cover=np.full_like(trees.cover, cover))
+    assert (trees.apply(X) + trees.starts[:-1] == expected).all()

@@ -15,9 +15,11 @@ from scipy import sparse
 
 from classwise.classifiers.arrays import read_only
 from classwise.classifiers.trees import walk
+from classwise.classifiers.trees.routes import Routes, empty_routes, lay_out, mark_used
 from classwise.classifiers.trees.transpose import copy_columns
 from classwise.runtime.pool import for_chunks, n_threads, parallel_map
 from classwise.runtime.records import record, require, require_array, require_indices
+from classwise.runtime.tile import aligned_empty
 
 LEAF = -1
 """The `feature` of a leaf."""
@@ -245,7 +247,7 @@ class TreePredictor:
     def _columns(self) -> np.ndarray:
         """The features that some split uses; never none, since a leaf reads the first."""
         used = np.zeros(self.n_features + 1, bool)
-        walk.mark_used(read_only(self.feature), used)
+        mark_used(read_only(self.feature), used)
         return np.flatnonzero(used[:-1]) if used[:-1].any() else np.zeros(1, np.int64)
 
     @cached_property
@@ -256,26 +258,18 @@ class TreePredictor:
         return rows
 
     @cached_property
-    def _routes(self) -> dict[np.dtype, walk.Routes]:
+    def _routes(self) -> dict[np.dtype, Routes]:
         return {}
 
-    def _lay_out(self, precision: np.dtype, n_jobs: int | None) -> walk.Routes:
-        missing_right = ~self.missing_left & (self.feature != LEAF)
-        routes = walk.Routes(
-            nodes=np.empty(len(self.feature), walk.node_dtype(precision)),
-            flags=missing_right * np.uint8(walk.MISSING_RIGHT)
-            + self.splits_on_category * np.uint8(walk.CATEGORICAL),
-            category_sets=np.array(
-                () if self.category_sets is None else self.category_sets, np.uint8
-            ).reshape(-1, 32),
-            starts=self.starts.copy(),
-            swept=np.empty(len(self.feature), np.uint32),
-            n_swept=np.empty(self.n_trees, np.int64),
+    def _lay_out(self, precision: np.dtype, n_jobs: int | None) -> Routes:
+        routes = empty_routes(self.starts, precision, self.category_sets)
+        nodes = (self.feature, self.threshold, self.child, self.missing_left, self.cover)
+        categorical = (
+            np.zeros(self.n_features, bool) if self.categorical is None else self.categorical
         )
-        nodes = [read_only(part) for part in (self.feature, self.threshold, self.child, self.cover)]
-        arrays: Any = (*nodes, self._tile_rows, routes)
+        arrays = (tuple(map(read_only, nodes)), self._tile_rows, read_only(categorical))
         size = max(1, self.n_trees * _NODES_PER_TASK // max(1, len(self.feature)))
-        for_chunks(lambda a, b: walk.lay_out(a, b, *arrays), self.n_trees, size, n_jobs)
+        for_chunks(lambda a, b: lay_out(routes, a, b, *arrays), self.n_trees, size, n_jobs)
         return routes
 
     def _for_slabs(
@@ -299,12 +293,13 @@ class TreePredictor:
 
     def _tile(self, X: Any) -> tuple[np.ndarray, bool]:
         n_rows = X.shape[0]
-        shape = (len(self._columns) + 1, n_rows + _TILE_PADDING * (n_rows > _TILE_PADDING))
+        padding = -n_rows % walk.SWEPT_LANES + _TILE_PADDING
+        shape = (len(self._columns) + 1, n_rows + padding * (n_rows >= walk.FEWEST_LANES_TO_SWEEP))
         if sparse.issparse(X):
             tile, cells = np.zeros(shape, X.dtype), X.tocoo()
             np.add.at(tile, (self._tile_rows[cells.col], cells.row), cells.data)
             return tile, bool(np.isnan(cells.data).any())
-        tile = np.empty(shape, X.dtype)
+        tile = aligned_empty(shape, X.dtype)
         copy_columns(X, self._columns, tile)
         return tile, bool(np.isnan(tile[:-1, :n_rows].min()))
 

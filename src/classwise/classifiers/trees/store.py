@@ -57,13 +57,13 @@ class Store:
                 arrays[name] = arrays[name][:used].copy()
             arrays[name] = arrays[name][:used]
         impurity, n_samples = arrays.pop("impurity"), arrays.pop("n_samples")
-        n_classes = arrays["values"].shape[1]
+        n_classes = len(arrays["values"][0])
         predictor = TreePredictor(n_features, n_classes, "mean", np.zeros(n_classes), **arrays)
         return GrownTrees(predictor, impurity, n_samples)
 
     def _move(self, name: str, used: int, size: int) -> None:
         """Let go of the old array before making the new, so only its filled part is held twice."""
-        kept: np.ndarray = self.arrays.pop(name)[:used].copy()
+        kept = self.arrays.pop(name)[:used].copy()
         self.arrays[name] = np.empty((size, *kept.shape[1:]), kept.dtype)
         self.arrays[name][:used] = kept
 

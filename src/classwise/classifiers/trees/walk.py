@@ -3,42 +3,27 @@
 A slab of rows is first transposed into a tile, with one tile row for each feature that some split
 uses. Every tree then takes a block of the tile's lanes in two phases:
 
-1. The splits that many rows reach are *swept* in order: one vectorised comparison moves all the
-   lanes that stand at that split. A small tree is swept whole.
-2. The other lanes *walk* a level at a time. The walks are independent, so their cache misses
+1. Its crown is *swept*, many lanes at a time, with their bits in registers (see `routes`).
+2. Below the crown, lanes *walk* a level at a time. The walks are independent, so their cache misses
    overlap. Every few levels, those that have ended are dropped, without a branch.
-
-Node numbers run through all the trees. A leaf leads to itself, whatever the value.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import uint32, uint64
+from numba import int32, int64, uint32, uint64
 
+from classwise.classifiers.trees.routes import CATEGORICAL, MISSING_RIGHT, WORD, Routes
 from classwise.runtime.jit import inline, kernel, subroutine
-from classwise.runtime.scalar import prefetch
+from classwise.runtime.scalar import prefetch, read
+from classwise.runtime.vector import LANES, Vec, convert, load, reinterpret, splat, store, where
 
 BLOCK = 512
-MISSING_RIGHT, CATEGORICAL = 1, 2
+SWEPT_LANES = 8 * LANES
+FEWEST_LANES_TO_SWEEP = 12
 
-# A swept split costs about as much as one step for this share of the lanes.
-_SWEPT_SHARE = 1 / 20
-_SMALL_TREE = 128
-_FEWEST_LANES_TO_SWEEP = 8
 _NARROW = 4
 _STEPS = 3
-
-
-class Routes(NamedTuple):
-    """Trees laid out for one precision of input."""
-
-    nodes: np.ndarray  # threshold, tile row and left child, side by side
-    flags: np.ndarray
-    category_sets: np.ndarray
-    starts: np.ndarray
-    swept: np.ndarray  # each tree's list starts at the place of its root
-    n_swept: np.ndarray
 
 
 class Slab(NamedTuple):
@@ -50,104 +35,93 @@ class Slab(NamedTuple):
     scratch: np.ndarray
 
 
-def node_dtype(precision: np.dtype) -> np.dtype:
-    """Give the layout of a node whose threshold is compared with values of this precision."""
-    return np.dtype([("threshold", precision), ("row", "u4"), ("left", "u4")], align=True)
-
-
-@kernel
-def mark_used(feature: np.ndarray, used: np.ndarray) -> None:
-    """Flag each feature that a split tests; leaves flag the last place."""
-    for index in range(len(feature)):
-        used[feature[index]] = True
-
-
-@kernel
-def lay_out(
-    first: int,
-    stop: int,
-    feature: np.ndarray,
-    threshold: np.ndarray,
-    child: np.ndarray,
-    cover: np.ndarray,
-    tile_rows: np.ndarray,
-    routes: Routes,
-) -> None:
-    """Fill in the nodes of the trees `first:stop`, and choose their splits to sweep."""
-    for tree in range(first, stop):
-        root, end = routes.starts[tree], routes.starts[tree + 1]
-        busy = cover[root] * _SWEPT_SHARE if end - root > _SMALL_TREE else 0.0
-        swept, n_swept = routes.swept[root:], 0
-        for index in range(root, end):
-            node, is_split = routes.nodes[index], feature[index] >= 0
-            _set_threshold(node, threshold[index] if is_split else np.inf)
-            node.row = tile_rows[feature[index]] * is_split
-            node.left = index + (root + child[index] - index) * is_split
-            swept[n_swept] = index
-            n_swept += is_split & (cover[index] >= busy)
-        routes.n_swept[tree] = n_swept
-
-
-@inline
-def _set_threshold(node: Any, threshold: float) -> None:
-    """Round down if the node's precision is lower, so that every value stays on its side."""
-    node.threshold = threshold
-    word = np.float32(threshold).view(np.int32)
-    lowered = np.int32(word - (word >> 31 | 1)).view(np.float32)
-    node.threshold = lowered if node.threshold > threshold else node.threshold
-
-
 @inline
 def _goes_right(value: float, threshold: float, flags: int, category_sets: np.ndarray) -> bool:
+    missing_right = flags & MISSING_RIGHT != 0
     if flags & CATEGORICAL:
         if 0 <= value < 256 and value == int(value):
-            code = uint64(value)
-            return (category_sets[uint64(threshold), code >> 3] >> (code & 7)) & 1 == 0
-        return flags & MISSING_RIGHT != 0
-    return (value > threshold) | ((value != value) & (flags & MISSING_RIGHT != 0))
-
-
-@inline
-def _sweep(routes: Routes, index: int, values: np.ndarray, at: np.ndarray) -> None:
-    node, flags = routes.nodes[index], routes.flags[index]
-    threshold, left, right = node.threshold, node.left, uint32(node.left + 1)
-    if flags == 0:
-        for lane in range(len(at)):
-            target = right if values[lane] > threshold else left
-            at[lane] = target if at[lane] == index else at[lane]
-    elif flags == MISSING_RIGHT:
-        for lane in range(len(at)):
-            target = left if values[lane] <= threshold else right
-            at[lane] = target if at[lane] == index else at[lane]
-    else:
-        for lane in range(len(at)):
-            if at[lane] == index:
-                at[lane] = left + _goes_right(values[lane], threshold, flags, routes.category_sets)
+            code = uint32(value)
+            word = category_sets[uint64(threshold), code // WORD]
+            return word >> code % WORD & 1 == 0
+        return missing_right
+    return (value > threshold) | ((value != value) & missing_right)
 
 
 @subroutine
+def _mark_right(sweep: Any, category_sets: np.ndarray, tile: np.ndarray, first: int) -> None:
+    """Put 1 in the tile's spare row for each lane whose category goes right, and otherwise 0."""
+    words = category_sets[uint64(sweep.threshold)]
+    for lane in range(first, first + SWEPT_LANES, LANES):
+        values = load(tile, (sweep.row, lane), LANES)
+        codes = convert(where((values >= 0) & (values < 256), values, 0), np.int32)
+        own = splat(int32(0), LANES)
+        for i in range(256 // WORD):
+            own = where((codes & -WORD) == i * WORD, words[i], own)
+        is_code = convert(codes, tile.dtype) == values
+        right = where(is_code, ~own >> (codes & WORD - 1) & 1, sweep.flags & MISSING_RIGHT)
+        store(tile, (len(tile) - 1, lane), convert(right, tile.dtype))
+
+
+@inline
+def _sweep(routes: Routes, sweeps: np.ndarray, tile: np.ndarray, first: int, plain: bool) -> Vec:
+    """Give the bits of one word that remain for each lane from `first` on."""
+    remain = splat(int32(-1), SWEPT_LANES)
+    for sweep in sweeps:
+        row, threshold = int64(sweep.row), sweep.threshold
+        if not plain and sweep.flags & CATEGORICAL:
+            _mark_right(sweep, routes.category_sets, tile, first)
+            row, threshold = len(tile) - 1, tile.dtype.type(0)
+        values = load(tile, (row, first), SWEPT_LANES)
+        if plain or sweep.flags != MISSING_RIGHT:
+            remain = where(values > threshold, remain & sweep.kept, remain)
+        else:
+            remain = where(values <= threshold, remain, remain & sweep.kept)
+    return remain
+
+
+@inline
+def _find_exits(
+    routes: Routes,
+    tree: int,
+    tile: np.ndarray,
+    first: int,
+    plain: bool,
+    n_lanes: int,
+    at: np.ndarray,
+) -> None:
+    """Take the words from the last, whose last exit always remains, to the first."""
+    for word in range((routes.n_exits[tree] - 1) // WORD, -1, -1):
+        sweeps = routes.sweeps[routes.word_starts[tree, word] : routes.word_starts[tree, word + 1]]
+        for lane in range(0, n_lanes, SWEPT_LANES):
+            remain = _sweep(routes, sweeps, tile, first + lane, plain)
+            # The exponent of the lowest bit, as a float, is its place.
+            place = (
+                reinterpret(convert(remain & -remain, np.float32), np.uint32) >> 23 & 255
+            ) - 127
+            place += routes.first_exit[tree] + word * WORD
+            store(at, lane, where(remain != 0, place, load(at, lane, SWEPT_LANES)))
+
+
+@inline
 def _descend(
     routes: Routes,
     tree: int,
     tile: np.ndarray,
     first: int,
     plain: bool,
-    at: np.ndarray,
+    n_lanes: int,
     scratch: np.ndarray,
-) -> None:
-    """Find the leaf for each lane from `first` on. `plain` rules out NaN and categories."""
-    nodes, root, n_lanes = routes.nodes, routes.starts[tree], len(at)
+) -> bool:
+    """Write each lane's leaf to `scratch[0]`; say whether as an exit, or else as a node."""
+    nodes, root = routes.nodes, routes.starts[tree]
+    at, lanes, before, after = scratch[0], scratch[1], scratch[2], scratch[3]
+    is_swept = n_lanes >= FEWEST_LANES_TO_SWEEP
+    if is_swept:
+        _find_exits(routes, tree, tile, first, plain, n_lanes, at)
+        if 2 * routes.n_exits[tree] - 1 == routes.starts[tree + 1] - root:
+            return True
     for lane in range(n_lanes):
-        at[lane] = root
-    if n_lanes >= _FEWEST_LANES_TO_SWEEP:
-        swept = routes.swept[root : root + routes.n_swept[tree]]
-        for index in swept:
-            _sweep(routes, index, tile[nodes[index].row, first : first + n_lanes], at)
-        if 2 * len(swept) + 1 == routes.starts[tree + 1] - root:
-            return
-    lanes, before, after = scratch[1], scratch[2], scratch[3]
-    for lane in range(n_lanes):
-        lanes[lane], after[lane] = first + lane, at[lane]
+        lanes[lane], after[lane] = first + lane, read(routes.exits, at[lane]) if is_swept else root
     while n_lanes:
         for _ in range(_STEPS):
             before, after = after, before
@@ -167,6 +141,7 @@ def _descend(
             lanes[uint64(kept)], after[uint64(kept)] = lane, index
             kept += index != before[i]
         n_lanes = kept
+    return False
 
 
 @kernel
@@ -176,9 +151,10 @@ def find_leaves(slab: Slab, leaves: np.ndarray) -> None:
     for tree in range(leaves.shape[1]):
         for first in range(0, len(leaves), BLOCK):
             at = scratch[0, : min(BLOCK, len(leaves) - first)]
-            _descend(routes, tree, tile, first, plain, at, scratch)
+            by_exit = _descend(routes, tree, tile, first, plain, len(at), scratch)
             for lane in range(len(at)):
-                leaves[first + lane, tree] = at[lane] - routes.starts[tree]
+                leaf = routes.exits[at[lane]] if by_exit else int32(at[lane])
+                leaves[first + lane, tree] = leaf - routes.starts[tree]
 
 
 @inline
@@ -210,17 +186,18 @@ def add_leaves(
         for first in range(0, len(totals), BLOCK):
             block = totals[first : first + BLOCK]
             at = scratch[0, : len(block)]
-            _descend(routes, tree, tile, first, plain, at, scratch)
-            if len(totals) >= BLOCK and tree + 1 < stop_tree:
+            by_exit = _descend(routes, tree, tile, first, plain, len(at), scratch)
+            rows = routes.exit_values if by_exit else value_rows
+            if not by_exit and len(totals) >= BLOCK and tree + 1 < stop_tree:
                 _fetch_part(routes, value_rows, tree + 1, first, len(totals))
             if width <= _NARROW:
                 for k in range(width):
                     for lane in range(len(at)):
-                        row = uint32(value_rows[at[lane]])
+                        row = uint32(rows[at[lane]])
                         block[lane, column + uint64(k)] += values[row, k]
                 continue
             for lane in range(len(at)):
-                row = uint32(value_rows[at[lane]])
+                row = uint32(rows[at[lane]])
                 if row < n_pure:
                     block[lane, row] += 1.0
                 else:
