@@ -15,7 +15,7 @@ from classwise.classifiers.parameters import Rule, one_of
 from classwise.classifiers.trees import structure
 from classwise.classifiers.trees.base import TREE_RULES, TreeClassifier
 from classwise.classifiers.trees.binning import bin_features
-from classwise.classifiers.trees.cart.solver import grow_trees
+from classwise.classifiers.trees.cart.branches import grow_tree
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.classifiers.trees.pruning import Pruner
 
@@ -50,7 +50,7 @@ class DecisionTreeClassifier(TreeClassifier):
     monotonic_cst : array of -1, 0 and 1, optional
         For two classes: the direction in which each feature may move the second's probability.
     n_jobs : int, optional
-        Threads for ranking the columns and for predicting; all cores by default.
+        The number of threads, which never changes the result; all cores by default.
 
     Attributes
     ----------
@@ -112,8 +112,7 @@ class DecisionTreeClassifier(TreeClassifier):
         self.max_features_ = growth.max_features
         binned = bin_features(X, max_bins=None, n_jobs=self.n_jobs)
         self._gappy = binned.bins.has_missing
-        seeds = np.array([draw_seed(self.random_state)])
-        self._keep(grow_trees(binned, targets, growth, seeds, self.n_jobs))
+        self._keep(grow_tree(binned, targets, growth, draw_seed(self.random_state), self.n_jobs))
         self.__dict__.pop("tree_", None)
         return self
 

@@ -67,6 +67,11 @@ class Pruner:
         return GrownTrees(predictor, grown.impurity[kept], grown.n_samples[kept])
 
 
+def prune(grown: GrownTrees, alpha: float) -> GrownTrees:
+    """Prune at one alpha, at no cost if that is 0."""
+    return Pruner(grown).pruned(alpha) if alpha else grown
+
+
 @inline
 def _update(branches: np.ndarray, index: int) -> None:
     """Work out a branch from its children; a `left` of 0, or a cut, makes it a leaf."""

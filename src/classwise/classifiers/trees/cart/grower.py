@@ -67,7 +67,7 @@ def grow(
             if rules.max_leaves:
                 _hold(node, progress, work.open)
                 continue
-        elif progress.n_open:
+        elif progress.n_open and rules.max_leaves:
             _take_best(work.node, progress, work.open)
             if progress.n_nodes - progress.root >= 2 * rules.max_leaves - 1:
                 node.feature, node.depth = LEAF, rules.max_depth
@@ -81,7 +81,19 @@ def grow(
             continue
         _divide(matrix, cells, node, work)
         _store(node, rules, nodes)
+        if rules.fork_size:
+            _hand_back_fork(rules.fork_size, progress, work)
     return False
+
+
+@inline
+def _hand_back_fork(fork_size: int, progress: Record, work: Workspace) -> None:
+    """Leave the two newest nodes for other threads to grow, if both are large."""
+    left, right = work.pending[progress.n_pending - 1], work.pending[progress.n_pending - 2]
+    if min(left.stop - left.start, right.stop - right.start) >= fork_size:
+        work.open[progress.n_open], work.open[progress.n_open + 1] = left, right
+        progress.n_open += 2
+        progress.n_pending -= 2
 
 
 @inline
@@ -177,7 +189,7 @@ def _sum_classes(items: np.ndarray, search: Record, work: Workspace) -> float:
 def _start_search(
     node: Record, progress: Record, search: Record, rules: Record, n_features: int
 ) -> None:
-    if node.index == progress.root:
+    if node.depth == 0:
         progress.root_cover = node.cover
     least = rules.min_weight_fraction * progress.root_cover * rules.n_outputs * search.scale
     least = min(np.ceil(least * (1 - _EPSILON)), search.total >> search.count_bits)

@@ -27,11 +27,11 @@ def _fields(**names_by_type: str) -> np.dtype:
 
 
 RULES = _fields(
-    i8="n_outputs n_classes max_depth min_split min_leaf max_features max_leaves n_draws",
+    i8="n_outputs n_classes max_depth min_split min_leaf max_features max_leaves n_draws fork_size",
     f8="min_weight_fraction min_decrease",
     bool="entropy random_cuts balance whole_weights",
 )
-"""The settings. Sizes count items; `max_leaves` and `n_draws` are 0 when not in use."""
+"""The settings. Sizes count items; `max_leaves`, `n_draws` and `fork_size` are 0 when unused."""
 
 NODE = _fields(
     f8="threshold cover impurity gain least most middle",
@@ -167,7 +167,7 @@ class Workspace(NamedTuple):
     search: np.ndarray
     node: np.ndarray  # the one in hand
     pending: np.ndarray  # a stack of nodes to search
-    open: np.ndarray  # a heap of nodes that wait to be split, the one that gains most on top
+    open: np.ndarray  # a heap of nodes that wait to be split best first, or else those handed back
     sample: Sample
     entries: Entries
     sorter: Sorter

@@ -13,10 +13,10 @@ from classwise.classifiers.trees.cart import layout
 from classwise.classifiers.trees.cart.grower import grow
 from classwise.classifiers.trees.cart.sampling import chances_of
 from classwise.classifiers.trees.cart.scan import x_log_x_table
-from classwise.classifiers.trees.cart.workspace import make_room, new_workspace, restart
+from classwise.classifiers.trees.cart.workspace import make_room, new_sample, new_workspace, restart
 from classwise.classifiers.trees.grown import GrownTrees
-from classwise.classifiers.trees.pruning import Pruner
-from classwise.classifiers.trees.store import Joiner, Nodes
+from classwise.classifiers.trees.pruning import prune
+from classwise.classifiers.trees.store import Joiner, Nodes, Store
 from classwise.runtime.outputs import first_columns
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.stopping import checkpoint
@@ -56,6 +56,31 @@ def make_targets(y: np.ndarray, n_classes: Sequence[int], weights: np.ndarray) -
     return layout.Targets(labels, items, weights, chances_of(weights))
 
 
+class Grower:
+    """The kernel with all that it only reads, which threads may share."""
+
+    def __init__(
+        self, binned: BinnedMatrix, targets: layout.Targets, growth: Growth, fork_size: int = 0
+    ) -> None:
+        self._matrix, self._cells = _arrange(binned, growth.directions)
+        self._rules, self._x_log_x = _rules(targets, growth, fork_size)
+        self._targets, self._n_features = targets, binned.shape[1]
+
+    def workspace(self, sample: layout.Sample | None = None, n_items: int = 0) -> layout.Workspace:
+        """Give a workspace for whole trees, or for a branch with `n_items` of a given sample."""
+        sample = sample or new_sample(self._targets, self._n_features)
+        size = n_items or len(sample.items)
+        return new_workspace(self._matrix, self._cells, sample, size, self._rules[0], self._x_log_x)
+
+    def run(self, seeds: np.ndarray, work: layout.Workspace, store: Store) -> GrownTrees:
+        """Grow until there is a tree for each seed."""
+        inputs = self._matrix, self._cells, self._targets, self._rules, seeds
+        while not grow(*inputs, work, Nodes(**store.arrays)):
+            checkpoint()
+            make_room(work, store)
+        return store.finish(self._n_features, work.progress[0]["n_values"])
+
+
 def grow_trees(
     binned: BinnedMatrix,
     targets: layout.Targets,
@@ -63,29 +88,22 @@ def grow_trees(
     seeds: np.ndarray,
     n_jobs: int | None = None,
 ) -> GrownTrees:
-    """Grow one tree for each seed."""
-    matrix, cells = _arrange(binned, growth.directions)
-    rules, table = _rules(targets, growth)
+    """Grow one tree for each seed, each on one thread."""
+    grower = Grower(binned, targets, growth)
+    joiner = Joiner(len(seeds), binned.shape[1], int(targets.labels.max()) + 1)
     per_task = max(1, min(_ITEMS_PER_TASK // len(targets.items), -(-len(seeds) // _FEWEST_TASKS)))
     idle: list[layout.Workspace] = []
 
-    def grow_some(first: int, stop: int) -> GrownTrees:
+    def grow_some(first: int, stop: int) -> None:
         try:
             work = idle.pop()
         except IndexError:
-            work = new_workspace(matrix, cells, targets, rules[0], table)
-        store, own = restart(work, stop - first), seeds[first:stop]
-        while not grow(matrix, cells, targets, rules, own, work, Nodes(**store.arrays)):
-            checkpoint()
-            make_room(work, store)
-        grown = store.finish(binned.shape[1], work.progress[0]["n_values"])
+            work = grower.workspace()
+        grown = grower.run(seeds[first:stop], work, restart(work, stop - first))
         idle.append(work)
-        return Pruner(grown).pruned(growth.ccp_alpha) if growth.ccp_alpha else grown
+        joiner.add(first, prune(grown, growth.ccp_alpha))
 
-    if len(seeds) == 1:
-        return grow_some(0, 1)
-    joiner = Joiner(len(seeds), binned.shape[1], int(rules[0]["n_classes"]))
-    for_chunks(lambda a, b: joiner.add(a, grow_some(a, b)), len(seeds), per_task, n_jobs)
+    for_chunks(grow_some, len(seeds), per_task, n_jobs)
     return joiner.finish()
 
 
@@ -119,7 +137,9 @@ def _flat_values(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, int, int]:
     return singles, doubles, row_step, column_step
 
 
-def _rules(targets: layout.Targets, growth: Growth) -> tuple[np.ndarray, np.ndarray]:
+def _rules(
+    targets: layout.Targets, growth: Growth, fork_size: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Give the settings as the kernels take them, and the table that entropy may use."""
     (n_rows, n_outputs), weights = targets.labels.shape, targets.weights
     total = (growth.n_draws or weights.sum()) * n_outputs
@@ -134,6 +154,7 @@ def _rules(targets: layout.Targets, growth: Growth) -> tuple[np.ndarray, np.ndar
         "max_features": growth.max_features,
         "max_leaves": min(growth.max_leaf_nodes or 0, n_rows),
         "n_draws": growth.n_draws,
+        "fork_size": fork_size,
         "min_weight_fraction": growth.min_weight_fraction_leaf,
         "min_decrease": growth.min_impurity_decrease,
         "entropy": growth.entropy,

@@ -19,13 +19,18 @@ _ENLARGED, _LIKE_THE_LAST = 1.25, 1.04
 def new_workspace(
     matrix: layout.Matrix,
     cells: layout.Cells | None,
-    targets: layout.Targets,
+    sample: layout.Sample,
+    n_items: int,
     rules: Any,
     x_log_x: np.ndarray,
 ) -> layout.Workspace:
-    """Allocate what any number of trees can use in turn."""
-    n_rows, n_items, n_classes = len(targets.labels), len(targets.items), int(rules["n_classes"])
-    n_listed = np.diff(cells.column_starts).max() * rules["n_outputs"] + n_classes if cells else 0
+    """Allocate what trees of up to `n_items` can use in turn."""
+    n_rows, n_classes = len(sample.weights), int(rules["n_classes"])
+    n_listed = (
+        min(np.diff(cells.column_starts).max() * rules["n_outputs"], n_items) + n_classes
+        if cells
+        else 0
+    )
     n_cells = (int(matrix.n_bins.max()) + 1) * n_classes
     n_touched, n_merged, n_keys = ordering.room_needed(max(n_items, n_listed), n_cells)
     n_entries, n_members = n_items + n_listed + n_merged + _PADDING, n_rows if cells else 0
@@ -35,12 +40,7 @@ def new_workspace(
         node=np.empty(1, layout.NODE),
         pending=np.empty(_FIRST_WAITING, layout.NODE),
         open=np.empty(_FIRST_WAITING, layout.NODE),
-        sample=layout.Sample(
-            random=np.empty(1, np.uint64),
-            weights=np.empty(n_rows),
-            items=np.empty(n_items, np.int64),
-            features=np.empty(len(matrix.n_bins), np.int32),
-        ),
+        sample=sample,
         entries=layout.Entries(*(np.empty(n_entries, t) for t in (np.int32, np.uint32, np.int64))),
         sorter=layout.Sorter(
             keys=np.empty(n_keys + _PADDING, np.int64),
@@ -53,6 +53,16 @@ def new_workspace(
         ),
         classes=_new_classes(n_classes, x_log_x),
         members=layout.Members(*(np.empty(n, np.int64) for n in (n_members, n_members, n_classes))),
+    )
+
+
+def new_sample(targets: layout.Targets, n_features: int) -> layout.Sample:
+    """Allocate room for any tree's sample."""
+    return layout.Sample(
+        random=np.empty(1, np.uint64),
+        weights=np.empty(len(targets.weights)),
+        items=np.empty(len(targets.items), np.int64),
+        features=np.empty(n_features, np.int32),
     )
 
 
