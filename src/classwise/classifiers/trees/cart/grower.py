@@ -258,18 +258,27 @@ def _divide(matrix: Matrix, cells: Cells | None, node: Record, work: Workspace) 
     feature, cut, codes = int64(node.feature), int64(node.cut), work.entries.codes
     items, missing = work.sample.items[node.start : node.stop], int64(matrix.n_bins[feature])
     read_codes(matrix, cells, feature, items, codes)
-    if np.isnan(node.threshold):
-        above, node.threshold = code_range(codes, len(items), cut, missing)[0], np.inf
-        if above < missing:
-            node.threshold = midpoint(
-                bound_of(matrix, matrix.upper, feature, cut, items, codes),
-                bound_of(matrix, matrix.lower, feature, above, items, codes),
-            )
+    node.threshold = _threshold_of(matrix, node, items, codes)
     mark_sides(codes, len(items), cut, missing, int64(node.missing_left))
     n_left = _partition(items, codes, work.entries.masses)  # The search is done with the masses.
     if node.missing_left == UNDECIDED:
         node.missing_left = 2 * n_left > len(items)
     _queue_children(node, n_left, matrix.directions[feature], work.progress[0], work.pending)
+
+
+@inline
+def _threshold_of(matrix: Matrix, node: Record, items: np.ndarray, codes: np.ndarray) -> float:
+    """Put a searched cut halfway between the node's values, and move a drawn one out of any bin."""
+    feature, cut, above = int64(node.feature), int64(node.cut), int64(node.cut + 1)
+    if np.isnan(node.threshold):
+        above = code_range(codes, len(items), cut, int64(matrix.n_bins[feature]))[0]
+        if above >= matrix.n_bins[feature]:
+            return np.inf
+    elif node.threshold == np.inf or matrix.places[feature] < 0:
+        return node.threshold
+    low = bound_of(matrix, matrix.upper, feature, cut, items, codes)
+    high = bound_of(matrix, matrix.lower, feature, above, items, codes)
+    return node.threshold if low <= node.threshold < high else midpoint(low, high)
 
 
 @inline

@@ -76,7 +76,7 @@ def _list_cells(
 @inline
 def _radix_sort(codes: np.ndarray, first: int, lowest: int, span: int, sorter: Sorter) -> None:
     source, target, counts = sorter.keys, sorter.spare, sorter.counts
-    n_bits, widest = bit_length(span - 1), min(bit_length(len(codes)) + 1, RADIX_BITS)
+    n_bits, widest = bit_length(span - 1), min(bit_length(len(codes)), RADIX_BITS)
     n_passes = (n_bits + widest - 1) // widest
     digit_bits = (n_bits + n_passes - 1) // n_passes
     mask = (1 << digit_bits) - 1

@@ -9,7 +9,6 @@ search, since none can beat it.
 import numpy as np
 from numba import int64, uint64
 
-from classwise.classifiers.trees.bins import midpoint
 from classwise.classifiers.trees.cart import columns
 from classwise.classifiers.trees.cart.gain import impurity_drop
 from classwise.classifiers.trees.cart.layout import (
@@ -163,10 +162,12 @@ def _draw_cut(
         low = columns.bound_of(matrix, matrix.lower, feature, lowest, items, codes)
         high = columns.bound_of(matrix, matrix.upper, feature, highest, items, codes)
         threshold = low * (1 - share) + high * share
+        threshold = threshold if low <= threshold < high else low  # It may have been rounded.
         if matrix.places[feature] >= 0:
-            cut, threshold = _cut_bins(matrix, feature, lowest, highest, threshold)
+            cut = _last_bin_left(
+                matrix.upper[matrix.bin_starts[feature] :], lowest, highest, threshold
+            )
         else:
-            threshold = threshold if low <= threshold < high else low  # It was rounded.
             for i in range(count):
                 is_left = columns.value_of(matrix, feature, items[i]) <= threshold
                 cut = max(cut, codes[i] * is_left)
@@ -175,20 +176,17 @@ def _draw_cut(
 
 
 @inline
-def _cut_bins(
-    matrix: Matrix, feature: int, lowest: int, highest: int, threshold: float
-) -> tuple[int, float]:
-    """Give the last bin on the left of a threshold, and move that out of any bin it falls in."""
-    offset, cut, size = matrix.bin_starts[feature], lowest, highest - lowest
-    lower, upper = matrix.lower[offset:], matrix.upper[offset:]
+def _last_bin_left(upper: np.ndarray, lowest: int, highest: int, threshold: float) -> int:
+    """Give the last bin before `highest` that ends at or below the threshold, or else `lowest`."""
+    cut, size = lowest, highest - lowest
     while size > LANES:
-        cut += (size >> 1) * (upper[uint64(cut + (size >> 1))] <= threshold)
-        size -= size >> 1
-    passed = bits(load_part(upper, cut + 1, size - 1, LANES) <= threshold)
-    cut += popcount(passed & uint64((1 << size - 1) - 1))
-    if not upper[cut] <= threshold < lower[cut + 1]:
-        threshold = midpoint(upper[cut], lower[cut + 1])
-    return cut, threshold
+        # Several probes at once, since on wide data each one misses the cache.
+        step, passed = size >> 2, 0
+        for probe in range(1, 4):
+            passed += upper[uint64(cut + probe * step)] <= threshold
+        cut, size = cut + passed * step, size - 3 * step
+    below = bits(load_part(upper, cut + 1, size - 1, LANES) <= threshold)
+    return cut + popcount(below & uint64((1 << size - 1) - 1))
 
 
 @inline

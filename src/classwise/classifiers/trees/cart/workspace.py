@@ -10,6 +10,7 @@ from classwise.classifiers.trees.store import Store
 from classwise.runtime.vector import LANES
 
 _PADDING = 2 * LANES
+_APART = 8
 _FIRST_WAITING = 64
 _FIRST_NODES = 1 << 12
 _FIRST_VALUES = 1 << 8
@@ -35,9 +36,9 @@ def new_workspace(
     n_touched, n_merged, n_keys = ordering.room_needed(max(n_items, n_listed), n_cells)
     n_entries, n_members = n_items + n_listed + n_merged + _PADDING, n_rows if cells else 0
     return layout.Workspace(
-        progress=np.zeros(1, layout.PROGRESS),
-        search=np.zeros(1, layout.SEARCH),
-        node=np.empty(1, layout.NODE),
+        progress=_apart(1, layout.PROGRESS),
+        search=_apart(1, layout.SEARCH),
+        node=_apart(1, layout.NODE),
         pending=np.empty(_FIRST_WAITING, layout.NODE),
         open=np.empty(_FIRST_WAITING, layout.NODE),
         sample=sample,
@@ -59,21 +60,26 @@ def new_workspace(
 def new_sample(targets: layout.Targets, n_features: int) -> layout.Sample:
     """Allocate room for any tree's sample."""
     return layout.Sample(
-        random=np.empty(1, np.uint64),
+        random=_apart(1, np.uint64),
         weights=np.empty(len(targets.weights)),
         items=np.empty(len(targets.items), np.int64),
         features=np.empty(n_features, np.int32),
     )
 
 
+def _apart(size: int, dtype: Any) -> np.ndarray:
+    """Give a small array of zeros that shares no cache line with another thread's."""
+    return np.zeros(size + 2 * _APART, dtype)[_APART:-_APART]
+
+
 def _new_classes(n_classes: int, x_log_x: np.ndarray) -> layout.Classes:
     return layout.Classes(
-        labels=np.empty(n_classes, np.int64),
-        starts=np.empty(n_classes + 1, np.int64),
-        weights=np.empty(n_classes),
-        totals=np.empty(n_classes, np.int64),
-        left=np.empty(n_classes, np.int64),
-        terms=np.empty(n_classes),
+        labels=_apart(n_classes, np.int64),
+        starts=_apart(n_classes + 1, np.int64),
+        weights=_apart(n_classes, float),
+        totals=_apart(n_classes, np.int64),
+        left=_apart(n_classes, np.int64),
+        terms=_apart(n_classes, float),
         x_log_x=x_log_x,
     )
 
