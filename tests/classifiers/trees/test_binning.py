@@ -23,8 +23,7 @@ def awkward_matrix(seed, n_rows):
 def test_codes_agree_with_thresholds(seed, n_rows, max_bins):
     X = awkward_matrix(seed, n_rows)
     binned = bin_features(X, max_bins)
-    assert (binned.by_row == binned.by_column.T).all()
-    for f, (values, codes) in enumerate(zip(X.T, binned.by_column, strict=True)):
+    for f, (values, codes) in enumerate(zip(X.T, binned.by_column(), strict=True)):
         present, n_bins = ~np.isnan(values), binned.bins.counts[f]
         assert n_bins == min(max_bins, len(np.unique(values[present])))
         assert (codes[~present] == n_bins).all()
@@ -41,14 +40,14 @@ def test_layout_changes_nothing(seed, n_rows):
     every_bin = np.nonzero(np.arange(255) < expected.bins.counts[:, None])
     for other in (np.asfortranarray(X), sparse.csr_array(X), np.repeat(X, 2, axis=1)[:, ::2]):
         binned = bin_features(other)
-        assert (binned.by_column == expected.by_column).all()
+        assert (binned.by_column() == expected.by_column()).all()
         assert (binned.bins.counts == expected.bins.counts).all()
         assert (binned.bins.thresholds(*every_bin) == expected.bins.thresholds(*every_bin)).all()
 
 
 def test_a_common_value_does_not_use_up_the_bins():
     values = np.concatenate([np.arange(1000.0), np.full(9000, 5000.0)])
-    counts = np.bincount(bin_features(values[:, None], 11).by_column[0])
+    counts = np.bincount(bin_features(values[:, None], 11).by_column()[0])
     assert counts.tolist() == [100] * 10 + [9000]
 
 
@@ -56,7 +55,7 @@ def test_no_limit_gives_ranks():
     X = np.random.default_rng(0).integers(0, [3, 900], (2000, 2)).astype(float)
     binned = bin_features(X, None)
     ranks = [np.unique(column, return_inverse=True)[1] for column in X.T]
-    assert (binned.by_column[0] == ranks[0]).all()
+    assert (binned.by_column()[0] == ranks[0]).all()
     assert (binned.fine[0] == ranks[1]).all()
 
 
@@ -68,7 +67,7 @@ def test_neighbouring_and_infinite_values_are_parted():
 
 def test_a_category_is_its_own_bin():
     X = np.array([[7.0], [0], [np.nan], [3]])
-    assert bin_features(X, 2, np.array([True])).by_column.tolist() == [[7, 0, 8, 3]]
+    assert bin_features(X, 2, np.array([True])).by_column().tolist() == [[7, 0, 8, 3]]
 
 
 @pytest.mark.parametrize("wrong", [-1, 0.5, 255, np.inf])
@@ -82,5 +81,5 @@ def test_a_category_must_be_a_code(wrong):
 def test_ranks_are_right_at_every_depth_of_the_search(n_values, has_missing):
     ranks = np.random.default_rng(0).permutation(n_values + has_missing)
     binned = bin_features(np.where(ranks < n_values, ranks - 9.0, np.nan)[:, None], None)
-    assert ((binned.fine if len(ranks) > 256 else binned.by_column) == ranks[None]).all()
-    assert len(binned.fine) + len(binned.by_column) == 1
+    assert ((binned.fine if len(ranks) > 256 else binned.by_column()) == ranks[None]).all()
+    assert len(binned.fine) + len(binned.by_column()) == 1

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import tree as twin
+from sklearn.base import clone
 from sklearn.datasets import load_iris, make_classification
 
 from classwise import DecisionTreeClassifier
@@ -208,3 +209,20 @@ def test_weights_far_apart_are_all_learned(n_classes):
     ]
     ours, theirs = (tree.impurity[1:] @ tree.weighted_n_node_samples[1:] for tree in stumps)
     assert ours == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("limits", [{}, {"min_impurity_decrease": 2e-4, "criterion": "entropy"}])
+def test_a_tree_grown_in_branches_is_the_tree_grown_whole(form, limits):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 60)).astype(np.float32) * (rng.random((6000, 60)) < 0.7)
+    y, weights = X[:, :5].sum(axis=1) + rng.normal(size=6000) > 0, rng.uniform(1, 2, 6000)
+    tree = DecisionTreeClassifier(min_samples_leaf=60, max_depth=6, random_state=0, **limits)
+    one, two = (clone(tree).set_params(n_jobs=n).fit(form(X), y, weights) for n in (1, 2))
+    whole = tree.set_params(max_leaf_nodes=6000).fit(X, y, weights)  # A limit rules out forks.
+    two.predictor_.check()
+    np.testing.assert_array_equal(one.tree_.threshold, two.tree_.threshold)
+    np.testing.assert_allclose(two.predict_proba(X), whole.predict_proba(X))
+    np.testing.assert_allclose(two.feature_importances_, whole.feature_importances_)
+    reached = np.asarray(two.decision_path(X).sum(axis=0)).ravel()
+    np.testing.assert_array_equal(reached, two.tree_.n_node_samples)

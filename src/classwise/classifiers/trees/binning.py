@@ -5,7 +5,6 @@ shift or a change of scale leaves them alone. Only the stored cells of a sparse 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -19,7 +18,6 @@ from classwise.classifiers.trees.transpose import copy_columns
 from classwise.runtime.pool import for_chunks
 
 _CELLS_PER_TASK = 1 << 17
-_TRANSPOSED_ROWS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +39,7 @@ class BinnedMatrix:
     Examples
     --------
     >>> binned = bin_features(np.array([[0.5], [2.0], [np.nan], [0.5]]))
-    >>> binned.by_column
+    >>> binned.by_column()
     array([[0, 1, 2, 0]], dtype=uint8)
     """
 
@@ -56,23 +54,14 @@ class BinnedMatrix:
         """The shape of `X`."""
         return self.X.shape
 
-    @cached_property
-    def by_column(self) -> np.ndarray:
-        """The codes that fit in bytes, of shape (n_features, n_samples)."""
+    def by_column(self, columns: np.ndarray | None = None) -> np.ndarray:
+        """Give the codes that fit in bytes, a row for each column, or for each of some columns."""
+        chosen = slice(None) if columns is None or len(columns) == self.shape[1] else columns
         if not sparse.issparse(self.codes):
-            return self.codes
-        codes = np.repeat(self.bins.zero_bin.astype(np.uint8)[:, None], self.shape[0], axis=1)
-        cells = self.codes.tocoo(copy=False)
+            return self.codes[chosen]
+        codes = np.repeat(self.bins.zero_bin[chosen, None].astype(np.uint8), self.shape[0], axis=1)
+        cells = (self.codes if columns is None else self.codes[:, columns]).tocoo(copy=False)
         codes[cells.col, cells.row] = cells.data
-        return codes
-
-    @cached_property
-    def by_row(self) -> np.ndarray:
-        """The same bytes, of shape (n_samples, n_features)."""
-        codes = np.empty(self.by_column.shape[::-1], np.uint8)
-        for first in range(0, len(codes), _TRANSPOSED_ROWS):
-            block = slice(first, first + _TRANSPOSED_ROWS)
-            codes[block] = self.by_column[:, block].T
         return codes
 
 
@@ -102,7 +91,7 @@ def bin_features(
     Examples
     --------
     >>> binned = bin_features(np.arange(8.0).reshape(8, 1), max_bins=2)
-    >>> binned.by_column
+    >>> binned.by_column()
     array([[0, 0, 0, 0, 1, 1, 1, 1]], dtype=uint8)
     >>> binned.bins.thresholds(np.array([0]), np.array([0]))
     array([3.5])

@@ -15,6 +15,8 @@ from classwise.runtime.scalar import read, write
 MAX_BINS = 255
 """The most bins that leave room in a byte for the missing code."""
 
+_STRETCH = 64  # Sorted values are skipped this many at a time while they repeat.
+
 
 class Bins(NamedTuple):
     """The bins of all columns. Column `f` has the codes `0 .. counts[f] - 1`, in order of value."""
@@ -22,6 +24,7 @@ class Bins(NamedTuple):
     counts: np.ndarray  # also each column's code for NaN
     has_missing: np.ndarray
     categorical: np.ndarray
+    n_parted: np.ndarray  # the most rows that a split could part from the commonest value
     zero_bin: np.ndarray  # the code of the cells that a sparse matrix does not store
     starts: np.ndarray  # the bounds of each column's room in `lower` and `upper`
     lower: np.ndarray  # not filled in for a column whose bins outnumber its room
@@ -30,6 +33,10 @@ class Bins(NamedTuple):
     def is_fine(self, columns: slice = slice(None)) -> np.ndarray:
         """Say whether each column has more codes than a byte can hold."""
         return self.counts[columns] + self.has_missing[columns] > MAX_BINS + 1
+
+    def select(self, columns: np.ndarray) -> "Bins":
+        """Keep only some columns, for reading."""
+        return Bins._make([*(array[columns] for array in self[:-2]), self.lower, self.upper])
 
     def thresholds(self, features: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Give the values that part each bin from the next; infinity after a column's last bin."""
@@ -49,6 +56,7 @@ def empty_bins(room: np.ndarray, categorical: np.ndarray, exact: bool) -> Bins:
         counts=np.empty(len(room), np.int32),
         has_missing=np.empty(len(room), bool),
         categorical=categorical,
+        n_parted=np.empty(len(room), np.int32),
         zero_bin=np.zeros(len(room), np.int32),
         starts=starts,
         lower=upper if exact else np.zeros(len(upper)),
@@ -74,6 +82,10 @@ def choose_bins(
         _insert_zeros(n_rows - len(ordered), n_runs, tops, ends)
         count = n_runs = n_runs + 1
     bins.has_missing[column] = ends[n_runs] < n_rows
+    commonest = n_rows - ends[n_runs]
+    for run in range(n_runs):
+        commonest = max(commonest, read(ends, run + 1) - read(ends, run))
+    bins.n_parted[column] = n_rows - commonest
     is_grouped = n_runs > limit and not bins.categorical[column]
     if is_grouped:
         count = _group_runs(tops, ends, n_runs, limit, lower)
@@ -95,11 +107,16 @@ def _find_runs(ordered: np.ndarray, distinct: np.ndarray, ends: np.ndarray) -> i
     n_present = len(ordered)
     while n_present and np.isnan(ordered[n_present - 1]):
         n_present -= 1
-    n_runs = 0
-    for i in range(n_present):
-        write(distinct, n_runs, read(ordered, i))
-        write(ends, n_runs, i)
-        n_runs += i == 0 or read(ordered, i) != read(ordered, i - 1)
+    n_runs, previous = 0, ordered.dtype.type(np.nan)
+    for first in range(0, n_present, _STRETCH):
+        stop = min(first + _STRETCH, n_present)
+        if read(ordered, stop - 1) == previous:
+            continue
+        for i in range(first, stop):
+            value = read(ordered, i)
+            write(distinct, n_runs, value)
+            write(ends, n_runs, i)
+            n_runs, previous = n_runs + (value != previous), value
     ends[n_runs] = n_present
     return n_runs
 

@@ -3,7 +3,7 @@
 The bins' greatest values are searched as a tree with `_FAN` branches a node, so that one vector
 comparison takes a value down a level. The levels lie end to end, from the bins up to the root, each
 padded with infinity to whole nodes. A block of values goes down in step, so that no lookup waits
-for the one before it.
+for the one before it. With only a few bins, a vector holds values instead.
 """
 
 import numpy as np
@@ -16,6 +16,7 @@ from classwise.runtime.vector import bits, load
 _FAN_BITS = 4
 _FAN = 1 << _FAN_BITS
 _MOST_LEVELS = 8
+_FEW_BINS = 8
 _BLOCK = 512
 
 
@@ -88,12 +89,17 @@ def _search(
 ) -> None:
     for i in range(len(values)):
         codes[i] = 0
-    start = len(tops)
-    for level in range(n_levels - 1, -1, -1):
-        start -= _level_size(count, level)
-        for i in range(len(values)):
-            node = read(codes, i) * _FAN
-            passed = bits(load(tops, start + node, _FAN) < read(values, i))
-            write(codes, i, node + trailing_zeros(~passed))
+    if count <= _FEW_BINS:
+        for top in tops[: max(count - 1, 0)]:
+            for i in range(len(values)):
+                codes[i] += np.uint32(top < values[i])
+    else:
+        start = len(tops)
+        for level in range(n_levels - 1, -1, -1):
+            start -= _level_size(count, level)
+            for i in range(len(values)):
+                node = read(codes, i) * _FAN
+                passed = bits(load(tops, start + node, _FAN) < read(values, i))
+                write(codes, i, node + trailing_zeros(~passed))
     for i in range(len(values)):
         codes[i] = np.uint32(count) if np.isnan(values[i]) else codes[i]

@@ -5,35 +5,20 @@ it and side by side. A leaf points to a row of `values`, which leaves may share,
 pure leaves cost no more than one row for each class.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from classwise.classifiers.arrays import read_only
 from classwise.classifiers.trees import walk
-from classwise.classifiers.trees.routes import Routes, empty_routes, lay_out, mark_used
-from classwise.classifiers.trees.transpose import copy_columns
-from classwise.runtime.pool import for_chunks, n_threads, parallel_map
+from classwise.classifiers.trees.slabs import Slabs
 from classwise.runtime.records import record, require, require_array, require_indices
-from classwise.runtime.tile import aligned_empty
 
 LEAF = -1
 """The `feature` of a leaf."""
-
-# A tile should stay in the second-level cache while every tree passes over it. Each slab reads all
-# the trees again, though, so where those are the larger, a larger tile is the lesser cost.
-_TILE_CELLS, _LARGE_TILE_CELLS = 1 << 17, 1 << 19
-# Very wide rows get fewer to a slab rather than a tile beyond this.
-_LARGEST_TILE_CELLS = 1 << 22
-_FEWEST_SLAB_ROWS, _MOST_SLAB_ROWS = 256, 10_240
-_WALKS_PER_CALL = 1 << 23
-_NODES_PER_TASK = 1 << 16
-# Keeps the rows of a tile from falling on the same cache sets.
-_TILE_PADDING = 16
 
 
 @record("trees")
@@ -145,13 +130,13 @@ class TreePredictor:
                 totals[:] = scores[stage - 1, rows] if stage else self.base
                 walk.add_leaves(slab, trees[stage], trees[stage + 1], *leaves, totals)
 
-        self._for_slabs(add_up, X, n_jobs)
+        self._slabs.for_each(add_up, X, n_jobs)
         return scores
 
     def apply(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Give the leaf that each row reaches in each tree, counted from that tree's root."""
         leaves = np.empty((X.shape[0], self.n_trees), np.int32)
-        self._for_slabs(lambda rows, slab: walk.find_leaves(slab, leaves[rows]), X, n_jobs)
+        self._slabs.for_each(lambda rows, slab: walk.find_leaves(slab, leaves[rows]), X, n_jobs)
         return leaves
 
     def splits(self) -> tuple[np.ndarray, np.ndarray]:
@@ -244,73 +229,7 @@ class TreePredictor:
         return width if (head.diagonal() == 1).sum() == np.count_nonzero(head) == width else 0
 
     @cached_property
-    def _columns(self) -> np.ndarray:
-        """The features that some split uses; never none, since a leaf reads the first."""
-        used = np.zeros(self.n_features + 1, bool)
-        mark_used(read_only(self.feature), used)
-        return np.flatnonzero(used[:-1]) if used[:-1].any() else np.zeros(1, np.int64)
-
-    @cached_property
-    def _tile_rows(self) -> np.ndarray:
-        """The tile row of each feature; those that no split uses share a last one."""
-        rows = np.full(self.n_features, len(self._columns))
-        rows[self._columns] = np.arange(len(self._columns))
-        return rows
-
-    @cached_property
-    def _routes(self) -> dict[np.dtype, Routes]:
-        return {}
-
-    def _lay_out(self, precision: np.dtype, n_jobs: int | None) -> Routes:
-        routes = empty_routes(self.starts, precision, self.category_sets)
+    def _slabs(self) -> Slabs:
         nodes = (self.feature, self.threshold, self.child, self.missing_left, self.cover)
-        categorical = (
-            np.zeros(self.n_features, bool) if self.categorical is None else self.categorical
-        )
-        arrays = (tuple(map(read_only, nodes)), self._tile_rows, read_only(categorical))
-        size = max(1, self.n_trees * _NODES_PER_TASK // max(1, len(self.feature)))
-        for_chunks(lambda a, b: lay_out(routes, a, b, *arrays), self.n_trees, size, n_jobs)
-        return routes
-
-    def _for_slabs(
-        self, visit: Callable[[slice, walk.Slab], None], X: Any, n_jobs: int | None
-    ) -> None:
-        """Call `visit` for each slab of rows."""
-        require(X.shape[1] == self.n_features, f"{self.n_features} columns, not {X.shape[1]}")
-        if X.dtype not in self._routes:
-            require(X.dtype in (np.float32, np.float64), f"float32 or float64, not {X.dtype}")
-            self._routes[X.dtype] = self._lay_out(X.dtype, n_jobs)
-        routes, n_rows = self._routes[X.dtype], X.shape[0]
-        size = self._slab_rows(n_rows, n_jobs)
-
-        def visit_slab(first: int) -> None:
-            rows = slice(first, first + size)
-            tile, has_nan = self._tile(X[rows])
-            plain = not has_nan and len(routes.category_sets) == 0
-            visit(rows, walk.Slab(routes, tile, plain, np.empty((4, walk.BLOCK), np.uint32)))
-
-        parallel_map(visit_slab, range(0, n_rows, size), n_jobs)
-
-    def _tile(self, X: Any) -> tuple[np.ndarray, bool]:
-        n_rows = X.shape[0]
-        padding = -n_rows % walk.SWEPT_LANES + _TILE_PADDING
-        shape = (len(self._columns) + 1, n_rows + padding * (n_rows >= walk.FEWEST_LANES_TO_SWEEP))
-        if sparse.issparse(X):
-            tile, cells = np.zeros(shape, X.dtype), X.tocoo()
-            np.add.at(tile, (self._tile_rows[cells.col], cells.row), cells.data)
-            return tile, bool(np.isnan(cells.data).any())
-        tile = aligned_empty(shape, X.dtype)
-        copy_columns(X, self._columns, tile)
-        return tile, bool(np.isnan(tile[:-1, :n_rows].min()))
-
-    def _slab_rows(self, n_rows: int, n_jobs: int | None) -> int:
-        """Choose equal slabs that fit the cache, and that keep the threads evenly busy."""
-        cells = min(max(len(self.feature), _TILE_CELLS), _LARGE_TILE_CELLS)
-        most = min(cells // len(self._columns), _WALKS_PER_CALL // (self.n_trees or 1))
-        most = min(max(most, _FEWEST_SLAB_ROWS), _MOST_SLAB_ROWS)
-        most = max(1, min(most, _LARGEST_TILE_CELLS // len(self._columns)))
-        if n_rows <= most and n_rows < 2 * _FEWEST_SLAB_ROWS:
-            return most
-        threads = n_threads(n_jobs)
-        n_slabs = -(-n_rows // (most * threads)) * threads
-        return min(most, -(-n_rows // (n_slabs * _TILE_PADDING)) * _TILE_PADDING)
+        flags = np.zeros(self.n_features, bool) if self.categorical is None else self.categorical
+        return Slabs(self.starts, nodes, flags, self.category_sets)

@@ -12,6 +12,7 @@ come in words, and each word lists the sweeps that touch it.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from classwise.runtime.jit import inline, kernel
 
@@ -28,7 +29,7 @@ class Routes(NamedTuple):
     """The nodes and the crowns of some trees."""
 
     starts: np.ndarray
-    nodes: np.ndarray  # threshold, tile row and left child, side by side
+    nodes: np.ndarray  # threshold, row of a dense tile and left child, side by side
     flags: np.ndarray
     category_sets: np.ndarray  # (sets, 8), in words
     first_exit: np.ndarray  # for each tree
@@ -82,7 +83,7 @@ def _lay_out(
     stop: int,
     scratch: np.ndarray,
     trees: tuple[np.ndarray, ...],
-    tile_rows: np.ndarray,
+    place_of: np.ndarray,
     categorical: np.ndarray,
 ) -> None:
     feature, threshold, child, missing_left, cover = trees
@@ -91,7 +92,7 @@ def _lay_out(
         for index in range(root, end):
             node, is_split = routes.nodes[index], feature[index] >= 0
             _set_threshold(node, threshold[index] if is_split else np.inf)
-            node.row = tile_rows[feature[index]] * is_split
+            node.row = place_of[feature[index]] * is_split
             node.left = index + (root + child[index] - index) * is_split
             flags = MISSING_RIGHT * (not missing_left[index])
             routes.flags[index] = (flags + CATEGORICAL * categorical[feature[index]]) * is_split
@@ -133,7 +134,7 @@ def _find_crown(
     while n_exits + depth < _MOST_EXITS:
         if nodes[node].left != node and cover[node] >= busy:
             stack[depth, 0], stack[depth, 1] = node, n_exits
-            node, depth = np.int64(nodes[node].left), depth + 1
+            node, depth = int64(nodes[node].left), depth + 1
             continue
         exits[n_exits] = node
         if depth == 0:

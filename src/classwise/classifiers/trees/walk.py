@@ -1,7 +1,6 @@
 """Sending rows down trees.
 
-A slab of rows is first transposed into a tile, with one tile row for each feature that some split
-uses. Every tree then takes a block of the tile's lanes in two phases:
+Every tree takes a block of a tile's lanes, one for each row, in two phases:
 
 1. Its crown is *swept*, many lanes at a time, with their bits in registers (see `routes`).
 2. Below the crown, lanes *walk* a level at a time. The walks are independent, so their cache misses
@@ -31,7 +30,8 @@ class Slab(NamedTuple):
 
     routes: Routes
     tile: np.ndarray
-    plain: bool  # no NaN among the rows, and no categorical split
+    tile_rows: np.ndarray  # for each feature in use
+    plain: bool  # dense, with no NaN among the rows and no categorical split
     scratch: np.ndarray
 
 
@@ -48,11 +48,13 @@ def _goes_right(value: float, threshold: float, flags: int, category_sets: np.nd
 
 
 @subroutine
-def _mark_right(sweep: Any, category_sets: np.ndarray, tile: np.ndarray, first: int) -> None:
+def _mark_right(
+    sweep: Any, category_sets: np.ndarray, tile: np.ndarray, row: int, first: int
+) -> None:
     """Put 1 in the tile's spare row for each lane whose category goes right, and otherwise 0."""
     words = category_sets[uint64(sweep.threshold)]
     for lane in range(first, first + SWEPT_LANES, LANES):
-        values = load(tile, (sweep.row, lane), LANES)
+        values = load(tile, (row, lane), LANES)
         codes = convert(where((values >= 0) & (values < 256), values, 0), np.int32)
         own = splat(int32(0), LANES)
         for i in range(256 // WORD):
@@ -63,13 +65,14 @@ def _mark_right(sweep: Any, category_sets: np.ndarray, tile: np.ndarray, first: 
 
 
 @inline
-def _sweep(routes: Routes, sweeps: np.ndarray, tile: np.ndarray, first: int, plain: bool) -> Vec:
+def _sweep(slab: Slab, sweeps: np.ndarray, first: int) -> Vec:
     """Give the bits of one word that remain for each lane from `first` on."""
+    routes, tile, tile_rows, plain, _ = slab
     remain = splat(int32(-1), SWEPT_LANES)
     for sweep in sweeps:
-        row, threshold = int64(sweep.row), sweep.threshold
+        row, threshold = int64(sweep.row if plain else tile_rows[sweep.row]), sweep.threshold
         if not plain and sweep.flags & CATEGORICAL:
-            _mark_right(sweep, routes.category_sets, tile, first)
+            _mark_right(sweep, routes.category_sets, tile, row, first)
             row, threshold = len(tile) - 1, tile.dtype.type(0)
         values = load(tile, (row, first), SWEPT_LANES)
         if plain or sweep.flags != MISSING_RIGHT:
@@ -80,20 +83,13 @@ def _sweep(routes: Routes, sweeps: np.ndarray, tile: np.ndarray, first: int, pla
 
 
 @inline
-def _find_exits(
-    routes: Routes,
-    tree: int,
-    tile: np.ndarray,
-    first: int,
-    plain: bool,
-    n_lanes: int,
-    at: np.ndarray,
-) -> None:
+def _find_exits(slab: Slab, tree: int, first: int, n_lanes: int) -> None:
     """Take the words from the last, whose last exit always remains, to the first."""
+    routes, at = slab.routes, slab.scratch[0]
     for word in range((routes.n_exits[tree] - 1) // WORD, -1, -1):
         sweeps = routes.sweeps[routes.word_starts[tree, word] : routes.word_starts[tree, word + 1]]
         for lane in range(0, n_lanes, SWEPT_LANES):
-            remain = _sweep(routes, sweeps, tile, first + lane, plain)
+            remain = _sweep(slab, sweeps, first + lane)
             # The exponent of the lowest bit, as a float, is its place.
             place = (
                 reinterpret(convert(remain & -remain, np.float32), np.uint32) >> 23 & 255
@@ -103,35 +99,34 @@ def _find_exits(
 
 
 @inline
-def _descend(
-    routes: Routes,
-    tree: int,
-    tile: np.ndarray,
-    first: int,
-    plain: bool,
-    n_lanes: int,
-    scratch: np.ndarray,
-) -> bool:
+def _descend(slab: Slab, tree: int, first: int, n_lanes: int) -> bool:
     """Write each lane's leaf to `scratch[0]`; say whether as an exit, or else as a node."""
-    nodes, root = routes.nodes, routes.starts[tree]
-    at, lanes, before, after = scratch[0], scratch[1], scratch[2], scratch[3]
+    routes, at, root = slab.routes, slab.scratch[0], slab.routes.starts[tree]
     is_swept = n_lanes >= FEWEST_LANES_TO_SWEEP
     if is_swept:
-        _find_exits(routes, tree, tile, first, plain, n_lanes, at)
+        _find_exits(slab, tree, first, n_lanes)
         if 2 * routes.n_exits[tree] - 1 == routes.starts[tree + 1] - root:
             return True
+    lanes, after = slab.scratch[1], slab.scratch[3]
     for lane in range(n_lanes):
         lanes[lane], after[lane] = first + lane, read(routes.exits, at[lane]) if is_swept else root
+    _walk(slab, first, n_lanes)
+    return False
+
+
+@inline
+def _walk(slab: Slab, first: int, n_lanes: int) -> None:
+    routes, tile, tile_rows, plain, scratch = slab
+    at, lanes, before, after = scratch[0], scratch[1], scratch[2], scratch[3]
     while n_lanes:
         for _ in range(_STEPS):
             before, after = after, before
             for i in range(n_lanes):
-                node = nodes[before[i]]
-                value = tile[node.row, lanes[i]]
+                node = routes.nodes[before[i]]
                 if plain:
-                    right = value > node.threshold
+                    right = tile[node.row, lanes[i]] > node.threshold
                 else:
-                    flags = routes.flags[before[i]]
+                    value, flags = tile[tile_rows[node.row], lanes[i]], routes.flags[before[i]]
                     right = _goes_right(value, node.threshold, flags, routes.category_sets)
                 after[i] = node.left + right
         kept = 0
@@ -141,17 +136,16 @@ def _descend(
             lanes[uint64(kept)], after[uint64(kept)] = lane, index
             kept += index != before[i]
         n_lanes = kept
-    return False
 
 
 @kernel
 def find_leaves(slab: Slab, leaves: np.ndarray) -> None:
     """Write the leaf that each row reaches in each tree, numbered within the tree."""
-    routes, tile, plain, scratch = slab
+    routes, scratch = slab.routes, slab.scratch
     for tree in range(leaves.shape[1]):
         for first in range(0, len(leaves), BLOCK):
             at = scratch[0, : min(BLOCK, len(leaves) - first)]
-            by_exit = _descend(routes, tree, tile, first, plain, len(at), scratch)
+            by_exit = _descend(slab, tree, first, len(at))
             for lane in range(len(at)):
                 leaf = routes.exits[at[lane]] if by_exit else int32(at[lane])
                 leaves[first + lane, tree] = leaf - routes.starts[tree]
@@ -179,14 +173,14 @@ def add_leaves(
     totals: np.ndarray,
 ) -> None:
     """Add the leaves of some trees to `totals`. Value row `k < n_pure` is a 1 in column `k`."""
-    routes, tile, plain, scratch = slab
+    routes, scratch = slab.routes, slab.scratch
     width = values.shape[1]
     for tree in range(first_tree, stop_tree):
         column = uint64(tree * width % totals.shape[1])
         for first in range(0, len(totals), BLOCK):
             block = totals[first : first + BLOCK]
             at = scratch[0, : len(block)]
-            by_exit = _descend(routes, tree, tile, first, plain, len(at), scratch)
+            by_exit = _descend(slab, tree, first, len(at))
             rows = routes.exit_values if by_exit else value_rows
             if not by_exit and len(totals) >= BLOCK and tree + 1 < stop_tree:
                 _fetch_part(routes, value_rows, tree + 1, first, len(totals))

@@ -185,3 +185,17 @@ def test_constraints_and_categories_by_name():
 def test_mistakes_are_refused(parameters, arguments, message):
     with pytest.raises(ValueError, match=message):
         booster(**parameters).fit(**({"X": X, "y": y} | arguments))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("rare_value", [1.0, np.nan])
+def test_a_rare_column_counts_once_it_can_fill_a_leaf(form, rare_value):
+    rows = np.zeros((200, 3))
+    rows[:19, 0], rows[:20, 2] = rare_value, rare_value
+    labels = np.arange(200) < 20
+    model = GradientBoostingClassifier(n_estimators=30, min_samples_leaf=20)
+    model.fit(form(rows), labels, X_val=form(rows), y_val=labels)
+    assert model.feature_importances_.tolist() == [0, 0, 1]
+    assert (model.predict(rows) == labels).all()
+    np.testing.assert_allclose(model.validation_score_, model.train_score_, rtol=1e-5)
+    assert not model.set_params(min_samples_leaf=21).fit(rows, labels).feature_importances_.any()

@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classwise.classifiers.trees.binning import BinnedMatrix
 from classwise.classifiers.trees.bins import Bins
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
@@ -60,12 +59,13 @@ class Cells(NamedTuple):
     entries: np.ndarray
 
 
-def lay_out(binned: BinnedMatrix, monotone: np.ndarray, n_jobs: int | None) -> tuple[Layout, Cells]:
+def lay_out(
+    columns: np.ndarray, bins: Bins, monotone: np.ndarray, n_jobs: int | None
+) -> tuple[Layout, Cells]:
     """Arrange the histogram of a binned matrix, and list the cells of its rows."""
-    bins = binned.bins
     feature = _deal_lanes(bins)
     used = feature >= 0
-    skipped, share_listed = _dominant_codes(binned.by_column)
+    skipped, share_listed = _dominant_codes(columns)
 
     def by_group(values: np.ndarray, unused: int = 0) -> np.ndarray:
         return np.where(used, values[feature], unused).reshape(-1, GROUP)
@@ -80,9 +80,9 @@ def lay_out(binned: BinnedMatrix, monotone: np.ndarray, n_jobs: int | None) -> t
     groups["skips"] = by_group(skipped >= 0).any(axis=1)
     groups["cell"], blocks = _cut_blocks(groups["n_lines"], by_group(share_listed).sum(axis=1))
     lanes["cell"] = (groups["cell"][:, None] + np.arange(GROUP)).ravel()
-    lane_of = np.argsort(feature)[-binned.shape[1] :]
+    lane_of = np.argsort(feature)[-len(columns) :]
     layout = Layout(lanes, groups, lane_of, by_group(monotone).ravel().astype(np.float32))
-    return layout, _list_cells(binned.by_column, lanes[used], blocks, n_jobs)
+    return layout, _list_cells(columns, lanes[used], blocks, n_jobs)
 
 
 def _deal_lanes(bins: Bins) -> np.ndarray:

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from classwise.classifiers.arrays import Matrix, read_only
 from classwise.classifiers.trees.binning import BinnedMatrix
+from classwise.classifiers.trees.bins import Bins
 from classwise.classifiers.trees.boosting.layout import lay_out
 from classwise.classifiers.trees.boosting.settings import Settings, new_plan
 from classwise.classifiers.trees.boosting.state import CHUNK, DONE, Workspace
@@ -58,8 +59,10 @@ def boost(problem: Problem, settings: Settings, seed: int) -> Boosted:
     mean_weight = problem.weights[0].sum() / np.count_nonzero(problem.weights[0])
     weights = problem.weights / mean_weight
     base = _prior_scores(problem.y, weights[0], problem.n_classes)
-    space = _prepare(problem, settings, weights, mean_weight, base, seed)
+    features = _splittable(problem.binned.bins, settings.min_samples_leaf)
+    space = _prepare(problem, features, settings, weights, mean_weight, base, seed)
     nodes, values, sets = _grow(space)
+    nodes["feature"] = features[nodes["feature"]]
     plan, totals = space.plans[0], weights.sum(axis=1)
     losses = space.output.losses[: plan["round"] + 1].T
     splits = nodes[nodes["child"] > 0]
@@ -72,6 +75,11 @@ def boost(problem: Problem, settings: Settings, seed: int) -> Boosted:
     )
 
 
+def _splittable(bins: Bins, min_rows: int) -> np.ndarray:
+    """Give the features that could fill two leaves, as few words of a text can; never none."""
+    return np.flatnonzero(bins.n_parted >= min(min_rows, bins.n_parted.max()))
+
+
 def _prior_scores(y: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
     scores = np.log(np.maximum(np.bincount(y, weights, n_classes) / weights.sum(), 1e-15))
     return scores[1:] - scores[0] if n_classes == 2 else scores - scores.mean()
@@ -79,21 +87,23 @@ def _prior_scores(y: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndar
 
 def _prepare(
     problem: Problem,
+    features: np.ndarray,
     settings: Settings,
     weights: np.ndarray,
     mean_weight: float,
     base: np.ndarray,
     seed: int,
 ) -> Workspace:
-    binned, n_fitted = problem.binned, int(np.count_nonzero(weights[0]))
-    layout, cells = lay_out(binned, problem.monotone, settings.n_jobs)
+    columns, bins = problem.binned.by_column(features), problem.binned.bins.select(features)
+    layout, cells = lay_out(columns, bins, problem.monotone[features], settings.n_jobs)
+    n_fitted = int(np.count_nonzero(weights[0]))
     width = len(base) if settings.multi_strategy == "multi_output_tree" else 1
     n_planes, n_cells = min(width, settings.sketch_size), cells.blocks["stop"][-1]
     row_work = cells.blocks["width"].sum() * n_planes + _WORK_A_ROW
     n_members = min(n_threads(settings.n_jobs), usable_cores(), n_fitted // CHUNK)
     n_members = max(min(n_members, int(n_fitted * row_work / _WORK_A_MEMBER)), 1)
 
-    plans = new_plan(settings, (n_fitted, binned.shape[1]), mean_weight)
+    plans = new_plan(settings, (n_fitted, len(features)), mean_weight)
     plans["trees_per_round"] = len(base) // width
     plans["constrained"] = problem.monotone.any()
     plans["has_passengers"] = n_fitted < len(problem.y) or settings.subsample < 1
@@ -103,27 +113,26 @@ def _prepare(
     if problem.stops_early:
         plans["patience"] = settings.n_iter_no_change
         plans["tol"] = settings.tol * weights[watched].sum()
-    columns = binned.by_column
     if problem.X_val is not None:
-        columns = np.hstack([columns, _codes_of(binned, problem.X_val)])
+        columns = np.hstack([columns, _codes_of(bins, problem.X_val[:, features])])
     targets = new_targets(problem.y, weights, base, width)
     return new_workspace(
         plans, read_only(columns), layout, cells, targets, n_planes, n_members, seed
     )
 
 
-def _codes_of(binned: BinnedMatrix, X: Matrix) -> np.ndarray:
+def _codes_of(bins: Bins, X: Matrix) -> np.ndarray:
     """Give new rows the codes that take them the same way as the predictor's thresholds would."""
-    n_bins = binned.bins.counts
+    n_bins = bins.counts
     offsets = np.concatenate([[0], np.cumsum(n_bins)])
     features = np.repeat(np.arange(len(n_bins)), n_bins)
-    cuts = binned.bins.thresholds(features, np.arange(len(features)) - offsets[features])
+    cuts = bins.thresholds(features, np.arange(len(features)) - offsets[features])
     columns = X.T.tocsr() if sparse.issparse(X) else X.T
     codes = np.empty(columns.shape, np.uint8)
     for j, count in enumerate(n_bins):
         values = columns[j].toarray() if sparse.issparse(X) else columns[j]
         codes[j] = cuts[offsets[j] : offsets[j + 1]].searchsorted(values)  # NaN sorts past them.
-        if binned.bins.categorical[j]:
+        if bins.categorical[j]:
             codes[j, codes[j] != values] = count
     return codes
 

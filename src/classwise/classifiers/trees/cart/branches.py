@@ -39,7 +39,7 @@ def grow_tree(
 ) -> GrownTrees:
     """Grow and prune one tree. With a limit on leaves, which all branches share, none is forked."""
     size = max(len(targets.items) // _MOST_TIPS, _FEWEST_CELLS // growth.max_features, 1)
-    grower = Grower(binned, targets, growth, 0 if growth.max_leaf_nodes else size)
+    grower = Grower(binned, targets, growth, n_jobs, 0 if growth.max_leaf_nodes else size)
     seeds, work = np.array([seed]), grower.workspace()
     branches = {0: grower.run(seeds, work, restart(work, 1))}
     buds, sample, root_cover = _buds(work, 0), work.sample, work.progress[0]["root_cover"]

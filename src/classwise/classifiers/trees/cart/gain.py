@@ -7,6 +7,7 @@ lowest cut.
 """
 
 import numpy as np
+from numba import uint64
 
 from classwise.classifiers.trees.cart.layout import Record
 from classwise.runtime.jit import inline
@@ -28,6 +29,23 @@ def gini_score(left: Vec, left_squares: Vec, right_squares: Vec, search: Record)
     # A sum kept by subtraction is mostly rounding once the right side is very light.
     right_squares = minimum(right_squares, on_right * on_right)
     return (left_squares * on_right + right_squares * on_left) / (on_left * on_right)
+
+
+def x_log_x_table(largest: int) -> np.ndarray:
+    """Tabulate `x log x`, rounded so that sums of it are exact and equal splits tie exactly."""
+    x = np.arange(largest + 1.0)
+    table = x * np.log(np.maximum(x, 1))
+    headroom = 2.0 ** (np.frexp(table[-1])[1] + 2)
+    return (table + headroom) - headroom
+
+
+@inline
+def mixing(table: np.ndarray, part: int, whole: int) -> float:
+    """Give how much the sum of `x log x` changes when `whole` is cut in two."""
+    if len(table):
+        return table[uint64(part)] + table[uint64(whole - part)] - table[uint64(whole)]
+    rest = whole - part
+    return part * np.log(max(part, 1) / whole) + rest * np.log(max(rest, 1) / whole)
 
 
 @inline

@@ -6,22 +6,14 @@ The passes take turns on blocks, whose sums stay in the fastest cache.
 """
 
 import numpy as np
-from numba import uint32, uint64
+from numba import uint32
 
-from classwise.classifiers.trees.cart.gain import NO_SCORE, gini_score, offer, weight_of
+from classwise.classifiers.trees.cart.gain import NO_SCORE, gini_score, mixing, offer, weight_of
 from classwise.classifiers.trees.cart.layout import Classes, Entries, Record, Running
 from classwise.runtime.jit import inline
 from classwise.runtime.vector import LANES, Vec, convert, iota, load, where
 
 BLOCK = 512
-
-
-def x_log_x_table(largest: int) -> np.ndarray:
-    """Tabulate `x log x`, rounded so that sums of it are exact and equal splits tie exactly."""
-    x = np.arange(largest + 1.0)
-    table = x * np.log(np.maximum(x, 1))
-    headroom = 2.0 ** (np.frexp(table[-1])[1] + 2)
-    return (table + headroom) - headroom
 
 
 @inline
@@ -128,17 +120,9 @@ def _sum_entropy(
         label, mass = entries.labels[uint32(keys[i])], entries.masses[uint32(keys[i])]
         classes.left[label] += mass >> bits
         left += mass
-        term = _mixing(table, classes.left[label], classes.totals[label] >> bits)
+        term = mixing(table, classes.left[label], classes.totals[label] >> bits)
         terms += term - classes.terms[label]
         classes.terms[label] = term
         running.left[i] = left
-        running.left_squares[i] = terms - _mixing(table, left >> bits, search.total >> bits)
+        running.left_squares[i] = terms - mixing(table, left >> bits, search.total >> bits)
     return terms
-
-
-@inline
-def _mixing(table: np.ndarray, part: int, whole: int) -> float:
-    """Give how much the sum of `x log x` changes when `whole` is cut in two."""
-    if len(table):
-        return table[uint64(part)] + table[uint64(whole - part)] - table[uint64(whole)]
-    return part * np.log(part / whole) + (whole - part) * np.log(max(whole - part, 1) / whole)

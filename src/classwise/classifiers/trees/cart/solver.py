@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from classwise.classifiers.arrays import read_only
+from classwise.classifiers.arrays import as_matrix, read_only
 from classwise.classifiers.trees.binning import BinnedMatrix
 from classwise.classifiers.trees.cart import layout
+from classwise.classifiers.trees.cart.gain import x_log_x_table
 from classwise.classifiers.trees.cart.grower import grow
 from classwise.classifiers.trees.cart.sampling import chances_of
-from classwise.classifiers.trees.cart.scan import x_log_x_table
 from classwise.classifiers.trees.cart.workspace import make_room, new_sample, new_workspace, restart
 from classwise.classifiers.trees.grown import GrownTrees
 from classwise.classifiers.trees.pruning import prune
@@ -60,9 +60,14 @@ class Grower:
     """The kernel with all that it only reads, which threads may share."""
 
     def __init__(
-        self, binned: BinnedMatrix, targets: layout.Targets, growth: Growth, fork_size: int = 0
+        self,
+        binned: BinnedMatrix,
+        targets: layout.Targets,
+        growth: Growth,
+        n_jobs: int | None,
+        fork_size: int = 0,
     ) -> None:
-        self._matrix, self._cells = _arrange(binned, growth.directions)
+        self._matrix, self._cells = _arrange(binned, growth.directions, n_jobs)
         self._rules, self._x_log_x = _rules(targets, growth, fork_size)
         self._targets, self._n_features = targets, binned.shape[1]
 
@@ -89,7 +94,7 @@ def grow_trees(
     n_jobs: int | None = None,
 ) -> GrownTrees:
     """Grow one tree for each seed, each on one thread."""
-    grower = Grower(binned, targets, growth)
+    grower = Grower(binned, targets, growth, n_jobs)
     joiner = Joiner(len(seeds), binned.shape[1], int(targets.labels.max()) + 1)
     per_task = max(1, min(_ITEMS_PER_TASK // len(targets.items), -(-len(seeds) // _FEWEST_TASKS)))
     idle: list[layout.Workspace] = []
@@ -108,14 +113,15 @@ def grow_trees(
 
 
 def _arrange(
-    binned: BinnedMatrix, directions: np.ndarray
+    binned: BinnedMatrix, directions: np.ndarray, n_jobs: int | None
 ) -> tuple[layout.Matrix, layout.Cells | None]:
     bins, codes, cells = binned.bins, binned.codes, None
     if sparse.issparse(codes) and (
         codes.nnz * _CELLS_PER_STORED < np.prod(binned.shape) or bins.is_fine().any()
     ):
         cells = layout.Cells(bins.zero_bin, *_compressed(codes), *_compressed(codes.tocsr()))
-    dense = (np.empty((0, 0), np.uint8),) * 2 if cells else (binned.by_column, binned.by_row)
+    by_column = read_only(np.empty((0, 0), np.uint8) if cells else binned.by_column())
+    dense = by_column, as_matrix(by_column.T, n_jobs)
     values = _flat_values(binned.X if len(binned.fine) else np.empty((0, 0)))
     ranges = bins.counts, bins.starts, bins.lower, bins.upper
     parts = (*ranges, directions, binned.places, *dense, binned.fine, *values)

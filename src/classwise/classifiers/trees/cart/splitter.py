@@ -24,7 +24,7 @@ from classwise.classifiers.trees.cart.layout import (
 )
 from classwise.classifiers.trees.cart.ordering import order_entries
 from classwise.classifiers.trees.cart.scan import scan
-from classwise.classifiers.trees.cart.tally import MOST_CUTS, tally
+from classwise.classifiers.trees.cart.tally import MOST_CUTS, tally, tally_one
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.random import random_below, random_unit
 from classwise.runtime.scalar import popcount
@@ -106,7 +106,9 @@ def _try_feature(
         lowest, highest = 0, 1
     while lowest < highest:
         search.cut = -1
-        if first == 0 and not rules.entropy and min(count, highest - lowest) <= MOST_CUTS:
+        if first == 0 and highest - lowest == 1:
+            tally_one(codes, work.entries.masses, lowest, work.classes, search, rules.entropy)
+        elif first == 0 and not rules.entropy and min(count, highest - lowest) <= MOST_CUTS:
             tally(codes, work.entries.masses, count, lowest, highest, work.classes, search)
         else:
             space = (work.entries, work.sorter, work.classes, work.running)

@@ -1,20 +1,22 @@
-"""Scoring a few cuts by Gini without ordering anything.
+"""Scoring a few cuts without ordering anything.
 
 Each lane of a vector holds a cut, and each item adds its mass to the lanes that put it on the
 left. The cuts are the codes in the node's range, or the items' own codes if those are fewer. That
-is quadratic, but it has no branch to mispredict, and most nodes of a full tree are tiny. For a
-single cut the lanes hold items instead.
+is quadratic, but it has no branch to mispredict, and most nodes of a full tree are tiny. That
+serves Gini. For a single cut, by either criterion, the lanes hold items instead.
 """
 
 import numpy as np
-from numba import int64, uint64
+from numba import int32, int64, uint64
 
-from classwise.classifiers.trees.cart.gain import NO_SCORE, gini_score, offer, weight_of
+from classwise.classifiers.trees.cart.gain import NO_SCORE, gini_score, mixing, offer, weight_of
 from classwise.classifiers.trees.cart.layout import Classes, Record
 from classwise.runtime.jit import inline
 from classwise.runtime.vector import LANES, Vec, iota, load, splat, total, where
 
 MOST_CUTS = 3 * LANES
+
+_ONE = 1
 
 
 @inline
@@ -35,10 +37,7 @@ def tally(
         left_squares = right_squares = splat(0.0, LANES)
         for label in range(search.n_present - 1, -1, -1):
             start, stop = classes.starts[uint64(label)], classes.starts[uint64(label + 1)]
-            if n_cuts == 1:
-                part = splat(_mass_at(lowest, codes, masses, start, stop), LANES)
-            else:
-                part = _masses_up_to(cuts, codes, masses, start, stop)
+            part = _masses_up_to(cuts, codes, masses, start, stop)
             on_left = weight_of(part, search)
             on_right = (classes.totals[uint64(label)] >> search.count_bits) - on_left
             left += part
@@ -47,6 +46,31 @@ def tally(
         is_cut = (lanes < n_cuts - first) & (cuts < highest)
         scores = where(is_cut, gini_score(left, left_squares, right_squares, search), NO_SCORE)
         offer(cuts, scores, left, part, search)
+
+
+@inline
+def tally_one(
+    codes: np.ndarray, masses: np.ndarray, cut: int, classes: Classes, search: Record, entropy: bool
+) -> None:
+    """Offer the only cut of a node's own entries, which have just two codes."""
+    bits, left, part, terms, left_squares, right_squares = search.count_bits, 0, 0, 0.0, 0.0, 0.0
+    for label in range(search.n_present - 1, -1, -1):
+        start, stop = classes.starts[uint64(label)], classes.starts[uint64(label + 1)]
+        part, whole = (
+            _mass_at(cut, codes, masses, start, stop),
+            classes.totals[uint64(label)] >> bits,
+        )
+        left += part
+        left_squares += float(part >> bits) ** 2
+        right_squares += float(whole - (part >> bits)) ** 2
+        if entropy:
+            terms += mixing(classes.x_log_x, part >> bits, whole)
+    lefts = splat(left, _ONE)
+    if entropy:
+        score = splat(terms - mixing(classes.x_log_x, left >> bits, search.total >> bits), _ONE)
+    else:
+        score = gini_score(lefts, splat(left_squares, _ONE), splat(right_squares, _ONE), search)
+    offer(splat(int32(cut), _ONE), score, lefts, splat(part, _ONE), search)
 
 
 @inline
