@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,3 +67,12 @@ def test_ctrl_c_reaches_the_caller_and_leaves_the_finished_model():
     with pytest.raises(KeyboardInterrupt):
         auto.fit(X, y)
     assert auto.score(X, y) > 0.9
+
+
+def test_a_pickle_predicts_and_holds_no_training_rows():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    auto = cw.AutoClassifier(models="logistic").fit(X, X[:, 0] > 0)
+    pickled = pickle.dumps(auto)
+    assert sum(cell.tobytes() in pickled for cell in X.ravel()) < 10
+    assert np.array_equal(pickle.loads(pickled).predict_proba(X), auto.predict_proba(X))
+    assert pickle.loads(pickled).leaderboard_.equals(auto.run_.leaderboard)

@@ -40,8 +40,9 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     run_ : Run
-        The leaderboard, the estimate and the model. In it, classes are positions in `classes_`.
-        It holds the training rows, so a pickle does too; `run_.model.save` writes the model alone.
+        All that `train` found. It holds the training rows, so a pickle leaves it out.
+    model_, leaderboard_
+        The run's model and leaderboard. In the model, classes are positions in `classes_`.
     classes_, n_features_in_, feature_names_in_
 
     Examples
@@ -76,6 +77,9 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "run_"}
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Run the comparison. Rows with the same value in `groups` stay in one fold."""
         raw = self._read(X, reset=True)
@@ -98,21 +102,22 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
             codes = np.unique(groups, return_inverse=True)[1]
             extras.append(pl.Series(options.setdefault("group", _GROUP), codes))
         self.run_ = train(frame.hstack(extras), _LABEL, **options)
+        self.model_, self.leaderboard_ = self.run_.model, self.run_.leaderboard
         if self.run_.interrupted:  # Or a grid search would go on, and compare a run cut short.
             raise KeyboardInterrupt
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of `classes_`, a row for each row of `X`."""
-        check_is_fitted(self, "run_")
+        check_is_fitted(self, "model_")
         with thread_budget(self.n_jobs):
-            return self.run_.model.predict_proba(self._read(X, reset=False).frame)
+            return self.model_.predict_proba(self._read(X, reset=False).frame)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's label: the likeliest, unless `metric` set another rule."""
-        check_is_fitted(self, "run_")
+        check_is_fitted(self, "model_")
         with thread_budget(self.n_jobs):
-            return self.classes_[self.run_.model.predict(self._read(X, reset=False).frame)]
+            return self.classes_[self.model_.predict(self._read(X, reset=False).frame)]
 
     def _read(self, X: Any, reset: bool) -> RawTable:
         is_frame = hasattr(X, "columns")

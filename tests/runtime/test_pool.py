@@ -116,14 +116,14 @@ def _blas_threads():
 def test_blas_is_serial_inside_and_restored_after(last_out):
     import scipy.linalg  # noqa: F401
 
-    before = _blas_threads()
+    before, theirs = _blas_threads(), serial_blas()
     with ThreadPoolExecutor(1) as other:
         with serial_blas():
-            other.submit(serial_blas().__enter__).result()
+            other.submit(theirs.__enter__).result()
             if last_out == "this thread":
-                other.submit(serial_blas().__exit__).result()
+                other.submit(theirs.__exit__, None, None, None).result()
             assert _blas_threads() <= {1}
         if last_out == "another thread":
             assert _blas_threads() <= {1}
-            other.submit(serial_blas().__exit__).result()
+            other.submit(theirs.__exit__, None, None, None).result()
         assert _blas_threads() == before

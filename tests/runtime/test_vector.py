@@ -8,7 +8,6 @@ from classwise.runtime.elementary import exp, log, log1p
 from classwise.runtime.jit import kernel
 from classwise.runtime.random import random_unit, shuffle, stream
 from classwise.runtime.scalar import (
-    atomic_add,
     atomic_load,
     atomic_store,
     atomic_swap_if,
@@ -122,14 +121,13 @@ def _atomics(shared):
     prefetch(shared, 10**9)
     pause()
     write(shared, 1, 9)
-    atomic_store(shared, 0, 4)
-    before = atomic_add(shared, 0, 3)
+    atomic_store(shared, 0, 7)
     swapped = atomic_swap_if(shared, 0, 4, 0), atomic_swap_if(shared, 0, 7, 8)
-    return before, swapped, atomic_load(shared, 0), shared[1]
+    return swapped, atomic_load(shared, 0), shared[1]
 
 
 def test_atomics():
-    assert _atomics(np.zeros(2, np.int64)) == (4, (False, True), 8, 9)
+    assert _atomics(np.zeros(2, np.int64)) == ((False, True), 8, 9)
 
 
 @kernel

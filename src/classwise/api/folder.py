@@ -95,9 +95,9 @@ def check_folder(folder: Path, overwrite: bool, resume: bool) -> None:
 
 
 def _check_writable(folder: Path) -> None:
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     try:
-        try_writing(existing)
+        # On Windows even the root may be missing: a drive that is not there.
+        try_writing(next(filter(Path.exists, (folder, *folder.absolute().parents)), folder))
     except OSError as error:
         raise InputError(
             f"{folder} cannot be written ({error.strerror}). Give another folder with --out."

@@ -94,7 +94,10 @@ def connect(cluster: Any) -> Iterator["Cluster"]:
             return None
 
     with ExitStack() as stack:
-        client = stack.enter_context(_open(cluster)) if isinstance(cluster, str) else cluster
+        client = cluster
+        if isinstance(cluster, str):
+            client = _open(cluster)
+            stack.callback(uninterrupted()(client.close))
         reached = Cluster(client, stack)
         reached.require_workers(_CONNECT_SECONDS)
         _check_versions(client.run(version), __version__)
@@ -145,8 +148,10 @@ class Cluster:
 
     def share(self, value: Any) -> None:
         """Give every worker the first argument of all tasks, until the job ends."""
-        self._client.register_plugin(_Shared(value), name=self._job)
-        self._cleanup.callback(self._if_connected, self._client.unregister_worker_plugin, self._job)
+        plugin, unregister = _Shared(value), self._client.unregister_worker_plugin
+        with uninterrupted():  # Or the scheduler would keep the rows for good.
+            self._client.register_plugin(plugin, name=self._job)
+            self._cleanup.callback(self._if_connected, unregister, self._job)
 
     def map(
         self, function: Callable[[Any, Any], Any], items: Iterable[Any], window: int
@@ -195,5 +200,5 @@ class Cluster:
 
     def _if_connected(self, tidy: Callable[[Any], Any], what: Any) -> None:
         if self._client.status == "running":
-            with suppress(OSError, CancelledError):
+            with uninterrupted(), suppress(OSError, CancelledError):
                 tidy(what)

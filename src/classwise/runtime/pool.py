@@ -161,29 +161,27 @@ def for_chunks(
 
 
 class _SerialBlas:
-    """Keeps BLAS on one thread while any thread is inside the block.
-
-    Its own threads would compete with ours, and make its sums depend on their number.
-    """
+    """The threads that want BLAS on one thread, and the limit that holds while there are any."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
+        self.lock = threading.Lock()
+        self.users: set[int] = set()
         self._limit: Any = None
 
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
+    def add(self, user: int) -> None:
+        with self.lock:
+            self.users.add(user)
+            if self._limit is None:
                 with _any_thread_may_follow():
                     self._limit = _blas().limit(limits=1)
-            self._users += 1
 
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
+    def discard(self, user: int) -> None:
+        with self.lock:
+            self.users.discard(user)
+            if self._limit is not None and not self.users:
                 with _any_thread_may_follow():
                     self._limit.restore_original_limits()
+                self._limit = None
 
 
 def _any_thread_may_follow() -> Any:
@@ -204,14 +202,27 @@ def _blas() -> ThreadpoolController:
 _serial_blas = _SerialBlas()
 
 
-def serial_blas() -> _SerialBlas:
-    """Return the context in which to call BLAS or LAPACK."""
-    return _serial_blas
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread while any thread is inside such a block.
+
+    Its own threads would compete with ours, and make its sums depend on their number. Inner blocks
+    keep no count, which a Ctrl-C could leave wrong.
+    """
+    if (user := threading.get_ident()) in _serial_blas.users:
+        yield
+        return
+    try:
+        _serial_blas.add(user)
+        yield
+    finally:
+        _serial_blas.discard(user)
 
 
 def _forget_threads() -> None:
     _invitations.cache_clear()
-    _serial_blas._lock = threading.Lock()
+    _serial_blas.lock = threading.Lock()
+    _serial_blas.users &= {threading.get_ident()}
 
 
 if hasattr(os, "register_at_fork"):

@@ -69,17 +69,6 @@ popcount = _bit_count("ctpop")
 
 
 @primitive
-def atomic_add(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Add to an integer that threads share, and return what it was before."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = address(context, builder, signature, values)
-        return builder.atomic_rmw("add", pointer, values[2], "seq_cst")
-
-    return array.dtype(array, index, array.dtype), emit
-
-
-@primitive
 def atomic_swap_if(typing: Any, array: Any, index: Any, expected: Any, value: Any) -> Any:
     """Set a shared integer to `value` if it is `expected`, and return whether it was."""
 

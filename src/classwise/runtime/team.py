@@ -8,6 +8,7 @@ The board has a row for each member, padded so that no two share a cache line.
 """
 
 import itertools
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -24,7 +25,8 @@ from classwise.runtime.stopping import checkpoint
 _DONE, _OPEN, _RESERVED, _TAKEN = range(4)
 _PATIENCE = 10_000  # pauses, some tenths of a millisecond, after which a helper gives up its core
 _NAP_SECONDS = 5e-5
-_TRIAL_SECONDS, _REST_SECONDS = 0.03, 0.2
+_TRIAL_SECONDS = 0.15 if os.name == "nt" else 0.03  # Windows counts CPU time in steps of 16 ms.
+_REST_SECONDS = 0.2
 _LEAST_SHARE = 0.6  # of a core, for a helper to be worth having
 
 

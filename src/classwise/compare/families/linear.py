@@ -8,6 +8,7 @@ from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.classifiers.linear.sgd import SGDClassifier
 from classwise.classifiers.linear.svc import LinearSVC
 from classwise.compare.families.size import QUICK, Size
+from classwise.compare.trials.problem import View
 from classwise.compare.trials.sweeps import LogisticPath, Strengths
 from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
@@ -18,20 +19,36 @@ def _encoding(size: Size, numbers: Any = "standard", **options: Any) -> Encoding
     return Encoding(numbers, reduce=reduce, **options)
 
 
+def _is_sparse(size: Size, encoding: Encoding) -> bool:
+    return bool(size.texts) or encoding.categories == "sparse"
+
+
 def _cost(size: Size, encoding: Encoding, passes: float) -> float:
     """Return the seconds a row for some passes, each of which is one product with the weights."""
-    cell = 1e-9 if size.texts or encoding.categories == "sparse" else 1.5e-10
+    cell = 1e-9 if _is_sparse(size, encoding) else 1.5e-10
     vectors = size.outputs * (1 + size.scores / size.outputs / 6)
     return passes * vectors * (1e-8 + cell * size.width(encoding))
+
+
+def _converging(size: Size, encoding: Encoding, share: float, passes: float) -> tuple[View, float]:
+    """Return the view and the seconds for a solver that runs until it has converged.
+
+    With as many dense columns as rows the classes are all but separable, and that takes three times
+    the passes. Fewer rows would only make it more so, hence the sample stays as it is.
+    """
+    view, seconds = size.affordable(encoding, share, _cost(size, encoding, passes))
+    if _is_sparse(size, encoding):
+        return view, seconds
+    width = size.width(encoding)
+    filled = width - size.flags * encoding.n_bins * (encoding.numbers == "piecewise")
+    return view, seconds * filled / width * (1 + 2 * min(1, filled / (view.max_rows or size.rows)))
 
 
 def logistic(size: Size) -> Iterator[Candidate]:
     def candidate(name: str, encoding: Encoding, share: float, *path: float) -> Candidate:
         estimator = LogisticRegression(warm_start=True, tol=3e-4 / size.scores**0.5, max_iter=60)
-        cost = _cost(size, encoding, 30 * len(path))
-        return Candidate(
-            name, estimator, *size.affordable(encoding, share, cost), LogisticPath(path)
-        )
+        view, seconds = _converging(size, encoding, share, 30 * len(path))
+        return Candidate(name, estimator, view, seconds, LogisticPath(path))
 
     yield candidate("", _encoding(size), 2 * QUICK, 0.003, 0.03, 0.2, 1, 10)
     if size.numbers and not size.plain:
@@ -48,9 +65,8 @@ def linear_svm(size: Size) -> Iterator[Candidate]:
     encoding = _encoding(size)
     grids = [(0.1,), (0.002, 0.02, 1)]
     for share, grid in zip((QUICK, 0.2), grids, strict=True):
-        cost = _cost(size, encoding, 30 * len(grid))
-        estimator = LinearSVC(tol=1e-2, max_iter=100)
-        yield Candidate("", estimator, *size.affordable(encoding, share, cost), Strengths(grid))
+        view, seconds = _converging(size, encoding, share, 30 * len(grid))
+        yield Candidate("", LinearSVC(tol=1e-2, max_iter=100), view, seconds, Strengths(grid))
 
 
 def sgd(size: Size) -> Iterator[Candidate]:

@@ -30,6 +30,7 @@ class Size:
     terms: float  # The mean number of n-grams in a row.
     dense_blocks: tuple[int, ...]  # The widths of images and embeddings.
     budget: float
+    flags: int = 0  # The numbers that are only ever 0 or 1, and so get no curve.
     plain: bool = False  # Whether models must stay readable, with no derived features.
     private: bool = False  # Whether a model may keep nothing that one row alone taught it.
     reach: float | None = None  # Rounds times rate at which quick boosting did best, once known.
@@ -39,6 +40,7 @@ class Size:
         cls, table: Table, n_classes: tuple[int, ...], n_folds: int, time_limit: float
     ) -> "Size":
         sparse = [block for block in table.blocks if not isinstance(block, np.ndarray)]
+        some = table.numbers[:: 1 + table.n_rows // _LEAST_ROWS]
         return cls(
             rows=table.n_rows - table.n_rows // n_folds,
             scored_rows=table.n_rows // n_folds,
@@ -49,6 +51,7 @@ class Size:
             terms=sum(block.nnz for block in sparse) / table.n_rows,
             dense_blocks=tuple(b.shape[1] for b in table.blocks if isinstance(b, np.ndarray)),
             budget=2 * time_limit / n_folds,
+            flags=int(((some == 0) | (some == 1)).all(axis=0).sum()),
         )
 
     @property
