@@ -208,3 +208,13 @@ def test_curvature_taken_a_few_classes_at_a_time_changes_nothing(monkeypatch):
     whole = LogisticRegression().fit(X, y)
     monkeypatch.setattr(hessian, "_FEW_CELLS", 0)
     np.testing.assert_array_equal(LogisticRegression().fit(X, y).coef_, whole.coef_)
+
+
+def test_alpha_is_the_inverse_of_c():
+    X, y, _ = table()
+    by_c = LogisticRegression(C=0.25).fit(X, y).coef_
+    unset = dict.fromkeys(["C", "dual", "intercept_scaling"], "deprecated")
+    for options in {}, unset | {"solver": "auto"}:
+        np.testing.assert_array_equal(LogisticRegression(alpha=4, **options).fit(X, y).coef_, by_c)
+    with pytest.raises(ValueError, match="not both"):
+        LogisticRegression(alpha=4, C=2).fit(X, y)

@@ -224,3 +224,10 @@ def test_a_damaged_predictor_is_refused():
     ):
         with pytest.raises(ValueError, match="expected"):
             replace(good, **change).check()
+
+
+def test_an_output_activation_that_is_set_by_hand_is_not_ignored():
+    model = twins()[0].fit(X, y)
+    model.out_activation_ = "identity"
+    with pytest.raises(ValueError, match="out_activation_"):
+        model.predict_proba(X)

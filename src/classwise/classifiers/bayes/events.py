@@ -8,7 +8,7 @@ log probabilities. Rows become events a run at a time, so no whole copy of X is 
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix, read_only
-from classwise.classifiers.linear.rows import Rows, as_rows, cell, row_length, span
+from classwise.classifiers.rows import Rows, as_rows, cell, row_length, span
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write

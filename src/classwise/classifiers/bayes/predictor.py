@@ -8,7 +8,7 @@ import numpy as np
 
 from classwise.classifiers.arrays import Matrix, read_only
 from classwise.classifiers.bayes.events import event_rows
-from classwise.classifiers.linear.products import multiply, run_length
+from classwise.classifiers.products import multiply, run_length
 from classwise.classifiers.scorer import Scorer
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.records import record, require, require_array, require_indices

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from classwise.classifiers.arrays import Matrix, as_matrix
-from classwise.classifiers.linear.rows import Rows, as_rows, cell, row_length, span
+from classwise.classifiers.rows import Rows, as_rows, cell, row_length, span
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write

@@ -20,7 +20,8 @@ from classwise.classifiers.linear.groups import (
 )
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.linear.problem import Fit, Problem
-from classwise.classifiers.linear.rows import (
+from classwise.classifiers.losses import SQUARED_HINGE, hinge, squared_hinge
+from classwise.classifiers.rows import (
     Rows,
     add_row,
     as_rows,
@@ -28,7 +29,6 @@ from classwise.classifiers.linear.rows import (
     dot,
     squared_lengths,
 )
-from classwise.classifiers.losses import SQUARED_HINGE, hinge, squared_hinge
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.random import shuffle, stream
 from classwise.runtime.scalar import prefetch, read

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.linear.rows import Rows, prefetch_row, row_length
+from classwise.classifiers.rows import Rows, prefetch_row, row_length
 from classwise.runtime.jit import inline
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import prefetch, read

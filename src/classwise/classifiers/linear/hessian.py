@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from classwise.classifiers.linear.objective import Objective
-from classwise.classifiers.linear.rows import Rows, as_rows, cell, span
+from classwise.classifiers.rows import Rows, as_rows, cell, span
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import parallel_map
 from classwise.runtime.scalar import read, write

@@ -12,9 +12,9 @@ from classwise.classifiers.linear.columns import measure_columns
 from classwise.classifiers.linear.lasso_model import Model, minimise, scaled_part
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.linear.problem import Fit, Problem
-from classwise.classifiers.linear.products import multiply
-from classwise.classifiers.linear.rows import as_rows
 from classwise.classifiers.losses import margin_losses
+from classwise.classifiers.products import multiply
+from classwise.classifiers.rows import as_rows
 from classwise.runtime.pool import parallel_map, serial_blas
 from classwise.runtime.stopping import checkpoint
 

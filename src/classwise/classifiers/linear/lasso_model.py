@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix, read_only
-from classwise.classifiers.linear.rows import Rows, add_row, cell, dot, span
+from classwise.classifiers.rows import Rows, add_row, cell, dot, span
 from classwise.runtime.jit import inline, kernel, subroutine
 from classwise.runtime.random import shuffle, stream
 from classwise.runtime.scalar import read
 from classwise.runtime.tile import aligned_zeros, round_up
 from classwise.runtime.vector import LANES, lane, splat
 
-_CELLS_A_CALL = 2e8
+_CELLS_A_CALL = 1.5e8
 _MAX_SWEEPS = 200
 _LAST_GAIN = 2e-3  # Of the last sweep, as a share of all that the sweeps have gained.
 _NEAR = 0.9  # A zero whose slope is under this share of the penalty sits out the later sweeps.

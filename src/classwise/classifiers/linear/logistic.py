@@ -14,6 +14,7 @@ from classwise.classifiers.linear.solvers import solve
 from classwise.classifiers.losses import LOG, probabilities
 from classwise.classifiers.parameters import (
     BOOLEAN,
+    NON_NEGATIVE,
     NONE,
     POSITIVE,
     Rule,
@@ -22,6 +23,13 @@ from classwise.classifiers.parameters import (
     whole,
 )
 from classwise.runtime.pool import thread_budget
+
+# The default of each parameter that scikit-learn is retiring, which its `get_params` passes on.
+_UNSET = one_of("deprecated")
+
+
+def _or_one(value: Any) -> float:
+    return 1.0 if _UNSET.accepts(value) else value
 
 
 class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
@@ -36,6 +44,8 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         "auto" leaves the choice to `l1_ratio`.
     C : float, default 1.0
         The inverse strength of the penalty; infinity means none.
+    alpha : float, default 1.0
+        The strength itself, `1 / C`. Set only one of the two.
     l1_ratio : float, default 0.0
         The share of L1 in the penalty, if `penalty` is "auto" or "elasticnet".
     dual, solver
@@ -72,14 +82,15 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
-        # scikit-learn's own default is "deprecated", which its `get_params` passes on.
-        "penalty": one_of("auto", "l2", "l1", "elasticnet", None, "deprecated"),
-        "C": number(above=0),
+        "penalty": one_of("auto", "l2", "l1", "elasticnet", None) | _UNSET,
+        "C": number(above=0) | _UNSET,
+        "alpha": NON_NEGATIVE,
         "l1_ratio": number(at_least=0, at_most=1) | NONE,
-        "dual": BOOLEAN,
+        "dual": BOOLEAN | _UNSET,
         "tol": number(at_least=0),
-        "intercept_scaling": POSITIVE,
-        "solver": one_of("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+        "intercept_scaling": POSITIVE | _UNSET,
+        "solver": one_of("auto", "lbfgs", "liblinear", "sag", "saga")
+        | one_of("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"),
         "max_iter": whole(at_least=0),
     }
 
@@ -88,6 +99,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         penalty: str | None = "auto",
         *,
         C: float = 1.0,
+        alpha: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-4,
@@ -103,6 +115,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.dual = dual
         self.tol = tol
@@ -123,7 +136,8 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         require_two_classes(labels)
         weights = row_weights(labels, sample_weight, self.class_weight)
         penalised = self.solver == "liblinear" and labels.n_classes == 2
-        scaling = (self.intercept_scaling if penalised else np.inf) if self.fit_intercept else 0
+        scaling = _or_one(self.intercept_scaling) if penalised else np.inf
+        scaling = scaling if self.fit_intercept else 0
         problem = Problem(X, labels.y, labels.n_classes, weights, LOG, *self._penalties(), scaling)
         start = None
         if self.warm_start and self.__sklearn_is_fitted__():
@@ -148,6 +162,8 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
 
     def _penalties(self) -> tuple[float, float]:
         """Return the strengths of L2 and of L1."""
+        if self.alpha != 1 and _or_one(self.C) != 1:
+            raise ValueError("Set either alpha or C, which is 1 / alpha, but not both.")
         if self.penalty is None:
             return 0.0, 0.0
         if self.penalty == "elasticnet" and self.l1_ratio is None:
@@ -156,7 +172,8 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         if self.l1_ratio and self.l1_ratio != share:
             message = f"penalty={self.penalty!r} overrules l1_ratio={self.l1_ratio}."
             warnings.warn(message, stacklevel=3)
-        return (1 - share) / self.C, share / self.C
+        strength = self.alpha / _or_one(self.C)
+        return (1 - share) * strength, share * strength
 
     def _separates(self, problem: Problem) -> bool:
         """Return whether the fitted model gets every row of any weight right."""

@@ -14,9 +14,9 @@ import numpy as np
 from classwise.classifiers.arrays import as_matrix
 from classwise.classifiers.linear.columns import Columns
 from classwise.classifiers.linear.problem import Problem
-from classwise.classifiers.linear.products import multiply, multiply_transposed
-from classwise.classifiers.linear.rows import as_rows, row_length
 from classwise.classifiers.losses import margin_losses, softmax_loss, softmax_rows
+from classwise.classifiers.products import multiply, multiply_transposed
+from classwise.classifiers.rows import as_rows, row_length
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
 

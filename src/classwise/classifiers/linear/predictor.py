@@ -7,8 +7,8 @@ accuracy than storing it did.
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.linear.products import multiply, run_length
-from classwise.classifiers.linear.rows import as_rows
+from classwise.classifiers.products import multiply, run_length
+from classwise.classifiers.rows import as_rows
 from classwise.classifiers.scorer import Scorer
 from classwise.runtime.records import record, require, require_array
 

@@ -13,7 +13,6 @@ import numpy as np
 from classwise.classifiers.arrays import Matrix, as_matrix
 from classwise.classifiers.linear.groups import Group, for_groups, short_runs
 from classwise.classifiers.linear.predictor import LinearPredictor
-from classwise.classifiers.linear.rows import as_rows, squared_lengths
 from classwise.classifiers.linear.sgd_steps import (
     INTERCEPT,
     INTERCEPT_SUM,
@@ -23,6 +22,7 @@ from classwise.classifiers.linear.sgd_steps import (
     StepRule,
     take_steps,
 )
+from classwise.classifiers.rows import as_rows, squared_lengths
 from classwise.runtime.random import shuffle, stream
 
 _SLOWEST_RATE = 1e-6

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.classifiers.linear.groups import look_ahead, signs
-from classwise.classifiers.linear.rows import (
+from classwise.classifiers.losses import margin_loss
+from classwise.classifiers.rows import (
     Rows,
     add_row,
     class_zeros,
@@ -23,7 +24,6 @@ from classwise.classifiers.linear.rows import (
     span,
     stride,
 )
-from classwise.classifiers.losses import margin_loss
 from classwise.runtime.jit import inline, kernel, subroutine
 from classwise.runtime.scalar import read
 from classwise.runtime.vector import (

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.linear.rows import Rows, as_rows, row_length
 from classwise.classifiers.mlp.layout import (
     INPUTS_AT,
     N_INPUTS,
@@ -27,6 +26,7 @@ from classwise.classifiers.mlp.propagation import (
     weight_gradient,
 )
 from classwise.classifiers.mlp.updates import Optimiser, transpose_rows, update
+from classwise.classifiers.rows import Rows, as_rows, row_length
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import n_threads, usable_cores
 from classwise.runtime.stopping import checkpoint

@@ -232,6 +232,10 @@ class MLPClassifier(ProbabilisticClassifier):
         layers = tuple(self.coefs_), tuple(self.intercepts_)
         predictor = MLPPredictor(*layers, self.activation, self._multilabel)
         predictor.check()
+        if self.out_activation_ not in ("softmax", "logistic"):
+            raise ValueError(
+                f"out_activation_ must be 'softmax' or 'logistic', not {self.out_activation_!r}."
+            )
         return predictor
 
     @property

@@ -3,9 +3,9 @@
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix, read_only
-from classwise.classifiers.linear.products import multiply
-from classwise.classifiers.linear.rows import Rows, as_rows, row_length
 from classwise.classifiers.mlp.activations import ACTIVATIONS, activate
+from classwise.classifiers.products import multiply
+from classwise.classifiers.rows import Rows, as_rows, row_length
 from classwise.classifiers.scorer import Scorer
 from classwise.runtime.jit import kernel
 from classwise.runtime.records import record, require, require_array

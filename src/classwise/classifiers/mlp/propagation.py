@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from classwise.classifiers.linear.rows import Rows, cell, prefetch_row, span
 from classwise.classifiers.losses import LOG, margin_losses, softmax_loss
 from classwise.classifiers.mlp.activations import activate
 from classwise.classifiers.mlp.layout import (
@@ -25,6 +24,7 @@ from classwise.classifiers.mlp.layout import (
     UNITS_AT,
     WIDTH,
 )
+from classwise.classifiers.rows import Rows, cell, prefetch_row, span
 from classwise.runtime.jit import inline, specialise, subroutine
 from classwise.runtime.random import scramble
 from classwise.runtime.scalar import read, write

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from classwise.classifiers.arrays import read_only
-from classwise.classifiers.linear.products import multiply, multiply_transposed
+from classwise.classifiers.products import multiply, multiply_transposed
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 
 from classwise.classifiers.arrays import Matrix, read_only
-from classwise.classifiers.linear.rows import Rows, cell, dot, row_length, span
+from classwise.classifiers.rows import Rows, cell, dot, row_length, span
 from classwise.runtime.jit import inline, kernel, specialise
 from classwise.runtime.scalar import prefetch
 from classwise.runtime.tile import TILE_ROWS, aligned_zeros, product_tile, round_up
