@@ -61,7 +61,7 @@ def test_json(tmp_path, form, rows, message):
 
 def test_a_packed_file(tmp_path):
     (tmp_path / "big.csv.bz2").write_bytes(bz2.compress((b"1" * 98 + b",2\n") * 10_000) * 1_000)
-    with pytest.raises(cw.InputError, match=r"big\.csv\.bz2 unpacks to over 500 times its size"):
+    with pytest.raises(cw.InputError, match=r"big\.csv\.bz2 unpacks to over 250 times its size"):
         cw.read(tmp_path / "big.csv.bz2")
 
 
@@ -77,7 +77,7 @@ def test_classes():
         cw.train(rows, "y")
 
 
-@pytest.mark.parametrize(("size", "padding"), [(2_000_000_001, 4_000_000), (300_000_000, 0)])
+@pytest.mark.parametrize(("size", "padding"), [(2_000_000_001, 8_000_000), (300_000_000, 0)])
 def test_a_workbook(tmp_path, size, padding):
     with pytest.raises(cw.InputError, match="limit for a workbook is 2,000,000,000"):
         cw.read(zip_claiming(tmp_path / "big.xlsx", "sheet.xml", size, padding))

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from classwise.features.column import Column
@@ -112,6 +112,7 @@ def assert_same_alone_and_in_bulk(column, cells):
     cells=st.lists(st.text("0011259.,.,-+e$€% ()n", max_size=9), min_size=1, max_size=12),
     decimal=st.sampled_from(".,"),
 )
+@example(cells=["0,", "1,e2"], decimal=",")
 def test_any_cell_is_the_same_number_alone_and_in_bulk(cells, decimal):
     assert_same_alone_and_in_bulk(Column("x", "number", decimal=decimal), cells)
 

@@ -107,7 +107,11 @@ def quick_numbers(text: pl.Series, decimal: str, decorated: bool) -> pl.Series:
         common = pl.when(cell.str.contains(_COMMON[decimal])).then(bare)
         return text.to_frame().select(common).to_series().cast(pl.Float64, strict=False)
     if decimal == ",":
-        text = text.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+        cell = pl.first()
+        pointed = pl.when(~cell.str.contains(r"\.|,(?:[^0-9]|$)")).then(
+            cell.str.replace(",", ".", literal=True)
+        )
+        text = text.to_frame().select(pointed).to_series()
     return text.cast(pl.Float64, strict=False)
 
 

@@ -16,7 +16,7 @@ MAX_ABSENT_CELLS = 30_000_000
 MAX_JSON_DEPTH = 32
 MAX_WORKBOOK_BYTES = 2_000_000_000
 # Real tables pack about ten to one. The allowance lets small, repetitive files through.
-MAX_PACKING_RATIO = 500
+MAX_PACKING_RATIO = 250
 PACKING_ALLOWANCE = 32_000_000
 
 IMAGE_SUFFIXES = (
