@@ -65,7 +65,7 @@ class Points(NamedTuple):
 
 def rows_a_chunk(X: np.ndarray) -> int:
     """Return how many rows to place at a time, so that their points stay in the cache."""
-    return 1 + _CELLS_A_CHUNK // max(X.shape[1], LANES)
+    return 1 + _CELLS_A_CHUNK // max(X.shape[1], 16)
 
 
 def fit_grid(X: np.ndarray, rows: np.ndarray, is_round: bool, n_jobs: int | None) -> Grid:

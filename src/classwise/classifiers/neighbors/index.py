@@ -17,6 +17,7 @@ from classwise.classifiers.neighbors.tree import (
     locate,
 )
 from classwise.runtime.pool import for_chunks
+from classwise.runtime.records import require
 from classwise.runtime.tile import aligned_empty
 
 _PRODUCTS_A_CHUNK = 1 << 31
@@ -26,6 +27,7 @@ class DenseIndex:
     """The rows of `X`, arranged for searching."""
 
     def __init__(self, X: np.ndarray, norm: Norm, n_jobs: int | None) -> None:
+        require(len(X) < 2**31, "fewer than 2**31 training rows")
         self.X, self.norm = X, norm
         rows, self.next_copy = distinct_rows(X)
         self.grid = fit_grid(X, rows, isinstance(norm, Euclidean), n_jobs)
@@ -73,7 +75,7 @@ class DenseIndex:
             points = place(self.grid, queries, order[start:stop])
             if self.grid.is_round:
                 points.words.view(np.int16)[:] *= -2
-            scratch = new_scratch(self.tree, points, k)
+            scratch = new_scratch(points, k)
             scan(self.norm, index, exact, points, homes, order[start:stop], scratch)
 
         n_groups = min(_PRODUCTS_A_CHUNK // (GROUP * self.X.size), n_queries // (8 * GROUP), 16)

@@ -135,10 +135,9 @@ class NeighborsPredictor:
     def _outputs(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each output's columns start, and each class's share of the training rows."""
         offsets = first_columns(self.output_sizes)
-        weights = np.ones(len(self.y)) if self.row_weights is None else self.row_weights
-        cells = (self.y + offsets).ravel()
-        counts = np.bincount(cells, weights.repeat(len(offsets)), self.n_classes)
-        return np.append(offsets, self.n_classes), counts / weights.sum()
+        outputs = zip(self.y.T, self.output_sizes, strict=True)
+        counts = [np.bincount(classes, self.row_weights, size) for classes, size in outputs]
+        return np.append(offsets, self.n_classes), np.concatenate(counts) / counts[0].sum()
 
 
 @kernel

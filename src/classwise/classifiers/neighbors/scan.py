@@ -27,7 +27,7 @@ from classwise.classifiers.neighbors.shortlist import (
     settle,
     tile_limit,
 )
-from classwise.classifiers.neighbors.tree import FIRST, LEAF_SIZE, LEFT, SIZE, Tree
+from classwise.classifiers.neighbors.tree import FIRST, LEAF_SIZE, LEFT, MOST_LEVELS, SIZE
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.scalar import popcount, read, trailing_zeros, write
 from classwise.runtime.tile import (
@@ -72,7 +72,7 @@ class _Scratch(NamedTuple):
     stack: np.ndarray  # (node, mask) to visit; ~leaf stands for some queries' own leaf.
 
 
-def new_scratch(tree: Tree, points: Points, k: int) -> _Scratch:
+def new_scratch(points: Points, k: int) -> _Scratch:
     """Return the space that one thread needs for `scan`."""
     return _Scratch(
         aligned_zeros((points.coordinates.shape[1], _MASK_LANES), np.float32),
@@ -84,7 +84,7 @@ def new_scratch(tree: Tree, points: Points, k: int) -> _Scratch:
         empty_shortlists(GROUP, k, points.words.shape[1]),
         np.empty(GROUP, np.int64),
         aligned_empty((TILE_ROWS, LEAF_SIZE), np.int32),
-        np.empty((len(tree.nodes) + GROUP, 2), np.int64),
+        np.empty((MOST_LEVELS + GROUP, 2), np.int64),
     )
 
 

@@ -31,6 +31,8 @@ BOX_COLUMNS = 256  # Boxes leave out any further ones, which cost more to test t
 # A node's first leaf, its number of leaves, its left child (the right is next), and the cut column.
 FIRST, SIZE, LEFT, COLUMN = range(4)
 
+MOST_LEVELS = 700  # A child has under 31/32 of its parent's leaves, and rows are fewer than 2**31.
+
 _SAMPLED_PAIRS = 12
 _ROUNDING = 3e-7  # Covers narrowing both a row and a query to float32.
 _LEAVES_A_CALL = 256
@@ -130,7 +132,7 @@ def _cut_nodes(X: np.ndarray, tree: Tree, keys: np.ndarray, begin: int, end: int
         mean /= stop - start
         for i in range(start, stop):
             below += read(keys, i) < mean
-        least = 1 + size // 32  # Bounds the depth.
+        least = 1 + size // 32  # See MOST_LEVELS.
         n_left = min(max((below + LEAF_SIZE // 2) // LEAF_SIZE, least), size - least)
         target, left = start + n_left * LEAF_SIZE, read(nodes, (node, LEFT))
         _select(keys, order, start, stop, target, mean)
