@@ -148,6 +148,8 @@ def test_users_text_is_shown_literally_in_any_encoding(model, data):
         ("train missing.csv --target y", "does not exist"),
         ("train DATA --target aproved", "Did you mean 'approved'"),
         ("train DATA", "--target"),
+        ("train DATA --time-limit 2m", "'--time-limit': '2m'. Give a number"),
+        ("explain MODEL DATA --row first", "'--row': 'first'. Give a whole number"),
         ("train DATA --target approved --metric recall", "cannot choose a model"),
         ("train DATA --target approved --folds 0", "--folds is 0"),
         ("train DATA --target approved --out DATA/run", "cannot be written"),

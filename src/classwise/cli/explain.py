@@ -3,14 +3,16 @@
 from typing import Annotated
 
 from classwise.cli import options as shared
-from classwise.cli.options import flag, option
+from classwise.cli.options import flag, number, option
 from classwise.cli.paths import check_order
 
 
 def explain(
     model: shared.ModelPath,
     data: shared.Data,
-    row: Annotated[int, option("N", "The row to explain; the first under the header is 1.")] = 1,
+    row: Annotated[
+        int, number(int, "N", "The row to explain; the first under the header is 1.")
+    ] = 1,
     change: Annotated[
         list[str] | None,
         option("COLUMNS", "Look for a small change to these columns that turns the decision."),
@@ -48,8 +50,8 @@ def explain(
     if as_json:
         display.show_json(found.to_dict())
         return
-    for number, one in enumerate(found.shown_outputs):
-        if number:
+    for place, one in enumerate(found.shown_outputs):
+        if place:
             display.show()
         display.show(f"Row {row:,}: {one.headline()}", "bold")
         display.show_table(HEADERS, one.table(), "<<>")

@@ -14,6 +14,19 @@ def option(metavar: str, description: str) -> Any:
     return typer.Option(metavar=metavar, help=description, show_default=False)
 
 
+def number(kind: type[int | float], metavar: str, description: str) -> Any:
+    """Declare an option that takes a number. Typer's own refusal would not name the value."""
+
+    def parse(text: str) -> int | float:
+        try:
+            return kind(text)
+        except ValueError:
+            form = "a whole number" if kind is int else "a number, such as 30 or 0.5,"
+            raise typer.BadParameter(f"{text!r}. Give {form} with no unit.") from None
+
+    return typer.Option(metavar=metavar, help=description, show_default=False, parser=parse)
+
+
 def flag(name: str, description: str) -> Any:
     """Declare an option that takes none."""
     return typer.Option(name, help=description)
@@ -39,7 +52,7 @@ ModelPath = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model file, or the folder of a run.")
 ]
 AsJson = Annotated[bool, flag("--json", "Print one JSON document in place of the tables.")]
-Jobs = Annotated[int | None, option("N", "The threads to use. Default: every core.")]
+Jobs = Annotated[int | None, number(int, "N", "The threads to use. Default: every core.")]
 Cluster = Annotated[
     str | None, option("ADDRESS", "A Dask scheduler on a trusted network, whose workers to use.")
 ]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from classwise.cli import options as shared
-from classwise.cli.options import flag, option
+from classwise.cli.options import flag, number, option
 from classwise.cli.paths import check_order, check_output
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def predict(
         option("FILE", "A .csv, .xlsx, .parquet or .jsonl file. Default: CSV to standard output."),
     ] = None,
     reasons: Annotated[
-        int, option("N", "Add the N columns that pushed hardest towards each decision.")
+        int, number(int, "N", "Add the N columns that pushed hardest towards each decision.")
     ] = 0,
     overwrite: Annotated[bool, flag("--overwrite", "Replace --out if it exists.")] = False,
     embed: shared.Embed = None,

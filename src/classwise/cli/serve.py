@@ -5,13 +5,13 @@ from importlib.util import find_spec
 from typing import Annotated
 
 from classwise.cli import options as shared
-from classwise.cli.options import flag, option
+from classwise.cli.options import flag, number, option
 from classwise.errors import InputError, missing_extra
 
 
 def serve(
     model: shared.ModelPath,
-    port: Annotated[int, option("N", "The port; 0 takes any free one. Default: 8000.")] = 8000,
+    port: Annotated[int, number(int, "N", "The port; 0 takes any free one. Default: 8000.")] = 8000,
     host: Annotated[
         str, option("ADDRESS", "Where to listen. Default: 127.0.0.1, for this machine alone.")
     ] = "127.0.0.1",

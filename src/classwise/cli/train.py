@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from classwise.cli import options as shared
-from classwise.cli.options import flag, option
+from classwise.cli.options import flag, number, option
 from classwise.families import FAMILIES
 
 _FAMILIES = ", ".join(FAMILIES)
@@ -38,17 +38,19 @@ def train(
     ] = None,
     models: Annotated[list[str] | None, option("NAMES", f"Only these of: {_FAMILIES}.")] = None,
     time_limit: Annotated[
-        float | None, option("SECONDS", "From reading to the saved model. Default: 60.")
+        float | None, number(float, "SECONDS", "From reading to the saved model. Default: 60.")
     ] = None,
-    seed: Annotated[int | None, option("N", "Seeds the folds and the models. Default: 0.")] = None,
+    seed: Annotated[
+        int | None, number(int, "N", "Seeds the folds and the models. Default: 0.")
+    ] = None,
     jobs: shared.Jobs = None,
     cluster: shared.Cluster = None,
     memory_limit: Annotated[
         str | None, option("SIZE", "Such as 2GB. Default: 80% of the machine's or container's.")
     ] = None,
-    folds: Annotated[int | None, option("N", "The number of cross-validation folds.")] = None,
+    folds: Annotated[int | None, number(int, "N", "The number of cross-validation folds.")] = None,
     holdout: Annotated[
-        float | None, option("FRACTION", "Validate on this share of the rows, not by folds.")
+        float | None, number(float, "FRACTION", "Validate on this share of the rows, not by folds.")
     ] = None,
     test: Annotated[
         str | None, option("FILE", "Score on these labelled rows, and never train on them.")
@@ -64,16 +66,17 @@ def train(
     blank_labels: shared.BlankLabels = None,
     positive: shared.Positive = None,
     threshold: Annotated[
-        float | None, option("P", "Predict the positive class from this probability on.")
+        float | None, number(float, "P", "Predict the positive class from this probability on.")
     ] = None,
     costs: Annotated[
         str | None, option("FILE", "Decide by least cost: a CSV of actual, predicted, cost.")
     ] = None,
     min_precision: Annotated[
-        float | None, option("P", "Find as many positives as this precision allows.")
+        float | None, number(float, "P", "Find as many positives as this precision allows.")
     ] = None,
     coverage: Annotated[
-        float | None, option("P", "Give sets of classes that are right for this share of rows.")
+        float | None,
+        number(float, "P", "Give sets of classes that are right for this share of rows."),
     ] = None,
     increasing: Annotated[
         list[str] | None, option("COLUMNS", "As these rise, the probability never falls.")
