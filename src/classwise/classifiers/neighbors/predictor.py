@@ -121,11 +121,11 @@ class NeighborsPredictor:
         """Return the probabilities that all of these neighbours, found by `search`, give."""
         offsets, class_shares = self._outputs
         prior = self.smoothing / (rows.shape[1] + self.smoothing)
-        votes = neighbor_weights(distances, self.weights)
+        votes = np.ascontiguousarray(neighbor_weights(distances, self.weights))
         if self.row_weights is not None:
-            votes = votes * self.row_weights[rows]
+            votes *= self.row_weights[rows]
             votes /= votes.sum(axis=1, keepdims=True)
-        votes = np.ascontiguousarray(votes * (1 - prior))
+        votes *= 1 - prior
         proba = np.empty((len(rows), self.n_classes))
         proba[:] = prior * class_shares
         _add_votes(read_only(rows), votes, read_only(self.y), offsets, proba)
