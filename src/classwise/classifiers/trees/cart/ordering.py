@@ -36,6 +36,12 @@ def bit_length(value: int) -> int:
 
 
 @inline
+def suits_histogram(n_cells: int, n_entries: int) -> bool:
+    """Say whether the cells are few enough, beside the entries, to be worth going through."""
+    return n_cells <= min(_CELLS_PER_ENTRY * n_entries, _MOST_CELLS)
+
+
+@inline
 def order_entries(
     entries: Entries, first: int, stop: int, lowest: int, span: int, n_labels: int, sorter: Sorter
 ) -> int:
@@ -45,7 +51,7 @@ def order_entries(
         entries.labels[first:],
         entries.masses[first:],
     )
-    if span * n_labels > min(_CELLS_PER_ENTRY * len(codes), _MOST_CELLS):
+    if not suits_histogram(span * n_labels, len(codes)):
         _radix_sort(codes, first, lowest, span, sorter)
         return len(codes)
     for i in range(len(codes)):

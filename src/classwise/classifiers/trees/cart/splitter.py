@@ -22,7 +22,7 @@ from classwise.classifiers.trees.cart.layout import (
     Sorter,
     Workspace,
 )
-from classwise.classifiers.trees.cart.ordering import order_entries
+from classwise.classifiers.trees.cart.ordering import order_entries, suits_histogram
 from classwise.classifiers.trees.cart.scan import scan
 from classwise.classifiers.trees.cart.tally import MOST_CUTS, tally, tally_one
 from classwise.runtime.jit import inline, subroutine
@@ -106,13 +106,7 @@ def _try_feature(
         lowest, highest = 0, 1
     while lowest < highest:
         search.cut = -1
-        if first == 0 and highest - lowest == 1:
-            tally_one(codes, work.entries.masses, lowest, work.classes, search, rules.entropy)
-        elif first == 0 and not rules.entropy and min(count, highest - lowest) <= MOST_CUTS:
-            tally(codes, work.entries.masses, count, lowest, highest, work.classes, search)
-        else:
-            space = (work.entries, work.sorter, work.classes, work.running)
-            _order_and_scan(first, stop, lowest, highest, space, search, rules.entropy)
+        _score(first, stop, lowest, highest, rules.entropy, work)
         if search.cut >= 0:
             node.feature, node.cut = feature, cut if rules.random_cuts else search.cut
             node.threshold, node.missing_left = threshold, missing_left
@@ -124,6 +118,24 @@ def _try_feature(
         for i in range(0, count, LANES):
             store(codes, i, where(load(codes, i) == missing, lowest, load(codes, i)))
     return True
+
+
+@inline
+def _score(
+    first: int, stop: int, lowest: int, highest: int, entropy: bool, work: Workspace
+) -> None:
+    """Offer the cuts of the entries `first:stop` in the cheapest way. The node's own start at 0."""
+    search, entries, n_cuts = work.search[0], work.entries, highest - lowest
+    n_cells = (n_cuts + 1) * search.n_present
+    is_crowded = n_cuts > LANES and suits_histogram(n_cells, stop)
+    if first == 0 and n_cuts == 1:
+        tally_one(entries.codes, entries.masses, lowest, work.classes, search, entropy)
+    elif first == 0 and not entropy and (is_crowded or min(stop, n_cuts) <= MOST_CUTS):
+        histogram = work.sorter.histogram[: (n_cells + LANES) * is_crowded]
+        tally(entries, stop, lowest, highest, histogram, work.classes, search)
+    else:
+        space = (entries, work.sorter, work.classes, work.running)
+        _order_and_scan(first, stop, lowest, highest, space, search, entropy)
 
 
 @subroutine

@@ -1,18 +1,34 @@
-"""Scoring a few cuts without ordering anything.
+"""Scoring cuts by Gini without ordering anything.
 
-Each lane of a vector holds a cut, and each item adds its mass to the lanes that put it on the
-left. The cuts are the codes in the node's range, or the items' own codes if those are fewer. That
-is quadratic, but it has no branch to mispredict, and most nodes of a full tree are tiny. That
-serves Gini. For a single cut, by either criterion, the lanes hold items instead.
+Each lane of a vector holds a cut, and gets each class's mass on its left in one of two ways:
+
+- In a tiny node, which most are, each item adds its mass to the lanes that put it on the left. The
+  cuts are the codes in the node's range, or the items' own codes if those are fewer. That is
+  quadratic, but it has no branch to mispredict.
+- In a node with many items to a code, each class has a histogram, which is summed across the lanes.
+
+For a single cut, by either criterion, the lanes hold items instead.
 """
 
 import numpy as np
 from numba import int32, int64, uint64
 
 from classwise.classifiers.trees.cart.gain import NO_SCORE, gini_score, mixing, offer, weight_of
-from classwise.classifiers.trees.cart.layout import Classes, Record
+from classwise.classifiers.trees.cart.layout import Classes, Entries, Record
 from classwise.runtime.jit import inline
-from classwise.runtime.vector import LANES, Vec, iota, load, splat, total, where
+from classwise.runtime.scalar import read, write
+from classwise.runtime.vector import (
+    LANES,
+    Vec,
+    iota,
+    lane,
+    load,
+    section,
+    splat,
+    store,
+    total,
+    where,
+)
 
 MOST_CUTS = 3 * LANES
 
@@ -21,31 +37,63 @@ _ONE = 1
 
 @inline
 def tally(
-    codes: np.ndarray,
-    masses: np.ndarray,
+    entries: Entries,
     count: int,
     lowest: int,
     highest: int,
+    histogram: np.ndarray,
     classes: Classes,
     search: Record,
 ) -> None:
-    """Offer every cut of a node's own entries."""
-    lanes, n_cuts = iota(np.int32), min(count, highest - lowest)
+    """Offer every cut of a node's own entries, by way of a histogram unless that is empty.
+
+    A histogram is all zero, and has a vector more than a cell for each code and class.
+    """
+    codes, masses, span = entries.codes, entries.masses, highest - lowest + 1
+    lanes, n_cuts = iota(np.int32), span - 1 if len(histogram) else min(count, span - 1)
+    if len(histogram):
+        _fill(entries, lowest, span, histogram, classes, search.n_present)
     for first in range(0, n_cuts, LANES):
-        cuts = load(codes, first) if n_cuts < highest - lowest else lanes + (lowest + first)
+        cuts = load(codes, first) if n_cuts < span - 1 else lanes + (lowest + first)
         left = part = splat(int64(0), LANES)
         left_squares = right_squares = splat(0.0, LANES)
         for label in range(search.n_present - 1, -1, -1):
-            start, stop = classes.starts[uint64(label)], classes.starts[uint64(label + 1)]
-            part = _masses_up_to(cuts, codes, masses, start, stop)
+            if len(histogram):
+                part = _running_sums(load(histogram, label * span + first, LANES))
+                part += read(classes.left, label)
+                write(classes.left, label, lane(part, LANES - 1))
+            else:
+                start, stop = read(classes.starts, label), read(classes.starts, label + 1)
+                part = _masses_up_to(cuts, codes, masses, start, stop)
             on_left = weight_of(part, search)
-            on_right = (classes.totals[uint64(label)] >> search.count_bits) - on_left
+            on_right = (read(classes.totals, label) >> search.count_bits) - on_left
             left += part
             left_squares += on_left * on_left
             right_squares += on_right * on_right
         is_cut = (lanes < n_cuts - first) & (cuts < highest)
         scores = where(is_cut, gini_score(left, left_squares, right_squares, search), NO_SCORE)
         offer(cuts, scores, left, part, search)
+    for cell in range(0, len(histogram) - LANES, LANES):
+        store(histogram, cell, splat(int64(0), LANES))
+
+
+@inline
+def _fill(
+    entries: Entries, lowest: int, span: int, histogram: np.ndarray, classes: Classes, n_labels: int
+) -> None:
+    for label in range(n_labels):
+        classes.left[label], offset = 0, label * span - lowest
+        for i in range(read(classes.starts, label), read(classes.starts, label + 1)):
+            cell = read(entries.codes, i) + offset
+            write(histogram, cell, read(histogram, cell) + read(entries.masses, i))
+
+
+@inline
+def _running_sums(masses: Vec) -> Vec:
+    masses += section(masses, -1, LANES)
+    masses += section(masses, -2, LANES)
+    masses += section(masses, -4, LANES)
+    return masses + section(masses, -8, LANES)
 
 
 @inline
