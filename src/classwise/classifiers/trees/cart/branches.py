@@ -1,11 +1,13 @@
 """Growing one tree on several threads.
 
 Where a split leaves two large children, the grower hands them back. Each then grows as a *branch*:
-a tree of its own over its run of the shared items, which may hand back more. The branches of one
-generation grow side by side, and at the end all are grafted together. Forks and random streams
-depend only on the data and the seed, so the threads change nothing.
+a tree of its own over its run of the shared items, which may hand back more. Idle threads take the
+largest that waits, and at the end all are grafted together. Forks and random streams depend only
+on the data and the seed, so the threads change nothing.
 """
 
+import threading
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -19,19 +21,30 @@ from classwise.classifiers.trees.grown import GrownTrees
 from classwise.classifiers.trees.predictor import LEAF
 from classwise.classifiers.trees.pruning import prune
 from classwise.classifiers.trees.store import join
-from classwise.runtime.pool import parallel_map
+from classwise.runtime.pool import n_threads, parallel_map
 from classwise.runtime.random import stream
+from classwise.runtime.stopping import checkpoint
 
 _MOST_TIPS = 32
 # A branch whose root has fewer cells to search is not worth a hand-over.
 _FEWEST_CELLS = 1 << 15
+_SECONDS_A_WAIT = 0.05
 
 
 class _Bud(NamedTuple):
-    """A node that was handed back, and the number of the branch that it belongs to."""
+    """A node that was handed back, and the name of the branch that it belongs to."""
 
     node: Record
     parent: int
+
+    @property
+    def name(self) -> int:
+        """A number for its own branch, above its parent's. The trunk's is 0."""
+        return int(self.node["depth"]) << 32 | int(self.node["start"])
+
+    @property
+    def size(self) -> int:
+        return int(self.node["stop"] - self.node["start"])
 
 
 def grow_tree(
@@ -45,22 +58,50 @@ def grow_tree(
     buds, sample, root_cover = _buds(work, 0), work.sample, work.progress[0]["root_cover"]
     del work
 
-    def grow_branch(number: int) -> list[_Bud]:
-        node = buds[number - 1].node
+    def grow_branch(bud: _Bud) -> list[_Bud]:
         features = np.arange(binned.shape[1], dtype=np.int32)
-        own = sample._replace(random=stream(seed, number), features=features)
-        work = grower.workspace(own, int(node["stop"] - node["start"]))
+        own = sample._replace(random=stream(seed, bud.name), features=features)
+        work = grower.workspace(own, bud.size)
         store = restart(work, 1)
-        _resume_at(node, root_cover, work)
-        branches[number] = grower.run(seeds, work, store)
-        return _buds(work, number)
+        _resume_at(bud.node, root_cover, work)
+        branches[bud.name] = grower.run(seeds, work, store)
+        return _buds(work, bud.name)
 
-    while waiting := list(range(len(branches), len(buds) + 1)):
-        waiting.sort(key=lambda n: buds[n - 1].node["start"] - buds[n - 1].node["stop"])
-        for more in parallel_map(grow_branch, waiting, n_jobs):
-            buds += more
-    grown = _graft(join([branches.pop(n) for n in sorted(branches)]), buds) if buds else branches[0]
-    return prune(grown, growth.ccp_alpha)
+    if buds:
+        buds = sorted(_work_through(buds, grow_branch, n_jobs), key=lambda bud: bud.name)
+        branches[0] = _graft(join([branches.pop(name) for name in sorted(branches)]), buds)
+    return prune(branches[0], growth.ccp_alpha)
+
+
+def _work_through(
+    waiting: list[_Bud], grow: Callable[[_Bud], list[_Bud]], n_jobs: int | None
+) -> list[_Bud]:
+    """Grow these buds and all that come of them, and give the whole list."""
+    taken: list[_Bud] = []
+    changed, n_done = threading.Condition(), 0
+
+    def take() -> _Bud | None:
+        with changed:
+            while not changed.wait_for(lambda: waiting or n_done == len(taken), _SECONDS_A_WAIT):
+                checkpoint()  # The thread that we wait for may have failed.
+            if not waiting:
+                return None
+            waiting.sort(key=lambda bud: bud.size)
+            taken.append(waiting.pop())
+            return taken[-1]
+
+    def serve(_: int) -> None:
+        nonlocal n_done
+        while bud := take():
+            checkpoint()
+            more = grow(bud)
+            with changed:
+                waiting.extend(more)
+                n_done += 1
+                changed.notify_all()
+
+    parallel_map(serve, range(min(n_threads(n_jobs), _MOST_TIPS)), n_jobs)
+    return taken
 
 
 def _buds(work: Workspace, branch: int) -> list[_Bud]:
@@ -79,7 +120,8 @@ def _graft(branches: GrownTrees, buds: list[_Bud]) -> GrownTrees:
     """Make one tree, in which the root of each branch but the first takes its bud's place."""
     trees = branches.predictor
     roots, source = trees.starts[:-1], np.arange(len(trees.child))
-    source[[roots[bud.parent] + bud.node["index"] for bud in buds]] = roots[1:]
+    root_of = dict(zip([0, *(bud.name for bud in buds)], roots, strict=True))
+    source[[root_of[bud.parent] + bud.node["index"] for bud in buds]] = roots[1:]
     source = np.delete(source, roots[1:])
     shift = np.repeat((roots - np.arange(len(roots))).astype(np.int32), np.diff(trees.starts))
     changes: dict[str, Any] = {
