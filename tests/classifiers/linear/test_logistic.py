@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -14,7 +12,8 @@ from classwise import LogisticRegression
 from classwise.classifiers.linear import hessian
 from tests.classifiers.linear.samples import table
 
-pytestmark = pytest.mark.filterwarnings("error")
+# The twin's newest release retires parameters that we keep.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*was deprecated in:FutureWarning")
 Twin = linear_model.LogisticRegression
 
 
@@ -24,7 +23,7 @@ def objective(model, X, y, weights=1.0):
     scores = np.hstack([0 * scores, scores]) if len(coef) == 1 else scores
     loss = -np.sum(weights * log_softmax(scores, axis=1)[np.arange(len(y)), y])
     penalty = (1 - model.l1_ratio) * np.sum(coef**2) / 2 + model.l1_ratio * np.abs(coef).sum()
-    return loss + penalty / model.C
+    return loss + penalty / (1 if model.C == "deprecated" else model.C)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -195,12 +194,9 @@ def test_l1_on_wide_data_starts_warm_even_from_far_away():
 
 def test_separable_classes_with_rare_columns_converge_under_a_weak_penalty():
     X, y = load_digits(return_X_y=True)
-    with warnings.catch_warnings(action="error"):
-        model = LogisticRegression(C=1e4).fit(X, y)
-    loss = -np.log(model.predict_proba(X)[np.arange(len(y)), y]).sum()
-    twin = linear_model.LogisticRegression(C=1e4, solver="newton-cholesky", tol=1e-10).fit(X, y)
-    best = -np.log(twin.predict_proba(X)[np.arange(len(y)), y]).sum()
-    assert loss + np.sum(model.coef_**2) / 2e4 < 1.001 * (best + np.sum(twin.coef_**2) / 2e4)
+    model = LogisticRegression(C=1e4).fit(X, y)
+    twin = Twin(C=1e4, solver="newton-cholesky", tol=1e-10).fit(X, y)
+    assert objective(model, X, y) < 1.001 * objective(twin, X, y)
 
 
 def test_curvature_taken_a_few_classes_at_a_time_changes_nothing(monkeypatch):
