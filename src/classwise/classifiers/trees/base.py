@@ -12,6 +12,7 @@ from classwise.classifiers.inputs import Labels, row_weights
 from classwise.classifiers.parameters import ARRAY, NONE, Rule, number, one_of, whole
 from classwise.classifiers.trees.cart.layout import Targets
 from classwise.classifiers.trees.cart.solver import Growth, make_targets
+from classwise.classifiers.trees.checks import monotone_signs
 from classwise.classifiers.trees.grown import GrownTrees
 
 _SHARE = Rule(
@@ -89,7 +90,7 @@ class TreeClassifier(ProbabilisticClassifier):
             max_leaf_nodes=self.max_leaf_nodes,
             min_impurity_decrease=self.min_impurity_decrease,
             ccp_alpha=self.ccp_alpha,
-            directions=self._directions(),
+            directions=monotone_signs(self),
             **sampling,
         )
 
@@ -100,19 +101,6 @@ class TreeClassifier(ProbabilisticClassifier):
         if isinstance(wanted, Integral):
             return min(int(wanted), available)
         return max(1, int((wanted or 1.0) * available))
-
-    def _directions(self) -> np.ndarray:
-        if self.monotonic_cst is None:
-            return np.zeros(self.n_features_in_, np.int8)
-        directions = np.asarray(self.monotonic_cst)
-        if directions.shape != (self.n_features_in_,) or not np.isin(directions, (-1, 0, 1)).all():
-            raise ValueError(
-                f"monotonic_cst must hold -1, 0 or 1 for each of the {self.n_features_in_} "
-                f"features, not {self.monotonic_cst!r}."
-            )
-        if self.n_outputs_ > 1 or self.n_classes_ > 2:
-            raise ValueError("Monotonicity constraints need one output with two classes.")
-        return directions.astype(np.int8)
 
     def _keep(self, grown: GrownTrees) -> None:
         self._grown, self.predictor_ = grown, grown.predictor

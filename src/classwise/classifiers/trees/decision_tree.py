@@ -47,7 +47,7 @@ class DecisionTreeClassifier(TreeClassifier):
     class_weight : dict, list of dict or "balanced", optional
     ccp_alpha : float
         The price of a leaf in minimal cost-complexity pruning.
-    monotonic_cst : array of -1, 0 and 1, optional
+    monotonic_cst : array or dict of -1, 0 and 1, optional
         For two classes: the direction in which each feature may move the second's probability.
     n_jobs : int, optional
         The number of threads, which never changes the result; all cores by default.

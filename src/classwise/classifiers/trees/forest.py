@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from classwise.classifiers.inputs import Labels, draw_seed, encode_labels
+from classwise.classifiers.inputs import Labels, draw_seed
 from classwise.classifiers.parameters import BOOLEAN, CALLABLE, NONE, Rule, number, one_of, whole
 from classwise.classifiers.trees import structure
 from classwise.classifiers.trees.base import TREE_RULES, TreeClassifier
@@ -18,6 +18,7 @@ from classwise.classifiers.trees.binning import BinnedMatrix, bin_features
 from classwise.classifiers.trees.bins import MAX_BINS
 from classwise.classifiers.trees.cart.sampling import Bag
 from classwise.classifiers.trees.cart.solver import grow_trees
+from classwise.classifiers.trees.checks import check_warm_start
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.out_of_bag import out_of_bag_proba
 from classwise.classifiers.trees.store import join
@@ -159,16 +160,8 @@ class RandomForestClassifier(TreeClassifier):
         return self
 
     def _trees_to_keep(self, y: Any, n_samples: int) -> int:
+        check_warm_start(self, y, n_samples)
         n_trees = self.predictor_.n_trees
-        if self.n_estimators < n_trees:
-            raise ValueError(
-                f"n_estimators={self.n_estimators} must be at least the {n_trees} trees "
-                "already grown when warm_start=True."
-            )
-        known = self.classes_ if self.n_outputs_ > 1 else [self.classes_]
-        given = encode_labels(y, n_samples, multi_output=True).classes
-        if len(given) != len(known) or not all(map(np.array_equal, given, known)):
-            raise ValueError(f"warm_start needs the classes of the first fit, {self.classes_}.")
         if self.n_estimators == n_trees:
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
             warnings.warn(message, stacklevel=3)

@@ -1,11 +1,11 @@
-"""Parameters that name columns, and the coding of a frame's categories."""
+"""Which columns are categorical, and the coding of a frame's categories."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from classwise.classifiers.trees.bins import MAX_BINS
+from classwise.classifiers.trees.checks import positions
 
 Categories = dict[Any, list[Any]]
 """For each column of a frame that holds labels, the label of each code."""
@@ -19,13 +19,6 @@ def _is_polars(frame: Any) -> bool:
     return hasattr(frame, "with_columns")
 
 
-def _positions(keys: Any, names: Any, parameter: str) -> list[int]:
-    known = {} if names is None else {name: j for j, name in enumerate(names)}
-    if unknown := [key for key in keys if key not in known]:
-        raise ValueError(f"{parameter} names {unknown[0]!r}, which is not a column name of X.")
-    return [known[key] for key in keys]
-
-
 def categorical_mask(chosen: Any, X: Any, n_features: int) -> np.ndarray:
     """Give a flag for each column from the parameter `categorical_features`."""
     mask = np.zeros(n_features, bool)
@@ -35,7 +28,7 @@ def categorical_mask(chosen: Any, X: Any, n_features: int) -> np.ndarray:
         return mask
     keys = np.asarray([] if chosen is None else chosen)
     if keys.dtype.kind in "UO":
-        mask[_positions(keys.tolist(), getattr(X, "columns", None), "categorical_features")] = True
+        mask[positions(keys.tolist(), getattr(X, "columns", None), "categorical_features")] = True
     elif keys.dtype.kind == "b" and keys.shape == mask.shape:
         mask[:] = keys
     elif keys.dtype.kind in "iu" and ((keys >= 0) & (keys < n_features)).all():
@@ -46,23 +39,6 @@ def categorical_mask(chosen: Any, X: Any, n_features: int) -> np.ndarray:
             f"boolean for each of the {n_features} columns, not {chosen!r}."
         )
     return mask
-
-
-def monotone_signs(constraints: Any, names: Any, categorical: np.ndarray) -> np.ndarray:
-    """Give -1, 0 or 1 for each column from the parameter `monotonic_cst`."""
-    signs = np.zeros(len(categorical))
-    if isinstance(constraints, Mapping):
-        signs[_positions(constraints, names, "monotonic_cst")] = list(constraints.values())
-    elif constraints is not None:
-        signs = np.asarray(constraints)
-    if signs.shape != categorical.shape or not ((signs == 0) | (signs == 1) | (signs == -1)).all():
-        raise ValueError(
-            f"monotonic_cst must give -1, 0 or 1 for each of the {len(categorical)} columns, "
-            f"not {constraints!r}."
-        )
-    if signs[categorical].any():
-        raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
-    return signs.astype(np.int8)
 
 
 def find_categories(chosen: Any, X: Any) -> Categories:

@@ -1,6 +1,5 @@
 """The gradient boosting estimator."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any, ClassVar, Self
@@ -19,23 +18,33 @@ from classwise.classifiers.inputs import (
     require_two_classes,
 )
 from classwise.classifiers.losses import probabilities
-from classwise.classifiers.parameters import ARRAY, BOOLEAN, NONE, Rule, number, one_of, whole
+from classwise.classifiers.parameters import (
+    ARRAY,
+    BOOLEAN,
+    NON_NEGATIVE,
+    NONE,
+    POSITIVE,
+    Rule,
+    number,
+    one_of,
+    whole,
+)
 from classwise.classifiers.trees.binning import BinnedMatrix, bin_features
 from classwise.classifiers.trees.bins import MAX_BINS
 from classwise.classifiers.trees.boosting.columns import (
     categorical_mask,
     encode_categories,
     find_categories,
-    monotone_signs,
 )
+from classwise.classifiers.trees.boosting.result import Boosted
 from classwise.classifiers.trees.boosting.settings import Settings
 from classwise.classifiers.trees.boosting.solver import Problem, boost
+from classwise.classifiers.trees.checks import check_warm_start, monotone_signs
 
 _AUTO_STOPPING_ROWS = 10_000
 _MAX_ROWS, _MAX_CELLS = 1 << 28, 1 << 33
 _STAGED_CELLS = 1 << 22
 _SHARE = number(above=0, at_most=1)
-_AMOUNT = number(at_least=0, below=math.inf)
 
 
 class GradientBoostingClassifier(ProbabilisticClassifier):
@@ -90,6 +99,9 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         Stop once the loss has not fallen by `tol` for `n_iter_no_change` rounds and for
         `patience_fraction` of the rounds up to the best, but not before `min_estimators` rounds.
         Every tree is kept.
+    warm_start : bool
+        Whether `fit` keeps the trees that it has, and adds rounds up to `n_estimators`. It holds
+        out the same rows again, and the wait for an early stop begins anew.
     class_weight : dict, "balanced" or None
     random_state : int, RandomState or None
     n_jobs : int or None
@@ -120,22 +132,23 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     array([0, 1, 2])
     """
 
+    _boosted: Boosted
     _takes_sparse = _takes_nan = _takes_fortran = True
     _rules: ClassVar[dict[str, Rule]] = {
         "loss": one_of("log_loss"),
-        "learning_rate": number(above=0, below=math.inf),
+        "learning_rate": POSITIVE,
         "n_estimators": whole(at_least=1),
         "max_leaf_nodes": whole(at_least=2) | NONE,
         "max_depth": whole(at_least=1) | NONE,
         "min_samples_leaf": whole(at_least=1),
-        "min_child_weight": _AMOUNT,
-        "l2_regularization": _AMOUNT,
+        "min_child_weight": NON_NEGATIVE,
+        "l2_regularization": NON_NEGATIVE,
         "max_delta_step": number(above=0) | NONE,
         "subsample": _SHARE,
         "colsample_bytree": _SHARE,
         "max_features": _SHARE,
         "splitter": one_of("best", "random"),
-        "random_strength": _AMOUNT,
+        "random_strength": NON_NEGATIVE,
         "symmetric": BOOLEAN,
         "multi_strategy": one_of("one_output_per_tree", "multi_output_tree"),
         "sketch_size": whole(at_least=2),
@@ -146,9 +159,9 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         "scoring": one_of("loss"),
         "validation_fraction": number(above=0, below=1) | whole(at_least=1) | NONE,
         "n_iter_no_change": whole(at_least=1),
-        "patience_fraction": _AMOUNT,
+        "patience_fraction": NON_NEGATIVE,
         "min_estimators": whole(at_least=0),
-        "tol": _AMOUNT,
+        "tol": NON_NEGATIVE,
     }
 
     def __init__(
@@ -181,6 +194,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         patience_fraction: float = 0.0,
         min_estimators: int = 0,
         tol: float = 1e-7,
+        warm_start: bool = False,
         class_weight: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -212,6 +226,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         self.patience_fraction = patience_fraction
         self.min_estimators = min_estimators
         self.tol = tol
+        self.warm_start = warm_start
         self.class_weight = class_weight
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -229,37 +244,54 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         """Learn from `X`, which may be a `BinnedMatrix`, and track the loss on `X_val` if given."""
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("Give X_val and y_val together, and sample_weight_val only with them.")
-        binned = self._bin(X)
+        resumes = self.warm_start and self.__sklearn_is_fitted__()
+        binned = self._bin(X, resumes)
+        if resumes:
+            self._check_resuming(binned, y)
         labels = self._fit_labels(y, binned.shape[0])
         require_two_classes(labels)
-        seed = draw_seed(self.random_state)
+        self._seed: int = self._seed if resumes else draw_seed(self.random_state)
         if X_val is not None:
             X_val = self._check_X(encode_categories(self.categories_, X_val), False, True)
         stops = self.early_stopping
         if stops == "auto":
             stops = X_val is not None or binned.shape[0] > _AUTO_STOPPING_ROWS
-        self.do_early_stopping_ = bool(stops)
-        y, weights = self._weigh(labels, sample_weight, X_val, y_val, sample_weight_val, seed)
-        monotone = self._monotone(categorical := binned.bins.categorical)
-        problem = Problem(binned, X_val, y, weights, labels.n_classes, monotone, bool(stops))
+        self.do_early_stopping_ = stops = bool(stops)
+        y, weights = self._weigh(labels, sample_weight, X_val, y_val, sample_weight_val)
+        monotone, earlier = self._monotone(binned), self.predictor_ if resumes else None
+        problem = Problem(binned, X_val, y, weights, labels.n_classes, monotone, stops, earlier)
         settings = Settings(**{f.name: getattr(self, f.name) for f in fields(Settings)})
-        result = boost(problem, settings, seed)
+        result = boost(problem, settings, self._seed)
+        self._keep(self._boosted.then(result) if resumes else result, binned.bins.categorical)
+        return self
 
-        self.predictor_ = result.predictor
+    def _keep(self, result: Boosted, categorical: np.ndarray) -> None:
+        self._boosted, self.predictor_ = result, result.predictor
         self.n_iter_, self.best_iteration_ = result.predictor.n_rounds, result.best_round
         self.n_trees_per_iteration_ = result.predictor.trees_per_round
         self.train_score_, self.validation_score_ = -result.train_loss, -result.validation_loss
         self.feature_importances_ = result.gains / (result.gains.sum() or 1.0)
         self.is_categorical_ = categorical if categorical.any() else None
-        return self
 
-    def _bin(self, X: Any) -> BinnedMatrix:
+    def _check_resuming(self, binned: BinnedMatrix, y: Any) -> None:
+        check_warm_start(self, y, binned.shape[0])
+        was_categorical = False if self.is_categorical_ is None else self.is_categorical_
+        has_vectors = self.multi_strategy == "multi_output_tree" and len(self.classes_) > 2
+        if (binned.bins.categorical != was_categorical).any() or has_vectors != (
+            self.predictor_.values.shape[1] > 1
+        ):
+            raise ValueError(
+                "warm_start needs the categorical_features and multi_strategy of the first fit."
+            )
+
+    def _bin(self, X: Any, resumes: bool) -> BinnedMatrix:
         self._check_parameters()
         if self.symmetric and self.max_depth is None and self.max_leaf_nodes is None:
             raise ValueError("Symmetric trees need max_depth or max_leaf_nodes.")
-        self.categories_ = find_categories(self.categorical_features, X)
+        if not resumes:
+            self.categories_ = find_categories(self.categorical_features, X)
         source = X.X if isinstance(X, BinnedMatrix) else encode_categories(self.categories_, X)
-        checked = self._check_X(source, True, not isinstance(X, BinnedMatrix))
+        checked = self._check_X(source, not resumes, not isinstance(X, BinnedMatrix))
         n_rows, n_features = checked.shape
         if n_rows > _MAX_ROWS or n_rows * n_features > _MAX_CELLS:
             raise ValueError(
@@ -274,7 +306,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         return bin_features(checked, self.max_bins, categorical, self.n_jobs)
 
     def _weigh(
-        self, labels: Labels, given: Any, X_val: Any, y_val: Any, given_val: Any, seed: int
+        self, labels: Labels, given: Any, X_val: Any, y_val: Any, given_val: Any
     ) -> tuple[np.ndarray, np.ndarray]:
         """Give the classes of the rows of X and X_val, and their weights in each role."""
         y, weight = labels.y, _weights(given, len(labels.codes))
@@ -285,17 +317,16 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
             y, weight = np.append(y, y_val), np.append(weight, _weights(given_val, len(y_val)))
             held_out = np.arange(len(y)) >= len(held_out)
         elif self.do_early_stopping_ and self.validation_fraction is not None:
-            held_out = hold_out(y, weight, self.validation_fraction, seed)
+            held_out = hold_out(y, weight, self.validation_fraction, self._seed)
         weights = weight * factors[y] * np.array([~held_out, held_out])
         if not weights[0].any():
             raise ValueError("Every training row has a weight of zero; check class_weight.")
         return y, weights
 
-    def _monotone(self, categorical: np.ndarray) -> np.ndarray:
-        names = getattr(self, "feature_names_in_", None)
-        signs = monotone_signs(self.monotonic_cst, names, categorical)
-        if signs.any() and len(self.classes_) > 2:
-            raise ValueError(f"monotonic_cst needs two classes, but y has {len(self.classes_)}.")
+    def _monotone(self, binned: BinnedMatrix) -> np.ndarray:
+        signs = monotone_signs(self)
+        if signs[binned.bins.categorical].any():
+            raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
         return signs
 
     def _check_predict_input(self, X: Any, finite: bool = True) -> Matrix:

@@ -14,11 +14,12 @@ from classwise.classifiers.arrays import Matrix, read_only
 from classwise.classifiers.trees.binning import BinnedMatrix
 from classwise.classifiers.trees.bins import Bins
 from classwise.classifiers.trees.boosting.layout import lay_out
+from classwise.classifiers.trees.boosting.result import Boosted, to_predictor
 from classwise.classifiers.trees.boosting.settings import Settings, new_plan
 from classwise.classifiers.trees.boosting.state import CHUNK, DONE, Workspace
 from classwise.classifiers.trees.boosting.steps import run_steps
 from classwise.classifiers.trees.boosting.workspace import new_targets, new_workspace
-from classwise.classifiers.trees.predictor import LEAF, TreePredictor
+from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.runtime.pool import n_threads, usable_cores
 from classwise.runtime.stopping import checkpoint
 from classwise.runtime.team import run_team
@@ -41,21 +42,15 @@ class Problem:
     n_classes: int
     monotone: np.ndarray
     stops_early: bool
+    earlier: TreePredictor | None  # the trees to carry on from
 
-
-@dataclass(frozen=True)
-class Boosted:
-    """The trees, their mean losses before and after each round, and each feature's total gain."""
-
-    predictor: TreePredictor
-    train_loss: np.ndarray
-    validation_loss: np.ndarray
-    best_round: int
-    gains: np.ndarray
+    @property
+    def first_round(self) -> int:
+        return self.earlier.n_rounds if self.earlier else 0
 
 
 def boost(problem: Problem, settings: Settings, seed: int) -> Boosted:
-    """Fit boosted trees."""
+    """Fit boosted trees; give only the new ones."""
     mean_weight = problem.weights[0].sum() / np.count_nonzero(problem.weights[0])
     weights = problem.weights / mean_weight
     base = _prior_scores(problem.y, weights[0], problem.n_classes)
@@ -64,20 +59,20 @@ def boost(problem: Problem, settings: Settings, seed: int) -> Boosted:
     nodes, values, sets = _grow(space)
     nodes["feature"] = features[nodes["feature"]]
     plan, totals = space.plans[0], weights.sum(axis=1)
-    losses = space.output.losses[: plan["round"] + 1].T
+    losses = space.output.losses[problem.first_round : plan["round"] + 1].T
     splits = nodes[nodes["child"] > 0]
     return Boosted(
-        predictor=_to_predictor(problem, base, nodes, values, sets),
+        predictor=to_predictor(problem.binned.bins, base, nodes, values, sets),
         train_loss=losses[0] / totals[0],
         validation_loss=losses[1] / totals[1] if totals[1] else np.empty(0),
-        best_round=int(losses[plan["watched"]].argmin()),
         gains=np.bincount(splits["feature"], splits["gain"], problem.binned.shape[1]),
     )
 
 
 def _splittable(bins: Bins, min_rows: int) -> np.ndarray:
     """Give the features that could fill two leaves, as few words of a text can; never none."""
-    return np.flatnonzero(bins.n_parted >= min(min_rows, bins.n_parted.max()))
+    features = np.flatnonzero(bins.n_parted >= min_rows)
+    return features if len(features) else np.zeros(1, np.intp)
 
 
 def _prior_scores(y: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
@@ -104,6 +99,7 @@ def _prepare(
     n_members = max(min(n_members, int(n_fitted * row_work / _WORK_A_MEMBER)), 1)
 
     plans = new_plan(settings, (n_fitted, len(features)), mean_weight)
+    plans["round"] = plans["best_round"] = problem.first_round
     plans["trees_per_round"] = len(base) // width
     plans["constrained"] = problem.monotone.any()
     plans["has_passengers"] = n_fitted < len(problem.y) or settings.subsample < 1
@@ -116,6 +112,10 @@ def _prepare(
     if problem.X_val is not None:
         columns = np.hstack([columns, _codes_of(bins, problem.X_val[:, features])])
     targets = new_targets(problem.y, weights, base, width)
+    if problem.earlier:
+        parts = [X for X in (problem.binned.X, problem.X_val) if X is not None]
+        scores = [problem.earlier.scores(X, settings.n_jobs) for X in parts]
+        targets.scores[:, : len(problem.y)] = np.concatenate(scores).T
     return new_workspace(
         plans, read_only(columns), layout, cells, targets, n_planes, n_members, seed
     )
@@ -160,34 +160,3 @@ def _grow(space: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     run_team(lead, lambda member: run_steps(member, 4 * n_steps, space), len(space.board))
     nodes, values, sets = map(np.concatenate, zip(*parts, strict=True))
     return nodes, values, sets
-
-
-def _to_predictor(
-    problem: Problem, base: np.ndarray, nodes: np.ndarray, values: np.ndarray, sets: np.ndarray
-) -> TreePredictor:
-    binned, child, is_leaf = problem.binned, nodes["child"].copy(), nodes["child"] == 0
-    feature = np.where(is_leaf, np.int32(LEAF), nodes["feature"])
-    by_set = binned.bins.categorical[feature] & ~is_leaf
-    by_value = np.flatnonzero(~(by_set | is_leaf))
-    threshold = np.zeros(len(nodes))
-    threshold[by_value] = binned.bins.thresholds(feature[by_value], nodes["cut"][by_value])
-    # Values and sets were stored in the order of their leaves and of their splits' children.
-    child[is_leaf] = np.arange(len(values))
-    roots = nodes["depth"] == 0
-    order = np.lexsort((child[by_set], roots.cumsum()[by_set]))
-    threshold[np.flatnonzero(by_set)[order]] = np.arange(len(sets))
-    return TreePredictor(
-        n_features=binned.shape[1],
-        n_classes=problem.n_classes,
-        link="logistic" if len(base) == 1 else "softmax",
-        base=base,
-        starts=np.append(np.flatnonzero(roots), len(nodes)).astype(np.int64),
-        feature=feature,
-        threshold=threshold,
-        child=child,
-        missing_left=nodes["missing_left"] & ~is_leaf,
-        cover=np.maximum(nodes["count"], 1.0),  # A tiny subsample can be empty.
-        values=values,
-        categorical=binned.bins.categorical.copy() if len(sets) else None,
-        category_sets=sets if len(sets) else None,
-    )

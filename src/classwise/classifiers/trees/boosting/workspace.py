@@ -77,7 +77,7 @@ def new_workspace(
         leaf_sums=np.zeros((n_members, n_nodes, width, 2), np.int64),
         features=np.arange(len(columns)),
         free=np.arange(n_members - 1, n_members - 1 + n_slots),
-        random=stream(seed),
+        random=stream(seed, plan["round"]),
     )
 
 

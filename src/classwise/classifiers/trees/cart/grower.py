@@ -9,6 +9,7 @@ import numpy as np
 from numba import int64, uint32, uint64
 
 from classwise.classifiers.trees.bins import midpoint
+from classwise.classifiers.trees.cart.best_first import hold, take_best
 from classwise.classifiers.trees.cart.columns import bound_of, code_range, read_codes
 from classwise.classifiers.trees.cart.gain import NO_SCORE
 from classwise.classifiers.trees.cart.layout import (
@@ -19,9 +20,9 @@ from classwise.classifiers.trees.cart.layout import (
     Targets,
     Workspace,
 )
-from classwise.classifiers.trees.cart.ordering import bit_length
 from classwise.classifiers.trees.cart.sampling import draw_sample
 from classwise.classifiers.trees.cart.splitter import find_split, mark_sides
+from classwise.classifiers.trees.cart.weighing import weigh
 from classwise.classifiers.trees.predictor import LEAF
 from classwise.classifiers.trees.store import Nodes
 from classwise.runtime.jit import inline, kernel
@@ -32,7 +33,6 @@ HEADROOM = 2
 """The most places of any array that one step takes; growth stops when fewer are left."""
 
 _CELLS_PER_CALL = 10_000_000
-_LOOSEST_BOUND = 64
 _EPSILON = np.finfo(float).eps
 
 
@@ -53,7 +53,7 @@ def grow(
         if progress.n_pending:
             if not progress.paused:
                 work.node[0] = work.pending[progress.n_pending - 1]
-                _weigh(work.sample.items[node.start : node.stop], node, search, rules, work)
+                weigh(work.sample.items[node.start : node.stop], node, search, rules, work)
                 _start_search(node, progress, search, rules, len(matrix.n_bins))
             if _may_split(node, search, rules):
                 progress.paused = not find_split(matrix, cells, targets.labels, rules, node, work)
@@ -65,10 +65,10 @@ def grow(
                 _make_leaf(node, search, rules, work, nodes)
                 continue
             if rules.max_leaves:
-                _hold(node, progress, work.open)
+                hold(node, progress, work.open)
                 continue
         elif progress.n_open and rules.max_leaves:
-            _take_best(work.node, progress, work.open)
+            take_best(work.node, progress, work.open)
             if progress.n_nodes - progress.root >= 2 * rules.max_leaves - 1:
                 node.feature, node.depth = LEAF, rules.max_depth
                 work.pending[0], progress.n_pending = node, 1
@@ -122,13 +122,9 @@ def _plant(targets: Targets, rules: Record, seed: int, work: Workspace) -> None:
 @inline
 def _store(node: Record, rules: Record, nodes: Nodes) -> None:
     at = uint32(node.index)
-    nodes.feature[at], nodes.threshold[at], nodes.child[at] = (
-        node.feature,
-        node.threshold,
-        node.child,
-    )
-    nodes.missing_left[at], nodes.cover[at] = node.missing_left, node.cover
-    nodes.impurity[at] = node.impurity
+    nodes.feature[at], nodes.child[at] = node.feature, node.child
+    nodes.threshold[at], nodes.missing_left[at] = node.threshold, node.missing_left
+    nodes.cover[at], nodes.impurity[at] = node.cover, node.impurity
     nodes.n_samples[at] = uint32(node.stop - node.start) // uint32(rules.n_outputs)
 
 
@@ -139,50 +135,6 @@ def _may_split(node: Record, search: Record, rules: Record) -> bool:
         & (node.depth < rules.max_depth)
         & (node.stop - node.start >= rules.min_split)
     )
-
-
-@inline
-def _weigh(items: np.ndarray, node: Record, search: Record, rules: Record, work: Workspace) -> None:
-    """Find a node's entries, classes, cover and impurity.
-
-    The masses are scaled by the cover that the node was given, which is only an upper bound. If
-    that wasted too many bits, they are made again.
-    """
-    search.count_bits, bound = bit_length(len(items)), np.inf
-    while node.cover < bound / _LOOSEST_BOUND:
-        bound = node.cover
-        room = (1 << 61 - search.count_bits) / (bound * rules.n_outputs)
-        search.scale = 1.0 if rules.whole_weights else min(room, 1e300)
-        node.cover = _sum_classes(items, search, work) / rules.n_outputs
-        bound = 0.0 if rules.whole_weights else bound
-    impurity = 0.0
-    if search.n_present > rules.n_outputs:
-        for label in range(search.n_present):
-            share = work.classes.weights[label] / node.cover
-            impurity += -share * np.log2(share + 1e-300) if rules.entropy else share * (1 - share)
-    node.impurity = impurity / rules.n_outputs
-
-
-@inline
-def _sum_classes(items: np.ndarray, search: Record, work: Workspace) -> float:
-    """Make an entry of each item, a class at a time; give their total weight."""
-    entries, classes, weights = work.entries, work.classes, work.sample.weights
-    bits, scale, i, label, total = search.count_bits, search.scale, 0, 0, 0.0
-    search.total = search.squares = classes.starts[0] = 0
-    while i < len(items):
-        present, class_weight, class_mass = items[i] >> 32, 0.0, 0
-        while i < len(items) and items[uint64(i)] >> 32 == present:
-            weight = weights[uint32(items[uint64(i)])]
-            mass = int64(np.ceil(weight * scale)) << bits | 1
-            entries.labels[uint64(i)], entries.masses[uint64(i)] = label, mass
-            class_weight, class_mass, i = class_weight + weight, class_mass + mass, i + 1
-        classes.labels[label], classes.starts[label + 1] = present, i
-        classes.weights[label], classes.totals[label] = class_weight, class_mass
-        search.total += class_mass
-        search.squares += float(class_mass >> bits) ** 2
-        total, label = total + class_weight, label + 1
-    search.n_present, search.first = label, classes.totals[0]
-    return total
 
 
 @inline
@@ -220,36 +172,6 @@ def _make_leaf(node: Record, search: Record, rules: Record, work: Workspace, nod
             shares[classes.labels[label]] = classes.weights[label] / node.cover
         progress.n_values += 1
     _store(node, rules, nodes)
-
-
-@inline
-def _hold(node: Record, progress: Record, heap: np.ndarray) -> None:
-    # Other branches will reorder the features before this node's children are searched.
-    node.n_constant, place = 0, progress.n_open
-    while place and _goes_first(node, heap[(place - 1) // 2]):
-        heap[place] = heap[(place - 1) // 2]
-        place = (place - 1) // 2
-    heap[place] = node
-    progress.n_open += 1
-
-
-@inline
-def _take_best(in_hand: np.ndarray, progress: Record, heap: np.ndarray) -> None:
-    progress.n_open -= 1
-    in_hand[0], size, place = heap[0], progress.n_open, 0
-    while 2 * place + 1 < size:
-        left, right = 2 * place + 1, min(2 * place + 2, size - 1)
-        child = right if _goes_first(heap[right], heap[left]) else left
-        if _goes_first(heap[size], heap[child]):
-            break
-        heap[place], place = heap[child], child
-    if place < size:
-        heap[place] = heap[size]
-
-
-@inline
-def _goes_first(a: Record, b: Record) -> bool:
-    return a.gain > b.gain or (a.gain == b.gain and a.index < b.index)
 
 
 @inline

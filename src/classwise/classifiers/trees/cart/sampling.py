@@ -77,9 +77,6 @@ def draw_sample(
     """Set a new tree's weights, items and features; give its size in items and in weight."""
     if rules.n_draws:
         _draw(targets.chances, rules.n_draws, sample.random, sample.weights)
-    else:
-        for row in range(len(sample.weights)):
-            sample.weights[row] = targets.weights[row]
     if rules.balance:
         _balance(targets.labels, sample.weights, by_class)
     for feature in range(len(sample.features)):

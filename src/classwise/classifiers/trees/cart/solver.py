@@ -73,7 +73,7 @@ class Grower:
 
     def workspace(self, sample: layout.Sample | None = None, n_items: int = 0) -> layout.Workspace:
         """Give a workspace for whole trees, or for a branch with `n_items` of a given sample."""
-        sample = sample or new_sample(self._targets, self._n_features)
+        sample = sample or new_sample(self._targets, self._n_features, self._rules[0]["n_draws"])
         size = n_items or len(sample.items)
         return new_workspace(self._matrix, self._cells, sample, size, self._rules[0], self._x_log_x)
 

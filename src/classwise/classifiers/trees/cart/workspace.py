@@ -57,11 +57,11 @@ def new_workspace(
     )
 
 
-def new_sample(targets: layout.Targets, n_features: int) -> layout.Sample:
-    """Allocate room for any tree's sample."""
+def new_sample(targets: layout.Targets, n_features: int, draws: bool) -> layout.Sample:
+    """Allocate room for any tree's sample. One that is not drawn only reads the given weights."""
     return layout.Sample(
         random=_apart(1, np.uint64),
-        weights=np.empty(len(targets.weights)),
+        weights=np.empty(len(targets.weights)) if draws else targets.weights,
         items=np.empty(len(targets.items), np.int64),
         features=np.empty(n_features, np.int32),
     )
