@@ -18,12 +18,14 @@ import classwise as cw
 _ROWS = 120
 # Tall and wide data take different searches and solvers.
 _SHAPES = ((3200, 2), (_ROWS, 40))
+_VERY_WIDE = (_ROWS, 2400)
+_WITH_KERNELS_FOR_VERY_WIDE = ("LogisticRegression", "LinearSVC", "KNeighborsClassifier")
 # Besides each estimator's defaults, the settings that have kernels of their own.
 _SETTINGS: dict[str, list[dict[str, Any]]] = {
     "LogisticRegression": [{"l1_ratio": 1}],
     "LinearSVC": [{"loss": "hinge"}, {"penalty": "l1"}],
     "SVC": [{"probability": True}, {"kernel": "linear"}],
-    "KNeighborsClassifier": [{"metric": "cosine"}, {"p": 1}, {"p": 3}],
+    "KNeighborsClassifier": [{"metric": "cosine"}, {"p": 1}, {"p": 3}, {"p": np.inf}],
     "DecisionTreeClassifier": [{"ccp_alpha": 0.01}],
     "RandomForestClassifier": [{"oob_score": True}],
     "MLPClassifier": [{"solver": "lbfgs"}],
@@ -39,16 +41,18 @@ def exercises() -> dict[str, Callable[[], None]]:
 
 
 def _fit(name: str) -> None:
+    shapes = [*_SHAPES, *[_VERY_WIDE] * (name in _WITH_KERNELS_FOR_VERY_WIDE)]
     for settings in [{}, *_SETTINGS.get(name, [])]:
         estimator = getattr(cw, name)(**settings)
-        for X, n_classes in product(_matrices(get_tags(estimator).input_tags.sparse), (2, 3)):
+        sparse = get_tags(estimator).input_tags.sparse and settings.get("p") != np.inf
+        for X, n_classes in product(_matrices(shapes, sparse), (2, 3)):
             # Whether a solver converges on noise is of no interest.
             with warnings.catch_warnings(action="ignore"):
                 estimator.fit(X, np.arange(X.shape[0]) % n_classes)
             for method in ("predict", "predict_proba"):
                 if hasattr(estimator, method):
-                    getattr(estimator, method)(X)
                     getattr(estimator, method)(X[:1])
+                    getattr(estimator, method)(X)
 
 
 def _fit_precomputed() -> None:
@@ -59,8 +63,8 @@ def _fit_precomputed() -> None:
             cw.KNeighborsClassifier(metric="precomputed").fit(X, y).predict(X)
 
 
-def _matrices(sparse: bool) -> Iterator[Any]:
-    for shape, dtype in product(_SHAPES, (np.float32, np.float64)):
+def _matrices(shapes: list[tuple[int, int]], sparse: bool) -> Iterator[Any]:
+    for shape, dtype in product(shapes, (np.float32, np.float64)):
         X = np.random.default_rng(0).uniform(0, 4, shape).astype(dtype)
         yield X
         if sparse:
