@@ -15,10 +15,20 @@ from numba import int32, int64, uint32, uint64
 from classwise.classifiers.trees.routes import CATEGORICAL, MISSING_RIGHT, WORD, Routes
 from classwise.runtime.jit import inline, kernel, subroutine
 from classwise.runtime.scalar import prefetch, read
-from classwise.runtime.vector import LANES, Vec, convert, load, reinterpret, splat, store, where
+from classwise.runtime.vector import (
+    LANES,
+    N_REGISTERS,
+    Vec,
+    convert,
+    load,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
 
 BLOCK = 512
-SWEPT_LANES = 8 * LANES
+SWEPT_LANES = N_REGISTERS // 4 * LANES
 FEWEST_LANES_TO_SWEEP = 12
 
 _NARROW = 4

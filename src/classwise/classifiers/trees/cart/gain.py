@@ -19,7 +19,8 @@ NO_SCORE = -1e300
 @inline
 def weight_of(mass: Vec, search: Record) -> Vec:
     """Drop the count from a vector of masses."""
-    return convert(mass >> search.count_bits, np.float64)
+    # AVX2 can shift and convert only unsigned words a vector at a time.
+    return convert(convert(mass, np.uint64) >> search.count_bits, np.float64)
 
 
 @inline
