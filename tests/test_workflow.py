@@ -145,6 +145,23 @@ def test_a_test_file_is_the_headline_and_is_never_trained_on():
     assert tested.evaluation.metrics["log_loss"].value == pytest.approx(actual)
 
 
+def test_copies_of_test_rows_are_not_trained_on():
+    rows = applicants()
+    run = cw.train(rows, "approved", models="knn", test=pl.concat([rows[:50], FRESH[:50]]))
+    clean = cw.train(rows[50:], "approved", models="knn")
+    assert run.evaluation.rows == 100 and any("50 training rows" in note for note in run.notes)
+    np.testing.assert_array_equal(run.model.predict_proba(rows), clean.model.predict_proba(rows))
+    with pytest.raises(cw.InputError, match="--test repeats 400 training rows"):
+        cw.train(rows, "approved", test=rows)
+
+
+@pytest.mark.parametrize("values", [3, 20, 60])
+def test_repeats_that_new_rows_would_have_stay_in_training(values):
+    X = np.random.default_rng(0).integers(values, size=(900, 2))
+    rows = numbers(X, (X[:, 0] > X[:, 1]) * 1)
+    assert len(cw.train(rows[:600], "y", models="bayes", test=rows[600:]).dataset.y) == 600
+
+
 def test_weights_shape_the_fit_and_the_score():
     flipped = applicants(seed=2).with_columns(
         pl.col("approved").replace({"yes": "no", "no": "yes"})

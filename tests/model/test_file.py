@@ -118,3 +118,21 @@ def test_parts_that_do_not_fit_together_are_refused(full_run, tmp_path):
     cw.Model(replace(full_run.model.trained, extractor=other.extractor)).save(tmp_path / "m")
     with pytest.raises(cw.InputError, match="damaged"):
         cw.load(tmp_path / "m")
+
+
+def test_a_folder_is_named_as_such(saved, tmp_path):
+    (tmp_path / "loans-1").mkdir()
+    with pytest.raises(cw.InputError, match="is a folder"):
+        cw.load(saved).save(tmp_path / "loans-1")
+    cw.load(saved).save(tmp_path / "loans-1" / "model.classwise")
+    with pytest.raises(cw.InputError, match=r"Give one run: .*loans-1"):
+        cw.load(tmp_path)
+
+
+@pytest.mark.parametrize("command", [["inspect"], ["evaluate"], ["explain", "--row", "1"]])
+def test_only_training_imports_scikit_learn(saved, command, tmp_path):
+    ROWS.write_csv(data := tmp_path / "rows.csv")
+    paths = [data] if command == ["inspect"] else [saved, data]
+    words = [sys.executable, "-X", "importtime", "-m", "classwise", *command, *paths]
+    imports = subprocess.run(words, capture_output=True, check=True).stderr
+    assert b"polars" in imports and b"sklearn" not in imports

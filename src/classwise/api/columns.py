@@ -59,11 +59,14 @@ def _joined(name: str, members: np.ndarray, labels: Sequence[object], separator:
 
 
 def beside(frame: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFrame:
-    """Append columns. A name that is taken, in any case, gets the first free suffix from `_2`."""
-    taken, renamed = {name.casefold() for name in frame.columns}, []
+    """Append columns. A name that the frame has, in any case, gets the first free suffix from `_2`.
+
+    >>> beside(pl.DataFrame({"A": [1]}), [pl.Series(name, [1]) for name in "abB"]).columns
+    ['A', 'a_2', 'b', 'B']
+    """
+    theirs, ours = {name.casefold() for name in frame.columns}, dict[str, pl.Series]()
     for column in columns:
         names = itertools.chain([column.name], (f"{column.name}_{n}" for n in itertools.count(2)))
-        name = next(name for name in names if name.casefold() not in taken)
-        taken.add(name.casefold())
-        renamed.append(column.alias(name))
-    return frame.hstack(renamed)
+        name = next(name for name in names if name.casefold() not in theirs and name not in ours)
+        ours[name] = column.alias(name)
+    return frame.hstack(list(ours.values()))

@@ -67,7 +67,9 @@ def has_trials(folder: Path) -> bool:
 def destination(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a path that the user gave, and name it if writing to it fails."""
     try:
-        yield Path(path).expanduser()
+        if (final := Path(path).expanduser()).exists() and not final.is_file():
+            raise InputError(f"{path} is a folder or a device. Give the name of a file.")
+        yield final
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror}). Give another.") from error
 

@@ -94,7 +94,7 @@ def connect(cluster: Any) -> Iterator["Cluster"]:
             return None
 
     with ExitStack() as stack:
-        client = cluster
+        client: Any = cluster
         if isinstance(cluster, str):
             client = _open(cluster)
             stack.callback(uninterrupted()(client.close))

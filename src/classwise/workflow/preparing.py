@@ -10,12 +10,11 @@ from classwise.errors import InputError, suggest
 from classwise.features.dataset import Dataset
 from classwise.features.extract import Extractor, fit_extractor
 from classwise.features.images.screening import drop_unreadable
-from classwise.features.respelling import with_formats
 from classwise.features.table import Progress
-from classwise.features.target import Target
 from classwise.model.background import Background, fit_background
-from classwise.readers.table import RawTable, read_table
+from classwise.readers.table import RawTable
 from classwise.workflow.request import Request
+from classwise.workflow.unseen import set_aside
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +23,7 @@ class Prepared:
 
     dataset: Dataset
     test: RawTable | None
+    repeats_test: bool  # Whether the data had copies of test rows, which `dataset` is rid of.
     extractor: Extractor
     background: Background
     plan: DecisionPlan
@@ -39,18 +39,12 @@ def prepare(dataset: Dataset, request: Request, progress: Progress) -> Prepared:
         )
     directions = read_directions(request.increasing, request.decreasing, dataset, target)
     plan = plan_decision(request.deciding, request.metric, target)
-    test = None if request.test is None else _read_test(request, dataset, target)
+    test, n_rows = None, len(dataset.y)
+    if request.test is not None:
+        test, dataset = set_aside(request, dataset, target)
+    repeats_test = len(dataset.y) < n_rows
     extractor, table = fit_extractor(dataset.schema, dataset.frame, request.embed, progress)
     dataset, table = drop_unreadable(dataset, table)
     problem = pose_problem(dataset, table, target.n_classes, directions, request.comparing)
     background = fit_background(dataset.schema, dataset.frame, table, problem.seed)
-    return Prepared(dataset, test, extractor, background, plan, problem)
-
-
-def _read_test(request: Request, dataset: Dataset, target: Target) -> RawTable:
-    """Read the test rows, so that a mistake in them shows before the search and not after it."""
-    raw = read_table(request.test, request.reading, (*dataset.schema.names, *target.columns))
-    if not target.encode(raw)[1].any():
-        raise InputError(f"{raw.name} has no row with a label in {target.columns[0]!r}.")
-    dataset.schema.apply(next(with_formats(dataset.schema, [raw])))
-    return raw
+    return Prepared(dataset, test, repeats_test, extractor, background, plan, problem)

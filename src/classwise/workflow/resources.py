@@ -105,7 +105,7 @@ class Resources:
         problem, dataset, options = rows.problem, rows.dataset, self._request.comparing
         if self._sample is None or not (able := incremental(Portfolio(problem, options).quick)):
             return []
-        if why := why_not_streamed(problem, dataset.order is not None):
+        if why := why_not_streamed(problem, dataset.order is not None, rows.repeats_test):
             self._notes.append(f"No model learned from the rows outside the sample, since {why}.")
             return []
         start, weight = clock(), dataset.weight_column

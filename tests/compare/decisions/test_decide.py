@@ -4,6 +4,7 @@ from sklearn import metrics as sk
 
 from classwise import InputError
 from classwise.compare.decisions.decide import DecisionOptions, plan_decision
+from classwise.compare.decisions.report import report_decision
 from classwise.features.target import Output, Target
 from classwise.metrics.catalog import get_metric
 
@@ -88,7 +89,7 @@ def test_costs_are_read_minimised_and_reported(tmp_path):
     y, proba, folds = calibrated(3000, [0.3, 0.7])
     chosen = plan(TWO, "cost", costs=path)
     assert ((chosen.fit(y, proba, None).decide(proba)[:, 0] == 0) == (proba[:, 0] > 1 / 6)).all()
-    figures = chosen.report(y, proba, None, folds).figures
+    figures = report_decision(chosen, y, proba, None, folds).figures
     assert figures["saving"].low > 0
     assert figures["saving"].value == pytest.approx(
         figures["plain_cost"].value - figures["cost"].value
@@ -121,14 +122,14 @@ def test_min_precision_gives_the_most_recall_at_that_precision():
     precision, recall, _ = sk.precision_recall_curve(y == 0, proba[:, 0])
     assert sk.precision_score(y, predicted, pos_label=0) >= 0.7
     assert sk.recall_score(y, predicted, pos_label=0) == recall[precision >= 0.7].max()
-    assert chosen.report(y, proba, None, folds).notes == ()
+    assert report_decision(chosen, y, proba, None, folds).notes == ()
 
 
 def test_one_lucky_row_does_not_reach_a_precision():
     y, _, folds = calibrated(500, [0.3, 0.7])
     proba = calibrated(500, [0.3, 0.7], seed=1)[1]
     y[proba[:, 0].argmax()] = 0
-    report = plan(TWO, min_precision=0.95).report(y, proba, None, folds)
+    report = report_decision(plan(TWO, min_precision=0.95), y, proba, None, folds)
     assert "cannot be reached" in report.notes[0]
     assert plan(TWO, min_precision=0.95).fit(y, np.tile([0.3, 0.7], (500, 1)), None).is_plain
 
@@ -140,9 +141,12 @@ def test_prediction_sets_cover_new_rows_at_the_stated_rate():
         sets = chosen.fit(y[:29], proba[:29], None).prediction_sets(proba[29:])
         covered.append(np.take_along_axis(sets, y[29:], axis=1).mean())
     assert np.mean(covered) == pytest.approx(0.9, abs=0.01)
-    figures = chosen.report(y, proba, None, folds).figures
+    figures = report_decision(chosen, y, proba, None, folds).figures
     assert figures["coverage"].low < 0.9 < figures["coverage"].high
-    assert "every row is referred" in chosen.report(y[:5], proba[:5], None, folds[:5]).notes[0]
+    assert (
+        "every row is referred"
+        in report_decision(chosen, y[:5], proba[:5], None, folds[:5]).notes[0]
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Choosing the decision rule on out-of-fold probabilities, and scoring it honestly.
+"""Choosing the decision rule on out-of-fold probabilities.
 
 The saved rule is tuned on all the rows. The scores come from cross-fitting: each fold is decided
 by a rule that was tuned on the other folds, so no row helps to choose its own cut-off.
@@ -16,17 +16,10 @@ from classwise.compare.decisions.costs import read_costs
 from classwise.errors import InputError, flag
 from classwise.features.target import Target
 from classwise.metrics.catalog import CountMetric, Metric, get_metric
-from classwise.metrics.evaluation import format_cell
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.resampling import Interval, intervals, mean_interval, score
 from classwise.model.decision import DecisionRule
 
 _PARTS_OF_ONE_FOLD = 5
-_SAVING = "A row costs {cost}, against {plain_cost} by the likeliest class: a saving of {saving}."
-_SETS = (
-    "Prediction sets hold the true class for {coverage:.1%} of rows, "
-    "and {referred:.1%} are referred to a person."
-)
 
 
 @dataclass(frozen=True)
@@ -53,20 +46,6 @@ class DecisionOptions:
         """The options given that set the rule."""
         names = "threshold", "costs", "min_precision"
         return [flag(name) for name in names if getattr(self, name) is not None]
-
-
-@dataclass(frozen=True)
-class DecisionReport:
-    """The rule in words, what it achieved on rows it was not tuned on, and any warnings."""
-
-    summary: str
-    figures: dict[str, Interval]
-    notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the report as plain data for JSON."""
-        figures = {name: figure.to_dict() for name, figure in self.figures.items()}
-        return {"summary": self.summary, **figures}
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,37 +88,9 @@ class DecisionPlan:
         if not self.is_tuned:
             return self._tune(outcome).decide(proba)
         predicted = np.empty(y.shape, np.int32)
-        for held, others in _split(outcome, folds):
+        for held, others in split_by_fold(outcome, folds):
             predicted[held] = self._tune(others).decide(proba[held])
         return predicted
-
-    def report(
-        self,
-        y: np.ndarray,
-        proba: np.ndarray,
-        weight: np.ndarray | None,
-        folds: np.ndarray,
-        seed: int = 0,
-        groups: np.ndarray | None = None,
-        saved: DecisionRule | None = None,
-    ) -> DecisionReport:
-        """Say what the rule is, as `saved` or else fitted, and what it achieves cross-fitted."""
-        rule = self.fit(y, proba, weight)
-        outcome = self.outcome(y, proba, self.cross_fit(y, proba, weight, folds), weight)
-        sentences = [(saved or rule).describe(self.target.class_names)]
-        figures: dict[str, Interval] = {}
-        if self.tuned_for is not None and not rule.is_plain:
-            sentences.append(f"The rule is tuned for {self.tuned_for.label}.")
-        if self.costs is not None:
-            figures |= _cost_figures(outcome, seed, groups)
-            sentences.append(_SAVING.format(**figures))
-        if self.options.min_precision is not None:
-            figures |= intervals(["precision", "recall"], outcome, seed, groups)
-            sentences.append("Precision is {precision} and recall {recall}.".format(**figures))
-        if self.options.coverage is not None:
-            figures |= self._set_figures(outcome, folds, seed, groups)
-            sentences.append(_SETS.format(**figures))
-        return DecisionReport(" ".join(sentences), figures, tuple(self._warn(rule, outcome)))
 
     def _tune(self, outcome: Outcome) -> DecisionRule:
         positive = 1 if outcome.positive is None else outcome.positive
@@ -163,39 +114,6 @@ class DecisionPlan:
             return rule
         cutoff = cutoffs.cutoff_for_coverage(coverage, outcome) if len(outcome.y) else 0.0
         return replace(rule, coverage=float(coverage), set_cutoff=cutoff)
-
-    def _set_figures(
-        self, outcome: Outcome, folds: np.ndarray, seed: int, groups: np.ndarray | None
-    ) -> dict[str, Interval]:
-        proba = np.asarray(outcome.proba)
-        sets, referred = np.empty(proba.shape, bool), np.empty(len(proba), bool)
-        for held, others in _split(outcome, folds):
-            rule = self._with_sets(self._tune(others), others)
-            sets[held], referred[held] = rule.prediction_sets(proba[held]), rule.refer(proba[held])
-        covered = np.take_along_axis(sets, outcome.y, axis=1)[:, 0]
-        return {
-            "coverage": mean_interval(covered, outcome.weight, seed, groups),
-            "referred": mean_interval(referred, outcome.weight, seed, groups),
-        }
-
-    def _warn(self, rule: DecisionRule, outcome: Outcome) -> Iterator[str]:
-        if (wanted := self.options.min_precision) is not None:
-            fitted = replace(outcome, predicted=rule.decide(np.asarray(outcome.proba)))
-            if not (reached := score(["precision"], fitted)["precision"]) >= wanted - 1e-9:
-                yield (
-                    f"A precision of {wanted:g} cannot be reached. The model uses its best rule, "
-                    f"whose precision on the rows it was chosen on is {format_cell(reached)}."
-                )
-            elif not (honest := score(["precision"], outcome)["precision"]) >= wanted - 0.02:
-                yield (
-                    f"A precision of {wanted:g} is not reached reliably: on rows that did not help "
-                    f"to choose the cut-off it was {format_cell(honest)}."
-                )
-        if rule.set_cutoff == 0:
-            yield (
-                f"These rows cannot support a coverage of {rule.coverage:g}, so every row is "
-                "referred. Lower --coverage, or train on more rows."
-            )
 
 
 def plan_decision(options: DecisionOptions, metric: Metric, target: Target) -> DecisionPlan:
@@ -226,20 +144,9 @@ def _check_target(options: DecisionOptions, target: Target) -> None:
             raise InputError(f"{flag(name)} needs {need}. {remedy}.")
 
 
-def _split(outcome: Outcome, folds: np.ndarray) -> Iterator[tuple[np.ndarray, Outcome]]:
+def split_by_fold(outcome: Outcome, folds: np.ndarray) -> Iterator[tuple[np.ndarray, Outcome]]:
     """Yield each fold's rows and the outcome of the others. A lone holdout is dealt into parts."""
     if len(np.unique(folds)) == 1:
         folds = np.arange(len(folds)) % _PARTS_OF_ONE_FOLD
     for fold in np.unique(folds):
         yield folds == fold, outcome.take(folds != fold)
-
-
-def _cost_figures(outcome: Outcome, seed: int, groups: np.ndarray | None) -> dict[str, Interval]:
-    costs, truth = np.asarray(outcome.costs), outcome.y
-    plain = DecisionRule(outcome.n_classes).decide(np.asarray(outcome.proba))
-    saved = (costs[truth, plain] - costs[truth, outcome.predicted])[:, 0]
-    return {
-        "cost": intervals(["cost"], outcome, seed, groups)["cost"],
-        "plain_cost": intervals(["cost"], replace(outcome, predicted=plain), seed, groups)["cost"],
-        "saving": mean_interval(saved, outcome.weight, seed, groups),
-    }

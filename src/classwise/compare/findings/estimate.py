@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from classwise.compare.comparison import Comparison
-from classwise.compare.decisions.decide import DecisionReport
+from classwise.compare.decisions.report import DecisionReport, report_decision
 from classwise.compare.findings.fairness import GroupRates, group_rates
 from classwise.compare.leaderboard.ranking import (
     scored_groups,
@@ -95,8 +95,8 @@ def estimate(
         outcome=outcome,
         evaluation=evaluation,
         baseline=baseline,
-        decision=plan.report(
-            crossed.y, own, crossed.weight, problem.truth.parts, seed, groups, rule
+        decision=report_decision(
+            plan, crossed.y, own, crossed.weight, problem.truth.parts, seed, groups, rule
         ),
         fairness=group_rates(rows, crossed, names, seed, groups),
     )

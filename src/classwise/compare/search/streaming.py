@@ -37,12 +37,14 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 _MOST_SHARED = 0.001  # The share of a sample's rows that may be in a group with another.
 
 
-def why_not_streamed(problem: Problem, in_time: bool) -> str | None:
+def why_not_streamed(problem: Problem, in_time: bool, repeats_test: bool) -> str | None:
     """Return what keeps the rows outside the sample from being learned, if anything does."""
     if len(problem.n_classes) > 1:
         return "that needs a single target"
     if in_time:
         return "some come later than the scored rows"
+    if repeats_test:
+        return "some are copies of test rows"
     groups = problem.groups
     if groups is not None and len(np.unique(groups)) < (1 - _MOST_SHARED) * len(groups):
         return "some are copies of scored rows, or in their groups"

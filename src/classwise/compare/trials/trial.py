@@ -121,9 +121,8 @@ def _fit_states(problem: Problem, trial: Trial, encoded: Encoded) -> tuple[Any, 
 
     def fit(output: int) -> tuple[Any, np.ndarray]:
         watched = encoded.test.of_output(output) if encoded.test and trial.pilot else None
-        return candidate.sweep.fit(clone(template), train.of_output(output), watched), columns[
-            output
-        ]
+        state = candidate.sweep.fit(clone(template), train.of_output(output), watched)
+        return state, columns[output]
 
     if candidate.joint and len(varying) > 1:
         state = candidate.sweep.fit(template, replace(train, y=train.y[:, varying]), None)

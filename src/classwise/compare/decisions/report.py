@@ -1,0 +1,108 @@
+"""A decision rule in words, and what it achieves on rows that it was not tuned on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from classwise.compare.decisions.decide import DecisionPlan, split_by_fold
+from classwise.metrics.evaluation import format_cell
+from classwise.metrics.outcome import Outcome
+from classwise.metrics.resampling import Interval, intervals, mean_interval, score
+from classwise.model.decision import DecisionRule
+
+_SAVING = "A row costs {cost}, against {plain_cost} by the likeliest class: a saving of {saving}."
+_SETS = (
+    "Prediction sets hold the true class for {coverage:.1%} of rows, "
+    "and {referred:.1%} are referred to a person."
+)
+
+
+@dataclass(frozen=True)
+class DecisionReport:
+    """The rule in words, what it achieved on rows it was not tuned on, and any warnings."""
+
+    summary: str
+    figures: dict[str, Interval]
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the report as plain data for JSON."""
+        figures = {name: figure.to_dict() for name, figure in self.figures.items()}
+        return {"summary": self.summary, **figures}
+
+
+def report_decision(
+    plan: DecisionPlan,
+    y: np.ndarray,
+    proba: np.ndarray,
+    weight: np.ndarray | None,
+    folds: np.ndarray,
+    seed: int = 0,
+    groups: np.ndarray | None = None,
+    saved: DecisionRule | None = None,
+) -> DecisionReport:
+    """Say what the rule is, as `saved` or else fitted, and what it achieves cross-fitted."""
+    rule = plan.fit(y, proba, weight)
+    outcome = plan.outcome(y, proba, plan.cross_fit(y, proba, weight, folds), weight)
+    sentences = [(saved or rule).describe(plan.target.class_names)]
+    figures: dict[str, Interval] = {}
+    if plan.tuned_for is not None and not rule.is_plain:
+        sentences.append(f"The rule is tuned for {plan.tuned_for.label}.")
+    if plan.costs is not None:
+        figures |= _cost_figures(outcome, seed, groups)
+        sentences.append(_SAVING.format(**figures))
+    if plan.options.min_precision is not None:
+        figures |= intervals(["precision", "recall"], outcome, seed, groups)
+        sentences.append("Precision is {precision} and recall {recall}.".format(**figures))
+    if plan.options.coverage is not None:
+        figures |= _set_figures(plan, outcome, folds, seed, groups)
+        sentences.append(_SETS.format(**figures))
+    return DecisionReport(" ".join(sentences), figures, tuple(_warn(plan, rule, outcome)))
+
+
+def _cost_figures(outcome: Outcome, seed: int, groups: np.ndarray | None) -> dict[str, Interval]:
+    costs, truth = np.asarray(outcome.costs), outcome.y
+    plain = DecisionRule(outcome.n_classes).decide(np.asarray(outcome.proba))
+    saved = (costs[truth, plain] - costs[truth, outcome.predicted])[:, 0]
+    return {
+        "cost": intervals(["cost"], outcome, seed, groups)["cost"],
+        "plain_cost": intervals(["cost"], replace(outcome, predicted=plain), seed, groups)["cost"],
+        "saving": mean_interval(saved, outcome.weight, seed, groups),
+    }
+
+
+def _set_figures(
+    plan: DecisionPlan, outcome: Outcome, folds: np.ndarray, seed: int, groups: np.ndarray | None
+) -> dict[str, Interval]:
+    proba = np.asarray(outcome.proba)
+    sets, referred = np.empty(proba.shape, bool), np.empty(len(proba), bool)
+    for held, others in split_by_fold(outcome, folds):
+        rule = plan.fit(others.y, proba[~held], others.weight)
+        sets[held], referred[held] = rule.prediction_sets(proba[held]), rule.refer(proba[held])
+    covered = np.take_along_axis(sets, outcome.y, axis=1)[:, 0]
+    return {
+        "coverage": mean_interval(covered, outcome.weight, seed, groups),
+        "referred": mean_interval(referred, outcome.weight, seed, groups),
+    }
+
+
+def _warn(plan: DecisionPlan, rule: DecisionRule, outcome: Outcome) -> Iterator[str]:
+    if (wanted := plan.options.min_precision) is not None:
+        fitted = replace(outcome, predicted=rule.decide(np.asarray(outcome.proba)))
+        if not (reached := score(["precision"], fitted)["precision"]) >= wanted - 1e-9:
+            yield (
+                f"A precision of {wanted:g} cannot be reached. The model uses its best rule, "
+                f"whose precision on the rows it was chosen on is {format_cell(reached)}."
+            )
+        elif not (honest := score(["precision"], outcome)["precision"]) >= wanted - 0.02:
+            yield (
+                f"A precision of {wanted:g} is not reached reliably: on rows that did not help "
+                f"to choose the cut-off it was {format_cell(honest)}."
+            )
+    if rule.set_cutoff == 0:
+        yield (
+            f"These rows cannot support a coverage of {rule.coverage:g}, so every row is "
+            "referred. Lower --coverage, or train on more rows."
+        )
