@@ -80,6 +80,13 @@ def test_a_file_saved_again_by_a_german_spreadsheet_predicts_the_same(tmp_path):
     )
 
 
+def test_a_prediction_as_an_array_logs_the_cells_that_it_could_not_read(caplog):
+    table = clean_loans(120, seed=0)
+    model = cw.train(table, "approved", models="logistic", folds=2).model
+    model.predict(table.row(0, named=True) | {"age": "old"})
+    assert "age: 'old' is not a number" in caplog.text
+
+
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "jsonl"])
 def test_a_table_gives_the_same_predictions_in_every_format(tmp_path, suffix):
     table, path = clean_loans(120, seed=0), tmp_path / f"a.{suffix}"

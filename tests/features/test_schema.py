@@ -46,7 +46,11 @@ def test_columns_match_by_name_and_parse_as_in_training(row, n):
 @pytest.mark.parametrize(
     ("change", "value", "warning"),
     [
-        ({"credit score": 99999}, 99999, "99999 is far outside the training range, 300 to 850"),
+        (
+            {"credit score": 99999},
+            99999,
+            "99999 is far outside the training range, about 300 to 850",
+        ),
         ({"credit score": "good"}, None, "'good' is not a number"),
         ({"credit score": float("inf")}, None, "'inf' is not a number"),
         ({"colour": "green"}, None, "'green' is a new category"),
@@ -74,6 +78,25 @@ def test_blanks_are_missing_without_a_warning(n):
 def test_an_absent_column_is_named():
     with pytest.raises(InputError, match=r"no column 'colour'.*Did you mean 'color'"):
         apply({"color": "red"} | {name: ROW[name] for name in ROW if name != "colour"})
+
+
+def test_an_absent_column_with_no_near_name_is_to_be_added():
+    with pytest.raises(InputError, match=r"no column 'colour', which the model needs\. Add it"):
+        apply({"id": 7} | {name: ROW[name] for name in ROW if name != "colour"})
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "shown"),
+    [
+        (Column("x", "number", low=12_204.0, high=199_191.0), 9e9, "10,000 to 200,000"),
+        (Column("x", "number", low=-0.312, high=0.7), 50, "-0.4 to 0.7"),
+        (Column("x", "number", low=5123.0, high=5123.0), 0, "5,100 to 5,200"),
+        (Column("x", "date", low=-86_400.0, high=4e6), "2024-01-01", "1969-12-01 to 1970-03-01"),
+    ],
+)
+def test_a_warning_does_not_give_away_the_ends_of_the_range(column, cell, shown):
+    (warning,) = Schema((column,)).apply(read_table({"x": cell})).warnings
+    assert warning.endswith(f"about {shown}")
 
 
 def test_a_malformed_row_is_scored_with_a_warning(tmp_path):

@@ -109,7 +109,14 @@ def assert_same_alone_and_in_bulk(column, cells):
 
 @quick
 @given(
-    cells=st.lists(st.text("0011259.,.,-+e$€% ()n", max_size=9), min_size=1, max_size=12),
+    cells=st.lists(
+        st.text("0011259.,.,-+e$€% ()n", max_size=9)
+        | st.from_regex(
+            r"-?[$€]?[0-9]{1,4}([.,][0-9]{3})?([.,][0-9]{0,3})?(%| €)?", fullmatch=True
+        ),
+        min_size=1,
+        max_size=12,
+    ),
     decimal=st.sampled_from(".,"),
 )
 @example(cells=["0,", "1,e2"], decimal=",")
@@ -124,6 +131,11 @@ def test_any_cell_is_the_same_number_alone_and_in_bulk(cells, decimal):
         st.from_regex(
             r" ?[0-3]{1,4}[-/.][01]?[0-9][-/.][0-3]{1,4}([ T][0-2]?[04]:[06]0(:[06]0)?)?",
             fullmatch=True,
+        )
+        | st.builds(
+            datetime.strftime,
+            st.datetimes(datetime(1900, 1, 1)),
+            st.sampled_from(["%y-%m-%d", "%d/%m/%y", "%d.%m.%y %H:%M", "%m/%d/%Y"]),
         )
         | st.text(max_size=12),
         max_size=10,

@@ -1,9 +1,11 @@
 """The model that users hold: it reads rows as training did, and predicts."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from classwise.api.batches import batches_for, pick_row
 from classwise.api.checkup import drift_of, report_on
 from classwise.api.columns import beside, prediction_columns, probability_columns
 from classwise.api.folder import destination, write_report
-from classwise.errors import InputError
+from classwise.errors import InputError, list_some
 from classwise.features.table import Progress
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
@@ -260,8 +262,17 @@ class Model:
         return "\n".join(lines + ["It holds training rows."] * self.holds_rows)
 
     def _proba(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
-        batches = batches_for(self.trained, rows, reading)
-        return np.concatenate([self.trained.score(raw).proba for raw in batches])
+        parts, doubts = [], list[str]()
+        for raw in batches_for(self.trained, rows, reading):
+            scored = self.trained.score(raw)
+            parts.append(scored.proba)
+            doubts += [*raw.notes, *islice(filter(None, scored.warnings), 3)]
+        # An array has no place for skipped rows and unread cells, so they are logged.
+        if doubts:
+            logging.getLogger("classwise").warning(
+                "%s (see predict_table)", list_some(doubts, 3, " | ")
+            )
+        return np.concatenate(parts)
 
 
 def load(path: str | os.PathLike[str], *, embed: str | None = None) -> Model:

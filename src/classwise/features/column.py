@@ -195,16 +195,25 @@ class Column:
         return pl.Series(dtype=self.dtype).extend_constant(None, len(cells))
 
     @cached_property
+    def _rough_range(self) -> tuple[float, float]:
+        """The training range, rounded outward. Its exact ends are two rows' own values."""
+        low, high = self.low or 0.0, self.high or 0.0
+        if self.kind == "date":
+            months = np.array([low, high]).astype("M8[s]").astype("M8[M]") + np.array([0, 1])
+            return tuple(months.astype("M8[s]").astype(float).tolist())
+        tenth = high / 10 - low / 10 or high / 10
+        return _rounded(low, tenth, math.floor), _rounded(high, tenth, math.ceil)
+
+    @cached_property
     def _plausible(self) -> tuple[float, float]:
-        """The training range, widened on each side by half of its length."""
-        if self.low is None or self.high is None:
-            return -math.inf, math.inf
-        margin = (self.high - self.low) / 2
-        return self.low - margin, self.high + margin
+        """The rough range, widened on each side by half of its length."""
+        low, high = self._rough_range
+        return low - (high - low) / 2, high + (high - low) / 2
 
     def in_range(self, number: float) -> bool:
-        """Tell whether a number lies in the training range."""
-        return self.low is not None and self.high is not None and self.low <= number <= self.high
+        """Tell whether a number lies in the training range, with its ends rounded to one digit."""
+        low, high = self.low or 0.0, self.high or 0.0
+        return _rounded(low, low, math.floor) <= number <= _rounded(high, high, math.ceil)
 
     def far_rows(self, values: pl.Series) -> list[int]:
         """Return the rows of a parsed column that lie far outside the training range."""
@@ -220,9 +229,9 @@ class Column:
         numbers = physical.to_numpy()
         return np.flatnonzero((numbers < low) | (numbers > high)).tolist()
 
-    def describe_range(self) -> str:
-        """Return the training range in the column's own terms."""
-        ends = (self.low or 0.0, self.high or 0.0)
+    def describe_range(self, rough: bool = False) -> str:
+        """Return the training range in the column's own terms; `rough`, for whoever sends rows."""
+        ends = self._rough_range if rough else (self.low or 0.0, self.high or 0.0)
         if self.kind == "date":
             return " to ".join(str(np.datetime64(int(end // 86_400), "D")) for end in ends)
         return " to ".join(f"{end:,.10g}" for end in ends)
@@ -243,6 +252,14 @@ def plain_cells(cells: pl.Series) -> pl.Series:
         texts = [None if cell is None else str(cell) for cell in cells.to_list()]
         return pl.Series(cells.name, texts, pl.String)
     return cells
+
+
+def _rounded(number: float, size: float, direction: Callable[[float], int]) -> float:
+    """Round a number to a multiple of the greatest power of ten that is within `size`."""
+    if abs(size) < 1e-300:
+        return number
+    step = 10.0 ** math.floor(math.log10(abs(size)))
+    return direction(round(number / step, 9)) * step
 
 
 def _exact_numbers(text: str) -> set[float]:

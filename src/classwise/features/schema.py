@@ -46,7 +46,9 @@ class Schema:
 
     def find(self, raw: RawTable) -> list[tuple[Column, pl.Series]]:
         """Return each column with its cells in a table."""
-        names = find_columns(raw, self.names, "which the model needs")
+        names = find_columns(
+            raw, self.names, "which the model needs", "Add it; its cells may be blank."
+        )
         return list(zip(self.columns, map(raw.frame.get_column, names), strict=True))
 
     def apply(self, raw: RawTable) -> Typed:
@@ -92,7 +94,7 @@ def _refuse_another_kind(
         raise InputError(
             f"{raw.name}, {raw.where(row)}: {quote(cells[row])} in column {column.name!r} is not "
             f"a {column.kind}, nor are most of its cells. Write them as in training, where they "
-            f"ran from {column.describe_range()}."
+            f"ran from about {column.describe_range(rough=True)}."
         )
 
 
@@ -104,7 +106,7 @@ def _problems(
         for row, cell in zip(unread.tolist(), cells.gather(unread).to_list(), strict=True):
             problems.append((row, f"{column.name}: {quote(cell)} is {_flaw(column, cell)}"))
     if far := column.far_rows(values):
-        what = f"far outside the training range, {column.describe_range()}"
+        what = f"far outside the training range, about {column.describe_range(rough=True)}"
         for row, cell in zip(far, cells.gather(far).to_list(), strict=True):
             problems.append((row, f"{column.name}: {spell(cell)} is {what}"))
     return problems

@@ -139,8 +139,8 @@ class Target:
         >>> y.ravel().tolist(), labelled.tolist()
         ([1, 0, 0], [True, False, True])
         """
-        role = "which holds the labels (to score rows that have none, use predict)"
-        names = find_columns(raw, self.columns, role)
+        remedy = "To score rows that have no labels, use predict."
+        names = find_columns(raw, self.columns, "which holds the labels", remedy)
         if self.separator:
             y = self._encode_joined(raw, names[0])
         else:

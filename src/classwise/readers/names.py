@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 
 from classwise.errors import InputError, list_some, suggest
 from classwise.readers.raw import RawTable, check_width
@@ -56,10 +57,13 @@ def is_made_up(name: str) -> bool:
     return _MADE_UP.fullmatch(name) is not None
 
 
-def find_columns(raw: RawTable, wanted: Iterable[str], role: str = "") -> list[str]:
+def find_columns(
+    raw: RawTable, wanted: Iterable[str], role: str = "", remedy: str = ""
+) -> list[str]:
     """Return the table's name for each wanted column, or raise an error that names the absent.
 
-    An exact name wins. Otherwise one column that differs only in case or spacing is taken.
+    An exact name wins. Otherwise one column that differs only in case or spacing is taken. The
+    `remedy` is for one absent column, if the table has no name like it.
     """
     wanted, columns = list(wanted), raw.frame.columns
     present = set(columns)
@@ -73,11 +77,14 @@ def find_columns(raw: RawTable, wanted: Iterable[str], role: str = "") -> list[s
     found = [[name] if name in present else alike.pop(name_key(str(name)), []) for name in wanted]
     absent = [name for name, matches in zip(wanted, found, strict=True) if len(matches) != 1]
     if absent:
-        remedy = (
-            suggest(str(absent[0]), spare or columns)
-            if len(absent) == 1
-            else f"Check that it is the right table: it has {list_some(list(map(repr, columns)))}."
-        )
+        if len(absent) > 1:
+            remedy = (
+                f"Check that it is the right table: it has {list_some(list(map(repr, columns)))}."
+            )
+        elif not remedy or get_close_matches(
+            name_key(absent[0]), list(map(name_key, spare)), 1, 0.7
+        ):
+            remedy = suggest(str(absent[0]), spare or columns)
         raise InputError(
             f"{raw.name} has no column {list_some([repr(name) for name in absent])}"
             f"{role and ', ' + role}. {remedy}"
