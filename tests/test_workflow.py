@@ -153,6 +153,9 @@ def test_copies_of_test_rows_are_not_trained_on():
     np.testing.assert_array_equal(run.model.predict_proba(rows), clean.model.predict_proba(rows))
     with pytest.raises(cw.InputError, match="--test repeats 400 training rows"):
         cw.train(rows, "approved", test=rows)
+    for answer in ("yes", "no"):
+        with pytest.raises(cw.InputError, match="--test repeats"):
+            cw.train(rows, "approved", test=rows.filter(approved=answer))
 
 
 @pytest.mark.parametrize("values", [3, 20, 60])

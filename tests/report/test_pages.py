@@ -68,13 +68,17 @@ def _varied():
     )
 
 
+def _new_refusals():
+    return _varied().filter(approved="no").with_columns(pl.col("noise") + 0.5)
+
+
 @pytest.mark.parametrize(
     ("target", "options", "present", "absent"),
     [
         ("approved", {"weight": "w", "group": "shop", "metric": "f2"}, "Try another cut-off", ""),
         ("approved", {"order_by": "day", "protected": "region"}, "Rates by region", ""),
         ("approved", {"holdout": 0.2, "folds": None, "coverage": 0.9}, "ROC curve", ""),
-        ("approved", {"test": _varied().filter(approved="no")}, "Each class", "ROC curve"),
+        ("approved", {"test": _new_refusals()}, "Each class", "ROC curve"),
         ("approved", {"increasing": "income", "models": "boosting,knn"}, "Not ranked", ""),
         ("region", {"metric": "mcc", "protected": "rich"}, "Odds ratios", "Try another cut-off"),
         (["rich", "owing"], {}, "Labels found and missed", "A small tree of the same data"),

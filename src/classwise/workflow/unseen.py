@@ -23,7 +23,8 @@ def set_aside(request: Request, dataset: Dataset, target: Target) -> tuple[RawTa
     if not (leaked := _leaked(dataset.frame, typed.frame)).any():
         return raw, dataset
     rows = count_of(int(leaked.sum()), "training row")
-    if leaked.mean() > 0.5:
+    left = min(len(np.unique(y[~leaked])) for y in dataset.y.T)
+    if leaked.mean() > 0.5 or (left < 2 and not target.multilabel):
         raise InputError(
             f"--test repeats {rows} of the {len(leaked):,} in {dataset.name}. Give it rows that "
             "are not in the training data, or leave it out: the estimate does not need it."
