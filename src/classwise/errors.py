@@ -31,11 +31,16 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
     >>> suggest("incme", ["Income", "Age"])
     "Did you mean 'Income'?"
+    >>> suggest("claim", ["OLDCLAIM", "CLAIM_FLAG", "AGE"])
+    "Did you mean 'CLAIM_FLAG' or 'OLDCLAIM'?"
     """
     names = list(known)
     folded = {candidate.casefold(): candidate for candidate in names}
-    if nearest := get_close_matches(name.casefold(), folded, n=1):
-        return f"Did you mean {folded[nearest[0]]!r}?"
+    wanted = name.casefold()
+    longer = [one for one in folded if len(wanted) > 2 and one.startswith(wanted)]
+    closest = get_close_matches(wanted, folded, n=1)
+    if nearest := dict.fromkeys([*sorted(longer, key=len)[:2], *closest]):
+        return f"Did you mean {' or '.join(repr(folded[one]) for one in nearest)}?"
     return f"Choose from {list_some(list(map(repr, names)), 12)}."
 
 

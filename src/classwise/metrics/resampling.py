@@ -146,15 +146,16 @@ def _interval(
     if 0 < span < np.inf:
         share = min(max((value - least) / span, 0.0), 1.0)
         spread = share * (1 - share)
-        low, high = _wilson(share, resampled.var() / span**2 / spread if spread > 1e-12 else 0.0)
-        low = least + span * min(low, _wilson(1.0, 1 / size)[0])
-        high = least + span * max(high, _wilson(0.0, 1 / size)[1])
+        low, high = wilson(share, resampled.var() / span**2 / spread if spread > 1e-12 else 0.0)
+        low = least + span * min(low, wilson(1.0, 1 / size)[0])
+        high = least + span * max(high, wilson(0.0, 1 / size)[1])
     else:
         low, high = np.quantile(resampled, [0.025, 0.975])
     return Interval(value, float(min(low, value)), float(max(high, value)))
 
 
-def _wilson(share: float, inverse_size: float) -> tuple[float, float]:
+def wilson(share: float, inverse_size: float) -> tuple[float, float]:
+    """Return the ends of Wilson's 95% interval for a share."""
     pull = _Z**2 * inverse_size
     centre, reach = share + pull / 2, (pull * share * (1 - share) + pull**2 / 4) ** 0.5
     return max((centre - reach) / (1 + pull), 0.0), min((centre + reach) / (1 + pull), 1.0)

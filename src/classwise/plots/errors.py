@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from classwise.errors import InputError
 from classwise.metrics.curves import Cutoffs, count_cutoffs
 from classwise.metrics.labels import require_probabilities
+from classwise.metrics.resampling import wilson
 from classwise.plots.sources import Answers, answers_of
 from classwise.plots.style import BLUE, GREY, PALE, label, legend, line, prepare, short
 
@@ -65,10 +66,8 @@ def calibration(
     said, seen, sizes = reliability(answers)
     ax = prepare(ax)
     ax.plot(said, seen, color=BLUE, marker="o", markersize=4)
-    # Wilson's 95% interval.
-    centre = (seen * sizes + 1.92) / (sizes + 3.84)
-    half = 1.96 * np.sqrt(seen * (1 - seen) * sizes + 0.96) / (sizes + 3.84)
-    ax.vlines(said, centre - half, centre + half, color=BLUE, linewidth=0.8)
+    ends = [wilson(share, 1 / size) for share, size in zip(seen, sizes, strict=True)]
+    ax.vlines(said, *np.reshape(ends, (-1, 2)).T, color=BLUE, linewidth=0.8)
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.7, linestyle=":")
     if (index := answers.outcome.positive) is not None:
         subject = short(answers.names[index], 20)

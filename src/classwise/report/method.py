@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from typing import Any
 
+from classwise.errors import flag
 from classwise.report.page import Block, table
 from classwise.version import __version__
 
@@ -42,19 +43,19 @@ def command(options: Mapping[str, Any]) -> str | None:
     data = os.fspath(options["data"])
     words = ["classwise", "train", f".{os.sep}{data}" if data.startswith("-") else data]
     for name, value in options.items():
-        words += _words("--" + name.replace("_", "-"), value) if name != "data" else ()
+        words += _words(flag(name), value) if name != "data" else ()
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
-def _words(flag: str, value: Any) -> Iterator[str]:
-    if value is True and flag != "--positive":
-        yield flag
+def _words(option: str, value: Any) -> Iterator[str]:
+    if value is True and option != "--positive":
+        yield option
         return
-    if flag == "--time-limit":
+    if option == "--time-limit":
         value = f"{value:g}"
     values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
     for text in map(str, values if isinstance(values, list | tuple) else [values]):
-        yield from [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+        yield from [f"{option}={text}"] if text.startswith("-") else [option, text]
 
 
 def _is_plain(name: str, value: Any) -> bool:
