@@ -80,10 +80,10 @@ def _dots(A: Rows, columns: np.ndarray, bias: np.ndarray, out: np.ndarray) -> No
 @inline
 def _combine(A: Rows, i: int, B: np.ndarray, k: int, sums: Vec, whole: bool) -> Vec:
     """Add to `sums` a vector of each row of `B` that row `i` selects, from column `k` on."""
-    start, stop = span(A, i)
+    (start, stop), is_large = span(A, i), B.size * B.itemsize > _PANEL_BYTES
     for position in range(start, stop):
         j, value = cell(A, i, position)
-        if k == 0:
+        if is_large and k == 0:
             later = cell(A, i, min(position + _AHEAD, stop - 1))[0]
             for column in range(0, min(B.shape[1], 96), 16):
                 prefetch(B, (later, column))

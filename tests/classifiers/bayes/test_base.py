@@ -22,6 +22,7 @@ EDITABLE = [
 def test_an_edited_attribute_acts_as_in_scikit_learn(name, attribute, in_place):
     ours, theirs = (getattr(library, name)().fit(X, y) for library in (classwise, naive_bayes))
     ours = pickle.loads(pickle.dumps(ours))
+    ours.predict(X)
     for model in ours, theirs:
         values = getattr(model, attribute) if in_place else np.array(getattr(model, attribute))
         values[0] *= 1.5

@@ -13,6 +13,8 @@ from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write
 from classwise.runtime.stopping import checkpoint
+from classwise.runtime.tile import load_columns, store_columns
+from classwise.runtime.vector import LANES, bits, convert, load_part, maximum, where
 
 _CELLS_A_RUN = 1 << 16
 _CELLS_A_CHUNK = 1 << 20
@@ -36,7 +38,9 @@ def event_rows(
 
 def _one_hot(X: np.ndarray, n_categories: np.ndarray) -> Rows:
     columns = np.empty(X.shape, np.int32)
-    if not _number_categories(X, np.ascontiguousarray(n_categories), columns):
+    if not _number_categories(
+        X, n_categories.astype(np.int32), np.empty(X.shape[1], np.int32), columns
+    ):
         i, j = np.argwhere(~((X >= 0) & (n_categories > X)))[0]
         raise ValueError(
             f"Column {j} holds the category {X[i, j]:g}, but the model knows only 0 to "
@@ -47,16 +51,22 @@ def _one_hot(X: np.ndarray, n_categories: np.ndarray) -> Rows:
 
 
 @kernel
-def _number_categories(X: np.ndarray, n_categories: np.ndarray, columns: np.ndarray) -> bool:
+def _number_categories(
+    X: np.ndarray, n_categories: np.ndarray, firsts: np.ndarray, columns: np.ndarray
+) -> bool:
     """Number the categories of all columns in a row, and return whether each was known."""
-    known = True
-    for i in range(X.shape[0]):
-        first = 0
-        for j in range(X.shape[1]):
-            known &= (X[i, j] >= 0) & (X[i, j] < n_categories[j])
-            columns[i, j] = first + np.int32(X[i, j])
-            first += n_categories[j]
-    return known
+    first, n_unknown = 0, 0
+    for j in range(len(firsts)):
+        firsts[j], first = first, first + n_categories[j]
+    for i in range(len(X)):
+        for j in range(0, len(firsts), LANES):
+            values, count = load_columns(X, i, j), len(firsts) - j
+            sizes = convert(load_part(n_categories, j, count, LANES), values)
+            known = (values >= 0) & (values < maximum(sizes, 1))  # Also past the row's end.
+            n_unknown += bits(~known) != 0
+            codes = convert(where(known, values, 0), np.int32)
+            store_columns(columns, i, j, codes + load_part(firsts, j, count, LANES))
+    return n_unknown == 0
 
 
 def count_events(

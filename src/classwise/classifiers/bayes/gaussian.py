@@ -14,6 +14,15 @@ _COMPARABLE = 1e-6
 _LEAST_SMOOTHING = 1e-30  # Even with none asked for, a class that never varies needs a width.
 
 
+class _Kept:
+    """The last predictor, after the bytes that it was built from. A pickle or copy starts empty."""
+
+    entry: tuple[list[bytes], Any] = [], None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Kept, ()
+
+
 class GaussianNB(NaiveBayes):
     """Naive Bayes with a normal distribution for each class and column.
 
@@ -55,6 +64,16 @@ class GaussianNB(NaiveBayes):
         self.var_smoothing = var_smoothing
         self.n_jobs = n_jobs
 
+    @property
+    def predictor_(self) -> Any:
+        """The model as plain data, built again only if an attribute has changed since."""
+        parts = self.theta_, self.var_, self.class_prior_
+        source = [np.asarray(part, np.float64).tobytes() for part in parts]
+        entry = self._kept.entry
+        if entry[0] != source:
+            entry = self._kept.entry = source, super().predictor_
+        return entry[1]
+
     def _learn(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, fresh: bool) -> None:
         moments = class_moments(X, y, weights, len(self.classes_), self.n_jobs)
         moments = moments if fresh else self._moments().merged(moments)
@@ -69,14 +88,14 @@ class GaussianNB(NaiveBayes):
         units = np.where(self._varies & (overall < _COMPARABLE * largest), overall, largest or 1)
         floors = max(self.var_smoothing, _LEAST_SMOOTHING) * units
         self._floors = np.maximum(floors, np.finfo(np.float64).tiny)
-        self.var_ = moments.variances + self._floors
+        self.var_, self._kept = moments.variances + self._floors, _Kept()
 
     def _moments(self) -> Moments:
         """Return the moments of the rows seen so far."""
         return Moments(self.class_count_[:, None], self.theta_, self.var_ - self._floors)
 
     def _predictor(self) -> GaussianPredictor:
-        means, variances = (np.asarray(part, np.float64) for part in (self.theta_, self.var_))
+        means, variances = (np.array(part, np.float64) for part in (self.theta_, self.var_))
         intercept = np.log(self.class_prior_) - np.log(2 * np.pi * variances).sum(axis=1) / 2
         # A constant column would add the same to every score, and could round the rest away.
         return GaussianPredictor(means, self._varies / np.sqrt(2 * variances), intercept)
