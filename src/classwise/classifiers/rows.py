@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 
 from classwise.classifiers.arrays import Matrix
-from classwise.runtime.jit import inline, specialise
+from classwise.runtime.jit import inline, kernel, specialise
 from classwise.runtime.scalar import prefetch, read
 from classwise.runtime.vector import (
     LANES,
@@ -44,7 +44,9 @@ def row_length(X: Matrix) -> int:
 
 def squared_lengths(X: Matrix) -> np.ndarray:
     """Return the squared length of each row."""
-    return np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else X.power(2).sum(axis=1)
+    lengths = np.empty(X.shape[0], X.dtype)
+    _sum_squares(as_rows(X), lengths)
+    return lengths
 
 
 def _is_dense(X: Any) -> bool:
@@ -65,6 +67,16 @@ def cell(X: Any, i: Any, position: Any) -> Any:
     if _is_dense(X):
         return lambda X, i, position: (position, read(X, (i, position)))
     return lambda X, i, position: (np.int64(read(X[1], position)), read(X[0], position))
+
+
+@kernel
+def _sum_squares(X: Rows, sums: np.ndarray) -> None:
+    for i in range(len(sums)):
+        start, stop = span(X, i)
+        square = sums.dtype.type(0)
+        for position in range(start, stop):
+            square += cell(X, i, position)[1] ** 2
+        sums[i] = square
 
 
 @specialise

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from classwise import LogisticRegression
 from classwise.classifiers.linear import hessian
-from tests.classifiers.linear.samples import table
+from tests.classifiers.linear.samples import documents, table
 
 # The twin's newest release retires parameters that we keep.
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*was deprecated in:FutureWarning")
@@ -214,3 +214,38 @@ def test_alpha_is_the_inverse_of_c():
         np.testing.assert_array_equal(LogisticRegression(alpha=4, **options).fit(X, y).coef_, by_c)
     with pytest.raises(ValueError, match="not both"):
         LogisticRegression(alpha=4, C=2).fit(X, y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("C", "share"), [(1e-6, 1e-5), (1, 1e-5), (100, 1e-3), (1e4, 1e-3)])
+@pytest.mark.parametrize("rare", [False, True])
+def test_two_classes_of_text_end_near_the_optimum(dtype, C, share, rare):
+    X, y, weights = documents()
+    y = (np.arange(len(y)) < 4).astype(int) if rare else y
+    ours = LogisticRegression(C=C, max_iter=300).fit(X.astype(dtype), y, weights)
+    twin = Twin(C=C, tol=1e-10, solver="newton-cg").fit(X, y, weights)
+    best = objective(twin, X, y, weights)
+    assert objective(ours, X, y, weights) == pytest.approx(best, rel=share)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"fit_intercept": False}, {"solver": "liblinear", "intercept_scaling": 2}]
+)
+def test_two_classes_of_text_have_scikit_learns_coefficients(options):
+    X, y, weights = documents()
+    ours = LogisticRegression(tol=1e-14, **options).fit(X, y, weights)
+    twin = Twin(tol=1e-10, **{"solver": "newton-cg"} | options).fit(X, y, weights)
+    np.testing.assert_allclose(ours.coef_, twin.coef_, atol=1e-6)
+    np.testing.assert_allclose(ours.intercept_, twin.intercept_, atol=1e-6)
+
+
+@pytest.mark.parametrize("n_before", [0, 800])
+def test_an_unscaled_column_beside_text_does_not_stop_convergence(n_before):
+    X, y, _ = documents(n=1000)
+    X = sparse.vstack([X[:n_before], X], format="csr")
+    y = np.concatenate([y[:n_before], y])
+    column = np.random.default_rng(0).uniform(0, 90, (len(y), 1))
+    column[:n_before] = 0  # Then the first rows do not show it.
+    X = sparse.hstack([X, column], format="csr")
+    ours, twin = LogisticRegression().fit(X, y), Twin(tol=1e-10, solver="newton-cg").fit(X, y)
+    assert objective(ours, X, y) == pytest.approx(objective(twin, X, y), rel=1e-5)

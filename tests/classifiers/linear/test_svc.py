@@ -5,7 +5,7 @@ from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 
 from classwise import LinearSVC
-from tests.classifiers.linear.samples import margins, table
+from tests.classifiers.linear.samples import documents, margins, table
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -65,3 +65,12 @@ def test_l1_on_wide_data_weighs_each_class_in_its_own_contest():
         theirs = twin(**options | {"class_weight": {True: factor}}).fit(X, y == k)
         np.testing.assert_allclose(ours.coef_[k], theirs.coef_[0], atol=1e-4)
         assert ours.intercept_[k] == pytest.approx(theirs.intercept_[0], abs=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_momentum_settles_rows_that_contradict_each_other(loss, n_classes):
+    X, y, weights = documents(n_classes)
+    ours = LinearSVC(loss=loss, C=100, max_iter=200, random_state=0).fit(X, y, weights)
+    best = objective(twin(loss=loss, C=100).fit(X, y, weights), X, y, weights)
+    assert objective(ours, X, y, weights) == pytest.approx(best, rel=2e-4)

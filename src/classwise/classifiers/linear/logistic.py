@@ -52,7 +52,9 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         Hints: the solver is chosen from the data, and all have one optimum. "liblinear" with two
         classes penalises the intercept, as that library does.
     tol : float, default 1e-4
-        The largest entry of the mean gradient at which to stop.
+        The largest entry of the mean gradient at which to stop. Two classes on wide, sparse data
+        stop by the share of the objective that is left to gain: `tol / 10` up to `C=1`, rising to
+        `10 * tol` at `C=100`.
     fit_intercept : bool, default True
     intercept_scaling : float, default 1
         With "liblinear", the larger it is, the less the intercept is penalised.
