@@ -149,3 +149,28 @@ def test_more_busy_splits_than_a_crown_holds(cover):
     expected = [[naive_leaf(trees, root, row) for root in trees.starts[:-1]] for row in X]
     trees = replace(trees, cover=np.full_like(trees.cover, cover))
     assert (trees.apply(X) + trees.starts[:-1] == expected).all()
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 999),
+    n_splits=st.sampled_from([0, 1, 40]),
+    n_trees=st.sampled_from([1, 2]),
+    n_rows=st.sampled_from([1, 33, 5200]),
+    width=st.sampled_from([3, 6]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_few_trees_match_a_naive_walk(seed, n_splits, n_trees, n_rows, width, dtype):
+    trees = random_trees(seed, n_splits, width, width, "mean", categories=False).subset(0, n_trees)
+    trees = replace(trees, base=trees.base * (seed % 2))
+    rng, distinct = np.random.default_rng(seed), random_rows(seed, 50).astype(dtype)
+    distinct[rng.random(distinct.shape) < 0.6] = 0
+    leaves = [[naive_leaf(trees, root, row) for root in trees.starts[:-1]] for row in distinct]
+    chosen = rng.integers(50, size=n_rows)
+    X, leaves = distinct[chosen], np.array(leaves)[chosen]
+    expected = (trees.base + trees.values[trees.child[leaves]].sum(axis=1)) / n_trees
+    strided = np.repeat(X, 2, axis=1)[:, ::2]
+    for form in (X, np.asfortranarray(X), strided, sparse.csr_array(X), sparse.csc_matrix(X)):
+        assert (trees.apply(form) == leaves - trees.starts[:-1]).all()
+        np.testing.assert_allclose(trees.predict_proba(form), expected)
+        assert (trees.likeliest(form) == expected.argmax(axis=1)).all()

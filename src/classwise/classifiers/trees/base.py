@@ -61,6 +61,13 @@ class TreeClassifier(ProbabilisticClassifier):
         check_is_fitted(self)
         return self._grown.importances()
 
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the likeliest label for each row of `X`."""
+        if getattr(self, "n_outputs_", None) != 1:
+            return super().predict(X)
+        X = self._check_predict_input(X)
+        return self.classes_.take(self.predictor_.likeliest(X, self.n_jobs))
+
     def _fit_targets(
         self, y: Any, n_samples: int, sample_weight: Any, class_weight: Any
     ) -> tuple[Labels, Targets]:

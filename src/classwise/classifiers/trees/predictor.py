@@ -13,12 +13,16 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.arrays import read_only
-from classwise.classifiers.trees import walk
+from classwise.classifiers.scorer import highest
+from classwise.classifiers.trees.direct import Followed, Follower
 from classwise.classifiers.trees.slabs import Slabs
+from classwise.classifiers.trees.walk import Slab
 from classwise.runtime.records import record, require, require_array, require_indices
 
 LEAF = -1
 """The `feature` of a leaf."""
+
+_FEW_TREES = 2  # Laying the rows and the trees out pays only for more.
 
 
 @record("trees")
@@ -95,7 +99,15 @@ class TreePredictor:
 
     def predict_proba(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Give the probability of each class for each row of a checked matrix."""
+        if self._is_one_tree:
+            return self.values.take(self._value_rows(X, n_jobs), axis=0)
         return self.staged_proba(X, [self.n_rounds], n_jobs)[0]
+
+    def likeliest(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
+        """Give the index of each row's likeliest class."""
+        if self._is_one_tree:
+            return self._likeliest_of_values.take(self._value_rows(X, n_jobs))
+        return highest(self.predict_proba(X, n_jobs))
 
     def scores(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Give `base` plus the values of each row's leaves, before the link."""
@@ -125,18 +137,18 @@ class TreePredictor:
         scores = np.empty((len(rounds), X.shape[0], len(self.base)))
         leaves = (read_only(self.child), read_only(self.values), self._n_pure)
 
-        def add_up(rows: slice, slab: walk.Slab) -> None:
+        def add_up(rows: slice, run: Slab | Followed) -> None:
             for stage, totals in enumerate(scores[:, rows]):
                 totals[:] = scores[stage - 1, rows] if stage else self.base
-                walk.add_leaves(slab, trees[stage], trees[stage + 1], *leaves, totals)
+                run.add_leaves(trees[stage], trees[stage + 1], *leaves, totals)
 
-        self._slabs.for_each(add_up, X, n_jobs)
+        self._sender(X).for_each(add_up, X, n_jobs)
         return scores
 
     def apply(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Give the leaf that each row reaches in each tree, counted from that tree's root."""
         leaves = np.empty((X.shape[0], self.n_trees), np.int32)
-        self._slabs.for_each(lambda rows, slab: walk.find_leaves(slab, leaves[rows]), X, n_jobs)
+        self._sender(X).for_each(lambda rows, run: run.find_leaves(leaves[rows]), X, n_jobs)
         return leaves
 
     def splits(self) -> tuple[np.ndarray, np.ndarray]:
@@ -212,6 +224,17 @@ class TreePredictor:
         require_indices(self.threshold[self.splits_on_category], "category sets", n_sets)
         require(n_sets <= 2**24, "category sets that float32 can number")
 
+    def _sender(self, X: Any) -> Slabs | Follower:
+        """Check a matrix, and choose the faster way to send it down the trees."""
+        require(X.shape[1] == self.n_features, f"{self.n_features} columns, not {X.shape[1]}")
+        if X.dtype not in (np.float32, np.float64):
+            require(False, f"float32 or float64, not {X.dtype}")
+        is_direct = self.n_trees <= _FEW_TREES and self.category_sets is None
+        return self._follower if is_direct else self._slabs
+
+    def _value_rows(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        return self.child.take(self.apply(X, n_jobs)[:, 0])
+
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
@@ -227,6 +250,19 @@ class TreePredictor:
         width = self.values.shape[1]
         head = self.values[:width]
         return width if (head.diagonal() == 1).sum() == np.count_nonzero(head) == width else 0
+
+    @cached_property
+    def _is_one_tree(self) -> bool:
+        """Whether the probabilities are simply the rows of `values`."""
+        return self.n_trees == self.n_rounds == 1 and self.link == "mean" and not self.base.any()
+
+    @cached_property
+    def _likeliest_of_values(self) -> np.ndarray:
+        return self.values.argmax(axis=1)
+
+    @cached_property
+    def _follower(self) -> Follower:
+        return Follower._make(read_only(getattr(self, name)) for name in Follower._fields)
 
     @cached_property
     def _slabs(self) -> Slabs:

@@ -15,7 +15,6 @@ from classwise.classifiers.trees import walk
 from classwise.classifiers.trees.routes import Routes, empty_routes, lay_out, mark_used
 from classwise.classifiers.trees.transpose import copy_columns
 from classwise.runtime.pool import for_chunks, n_threads
-from classwise.runtime.records import require
 from classwise.runtime.tile import aligned_empty, aligned_zeros
 
 # A tile should stay in the second-level cache while every tree passes over it. Each slab reads all
@@ -61,10 +60,8 @@ class Slabs:
         self, visit: Callable[[slice, walk.Slab], None], X: Any, n_jobs: int | None
     ) -> None:
         """Call `visit` for each slab of rows."""
-        n_rows, n_features = X.shape[0], len(self._place_of)
-        require(X.shape[1] == n_features, f"{n_features} columns, not {X.shape[1]}")
+        n_rows = X.shape[0]
         if X.dtype not in self._routes:
-            require(X.dtype in (np.float32, np.float64), f"float32 or float64, not {X.dtype}")
             self._routes[X.dtype] = self._lay_out(X.dtype, n_jobs)
         routes, is_sparse = self._routes[X.dtype], sparse.issparse(X)
         X, make_tile = (X.tocsr(), self._sparse_tile) if is_sparse else (X, self._dense_tile)

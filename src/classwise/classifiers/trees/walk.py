@@ -44,6 +44,20 @@ class Slab(NamedTuple):
     plain: bool  # dense, with no NaN among the rows and no categorical split
     scratch: np.ndarray
 
+    def find_leaves(self, leaves: np.ndarray) -> None:
+        """Write the leaf that each row reaches in each tree, numbered within the tree."""
+        _find_leaves(self, leaves)
+
+    def add_leaves(self, *arguments: Any) -> None:
+        """Add the leaves of some trees to their rows' scores."""
+        _add_leaves(self, *arguments)
+
+
+@inline
+def exceeds(value: float, threshold: float, missing_right: bool) -> bool:
+    """Say whether a number, or NaN, goes right."""
+    return (value > threshold) | ((value != value) & missing_right)
+
 
 @inline
 def _goes_right(value: float, threshold: float, flags: int, category_sets: np.ndarray) -> bool:
@@ -54,7 +68,7 @@ def _goes_right(value: float, threshold: float, flags: int, category_sets: np.nd
             word = category_sets[uint64(threshold), code // WORD]
             return word >> code % WORD & 1 == 0
         return missing_right
-    return (value > threshold) | ((value != value) & missing_right)
+    return exceeds(value, threshold, missing_right)
 
 
 @subroutine
@@ -149,8 +163,7 @@ def _walk(slab: Slab, first: int, n_lanes: int) -> None:
 
 
 @kernel
-def find_leaves(slab: Slab, leaves: np.ndarray) -> None:
-    """Write the leaf that each row reaches in each tree, numbered within the tree."""
+def _find_leaves(slab: Slab, leaves: np.ndarray) -> None:
     routes, scratch = slab.routes, slab.scratch
     for tree in range(leaves.shape[1]):
         for first in range(0, len(leaves), BLOCK):
@@ -173,7 +186,7 @@ def _fetch_part(routes: Routes, value_rows: np.ndarray, tree: int, first: int, n
 
 
 @kernel
-def add_leaves(
+def _add_leaves(
     slab: Slab,
     first_tree: int,
     stop_tree: int,
@@ -182,11 +195,8 @@ def add_leaves(
     n_pure: int,
     totals: np.ndarray,
 ) -> None:
-    """Add the leaves of some trees to `totals`. Value row `k < n_pure` is a 1 in column `k`."""
     routes, scratch = slab.routes, slab.scratch
-    width = values.shape[1]
     for tree in range(first_tree, stop_tree):
-        column = uint64(tree * width % totals.shape[1])
         for first in range(0, len(totals), BLOCK):
             block = totals[first : first + BLOCK]
             at = scratch[0, : len(block)]
@@ -194,16 +204,25 @@ def add_leaves(
             rows = routes.exit_values if by_exit else value_rows
             if not by_exit and len(totals) >= BLOCK and tree + 1 < stop_tree:
                 _fetch_part(routes, value_rows, tree + 1, first, len(totals))
-            if width <= _NARROW:
-                for k in range(width):
-                    for lane in range(len(at)):
-                        row = uint32(rows[at[lane]])
-                        block[lane, column + uint64(k)] += values[row, k]
-                continue
+            add_values(tree, at, rows, values, n_pure, block)
+
+
+@inline
+def add_values(
+    tree: int, at: np.ndarray, rows: np.ndarray, values: np.ndarray, n_pure: int, totals: np.ndarray
+) -> None:
+    """Add `values[rows[at]]` to a tree's scores. Value row `k < n_pure` is a 1 in column `k`."""
+    width = values.shape[1]
+    if width <= _NARROW:
+        column = uint64(tree * width % totals.shape[1])
+        for k in range(width):
             for lane in range(len(at)):
-                row = uint32(rows[at[lane]])
-                if row < n_pure:
-                    block[lane, row] += 1.0
-                else:
-                    for k in range(width):
-                        block[lane, k] += values[row, k]
+                totals[lane, column + uint64(k)] += values[uint32(read(rows, at[lane])), k]
+        return
+    for lane in range(len(at)):
+        row = uint32(read(rows, at[lane]))
+        if row < n_pure:
+            totals[lane, row] += 1.0
+        else:
+            for k in range(width):
+                totals[lane, k] += values[row, k]
