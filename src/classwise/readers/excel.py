@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from xml.parsers.expat import ExpatError
 
 import fastexcel
 import numpy as np
@@ -16,6 +17,8 @@ from classwise.readers.layout import SAMPLE_ROWS, find_layout, remove_non_data
 from classwise.readers.names import name_key
 from classwise.readers.raw import RawTable
 from classwise.readers.workbook_limits import check_workbook
+
+_DAMAGE = (fastexcel.FastExcelError, pl.exceptions.PanicException, ExpatError, *UNPACKING_ERRORS)
 
 # It warns of each empty column, which the column checks report by name.
 logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)
@@ -30,7 +33,7 @@ def read_workbook(path: Path, sheet: str | int | None, expected: Sequence[str]) 
         grids = {name: _load(book, name, 0, "string") for name in names}
         chosen = max(grids, key=lambda name: _promise(grids[name], expected))
         raw = _read_sheet(book, chosen, grids[chosen], path, expected)
-    except (fastexcel.FastExcelError, pl.exceptions.PanicException, *UNPACKING_ERRORS) as error:
+    except _DAMAGE as error:
         reason = str(error).partition("\n")[0]
         raise InputError(
             f"{path.name} cannot be opened as a workbook ({reason}). "

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from classwise.errors import InputError
+from classwise.readers.parquet_limits import check_parquet
 from classwise.readers.raw import RawTable
 
 _BATCH_CELLS = 4_000_000
@@ -15,6 +16,7 @@ _BATCH_CELLS = 4_000_000
 def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterator[RawTable]:
     """Yield the rows of one or more Parquet files, whole or in slices of up to `batch_rows`."""
     try:
+        check_parquet(parts, name)
         scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
         scan = pl.concat(scans, how="diagonal_relaxed")
         if batch_rows is None:
@@ -29,6 +31,8 @@ def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterat
             lines = np.arange(start, start + frame.height)
             yield RawTable(frame, name, folder=parts[0].parent, lines=lines)
             start += frame.height
+    except InputError:
+        raise
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read as Parquet ({reason}). Save it again.") from None

@@ -18,6 +18,7 @@ MAX_WORKBOOK_BYTES = 2_000_000_000
 # Real tables pack about ten to one. The allowance lets small, repetitive files through.
 MAX_PACKING_RATIO = 250
 PACKING_ALLOWANCE = 32_000_000
+MAX_REPEATED_TEXT = 500_000_000
 
 IMAGE_SUFFIXES = (
     ".jpg",
@@ -123,6 +124,16 @@ def check_filled(n_rows: int, n_columns: int, n_bytes: int, table: str) -> None:
         raise InputError(
             f"{table} has {n_columns:,} columns, but its rows leave out over {MAX_ABSENT_CELLS:,} "
             "of their cells, which is the limit. Give every row the same columns."
+        )
+
+
+def check_repeated_text(n_bytes: int, size: int, table: str) -> None:
+    """Refuse a file of `size` bytes whose texts, each stored once, fill cells with `n_bytes`."""
+    if n_bytes > MAX_REPEATED_TEXT + MAX_PACKING_RATIO * size:
+        raise InputError(
+            f"{table} expands to {n_bytes:,} bytes of text, and the limit is "
+            f"{MAX_REPEATED_TEXT:,} plus {MAX_PACKING_RATIO} times its size. Remove or shorten "
+            "the texts that repeat, or save the table as CSV."
         )
 
 
