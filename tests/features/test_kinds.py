@@ -159,3 +159,27 @@ def test_a_forced_kind_must_exist_and_fit():
         read(["1"], kind="categorical")
     with pytest.raises(InputError, match=r"a\.csv, row 1: 'red' in column 'x' is not a number"):
         read(["red", "blue"], kind="number")
+
+
+@pytest.mark.parametrize("place", [0, 150, 300])
+def test_one_slip_does_not_turn_thousands_into_decimals(place):
+    numbers = list(range(700, 9700, 30))
+    cells = [f"{number:,}" for number in numbers]
+    cells.insert(place, "2,5")
+    numbers.insert(place, 2.5)
+    assert read(cells, share=["0.25"] * 301).values.to_list() == numbers
+
+
+def test_three_decimals_are_proved_by_one_such_cell_or_a_usual_share_of_shorter_ones():
+    numbers = [n / 1000 for n in range(1001, 9000, 37)]
+    for pattern, some in (("g", numbers), (".3f", [*numbers, 0.125])):
+        cells = [format(number, pattern).replace(".", ",") for number in some]
+        assert read(cells).values.to_list() == some
+
+
+def test_a_full_stop_does_not_make_another_category():
+    reading = read(["salaried", "salaried", "Salaried.", "ret.", "n.a."])
+    assert reading.values.to_list() == ["salaried"] * 3 + ["ret.", None]
+    for times in (1, 20):
+        values, unread = reading.column.parse(pl.Series(["SALARIED. ", "ret"] * times))
+        assert values.to_list() == ["salaried", "ret."] * times and not len(unread)

@@ -88,3 +88,9 @@ def test_numbers_with_either_mark(old, new, numbers, n):
 def test_a_lone_number_that_fits_only_with_the_other_mark_is_refused():
     with pytest.raises(InputError, match=r"'5\.849' in column 'pay' could be 5\.849 or 5849"):
         typed(trained(pay=[150, 81_000]), pay=["5.849"])
+
+
+@pytest.mark.parametrize("slip", ["(1,234", "-1,234-", "1,234e999"])
+def test_a_slip_that_looks_like_thousands_is_only_missing(slip):
+    cells = [slip, *map(str, range(300, 850, 10))]
+    assert typed(trained(score=cells), score=[slip, "310"]) == {"score": [None, 310]}

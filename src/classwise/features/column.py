@@ -25,6 +25,7 @@ from classwise.features.words import (
     UNREADABLE,
     YES,
     Unreadable,
+    category_key,
     fold,
     spread_yes_no,
 )
@@ -98,7 +99,7 @@ class Column:
 
     @cached_property
     def _by_key(self) -> Mapping[str, str]:
-        return spread_yes_no({fold(category): category for category in self.categories})
+        return spread_yes_no({category_key(name): name for name in self.categories})
 
     @cached_property
     def _by_number(self) -> dict[object, list[str]]:
@@ -110,7 +111,7 @@ class Column:
         return found
 
     def _parse_category(self, cell: object) -> str | Unreadable | None:
-        key = fold(cell)
+        key = category_key(cell)
         if key in self._by_key or key in MISSING:
             return self._by_key.get(key)
         alike = {name for n in _exact_numbers(key) for name in self._by_number.get(n, ())}

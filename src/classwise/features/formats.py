@@ -17,6 +17,8 @@ from classwise.features.numbers import possible_marks
 from classwise.features.words import FEW_ROWS
 
 _ENOUGH_VOTES = 10
+_CELLS_A_SLIP = 50
+_THREE_DIGITS = re.compile(r"[.,][0-9]{3}(?![0-9])")
 _NOT_THOUSANDS = r"[.,]([0-9]{1,2}|[0-9]{4,})([^0-9]|$)|[.,].*[.,]|\b0[.,]|\d{4}"
 _NO_YEAR_FIRST = r"^\D*\d{1,2}\D"
 
@@ -42,6 +44,7 @@ def mark_evidence(cells: Iterable[str], unit: str = "") -> Evidence:
     (Evidence(formats=(',',), doubtful=('1,234',)), None)
     """
     votes: Counter[str] = Counter()
+    uneven: Counter[str] = Counter()
     doubtful = []
     for cell in cells:
         marks = possible_marks(cell, unit)
@@ -49,8 +52,14 @@ def mark_evidence(cells: Iterable[str], unit: str = "") -> Evidence:
             doubtful.append(cell)
         elif marks:
             votes[marks] += 1
+            uneven[marks] += not _THREE_DIGITS.search(cell)
             if votes == {marks: _ENOUGH_VOTES}:
                 break
+    # Of numbers with three decimals, a tenth would end in a zero that may be dropped. So one `2,5`
+    # among a hundred such as `3,379` is a slip, and does not make them a thousand times smaller.
+    for mark, count in uneven.items():
+        if count * _CELLS_A_SLIP <= sum(mark in cell for cell in doubtful):
+            votes -= Counter({mark: count})
     formats = (max(sorted(votes), key=votes.__getitem__),) if votes else (".", ",")
     return Evidence(formats, tuple(doubtful))
 
@@ -63,7 +72,7 @@ def cells_with_marks(cells: pl.Series) -> list[str]:
     if marked.is_empty():
         return []
     telling = marked.str.contains(_NOT_THOUSANDS)
-    return marked.filter(~telling).head(20).to_list() + marked.filter(telling).head(200).to_list()
+    return [cell for some in (~telling, telling) for cell in marked.filter(some).head(200)]
 
 
 def telling_days(cells: pl.Series) -> list[str]:

@@ -32,6 +32,7 @@ from classwise.features.words import (
     NO,
     NOTHING,
     YES,
+    category_key,
     commonest_first,
     fold,
     spell,
@@ -220,10 +221,10 @@ def _fits(cells: pl.Series, values: pl.Series, unread: np.ndarray) -> bool:
 
 
 def _categories(cells: pl.Series) -> Column:
-    """Describe a column of categories, merging the spellings that differ in case or padding."""
+    """Describe a column of categories, merging the spellings that share a `category_key`."""
     spellings: dict[str, str] = {}
     for value in commonest_first(cells):
-        spellings.setdefault(fold(value), spell(value))
+        spellings.setdefault(category_key(value), spell(value))
     keys = [key for key in spellings if key not in MISSING]
     if (YES | NO).issuperset(keys) and YES.intersection(keys) and NO.intersection(keys):
         keys = [next(key for key in keys if key in side) for side in (NO, YES)]

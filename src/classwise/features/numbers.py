@@ -127,9 +127,12 @@ def possible_marks(cell: str, unit: str = "") -> str:
     ['.,', ',', '.', '']
     """
     if ("," in cell or "." in cell) and (written := _match(_normalise(cell), unit)):
-        return "".join(
+        marks = "".join(
             mark for mark, shape in _SHAPES.items() if shape.fullmatch(written["digits"])
         )
+        # Both readings of a doubtful cell get compared and shown, so both must be numbers.
+        if len(marks) < 2 or all(parse_number(cell, m, unit) is not UNREADABLE for m in marks):
+            return marks
     return ""
 
 

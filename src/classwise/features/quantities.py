@@ -51,7 +51,7 @@ def read_numbers(
     unit, doubtful, notes = shared_unit(sample), None, []
     if mark is None:
         mark, doubtful = find_mark(sample, unit)
-    if mark is None and cells.dtype == pl.String and (doubtful or usual_mark == ","):
+    if cells.dtype == pl.String and (doubtful or (mark is None and usual_mark == ",")):
         mark, doubtful = find_mark(cells_with_marks(cells), unit)
     column = Column(cells.name, "number", decimal=mark or usual_mark or ".", unit=unit)
     if doubtful and not mark and (usual_mark != "." or "," in doubtful):

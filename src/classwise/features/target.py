@@ -9,7 +9,7 @@ import polars as pl
 
 from classwise.errors import InputError, suggest
 from classwise.features.column import plain_cells
-from classwise.features.words import NOTHING, fold, spell, spread_yes_no
+from classwise.features.words import NOTHING, category_key, fold, spell, spread_yes_no
 from classwise.readers.names import find_columns
 from classwise.readers.raw import RawTable, quote
 from classwise.runtime.records import record, require
@@ -59,13 +59,14 @@ class Output:
         return exact, spread_yes_no(folded)
 
     def find(self, cell: object) -> int | None:
-        """Return the index of the class that a cell names, however it is padded or cased.
+        """Return the index of the class that a cell names, whatever its padding, case or full stop.
 
-        >>> Output("approved", ("no", "yes")).find(" Yes")
-        1
+        >>> Output("approved", ("no", "yes")).find(" Yes"), Output("pay", ("<5K", "5K")).find("5K.")
+        (1, 1)
         """
         exact, folded = self._lookups
-        index = exact.get(spell(cell), folded.get(fold(cell), _UNKNOWN))
+        alike = folded.get(fold(cell), folded.get(category_key(cell), _UNKNOWN))
+        index = exact.get(spell(cell), alike)
         return None if index == _UNKNOWN else index
 
 

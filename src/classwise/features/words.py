@@ -48,6 +48,16 @@ def fold(cell: object) -> str:
     return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
+def category_key(cell: object) -> str:
+    """Return `fold` of a cell, without a full stop after its last letter.
+
+    >>> category_key("Salaried. "), category_key("3."), category_key("n.a.")
+    ('salaried', '3.', 'n.a.')
+    """
+    key = fold(cell)
+    return key.removesuffix(".") if key[-2:-1].isalpha() and key not in MISSING else key
+
+
 def spread_yes_no(known: Mapping[str, T]) -> Mapping[str, T]:
     """Let every word for yes or no find its value, if the folded keys are one of each.
 
