@@ -58,3 +58,13 @@ def test_no_child_without_a_cache_to_share_or_a_spare_thread(tmp_path, monkeypat
     (tmp_path / "file").touch()
     monkeypatch.setenv("CLASSWISE_CACHE_DIR", str(tmp_path / "file"))
     assert spare_compilers() == 0
+
+
+def test_only_kernels_that_nothing_has_read_for_months_are_deleted(tmp_path):
+    now, old = time.time(), time.time() - 100 * 86_400
+    stale, read = (f"{name}-{'0a' * 12}.bin" for name in ("stale", "read"))
+    for name, last_read in ((stale, old), (read, now), ("weights-v2.bin", old)):
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, (last_read, old))
+    compile_together([job("pass")])
+    assert {file.name for file in tmp_path.iterdir()} == {read, "weights-v2.bin"}

@@ -8,6 +8,7 @@ closes, so it cannot outlive this process. If one fails, this process runs its j
 
 import os
 import pickle
+import re
 import sys
 import threading
 import time
@@ -27,6 +28,8 @@ from classwise.runtime.stopping import compiling, is_compiling
 Job = Callable[[], object]
 
 _MOST_CHILDREN = 3  # Each takes about half a gigabyte.
+_ENTRY = re.compile(r"\w+-[0-9a-f]{24}\.bin")  # The folder may hold the user's own files too.
+_UNUSED_SECONDS = 90 * 86_400
 _CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _serve; _serve()"
 
 
@@ -62,6 +65,21 @@ def compile_together(jobs: Sequence[Job], report: Callable[[int], None] = lambda
                 ended.append(job)
             else:
                 time.sleep(0.02)
+    _prune_cache()
+
+
+def _prune_cache() -> None:
+    """Delete the kernels that nothing has read for months, which earlier versions left.
+
+    Another install that still wants one compiles it again, as after any miss.
+    """
+    with suppress(OSError):
+        for entry in cache_folder().iterdir():
+            if _ENTRY.fullmatch(entry.name):
+                with suppress(OSError):  # Another process may hold it, or have deleted it.
+                    status = entry.stat()
+                    if time.time() - max(status.st_atime, status.st_mtime) > _UNUSED_SECONDS:
+                        entry.unlink()
 
 
 def _take(pop: Callable[[], Job]) -> Job | None:
