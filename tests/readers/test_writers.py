@@ -84,3 +84,11 @@ def test_text_that_looks_like_a_sheet_s_markup_stays_text(tmp_path):
 def test_a_sheet_gets_numbers_where_no_digit_is_lost(tmp_path, texts, numbers):
     write_table([pl.DataFrame({"x": texts})], tmp_path / "a.xlsx")
     assert read_table(tmp_path / "a.xlsx").frame["x"].to_list() == (numbers or texts)
+
+
+def test_too_many_rows_are_refused_before_any_cell_is_written(tmp_path, monkeypatch):
+    written = []
+    monkeypatch.setattr("classwise.readers.writers._write_cell", lambda *cell: written.append(1))
+    with pytest.raises(InputError, match="does not fit in a sheet"):
+        write_table([pl.DataFrame({"n": range(400_000)})] * 3, tmp_path / "a.xlsx")
+    assert not written and not list(tmp_path.iterdir())

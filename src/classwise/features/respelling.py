@@ -142,7 +142,7 @@ def _choose_order(
 
 
 def _ambiguous(raw: RawTable, column: Column, cells: pl.Series, cell: str) -> InputError:
-    row = cells.str.starts_with(cell).arg_max() or 0
+    row = next(iter(cells.str.starts_with(cell).arg_true()), 0)
     if column.kind == "number":
         readings = [f"{column.written_as(mark).parse_cell(cell):g}" for mark in ".,"]
     else:

@@ -24,7 +24,7 @@ _SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?(?:\r\n|\n|\r)')
 _SAMPLE_BYTES = 1 << 16
 _MIN_SAMPLE_LINES = 25
 _NEWLINE, _RETURN = 10, 13
-_PACKED_STARTS = (b"x^", b"x\x01")
+_PACKED_STARTS = (b"x^", b"x\x01", b"x\xda")
 _WIDE = 20
 
 

@@ -11,6 +11,14 @@ from classwise.readers.parquet_limits import check_parquet
 from classwise.readers.raw import RawTable
 
 _BATCH_CELLS = 4_000_000
+# PyArrow raises the built-in ones.
+_DAMAGE = (
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+    OSError,
+    ValueError,
+    NotImplementedError,
+)
 
 
 def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterator[RawTable]:
@@ -33,7 +41,7 @@ def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterat
             start += frame.height
     except InputError:
         raise
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
+    except _DAMAGE as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read as Parquet ({reason}). Save it again.") from None
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import date, time
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 import polars as pl
@@ -120,10 +121,20 @@ def _as_numbers(column: pl.Series) -> pl.Series:
     return numbers if numbers.n_unique() == column.n_unique() else column
 
 
+def _fitting(batches: Batches) -> Iterator[pl.DataFrame]:
+    """Yield the batches once all are known to fit, as filling a sheet takes far longer."""
+    n_rows, sizes = 0, []
+    with TemporaryFile() as spool:
+        for frame in map(_flatten, batches):
+            _check_fits(frame, n_rows := n_rows + frame.height)
+            sizes.append(spool.write(frame.write_ipc(None, compression="lz4").getvalue()))
+        spool.seek(0)
+        for size in sizes:
+            yield pl.read_ipc(spool.read(size))
+
+
 def _sheet_rows(batches: Batches) -> Iterator[tuple]:
-    n_rows = 0
-    for number, frame in enumerate(map(_flatten, batches)):
-        _check_fits(frame, n_rows := n_rows + frame.height)
+    for number, frame in enumerate(_fitting(batches)):
         if number == 0:
             yield tuple(frame.columns)
         yield from pl.DataFrame(list(map(_as_numbers, frame))).iter_rows()

@@ -55,8 +55,7 @@ def open_image(source: Source, at_least: int) -> "Image":
             raise Image.DecompressionBombError
         image.draft(None, (at_least, at_least))
         image.load()
-        if "exif" in image.info or "xmp" in image.info:  # TIFF turns itself as it loads.
-            ImageOps.exif_transpose(image, in_place=True)
+        ImageOps.exif_transpose(image, in_place=True)
     if image.mode[0] in "IF":
         image = Image.fromarray(_eight_bits(np.asarray(image)))
     if image.has_transparency_data:
