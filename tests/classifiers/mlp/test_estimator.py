@@ -231,3 +231,12 @@ def test_an_output_activation_that_is_set_by_hand_is_not_ignored():
     model.out_activation_ = "identity"
     with pytest.raises(ValueError, match="out_activation_"):
         model.predict_proba(X)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_an_activation_cannot_hide_a_value_that_is_not_finite(value, activation):
+    rows = np.array([[0.0, 1.0], [1.0, 0.0]])
+    model = MLPClassifier((1,), activation, solver="lbfgs", random_state=0).fit(rows, [0, 1])
+    with pytest.raises(ValueError, match="X contains"):
+        model.predict([[0.0, 0.0], [0.0, value]])

@@ -1,6 +1,5 @@
 """The gradient against finite differences, and the recipe's steps against a naive network."""
 
-from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -14,7 +13,8 @@ from classwise import MLPClassifier
 from classwise.classifiers.arrays import as_matrix
 from classwise.classifiers.mlp.epochs import Schedule
 from classwise.classifiers.mlp.propagation import Targets
-from classwise.classifiers.mlp.solver import FullObjective, Settings, Training, initial_layers
+from classwise.classifiers.mlp.settings import Settings
+from classwise.classifiers.mlp.solver import FullObjective, Training, initial_layers
 from classwise.classifiers.mlp.updates import SUM_GRADIENTS, Optimiser, steps
 
 FUNCTIONS = {
@@ -34,7 +34,7 @@ def problem(n_samples, sizes, task, container=np.asarray, smoothing=0.0, **optio
     targets = Targets(codes.astype(np.int32), random.rand(n_samples) + 0.1, smoothing)
     model = MLPClassifier(**options)
     layers = initial_layers([*sizes, n_units], model.activation, np.dtype(float), random)
-    chosen = Settings(**{field.name: getattr(model, field.name) for field in fields(Settings)})
+    chosen = Settings.of(model)
     return Training(as_matrix(container(X)), targets, layers, chosen)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from classwise.classifiers.holdout import hold_out
 from classwise.classifiers.mlp.predictor import MLPPredictor
-from classwise.classifiers.mlp.solver import BatchDescent, Memory, Outcome, Settings, Training
+from classwise.classifiers.mlp.settings import Settings
+from classwise.classifiers.mlp.solver import BatchDescent, Memory, Outcome, Training
 
 _LEAST_ADAPTIVE_RATE = 1e-6
 

@@ -1,8 +1,7 @@
 """The multi-layer perceptron as a scikit-learn estimator."""
 
 import warnings
-from dataclasses import fields
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -13,33 +12,19 @@ from sklearn.utils.metaestimators import available_if
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.inputs import check_sample_weight, check_target, draw_seed, encode_labels
-from classwise.classifiers.mlp.activations import ACTIVATIONS
 from classwise.classifiers.mlp.course import History, descend
 from classwise.classifiers.mlp.predictor import MLPPredictor
 from classwise.classifiers.mlp.propagation import Targets
+from classwise.classifiers.mlp.settings import RULES, Settings
 from classwise.classifiers.mlp.solver import (
     Layers,
     Memory,
     Outcome,
-    Settings,
     Training,
     initial_layers,
     minimise_fully,
 )
-from classwise.classifiers.parameters import (
-    ARRAY,
-    BOOLEAN,
-    NON_NEGATIVE,
-    POSITIVE,
-    Rule,
-    number,
-    one_of,
-    whole,
-)
 
-_FRACTION = number(at_least=0, below=1)
-_COUNT = whole(at_least=1)
-_COUNTS = Rule(lambda v: ARRAY.accepts(v) and all(map(_COUNT.accepts, v)), "a sequence of those")
 _BLOWN_UP = 1e3  # A last loss this many times the first is divergence, though it is finite.
 
 
@@ -140,22 +125,7 @@ class MLPClassifier(ProbabilisticClassifier):
     """
 
     _takes_sparse = True
-    _rules: ClassVar[dict[str, Rule]] = {
-        "hidden_layer_sizes": _COUNT | _COUNTS,
-        "activation": one_of(*ACTIVATIONS),
-        "solver": one_of("adam", "sgd", "lbfgs"),
-        "batch_size": _COUNT | one_of("auto"),
-        "learning_rate": one_of("constant", "invscaling", "adaptive", "cosine"),
-        "momentum": number(at_least=0, at_most=1),
-        "n_iter_no_change": _COUNT | one_of(np.inf),
-        **dict.fromkeys(["max_iter", "max_fun"], _COUNT),
-        **dict.fromkeys(["learning_rate_init", "epsilon"], POSITIVE),
-        **dict.fromkeys(["alpha", "power_t", "tol", "weight_decay"], NON_NEGATIVE),
-        **dict.fromkeys(["validation_fraction", "beta_1", "beta_2"], _FRACTION),
-        **dict.fromkeys(["dropout", "label_smoothing"], _FRACTION),
-        **dict.fromkeys(["shuffle", "nesterovs_momentum"], BOOLEAN),
-        **dict.fromkeys(["early_stopping", "scale_inputs"], BOOLEAN),
-    }
+    _rules = RULES
 
     def __init__(
         self,
@@ -268,7 +238,12 @@ class MLPClassifier(ProbabilisticClassifier):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of `classes_`; for multi-label data, of each label."""
-        proba = super().predict_proba(X)
+        X = self._check_predict_input(X, finite=False)
+        try:
+            proba = self.predictor_.predict_proba(X, self.n_jobs)
+        except ValueError:  # NaN or infinity in X shows as an overflow, which saves a pass.
+            self._check_finite(X)
+            raise
         if self._multilabel:
             return proba[:, 1::2].copy()
         return proba if len(self.classes_) > 1 else np.ones((len(proba), 1))
@@ -284,9 +259,8 @@ class MLPClassifier(ProbabilisticClassifier):
         layers = self._start(X, codes) if fresh else self._resume(codes)
         weights = check_sample_weight(sample_weight, len(codes))
         weights = (np.ones(len(codes)) if weights is None else weights).astype(layers[0][0].dtype)
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
         targets = Targets(codes, weights, float(self.label_smoothing))
-        training = Training(X, targets, layers, settings)
+        training = Training(X, targets, layers, Settings.of(self))
         memory = self.__dict__.pop("_memory", None)  # A call that fails must not pass it on.
         if fresh or not (incremental and memory and memory.fits(training)):
             memory = training.new_memory(draw_seed(self.random_state))
@@ -303,17 +277,7 @@ class MLPClassifier(ProbabilisticClassifier):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        stepwise = (
-            self.dropout,
-            self.weight_decay,
-            self.scale_inputs,
-            self.learning_rate == "cosine",
-        )
-        if self.solver == "lbfgs" and any(stepwise):
-            raise ValueError(
-                "dropout, weight_decay, scale_inputs and learning_rate='cosine' need the solver "
-                "'adam' or 'sgd'."
-            )
+        Settings.of(self)  # Refuses a clash before the last fit is forgotten.
 
     def _output_layer(self, codes: np.ndarray) -> tuple[int, str]:
         softmax = codes.shape[1] == 1 and len(self.classes_) > 2

@@ -62,17 +62,23 @@ class MLPPredictor(Scorer):
 
     def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
         out[:] = self._forward(as_rows(X, start, stop), stop - start)
-        if not np.isfinite(out).all():
-            raise ValueError("The network overflowed on values this large. Scale the features.")
+        _require_finite(out)
 
     def _forward(self, rows: Rows, n_rows: int) -> np.ndarray:
         for layer, (coef, intercept) in enumerate(zip(self.coefs, self.intercepts, strict=True)):
             values = np.empty((n_rows, coef.shape[1]), coef.dtype)
             multiply(rows, np.ascontiguousarray(coef), intercept, values)
+            if layer == 0:  # One bad cell spoils all its sums, but an activation could hide that.
+                _require_finite(values[:, 0])
             if layer < len(self.coefs) - 1:
                 _activate_all(ACTIVATIONS.index(self.activation), values.ravel())
                 rows = read_only(values)
         return values
+
+
+def _require_finite(values: np.ndarray) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError("The network overflowed on values this large. Scale the features.")
 
 
 @kernel

@@ -28,19 +28,21 @@ from classwise.classifiers.rows import Rows, cell, prefetch_row, span
 from classwise.runtime.jit import inline, specialise, subroutine
 from classwise.runtime.random import scramble
 from classwise.runtime.scalar import read, write
-from classwise.runtime.tile import TILE_ROWS, TILE_WIDTH, product_tile
+from classwise.runtime.tile import TILE_ROWS, TILE_WIDTH, load_columns, product_tile, store_columns
 from classwise.runtime.vector import (
+    LANES,
     Vec,
     convert,
     iota,
+    lane_count,
     load,
-    load_part,
     splat,
     store,
-    store_part,
     where,
 )
 from classwise.runtime.views import matrix_at
+
+_DEPTH = 128  # So many rows of a panel stay in the nearest cache while all the tiles use them.
 
 
 class Network(NamedTuple):
@@ -75,39 +77,40 @@ class Outputs(NamedTuple):
 
 @specialise
 def _zero_vectors(C: Any) -> Any:
-    """Return zeros as wide as the tile, and as wide as one register."""
-    wide, real = TILE_WIDTH * 32 // C.dtype.bitwidth, np.dtype(C.dtype.name).type
-    return lambda C: (splat(real(0), wide), splat(real(0)))
-
-
-@specialise
-def _n_lanes(vector: Any) -> Any:
-    lanes = vector.lanes
-    return lambda vector: lanes
+    """Return zeros as wide as the tile, half as wide, and one register wide."""
+    wide, narrow = (lanes * 32 // C.dtype.bitwidth for lanes in (TILE_WIDTH, LANES))
+    middle, real = wide // 2, np.dtype(C.dtype.name).type
+    return lambda C: (splat(real(0), wide), splat(real(0), middle), splat(real(0), narrow))
 
 
 @inline
-def _multiply_panels(A: np.ndarray, B: np.ndarray, C: np.ndarray, column: int, zeros: Vec) -> int:
-    """Fill `C` from `column` on while whole vectors fit, and return the next column."""
-    last = len(C) - 1
-    while column + _n_lanes(zeros) <= C.shape[1]:
+def _multiply_panels(
+    A: np.ndarray, B: np.ndarray, C: np.ndarray, start: int, stop: int, column: int, zeros: Vec
+) -> int:
+    """Sum the terms from `start` to `stop` into `C`, from `column` on while whole vectors fit.
+
+    Return the next column.
+    """
+    while column + lane_count(zeros) <= C.shape[1]:
         for row in range(0, len(C), TILE_ROWS):
-            t0, t1, t2, t3, t4, t5 = product_tile(A, row, B, column, 0, len(B), zeros)
-            store(C, (row, column), t0)
-            store(C, (min(row + 1, last), column), t1)
-            store(C, (min(row + 2, last), column), t2)
-            store(C, (min(row + 3, last), column), t3)
-            store(C, (min(row + 4, last), column), t4)
-            store(C, (min(row + 5, last), column), t5)
-        column += _n_lanes(zeros)
+            tile = product_tile(A, row, B, column, start, stop, zeros)
+            for i in range(TILE_ROWS):
+                if row + i < len(C):
+                    old = load(C, (row + i, column), zeros) if start else zeros
+                    store(C, (row + i, column), old + tile[i])
+        column += lane_count(zeros)
     return column
 
 
 @subroutine
 def _multiply(A: np.ndarray, B: np.ndarray, C: np.ndarray) -> None:
     """Set `C` to `A @ B`."""
-    wide, narrow = _zero_vectors(C)
-    _multiply_panels(A, B, C, _multiply_panels(A, B, C, 0, wide), narrow)
+    wide, middle, narrow = _zero_vectors(C)
+    for start in range(0, len(B), _DEPTH):
+        stop = min(start + _DEPTH, len(B))
+        column = _multiply_panels(A, B, C, start, stop, 0, wide)
+        column = _multiply_panels(A, B, C, start, stop, column, middle)
+        _multiply_panels(A, B, C, start, stop, column, narrow)
 
 
 @inline
@@ -130,10 +133,9 @@ def _first_product(X: Any, rows: Any, inputs: Any, W: Any, out: Any) -> Any:
     def dense(X: Rows, rows: np.ndarray, inputs: np.ndarray, W: Any, out: Any) -> None:
         for i in range(len(rows)):
             prefetch_row(X, read(rows, min(i + 8, len(rows) - 1)))
-            for k in range(0, X.shape[1], PAD):
-                count = X.shape[1] - k
-                part = load_part(X, (read(rows, i), k), count, PAD)
-                store_part(inputs, (i, k), convert(part, inputs.dtype), count)
+            row = matrix_at(inputs, (i, 0), 1, X.shape[1], 0)  # Without the column of ones.
+            for k in range(0, X.shape[1], LANES):
+                store_columns(row, 0, k, convert(load_columns(X, read(rows, i), k), inputs.dtype))
         _multiply(inputs, W, out)
 
     def sparse(X: Rows, rows: np.ndarray, inputs: np.ndarray, W: Any, out: Any) -> None:

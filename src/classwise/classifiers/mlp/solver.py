@@ -15,6 +15,7 @@ from classwise.classifiers.mlp.activations import ACTIVATIONS
 from classwise.classifiers.mlp.epochs import Epochs, Schedule
 from classwise.classifiers.mlp.layout import Layout
 from classwise.classifiers.mlp.propagation import Targets
+from classwise.classifiers.mlp.settings import Settings
 from classwise.classifiers.mlp.updates import (
     ADAM,
     MOMENTUM,
@@ -31,36 +32,6 @@ Layers = tuple[list[np.ndarray], list[np.ndarray]]  # Weights, and biases.
 
 _WARM_UP = 0.1  # The share of a cosine schedule in which the rate rises.
 _ROWS_A_SUM = 384  # L-BFGS adds up its gradient in batches of this size.
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The estimator's parameters that training needs, under the same names."""
-
-    activation: str
-    solver: str
-    alpha: float
-    learning_rate: str
-    learning_rate_init: float
-    max_iter: int
-    max_fun: int
-    tol: float
-    shuffle: bool
-    momentum: float
-    nesterovs_momentum: bool
-    beta_1: float
-    beta_2: float
-    epsilon: float
-    dropout: float
-    weight_decay: float
-    scale_inputs: bool
-    batch_size: int | str
-    power_t: float
-    early_stopping: bool
-    validation_fraction: float
-    n_iter_no_change: float
-    verbose: bool
-    n_jobs: int | None
 
 
 @dataclass

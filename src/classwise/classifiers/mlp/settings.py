@@ -1,0 +1,81 @@
+"""The network's parameters: the values that each may take, and those that training needs."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from classwise.classifiers.mlp.activations import ACTIVATIONS
+from classwise.classifiers.parameters import (
+    ARRAY,
+    BOOLEAN,
+    NON_NEGATIVE,
+    POSITIVE,
+    Rule,
+    number,
+    one_of,
+    whole,
+)
+
+_FRACTION = number(at_least=0, below=1)
+_COUNT = whole(at_least=1)
+_COUNTS = Rule(lambda v: ARRAY.accepts(v) and all(map(_COUNT.accepts, v)), "a sequence of those")
+
+RULES = {
+    "hidden_layer_sizes": _COUNT | _COUNTS,
+    "activation": one_of(*ACTIVATIONS),
+    "solver": one_of("adam", "sgd", "lbfgs"),
+    "batch_size": _COUNT | one_of("auto"),
+    "learning_rate": one_of("constant", "invscaling", "adaptive", "cosine"),
+    "momentum": number(at_least=0, at_most=1),
+    "n_iter_no_change": _COUNT | one_of(np.inf),
+    **dict.fromkeys(["max_iter", "max_fun"], _COUNT),
+    **dict.fromkeys(["learning_rate_init", "epsilon"], POSITIVE),
+    **dict.fromkeys(["alpha", "power_t", "tol", "weight_decay"], NON_NEGATIVE),
+    **dict.fromkeys(["validation_fraction", "beta_1", "beta_2"], _FRACTION),
+    **dict.fromkeys(["dropout", "label_smoothing"], _FRACTION),
+    **dict.fromkeys(["shuffle", "nesterovs_momentum"], BOOLEAN),
+    **dict.fromkeys(["early_stopping", "scale_inputs"], BOOLEAN),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's parameters that training needs, under the same names."""
+
+    activation: str
+    solver: str
+    alpha: float
+    learning_rate: str
+    learning_rate_init: float
+    max_iter: int
+    max_fun: int
+    tol: float
+    shuffle: bool
+    momentum: float
+    nesterovs_momentum: bool
+    beta_1: float
+    beta_2: float
+    epsilon: float
+    dropout: float
+    weight_decay: float
+    scale_inputs: bool
+    batch_size: int | str
+    power_t: float
+    early_stopping: bool
+    validation_fraction: float
+    n_iter_no_change: float
+    verbose: bool
+    n_jobs: int | None
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        """Return the estimator's settings, if they go together."""
+        s = cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
+        stepwise = s.dropout, s.weight_decay, s.scale_inputs, s.learning_rate == "cosine"
+        if s.solver == "lbfgs" and any(stepwise):
+            raise ValueError(
+                "dropout, weight_decay, scale_inputs and learning_rate='cosine' need the solver "
+                "'adam' or 'sgd'."
+            )
+        return s
