@@ -4,7 +4,7 @@ Queries are sorted by the leaf in which they fall, and walk the tree in groups, 
 mask. Each scans its own leaf first, which gives it a tight reach, and leaves the walk at any box
 beyond that reach. In many dimensions boxes prune little, so small nodes are tested only while tests
 pay their way. At a leaf, register tiles give grid distances, so the distance matrix never exists.
-The few rows within reach go on the query's shortlist, nearest first.
+The few rows within reach go on the query's shortlist, nearest first, or in its pool if k is large.
 """
 
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from classwise.classifiers.neighbors.norms import (
     accumulate,
     from_length,
 )
+from classwise.classifiers.neighbors.pool import append, empty_pools, is_crowded, thin
 from classwise.classifiers.neighbors.screen import NO_LIMIT, fill_tile
 from classwise.classifiers.neighbors.shortlist import (
     Slack,
@@ -67,6 +68,7 @@ class _Scratch(NamedTuple):
     reach: np.ndarray  # The powered distance beyond which a box is of no use.
     limits: np.ndarray  # The same for the values of a tile.
     shortlists: np.ndarray
+    pools: np.ndarray
     members: np.ndarray  # The queries that scan the leaf in hand.
     tile: np.ndarray
     stack: np.ndarray  # (node, mask) to visit; ~leaf stands for some queries' own leaf.
@@ -74,6 +76,7 @@ class _Scratch(NamedTuple):
 
 def new_scratch(points: Points, k: int) -> _Scratch:
     """Return the space that one thread needs for `scan`."""
+    shortlists = empty_shortlists(GROUP, k, points.words.shape[1])
     return _Scratch(
         aligned_zeros((points.coordinates.shape[1], _MASK_LANES), np.float32),
         np.empty((GROUP, points.words.shape[1]), np.int32),
@@ -81,7 +84,8 @@ def new_scratch(points: Points, k: int) -> _Scratch:
         np.empty(GROUP),
         np.empty(_MASK_LANES, np.float32),
         np.empty(GROUP, np.int32),
-        empty_shortlists(GROUP, k, points.words.shape[1]),
+        shortlists,
+        empty_pools(shortlists, k),
         np.empty(GROUP, np.int64),
         aligned_empty((TILE_ROWS, LEAF_SIZE), np.int32),
         np.empty((MOST_LEVELS + GROUP, 2), np.int64),
@@ -184,6 +188,36 @@ def _take_rows(
         _tighten(norm, slack, scratch, q, square, bound)
 
 
+@inline
+def _pool_rows(
+    norm: Norm,
+    index: Any,
+    exact: Any,
+    scratch: _Scratch,
+    query: int,
+    q: int,
+    square: int,
+    leaf: int,
+    values: np.ndarray,
+) -> None:
+    """Like `_take_rows`, by way of the pool. Outliers bound nothing there, so are measured."""
+    slack, pool, limit, first = (
+        index[2],
+        scratch.pools[q],
+        read(scratch.limits, q),
+        leaf * LEAF_SIZE,
+    )
+    near, bound = np.int64(bits(load(values, 0, LEAF_SIZE) <= limit)), np.inf
+    outliers = append(pool, values, near, first, index[1].outlying)
+    if outliers:
+        bound = rank_lanes(norm, exact, slack, query, first, outliers)
+    if is_crowded(pool):
+        shortlist = scratch.shortlists[q]
+        most = len(shortlist) - 1
+        bound = min(bound, thin(norm, exact, slack, query, square, pool, shortlist, limit, most))
+    _tighten(norm, slack, scratch, q, square, bound)
+
+
 @kernel
 def scan(
     norm: Norm,
@@ -200,7 +234,9 @@ def scan(
     `exact` is X, the row in each place, each row's next copy, the queries, and their rankings.
     """
     (_, nodes, _, boxes), leaves, slack = index
-    coordinates, words, group_homes, _, reach, limits, shortlists, members, tile, stack = scratch
+    coordinates, words, group_homes, _, reach, limits = scratch[:6]
+    shortlists, pools, members, tile, stack = scratch[6:]
+    pooled, counts, k = pools.shape[1] > 0, exact[4].counts, exact[4].rows.shape[1]
     test_cost = 1 + _TEST_COST * len(coordinates) // (2 * words.shape[1])
     for first in range(0, len(order), GROUP):
         count = min(GROUP, len(order) - first)
@@ -231,9 +267,18 @@ def scan(
                 if not fill_tile(norm, words, limits, members, at, leaves, leaf, tile):
                     continue
                 for member in range(at, min(at + TILE_ROWS, n_members)):
-                    q, values = read(members, member), load(tile, (member - at, 0), LEAF_SIZE)
-                    query = read(order, first + q)
-                    _take_rows(norm, index, exact, points, scratch, query, first + q, leaf, values)
+                    q, row = read(members, member), tile[member - at]
+                    point, query = first + q, read(order, first + q)
+                    # A full ranking, like an outlying query, shows the grid to be of little use.
+                    if pooled and read(counts, query) < k and not read(points.outlying, point):
+                        square = read(points.squares, point)
+                        _pool_rows(norm, index, exact, scratch, query, q, square, leaf, row)
+                    else:
+                        values = load(row, 0, LEAF_SIZE)
+                        _take_rows(norm, index, exact, points, scratch, query, point, leaf, values)
         for q in range(count):
             query, square = read(order, first + q), read(points.squares, first + q)
-            settle(norm, exact, slack, query, square, shortlists[q], read(limits, q))
+            limit, none = read(limits, q), np.int64(0)
+            if pooled:
+                thin(norm, exact, slack, query, square, pools[q], shortlists[q], limit, none)
+            settle(norm, exact, slack, query, square, shortlists[q], limit)

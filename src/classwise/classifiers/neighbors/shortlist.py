@@ -21,8 +21,8 @@ from classwise.runtime.scalar import prefetch, read, trailing_zeros
 from classwise.runtime.tile import round_up
 from classwise.runtime.vector import load, maximum, minimum, splat, store
 
-_BLOCK = 16
-_LEAST, _EMPTY, _PLACE = -(2**63), 2**63 - 1, 2**32 - 1
+BLOCK = 16
+_LEAST, EMPTY, PLACE = -(2**63), 2**63 - 1, 2**32 - 1
 
 
 class Slack(NamedTuple):
@@ -37,7 +37,7 @@ class Slack(NamedTuple):
 def empty_shortlists(n_queries: int, k: int, n_words: int) -> np.ndarray:
     """Return a list for each query, with room for the rows that may tie with the k-th."""
     spare = 8 + k // 4 + n_words // 32  # In many columns, distances crowd together.
-    shortlists = np.full((n_queries, 1 + round_up(k + spare, _BLOCK)), _EMPTY)
+    shortlists = np.full((n_queries, 1 + round_up(k + spare, BLOCK)), EMPTY)
     shortlists[:, 0] = _LEAST
     return shortlists
 
@@ -46,23 +46,27 @@ def empty_shortlists(n_queries: int, k: int, n_words: int) -> np.ndarray:
 def insert(shortlist: np.ndarray, value: int, place: int) -> int:
     """Put a row in its order, dropping the last, and return the value that is now last."""
     entry = np.int64(value) << 32 | place
-    j = len(shortlist) - _BLOCK
-    while read(shortlist, j - 1) == _EMPTY:
-        j -= _BLOCK
+    j = len(shortlist) - BLOCK
+    while read(shortlist, j - 1) == EMPTY:
+        j -= BLOCK
     while j > 0:
-        before, old = load(shortlist, j - 1, _BLOCK), load(shortlist, j, _BLOCK)
+        before, old = load(shortlist, j - 1, BLOCK), load(shortlist, j, BLOCK)
         store(shortlist, j, minimum(old, maximum(before, entry)))
-        j = j - _BLOCK if read(shortlist, j - 1) > entry else 0
+        j = j - BLOCK if read(shortlist, j - 1) > entry else 0
     return read(shortlist, len(shortlist) - 1) >> 32
 
 
 @inline
+def value_bound(norm: Norm, value: int, slack: Slack, square: int) -> float:
+    """Return a length, in grid steps, within which the listed rows up to `value` truly lie."""
+    return (to_length(norm, from_value(norm, value, square)) + slack.rounding) * slack.factor
+
+
+@inline
 def kth_bound(norm: Norm, shortlist: np.ndarray, k: int, slack: Slack, square: int) -> float:
-    """Return a length, in grid steps, within which k listed rows truly lie."""
-    if read(shortlist, k) == _EMPTY:
-        return np.inf
-    powered = from_value(norm, read(shortlist, k) >> 32, square)
-    return (to_length(norm, powered) + slack.rounding) * slack.factor
+    """Return a length within which k listed rows truly lie."""
+    entry = read(shortlist, k)
+    return np.inf if entry == EMPTY else value_bound(norm, entry >> 32, slack, square)
 
 
 @inline
@@ -103,14 +107,14 @@ def settle(
     """Measure the listed rows within `limit`, empty the list, and return the k-th's length."""
     X, rows, end = exact[0], exact[1], 1
     while end < len(shortlist) and read(shortlist, end) >> 32 <= limit:
-        prefetch(X, (read(rows, read(shortlist, end) & _PLACE), 0))
+        prefetch(X, (read(rows, read(shortlist, end) & PLACE), 0))
         end += 1
     bound = np.inf
     for i in range(1, end):
         if read(shortlist, i) >> 32 > tile_limit(norm, bound, slack, square):
             break
-        _rank(norm, exact, query, read(shortlist, i) & _PLACE)
+        _rank(norm, exact, query, read(shortlist, i) & PLACE)
         bound = _ranked_bound(norm, exact, slack, query)
-    for j in range(1, len(shortlist), _BLOCK):
-        store(shortlist, j, splat(_EMPTY, _BLOCK))
+    for j in range(1, len(shortlist), BLOCK):
+        store(shortlist, j, splat(EMPTY, BLOCK))
     return bound
