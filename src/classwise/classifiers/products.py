@@ -16,7 +16,17 @@ from classwise.classifiers.rows import Rows, cell, dot, row_length, span
 from classwise.runtime.jit import inline, kernel, specialise
 from classwise.runtime.scalar import prefetch
 from classwise.runtime.tile import TILE_ROWS, aligned_zeros, product_tile, round_up
-from classwise.runtime.vector import LANES, Vec, lane, load, load_part, splat, store, store_part
+from classwise.runtime.vector import (
+    LANES,
+    Vec,
+    convert,
+    lane,
+    load,
+    load_part,
+    splat,
+    store,
+    store_part,
+)
 
 _WIDE = 4 * LANES
 _AHEAD = 6
@@ -87,9 +97,8 @@ def _combine(A: Rows, i: int, B: np.ndarray, k: int, sums: Vec, whole: bool) -> 
             later = cell(A, i, min(position + _AHEAD, stop - 1))[0]
             for column in range(0, min(B.shape[1], 96), 16):
                 prefetch(B, (later, column))
-        sums += value * (
-            load(B, (j, k), sums) if whole else load_part(B, (j, k), B.shape[1] - k, sums)
-        )
+        row = load(B, (j, k), sums) if whole else load_part(B, (j, k), B.shape[1] - k, sums)
+        sums += value * convert(row, sums)
     return sums
 
 

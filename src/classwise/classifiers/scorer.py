@@ -33,13 +33,13 @@ class Scorer:
 
     def scores(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
         """Return the scores of each row, as float64."""
-        X, scores = self._checked(X), np.empty((X.shape[0], self.n_scores))
+        X, scores = self._checked(X, n_jobs), np.empty((X.shape[0], self.n_scores))
         self._for_runs(lambda a, b: self._score(X, a, b, scores[a:b]), X, n_jobs)
         return scores
 
     def predict_proba(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
         """Return the softmax of the scores, or the sigmoid of each that stands for two classes."""
-        X, proba = self._checked(X), np.empty((X.shape[0], self.n_classes))
+        X, proba = self._checked(X, n_jobs), np.empty((X.shape[0], self.n_classes))
 
         def softmax(start: int, stop: int) -> None:
             self._score(X, start, stop, proba[start:stop])
@@ -54,7 +54,7 @@ class Scorer:
 
     def likeliest(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
         """Return the number of each row's highest score."""
-        X, best = self._checked(X), np.empty(X.shape[0], np.intp)
+        X, best = self._checked(X, n_jobs), np.empty(X.shape[0], np.intp)
 
         def choose(start: int, stop: int) -> None:
             best[start:stop] = highest(self._run_scores(X, start, stop))
@@ -62,9 +62,9 @@ class Scorer:
         self._for_runs(choose, X, n_jobs)
         return best
 
-    def _checked(self, X: Matrix) -> Matrix:
+    def _checked(self, X: Matrix, n_jobs: int | None) -> Matrix:
         require(X.shape[1] == self.n_features, f"X to have {self.n_features} columns")
-        return as_matrix(X)
+        return as_matrix(X, n_jobs)
 
     def _for_runs(self, work: Callable[[int, int], None], X: Matrix, n_jobs: int | None) -> None:
         for_chunks(work, X.shape[0], self._run_length(X), n_jobs)

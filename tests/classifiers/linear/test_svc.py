@@ -1,10 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 
-from classwise import LinearSVC
+from classwise import LinearSVC, LogisticRegression
 from tests.classifiers.linear.samples import documents, margins, table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -74,3 +76,24 @@ def test_momentum_settles_rows_that_contradict_each_other(loss, n_classes):
     ours = LinearSVC(loss=loss, C=100, max_iter=200, random_state=0).fit(X, y, weights)
     best = objective(twin(loss=loss, C=100).fit(X, y, weights), X, y, weights)
     assert objective(ours, X, y, weights) == pytest.approx(best, rel=2e-4)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 40])
+@pytest.mark.parametrize("form", [np.asfortranarray, sparse.csr_array])
+def test_float32_columns_with_a_large_offset_get_the_fit_of_float64(form, n_classes):
+    X = table(2, 400)[0].astype(np.float32) + 1000
+    y = np.argsort(np.argsort(X[:, 0] + X[:, 5])) * n_classes // len(X)
+    narrow, wide = (LinearSVC().fit(form(rows), y) for rows in (X, X.astype(np.float64)))
+    np.testing.assert_allclose(narrow.decision_function(X), wide.decision_function(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("estimator", [LinearSVC, LogisticRegression])
+def test_fortran_columns_with_a_large_offset_are_copied_once(estimator):
+    X = np.asfortranarray(np.random.default_rng(0).normal(100, 1, (60_000, 28)), np.float32)
+    y = X[:, 0] + X[:, 1].round() > 200 + X[::-1, 2] % 1
+    estimator().fit(X, y)
+    tracemalloc.start()
+    estimator(n_jobs=2).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * X.nbytes

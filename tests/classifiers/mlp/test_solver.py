@@ -1,6 +1,5 @@
 """The gradient against finite differences, and the recipe's steps against a naive network."""
 
-
 import numpy as np
 import pytest
 from hypothesis import given, settings

@@ -28,6 +28,7 @@ class Columns:
     offset: np.ndarray
     mean: np.ndarray
     scale: np.ndarray
+    dtype: np.dtype  # Of the solver's arithmetic.
 
     def row_norms(self) -> np.ndarray:
         """Return the squared length of each standardised row, with a 1 for the intercept."""
@@ -41,14 +42,15 @@ class Columns:
         return norms
 
 
-def measure_columns(X: Matrix, centre: bool) -> Columns:
-    """Return the columns of `X`, centred if a free intercept can make up for it."""
+def measure_columns(given: Matrix, centre: bool) -> Columns:
+    """Return the columns of a matrix in any order, centred if a free intercept makes up for it."""
+    X = as_matrix(given)
     mean, variance = _moments(X)
     far = mean**2 > _LARGE_OFFSET**2 * variance
-    offset = np.zeros(X.shape[1], X.dtype)
+    offset, dtype = np.zeros(X.shape[1], X.dtype), X.dtype
     if not centre:
-        if variance[far].any():  # The offset has to stay, so it needs the digits of float64.
-            X = as_matrix(X.astype(np.float64, copy=False))
+        if variance[far].any():  # The offset has to stay, so sums need the digits of float64.
+            dtype = np.dtype(np.float64)
         mean, variance = np.zeros_like(mean), variance + mean**2
     elif far.any():
         # A value of the column itself, unlike its mean, leaves a constant column exactly zero.
@@ -56,11 +58,12 @@ def measure_columns(X: Matrix, centre: bool) -> Columns:
             offset = X[:1].toarray()[0] * far
             X = X - sparse.csr_array(np.ones((X.shape[0], 1), X.dtype)) @ sparse.csr_array([offset])
         else:
-            offset = X[0] * far
-            X = X - offset
+            del X  # It may be a copy already, and one is enough.
+            offset = given[0] * far
+            X = np.subtract(given, offset, order="C")
         X = as_matrix(X)
         mean, variance = _moments(X)
-    return Columns(X, offset, mean, np.sqrt(np.where(variance > 1e-60, variance, 1)))
+    return Columns(X, offset, mean, np.sqrt(np.where(variance > 1e-60, variance, 1)), dtype)
 
 
 def _moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:

@@ -48,8 +48,8 @@ class Hessian:
         )
         # So many scores' curvatures at a time take no more memory than the data.
         self._batch = max(X.size, _FEW_CELLS) // n or 1
-        self.blocks = np.empty((0, width, width), X.dtype)
-        self._potrf, self._potrs = get_lapack_funcs(("potrf", "potrs"), dtype=X.dtype)
+        self.blocks = np.empty((0, width, width), objective.columns.dtype)
+        self._potrf, self._potrs = get_lapack_funcs(("potrf", "potrs"), dtype=self.blocks.dtype)
 
     def affordable(self, n_iter: int) -> tuple[int, float]:
         """Return the most matrices that a solver this far on should pay for, and their cost."""

@@ -29,7 +29,7 @@ def solve_lasso(
 ) -> Fit:
     """Minimise until a step gains less than a hundredth of `tol`, relative to the objective."""
     columns = measure_columns(problem.X, problem.free_intercept)
-    X = columns.X
+    X = as_matrix(columns.X.astype(columns.dtype, copy=False))
     XT = X.T if isinstance(X, np.ndarray) else as_matrix(X.T)
     x = np.zeros((problem.n_scores, problem.X.shape[1] + 1))
 

@@ -83,6 +83,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
            [0.19, 0.81]])
     """
 
+    _takes_fortran = True  # The solver copies it, and takes off any large offset as it does.
     _rules: ClassVar[dict[str, Rule]] = {
         "penalty": one_of("auto", "l2", "l1", "elasticnet", None) | _UNSET,
         "C": number(above=0) | _UNSET,

@@ -44,7 +44,7 @@ def solve_smooth(
 
 def _first_guess(objective: Objective, start: LinearPredictor | None) -> np.ndarray:
     problem, columns, d = objective.problem, objective.columns, objective.n_features
-    x = np.zeros(objective.shape, columns.X.dtype)
+    x = np.zeros(objective.shape, columns.dtype)
     if start is not None:
         np.multiply(start.coef, columns.scale[:, None], out=x[:d])
         x[d:] = start.intercept + (columns.offset + columns.mean) @ start.coef

@@ -6,7 +6,7 @@ Weights are scaled to a mean of 1, and the penalty with them.
 
 Dense rows are taken a block at a time, so that scores, losses and gradient cost one pass through
 memory. A sparse gradient comes from the transposed matrix instead, which spares each thread its
-own copy of a large gradient. Gradients are summed in the dtype of X, and losses in float64.
+own copy of a large gradient. Gradients are summed in the columns' dtype, and losses in float64.
 """
 
 import numpy as np
@@ -29,7 +29,7 @@ class Objective:
 
     def __init__(self, problem: Problem, columns: Columns) -> None:
         self.problem, self.columns, self.X = problem, columns, columns.X
-        (n, d), dtype = self.X.shape, self.X.dtype
+        (n, d), dtype = self.X.shape, columns.dtype
         unit = 1.0 if problem.weights is None else float(problem.weights.mean())
         weights = np.ones(n, dtype) if problem.weights is None else problem.weights / unit
         self.weights, self._own_weights = weights.astype(dtype, copy=False), problem.own_factors
