@@ -42,7 +42,7 @@ def solve_dual(problem: Problem, lengths: np.ndarray, gap: float, max_iter: int,
         predictor.intercept[group.start : group.stop] = dual.state.sums[INTERCEPT, : group.size]
         return n_iter, converged
 
-    n_iters, converged = zip(*for_groups(solve, problem.n_scores), strict=True)
+    n_iters, converged = zip(*for_groups(solve, X, problem.n_scores), strict=True)
     return Fit(predictor, max(n_iters), all(converged))
 
 

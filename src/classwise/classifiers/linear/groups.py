@@ -1,7 +1,8 @@
 """One-against-the-rest training a row at a time, for a vector of classes at once.
 
 Such classes are independent, so each group of `LANES` is a task for one thread, with coefficients
-that stay in its cache. Two classes are a group of one: the second against the first.
+that stay in its cache. Two classes are a group of one: the second against the first. A few
+classes on long dense rows are each a group too, as a vector of features leaves fewer lanes idle.
 """
 
 from collections.abc import Callable, Iterator
@@ -23,6 +24,8 @@ R = TypeVar("R")
 
 _CELLS_A_CALL = 1 << 24
 _AHEAD = 12
+_FEW_CLASSES = 5
+_BYTES_A_CLASS = 96  # Of a row, from which each class does better by itself.
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,11 @@ class Group:
     start: int
     stop: int
     n_scores: int
+    lanes: int
 
     @property
     def size(self) -> int:
         return self.stop - self.start
-
-    @property
-    def lanes(self) -> int:
-        return 1 if self.n_scores == 1 else LANES
 
     @property
     def first_class(self) -> int:
@@ -55,9 +55,11 @@ class Group:
         return block.reshape(-1, self.lanes)[: X.shape[1], : self.size]
 
 
-def for_groups(function: Callable[[Group], R], n_scores: int) -> list[R]:
+def for_groups(function: Callable[[Group], R], X: Matrix, n_scores: int) -> list[R]:
     """Return `function` of each group, in order."""
-    return for_chunks(lambda start, stop: function(Group(start, stop, n_scores)), n_scores, LANES)
+    long_rows = isinstance(X, np.ndarray) and X[:1].nbytes >= _BYTES_A_CLASS * n_scores
+    lanes = 1 if n_scores == 1 or (long_rows and n_scores <= _FEW_CLASSES) else LANES
+    return for_chunks(lambda a, b: function(Group(a, b, n_scores, lanes)), n_scores, lanes)
 
 
 def rows_a_call(X: Matrix) -> int:

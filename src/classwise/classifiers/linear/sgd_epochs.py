@@ -19,6 +19,7 @@ from classwise.classifiers.linear.sgd_steps import (
     LOSS,
     OWN_WEIGHT,
     PACE,
+    PENALTY,
     StepRule,
     take_steps,
 )
@@ -79,7 +80,7 @@ def run_epochs(batch: Batch, rule: StepRule, plan: Plan, start: Progress) -> tup
         current.coef[:, part], current.intercept[part] = learner.coef, learner.intercept
         return n_epochs
 
-    n_epochs = max(for_groups(train, n_scores))
+    n_epochs = max(for_groups(train, batch.X, n_scores))
     t = start.t + n_epochs * len(batch.training)
     if not counts.any():
         return Progress(current, t=t), n_epochs
@@ -97,7 +98,7 @@ class _Learner:
     ) -> None:
         self._batch, self._rule, self._group, self._t = batch, rule, group, start.t
         X, part = batch.X, slice(group.start, group.stop)
-        block = self._block = group.block(X)
+        block = group.block(X)
         self._sums = group.block(X) if rule.average_from < np.inf else block[:0]
         arrays = block, self._sums, group.block(X) if rule.l1 else block[:0]
         state = np.zeros((LOSS + 1, group.lanes))
@@ -122,7 +123,7 @@ class _Learner:
             if random is not None:
                 shuffle(random, order, len(order))
             self._epoch(order, sums, counts)
-            if not math.isfinite(self._block.sum() + self.intercept.sum()):
+            if not all(map(math.isfinite, self._state[: PENALTY + 1].ravel().tolist())):
                 raise ValueError(
                     f"Training diverged: the coefficients overflowed in epoch {epoch}. "
                     "Scale the columns, for example with StandardScaler, or lower the rate."
@@ -165,11 +166,8 @@ class _Learner:
 
     def _objective(self) -> np.ndarray:
         """Return each class's mean loss over the epoch, plus its penalty at the end."""
-        rule, objective = self._rule, self._state[LOSS] / len(self._batch.training)
-        if rule.passive:
-            return objective
-        objective += rule.l2 / 2 * np.einsum("jk,jk->k", self.coef, self.coef)
-        return objective + rule.l1 * np.abs(self.coef).sum(axis=0) if rule.l1 else objective
+        loss = self._state[LOSS] / len(self._batch.training)
+        return loss if self._rule.passive else loss + self._state[PENALTY]
 
     def _validation_error(self) -> np.ndarray:
         batch, rows = self._batch, self._batch.validation

@@ -20,6 +20,7 @@ from classwise.classifiers.rows import (
     entry,
     entry_zeros,
     feature_index,
+    per_class,
     per_entry,
     span,
     stride,
@@ -27,6 +28,7 @@ from classwise.classifiers.rows import (
 from classwise.runtime.jit import inline, kernel, subroutine
 from classwise.runtime.scalar import read
 from classwise.runtime.vector import (
+    LANES,
     Vec,
     bits,
     convert,
@@ -39,7 +41,7 @@ from classwise.runtime.vector import (
 )
 
 # The rows of a group's float64 state, each with a lane a class. A finished class has a pace of 0.
-INTERCEPT, INTERCEPT_SUM, PACE, OWED, OWN_WEIGHT, LOSS = range(6)
+INTERCEPT, PENALTY, INTERCEPT_SUM, PACE, OWED, OWN_WEIGHT, LOSS = range(7)
 
 _STEEPEST = 1e12
 _SMALLEST_SCALE = 0.01  # Below it, the running sum would be the difference of large numbers.
@@ -69,15 +71,19 @@ def _rate(rule: StepRule, t: float) -> float:
 
 
 @subroutine
-def _settle(X: Rows, coef: np.ndarray, sums: np.ndarray, scale: Vec, carried: Vec) -> None:
-    """Multiply the scale into `coef`, and add what is carried to `sums`."""
-    like = entry_zeros(X, coef)
-    for j in range(0, len(coef), stride(X, coef)):
+def _settle(rule: StepRule, coef: np.ndarray, sums: np.ndarray, scale: Vec, carried: Vec) -> Vec:
+    """Multiply the scale into `coef`, add what is carried to `sums`, and return the penalty."""
+    like, penalty = splat(coef.dtype.type(0), LANES), splat(0.0, LANES)
+    for j in range(0, len(coef), LANES if coef.ndim == 1 else 1):
         at = feature_index(j, coef)
         values = load(coef, at, like)
         if len(sums):
             store(sums, at, load(sums, at, like) + per_entry(carried, like) * values)
-        store(coef, at, per_entry(scale, like) * values)
+        values *= per_entry(scale, like)
+        store(coef, at, values)
+        size = abs(convert(values, penalty))
+        penalty += size * (rule.l1 + 0.5 * rule.l2 * size)
+    return per_class(penalty, coef)
 
 
 @subroutine
@@ -154,7 +160,7 @@ def take_steps(
             carried += where(pace > 0, scale, 0)
             intercept_sum += where(pace > 0, intercept, 0)
         if bits(scale < _SMALLEST_SCALE) or step == len(order) - 1:
-            _settle(X, coef, sums, scale, carried)
+            store(state, (PENALTY, 0), _settle(rule, coef, sums, scale, carried))
             scale, carried = splat(1, pace), splat(0, pace)
     store(state, (INTERCEPT, 0), intercept)
     store(state, (INTERCEPT_SUM, 0), intercept_sum)
