@@ -248,3 +248,24 @@ def test_more_trees_than_the_kernels_buffer_holds():
     model = fit(X, y, n_estimators=700, learning_rate=0.01, categorical_features=[3])
     assert len(model.predictor_.feature) > 20_000
     assert -model.train_score_[-1] == pytest.approx(log_loss(y, model.predict_proba(X)), rel=1e-4)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"max_leaf_nodes": None},
+        {"multi_strategy": "multi_output_tree", "subsample": 0.7, "max_features": 0.5},
+        {"categorical_features": [0], "splitter": "random", "random_strength": 1.0},
+    ],
+)
+def test_histograms_that_are_built_again_change_nothing(monkeypatch, options, n_jobs):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 20))
+    X[:, 0], X[:, 1] = rng.integers(12, size=6000), X[:, 1] > 1
+    y = np.digitize(X[:, 0] % 3 + X[:, 1:6].sum(axis=1), [0, 2])
+    model = GradientBoostingClassifier(n_estimators=3, random_state=0, n_jobs=n_jobs, **options)
+    expected = model.fit(X, y).decision_function(X)
+    monkeypatch.setattr("classwise.classifiers.trees.boosting.workspace.CACHE_BYTES", 0)
+    np.testing.assert_array_equal(model.fit(X, y).decision_function(X), expected)

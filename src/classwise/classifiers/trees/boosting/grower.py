@@ -19,7 +19,14 @@ from classwise.classifiers.trees.boosting.splits import (
     searched_nodes,
     terms_of,
 )
-from classwise.classifiers.trees.boosting.state import Histograms, Output, Record, Search
+from classwise.classifiers.trees.boosting.state import (
+    CLOSED,
+    EVICTED,
+    Histograms,
+    Output,
+    Record,
+    Search,
+)
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.random import random_unit, shuffle
 from classwise.runtime.scalar import read, write
@@ -27,7 +34,21 @@ from classwise.runtime.vector import lane, splat
 
 
 @inline
-def _take_slot(plan: Record, free: np.ndarray) -> int:
+def _priority(plan: Record, node: Record) -> float:
+    return -np.float64(node.count) if plan.depth_first else np.float64(node.gain)
+
+
+@subroutine
+def take_slot(plan: Record, tree: np.ndarray, free: np.ndarray) -> int:
+    """Return a free slot, or else that of the leaf which would be split last."""
+    if plan.n_free == 0:
+        last, least = 0, math.inf
+        for index in range(plan.n_nodes):
+            priority = _priority(plan, tree[index])
+            if tree[index].slot >= 0 and index != plan.parent and priority < least:
+                last, least = index, priority
+        slot, tree[last].slot = tree[last].slot, EVICTED
+        return slot
     plan.n_free -= 1
     return read(free, plan.n_free)
 
@@ -36,12 +57,12 @@ def _take_slot(plan: Record, free: np.ndarray) -> int:
 def _release_slot(plan: Record, node: Record, free: np.ndarray) -> None:
     write(free, plan.n_free, node.slot)
     plan.n_free += 1
-    node.slot = -1
+    node.slot = CLOSED
 
 
 @inline
 def _open_leaf(node: Record, depth: int, lower: float, upper: float) -> None:
-    node.child, node.gain, node.slot = 0, 0, -1
+    node.child, node.gain, node.slot = 0, 0, CLOSED
     node.depth, node.lower, node.upper = depth, lower, upper
 
 
@@ -51,7 +72,7 @@ def plant(plan: Record, nodes: np.ndarray, free: np.ndarray) -> None:
     plan.root, plan.n_nodes, plan.level = plan.n_stored, 1, 0
     plan.built, plan.sibling, plan.n_searches = 0, 0, 1
     _open_leaf(nodes[plan.root], 0, -plan.max_step, plan.max_step)
-    nodes[plan.root].slot = _take_slot(plan, free)
+    nodes[plan.root].slot = take_slot(plan, nodes, free)
 
 
 @subroutine
@@ -96,8 +117,8 @@ def next_leaf(plan: Record, tree: np.ndarray) -> int:
     best, top = -1, -math.inf
     for index in range(plan.n_nodes - 1, -1, -1):
         node = tree[index]
-        priority = -np.float64(node.count) if plan.depth_first else np.float64(node.gain)
-        if (node.slot >= 0) & (node.gain > 0) & (priority >= top):
+        priority = _priority(plan, node)
+        if (node.slot != CLOSED) & (node.gain > 0) & (priority >= top):
             best, top = index, priority
         if plan.depth_first and best >= 0 and index % 2:
             break  # The newest pair of siblings holds the smallest leaf.
@@ -200,8 +221,8 @@ def _hand_down_histogram(plan: Record, tree: np.ndarray, free: np.ndarray) -> No
         plan.built = -1
         _release_slot(plan, node, free)
     else:
-        tree[plan.sibling].slot, tree[plan.built].slot = node.slot, _take_slot(plan, free)
-        node.slot = -1
+        tree[plan.sibling].slot, tree[plan.built].slot = node.slot, take_slot(plan, tree, free)
+        node.slot = CLOSED
 
 
 @subroutine

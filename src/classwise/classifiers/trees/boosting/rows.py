@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from classwise.classifiers.trees.boosting.gradients import store_derivatives
 from classwise.classifiers.trees.boosting.state import FITTED, PASSENGERS, Record, Rows, Targets
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import read, write
@@ -65,15 +66,15 @@ def sum_leaves(
     per_hessian = np.float32(LEAF_PRECISION / plan.hessian_unit)
     order, runs, derivatives = rows.order, rows.runs[shard], targets.derivatives
     for k in range(sums.shape[1]):
-        score = plan.first_class + k
+        store_derivatives(targets, plan.first_class + k, rows.shards[shard], rows.shards[shard + 1])
         for node in range(plan.n_nodes):
             if tree[node].child:
                 continue
             gradient = hessian = np.int64(0)
             for i in range(read(runs, (node, FITTED, 0)), read(runs, (node, FITTED, 1))):
                 row = read(order, i)
-                gradient += np.int64(read(derivatives, (0, score, row)) * per_gradient)
-                hessian += np.int64(read(derivatives, (1, score, row)) * per_hessian)
+                gradient += np.int64(read(derivatives, (0, row)) * per_gradient)
+                hessian += np.int64(read(derivatives, (1, row)) * per_hessian)
             write(sums, (node, k, 0), gradient)
             write(sums, (node, k, 1), hessian)
 

@@ -22,7 +22,8 @@ from classwise.classifiers.trees.boosting.layout import Cells, Layout, fields
 CHUNK = 512
 """Rows whose floating-point sums are taken together. Shards are whole chunks."""
 
-START, DERIVE, ROOT, SEARCH, SPLIT, SUM, UPDATE, DONE = range(8)
+START, DERIVE, ROOT, SEARCH, SPLIT, REBUILD, SUM, UPDATE, DONE = range(9)
+CLOSED, EVICTED = -1, -2
 FITTED, PASSENGERS = range(2)
 
 Record = Any  # One item of a structured array, whose fields a kernel reads as attributes.
@@ -83,7 +84,7 @@ PLAN = fields(
     table=np.int64,
     built=np.int64,
     sibling=np.int64,
-    n_searches=np.int64,  # 2 for a split's children, 1 for a root or a level, 0 within a level
+    n_searches=np.int64,  # 2 for a split's children, 1 for a root or a level, and otherwise 0
 )
 
 # Until a node is split, `feature`, `cut` and `missing_left` hold its best split, if `gain` > 0.
@@ -94,7 +95,7 @@ NODE = fields(
     child=np.int32,
     count=np.int32,
     depth=np.int32,
-    slot=np.int32,  # its histogram, or -1 once it cannot be split
+    slot=np.int32,  # its histogram, or EVICTED, or CLOSED once it cannot be split
     gain=np.float32,
     lower=np.float32,
     upper=np.float32,
@@ -108,7 +109,8 @@ class Targets(NamedTuple):
     y: np.ndarray
     weights: np.ndarray  # (2, rows): in training, in validation
     scores: np.ndarray  # (scores, rows)
-    derivatives: np.ndarray  # (2, scores, rows): gradients, Hessians
+    softmax: np.ndarray  # (2, rows): the top score, and 1 over the sum of odds against it
+    derivatives: np.ndarray  # (2, rows): the gradients and Hessians of one score
     chunk_losses: np.ndarray  # (chunks, 2)
     chunk_sums: np.ndarray  # (chunks, scores, 3): of |gradient|, gradient², Hessian
     classes: np.ndarray  # those that the tree feeds; plane `p` has every n_planes-th from `p`

@@ -4,6 +4,7 @@
     ROOT     once a tree: sample and pack the rows, and build the root's histogram
     SEARCH   finish the new histograms, and find each feature's best cut
     SPLIT    partition a leaf's rows, and build the smaller child's histogram; back to SEARCH
+    REBUILD  build the histogram that a leaf gave up for lack of room; back to SEARCH
     SUM      the derivatives in each leaf
     UPDATE   add the leaves' values to the scores; on to the next tree or round
 
@@ -22,6 +23,7 @@ from classwise.classifiers.trees.boosting.grower import (
     next_leaf,
     plant,
     split_leaf,
+    take_slot,
     value_leaves,
 )
 from classwise.classifiers.trees.boosting.histograms import accumulate
@@ -35,7 +37,9 @@ from classwise.classifiers.trees.boosting.splits import search_groups
 from classwise.classifiers.trees.boosting.state import (
     DERIVE,
     DONE,
+    EVICTED,
     FITTED,
+    REBUILD,
     ROOT,
     SEARCH,
     SPLIT,
@@ -134,9 +138,13 @@ def _grow_on(plan: Record, space: Workspace, tree: np.ndarray) -> int:
         plan.parent = next_leaf(plan, tree)
         if plan.parent < 0:
             break
+        if tree[plan.parent].slot == EVICTED:
+            tree[plan.parent].slot = take_slot(plan, tree, space.free)
+            plan.built, plan.sibling, plan.n_searches = plan.parent, 0, 0
+            return REBUILD
         if split_leaf(plan, layout, histograms, space.search, tree, tables, space.free):
             return SPLIT
-    if plan.n_searches == 0 and plan.level < plan.max_depth:
+    if plan.symmetric and plan.n_searches == 0 and plan.level < plan.max_depth:
         plan.built, plan.n_searches = -1, 1
         return SEARCH
     return SUM
@@ -186,7 +194,7 @@ def _do_task(plan: Record, space: Workspace, task: int, member: int) -> None:
             pack(plan, targets, start, stop, words, space.sampled)
             _total_words(words, start, stop, space.shard_totals[task])
             fill_root(plan, rows, task, space.columns.shape[1], space.sampled)
-        else:
+        elif step == SPLIT:
             codes = space.columns[tree[plan.parent].feature]
             split_rows(plan, rows, task, codes, space.output.tables[plan.table])
         if plan.built >= 0:
@@ -217,7 +225,10 @@ def run_steps(member: int, n_steps: int, space: Workspace) -> bool:
             if step == ROOT:
                 _prepare_tree(plan, space.targets, len(space.words), space.features, space.random)
                 plant(plan, nodes, space.free)
-            small = step == SPLIT and nodes[plan.root + plan.parent].count < plan.rows_to_share
+            small = (
+                SPLIT <= step <= REBUILD
+                and nodes[plan.root + plan.parent].count < plan.rows_to_share
+            )
             post(board, plan.share_search if step == SEARCH else not small)
             task = 0
         n_steps -= task == member

@@ -8,6 +8,7 @@ from classwise.classifiers.trees.boosting.state import (
     NODE,
     Histograms,
     Output,
+    Record,
     Rows,
     Search,
     Targets,
@@ -16,6 +17,9 @@ from classwise.classifiers.trees.boosting.state import (
 from classwise.runtime.random import stream
 from classwise.runtime.team import new_board
 from classwise.runtime.tile import aligned_empty, aligned_zeros
+
+CACHE_BYTES = 64 << 20
+"""The room for leaves' histograms. One that does not fit is built again from its rows if needed."""
 
 _STORED_NODES = 1 << 13
 _LINE_WORDS = 16  # Rows that different threads write lie this far apart.
@@ -30,7 +34,8 @@ def new_targets(y: np.ndarray, weights: np.ndarray, base: np.ndarray, width: int
         y=aligned_zeros((n_rows,), np.int32),
         weights=aligned_zeros((2, n_rows), np.float32),
         scores=aligned_zeros((len(base), n_rows), np.float32),
-        derivatives=aligned_zeros((2, len(base), n_rows), np.float32),
+        softmax=aligned_zeros((2, n_rows * (len(base) > 1)), np.float32),
+        derivatives=aligned_zeros((2, n_rows), np.float32),
         chunk_losses=np.zeros((n_chunks, 2)),
         chunk_sums=np.zeros((n_chunks, len(base), 3)),
         classes=np.arange(width),
@@ -52,8 +57,8 @@ def new_workspace(
     """Allocate the rest of a fit's arrays."""
     plan, n_rows, width = plans[0], len(targets.y), len(targets.classes)
     n_nodes = 2 * plan["max_leaves"] + 1
-    n_slots = n_rows.bit_length() + 2 if plan["depth_first"] else plan["max_leaves"]
-    plan["n_free"] = n_slots
+    shape = n_planes, cells.blocks["stop"][-1]
+    plan["n_free"] = n_slots = _n_slots(plan, n_rows, 8 * shape[0] * shape[1])
     return Workspace(
         board=new_board(n_members),
         plans=plans,
@@ -63,9 +68,7 @@ def new_workspace(
         targets=targets,
         rows=_new_rows(n_rows, n_members, n_nodes),
         histograms=Histograms(
-            slots=aligned_empty(
-                (n_members - 1 + n_slots, n_planes, cells.blocks["stop"][-1]), np.int64
-            ),
+            slots=aligned_empty((n_members - 1 + n_slots, *shape), np.int64),
             helped=np.zeros((n_members, _LINE_WORDS), np.int64),
             totals=np.zeros((n_nodes, n_planes), np.int64),
         ),
@@ -79,6 +82,15 @@ def new_workspace(
         free=np.arange(n_members - 1, n_members - 1 + n_slots),
         random=stream(seed, plan["round"]),
     )
+
+
+def _n_slots(plan: Record, n_rows: int, slot_bytes: int) -> int:
+    """Count the histograms to keep. A symmetric tree searches those of a whole level together."""
+    if plan["symmetric"]:
+        return plan["max_leaves"]
+    # No more leaves wait to be split than splits remain.
+    useful = n_rows.bit_length() if plan["depth_first"] else plan["max_leaves"] // 2
+    return min(useful + 2, max(CACHE_BYTES // slot_bytes, 2))
 
 
 def _new_rows(n_rows: int, n_members: int, n_nodes: int) -> Rows:
