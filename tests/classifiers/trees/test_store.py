@@ -7,12 +7,16 @@ from classwise.classifiers.trees.store import Joiner
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
-@given(st.lists(st.integers(1, 12), min_size=5, max_size=5), st.permutations(range(5)))
-def test_parts_of_any_size_may_come_in_any_order(depths, order):
+@given(
+    st.lists(st.integers(1, 12), min_size=5, max_size=5),
+    st.permutations(range(5)),
+    st.integers(0, 3),
+)
+def test_parts_of_any_size_may_come_in_any_order(depths, order, most_waiting):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(300, 3)), rng.integers(0, 3, 300)
     trees = [DecisionTreeClassifier(max_depth=depth).fit(X, y) for depth in depths]
-    joiner = Joiner(5, 3, 3)
+    joiner = Joiner(5, 3, 3, most_waiting)
     for index in order:
         joiner.add(index, trees[index]._grown)
     forest = joiner.finish()

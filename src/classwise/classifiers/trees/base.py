@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.base import ProbabilisticClassifier
-from classwise.classifiers.inputs import Labels, row_weights
+from classwise.classifiers.inputs import row_weights
 from classwise.classifiers.parameters import ARRAY, NONE, Rule, number, one_of, whole
 from classwise.classifiers.trees.cart.layout import Targets
 from classwise.classifiers.trees.cart.solver import Growth, make_targets
@@ -70,7 +70,7 @@ class TreeClassifier(ProbabilisticClassifier):
 
     def _fit_targets(
         self, y: Any, n_samples: int, sample_weight: Any, class_weight: Any
-    ) -> tuple[Labels, Targets]:
+    ) -> Targets:
         labels = self._fit_labels(y, n_samples)
         n_classes = [len(classes) for classes in labels.classes]
         self.n_outputs_ = len(n_classes)
@@ -79,7 +79,7 @@ class TreeClassifier(ProbabilisticClassifier):
         weights = np.ones(n_samples) if weights is None else weights
         if not 0 < weights.sum() < np.inf:
             raise ValueError("The sample and class weights must have a positive, finite total.")
-        return labels, make_targets(labels.codes, n_classes, weights)
+        return make_targets(labels.codes, n_classes, weights)
 
     def _growth(self, n_samples: int, random_cuts: bool, **sampling: Any) -> Growth:
         def rows(size: float) -> int:

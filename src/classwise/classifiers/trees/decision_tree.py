@@ -107,7 +107,7 @@ class DecisionTreeClassifier(TreeClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree, and prune it if `ccp_alpha` is above zero."""
         X = self._check_fit_input(X)
-        targets = self._fit_targets(y, X.shape[0], sample_weight, self.class_weight)[1]
+        targets = self._fit_targets(y, X.shape[0], sample_weight, self.class_weight)
         growth = self._growth(X.shape[0], random_cuts=self.splitter == "random")
         self.max_features_ = growth.max_features
         binned = bin_features(X, max_bins=None, n_jobs=self.n_jobs)

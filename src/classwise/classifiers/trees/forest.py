@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from classwise.classifiers.inputs import Labels, draw_seed
+from classwise.classifiers.inputs import draw_seed
 from classwise.classifiers.parameters import BOOLEAN, CALLABLE, NONE, Rule, number, one_of, whole
 from classwise.classifiers.trees import structure
 from classwise.classifiers.trees.base import TREE_RULES, TreeClassifier
@@ -22,6 +22,7 @@ from classwise.classifiers.trees.checks import check_warm_start
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.out_of_bag import out_of_bag_proba
 from classwise.classifiers.trees.store import join
+from classwise.runtime.outputs import first_columns
 
 # With so few features, many rows would share all their bins, and no tree could part them.
 _FEW_FEATURES = 4
@@ -137,7 +138,7 @@ class RandomForestClassifier(TreeClassifier):
         n_kept = self._trees_to_keep(y, X.shape[0]) if resumes else 0
         per_sample = self.class_weight == "balanced_subsample"
         class_weight = (None if self.bootstrap else "balanced") if per_sample else self.class_weight
-        labels, targets = self._fit_targets(y, X.shape[0], sample_weight, class_weight)
+        targets = self._fit_targets(y, X.shape[0], sample_weight, class_weight)
         n_draws = self._n_draws(targets.weights)
         growth = self._growth(
             X.shape[0], self._random_cuts, n_draws=n_draws, balance=per_sample and self.bootstrap
@@ -153,7 +154,7 @@ class RandomForestClassifier(TreeClassifier):
         for stale in ("estimators_", "oob_score_", "oob_decision_function_"):
             self.__dict__.pop(stale, None)
         if self.oob_score:
-            self._score_out_of_bag(X, labels)
+            self._score_out_of_bag(X, targets.labels)
         if self.verbose:
             sizes = self.n_estimators, len(self.predictor_.feature)
             logging.getLogger(__name__).info("The forest has %d trees and %d nodes.", *sizes)
@@ -191,11 +192,12 @@ class RandomForestClassifier(TreeClassifier):
             )
         return n_draws
 
-    def _score_out_of_bag(self, X: Any, labels: Labels) -> None:
+    def _score_out_of_bag(self, X: Any, labels: np.ndarray) -> None:
         if any(bag.n_rows != X.shape[0] or not bag.n_draws for bag in self._bags):
             raise ValueError("oob_score needs every tree to have drawn from these same rows.")
         proba = out_of_bag_proba(self.predictor_, self._bags, X, self.n_jobs)
-        proba = structure.by_output(proba, np.atleast_1d(self.n_classes_))
+        n_classes = np.atleast_1d(self.n_classes_)
+        proba = structure.by_output(proba, n_classes)
         scored = proba.any(axis=(1, 2))
         if not scored.all():
             warnings.warn(
@@ -203,7 +205,7 @@ class RandomForestClassifier(TreeClassifier):
                 "of oob_score_. Use more trees.",
                 stacklevel=3,
             )
-        truth, guess = labels.codes[scored], proba[scored].argmax(axis=2)
+        truth, guess = labels[scored] - first_columns(n_classes), proba[scored].argmax(axis=2)
         output = slice(None) if self.n_outputs_ > 1 else 0
         self.oob_decision_function_ = proba.transpose(0, 2, 1)[:, :, output]
         if callable(self.oob_score):

@@ -11,7 +11,7 @@ from classwise.classifiers.trees.predictor import LEAF, TreePredictor
 
 # Room for a whole forest is made once this share of its trees shows how large they are.
 _SAMPLED_SHARE = 1 / 8
-_DEVIATIONS, _LEAST_MARGIN = 3, 0.01
+_DEVIATIONS, _LEAST_MARGIN = 3, 0.05  # The margin shrinks as more parts are seen.
 _MOST_SLACK = 1.3
 
 
@@ -41,12 +41,20 @@ class Store:
         self.arrays["values"] = np.empty((n_values, n_classes))
         self.arrays["values"][:n_classes] = np.eye(n_classes)
 
-    def reserve(self, used: tuple[int, int], needed: tuple[int, int], factor: float) -> None:
-        """Give `factor` times the `needed` nodes, or rows of values, to arrays that have fewer."""
-        for names, filled, size in zip((_NODE_TYPES, ["values"]), used, needed, strict=True):
-            for name in names:
-                if len(self.arrays[name]) < size:
-                    self._move(name, filled, int(size * factor))
+    @property
+    def room(self) -> tuple[int, int]:
+        """How many nodes, and rows of values, it can hold."""
+        return len(self.arrays["child"]), len(self.arrays["values"])
+
+    def reserve(self, used: Sequence[int], room: Sequence[int]) -> None:
+        """Enlarge the arrays that have less `room`, in nodes or in rows of values.
+
+        The largest go first, so their passing copies fit in the room that the others have yet to
+        take.
+        """
+        for name in sorted((*_NODE_TYPES, "values"), key=lambda name: -self.arrays[name].nbytes):
+            if len(self.arrays[name]) < room[name == "values"]:
+                self._move(name, used[name == "values"], room[name == "values"])
 
     def finish(self, n_features: int, n_values: int) -> GrownTrees:
         """Hand over the part that was filled."""
@@ -71,52 +79,78 @@ class Store:
 class Joiner:
     """Puts parts of a forest end to end, in the order of their trees, from any thread.
 
-    A part is let go once it is copied, so the forest is never held twice.
+    A part is let go once it is copied, so the forest is never held twice. Up to `most_waiting`
+    wait for their turn. Others go in early, and are moved along when an earlier part comes.
     """
 
-    def __init__(self, n_trees: int, n_features: int, n_classes: int) -> None:
+    def __init__(
+        self, n_trees: int, n_features: int, n_classes: int, most_waiting: int = 0
+    ) -> None:
         self._store = Store(n_trees, 0, n_classes, n_classes)
-        self._n_features, self._n_trees, self._n_values = n_features, 0, n_classes
+        self._n_features, self._n_classes, self._most_waiting = n_features, n_classes, most_waiting
+        self._n_trees, self._filled = 0, np.array([0, n_classes])
+        self._sizes = np.zeros((n_trees, 2), np.int64)  # nodes, and values at a part's first tree
+        self._samples: list[np.ndarray] = []  # each part's mean sizes
+        self._is_foreseen = False
         self._waiting: dict[int, GrownTrees] = {}
         self._lock = threading.Lock()
 
     def add(self, first_tree: int, part: GrownTrees) -> None:
         """Take the trees from number `first_tree` on."""
         with self._lock:
-            self._waiting[first_tree] = part
-            while self._n_trees in self._waiting:
-                self._append(self._waiting.pop(self._n_trees))
+            waiting = self._waiting
+            waiting[first_tree] = part
+            while waiting and (min(waiting) <= self._n_trees or len(waiting) > self._most_waiting):
+                self._insert(min(waiting), waiting.pop(min(waiting)))
 
     def finish(self) -> GrownTrees:
         """Give the whole forest."""
-        return self._store.finish(self._n_features, self._n_values)
+        self._store.arrays["starts"][1:] = self._sizes[:, 0].cumsum()
+        return self._store.finish(self._n_features, self._filled[1])
 
-    def _append(self, part: GrownTrees) -> None:
-        trees, n_pure, arrays = part.predictor, part.predictor.n_classes, self._store.arrays
-        starts = arrays["starts"][self._n_trees :][: len(trees.starts)]
-        starts[:] = starts[0] + trees.starts
-        nodes = slice(starts[0], starts[-1])
-        values = slice(self._n_values, self._n_values + len(trees.values) - n_pure)
-        self._n_trees, self._n_values = self._n_trees + trees.n_trees, values.stop
-        if nodes.stop > len(arrays["child"]) or values.stop > len(arrays["values"]):
-            used, needed = (nodes.start, values.start), (nodes.stop, values.stop)
-            self._store.reserve(used, needed, self._foresee())
+    def _insert(self, first_tree: int, part: GrownTrees) -> None:
+        trees, n_pure, arrays = part.predictor, self._n_classes, self._store.arrays
+        size, used = np.array([len(trees.child), len(trees.values) - n_pure]), self._filled
+        at = used - self._sizes[first_tree:].sum(axis=0)
+        self._sizes[first_tree : first_tree + trees.n_trees, 0] = np.diff(trees.starts)
+        self._sizes[first_tree, 1] = size[1]
+        self._n_trees, self._filled = self._n_trees + trees.n_trees, used + size
+        self._samples.append(size / trees.n_trees)
+        self._make_room(used, self._filled)
         given = vars(trees) | vars(part)
         for name in _NODE_TYPES:
-            arrays[name][nodes] = given[name]
-        if len(trees.values) > n_pure:
-            arrays["values"][values] = trees.values[n_pure:]
-            has_own_row = (trees.feature == LEAF) & (trees.child >= n_pure)
-            arrays["child"][nodes] += has_own_row * np.int32(values.start - n_pure)
+            _put_in(given[name], arrays[name], at[0], used[0])
+        if size[1]:
+            flat = trees.values[n_pure:].ravel(), arrays["values"].ravel()
+            _put_in(*flat, at[1] * n_pure, used[1] * n_pure)
+            self._renumber(slice(at[0], at[0] + size[0]), at[1] - n_pure)
+            self._renumber(slice(at[0] + size[0], self._filled[0]), size[1])
 
-    def _foresee(self) -> float:
-        """Give the room to make, as a multiple of the trees so far, whose sizes are a sample."""
-        starts, n_done = self._store.arrays["starts"], self._n_trees
-        n_left, sizes = len(starts) - 1 - n_done, np.diff(starts[: n_done + 1])
-        if n_done < _SAMPLED_SHARE * (n_done + n_left):
-            return 1 + _SAMPLED_SHARE * n_left / n_done
-        error = sizes.std() / sizes.mean() * np.sqrt(1 / n_done + 1 / max(n_left, 1))
-        return 1 + n_left / n_done * (1 + max(_DEVIATIONS * error, _LEAST_MARGIN))
+    def _renumber(self, nodes: slice, shift: int) -> None:
+        """Shift the rows of values that these nodes' leaves have to themselves."""
+        feature, child = (self._store.arrays[name][nodes] for name in ("feature", "child"))
+        child += ((feature == LEAF) & (child >= self._n_classes)) * np.int32(shift)
+
+    def _make_room(self, used: np.ndarray, needed: np.ndarray) -> None:
+        """Make room for the trees so far and those to come, of whose sizes they are a sample."""
+        n_left = len(self._sizes) - self._n_trees
+        is_sampled = self._n_trees >= _SAMPLED_SHARE * (self._n_trees + n_left)
+        is_short = np.greater(needed, self._store.room)
+        if is_sampled and not self._is_foreseen:
+            self._is_foreseen = is_short[:] = True
+        if not is_short.any():
+            return
+        mean, n_parts = np.mean(self._samples, axis=0), len(self._samples)
+        error = np.std(self._samples, axis=0) * np.sqrt(n_left * (n_left + self._n_trees) / n_parts)
+        margin = np.maximum(_DEVIATIONS * error, _LEAST_MARGIN / n_parts * n_left * mean)
+        more = n_left * mean + margin if is_sampled else n_left * mean / 2
+        self._store.reserve(used.tolist(), ((needed + more) * is_short).astype(int).tolist())
+
+
+def _put_in(new: np.ndarray, array: np.ndarray, at: int, used: int) -> None:
+    """Insert into the first `used` items of a flat array, which NumPy moves without a copy."""
+    array[at + len(new) : used + len(new)] = array[at:used]
+    array[at : at + len(new)] = new
 
 
 def join(parts: Sequence[GrownTrees]) -> GrownTrees:

@@ -18,7 +18,7 @@ from classwise.classifiers.trees.grown import GrownTrees
 from classwise.classifiers.trees.pruning import prune
 from classwise.classifiers.trees.store import Joiner, Nodes, Store
 from classwise.runtime.outputs import first_columns
-from classwise.runtime.pool import for_chunks
+from classwise.runtime.pool import for_chunks, n_threads
 from classwise.runtime.stopping import checkpoint
 
 _ITEMS_PER_TASK = 1 << 15
@@ -95,7 +95,9 @@ def grow_trees(
 ) -> GrownTrees:
     """Grow one tree for each seed, each on one thread."""
     grower = Grower(binned, targets, growth, n_jobs)
-    joiner = Joiner(len(seeds), binned.shape[1], int(targets.labels.max()) + 1)
+    # With many threads, most parts end out of turn, and moving them all would hold the others up.
+    most_waiting = 2 * max(n_threads(n_jobs) - 2, 0)
+    joiner = Joiner(len(seeds), binned.shape[1], int(targets.labels.max()) + 1, most_waiting)
     per_task = max(1, min(_ITEMS_PER_TASK // len(targets.items), -(-len(seeds) // _FEWEST_TASKS)))
     idle: list[layout.Workspace] = []
 

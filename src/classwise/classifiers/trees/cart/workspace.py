@@ -98,8 +98,11 @@ def restart(work: layout.Workspace, n_trees: int) -> Store:
 def make_room(work: layout.Workspace, store: Store) -> None:
     """Enlarge, in place, whatever the grower has filled."""
     progress = work.progress[0]
-    n_nodes, n_values = progress["n_nodes"], progress["n_values"]
-    store.reserve((n_nodes, n_values), (n_nodes + HEADROOM, n_values + HEADROOM), _ENLARGED)
+    filled = progress["n_nodes"], progress["n_values"]
+    pairs = zip(filled, store.room, strict=True)
+    store.reserve(
+        filled, [int((n + HEADROOM) * _ENLARGED) * (n + HEADROOM > room) for n, room in pairs]
+    )
     for waiting, used in ((work.pending, progress["n_pending"]), (work.open, progress["n_open"])):
         if used + HEADROOM > len(waiting):
             waiting.resize(2 * len(waiting), refcheck=False)
