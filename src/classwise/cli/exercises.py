@@ -37,6 +37,7 @@ def exercises() -> dict[str, Callable[[], None]]:
     estimators = [name for name, home in cw._HOMES.items() if home.startswith("classifiers.")]
     jobs: dict[str, Callable[[], None]] = {name: partial(_fit, name) for name in estimators}
     jobs["precomputed matrices"] = _fit_precomputed
+    jobs["large offsets"] = _fit_offsets
     return jobs | {"tables": _train_tables, "text": _train_text, "images": _train_images}
 
 
@@ -61,6 +62,12 @@ def _fit_precomputed() -> None:
         cw.SVC(kernel="precomputed").fit(pairs, y).predict(pairs)
         for X in (pairs, csr_array(pairs)):
             cw.KNeighborsClassifier(metric="precomputed").fit(X, y).predict(X)
+
+
+def _fit_offsets() -> None:
+    X = np.random.default_rng(0).uniform(100, 104, _SHAPES[1]).astype(np.float32)
+    for rows, n_classes in product((X, csr_array(X)), (2, 3, 20)):
+        cw.LinearSVC().fit(rows, np.arange(_ROWS) % n_classes)
 
 
 def _matrices(shapes: list[tuple[int, int]], sparse: bool) -> Iterator[Any]:

@@ -43,9 +43,9 @@ def is_crowded(pool: np.ndarray) -> bool:
 
 
 @inline
-def append(pool: np.ndarray, values: np.ndarray, mask: int, first: int, outlying: Any) -> int:
+def append(pool: np.ndarray, values: np.ndarray, mask: Any, first: int, outlying: Any) -> Any:
     """Add the lanes of a leaf that are in `mask`, but for outliers, whose mask is returned."""
-    count, outliers = read(pool, 0), 0
+    count, outliers = read(pool, 0), np.int64(0)
     while mask and first + trailing_zeros(mask) < len(outlying):
         lane = np.int64(trailing_zeros(mask))
         is_outlier = np.int64(read(outlying, first + lane))
@@ -66,7 +66,7 @@ def _value_around(pool: np.ndarray, count: int, k: int) -> int:
     store(pool, count + 1, splat(EMPTY, BLOCK))
     low, high = smallest(lows) >> 32, largest(highs) >> 32
     while low < high:
-        middle, within = (low + high) >> 1, 0
+        middle, within = (low + high) >> 1, np.int64(0)
         for i in range(1, count + 1, BLOCK):
             within += np.int64(popcount(bits(load(pool, i, BLOCK) <= middle << 32 | PLACE)))
         if k <= within <= k + k // 32:

@@ -278,7 +278,7 @@ def scan(
                         _take_rows(norm, index, exact, points, scratch, query, point, leaf, values)
         for q in range(count):
             query, square = read(order, first + q), read(points.squares, first + q)
-            limit, none = read(limits, q), np.int64(0)
+            limit, none = read(limits, q), int(np.int64(0))  # A literal would be compiled apart.
             if pooled:
                 thin(norm, exact, slack, query, square, pools[q], shortlists[q], limit, none)
             settle(norm, exact, slack, query, square, shortlists[q], limit)
