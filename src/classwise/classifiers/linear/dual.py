@@ -13,6 +13,7 @@ from classwise.classifiers.linear.dual_steps import INTERCEPT, State, push_on, r
 from classwise.classifiers.linear.groups import Group, for_groups, rows_a_call, short_runs
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.linear.problem import Fit, Problem
+from classwise.classifiers.losses import HINGE
 from classwise.classifiers.rows import as_rows
 from classwise.runtime.random import shuffle, stream
 from classwise.runtime.tile import aligned_zeros
@@ -89,6 +90,9 @@ class _Dual:
             intercept_rate,
             problem.free_intercept,
         )
+        # Under the hinge, a class that no plane separates tends to a constant score. What is left
+        # of its slope ranks it against other such classes, and momentum would wipe that out.
+        self._may_accelerate = problem.loss != HINGE or problem.n_scores == 1
         self._before: np.ndarray | None = None
         self._gaps: list[float] = []  # Of the rounds since the momentum last started from rest.
 
@@ -109,7 +113,7 @@ class _Dual:
     def _accelerate(self) -> None:
         gaps = self._gaps
         if self._before is None:
-            if len(gaps) > 2 and gaps[-1] > _SLOW * gaps[-2]:
+            if self._may_accelerate and len(gaps) > 2 and gaps[-1] > _SLOW * gaps[-2]:
                 self._before, self._gaps = self.state.multipliers.copy(), []
             return
         if gaps[-1] < gaps[0] / _FALL or gaps[-1] > _RISE * min(gaps):
