@@ -123,6 +123,7 @@ def list_column(
     """Write a sparse column's entries from `first` on; give their end."""
     entries, members, zeros = work.entries, work.members, work.classes.left
     index, stop = work.node[0].index, first
+    work.progress[0].budget -= cells.column_starts[feature + 1] - cells.column_starts[feature]
     for cell in range(cells.column_starts[feature], cells.column_starts[feature + 1]):
         row = cells.rows[cell]
         if members.node[row] == index:

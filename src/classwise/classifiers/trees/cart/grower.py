@@ -33,6 +33,7 @@ HEADROOM = 2
 """The most places of any array that one step takes; growth stops when fewer are left."""
 
 _CELLS_PER_CALL = 10_000_000
+_CELLS_PER_ITEM = 4  # To weigh and divide a node, which on sparse rows outlasts its search.
 _EPSILON = np.finfo(float).eps
 
 
@@ -55,6 +56,7 @@ def grow(
                 work.node[0] = work.pending[progress.n_pending - 1]
                 weigh(work.sample.items[node.start : node.stop], node, search, rules, work)
                 _start_search(node, progress, search, rules, len(matrix.n_bins))
+                progress.budget -= _CELLS_PER_ITEM * (node.stop - node.start)
             if _may_split(node, search, rules):
                 progress.paused = not find_split(matrix, cells, targets.labels, rules, node, work)
                 if progress.paused:

@@ -27,8 +27,8 @@ from classwise.classifiers.trees.cart.scan import scan
 from classwise.classifiers.trees.cart.tally import MOST_CUTS, tally, tally_one
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.random import random_below, random_unit
-from classwise.runtime.scalar import popcount
-from classwise.runtime.vector import LANES, bits, convert, load, load_part, store, where
+from classwise.runtime.scalar import popcount, trailing_zeros
+from classwise.runtime.vector import LANES, bits, convert, iota, load, load_part, store, where
 
 # What a feature costs before any cell is read.
 _CELLS_PER_FEATURE = 8
@@ -182,11 +182,34 @@ def _draw_cut(
                 matrix.upper[matrix.bin_starts[feature] :], lowest, highest, threshold
             )
         else:
-            for i in range(count):
-                is_left = columns.value_of(matrix, feature, items[i]) <= threshold
-                cut = max(cut, codes[i] * is_left)
+            cut = _last_rank_left(matrix, feature, items[:count], codes, lowest, highest, threshold)
     mark_sides(codes, count, cut, missing, missing_left)
     return cut, threshold, missing_left
+
+
+@inline
+def _last_rank_left(
+    matrix: Matrix,
+    feature: int,
+    items: np.ndarray,
+    codes: np.ndarray,
+    left: int,
+    right: int,
+    threshold: float,
+) -> int:
+    """Give a fine column's last code at or below the threshold, which lies from `left` to `right`.
+
+    Only a code between the two needs its value read, and each such narrows them, so few do.
+    """
+    for first in range(0, len(items), LANES):
+        some, inside = load(codes, first), iota(np.int32) < len(items) - first
+        between = int64(bits(inside & (some > left) & (some < right)))
+        while between:
+            i = uint64(first + trailing_zeros(uint64(between)))
+            code, is_left = int64(codes[i]), columns.value_of(matrix, feature, items[i]) <= threshold
+            left, right = max(left, code * is_left), right if is_left else min(right, code)
+            between &= between - 1
+    return left
 
 
 @inline
