@@ -17,6 +17,9 @@ from classwise.classifiers.trees.coding import code_columns
 from classwise.classifiers.trees.transpose import copy_columns
 from classwise.runtime.pool import for_chunks
 
+CELLS_PER_STORED = 12
+"""A sparse matrix with a stored cell for at least this many is read faster as dense bytes."""
+
 _CELLS_PER_TASK = 1 << 17
 
 

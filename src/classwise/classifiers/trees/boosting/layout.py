@@ -13,12 +13,14 @@ padded to one width with cells of a spare line at the block's start.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from classwise.classifiers.trees.bins import Bins
+from classwise.classifiers.trees.boosting.codes import Codes, line_of
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write
-from classwise.runtime.tile import aligned_empty
+from classwise.runtime.tile import aligned_empty, round_up
 
 GROUP = 16
 MAX_LINES = 257
@@ -60,12 +62,12 @@ class Cells(NamedTuple):
 
 
 def lay_out(
-    columns: np.ndarray, bins: Bins, monotone: np.ndarray, n_jobs: int | None
+    codes: Codes, n_rows: int, bins: Bins, monotone: np.ndarray, n_jobs: int | None
 ) -> tuple[Layout, Cells]:
-    """Arrange the histogram of a binned matrix, and list the cells of its rows."""
+    """Arrange the histogram of a binned matrix, and list the cells of its first `n_rows`."""
     feature = _deal_lanes(bins)
     used = feature >= 0
-    skipped, share_listed = _dominant_codes(columns)
+    skipped, share_listed = _dominant_codes(codes, n_rows)
 
     def by_group(values: np.ndarray, unused: int = 0) -> np.ndarray:
         return np.where(used, values[feature], unused).reshape(-1, GROUP)
@@ -80,9 +82,9 @@ def lay_out(
     groups["skips"] = by_group(skipped >= 0).any(axis=1)
     groups["cell"], blocks = _cut_blocks(groups["n_lines"], by_group(share_listed).sum(axis=1))
     lanes["cell"] = (groups["cell"][:, None] + np.arange(GROUP)).ravel()
-    lane_of = np.argsort(feature)[-len(columns) :]
+    lane_of = np.argsort(feature)[-len(bins.counts) :]
     layout = Layout(lanes, groups, lane_of, by_group(monotone).ravel().astype(np.float32))
-    return layout, _list_cells(columns, lanes[used], blocks, n_jobs)
+    return layout, _list_cells(codes, n_rows, lanes[used], blocks, n_jobs)
 
 
 def _deal_lanes(bins: Bins) -> np.ndarray:
@@ -92,9 +94,9 @@ def _deal_lanes(bins: Bins) -> np.ndarray:
     return np.concatenate([part for k in kinds for part in (k, np.full(-len(k) % GROUP, -1))])
 
 
-def _dominant_codes(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _dominant_codes(codes: Codes, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Give the code that fills most of each column, or -1, and the share of rows to list."""
-    sample = np.sort(columns[:, :: -(-columns.shape[1] // _SAMPLE_ROWS)], kind="stable")
+    sample = np.sort(codes.sample(slice(0, n_rows, -(-n_rows // _SAMPLE_ROWS))), kind="stable")
     median = sample[:, sample.shape[1] // 2].astype(np.int32)
     others = (sample != median[:, None]).mean(axis=1)
     return np.where(others < 0.5, median, -1), np.where(others < 0.5, others, 1)
@@ -116,11 +118,11 @@ def _cut_blocks(n_lines: np.ndarray, n_listed: np.ndarray) -> tuple[list[int], n
 
 
 def _list_cells(
-    columns: np.ndarray, lanes: np.ndarray, blocks: np.ndarray, n_jobs: int | None
+    codes: Codes, n_rows: int, lanes: np.ndarray, blocks: np.ndarray, n_jobs: int | None
 ) -> Cells:
-    n_rows = columns.shape[1]
     members = np.split(lanes, np.searchsorted(lanes["cell"], blocks["cell"][1:]))
-    blocks["width"] = [-(-_longest_list(columns, part) // UNROLL) * UNROLL for part in members]
+    counts = np.empty(n_rows, np.uint16)
+    blocks["width"] = [round_up(_longest_list(codes, part, counts), UNROLL) for part in members]
     blocks["entry"] = (np.cumsum(blocks["width"]) - blocks["width"]) * n_rows
     entries = aligned_empty(blocks["width"].sum() * n_rows, np.uint16)
 
@@ -128,25 +130,31 @@ def _list_cells(
         lengths = np.empty(_TILE_ROWS, np.int64)
         for (cell, _, entry, width), part in zip(blocks.tolist(), members, strict=True):
             lists = entries[entry : entry + width * n_rows].reshape(n_rows, width)
-            _fill_lists(columns, part, cell, start, stop, lengths, lists)
+            _fill_lists(codes, part, cell, start, stop, lengths, lists)
 
-    for_chunks(fill, n_rows, max(_CELLS_PER_TASK // len(columns), 8 * _TILE_ROWS), n_jobs)
+    for_chunks(fill, n_rows, max(_CELLS_PER_TASK // len(lanes), 8 * _TILE_ROWS), n_jobs)
     return Cells(blocks, entries)
 
 
-def _longest_list(columns: np.ndarray, lanes: np.ndarray) -> int:
-    skipping = lanes[lanes["skipped"] >= 0]
-    n_skipped = np.zeros(columns.shape[1], np.uint16)
-    for first in range(0, len(skipping), 255):
-        part = skipping[first : first + 255]
-        matches = columns[part["feature"]] == part["skipped"].astype(np.uint8)[:, None]
-        n_skipped += matches.view(np.uint8).sum(axis=0, dtype=np.uint8)
-    return len(lanes) - int(n_skipped.min())
+@kernel
+def _longest_list(codes: Codes, lanes: np.ndarray, n_skipped: np.ndarray) -> int:
+    n_rows, fewest = len(n_skipped), len(lanes)
+    for row in range(n_rows):
+        n_skipped[row] = 0
+    for j in range(len(lanes)):
+        skipped = lanes[j].skipped
+        if skipped >= 0:
+            column = codes.lines[line_of(codes, int64(lanes[j].feature), int64(0), n_rows)]
+            for row in range(n_rows):
+                n_skipped[row] += column[row] == skipped
+    for row in range(n_rows):
+        fewest = min(fewest, n_skipped[row])
+    return len(lanes) - fewest
 
 
 @kernel
 def _fill_lists(
-    columns: np.ndarray,
+    codes: Codes,
     lanes: np.ndarray,
     first_cell: int,
     start: int,
@@ -161,8 +169,9 @@ def _fill_lists(
         for j in range(len(lanes)):
             feature, n_bins, skipped = lanes[j].feature, lanes[j].n_bins, lanes[j].skipped
             cell = lanes[j].cell - first_cell
+            column = codes.lines[line_of(codes, int64(feature), top, top + size)]
             for i in range(size):
-                code = read(columns, (feature, top + i))
+                code = read(column, top + i)
                 if code != skipped:
                     length = read(lengths, i)
                     write(lists, (top + i, length), cell + GROUP * (code + 1) * (code != n_bins))

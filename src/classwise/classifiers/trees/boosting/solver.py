@@ -8,11 +8,11 @@ loss is known every round at no cost in prediction.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from classwise.classifiers.arrays import Matrix, read_only
+from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.trees.binning import BinnedMatrix
 from classwise.classifiers.trees.bins import Bins
+from classwise.classifiers.trees.boosting.codes import gather_codes
 from classwise.classifiers.trees.boosting.layout import lay_out
 from classwise.classifiers.trees.boosting.result import Boosted, to_predictor
 from classwise.classifiers.trees.boosting.settings import Settings, new_plan
@@ -89,8 +89,9 @@ def _prepare(
     base: np.ndarray,
     seed: int,
 ) -> Workspace:
-    columns, bins = problem.binned.by_column(features), problem.binned.bins.select(features)
-    layout, cells = lay_out(columns, bins, problem.monotone[features], settings.n_jobs)
+    codes = gather_codes(problem.binned, features, problem.X_val)
+    bins, n_rows = problem.binned.bins.select(features), problem.binned.shape[0]
+    layout, cells = lay_out(codes, n_rows, bins, problem.monotone[features], settings.n_jobs)
     n_fitted = int(np.count_nonzero(weights[0]))
     width = len(base) if settings.multi_strategy == "multi_output_tree" else 1
     n_planes, n_cells = min(width, settings.sketch_size), cells.blocks["stop"][-1]
@@ -109,32 +110,12 @@ def _prepare(
     if problem.stops_early:
         plans["patience"] = settings.n_iter_no_change
         plans["tol"] = settings.tol * weights[watched].sum()
-    if problem.X_val is not None:
-        columns = np.hstack([columns, _codes_of(bins, problem.X_val[:, features])])
     targets = new_targets(problem.y, weights, base, width)
     if problem.earlier:
         parts = [X for X in (problem.binned.X, problem.X_val) if X is not None]
         scores = [problem.earlier.scores(X, settings.n_jobs) for X in parts]
         targets.scores[:, : len(problem.y)] = np.concatenate(scores).T
-    return new_workspace(
-        plans, read_only(columns), layout, cells, targets, n_planes, n_members, seed
-    )
-
-
-def _codes_of(bins: Bins, X: Matrix) -> np.ndarray:
-    """Give new rows the codes that take them the same way as the predictor's thresholds would."""
-    n_bins = bins.counts
-    offsets = np.concatenate([[0], np.cumsum(n_bins)])
-    features = np.repeat(np.arange(len(n_bins)), n_bins)
-    cuts = bins.thresholds(features, np.arange(len(features)) - offsets[features])
-    columns = X.T.tocsr() if sparse.issparse(X) else X.T
-    codes = np.empty(columns.shape, np.uint8)
-    for j, count in enumerate(n_bins):
-        values = columns[j].toarray() if sparse.issparse(X) else columns[j]
-        codes[j] = cuts[offsets[j] : offsets[j + 1]].searchsorted(values)  # NaN sorts past them.
-        if bins.categorical[j]:
-            codes[j, codes[j] != values] = count
-    return codes
+    return new_workspace(plans, codes, layout, cells, targets, n_planes, n_members, seed)
 
 
 def _grow(space: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from classwise.classifiers.trees.boosting.codes import Codes
 from classwise.classifiers.trees.boosting.layout import Cells, Layout, fields
 
 CHUNK = 512
@@ -158,7 +159,7 @@ class Workspace(NamedTuple):
 
     board: np.ndarray
     plans: np.ndarray  # one PLAN
-    columns: np.ndarray  # (features, rows): the codes
+    codes: Codes
     layout: Layout
     cells: Cells
     targets: Targets

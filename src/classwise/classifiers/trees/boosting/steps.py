@@ -16,7 +16,9 @@ step, and run many rounds without Python in between.
 import math
 
 import numpy as np
+from numba import int64
 
+from classwise.classifiers.trees.boosting.codes import line_of
 from classwise.classifiers.trees.boosting.gradients import derive, pack
 from classwise.classifiers.trees.boosting.grower import (
     choose_splits,
@@ -193,10 +195,10 @@ def _do_task(plan: Record, space: Workspace, task: int, member: int) -> None:
         if step == ROOT:
             pack(plan, targets, start, stop, words, space.sampled)
             _total_words(words, start, stop, space.shard_totals[task])
-            fill_root(plan, rows, task, space.columns.shape[1], space.sampled)
+            fill_root(plan, rows, task, space.codes.lines.shape[1], space.sampled)
         elif step == SPLIT:
-            codes = space.columns[tree[plan.parent].feature]
-            split_rows(plan, rows, task, codes, space.output.tables[plan.table])
+            line = line_of(space.codes, int64(tree[plan.parent].feature), start, stop)
+            split_rows(plan, rows, task, space.codes.lines[line], space.output.tables[plan.table])
         if plan.built >= 0:
             write(histograms.helped, (task, 0), member)
             histogram = histograms.slots[member - 1 if member else tree[plan.built].slot]

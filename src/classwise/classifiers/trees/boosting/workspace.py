@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from classwise.classifiers.trees.boosting.codes import Codes
 from classwise.classifiers.trees.boosting.layout import GROUP, MAX_LINES, Cells, Layout
 from classwise.classifiers.trees.boosting.state import (
     CHUNK,
@@ -46,7 +47,7 @@ def new_targets(y: np.ndarray, weights: np.ndarray, base: np.ndarray, width: int
 
 def new_workspace(
     plans: np.ndarray,
-    columns: np.ndarray,
+    codes: Codes,
     layout: Layout,
     cells: Cells,
     targets: Targets,
@@ -62,7 +63,7 @@ def new_workspace(
     return Workspace(
         board=new_board(n_members),
         plans=plans,
-        columns=columns,
+        codes=codes,
         layout=layout,
         cells=cells,
         targets=targets,
@@ -78,7 +79,7 @@ def new_workspace(
         sampled=aligned_zeros((n_rows,), np.uint8),
         shard_totals=np.zeros((n_members, n_planes), np.int64),
         leaf_sums=np.zeros((n_members, n_nodes, width, 2), np.int64),
-        features=np.arange(len(columns)),
+        features=np.arange(len(layout.lane_of)),
         free=np.arange(n_members - 1, n_members - 1 + n_slots),
         random=stream(seed, plan["round"]),
     )

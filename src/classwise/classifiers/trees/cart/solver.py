@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from classwise.classifiers.arrays import as_matrix, read_only
-from classwise.classifiers.trees.binning import BinnedMatrix
+from classwise.classifiers.trees.binning import CELLS_PER_STORED, BinnedMatrix
 from classwise.classifiers.trees.cart import layout
 from classwise.classifiers.trees.cart.gain import x_log_x_table
 from classwise.classifiers.trees.cart.grower import grow
@@ -23,8 +23,6 @@ from classwise.runtime.stopping import checkpoint
 
 _ITEMS_PER_TASK = 1 << 15
 _FEWEST_TASKS = 6
-# A sparse matrix with a stored cell for at least this many is read faster as dense bytes.
-_CELLS_PER_STORED = 12
 
 
 @dataclass(frozen=True)
@@ -119,7 +117,7 @@ def _arrange(
 ) -> tuple[layout.Matrix, layout.Cells | None]:
     bins, codes, cells = binned.bins, binned.codes, None
     if sparse.issparse(codes) and (
-        codes.nnz * _CELLS_PER_STORED < np.prod(binned.shape) or bins.is_fine().any()
+        codes.nnz * CELLS_PER_STORED < np.prod(binned.shape) or bins.is_fine().any()
     ):
         cells = layout.Cells(bins.zero_bin, *_compressed(codes), *_compressed(codes.tocsr()))
     by_column = read_only(np.empty((0, 0), np.uint8) if cells else binned.by_column())

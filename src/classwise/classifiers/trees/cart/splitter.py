@@ -206,7 +206,10 @@ def _last_rank_left(
         between = int64(bits(inside & (some > left) & (some < right)))
         while between:
             i = uint64(first + trailing_zeros(uint64(between)))
-            code, is_left = int64(codes[i]), columns.value_of(matrix, feature, items[i]) <= threshold
+            code, is_left = (
+                int64(codes[i]),
+                columns.value_of(matrix, feature, items[i]) <= threshold,
+            )
             left, right = max(left, code * is_left), right if is_left else min(right, code)
             between &= between - 1
     return left
