@@ -97,3 +97,11 @@ def test_fortran_columns_with_a_large_offset_are_copied_once(estimator):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * X.nbytes
+
+
+def test_l1_converges_on_a_few_long_unscaled_rows():
+    X, y, _ = table(2, 100, 480)
+    X, weights = 30 * X, np.ones(len(y))
+    ours = LinearSVC(penalty="l1", max_iter=100).fit(X, y)
+    best = objective(twin(penalty="l1").fit(X, y), X, y, weights)
+    assert objective(ours, X, y, weights) == pytest.approx(best, rel=1e-3)

@@ -26,7 +26,8 @@ def solve(
     (n, d), is_sparse = problem.X.shape, not isinstance(problem.X, np.ndarray)
     # The Hessian of such data costs far more than many passes over it.
     wide = d > _MANY_COLUMNS and (d > n or is_sparse)
-    if wide and problem.l1 and not problem.softmax:
+    # With few rows a column the Hessian is near singular, and proximal steps on all of it crawl.
+    if (wide or 2 * d > n) and problem.l1 and not problem.softmax:
         return solve_lasso(problem, tol, max_iter, start)
     if problem.loss == HINGE or (wide and problem.loss == SQUARED_HINGE):
         # The last digit is cheap under the squared hinge, and costs most of the time otherwise.
