@@ -42,3 +42,10 @@ def test_working_memory_is_within_twice_the_input(data, name, order):
     model.predict(X[:9])  # The trees are laid out once.
     proba, peak = peak_of(lambda: model.predict_proba(X))
     assert peak - proba.nbytes <= 0.6 * X.nbytes
+
+
+def test_boosting_keeps_little_but_a_score_for_each_row_and_class(data):
+    X, y = data[0][:20_000, :4].copy(), np.arange(20_000) % 200
+    model = cw.GradientBoostingClassifier(n_estimators=1, max_depth=1, early_stopping=False)
+    model.fit(X[:400], y[:400])
+    assert peak_of(lambda: model.fit(X, y))[1] <= 1.5 * 4 * 200 * len(X)

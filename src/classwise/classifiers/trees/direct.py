@@ -2,11 +2,12 @@
 
 A block of rows, one in each *lane*, goes down a level at a time with no branch, so the lanes' cache
 misses overlap. Lane `i` has feature `f` at `values[places[f] + i * step]`. For a dense matrix those
-are its own cells. A sparse block is first spread out, with a line of lanes for each feature that it
-stores, and a line of zeros at place 0 for all the others.
+are its own cells. A sparse block is first spread out, with a line of lanes for each feature that a
+split tests, and a spare line at place 0 for all the others.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +19,10 @@ from classwise.classifiers.trees.walk import add_values, exceeds
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write
-from classwise.runtime.vector import splat, store
 
-_BLOCK = 32
+_BLOCK = 64
 _STEPS = 3
-_DENSE_ROWS_PER_TASK, _SPARSE_ROWS_PER_TASK = 5120, 768
+_DENSE_ROWS_PER_TASK, _SPARSE_ROWS_PER_TASK = 5120, 2048
 
 
 class Followed(NamedTuple):
@@ -40,8 +40,8 @@ class Followed(NamedTuple):
         _add_leaves(*self, *arguments)
 
 
-class Follower(NamedTuple):
-    """Sends matrices down the arrays of a `TreePredictor` that has no categorical split."""
+class Trees(NamedTuple):
+    """The arrays of a `TreePredictor` that has no categorical split."""
 
     starts: np.ndarray
     feature: np.ndarray
@@ -49,35 +49,50 @@ class Follower(NamedTuple):
     child: np.ndarray
     missing_left: np.ndarray
 
+
+class Follower:
+    """Sends matrices down some trees."""
+
+    def __init__(self, trees: Trees, n_features: int) -> None:
+        self._trees, self._n_features = trees, n_features
+
     def for_each(
         self, visit: Callable[[slice, Followed], None], X: Matrix, n_jobs: int | None
     ) -> None:
         """Call `visit` for each run of rows."""
-        X, n_trees = as_matrix(X, by_columns=True), len(self.starts) - 1
+        X, starts = as_matrix(X, by_columns=True), self._trees.starts
 
         def visit_run(first: int, stop: int) -> None:
-            leaves = np.empty((stop - first, n_trees), np.int32)
-            _follow(self, *_cells(X, first, stop), np.empty((2, _BLOCK), np.uint32), leaves)
-            visit(slice(first, stop), Followed(self.starts, leaves))
+            leaves = np.empty((stop - first, len(starts) - 1), np.int32)
+            scratch = np.empty((2, _BLOCK), np.uint32)
+            _follow(self._trees, *self._cells(X, first, stop), scratch, leaves)
+            visit(slice(first, stop), Followed(starts, leaves))
 
-        size = _DENSE_ROWS_PER_TASK if isinstance(X, np.ndarray) else _SPARSE_ROWS_PER_TASK
-        for_chunks(visit_run, X.shape[0], size, n_jobs)
+        most = _DENSE_ROWS_PER_TASK if isinstance(X, np.ndarray) else _SPARSE_ROWS_PER_TASK
+        n_runs = X.shape[0] // most + 1
+        for_chunks(visit_run, X.shape[0], X.shape[0] // n_runs + 1, n_jobs)
 
+    def _cells(self, X: Matrix, first: int, stop: int) -> tuple[Rows, np.ndarray, np.ndarray, int]:
+        """Give the stored cells, or None for dense rows, and then `values`, `places` and `step`."""
+        if isinstance(X, np.ndarray):
+            step, stride = (X.shape[1], 1) if X.flags.c_contiguous else (1, len(X))
+            return None, X.ravel("K")[first * step :], np.arange(X.shape[1]) * stride, step
+        places, size = self._lines
+        return as_rows(X, first, stop), np.zeros(size, X.dtype), places, 1
 
-def _cells(X: Matrix, first: int, stop: int) -> tuple[Rows | None, np.ndarray, np.ndarray, int]:
-    """Give the stored cells if the rows are sparse, and then `values`, `places` and `step`."""
-    n_rows, n_features = X.shape
-    if isinstance(X, np.ndarray):
-        step, stride = (n_features, 1) if X.flags.c_contiguous else (1, n_rows)
-        return None, X.ravel("K")[first * step :], np.arange(n_features) * stride, step
-    stored = as_rows(X, first, stop)
-    n_lines = min(int(stored[2][-1] - stored[2][0]), n_features) + 2
-    return stored, np.empty(n_lines * _BLOCK, X.dtype), np.zeros(n_features, np.int64), 1
+    @cached_property
+    def _lines(self) -> tuple[np.ndarray, int]:
+        """The place of each feature's line in a sparse block, and the size of all the lines."""
+        used, places = np.zeros(self._n_features + 1, bool), np.zeros(self._n_features, np.int64)
+        used[self._trees.feature] = True  # Leaves flag the last place.
+        columns = np.flatnonzero(used[:-1])
+        places[columns] = np.arange(1, len(columns) + 1) * _BLOCK
+        return places, (len(columns) + 1) * _BLOCK
 
 
 @kernel
 def _follow(
-    trees: Follower,
+    trees: Trees,
     stored: Rows | None,
     values: np.ndarray,
     places: np.ndarray,
@@ -88,18 +103,17 @@ def _follow(
     for first in range(0, len(leaves), _BLOCK):
         stop, block = min(first + _BLOCK, len(leaves)), values[first * step :]
         if stored is not None:
-            _spread(stored, first, stop, values, places)
+            _spread(stored, first, stop, values, places, False)
             block = values
         for tree in range(leaves.shape[1]):
             _descend(trees, tree, block, places, step, scratch, leaves[first:stop])
         if stored is not None:
-            for position in range(span(stored, first)[0], span(stored, stop - 1)[1]):
-                write(places, cell(stored, first, position)[0], 0)
+            _spread(stored, first, stop, values, places, True)
 
 
 @inline
 def _descend(
-    trees: Follower,
+    trees: Trees,
     tree: int,
     values: np.ndarray,
     places: np.ndarray,
@@ -129,17 +143,13 @@ def _descend(
 
 
 @inline
-def _spread(stored: Rows, first: int, stop: int, values: np.ndarray, places: np.ndarray) -> None:
-    end, zeros = _BLOCK, splat(values.dtype.type(0), _BLOCK)
-    store(values, 0, zeros)
+def _spread(
+    stored: Rows, first: int, stop: int, values: np.ndarray, places: np.ndarray, erase: bool
+) -> None:
     for row in range(first, stop):
         for position in range(*span(stored, row)):
             feature, value = cell(stored, row, position)
-            store(values, end, zeros)
-            place = read(places, feature) or end
-            write(places, feature, place)
-            write(values, place + row - first, value)
-            end += _BLOCK * (place == end)
+            write(values, read(places, feature) + row - first, 0 if erase else value)
 
 
 @kernel

@@ -14,7 +14,7 @@ import numpy as np
 
 from classwise.classifiers.arrays import read_only
 from classwise.classifiers.scorer import highest
-from classwise.classifiers.trees.direct import Followed, Follower
+from classwise.classifiers.trees.direct import Followed, Follower, Trees
 from classwise.classifiers.trees.slabs import Slabs
 from classwise.classifiers.trees.walk import Slab
 from classwise.runtime.records import record, require, require_array, require_indices
@@ -262,7 +262,8 @@ class TreePredictor:
 
     @cached_property
     def _follower(self) -> Follower:
-        return Follower._make(read_only(getattr(self, name)) for name in Follower._fields)
+        arrays = (read_only(getattr(self, name)) for name in Trees._fields)
+        return Follower(Trees._make(arrays), self.n_features)
 
     @cached_property
     def _slabs(self) -> Slabs:
