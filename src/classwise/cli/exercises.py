@@ -27,7 +27,7 @@ _SETTINGS: dict[str, list[dict[str, Any]]] = {
     "SVC": [{"probability": True}, {"kernel": "linear"}],
     "KNeighborsClassifier": [{"metric": "cosine"}, {"p": 1}, {"p": 3}, {"p": np.inf}],
     "DecisionTreeClassifier": [{"ccp_alpha": 0.01}],
-    "RandomForestClassifier": [{"oob_score": True}],
+    "RandomForestClassifier": [{"oob_score": True}, {"n_estimators": 2}],
     "MLPClassifier": [{"solver": "lbfgs"}],
 }
 
