@@ -134,6 +134,16 @@ def test_a_class_that_stalls_ends_at_its_mean_over_those_epochs(n_classes):
     np.testing.assert_allclose(stopped.intercept_, np.mean([m.intercept_ for m in epochs], axis=0))
 
 
+@pytest.mark.parametrize("n_common", [1, 3])
+def test_a_class_ends_at_its_last_epoch_if_one_row_far_outweighs_the_rest(n_common):
+    X = np.random.default_rng(0).normal(size=(900, 4))
+    y = np.append(np.arange(899) % n_common, n_common)
+    options = {"class_weight": "balanced", "random_state": 0}
+    stopped = SGDClassifier(tol=1e30, n_iter_no_change=3, **options).fit(X, y)
+    last = SGDClassifier(tol=None, max_iter=4, **options).fit(X, y)
+    np.testing.assert_array_equal(stopped.coef_, last.coef_)
+
+
 def test_probabilities_keep_their_ratios_when_every_score_is_far_below_zero():
     model = SGDClassifier(loss="log_loss")
     model.coef_, model.intercept_, model.classes_ = np.eye(3), np.full(3, -2000.0), np.arange(3)

@@ -7,6 +7,7 @@ which it stalled.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from classwise.classifiers.rows import as_rows, squared_lengths
 from classwise.runtime.random import shuffle, stream
 
 _SLOWEST_RATE = 1e-6
+_HEAVY = 100  # Such a row outweighs this many others, and is over one part in this many of all.
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,12 @@ class Batch:
     own_weights: np.ndarray
     training: np.ndarray
     validation: np.ndarray
+
+    @cached_property
+    def has_heavy_row(self) -> bool:
+        """Whether one row can throw an epoch so far off that it would dominate a mean of them."""
+        weights = self.weights * (self.own_weights[self.y] if len(self.own_weights) > 1 else 1.0)
+        return bool(weights.max() > max(_HEAVY * weights.mean(), weights.sum() / _HEAVY))
 
 
 @dataclass(frozen=True)
@@ -116,6 +124,7 @@ class _Learner:
         self._best, self._waited = np.full(len(pace), np.inf), np.zeros(len(pace))
         # The mean of several epochs would lose L1's zeros, and rows in order bring no luck.
         steadied = plan.tol is not None and random is not None and not self._rule.l1
+        steadied = steadied and not self._batch.has_heavy_row
         self._stalled = (
             np.zeros((len(self.coef) + 1, len(pace)), self.coef.dtype) if steadied else None
         )
