@@ -47,7 +47,7 @@ def _solve_sparse_logistic(problem: Problem, tol: float, max_iter: int) -> Fit:
     suited = 0 < C * float(lengths.mean()) <= _HARDEST and not _has_dominant_column(problem.X)
     if not (suited and max_iter and class_weights.all()):
         return solve_smooth(problem, tol, max_iter)
-    gap = tol * min(max(C / 10, 0.1), 10)  # What a gradient within `tol` leaves grows with C.
+    gap = tol * min(max(C / 10, 0.1), 1)  # What a gradient within `tol` leaves grows with C.
     first = solve_dual(problem, lengths, gap, min(-(-max_iter * 3 // 4), _MOST_ROUNDS), seed=0)
     if first.converged:
         return first
