@@ -86,14 +86,14 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         frame = raw.frame
         labels = encode_labels(y, frame.height)
         require_two_classes(labels)
-        self.classes_ = labels.classes[0]
+        classes = labels.classes[0]
         options = self.get_params(deep=False)
         options |= {"seed": draw_seed(options.pop("random_state")), "jobs": options.pop("n_jobs")}
         options["kind"] = raw.kinds
         if not hasattr(X, "columns"):
             options |= {"keep": frame.columns, "kind": dict.fromkeys(frame.columns, "number")}
         if labels.n_classes == 2:
-            options["positive"] = default_positive(self.classes_.tolist(), np.bincount(labels.y))
+            options["positive"] = default_positive(classes.tolist(), np.bincount(labels.y))
         # Positions stand in for the labels, which the reader would otherwise tidy and merge.
         extras = [pl.Series(_LABEL, labels.y)]
         if (weight := check_sample_weight(sample_weight, frame.height)) is not None:
@@ -103,6 +103,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
             extras.append(pl.Series(options.setdefault("group", _GROUP), codes))
         self.run_ = train(frame.hstack(extras), _LABEL, **options)
         self.model_, self.leaderboard_ = self.run_.model, self.run_.leaderboard
+        self.classes_ = classes
         if self.run_.interrupted:  # Or a grid search would go on, and compare a run cut short.
             raise KeyboardInterrupt
         return self

@@ -53,6 +53,19 @@ def test_a_second_fit_forgets_the_first(entry):
 
 
 @every_estimator
+def test_a_fit_that_fails_leaves_the_last_model_whole(entry):
+    X, y = entry.data(n_classes=4, n_features=11)
+    model = entry.build().fit(X, y)
+    before = outputs(model, X)
+    narrow, other = entry.data(n_classes=2)
+    with pytest.raises(ValueError):
+        model.fit(narrow, other[:-1])
+    assert_array_equal(outputs(model, X), before)
+    with pytest.raises(ValueError, match="features"):
+        model.predict(narrow)
+
+
+@every_estimator
 def test_a_grid_search_over_a_pipeline(entry):
     X, y = entry.data()
     grid = {"maxabsscaler": [MaxAbsScaler(), "passthrough"]}

@@ -10,6 +10,7 @@ predicting, so that a saved model needs neither the learner nor scikit-learn:
         return self
 """
 
+import inspect
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from classwise.classifiers.arrays import Matrix, as_matrix, is_finite
+from classwise.classifiers.fitting import all_or_nothing
 from classwise.classifiers.inputs import Labels, encode_labels
 from classwise.classifiers.parameters import COMMON_RULES, Rule
 from classwise.classifiers.scorer import highest
@@ -52,6 +54,11 @@ class Estimator(BaseEstimator):
     n_jobs: int | None
     n_features_in_: int
     predictor_: Any
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        if inspect.isfunction(fit := vars(cls).get("fit")):
+            cls.fit = all_or_nothing(fit)
+        super().__init_subclass__(**keywords)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

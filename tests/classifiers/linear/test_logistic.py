@@ -216,8 +216,14 @@ def test_alpha_is_the_inverse_of_c():
         LogisticRegression(alpha=4, C=2).fit(X, y)
 
 
+def test_a_warning_names_the_line_that_called_fit():
+    with pytest.warns(ConvergenceWarning) as caught:
+        LogisticRegression(penalty=None).fit([[-2], [-1], [1], [2]], [0, 0, 1, 1])
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("C", "share"), [(1e-6, 1e-5), (1, 1e-5), (100, 1e-3), (1e4, 1e-3)])
+@pytest.mark.parametrize(("C", "share"), [(1e-6, 1e-5), (1, 1e-5), (100, 1e-4), (1e4, 1e-3)])
 @pytest.mark.parametrize("rare", [False, True])
 def test_two_classes_of_text_end_near_the_optimum(dtype, C, share, rare):
     X, y, weights = documents()

@@ -1,6 +1,5 @@
 """What naive Bayes for counts, for presence and for categories share: all but what they count."""
 
-import warnings
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -10,6 +9,7 @@ from sklearn.utils import Tags
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.bayes.base import NaiveBayes
 from classwise.classifiers.bayes.events import count_events
+from classwise.classifiers.fitting import warn
 from classwise.classifiers.parameters import ARRAY, BOOLEAN, NON_NEGATIVE, NONE, Rule, whole
 
 _LEAST_ALPHA = 1e-10
@@ -113,7 +113,7 @@ class DiscreteNB(NaiveBayes):
         if self.force_alpha or alpha.min() >= _LEAST_ALPHA:
             return alpha
         message = f"alpha too small: using {_LEAST_ALPHA}. Set force_alpha=True to keep it."
-        warnings.warn(message, stacklevel=6)
+        warn(message)
         return np.maximum(alpha, _LEAST_ALPHA)
 
     def _estimate_log_prior(self, counts: np.ndarray) -> np.ndarray:

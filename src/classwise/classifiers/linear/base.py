@@ -1,6 +1,5 @@
 """What the linear estimators share: coefficients, margins, and the warning of a fit cut short."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.base import Classifier
+from classwise.classifiers.fitting import warn
 from classwise.classifiers.inputs import Labels, check_sample_weight, class_factors, row_weights
 from classwise.classifiers.linear.predictor import LinearPredictor
 
@@ -86,9 +86,8 @@ class LinearClassifier(Classifier):
         return start
 
     def _warn_unconverged(self) -> None:
-        warnings.warn(
+        warn(
             f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations. "
             "Raise max_iter, or scale the columns.",
             ConvergenceWarning,
-            stacklevel=3,
         )

@@ -1,12 +1,12 @@
 """Logistic regression."""
 
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from classwise.classifiers.base import ProbabilisticClassifier
+from classwise.classifiers.fitting import warn
 from classwise.classifiers.inputs import require_two_classes, row_weights
 from classwise.classifiers.linear.base import LinearClassifier
 from classwise.classifiers.linear.problem import Problem
@@ -149,11 +149,10 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
             fit = solve(problem, self.tol, self.max_iter, start)
         self.predictor_, self.n_iter_ = fit.predictor, np.array([fit.n_iter], np.int32)
         if not (problem.l2 or problem.l1) and self._separates(problem):
-            warnings.warn(
+            warn(
                 "The classes are separable, so without a penalty the coefficients have no finite "
                 "best value, and the probabilities are overconfident. Use a penalty, such as C=1.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         elif not fit.converged:
             self._warn_unconverged()
@@ -174,7 +173,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         share = {"l2": 0.0, "l1": 1.0}.get(self.penalty, self.l1_ratio or 0.0)
         if self.l1_ratio and self.l1_ratio != share:
             message = f"penalty={self.penalty!r} overrules l1_ratio={self.l1_ratio}."
-            warnings.warn(message, stacklevel=3)
+            warn(message)
         strength = self.alpha / _or_one(self.C)
         return (1 - share) * strength, share * strength
 

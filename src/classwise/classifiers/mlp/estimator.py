@@ -1,6 +1,5 @@
 """The multi-layer perceptron as a scikit-learn estimator."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.base import ProbabilisticClassifier
+from classwise.classifiers.fitting import warn
 from classwise.classifiers.inputs import check_sample_weight, check_target, draw_seed, encode_labels
 from classwise.classifiers.mlp.course import History, descend
 from classwise.classifiers.mlp.predictor import MLPPredictor
@@ -272,7 +272,7 @@ class MLPClassifier(ProbabilisticClassifier):
         self._keep(outcome, memory)
         if not (outcome.converged or incremental):
             message = f"The MLP has not converged after {self.n_iter_} iterations; raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         return self
 
     def _check_parameters(self) -> None:

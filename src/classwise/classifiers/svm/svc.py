@@ -2,7 +2,6 @@
 
 import logging
 import math
-import warnings
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -16,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.arrays import Matrix, as_matrix
 from classwise.classifiers.base import Classifier
+from classwise.classifiers.fitting import warn
 from classwise.classifiers.inputs import check_sample_weight, class_factors, require_two_classes
 from classwise.classifiers.parameters import BOOLEAN, CALLABLE, Rule, number, one_of, whole
 from classwise.classifiers.stored import dense_if_full
@@ -227,11 +227,10 @@ class SVC(Classifier):
                 "SVC took %d steps, and has %d vectors.", self.n_iter_.sum(), len(self.support_)
             )
         if self.fit_status_:
-            warnings.warn(
+            warn(
                 f"SVC stopped before it converged, after {self.n_iter_.max()} steps. Scale the "
                 "columns, for example with StandardScaler, or lower C, or raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
 
     @property

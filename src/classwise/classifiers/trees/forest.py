@@ -1,7 +1,6 @@
 """Forests: the mean of many trees, each grown by one thread from the same binned matrix."""
 
 import logging
-import warnings
 from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -10,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from classwise.classifiers.fitting import warn
 from classwise.classifiers.inputs import draw_seed
 from classwise.classifiers.parameters import BOOLEAN, CALLABLE, NONE, Rule, number, one_of, whole
 from classwise.classifiers.trees import structure
@@ -165,7 +165,7 @@ class RandomForestClassifier(TreeClassifier):
         n_trees = self.predictor_.n_trees
         if self.n_estimators == n_trees:
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warnings.warn(message, stacklevel=3)
+            warn(message)
         return n_trees
 
     def _bin_limit(self) -> int | None:
@@ -185,10 +185,9 @@ class RandomForestClassifier(TreeClassifier):
                 "many draws; give max_samples as a whole number."
             )
         if n_draws < max(10, len(weights) ** (1 / 3)):
-            warnings.warn(
+            warn(
                 f"max_samples={self.max_samples} of a total weight of {weights.sum():g} gives each "
-                f"tree only {n_draws} rows; give max_samples as a whole number.",
-                stacklevel=3,
+                f"tree only {n_draws} rows; give max_samples as a whole number."
             )
         return n_draws
 
@@ -200,10 +199,9 @@ class RandomForestClassifier(TreeClassifier):
         proba = structure.by_output(proba, n_classes)
         scored = proba.any(axis=(1, 2))
         if not scored.all():
-            warnings.warn(
+            warn(
                 "Some inputs do not have OOB scores, since every tree drew them, and are left out "
-                "of oob_score_. Use more trees.",
-                stacklevel=3,
+                "of oob_score_. Use more trees."
             )
         truth, guess = labels[scored] - first_columns(n_classes), proba[scored].argmax(axis=2)
         output = slice(None) if self.n_outputs_ > 1 else 0
