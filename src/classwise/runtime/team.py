@@ -26,7 +26,8 @@ _DONE, _OPEN, _RESERVED, _TAKEN = range(4)
 _PATIENCE = 10_000  # pauses, some tenths of a millisecond, after which a helper gives up its core
 _NAP_SECONDS = 5e-5
 _TRIAL_SECONDS = 0.15 if os.name == "nt" else 0.03  # Windows counts CPU time in steps of 16 ms.
-_REST_SECONDS = 0.2
+# A trial slows the leader, so after a second failure in a row the next comes later.
+_REST_SECONDS, _LONG_REST_SECONDS = 0.2, 1.0
 _LEAST_SHARE = 0.6  # of a core, for a helper to be worth having
 
 
@@ -61,15 +62,17 @@ def _keep_assisting(assist: Callable[[int], bool], member: int, notices: SimpleQ
 
     A thread that loses its core in the middle of a task holds up the whole team.
     """
-    since, used = time.perf_counter(), time.process_time()
+    since, used, rest = time.perf_counter(), time.process_time(), _REST_SECONDS
     while notices.empty():
         idle = assist(member)
         checkpoint()
         if (elapsed := time.perf_counter() - since) > _TRIAL_SECONDS:
-            if (time.process_time() - used) / elapsed < member + _LEAST_SHARE:
+            crowded = (time.process_time() - used) / elapsed < member + _LEAST_SHARE
+            if crowded:
                 with suppress(Empty):
-                    notices.get(timeout=_REST_SECONDS)
+                    notices.get(timeout=rest)
                     return
+            rest = _LONG_REST_SECONDS if crowded else _REST_SECONDS
             since, used = time.perf_counter(), time.process_time()
         elif idle:
             time.sleep(_NAP_SECONDS)
