@@ -32,7 +32,7 @@ class FaissNeighbors(_Adapter):
 
 
 class YdfBoosting(_Adapter):
-    """YDF's 100 boosted trees of 31 leaves. It is slow to fit, and the fastest to predict."""
+    """YDF's 100 trees of 31 leaves, with exact cuts, which it predicts from fastest."""
 
     def fit(self, X: Any, y: np.ndarray, sample_weight: Any = None) -> Self:
         from ydf import GradientBoostedTreesLearner
@@ -50,7 +50,6 @@ class YdfBoosting(_Adapter):
             use_hessian_gain=True,
             validation_ratio=0.0,
             early_stopping="NONE",
-            discretize_numerical_columns=True,
             num_threads=1,  # On two cores it fits faster so. It still predicts on all.
         )
         self.model_ = learner.train({"X": np.ascontiguousarray(X), "y": y} | weights, verbose=0)
