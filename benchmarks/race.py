@@ -6,7 +6,6 @@ peer's.
 """
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +15,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from benchmarks.families import OURS, Contender, Family
 from benchmarks.shapes import Data
+from benchmarks.timing import best_seconds, timed
 
 ACCURACY_MARGIN = 0.01
 SECONDS_EACH = 1.0
@@ -76,10 +76,10 @@ def _run(result: Result, family: Family, data: Data) -> None:
     first = not result.seconds
     model = result.contender.build()
     _wait_for_idle_threads()
-    _, seconds = _timed(lambda: _fit(model, data))
+    seconds = best_seconds(lambda: _fit(model, data), 1)
     times = {"fit": seconds}
     if first or set(family.targets) != {"fit"}:
-        predictions, times["predict"] = _timed(lambda: model.predict(data.X_test))
+        times["predict"], predictions = timed(lambda: model.predict(data.X_test), 1)
         times["both"] = times["fit"] + times["predict"]
     result.spent += max(times.values())
     for stage in family.targets:
@@ -88,16 +88,6 @@ def _run(result: Result, family: Family, data: Data) -> None:
         score = accuracy_score if is_classifier(model) else r2_score
         result.score = score(data.y_test, predictions)
         result.quality = {name: measure(model, data) for name, measure in family.measures.items()}
-
-
-def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
-    """The call's value and time. Quick calls repeat, as the first finds the processor idle."""
-    times: list[float] = []
-    while sum(times) < 0.02:
-        start = time.perf_counter()
-        value = call()
-        times.append(time.perf_counter() - start)
-    return value, min(times)
 
 
 def _wait_for_idle_threads() -> None:

@@ -7,11 +7,16 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+_LEAST_SECONDS = 0.02
+
 
 def timed(call: Callable[[], Any], repeats: int = 2) -> tuple[float, Any]:
-    """Return the shortest time of a call, and its value."""
-    times = []
-    for _ in range(repeats):
+    """Return the shortest time of a call, and its value.
+
+    Quick calls repeat more often, as the first few find the processor idle and its caches cold.
+    """
+    times: list[float] = []
+    while len(times) < repeats or sum(times) < _LEAST_SECONDS:
         start = time.perf_counter()
         value = call()
         times.append(time.perf_counter() - start)
