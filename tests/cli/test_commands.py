@@ -1,4 +1,5 @@
 import csv
+import gc
 import inspect
 import io
 import json
@@ -190,6 +191,14 @@ def test_a_closed_pipe_gives_no_traceback(model, data):
     os.close(writing)
     assert done.returncode == 1
     assert "Error" not in done.stderr
+
+
+def test_the_garbage_collector_is_on_again_once_the_libraries_are_loaded(data):
+    seen = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("classwise.cli.views.show_data", lambda _: seen.append(gc.isenabled()))
+        assert run("inspect", data).code == 0
+    assert seen == [True]
 
 
 def test_warmup_leaves_nothing_for_a_new_process_to_compile(monkeypatch):

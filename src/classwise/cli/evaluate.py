@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from classwise.cli import options as shared
+from classwise.cli.loading import loading
 from classwise.cli.options import flag, option
 from classwise.cli.paths import check_order, check_output
 
@@ -30,9 +31,10 @@ def evaluate(
       classwise evaluate runs/loans-1/model.classwise this-year.csv
       classwise evaluate runs/loans-1 this-year.csv --report this-year.html
     """
-    from classwise.api.model import load
-    from classwise.cli import display, views
-    from classwise.cli.progress import progress
+    with loading():
+        from classwise.api.model import load
+        from classwise.cli import display, views
+        from classwise.cli.progress import progress
 
     check_order(model, data)
     if report is not None:

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from classwise.cli import options as shared
+from classwise.cli.loading import loading
 from classwise.cli.options import flag, number, option
 from classwise.cli.paths import check_order
 
@@ -35,10 +36,11 @@ def explain(
       classwise explain runs/loans-1 new.csv --row 2
       classwise explain runs/loans-1 new.csv --row 2 --change amount,debt_ratio
     """
-    from classwise.api.model import load
-    from classwise.cli import display
-    from classwise.cli.progress import progress
-    from classwise.explain.results import HEADERS
+    with loading():
+        from classwise.api.model import load
+        from classwise.cli import display
+        from classwise.cli.progress import progress
+        from classwise.explain.results import HEADERS
 
     check_order(model, data)
     reading = {"encoding": encoding, "separator": separator, "sheet": sheet}

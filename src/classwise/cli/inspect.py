@@ -3,6 +3,7 @@
 import typer
 
 from classwise.cli import options as shared
+from classwise.cli.loading import loading
 from classwise.cli.paths import check_data
 
 
@@ -34,11 +35,12 @@ def inspect(
       classwise inspect loans.csv --target approved
       classwise inspect loans.xlsx --sheet 2024 --kind zip=category --json
     """
-    from classwise.arguments import read_kinds
-    from classwise.cli import display, views
-    from classwise.cli.progress import progress
-    from classwise.features.dataset import DataOptions, build_dataset
-    from classwise.readers.table import ReadOptions, read_table
+    with loading():
+        from classwise.arguments import read_kinds
+        from classwise.cli import display, views
+        from classwise.cli.progress import progress
+        from classwise.features.dataset import DataOptions, build_dataset
+        from classwise.readers.table import ReadOptions, read_table
 
     check_data(data)
     with progress("Reading") as report:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from classwise.cli import options as shared
+from classwise.cli.loading import loading
 from classwise.cli.options import flag, number, option
 from classwise.cli.paths import check_order, check_output
 
@@ -43,11 +44,12 @@ def predict(
       classwise predict runs/loans-1 new.csv --reasons 3 --out scored.csv
       classwise predict runs/photos-1 holiday/ > labels.csv
     """
-    from classwise.api.model import load
-    from classwise.cli import display
-    from classwise.cli.progress import progress
-    from classwise.readers.raw import count_of
-    from classwise.readers.writers import write_table
+    with loading():
+        from classwise.api.model import load
+        from classwise.cli import display
+        from classwise.cli.progress import progress
+        from classwise.readers.raw import count_of
+        from classwise.readers.writers import write_table
 
     check_order(model, data)
     path = check_output("--out", out, model, data, overwrite) if out and out != "-" else None

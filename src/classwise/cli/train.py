@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from classwise.cli import options as shared
+from classwise.cli.loading import loading
 from classwise.cli.options import flag, number, option
 from classwise.families import FAMILIES
 
@@ -107,13 +108,15 @@ def train(
       classwise train fraud.parquet --target fraud --metric f2 --order-by date
       classwise train photos/ --time-limit 300 --out runs/photos
     """
-    from classwise.cli import display
-    from classwise.cli.progress import progress
+    with loading():
+        from classwise.cli import display
+        from classwise.cli.progress import progress
 
     with progress("Loading") as report:
-        from classwise import workflow
-        from classwise.api.folder import claim_run_folder
-        from classwise.cli.views import show_run
+        with loading():
+            from classwise import workflow
+            from classwise.api.folder import claim_run_folder
+            from classwise.cli.views import show_run
 
         chosen = shared.given(context, "data", "out", "as_json")
         with nullcontext(out) if out else claim_run_folder(data, resume) as folder:

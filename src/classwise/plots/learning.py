@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from sklearn import model_selection
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings import learning
@@ -48,6 +47,8 @@ def learning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None 
         if (curve := learning.learning_curve(model.comparison, seconds=5.0)) is None:
             raise InputError("There are too few rows for a learning curve.")
         return draw_learning(prepare(ax), curve.rows, curve.losses)
+    from sklearn import model_selection  # Slow to load, and not for reports.
+
     require_classifier(model, X, y)
     rows, _, scores = model_selection.learning_curve(
         model, X, y, train_sizes=np.geomspace(0.125, 1, 4), shuffle=True, random_state=0

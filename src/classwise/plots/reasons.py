@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from sklearn.inspection import partial_dependence, permutation_importance
 
 from classwise.errors import InputError, suggest
 from classwise.explain.curves import Curve, effect_curves
@@ -38,6 +37,8 @@ def importance(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
     """
     if is_run(model):
         return draw_importance(prepare(ax), model.importance().rows())
+    from sklearn.inspection import permutation_importance  # Slow to load, and not for reports.
+
     require_classifier(model, X, y)
     falls = permutation_importance(model, X, y, n_repeats=10, random_state=0).importances
     names = getattr(X, "columns", [f"column {j}" for j in range(len(falls))])
@@ -62,6 +63,8 @@ def effect(model: Any, column: str | int, X: Any = None, *, ax: Axes | None = No
         return draw_effect(prepare(ax), curves[0], moved_most(curves[0], ours.trained))
     if X is None:
         raise InputError("Give the rows after the column: effect(model, column, X).")
+    from sklearn.inspection import partial_dependence
+
     found = partial_dependence(model, X, [column], method="brute", grid_resolution=30)
     values, means = found.grid_values[0], found.average.T
     kind = "number" if values.dtype.kind in "iuf" else "category"
