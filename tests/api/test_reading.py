@@ -18,3 +18,10 @@ def test_read_types_every_column_and_logs_what_it_skipped(tmp_path, caplog):
     assert frame.dtypes[1:3] == [pl.Int64, pl.Float64]
     assert "above the header" in caplog.text
     assert cw.read(path, kind={"zip": "number"})["zip"][0] == 1234
+
+
+def test_only_whole_numbers_that_a_float_holds_exactly_become_integers():
+    cells = {"whole": [-1.0, None, 3.0], "half": [1.0, 1.5, 2.0], "huge": [1.0, 2.0, 1e300]}
+    frame = cw.read(cells)
+    assert frame.dtypes == [pl.Int64, pl.Float64, pl.Float64]
+    assert frame.to_dict(as_series=False) == cells

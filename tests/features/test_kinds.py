@@ -95,6 +95,12 @@ def test_a_boolean_among_zeros_and_ones_is_one_of_them():
     assert read(["0", "1"] * 50 + ["TRUE"]).values[100] == "1"
 
 
+@pytest.mark.parametrize("usual", ["yes", "true", "Y", "t"])
+def test_the_commonest_word_for_yes_names_it(usual):
+    cells = ["yes", "true", "Y", "t", "no", "no", usual]
+    assert read(cells).column.categories == ("no", usual)
+
+
 def test_a_slip_is_missing_and_reported_with_its_row():
     reading = read([*map(str, range(50)), "14.6 9"])
     assert reading.values[50] is None

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from classwise.features.kinds import read_columns
+from classwise.features.quantities import Reading
 from classwise.readers.table import ReadOptions, read_table
 
 _log = logging.getLogger("classwise")
@@ -52,14 +52,12 @@ def read(
     readings = read_columns(raw, raw.frame.columns, kind or {})
     for note in (*raw.notes, *(note for reading in readings for note in reading.notes)):
         _log.warning(note)
-    return pl.DataFrame([_narrow(reading.values) for reading in readings])
+    return pl.DataFrame([_narrow(reading) for reading in readings])
 
 
-def _narrow(values: pl.Series) -> pl.Series:
-    if values.dtype != pl.Float64:
+def _narrow(reading: Reading) -> pl.Series:
+    values, ends = reading.values, (reading.column.low or 0, reading.column.high or 0)
+    if values.dtype != pl.Float64 or any(end % 1 or abs(end) > 2**53 for end in ends):
         return values
-    numbers = values.to_numpy()
-    for part in (numbers[:8], numbers):
-        if (np.abs(part - np.rint(part)) > 0).any() or (np.abs(part) > 2**53).any():
-            return values
-    return values.cast(pl.Int64)
+    whole = values.cast(pl.Int64)
+    return whole if whole.equals(values) else values

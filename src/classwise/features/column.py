@@ -183,7 +183,7 @@ class Column:
     def _convert(self, cells: pl.Series) -> pl.Series:
         """Convert the cells that Polars can, and leave the others null."""
         dtype = cells.dtype
-        if self.kind == "category":
+        if self.kind == "category" and dtype != pl.Float64:  # Polars would spell 7 as "7.0".
             return cells.cast(pl.String).cast(self.dtype, strict=False)
         if dtype == pl.String and self.kind == "number":
             return quick_numbers(cells, self.decimal, decorated=False)

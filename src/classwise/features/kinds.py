@@ -222,12 +222,21 @@ def _fits(cells: pl.Series, values: pl.Series, unread: np.ndarray) -> bool:
 
 def _categories(cells: pl.Series) -> Column:
     """Describe a column of categories, merging the spellings that share a `category_key`."""
-    spellings: dict[str, str] = {}
-    for value in commonest_first(cells):
-        spellings.setdefault(category_key(value), spell(value))
+    distinct = cells.unique().drop_nulls().to_list()
+    spellings = _first_spellings(distinct)
+    # Counting is slower, and is needed only where one value may be written in several ways.
+    if len(spellings) < len(distinct) or len((YES | NO) & spellings.keys()) > 2:
+        spellings = _first_spellings(commonest_first(cells))
     keys = [key for key in spellings if key not in MISSING]
     if (YES | NO).issuperset(keys) and YES.intersection(keys) and NO.intersection(keys):
         keys = [next(key for key in keys if key in side) for side in (NO, YES)]
     else:
         keys.sort(key=lambda key: (not key.isdecimal(), len(key) * key.isdecimal(), key))
     return Column(cells.name, "category", tuple(spellings[key] for key in keys))
+
+
+def _first_spellings(values: list) -> dict[str, str]:
+    spellings: dict[str, str] = {}
+    for value in values:
+        spellings.setdefault(category_key(value), spell(value))
+    return spellings

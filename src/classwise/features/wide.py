@@ -11,6 +11,7 @@ import polars as pl
 from classwise.features.column import Column
 from classwise.features.quantities import Reading
 from classwise.features.words import NOTHING
+from classwise.runtime.pool import for_chunks
 
 _MIN_COLUMNS = 50
 _GROUP_CELLS = 1 << 20
@@ -18,6 +19,8 @@ _MIN_GROUP = 16
 _PROBED_ROWS = 8
 _LONGEST_EXACT = 1e15
 _GAPS = sorted({spelling for gap in NOTHING for spelling in (gap, gap.upper())} | {"NaN", "None"})
+_TEXT = pl.all().str
+_IS_PADDED = _TEXT.starts_with("0") & ~_TEXT.starts_with("0.") & (_TEXT.len_bytes() > 1)
 
 
 def read_plain(frame: pl.DataFrame, names: list[str], mark: str | None) -> dict[str, Reading]:
@@ -32,12 +35,13 @@ def read_plain(frame: pl.DataFrame, names: list[str], mark: str | None) -> dict[
     dtype = pl.Float64 if mark else pl.Int64
     # Beside typed numbers, digits that are kept as text may be a category.
     plain = typed or _numbers_at_the_top(frame[texts], dtype)
-    readings: dict[str, Reading] = {}
-    for start in range(0, len(plain), size):
-        cells = frame[plain[start : start + size]].rechunk()
+
+    def read(start: int, stop: int) -> list[Reading]:
+        cells = frame[plain[start:stop]].rechunk()
         numbers = cells.cast(pl.Float64 if typed else dtype, strict=False).cast(pl.Float64)
-        readings |= _readings(cells, numbers)
-    return readings
+        return _readings(cells, numbers)
+
+    return {one.column.name: one for group in for_chunks(read, len(plain), size) for one in group}
 
 
 def _numbers_at_the_top(cells: pl.DataFrame, dtype: type[pl.DataType]) -> list[str]:
@@ -45,23 +49,25 @@ def _numbers_at_the_top(cells: pl.DataFrame, dtype: type[pl.DataType]) -> list[s
     return [column.name for column in numbers if column.count()]
 
 
-def _readings(cells: pl.DataFrame, numbers: pl.DataFrame) -> dict[str, Reading]:
+def _readings(cells: pl.DataFrame, numbers: pl.DataFrame) -> list[Reading]:
     matrix = numbers.to_numpy()
     low, high = np.fmin.reduce(matrix), np.fmax.reduce(matrix)
     n_absent = np.count_nonzero(np.isnan(matrix), axis=0)
     is_plain = np.maximum(-low, high) < _LONGEST_EXACT
     if cells.dtypes[0] == pl.String:
-        is_plain &= ~_count(cells, pl.all().str.contains(r"^0[0-9]")).astype(bool)
+        # Zeros in front mark a code, but only in a column that has whole numbers.
+        if len(whole := np.flatnonzero((matrix == np.rint(matrix)).any(axis=0))):
+            is_plain[whole] &= _count(cells[:, whole], _IS_PADDED) == 0
         if n_absent.any():
             is_plain &= n_absent == _count(cells, pl.all().is_in(_GAPS).fill_null(True))
-    return {
-        values.name: Reading(
+    return [
+        Reading(
             Column(values.name, "number", low=float(low[at]), high=float(high[at])),
             values.fill_nan(None) if n_absent[at] > values.null_count() else values,
         )
         for at, values in enumerate(numbers)
         if is_plain[at]
-    }
+    ]
 
 
 def _count(cells: pl.DataFrame, test: pl.Expr) -> np.ndarray:

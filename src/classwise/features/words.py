@@ -78,6 +78,9 @@ def commonest_first(values: pl.Series) -> list:
 
 def spread_sample(values: pl.Series, size: int) -> pl.Series:
     """Return about `size` filled cells, from all over the column."""
-    filled = values.drop_nulls() if values.has_nulls() else values
-    # An odd step does not fall in with rows that alternate.
-    return filled if len(filled) <= size else filled.gather_every(len(filled) // size | 1)
+    if values.count() <= size:
+        return values.drop_nulls()
+    step = values.count() // size | 1  # An odd step does not fall in with rows that alternate.
+    if values.has_nulls():
+        return values.gather(values.is_not_null().arg_true().gather_every(step))
+    return values.gather_every(step)

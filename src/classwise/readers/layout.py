@@ -230,7 +230,7 @@ def _empty_rows(frame: pl.DataFrame) -> np.ndarray:
 
 def _repeated_headers(frame: pl.DataFrame, header: Sequence[str]) -> list[int]:
     named = [at for at, name in enumerate(header) if name]
-    if len(named) < 2 or frame.dtypes[named[0]] != pl.String:
+    if len(named) < 2 or frame.to_series(named[0]).dtype != pl.String:
         return []
     rows = frame.to_series(named[0]).str.contains(header[named[0]], literal=True).arg_true()
     for at in named[:20]:
