@@ -28,9 +28,15 @@ def class_columns(target: Target, decided: np.ndarray, name: str) -> list[pl.Ser
         return [_joined(name, decided == 1, target.class_names, target.separator or ";")]
     several = target.form == "multioutput"
     return [
-        pl.Series(f"{name}_{output.name}" if several else name, output.classes)[indices]
+        _labels(f"{name}_{output.name}" if several else name, output.classes, indices)
         for output, indices in zip(target.outputs, decided.T, strict=True)
     ]
+
+
+def _labels(name: str, classes: Sequence[object], indices: np.ndarray) -> pl.Series:
+    labels = pl.Series(name, classes)
+    # Gathering goes through Polars' query engine, which for one row costs as much as the model.
+    return labels.slice(int(indices[0]), 1) if len(indices) == 1 else labels[indices]
 
 
 def probability_columns(target: Target, proba: np.ndarray) -> list[pl.Series]:

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import Annotated
 
 from classwise.cli import options as shared
+from classwise.cli.loading import loading
 from classwise.cli.options import flag, number, option
 from classwise.errors import InputError, missing_extra
 
@@ -33,12 +34,13 @@ def serve(
     """
     if not all(map(find_spec, ("fastapi", "uvicorn", "httptools"))):
         raise missing_extra("serve", "Serving")
-    from classwise.api.model import load
-    from classwise.cli import display
-    from classwise.cli.progress import progress
-    from classwise.serve.app import create_app
-    from classwise.serve.guard import checked_key, is_loopback
-    from classwise.serve.server import listen, run
+    with loading():
+        from classwise.api.model import load
+        from classwise.cli import display
+        from classwise.cli.progress import progress
+        from classwise.serve.app import create_app
+        from classwise.serve.guard import checked_key, is_loopback
+        from classwise.serve.server import listen, run
 
     key = checked_key(os.environ.get("CLASSWISE_API_KEY"), "CLASSWISE_API_KEY")
     if key is None and not public and not is_loopback(host):

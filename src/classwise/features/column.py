@@ -211,10 +211,15 @@ class Column:
         low, high = self._rough_range
         return low - (high - low) / 2, high + (high - low) / 2
 
+    @cached_property
+    def _one_digit_range(self) -> tuple[float, float]:
+        low, high = self.low or 0.0, self.high or 0.0
+        return _rounded(low, low, math.floor), _rounded(high, high, math.ceil)
+
     def in_range(self, number: float) -> bool:
         """Tell whether a number lies in the training range, with its ends rounded to one digit."""
-        low, high = self.low or 0.0, self.high or 0.0
-        return _rounded(low, low, math.floor) <= number <= _rounded(high, high, math.ceil)
+        low, high = self._one_digit_range
+        return low <= number <= high
 
     def far_rows(self, values: pl.Series) -> list[int]:
         """Return the rows of a parsed column that lie far outside the training range."""
@@ -223,7 +228,7 @@ class Column:
         low, high = self._plausible
         scale = 1e6 if self.kind == "date" else 1
         low, high = low * scale, high * scale
-        physical = values.to_physical() if self.kind == "date" else values
+        physical = values.cast(pl.Int64) if self.kind == "date" else values
         if len(values) == 1:
             number = physical.to_list()[0]
             return [] if number is None or low <= number <= high else [0]

@@ -67,7 +67,7 @@ def mark_evidence(cells: Iterable[str], unit: str = "") -> Evidence:
 def cells_with_marks(cells: pl.Series) -> list[str]:
     """Return some cells whose mark may stand for thousands, and then some whose mark cannot."""
     if len(cells) <= FEW_ROWS:
-        return [cell for cell in cells.to_list() if cell]
+        return [cell for cell in cells.to_list() if cell and ("." in cell or "," in cell)]
     marked = cells.filter(cells.str.contains("[.,]"))
     if marked.is_empty():
         return []

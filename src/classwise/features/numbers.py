@@ -54,6 +54,8 @@ def parse_number(cell: object, decimal: str = ".", unit: str = "") -> float | Un
     if isinstance(cell, int | float | Decimal):
         return _finite(float(cell))
     text = _normalise(str(cell))
+    if text.isascii() and text.isdecimal() and len(text) <= _MAX_LENGTH:
+        return _finite(float(text))
     if text.lower() in NOTHING:
         return None
     written = _match(text, unit)

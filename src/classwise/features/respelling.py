@@ -37,6 +37,7 @@ _REMEDIES = {
 }
 _SLIP_SHARE = 0.05
 _ENOUGH_IN_RANGE = 5
+_NO_MARKS = mark_evidence([])
 
 
 def with_formats(schema: Schema, batches: Iterable[RawTable]) -> Iterator[RawTable]:
@@ -106,10 +107,12 @@ def _evidence(column: Column, cells: pl.Series) -> Evidence:
     cells = plain_cells(cells)
     if column.kind == "date":
         return order_evidence(telling_days(cells))
-    first = mark_evidence(cells_with_marks(cells.head(FEW_ROWS)), column.unit)
-    if first.proven == column.decimal or len(cells) <= FEW_ROWS:
-        return first
-    return mark_evidence(cells_with_marks(cells), column.unit)
+    if len(cells) > FEW_ROWS:
+        first = _evidence(column, cells.head(FEW_ROWS))
+        if first.proven == column.decimal:
+            return first
+    marked = cells_with_marks(cells)
+    return mark_evidence(marked, column.unit) if marked else _NO_MARKS
 
 
 def _choose_mark(column: Column, _: pl.Series, evidence: Evidence, others: set[str]) -> str | None:
@@ -118,13 +121,13 @@ def _choose_mark(column: Column, _: pl.Series, evidence: Evidence, others: set[s
     if evidence.proven == trained:
         return trained
     doubtful = set(evidence.doubtful)
-    as_trained, as_other = (
-        sum(column.in_range(column.written_as(mark).parse_cell(cell)) for cell in doubtful)
-        for mark in (trained, other)
-    )
+
+    def n_in_range(reader: Column) -> int:
+        return sum(column.in_range(reader.parse_cell(cell)) for cell in doubtful)
+
     if evidence.proven or other in others:
-        return other if as_other >= as_trained else trained
-    if as_trained or not as_other:
+        return other if n_in_range(column.written_as(other)) >= n_in_range(column) else trained
+    if n_in_range(column) or not (as_other := n_in_range(column.written_as(other))):
         return trained
     return other if as_other >= _ENOUGH_IN_RANGE else None
 

@@ -28,7 +28,7 @@ def indicators(positions: np.ndarray, width: int, sparse: bool) -> Any:
     """Return a float32 matrix with a 1 at each of a row's ascending `positions`, but for -1."""
     if not sparse:
         out = np.zeros((len(positions), width + 1), np.float32)
-        np.put_along_axis(out, positions, 1, axis=1)
+        out[np.arange(len(out))[:, None], positions] = 1
         return out[:, :width]
     from scipy.sparse import csr_array, get_index_dtype
 
