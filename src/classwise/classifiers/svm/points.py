@@ -31,6 +31,8 @@ from classwise.runtime.tile import (
 _CELLS_A_CHUNK = 1 << 18
 _CELLS_A_BATCH = 1 << 21
 _WORK_A_RUN = 1 << 26
+_BAND = 3 * TILE_WIDTH
+_WORTH_MIRRORING = 500  # The cost of a value.
 _NOTHING = np.zeros(0)
 _LARGEST_FLOAT32 = 1e15  # A sum of such squares is still finite.
 
@@ -81,18 +83,27 @@ class Points:
         return out
 
     def gram(self) -> np.ndarray:
-        """Return the block of these points against themselves."""
+        """Return the block of these points against themselves.
+
+        It is made in bands of rows. What lies right of the diagonal is copied from later bands.
+        """
         out = aligned_empty((len(self), padded(len(self))), self.dtype)
-        n_batches = min(1 + len(self) * self.cost // _CELLS_A_BATCH, len(self))
-        for slots in np.array_split(np.arange(len(self)), n_batches):
-            others = self.take(slots)
+        most = _BAND if self.cost > _WORTH_MIRRORING else len(self)
+        size = min(most, 1 + _CELLS_A_BATCH // self.cost)
+        for start in range(0, len(self), size):
+            stop = min(start + size, len(self))
+            others = self.take(slots := np.arange(start, stop))
             self.prepare(others)
-            self.for_runs(partial(self.fill, others, out, slots), len(slots) * self.cost)
+            self.for_runs(partial(self.fill, others, out, slots), len(slots) * self.cost, stop)
+            out[:start, start:stop] = out[start:stop, :start].T
+            out[:start, len(self) :] = 0
         return out
 
-    def for_runs(self, function: Callable[[int, int], None], work_a_point: int) -> None:
-        """Share runs of the points among threads, as `start` and `stop` for `fill`."""
-        width = padded(len(self))
+    def for_runs(
+        self, function: Callable[[int, int], None], work_a_point: int, count: int = 0
+    ) -> None:
+        """Share runs of all points, or the first `count`, among threads, as `fill` takes them."""
+        width = padded(count or len(self))
         for_chunks(function, width, even_runs(width, 1 + width * work_a_point // _WORK_A_RUN))
 
 

@@ -1,10 +1,9 @@
 """The dual of one two-class problem, solved by decomposition.
 
-Each round takes a working set of some hundred rows: those that break the optimality conditions
-most, and the free rows of the last set, without which the rounds would undo each other. `smo`
-optimises it on its own small kernel matrix, and one matrix product brings the change to every
-row's gradient. Once most rows have settled at a bound, the rest are solved as a problem of their
-own (shrinking). The solver ends only when the gap over *all* rows, in float64, is below `tol`.
+Each round takes a `working_set` of some hundred rows. `smo` optimises it on its own small kernel
+matrix, and one matrix product brings the change to every row's gradient. Once most rows have
+settled at a bound, the rest are solved as a problem of their own (shrinking). The solver ends only
+when the gap over *all* rows, in float64, is below `tol`.
 """
 
 import math
@@ -17,6 +16,7 @@ from classwise.classifiers.svm.gram import subtract_rows
 from classwise.classifiers.svm.points import GivenPoints, Points
 from classwise.classifiers.svm.slopes import MOST_SLOPE, pair_slope
 from classwise.classifiers.svm.smo import Dual, optimise
+from classwise.classifiers.svm.working_set import next_working_set
 from classwise.runtime.stopping import checkpoint
 
 _STEPS_A_CALL = 20_000
@@ -83,7 +83,7 @@ def _descend(points: Points, dual: Dual, settings: Settings, n_bytes: float, max
             part = dual.take(working)
             n_iter += _descend(points.take(working), part, settings, n_bytes, max_iter - n_iter)
         else:
-            working = _next_working_set(survey.rising, survey.falling, working, size)
+            working = next_working_set(survey, working, size)
             part, tol = dual.take(working), max(_ROOM * settings.tol, _LOCAL_GAP * survey.gap)
             most = min(_STEPS_A_ROW * size, max_iter - n_iter)
             n_iter += optimise(points.take(working).gram(), part, tol, most)
@@ -111,26 +111,3 @@ def _descend_whole(points: Points, dual: Dual, settings: Settings, max_iter: int
             working = np.flatnonzero(survey.unsettled())
             block = GivenPoints(gram, working, gram.dtype).gram()
     return n_iter
-
-
-def _next_working_set(
-    rising: np.ndarray, falling: np.ndarray, last: np.ndarray, size: int
-) -> np.ndarray:
-    """Return the last set's newest free rows, after the worst offenders on both sides."""
-    kept = last[rising[last] == falling[last]][: size // 2]
-    count = (size - len(kept)) // 2
-    rising[kept], falling[kept] = -np.inf, np.inf
-    raised = _least(-rising, count)
-    falling[raised] = np.inf
-    lowered = _least(falling, count)
-    return np.concatenate([np.sort(np.concatenate([raised, lowered])), kept])
-
-
-def _least(values: np.ndarray, count: int) -> np.ndarray:
-    """Return the places of the `count` least finite values. A sample rules out most of the rest."""
-    sample = values[:: 1 + len(values) // (8 * count)]
-    cut = min(np.partition(sample, count)[count], np.finfo(float).max)
-    places = np.flatnonzero(values <= cut)
-    return (
-        places if len(places) <= count else places[np.argpartition(values[places], count)[:count]]
-    )
