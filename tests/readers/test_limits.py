@@ -54,6 +54,13 @@ def test_parquet_text_in_any_encoding_is_read(tmp_path, settings):
     assert read_table(tmp_path / "a.parquet").frame.equals(frame)
 
 
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128])
+def test_a_parquet_column_of_128_bit_integers_is_named(tmp_path, dtype):
+    pl.DataFrame({"a": [1], "total": pl.Series([2], dtype=dtype)}).write_parquet(tmp_path / "a.pq")
+    with pytest.raises(InputError, match=f"column 'total' has the type {dtype}.*Cast it to Int64"):
+        read_table(tmp_path / "a.pq")
+
+
 def test_the_cells_of_all_parquet_parts_are_counted(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet_limits, "MAX_CELLS", 1_000_000)
     for name in "ab":
@@ -125,8 +132,42 @@ def test_an_ods_sheet_counts_what_it_repeats(tmp_path, rows, message):
         read_table(save_ods(tmp_path / "a.ods", *rows))
 
 
-def test_the_extents_of_xls_sheets_count_together(tmp_path):
-    dimensions = struct.pack("<HHIIHHH", 0x200, 14, 0, 65_536, 0, 256, 0)
-    (tmp_path / "a.xls").write_bytes(b"\xd0\xcf\x11\xe0" + 2 * dimensions)
-    with pytest.raises(InputError, match="column IV and row 65,536"):
+@pytest.mark.parametrize(("n_sheets", "n_columns", "last"), [(1, 256, "IV"), (2, 104, "CZ")])
+def test_the_extents_of_xls_sheets_count_together(tmp_path, n_sheets, n_columns, last):
+    dimensions = struct.pack("<HHIIHHH", 0x200, 14, 0, 65_536, 0, n_columns, 0)
+    (tmp_path / "a.xls").write_bytes(b"\xd0\xcf\x11\xe0" + n_sheets * dimensions)
+    with pytest.raises(InputError, match=f"column {last} and row 65,536"):
         read_table(tmp_path / "a.xls")
+
+
+def save_xlsb(path, cells):
+    """Write a made-up workbook of one sheet, given the number at each row and column."""
+
+    def record(kind, form="", *fields):
+        data = struct.pack("<" + form, *fields)
+        return (
+            bytes([kind] if kind < 128 else [kind % 128 + 128, kind // 128])
+            + bytes([len(data)])
+            + data
+        )
+
+    rows, columns = zip(*cells, strict=True)
+    sheet = record(129) + record(147, "23x") + record(148, "4I", 0, max(rows), 0, max(columns))
+    sheet += record(145)
+    for (row, column), number in cells.items():
+        sheet += record(0, "I13x", row) + record(5, "IId", column, 0, number)
+    listed = record(156, "IIIHIH", 0, 1, 1, ord("r"), 1, ord("s"))
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/workbook.bin", listed + record(144) + record(132))
+        link = '<Relationship Id="r" Type="/worksheet" Target="worksheets/sheet1.bin"/>'
+        archive.writestr("xl/_rels/workbook.bin.rels", f"<Relationships>{link}</Relationships>")
+        archive.writestr("xl/worksheets/sheet1.bin", sheet + record(146) + record(130))
+    return path
+
+
+def test_a_distant_cell_in_an_xlsb_sheet_is_refused(tmp_path):
+    cells = {(0, 0): 1.5, (1, 0): 2.5, (2, 0): 3.5}
+    table = read_table(save_xlsb(tmp_path / "a.xlsb", cells))
+    assert table.frame.to_series().to_list() == [1.5, 2.5, 3.5]
+    with pytest.raises(InputError, match="column ZZ and row 60,000"):
+        read_table(save_xlsb(tmp_path / "a.xlsb", cells | {(59_999, 701): 4.5}))

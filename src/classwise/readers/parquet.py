@@ -24,8 +24,10 @@ _DAMAGE = (
 def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterator[RawTable]:
     """Yield the rows of one or more Parquet files, whole or in slices of up to `batch_rows`."""
     try:
-        check_parquet(parts, name)
         scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
+        for scan in scans:
+            _check_integers(scan.collect_schema(), name)
+        check_parquet(parts, name)
         scan = pl.concat(scans, how="diagonal_relaxed")
         if batch_rows is None:
             yield RawTable(scan.collect(), name, folder=parts[0].parent)
@@ -44,6 +46,16 @@ def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterat
     except _DAMAGE as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read as Parquet ({reason}). Save it again.") from None
+
+
+def _check_integers(schema: pl.Schema, name: str) -> None:
+    """Polars writes these types, but PyArrow, which measures and streams a file, cannot open it."""
+    for column, dtype in schema.items():
+        if dtype in (pl.Int128, pl.UInt128):
+            raise InputError(
+                f"{name}: column {column!r} has the type {dtype}, which only Polars reads. Cast "
+                "it to Int64, Float64 or String, and save the file again."
+            )
 
 
 def _parquet_batches(parts: list[Path], batch_rows: int) -> Iterator[pl.DataFrame]:

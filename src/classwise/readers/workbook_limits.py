@@ -34,6 +34,11 @@ _SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b")
 _SHARED_CELL = re.compile(rb' t="s"[^<>]*+>\s*+<(?:\w+:)?v>(\d{1,10})<')
 # The Dimensions record of an .xls sheet, from its type and length to its reserved zeros.
 _XLS_DIMENSIONS = re.compile(rb"(?s)\x00\x02\x0e\x00..\0\0(..[\0\1]\0).\0(.[\0\1])\0\0")
+# The same near the start of an .xlsb sheet: its first and last row, then column, counted from 0.
+_XLSB_DIMENSIONS = re.compile(rb"(?s)\x81\x01\x00.*?\x94\x01\x10...\0(...\0)..\0\0(..\0\0)")
+_XLSB_HEAD = 512
+# An .xls sheet is held three times over while it loads.
+_MAX_XLS_GAPS = MAX_ABSENT_CELLS // 3
 
 
 @dataclass
@@ -57,12 +62,13 @@ def check_workbook(path: Path) -> None:
             unpacked = sum(member.file_size for member in archive.infolist())
             _check_unpacked(unpacked, size, path.name)
             sheets = list(_zipped_sheets(archive))
-    if sum(sheet.columns * sheet.rows for sheet in sheets) > max(MAX_ABSENT_CELLS, unpacked):
+    limit = _MAX_XLS_GAPS if is_xls else MAX_ABSENT_CELLS
+    if sum(sheet.columns * sheet.rows for sheet in sheets) > max(limit, unpacked):
         far = max(sheets, key=lambda sheet: sheet.columns * sheet.rows)
         raise InputError(
             f"{path.name} has stray cells as far as column {_letters(far.columns)} and row "
-            f"{far.rows:,}, and the limit is {MAX_ABSENT_CELLS:,} gaps in all sheets. Delete the "
-            "cells outside the table, or save it as CSV."
+            f"{far.rows:,}, and the limit is {limit:,} gaps in all sheets. Delete the rows and "
+            "columns outside the table, or save it as CSV."
         )
     check_repeated_text(sum(sheet.text for sheet in sheets), size, path.name)
 
@@ -93,7 +99,14 @@ def _zipped_sheets(archive: zipfile.ZipFile) -> Iterator[_Sheet]:
             if member.filename == "content.xml":
                 yield from _OdsContent(part).sheets
             else:
+                yield from _xlsb_sheet(part.peek(_XLSB_HEAD))  # type: ignore[attr-defined]
                 yield _xlsx_sheet(part, lengths)
+
+
+def _xlsb_sheet(head: bytes) -> Iterator[_Sheet]:
+    if found := _XLSB_DIMENSIONS.match(head, endpos=_XLSB_HEAD):
+        last_row, last_column = struct.unpack("<II", found[1] + found[2])
+        yield _Sheet(last_column + 1, last_row + 1)
 
 
 def _xlsx_sheet(part: IO[bytes], lengths: np.ndarray) -> _Sheet:
