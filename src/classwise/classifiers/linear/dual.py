@@ -20,6 +20,7 @@ from classwise.runtime.tile import aligned_zeros
 
 _PASSES_A_ROUND, _PASSES_WITH_MOMENTUM = 5, 2
 _SLOW = 0.2  # The share of the gap that a round leaves when momentum starts to pay.
+_MOST_LOSS = 20  # That counts towards the objective, as a multiple of the penalty.
 _FALL, _RISE = 100, 3  # Momentum starts again from rest once the gap has changed so many times.
 
 
@@ -131,9 +132,12 @@ class _Dual:
         shuffle(self._random, order, len(order))
         most = rows_a_call(self._X)
         limits = min(budget, most) if len(order) <= most else 0, enough
-        totals, kept, spent = np.zeros(2), [order[:0]], 0
+        totals, kept, spent = np.zeros(3), [order[:0]], 0
         for run in short_runs(self._X, order):
             count, steps = repeat_passes(self.state, run, self._random, *limits, totals)
             kept.append(run[:count])
             spent += steps
-        return np.concatenate(kept), spent, totals[0], totals[1]
+        gap, loss, penalty = totals
+        # Rows that no model gets right would hide the others, but the hinge's gap falls too slowly.
+        counted = loss if self.state.loss == HINGE else min(loss, _MOST_LOSS * penalty)
+        return np.concatenate(kept), spent, gap, counted + penalty

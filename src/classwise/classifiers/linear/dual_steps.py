@@ -106,21 +106,22 @@ def repeat_passes(
     """Visit `order` until the gap is `enough`; return the rows left in play, and the steps."""
     spent = 0
     while True:
-        count, gap, objective = _visit(state, order)
+        count, gap, loss, penalty = _visit(state, order)
         order, spent = order[:count], spent + len(order)
         if spent >= budget or gap <= enough or not count:
             totals[0] += gap
-            totals[1] += objective
+            totals[1] += loss
+            totals[2] += penalty
             return count, spent
         shuffle(random, order, count)
 
 
 @inline
-def _visit(state: State, order: np.ndarray) -> tuple[int, float, float]:
+def _visit(state: State, order: np.ndarray) -> tuple[int, float, float, float]:
     """Step through `order`, and move the rows still in play to its front.
 
-    Return their number, and the sums of each row's share of the gap and of the primal objective, as
-    it stands just before its step. The squared norm of the coefficients is the sum of multiplier
+    Return their number, and the sums of each row's share of the gap, the loss and the penalty, as
+    they stand just before its step. The squared norm of the coefficients is the sum of multiplier
     times margin.
     """
     X, y, costs, lengths, _, multipliers, coef, sums = state[:8]
@@ -128,7 +129,7 @@ def _visit(state: State, order: np.ndarray) -> tuple[int, float, float]:
     real, balance = iota(np.int32, zeros) < state.n_classes, load(sums, (BALANCE, 0), zeros)
     intercept = load(sums, (INTERCEPT, 0), zeros)
     intercept += state.free_intercept * state.intercept_rate * balance
-    gaps = objectives = convert(zeros, np.float64)
+    gaps = losses = norms = convert(zeros, np.float64)
     count = 0
     for step in range(len(order)):
         later = look_ahead(X, y, costs, order, step)
@@ -142,7 +143,8 @@ def _visit(state: State, order: np.ndarray) -> tuple[int, float, float]:
         else:
             new, loss, gap, beyond = _hinge_step(state.loss, z, old, cost, read(lengths, i))
         gaps += convert(gap, np.float64)
-        objectives += convert(loss + 0.5 * old * z, np.float64)
+        losses += convert(loss, np.float64)
+        norms += convert(old * z, np.float64)
         new = where(real, new, 0)
         if bits(new != old):
             store(multipliers, (i, 0), new)
@@ -153,7 +155,7 @@ def _visit(state: State, order: np.ndarray) -> tuple[int, float, float]:
         count += bits(real & (beyond <= _SLACK)) != 0
     store(sums, (INTERCEPT, 0), intercept)
     store(sums, (BALANCE, 0), balance)
-    return count, total(where(real, gaps, 0)), total(where(real, objectives, 0))
+    return count, total(where(real, gaps, 0)), total(where(real, losses, 0)), total(norms) / 2
 
 
 @kernel

@@ -52,9 +52,9 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         Hints: the solver is chosen from the data, and all have one optimum. "liblinear" with two
         classes penalises the intercept, as that library does.
     tol : float, default 1e-4
-        The largest entry of the mean gradient at which to stop. Two classes on wide, sparse data
-        stop by the share of the objective that is left to gain: `tol / 10` up to `C=1`, rising to
-        `10 * tol` at `C=100`.
+        The largest entry of the mean gradient at which to stop. On wide data under L2, the
+        coefficients must also be provably within `sqrt(10 * tol)` of the best, by their length.
+        Two classes of text under a fair penalty stop within `tol / 10` of the least objective.
     fit_intercept : bool, default True
     intercept_scaling : float, default 1
         With "liblinear", the larger it is, the less the intercept is penalised.
@@ -62,6 +62,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
     random_state, verbose
         Without effect: the result depends on no seed, and nothing is printed.
     max_iter : int, default 100
+        Under L2, an iteration can take many passes over the data.
     warm_start : bool, default False
         Start from the last fit, which makes a path of `C` values cheap.
     n_jobs : int, optional

@@ -4,7 +4,12 @@ Every step is one of L-BFGS, preconditioned by an approximate Hessian. That is m
 the objective has moved or a step has overshot, if the steps since the last measurement have cost
 half as much as a new one. So narrow data gets Newton's method, and wide data mostly L-BFGS. An L1
 penalty uses the same Hessian and history in a proximal step.
+
+An L2 penalty promises one finite optimum, however badly conditioned the way to it. There the later
+iterations are rounds of many steps, as those of a truncated Newton method are.
 """
+
+import math
 
 import numpy as np
 
@@ -13,7 +18,7 @@ from classwise.classifiers.linear.columns import measure_columns
 from classwise.classifiers.linear.hessian import Hessian
 from classwise.classifiers.linear.objective import Objective
 from classwise.classifiers.linear.predictor import LinearPredictor
-from classwise.classifiers.linear.problem import Fit, Problem
+from classwise.classifiers.linear.problem import Fit, Problem, settled_gradient
 from classwise.classifiers.linear.proximal import proximal_step
 from classwise.classifiers.losses import LOG
 from classwise.runtime.pool import serial_blas
@@ -22,24 +27,28 @@ _MOVED = 0.98  # The share of the objective that is left when the Hessian counts
 _STIFFEST = 1e6
 _SEPARATED = 0.1  # The share of the first objective below which the classes are coming apart.
 _STALE = 10  # Failing that, it is measured again after this many times its cost.
+_SINGLE_STEPS, _ROUND = 60, 50  # After so many steps, an iteration is a round of so many.
 
 
 def solve_smooth(
     problem: Problem, tol: float, max_iter: int, start: LinearPredictor | None = None
 ) -> Fit:
     """Minimise until the mean gradient is within `tol`, and so is the gain that is left."""
+    size = _ROUND if problem.is_ridge else 1
+    max_steps = max_iter + (size - 1) * max(max_iter - _SINGLE_STEPS, 0)
     # A trial step may overflow; the line search then shortens it.
     with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
         columns = measure_columns(problem.X, problem.free_intercept)
         objective = Objective(problem, columns)
         search = Descent(objective, _first_guess(objective, start).ravel())
-        converged = _descend(search, objective, tol, max_iter)
+        converged = _descend(search, objective, tol, max_steps)
         params = objective.coefficients(search.x).astype(np.float64)
         coef, intercepts = params[: objective.n_features], params[objective.n_features :]
         intercept = intercepts.sum(axis=0) - columns.offset @ coef
     if problem.softmax:
         intercept -= intercept.mean()
-    return Fit(LinearPredictor(coef, intercept), search.n_iter, converged)
+    n_iter = min(search.n_iter, _SINGLE_STEPS + math.ceil((search.n_iter - _SINGLE_STEPS) / size))
+    return Fit(LinearPredictor(coef, intercept), n_iter, converged)
 
 
 def _first_guess(objective: Objective, start: LinearPredictor | None) -> np.ndarray:
@@ -98,11 +107,29 @@ class _Refresher:
             search.forget()
 
 
-def _descend(search: Descent, objective: Objective, tol: float, max_iter: int) -> bool:
+def _is_settled(search: Descent, objective: Objective, tol: float) -> bool:
+    """Return whether the gradient proves the coefficients near their best, under an L2 penalty."""
+    d = objective.n_features
+    gradient, l2 = search.gradient.reshape(objective.shape)[:d], objective.l2[:d, 0]
+    # In the units in which the penalty is half the coefficients' squared length.
+    squares = np.einsum("jk,jk->j", gradient, gradient, dtype=np.float64) @ (1 / l2)
+    return bool(squares <= settled_gradient(1.0, 2 * objective.ridge(search.x), tol))
+
+
+def _descend(search: Descent, objective: Objective, tol: float, max_steps: int) -> bool:
     n, refresher = len(objective.weights), _Refresher(search, objective)
     # The limit is for the columns as they are, unless large values make it unreachable.
     limits = tol * n * np.maximum(objective.factor, 1) + objective.l1
     noise = float(np.finfo(search.x.dtype).eps) ** 1.5
+    tall = n > 4 * objective.n_features
+
+    def is_near(share: float) -> bool:
+        # The gain can be far too low where the Hessian is a diagonal, near singular, or slow.
+        trusted = len(refresher.hessian.blocks) and tall and search.n_iter <= _SINGLE_STEPS
+        return _is_flat(search, limits) and bool(
+            trusted or not objective.problem.is_ridge or _is_settled(search, objective, share)
+        )
+
     while True:
         refresher.update()
         rate = None
@@ -111,10 +138,9 @@ def _descend(search: Descent, objective: Objective, tol: float, max_iter: int) -
         else:
             step = search.direction(refresher.hessian.solve)
         gain = -(rate or float(search.gradient @ step)) / max(search.value, tol * n, 1e-30)
-        done = refresher.stiffness * gain <= tol / 100 and _is_flat(search, limits)
-        if done or 0 <= gain <= noise:
+        if 0 <= gain <= noise or (refresher.stiffness * gain <= tol / 100 and is_near(tol)):
             return True
-        if search.n_iter >= max_iter:  # The last digits are worth some steps, but not a warning.
-            return gain <= tol**0.5 and _is_flat(search, limits)
+        if search.n_iter >= max_steps:  # The last digits are worth some steps, but not a warning.
+            return gain <= tol**0.5 and is_near(10 * tol)
         if not search.advance(step, rate):
             return True

@@ -42,6 +42,10 @@ class Problem:
         return self.loss == LOG and self.n_classes > 2
 
     @property
+    def is_ridge(self) -> bool:
+        return self.l2 > 0 and not self.l1
+
+    @property
     def free_intercept(self) -> bool:
         return self.intercept_scaling == np.inf
 
@@ -53,3 +57,13 @@ class Fit:
     predictor: LinearPredictor
     n_iter: int
     converged: bool
+
+
+def settled_gradient(l2: float, squares: float, tol: float) -> float:
+    """Return the squared gradient that proves coefficients, whose `squares` sum so, near enough.
+
+    They lie within the gradient's length over `l2` of the best, however badly the problem is
+    conditioned. This holds that to `sqrt(10 * tol)` of their own length. A share of the objective
+    would not do: heavy rows, or rows that no model gets right, hide all the others in it.
+    """
+    return 10 * tol * l2**2 * squares
