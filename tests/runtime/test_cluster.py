@@ -1,6 +1,8 @@
 """Training and predicting on real worker processes, on this machine's loopback."""
 
+import signal
 import socket
+import threading
 import time
 from contextlib import closing
 
@@ -10,6 +12,7 @@ from distributed import Client, LocalCluster
 from sklearn.naive_bayes import GaussianNB
 
 import classwise as cw
+from classwise.runtime.cluster import connect
 from classwise.runtime.stopping import checkpoint
 from tests.made_up import applicants
 
@@ -36,6 +39,13 @@ def alone():
 def _jobs(client):
     plugins = client.run(lambda dask_worker: list(dask_worker.plugins)).values()
     return [name for names in plugins for name in names if name.startswith("classwise")]
+
+
+def _new_threads_end(before):
+    new = set(threading.enumerate()) - before
+    for thread in new:
+        thread.join(60)
+    return not any(thread.is_alive() for thread in new)
 
 
 def test_a_cluster_gives_the_same_leaderboard_and_model(client, alone, tmp_path):
@@ -93,10 +103,26 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        threads = set(threading.enumerate())
         with pytest.raises(cw.InputError, match=f"No Dask scheduler answers at '{address}'"):
             cw.train(applicants(), "approved", cluster=address)
+        assert _new_threads_end(threads)
     with pytest.raises(cw.InputError, match="Give a scheduler's address"):
         cw.train(applicants(), "approved", cluster=8786)
+
+
+def test_ctrl_c_while_connecting_leaves_no_client_behind(client, monkeypatch):
+    start, threads, opened = Client.start, set(threading.enumerate()), []
+
+    def start_then_press(self, **settings):
+        start(self, **settings)
+        opened.append(self)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Client, "start", start_then_press)
+    with pytest.raises(KeyboardInterrupt), connect(client.scheduler.address):
+        pass
+    assert _new_threads_end(threads) and opened[0].status == "closed"
 
 
 def test_a_killed_worker_costs_only_its_trials(client, alone):

@@ -7,11 +7,12 @@ worker takes only its own tasks with it, and Dask runs those again elsewhere.
 
 import asyncio
 import pickle
+import threading
 import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -94,10 +95,7 @@ def connect(cluster: Any) -> Iterator["Cluster"]:
             return None
 
     with ExitStack() as stack:
-        client: Any = cluster
-        if isinstance(cluster, str):
-            client = _open(cluster)
-            stack.callback(uninterrupted()(client.close))
+        client = stack.enter_context(_client_at(cluster)) if isinstance(cluster, str) else cluster
         reached = Cluster(client, stack)
         reached.require_workers(_CONNECT_SECONDS)
         _check_versions(client.run(version), __version__)
@@ -113,14 +111,49 @@ def map_on(
         yield from reached.map(function, items, reached.n_threads + 2)
 
 
-def _open(address: str) -> Any:
+@contextmanager
+def _client_at(address: str) -> Iterator[Any]:
+    """Yield a client that a thread of ours opens, serves and closes.
+
+    Dask's own thread for a client would run for good after a failed start, or after a Ctrl-C in it.
+    """
+    opened, released = Future[Any](), Future[None]()
+
+    def run() -> None:
+        # Dask cannot use Windows' default loop.
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.run(_hold(address, opened, released))
+
+    thread = threading.Thread(target=run, name="classwise-dask", daemon=True)
     try:
-        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {address!r} ({error}). Start one with `dask scheduler`, "
-            "and give --cluster its address, such as tcp://127.0.0.1:8786."
-        ) from error
+        with uninterrupted():
+            thread.start()
+        ends_within(opened)
+        if isinstance(error := opened.exception(), OSError | ValueError):
+            raise InputError(
+                f"No Dask scheduler answers at {address!r} ({error}). Start one with `dask "
+                "scheduler`, and give --cluster its address, such as tcp://127.0.0.1:8786."
+            ) from error
+        yield opened.result()
+    finally:
+        with uninterrupted():
+            released.set_result(None)
+            if opened.done():
+                thread.join()
+
+
+async def _hold(address: str, opened: Future[Any], released: Future[None]) -> None:
+    """Keep a client until it is `released`. Called from other threads, its methods block."""
+    try:
+        client = await distributed.Client(
+            address, timeout=_CONNECT_SECONDS, set_as_default=False, asynchronous=True
+        )
+    except Exception as error:  # Raised again in the caller's thread.
+        opened.set_exception(error)
+        return
+    opened.set_result(client)
+    await asyncio.wrap_future(released)
+    await client.close()
 
 
 class Cluster:
