@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -40,6 +40,7 @@ GROWTH = {
     "svm": (40_000, 150),
 }
 THREADED = ("knn", "forest", "boosting", "svm")
+_TURNS = 3
 
 
 @dataclass(frozen=True)
@@ -88,15 +89,27 @@ def growth() -> Iterator[Row]:
         beside = len(pickle.dumps(model)) + getattr(model, "cache_size", 0) * 2**20
         working = max(0, peak - beside) / _data()[0][:n_rows].nbytes
         yield Row(f"{family}: working memory over the input", working, "x", 2)
-        if family in THREADED:
-            alone = best_seconds(partial(_work, family, n_rows, 1))
-            yield Row(f"{family}: two threads against one", alone / large, "x", at_least=1.7)
-            with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
-                try:
-                    crowded = best_seconds(partial(_work, family, n_rows))
-                finally:
-                    rival.kill()
-            yield Row(f"{family}: slowdown beside a busy program", crowded / large, "x", 2.2)
+
+
+def _beside_a_busy_program(call: Callable[[], Any]) -> float:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
+        try:
+            return best_seconds(call)
+        finally:
+            rival.kill()
+
+
+def threads() -> Iterator[Row]:
+    """Time the three cases in turns, so that a slow spell of the machine falls on all alike."""
+    for family in THREADED:
+        two, one = (partial(_work, family, GROWTH[family][0], n_jobs) for n_jobs in (2, 1))
+        turns = [
+            (best_seconds(one), best_seconds(two), _beside_a_busy_program(two))
+            for _ in range(_TURNS)
+        ]
+        alone, together, crowded = np.min(turns, axis=0)
+        yield Row(f"{family}: two threads against one", alone / together, "x", at_least=1.7)
+        yield Row(f"{family}: slowdown beside a busy program", crowded / together, "x", 2.2)
 
 
 def start_up(loans: Path) -> Iterator[Row]:
@@ -141,7 +154,7 @@ def intervals() -> Iterator[Row]:
 def run_all(data: Path) -> bool:
     """Print every row, and say whether every target was met."""
     verdicts = []
-    for check in (growth(), start_up(data / "files" / "loan.csv"), intervals()):
+    for check in (growth(), threads(), start_up(data / "files" / "loan.csv"), intervals()):
         for row in check:
             print(row, flush=True)
             verdicts.append(row.met)
