@@ -83,8 +83,9 @@ def test_the_solution_is_optimal(n_samples, C, gamma, shrinking, dtype, seed):
     assert optimality_gap(model, X, y, gamma) < 1.3 * model.tol
 
 
-def test_neither_the_cache_nor_the_threads_change_the_result():
-    X, y = made_up(3000)
+@pytest.mark.parametrize("shape", [(3000, 2, 10), (8000, 3, 10), (2500, 2, 300)])
+def test_neither_the_cache_nor_the_threads_change_the_result(shape):
+    X, y = made_up(*shape)
     expected = SVC(C=10).fit(X, y).decision_function(X)
     for options in {"cache_size": 0.01}, {"cache_size": 5, "n_jobs": 1}, {"n_jobs": 3}:
         assert_array_equal(SVC(C=10, **options).fit(X, y).decision_function(X), expected)

@@ -160,7 +160,11 @@ def fill_dense(
     steps: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
-    """Write the kernel of `values` and the panels' points, and subtract any `steps` times it."""
+    """Write the kernel of `values` and the panels' points, and subtract any `steps` times it.
+
+    Up to a thousand columns, a row is subtracted as soon as it is made, so its slot can be used
+    again after `TILE_ROWS` rows.
+    """
     _, n_features, lanes = panels.shape
     step = lanes * min(max(_PANEL_BYTES_AT_ONCE // (4 * TILE_WIDTH * n_features), 2), 8)
     for first in range(start, stop, step):

@@ -48,7 +48,9 @@ def fit_pairs(problem: Problem) -> tuple[KernelPredictor, list[Solution]]:
         signs[len(members[pair[0]]) :] = -1
         return solve(problem.space.points.take(rows), signs, problem.bounds[rows], settings)
 
-    solutions = parallel_map(fit, pairs)
+    # The threads share any pairs that are left over, which they can only if this one leads.
+    n_even = len(pairs) - len(pairs) % n_threads()
+    solutions = parallel_map(fit, pairs[:n_even]) + parallel_map(fit, pairs[n_even:])
     coef = [np.empty((problem.n_classes - 1, len(rows))) for rows in members]
     for (a, b), solution in zip(pairs, solutions, strict=True):
         coef[a][b - 1], coef[b][a] = (

@@ -131,52 +131,42 @@ class DensePoints(Points):
         """The centred rows, and their squared lengths."""
         values = np.empty((len(self), self.X.shape[1]), self.dtype)
         squares = np.empty(len(self), self.dtype)
-        self._in_chunks(lambda a, b: self._narrow(a, values[a:b], squares[a:b]), len(self))
+        self._in_chunks(lambda a, b: self.narrow(slice(a, b), values[a:b], squares[a:b]), len(self))
         return values, squares
 
     @cached_property
-    def _as_panels(self) -> tuple[np.ndarray, np.ndarray]:
-        lanes, width = TILE_WIDTH * 4 // self.dtype.itemsize, padded(len(self))
-        panels = aligned_empty((width // lanes, self.X.shape[1], lanes), self.dtype)
-        squares = np.empty(width, self.dtype)
+    def as_panels(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centred points in panels, and their squared lengths."""
+        width = padded(len(self))
+        panels, squares = self.empty_panels(width), np.empty(width, self.dtype)
 
         def lay_out(start: int, stop: int) -> None:
             values = np.empty((stop - start, self.X.shape[1]), self.dtype)
-            self._narrow(start, values, squares[start:stop])
-            transpose(values, panels[start // lanes :])
+            self.narrow(slice(start, stop), values, squares[start:stop])
+            transpose(values, panels[start // panels.shape[2] :])
 
         self._in_chunks(lay_out, width)
         return panels, squares
 
+    def empty_panels(self, width: int) -> np.ndarray:
+        """Return room for a padded number of points."""
+        lanes = TILE_WIDTH * 4 // self.dtype.itemsize
+        return aligned_empty((width // lanes, self.X.shape[1], lanes), self.dtype)
+
+    def narrow(self, chosen: slice | np.ndarray, values: np.ndarray, squares: np.ndarray) -> None:
+        """Write the chosen points, centred, and their squared lengths; the last fills any rest."""
+        largest = _LARGEST_FLOAT32 if self.dtype == np.float32 else np.inf
+        narrow(self.X, self.rows[chosen], self.center[None], largest, values, squares)
+
     def _in_chunks(self, function: Callable[[int, int], None], count: int) -> None:
         for_chunks(function, count, padded(1 + _CELLS_A_CHUNK // self.X.shape[1]))
 
-    def _narrow(self, start: int, values: np.ndarray, squares: np.ndarray) -> None:
-        largest = _LARGEST_FLOAT32 if self.dtype == np.float32 else np.inf
-        narrow(self.X, self.rows[start:], self.center[None], largest, values, squares)
-
     def prepare(self, others: Self) -> None:
-        _ = self._as_panels, others.as_rows
+        _ = self.as_panels, others.as_rows
 
     def fill(self, others: Self, out: np.ndarray, slots: np.ndarray, start: int, stop: int) -> None:
-        self.fill_and_subtract(others, out, slots, start, stop, _NOTHING, _NOTHING)
-
-    def fill_and_subtract(
-        self,
-        others: Self,
-        out: np.ndarray,
-        slots: np.ndarray,
-        start: int,
-        stop: int,
-        steps: np.ndarray,
-        gradient: np.ndarray,
-    ) -> None:
-        """Like `fill`, and subtract each row times its step from `gradient` as soon as it is made.
-
-        Up to a thousand columns, a slot can so be used again after `TILE_ROWS` rows.
-        """
-        operands = *others.as_rows, *self._as_panels
-        fill_dense(self.function, *operands, out, slots, start, stop, steps, gradient)
+        operands = *others.as_rows, *self.as_panels
+        fill_dense(self.function, *operands, out, slots, start, stop, _NOTHING, _NOTHING)
 
 
 @dataclass(frozen=True)

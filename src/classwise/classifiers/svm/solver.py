@@ -8,11 +8,13 @@ when the gap over *all* rows, in float64, is below `tol`.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from classwise.classifiers.svm.cache import DEAR, RowCache
+from classwise.classifiers.svm.cache import DEAR
 from classwise.classifiers.svm.gram import subtract_rows
+from classwise.classifiers.svm.matrix import KernelMatrix, kernel_matrix
 from classwise.classifiers.svm.points import GivenPoints, Points
 from classwise.classifiers.svm.slopes import MOST_SLOPE, pair_slope
 from classwise.classifiers.svm.smo import Dual, optimise
@@ -75,23 +77,51 @@ def _descend(points: Points, dual: Dual, settings: Settings, n_bytes: float, max
     # A shrunken problem computes its kernel afresh, which costs more than reading a few kept rows.
     shrinking = settings.shrinking and (n_samples > _FEW or points.cost <= DEAR)
     n_bytes /= 1 + shrinking  # The other half is for the shrunken problem.
-    cache, working, n_iter = RowCache(points, n_bytes), np.zeros(0, np.intp), 0
-    while n_iter < max_iter and (survey := dual.survey()).gap >= settings.tol:
-        unsettled = survey.unsettled()
-        if shrinking and np.count_nonzero(unsettled) < _SHRINK_BELOW * n_samples:
-            working = np.flatnonzero(unsettled)
-            part = dual.take(working)
-            n_iter += _descend(points.take(working), part, settings, n_bytes, max_iter - n_iter)
-        else:
-            working = next_working_set(survey, working, size)
-            part, tol = dual.take(working), max(_ROOM * settings.tol, _LOCAL_GAP * survey.gap)
-            most = min(_STEPS_A_ROW * size, max_iter - n_iter)
-            n_iter += optimise(points.take(working).gram(), part, tol, most)
-        steps, moved = dual.adopt(part, working)
-        if not moved.size:  # Rounding hides what is left of the gap.
-            break
-        cache.subtract(steps, moved, dual.gradient)
-    return n_iter
+    matrix = kernel_matrix(points, dual.gradient, n_bytes, size)
+    rounds = _Rounds(matrix, dual, size, settings.tol, max_iter, shrinking)
+    matrix.run(rounds.go_on)
+    while rounds.can_shrink:
+        part, most = dual.take(rounds.working), max_iter - rounds.n_iter
+        rounds.n_iter += _descend(points.take(rounds.working), part, settings, n_bytes, most)
+        matrix.run(partial(rounds.go_on, part))
+    return rounds.n_iter
+
+
+class _Rounds:
+    """The rounds of one problem. They pause for a shrunken one, which needs the threads."""
+
+    def __init__(
+        self,
+        matrix: KernelMatrix,
+        dual: Dual,
+        size: int,
+        tol: float,
+        max_iter: int,
+        shrinking: bool,
+    ) -> None:
+        self.matrix, self.dual, self.size, self.tol = matrix, dual, size, tol
+        self.max_iter, self.fewest_unsettled = max_iter, shrinking * _SHRINK_BELOW * len(dual.beta)
+        self.n_iter, self.working, self.can_shrink = 0, np.zeros(0, np.intp), False
+
+    def go_on(self, part: Dual | None = None) -> None:
+        """Adopt any `part` for the `working` rows; stop at the end, or when they can shrink."""
+        self.can_shrink = False
+        while (part is None or self._adopt(part)) and self.n_iter < self.max_iter:
+            if not (survey := self.dual.survey()).gap >= self.tol:
+                return
+            if np.count_nonzero(unsettled := survey.unsettled()) < self.fewest_unsettled:
+                self.working, self.can_shrink = np.flatnonzero(unsettled), True
+                return
+            self.working = next_working_set(survey, self.working, self.size)
+            part, tol = self.dual.take(self.working), max(_ROOM * self.tol, _LOCAL_GAP * survey.gap)
+            most = min(_STEPS_A_ROW * self.size, self.max_iter - self.n_iter)
+            self.n_iter += optimise(self.matrix.gram(self.working), part, tol, most)
+
+    def _adopt(self, part: Dual) -> bool:
+        """Return whether any row moved. If none did, rounding hides what is left of the gap."""
+        steps, moved = self.dual.adopt(part, self.working)
+        self.matrix.subtract(steps, moved)
+        return bool(moved.size)
 
 
 def _descend_whole(points: Points, dual: Dual, settings: Settings, max_iter: int) -> int:
