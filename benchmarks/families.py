@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks import quality
-from benchmarks.shapes import SHAPES
+from benchmarks.shapes import SHAPES, SPARSE
 
 OURS = "classwise"
 ALL_CORES = {"n_jobs": -1}
@@ -103,40 +103,40 @@ FAMILIES = {
         _twins("svm:LinearSVC"),
         FIT,
         without=("wide", "missing"),
-        measures={"objective": quality.squared_hinge_objective},
+        measures={"objective": quality.linear_svm_objective},
     ),
     "sgd": Family(
         _twins("linear_model:SGDClassifier", **ALL_CORES),
         FIT,
         without=("missing",),
-        measures={"objective": quality.hinge_objective, "epochs": quality.epochs},
+        measures={"objective": quality.sgd_objective, "epochs": quality.epochs},
     ),
     "gaussian_nb": Family(
-        _twins("naive_bayes:GaussianNB"), EACH, without=("sparse", "missing"), measures=LOG_LOSS
+        _twins("naive_bayes:GaussianNB"), EACH, without=(*SPARSE, "missing"), measures=LOG_LOSS
     ),
     "multinomial_nb": _discrete_bayes("MultinomialNB"),
     "complement_nb": _discrete_bayes("ComplementNB"),
     "bernoulli_nb": _discrete_bayes("BernoulliNB"),
-    "categorical_nb": _discrete_bayes("CategoricalNB", "sparse", min_categories=16),
+    "categorical_nb": _discrete_bayes("CategoricalNB", *SPARSE, min_categories=16),
     "knn": Family(
         [
             *_twins("neighbors:KNeighborsClassifier", onedal=True, **ALL_CORES),
             Contender("faiss", "benchmarks.adapters:FaissNeighbors", {}),
         ],
         {"both": 2.0},
-        without=("sparse", "missing", "weights"),
+        without=(*SPARSE, "missing", "weights"),
         max_rows=100_000,
     ),
     "knn_regressor": Family(
         _twins("neighbors:KNeighborsRegressor", **ALL_CORES),
         {"both": 1.0},
-        without=("sparse", "missing", "weights"),
+        without=(*SPARSE, "missing", "weights"),
         max_rows=100_000,
     ),
     "tree": Family(
         [*_twins("tree:DecisionTreeClassifier"), _snap("DecisionTreeClassifier")],
         FIT,
-        without=("sparse",),
+        without=SPARSE,
         measures={"leaves": quality.leaves},
         max_rows=100_000,
     ),
@@ -146,31 +146,31 @@ FAMILIES = {
             _snap("RandomForestClassifier", n_estimators=100),
         ],
         EACH,
-        without=("sparse",),
+        without=SPARSE,
         measures=LOG_LOSS | {"leaves": quality.leaves},
         max_rows=50_000,
     ),
     "extra_trees": Family(
         _twins("ensemble:ExtraTreesClassifier", **ALL_CORES),
         {"fit": 1.0, "predict": 1.0},
-        without=("sparse",),
+        without=SPARSE,
         measures=LOG_LOSS | {"leaves": quality.leaves},
         max_rows=50_000,
     ),
     "boosting": Family(
-        _boosters(), EACH, without=("wide", "sparse", "5000-columns"), measures=LOG_LOSS
+        _boosters(), EACH, without=("wide", *SPARSE, "5000-columns"), measures=LOG_LOSS
     ),
     "svm": Family(
         _twins("svm:SVC", onedal=True),
         EACH,
-        without=("sparse", "missing"),
+        without=(*SPARSE, "missing"),
         measures={"support vectors": quality.support_vectors},
         max_rows=15_000,
     ),
     "mlp": Family(
         _twins("neural_network:MLPClassifier", max_iter=20, n_iter_no_change=20),
         FIT,
-        without=("sparse", "missing"),
+        without=(*SPARSE, "missing"),
         measures=LOG_LOSS | {"training loss": quality.training_loss},
         max_rows=50_000,
     ),

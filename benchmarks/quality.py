@@ -35,25 +35,34 @@ def _ridge(coefficients: np.ndarray) -> float:
     return np.square(coefficients, dtype=np.float64).sum() / 2
 
 
+def _penalty(coefficients: np.ndarray, l1_ratio: float) -> float:
+    return l1_ratio * np.abs(coefficients, dtype=np.float64).sum() + (1 - l1_ratio) * _ridge(
+        coefficients
+    )
+
+
 def logistic_objective(model: Any, data: Data) -> float:
     """The penalised log loss that logistic regression minimises."""
     scores = _scores(model, data)
     if scores.shape[1] == 1:
         scores = np.hstack([np.zeros_like(scores), scores])
     losses = logsumexp(scores, axis=1) - scores[np.arange(len(scores)), data.y]
-    return model.C * _total(losses, data) + _ridge(model.coef_)
+    return model.C * _total(losses, data) + _penalty(model.coef_, model.l1_ratio)
 
 
-def squared_hinge_objective(model: Any, data: Data) -> float:
+def linear_svm_objective(model: Any, data: Data) -> float:
     """What the linear SVM minimises; it penalises the intercept too."""
-    losses = np.maximum(1 - _margins(model, data), 0) ** 2
-    return model.C * _total(losses, data) + _ridge(model.coef_) + _ridge(model.intercept_)
+    losses = np.maximum(1 - _margins(model, data), 0) ** (1 if model.loss == "hinge" else 2)
+    weights = np.append(model.coef_, model.intercept_)
+    return model.C * _total(losses, data) + _penalty(weights, model.penalty == "l1")
 
 
-def hinge_objective(model: Any, data: Data) -> float:
-    """What SGD minimises by default."""
-    losses = np.maximum(1 - _margins(model, data), 0)
-    return _total(losses, data) / len(losses) + model.alpha * _ridge(model.coef_)
+def sgd_objective(model: Any, data: Data) -> float:
+    """What SGD minimises, with the hinge or the log loss."""
+    margins = _margins(model, data)
+    losses = np.maximum(1 - margins, 0) if model.loss == "hinge" else np.logaddexp(0, -margins)
+    l1_ratio = {"l2": 0, "l1": 1, "elasticnet": model.l1_ratio}[model.penalty]
+    return _total(losses, data) / len(losses) + model.alpha * _penalty(model.coef_, l1_ratio)
 
 
 def leaves(model: Any, _: Data) -> float:

@@ -1,4 +1,4 @@
-"""The data that the speed race runs on: six standard shapes, and made-up ones of other kinds."""
+"""The data that the speed race runs on: six standard shapes, and others, most of them made up."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_classification
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import StandardScaler
+
+import classwise as cw
 
 MAX_PREDICTIONS = 20_000
 
@@ -70,6 +72,13 @@ def _banking(folder: Path) -> Data:
     return _split(words.transform(frame["text"]), frame["category"], len(parts[0]))
 
 
+def _messages(folder: Path, vectoriser: type[CountVectorizer]) -> Data:
+    frame = cw.read(folder / "text/sms.tsv")
+    texts, n_train = frame[:, 1].to_list(), 4000
+    words = vectoriser(dtype=np.float32).fit(texts[:n_train])
+    return _split(words.transform(texts), frame[:, 0].to_numpy(), n_train)
+
+
 def _made_up(n_samples: int = 20_000, n_features: int = 40, **options: Any) -> Data:
     options = {"n_informative": min(n_features, 16), "n_redundant": 0, **options}
     n_test = min(n_samples // 2, MAX_PREDICTIONS)
@@ -102,5 +111,9 @@ UNTUNED: dict[str, Callable[[Path], Data]] = {
     "100-classes": lambda _: _made_up(10_000, n_classes=100, n_clusters_per_class=1, class_sep=2),
     "missing": lambda _: _made_up().converted(_with_gaps),
     "weights": lambda _: _weighted(_made_up()),
+    "counts": lambda folder: _messages(folder, CountVectorizer),
+    "tf-idf": lambda folder: _messages(folder, TfidfVectorizer),
 }
 SHAPES = STANDARD | UNTUNED
+TEXT = ("counts", "tf-idf")
+SPARSE = ("sparse", *TEXT)

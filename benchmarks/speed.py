@@ -9,7 +9,7 @@ The peers are the `peers` dependency group. The exit status is 1 if a target is 
 import argparse
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -18,8 +18,9 @@ from statistics import geometric_mean
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.beyond import run_all
-from benchmarks.families import FAMILIES
+from benchmarks.families import FAMILIES, Family
 from benchmarks.race import Result, fastest_peer, race
+from benchmarks.settings import VARIED
 from benchmarks.shapes import SHAPES, STANDARD, UNTUNED
 
 
@@ -49,8 +50,9 @@ def _options() -> argparse.Namespace:
     add = parser.add_argument
     add("--data", type=Path, required=True, help="the folder with tables/, images/ and text/")
     add("--families", type=_names_among(FAMILIES), default=FAMILIES, help=", ".join(FAMILIES))
-    add("--shapes", type=_names_among(SHAPES), default=STANDARD, help=", ".join(SHAPES))
-    add("--untuned", action="store_true", help=f"add the made-up shapes: {', '.join(UNTUNED)}")
+    add("--shapes", type=_names_among(SHAPES), help=", ".join(SHAPES))
+    add("--untuned", action="store_true", help=f"add the other shapes: {', '.join(UNTUNED)}")
+    add("--settings", action="store_true", help="race other settings in place of the defaults")
     add("--beyond", action="store_true", help="add growth, memory, threads and start-up")
     add("--alone", action="store_true", help="time classwise without its peers")
     add("--peers", type=lambda text: text.split(","), help="race only these, named as printed")
@@ -59,11 +61,11 @@ def _options() -> argparse.Namespace:
 
 
 def _print_results(title: str, results: list[Result]) -> None:
+    print(title)
     for result in results:
         times = "".join(f"{stage:>9}{1e3 * t:10.2f} ms" for stage, t in result.seconds.items())
         quality = "".join(f"  {name} {value:.6g}" for name, value in result.quality.items())
-        print(f"{title:28}{result.contender.name:13}{times}   score {result.score:.4f}{quality}")
-        title = ""
+        print(f"    {result.contender.name:13}{times}   score {result.score:.4f}{quality}")
 
 
 def _report(name: str, shape: str, results: list[Result]) -> list[Ratio]:
@@ -73,45 +75,53 @@ def _report(name: str, shape: str, results: list[Result]) -> list[Ratio]:
         if peer := fastest_peer(results, stage):
             ratios.append(Ratio(name, stage, shape, peer.seconds[stage] / seconds))
             gap = results[0].score - peer.score
-            print(
-                f"{'':28}{stage}: {ratios[-1].value:.2f}x {peer.contender.name}, score {gap:+.4f}"
-            )
+            print(f"    {stage}: {ratios[-1].value:.2f}x {peer.contender.name}, score {gap:+.4f}")
     sys.stdout.flush()
     return ratios
 
 
-def _print_summary(ratios: list[Ratio]) -> bool:
+def _print_summary(ratios: list[Ratio], families: dict[str, Family]) -> bool:
     """Print a row a family and stage, and say whether every target was met."""
     shapes = [shape for shape in SHAPES if any(ratio.shape == shape for ratio in ratios)]
-    print(f"\n{'':24}" + "".join(f"{name:>13}" for name in [*shapes, "mean", "target"]))
+    width = max(len(f"{ratio.family} {ratio.stage}") for ratio in ratios)
+    print(f"\n{'':{width}}" + "".join(f"{name:>13}" for name in [*shapes, "mean", "target"]))
     verdicts = []
     for family, stage in dict.fromkeys((ratio.family, ratio.stage) for ratio in ratios):
         row = {r.shape: r.value for r in ratios if (r.family, r.stage) == (family, stage)}
-        mean, target = geometric_mean(row.values()), FAMILIES[family].targets[stage]
+        mean, target = geometric_mean(row.values()), families[family].targets[stage]
         verdicts.append(mean >= target and min(row.values()) >= 1)
         cells = [f"{x:.2f}x" if x else "" for x in [*map(row.get, shapes), mean, target]]
-        line = f"{family + ' ' + stage:24}" + "".join(f"{cell:>13}" for cell in cells)
+        line = f"{family + ' ' + stage:{width}}" + "".join(f"{cell:>13}" for cell in cells)
         print(line, " met" if verdicts[-1] else " MISSED")
     return all(verdicts)
 
 
-def main() -> int:
-    """Run the races that the command line asks for."""
-    options = _options()
-    warnings.simplefilter("ignore", ConvergenceWarning)
-    load = cache(lambda shape: SHAPES[shape](options.data))
-    wanted = [*options.shapes, *(UNTUNED if options.untuned else ())]
-    print("The score is test accuracy, or R² for a regressor. 'both' is fit and predict.\n")
-    ratios = []
-    for name in options.families:
-        family = FAMILIES[name]
+def _race_all(
+    families: dict[str, Family], wanted: Container[str], options: argparse.Namespace
+) -> bool:
+    """Race each family on its wanted shapes, and say whether every target was met."""
+    load, ratios = cache(lambda shape: SHAPES[shape](options.data)), []
+    for name, family in families.items():
         ours, *peers = family.contenders
         peers = [peer for peer in peers if not options.peers or peer.name in options.peers]
         contenders = [ours] if options.alone else [ours, *peers]
         for shape in filter(wanted.__contains__, family.shapes):
             able = [contender for contender in contenders if shape not in contender.without]
             ratios += _report(name, shape, race(family, load(shape), able, options.repeats))
-    met = not ratios or _print_summary(ratios)
+    return not ratios or _print_summary(ratios, families)
+
+
+def main() -> int:
+    """Run the races that the command line asks for."""
+    options = _options()
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    print("The score is test accuracy, or R² for a regressor. 'both' is fit and predict.\n")
+    shapes = [*(options.shapes or STANDARD), *(UNTUNED if options.untuned else ())]
+    if options.settings:
+        varied = {name: VARIED[name] for name in VARIED if name.split()[0] in options.families}
+        met = _race_all(varied, options.shapes or SHAPES, options)
+    else:
+        met = _race_all({name: FAMILIES[name] for name in options.families}, shapes, options)
     return int(not ((not options.beyond or run_all(options.data)) and met))
 
 
