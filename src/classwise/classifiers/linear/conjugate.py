@@ -33,7 +33,7 @@ from classwise.runtime.vector import LANES
 _LEFT = 0.3  # The share of the residual at which a step counts as solved.
 _MOST_PRODUCTS = 250
 _NEGLIGIBLE = 0.2  # A row's curvature along itself, beside both the penalty's and the mean row's.
-_CHUNK_CELLS = 1 << 18
+_CHUNK_CELLS = 1 << 17
 _FLAT = 0.1  # The share of the slope at which the search along a step ends.
 _MAX_TRIALS = 40
 
@@ -117,7 +117,7 @@ class _Newton:
         for _ in range(_MOST_PRODUCTS if size else 0):
             product = self._sum(partial(add, shift), rows, (self._width,))
             size, squares, shift = conjugate_step(system, product, size)
-            if size <= target or squares <= self._enough / 2:
+            if size <= target or squares <= 0.8 * self._enough:
                 break
         return system.step, self._shift - system.mean @ system.step
 

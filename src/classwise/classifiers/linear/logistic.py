@@ -54,7 +54,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
     tol : float, default 1e-4
         The largest entry of the mean gradient at which to stop. On wide data under L2, the
         coefficients must also be provably within `sqrt(10 * tol)` of the best, by their length.
-        Two classes of text under a fair penalty stop within `tol / 10` of the least objective.
+        Two classes of text under a fair penalty stop within `tol` of the least objective.
     fit_intercept : bool, default True
     intercept_scaling : float, default 1
         With "liblinear", the larger it is, the less the intercept is penalised.

@@ -62,7 +62,8 @@ def _solve_sparse_logistic(
     if not (suited and max_iter) or _has_dominant_column(problem.X):
         return solve_conjugate(problem, tol, max_iter, start)
     rounds = min(-(-max_iter // 2), _MOST_LOGISTIC_ROUNDS)
-    first = solve_dual(problem, lengths, tol / 10, rounds, seed=0)
+    gap = tol * min(max(hardest / 10, 0.1), 1)  # What a gradient within `tol` leaves grows with C.
+    first = solve_dual(problem, lengths, gap, rounds, seed=0)
     if first.converged:
         return first
     rest = solve_conjugate(problem, tol, max_iter - first.n_iter, first.predictor)
