@@ -62,11 +62,11 @@ def test_a_fit_that_is_cut_short_warns(n_classes, max_iter):
 def test_truncated_newton_starts_warm_even_from_far_away(fit_intercept):
     X, y, weights = awkward_counts("late column")
     X = sparse.hstack([X, fit_intercept * (1e6 + X[:, [0]].toarray())], format="csr")
-    model = LogisticRegression(C=30, fit_intercept=fit_intercept, warm_start=True)
+    model = LogisticRegression(C=30, tol=1e-6, fit_intercept=fit_intercept, warm_start=True)
     best = model.fit(X, y, weights).predict_proba(X)
     assert model.fit(X, y, weights).n_iter_[0] <= 1
     model.coef_, model.intercept_ = -300 * model.coef_, np.array([5.0])
-    np.testing.assert_allclose(model.fit(X, y, weights).predict_proba(X), best, atol=0.02)
+    np.testing.assert_allclose(model.fit(X, y, weights).predict_proba(X), best, atol=0.005)
     assert fit_intercept or model.intercept_ == 0
 
 
@@ -77,3 +77,11 @@ def test_truncated_newton_in_parts_is_the_same_on_any_threads(monkeypatch):
     one, three = (LogisticRegression(tol=1e-10, n_jobs=n).fit(X, y, weights) for n in (1, 3))
     np.testing.assert_array_equal(one.coef_, three.coef_)
     np.testing.assert_allclose(one.coef_, whole.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression, LinearSVC])
+@pytest.mark.parametrize("C", [1, 1000])
+@pytest.mark.parametrize("y", [[0, 1, 1, 1, 0, 1, 1], [0, 1, 2, 1, 0, 1, 1]])
+def test_identical_rows_end_at_the_commonest_class_without_a_warning(estimator, C, y):
+    X = awkward_counts("late column")[0][[0] * 7] / 3
+    assert estimator(C=C, random_state=0).fit(X, y).predict(X).tolist() == [1] * 7

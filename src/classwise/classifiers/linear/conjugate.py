@@ -36,6 +36,7 @@ _NEGLIGIBLE = 0.2  # A row's curvature along itself, beside both the penalty's a
 _CHUNK_CELLS = 1 << 17
 _FLAT = 0.1  # The share of the slope at which the search along a step ends.
 _MAX_TRIALS = 40
+_ROUNDING = 1e-15  # Of the mean gradient, which is all there is where the best coefficients are 0.
 
 
 def solve_conjugate(
@@ -91,7 +92,9 @@ class _Newton:
         pose(self._system, sums, self.coef, self._l2, slope, mass)
         self._shift, residual = -slope / mass, self._system.residual
         settled = settled_gradient(self._l2, float(self.coef @ self.coef), tol)
-        self._enough = min(settled, (tol * self._weights.sum() / 4) ** 2)
+        weight = self._weights.sum()
+        rounding = (_ROUNDING * weight) ** 2 * (float(self._lengths.min()) + self._l2 / weight)
+        self._enough = max(min(settled, (tol * weight / 4) ** 2), rounding)
         return bool(residual @ residual - self._l2 * slope * self._shift <= self._enough)
 
     def advance(self) -> bool:

@@ -5,6 +5,7 @@ one whose duality gap, which bounds the distance from the optimum, is small besi
 
 Under a weak penalty, rows that are alike but differ in class raise each other's multipliers only a
 little in each pass. So once rounds gain slowly, each starts with Nesterov's momentum.
+In wide data such rows are few and hardly disturb the others, so only they stay in play for long.
 """
 
 import numpy as np
@@ -20,6 +21,8 @@ from classwise.runtime.tile import aligned_zeros
 
 _PASSES_A_ROUND, _PASSES_WITH_MOMENTUM = 5, 2
 _SLOW = 0.2  # The share of the gap that a round leaves when momentum starts to pay.
+_FOCUS = 0.03
+_ONE_ROW = 40  # A row's own gap, over its cost, may be so many times the tolerance.
 _MOST_LOSS = 20  # That counts towards the objective, as a multiple of the penalty.
 _FALL, _RISE = 100, 3  # Momentum starts again from rest once the gap has changed so many times.
 
@@ -90,6 +93,7 @@ class _Dual:
             problem.loss,
             intercept_rate,
             problem.free_intercept,
+            _FOCUS if 4 * X.shape[1] > X.shape[0] else 0.0,
         )
         # Under the hinge, a class that no plane separates tends to a constant score. What is left
         # of its slope ranks it against other such classes, and momentum would wipe that out.
@@ -100,12 +104,12 @@ class _Dual:
     def round(self, tol: float) -> bool:
         """Improve the multipliers, and return whether the gap was within `tol`."""
         self._accelerate()
-        rows, _, gap, objective = self._passes(self._order.copy(), 0, 0.0)
-        if gap <= tol * objective:
+        rows, _, gap, size = self._passes(self._order.copy(), 0, 0.0)
+        if gap <= tol * size:
             return True
         self._gaps.append(gap)
         n_passes = _PASSES_A_ROUND if self._before is None else _PASSES_WITH_MOMENTUM
-        budget, enough = n_passes * len(self._order), max(gap / 10, tol * objective / 2)
+        budget, enough = n_passes * len(self._order), max(gap / 10, tol * size / 2)
         while budget > 0 and gap > enough:
             rows, spent, gap, _ = self._passes(rows, budget, enough)
             budget -= spent
@@ -127,17 +131,20 @@ class _Dual:
     ) -> tuple[np.ndarray, int, float, float]:
         """Visit rows at random, as often as `budget` and one call allow, but at least once.
 
-        Return the rows still in play, the steps spent, and the last pass's gap and objective.
+        Return the rows still in play, the steps spent, and the last pass's gap, and the size beside
+        which that must be small: at most the objective.
         """
         shuffle(self._random, order, len(order))
         most = rows_a_call(self._X)
         limits = min(budget, most) if len(order) <= most else 0, enough
-        totals, kept, spent = np.zeros(3), [order[:0]], 0
+        totals, kept, spent = np.zeros(4), [order[:0]], 0
         for run in short_runs(self._X, order):
             count, steps = repeat_passes(self.state, run, self._random, *limits, totals)
             kept.append(run[:count])
             spent += steps
-        gap, loss, penalty = totals
-        # Rows that no model gets right would hide the others, but the hinge's gap falls too slowly.
-        counted = loss if self.state.loss == HINGE else min(loss, _MOST_LOSS * penalty)
-        return np.concatenate(kept), spent, gap, counted + penalty
+        gap, loss, penalty, worst = totals
+        if self.state.loss == HINGE:  # Its gap falls too slowly to ask for more.
+            return np.concatenate(kept), spent, gap, loss + penalty
+        # Rows that no model gets right would hide the others, and many rows would hide one.
+        size = min(loss, _MOST_LOSS * penalty) + penalty
+        return np.concatenate(kept), spent, gap, min(size, abs(gap) * _ONE_ROW / (worst + 1e-300))

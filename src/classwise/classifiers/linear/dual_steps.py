@@ -22,6 +22,7 @@ from classwise.runtime.vector import (
     bits,
     convert,
     iota,
+    largest,
     load,
     maximum,
     minimum,
@@ -53,6 +54,7 @@ class State(NamedTuple):
     loss: int
     intercept_rate: float
     free_intercept: bool
+    focus: float  # A row leaves play if its share of the gap is below this times the mean so far.
 
 
 @inline
@@ -106,23 +108,24 @@ def repeat_passes(
     """Visit `order` until the gap is `enough`; return the rows left in play, and the steps."""
     spent = 0
     while True:
-        count, gap, loss, penalty = _visit(state, order)
+        count, gap, loss, penalty, worst = _visit(state, order)
         order, spent = order[:count], spent + len(order)
         if spent >= budget or gap <= enough or not count:
             totals[0] += gap
             totals[1] += loss
             totals[2] += penalty
+            totals[3] = max(totals[3], worst)
             return count, spent
         shuffle(random, order, count)
 
 
 @inline
-def _visit(state: State, order: np.ndarray) -> tuple[int, float, float, float]:
+def _visit(state: State, order: np.ndarray) -> tuple[int, float, float, float, float]:
     """Step through `order`, and move the rows still in play to its front.
 
     Return their number, and the sums of each row's share of the gap, the loss and the penalty, as
-    they stand just before its step. The squared norm of the coefficients is the sum of multiplier
-    times margin.
+    they stand just before its step; then the largest share of the gap over its row's cost. The
+    squared norm of the coefficients is the sum of multiplier times margin.
     """
     X, y, costs, lengths, _, multipliers, coef, sums = state[:8]
     zeros = class_zeros(coef)
@@ -130,7 +133,7 @@ def _visit(state: State, order: np.ndarray) -> tuple[int, float, float, float]:
     intercept = load(sums, (INTERCEPT, 0), zeros)
     intercept += state.free_intercept * state.intercept_rate * balance
     gaps = losses = norms = convert(zeros, np.float64)
-    count = 0
+    count, worst = 0, zeros
     for step in range(len(order)):
         later = look_ahead(X, y, costs, order, step)
         prefetch(multipliers, (later, 0))
@@ -143,6 +146,7 @@ def _visit(state: State, order: np.ndarray) -> tuple[int, float, float, float]:
         else:
             new, loss, gap, beyond = _hinge_step(state.loss, z, old, cost, read(lengths, i))
         gaps += convert(gap, np.float64)
+        worst = maximum(gap / cost, worst)
         losses += convert(loss, np.float64)
         norms += convert(old * z, np.float64)
         new = where(real, new, 0)
@@ -152,10 +156,12 @@ def _visit(state: State, order: np.ndarray) -> tuple[int, float, float, float]:
             add_row(X, i, change, coef)
             intercept, balance = intercept + state.intercept_rate * change, balance + change
         order[count] = i
-        count += bits(real & (beyond <= _SLACK)) != 0
+        pressing = convert(gap, gaps) * step >= state.focus * gaps
+        count += bits(real & (beyond <= _SLACK) & (pressing | (state.focus == 0))) != 0
     store(sums, (INTERCEPT, 0), intercept)
     store(sums, (BALANCE, 0), balance)
-    return count, total(where(real, gaps, 0)), total(where(real, losses, 0)), total(norms) / 2
+    gaps, losses, worst = where(real, gaps, 0), where(real, losses, 0), where(real, worst, 0)
+    return count, total(gaps), total(losses), total(norms) / 2, largest(worst)
 
 
 @kernel
