@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import expit, softmax
 
+from classwise.classifiers.trees import slabs
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
 
 
@@ -85,6 +86,32 @@ def test_scores_match_a_naive_walk(seed, n_splits, n_rows, shape, plain, dtype):
     np.testing.assert_allclose(trees.predict_proba(sparse.csr_array(X)), softmax(expected, axis=1))
 
 
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 999),
+    n_splits=st.sampled_from([1, 15, 31, 32, 255, 256]),
+    n_rows=st.sampled_from([19, 20, 64, 65, 513, 1100]),
+    shared_bits=st.sampled_from([0, 1 << 16, 1 << 26]),
+    plain=st.booleans(),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_repeated_tests_give_the_sums_in_tree_order(
+    seed, n_splits, n_rows, shared_bits, plain, dtype
+):
+    trees = random_trees(seed, n_splits, n_classes=2, categories=not plain)
+    thresholds = np.where(trees.threshold < -1.5, np.inf, trees.threshold.round())
+    trees = replace(trees, threshold=thresholds)
+    distinct = random_rows(seed, 40, missing=not plain).round().astype(dtype)
+    leaves = [[naive_leaf(trees, root, row) for root in trees.starts[:-1]] for row in distinct]
+    chosen = np.random.default_rng(seed).integers(40, size=n_rows)
+    added = trees.values[trees.child[leaves]][chosen].reshape(n_rows, 3, 2).swapaxes(0, 1)
+    expected = np.cumsum([np.broadcast_to(trees.base, (n_rows, 2)), *added], axis=0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(slabs, "_SMALL_SHARED_BITS", shared_bits)
+        assert (trees.staged_scores(distinct[chosen], range(4), 1) == expected).all()
+    assert (trees.scores(sparse.csr_array(distinct[chosen])) == expected[-1]).all()
+
+
 def test_stages_are_the_truncated_models():
     trees, X = random_trees(0, n_classes=2, link="logistic"), random_rows(0, 600)
     for n_rounds, proba in zip([0, 2, 6], trees.staged_proba(X, [0, 2, 6]), strict=True):
@@ -101,6 +128,17 @@ def test_float32_values_keep_their_side_of_a_float64_threshold():
     trees = random_trees(0, n_splits=1, categories=False)
     trees = replace(trees, threshold=np.full(18, np.nextafter(float(value), 0)))
     assert (trees.apply(np.full((1, 4), value)) == 2).all()
+
+
+@pytest.mark.parametrize(("n_classes", "width"), [(2, 2), (3, 1)])
+def test_leaves_that_are_all_pure(n_classes, width):
+    trees, X = random_trees(0, 20, n_classes, width), random_rows(0, 100)
+    child = np.where(trees.feature == LEAF, trees.child % width, trees.child)
+    trees = replace(trees, child=child, values=np.eye(width))
+    for rows in (X, X[:3]):
+        added = trees.values[child[trees.apply(rows) + trees.starts[:-1]]]
+        expected = trees.base + added.reshape(len(rows), -1, n_classes).sum(axis=1)
+        np.testing.assert_allclose(trees.scores(rows), expected)
 
 
 def test_a_pickle_holds_only_the_fields():

@@ -115,35 +115,11 @@ class TreePredictor:
 
     def staged_proba(self, X: Any, rounds: Sequence[int], n_jobs: int | None = None) -> np.ndarray:
         """Give the probabilities after each of these ascending numbers of rounds, in one pass."""
-        scores = self.staged_scores(X, rounds, n_jobs)
-        if self.link == "mean":
-            scores /= np.reshape(rounds, (-1, 1, 1))
-            return scores
-        if self.link == "logistic":
-            with np.errstate(over="ignore"):
-                return 1 / (1 + np.exp(np.concatenate([scores, -scores], axis=2)))
-        scores -= scores.max(axis=2, keepdims=True)
-        np.exp(scores, out=scores)
-        scores /= scores.sum(axis=2, keepdims=True)
-        return scores
+        return self._staged(X, rounds, n_jobs, self.link)
 
     def staged_scores(self, X: Any, rounds: Sequence[int], n_jobs: int | None = None) -> np.ndarray:
         """Give the scores after each of these ascending numbers of rounds, in one pass."""
-        require(
-            sorted(bounds := [0, *rounds, self.n_rounds]) == bounds,
-            f"ascending numbers of rounds, up to {self.n_rounds}",
-        )
-        trees = [int(bound) * self.trees_per_round for bound in bounds]
-        scores = np.empty((len(rounds), X.shape[0], len(self.base)))
-        leaves = (read_only(self.child), read_only(self.values), self._n_pure)
-
-        def add_up(rows: slice, run: Slab | Followed) -> None:
-            for stage, totals in enumerate(scores[:, rows]):
-                totals[:] = scores[stage - 1, rows] if stage else self.base
-                run.add_leaves(trees[stage], trees[stage + 1], *leaves, totals)
-
-        self._sender(X).for_each(add_up, X, n_jobs)
-        return scores
+        return self._staged(X, rounds, n_jobs, None)
 
     def apply(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Give the leaf that each row reaches in each tree, counted from that tree's root."""
@@ -224,6 +200,28 @@ class TreePredictor:
         require_indices(self.threshold[self.splits_on_category], "category sets", n_sets)
         require(n_sets <= 2**24, "category sets that float32 can number")
 
+    def _staged(
+        self, X: Any, rounds: Sequence[int], n_jobs: int | None, link: str | None
+    ) -> np.ndarray:
+        require(
+            sorted(bounds := [0, *rounds, self.n_rounds]) == bounds,
+            f"ascending numbers of rounds, up to {self.n_rounds}",
+        )
+        trees = [int(bound) * self.trees_per_round for bound in bounds]
+        scores = np.empty((len(rounds), X.shape[0], len(self.base)))
+        result = np.empty((*scores.shape[:2], 2)) if link == "logistic" else scores
+        leaves = (read_only(self.child), read_only(self.values), self._n_pure)
+
+        def add_up(rows: slice, run: Slab | Followed) -> None:
+            for stage, totals in enumerate(scores[:, rows]):
+                totals[:] = scores[stage - 1, rows] if stage else self.base
+                run.add_leaves(trees[stage], trees[stage + 1], *leaves, totals)
+            if link:
+                _apply_link(link, scores[:, rows], rounds, result[:, rows])
+
+        self._sender(X).for_each(add_up, X, n_jobs)
+        return result
+
     def _sender(self, X: Any) -> Slabs | Follower:
         """Check a matrix, and choose the faster way to send it down the trees."""
         require(X.shape[1] == self.n_features, f"{self.n_features} columns, not {X.shape[1]}")
@@ -267,6 +265,19 @@ class TreePredictor:
 
     @cached_property
     def _slabs(self) -> Slabs:
-        nodes = (self.feature, self.threshold, self.child, self.missing_left, self.cover)
+        nodes = (self.feature, self.threshold, self.child, self.missing_left)
         flags = np.zeros(self.n_features, bool) if self.categorical is None else self.categorical
-        return Slabs(self.starts, nodes, flags, self.category_sets)
+        return Slabs(self.starts, nodes, self.cover, self.values, flags, self.category_sets)
+
+
+def _apply_link(link: str, scores: np.ndarray, rounds: Sequence[int], out: np.ndarray) -> None:
+    """Write the probabilities for each stage's scores, which this may overwrite."""
+    if link == "mean":
+        np.divide(scores, np.reshape(rounds, (-1, 1, 1)), out=out)
+    elif link == "logistic":
+        with np.errstate(over="ignore"):
+            np.divide(1, 1 + np.exp(np.concatenate([scores, -scores], axis=2)), out=out)
+    else:
+        scores -= scores.max(axis=2, keepdims=True)
+        np.exp(scores, out=scores)
+        np.divide(scores, scores.sum(axis=2, keepdims=True), out=out)
