@@ -19,12 +19,15 @@ from classwise.runtime.vector import (
     LANES,
     Vec,
     convert,
+    gather,
+    iota,
     lane,
     load,
     load_part,
     splat,
     store,
     total,
+    where,
 )
 
 Rows = Any
@@ -165,6 +168,25 @@ def _term(X: Rows, i: int, position: int, coef: np.ndarray) -> Vec:
     return values * load(coef, at, values)
 
 
+@specialise
+def _last_terms(X: Any, i: Any, position: Any, stop: Any, coef: Any) -> Any:
+    """Return the sum of the up to four terms from `position` on."""
+
+    def in_turn(X: Rows, i: int, position: int, stop: int, coef: np.ndarray) -> Vec:
+        terms = entry_zeros(X, coef)
+        for at in range(position, stop, stride(X, coef)):
+            terms += _term(X, i, at, coef)
+        return terms
+
+    def at_once(X: Rows, i: int, position: int, stop: int, coef: np.ndarray) -> Vec:
+        # A loop's length would differ from row to row, and the CPU would guess it wrong.
+        values = convert(load_part(X[0], position, stop - position, 4), coef.dtype)
+        found = gather(coef, load_part(X[1], position, stop - position, 4))
+        return splat(total(where(iota(np.int64, 4) < stop - position, values * found, 0)), 1)
+
+    return in_turn if _is_dense(X) or coef.ndim == 2 else at_once
+
+
 @inline
 def dot(X: Rows, i: int, coef: np.ndarray) -> Vec:
     """Return the product of row `i` with each class's coefficients."""
@@ -172,16 +194,13 @@ def dot(X: Rows, i: int, coef: np.ndarray) -> Vec:
     step = stride(X, coef)
     # Several sums, because each addition must wait for the one before it.
     a = b = c = d = entry_zeros(X, coef)
-    while position + 4 * step <= stop:
+    while position + 4 * step < stop:
         a += _term(X, i, position, coef)
         b += _term(X, i, position + step, coef)
         c += _term(X, i, position + 2 * step, coef)
         d += _term(X, i, position + 3 * step, coef)
         position += 4 * step
-    while position < stop:
-        a += _term(X, i, position, coef)
-        position += step
-    return per_class((a + b) + (c + d), coef)
+    return per_class((a + b) + (c + d) + _last_terms(X, i, position, stop, coef), coef)
 
 
 @inline
