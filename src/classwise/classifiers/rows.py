@@ -42,7 +42,8 @@ def as_rows(X: Matrix, start: int = 0, stop: int | None = None) -> Rows:
 
 def row_length(X: Matrix) -> int:
     """Return the mean number of values stored for a row, rounded up; at least 1."""
-    return max(-(-X.size // max(X.shape[0], 1)), 1)
+    size = X.size if isinstance(X, np.ndarray) else len(X.data)  # Far quicker than its `size`.
+    return max(-(-size // max(X.shape[0], 1)), 1)
 
 
 def squared_lengths(X: Matrix) -> np.ndarray:

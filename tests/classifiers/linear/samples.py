@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.datasets import make_classification
 from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
 
 
 def table(n_classes=2, n=300, d=12, seed=0):
@@ -53,6 +54,7 @@ def awkward_counts(kind, n_classes=2, n=600, d=900, seed=0):
     return X, y, random.integers(0, 4, n) * np.where(y == 1, 100.0, 1.0)
 
 
+@threadpool_limits.wrap(limits=1)
 def exact_scores(X, derivatives, n_scores, C, free_intercept):
     """The optimum's scores, by Newton's method with the whole Hessian, in the span of the rows.
 

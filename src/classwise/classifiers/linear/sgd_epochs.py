@@ -15,14 +15,19 @@ from classwise.classifiers.arrays import Matrix, as_matrix
 from classwise.classifiers.linear.groups import Group, for_groups, short_runs
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.linear.sgd_steps import (
+    BEST,
     INTERCEPT,
     INTERCEPT_SUM,
     LOSS,
+    N_STATES,
     OWN_WEIGHT,
     PACE,
     PENALTY,
+    STALLED_INTERCEPT,
+    WAITED,
     StepRule,
     take_steps,
+    tally,
 )
 from classwise.classifiers.rows import as_rows, squared_lengths
 from classwise.runtime.random import shuffle, stream
@@ -106,12 +111,12 @@ class _Learner:
     ) -> None:
         self._batch, self._rule, self._group, self._t = batch, rule, group, start.t
         X, part = batch.X, slice(group.start, group.stop)
-        block = group.block(X)
+        block = self._block = group.block(X)
         self._sums = group.block(X) if rule.average_from < np.inf else block[:0]
         arrays = block, self._sums, group.block(X) if rule.l1 else block[:0]
-        state = np.zeros((LOSS + 1, group.lanes))
+        state = np.zeros((N_STATES, group.lanes))
         self._arguments = as_rows(X), batch.y, batch.weights, lengths, arrays, state
-        self._state = state[:, : group.size]
+        self._all_lanes, self._state = state, state[:, : group.size]
         self.coef, self.intercept = group.unpadded(block, X), self._state[INTERCEPT]
         self.coef[:], self.intercept[:] = start.current.coef[:, part], start.current.intercept[part]
         self._state[PACE], self._state[OWN_WEIGHT] = 1, batch.own_weights[part]
@@ -119,15 +124,13 @@ class _Learner:
 
     def run(self, plan: Plan, sums: np.ndarray, counts: np.ndarray) -> int:
         """Train, adding the averaged steps to `sums` and `counts`; return the number of epochs."""
-        order, pace = self._batch.training.copy(), self._state[PACE]
+        order = self._batch.training.copy()
         random = None if plan.seed is None else stream(plan.seed, int(self._t))
-        self._best, self._waited = np.full(len(pace), np.inf), np.zeros(len(pace))
+        self._state[BEST] = np.inf
         # The mean of several epochs would lose L1's zeros, and rows in order bring no luck.
         steadied = plan.tol is not None and random is not None and not self._rule.l1
         steadied = steadied and not self._batch.has_heavy_row
-        self._stalled = (
-            np.zeros((len(self.coef) + 1, len(pace)), self.coef.dtype) if steadied else None
-        )
+        self._stalled = self._group.block(self._batch.X) if steadied else self._block[:0]
         for epoch in range(1, plan.max_epochs + 1):
             if random is not None:
                 shuffle(random, order, len(order))
@@ -143,23 +146,20 @@ class _Learner:
 
     def _goes_on(self, plan: Plan, tol: float) -> bool:
         """Slow or stop the classes that have stalled, and return whether any still moves."""
-        error = self._objective() if self._held_out is None else self._validation_error()
-        self._waited = (self._waited + 1) * (error > self._best - tol)
-        self._best = np.minimum(self._best, error)
-        longest, pace = self._waited.max(), self._state[PACE]
-        if longest and self._stalled is not None:
-            self._stalled *= self._waited > 1
-            self._stalled[:-1] += self.coef
-            self._stalled[-1] += self.intercept
-        if longest < plan.patience:
+        shares = 1 / len(self._batch.training), float(not self._rule.passive)
+        if self._held_out is not None:
+            self._state[LOSS], shares = self._validation_error(), (1.0, 0.0)
+        if tally(self._all_lanes, shares, float(tol), self._block, self._stalled) < plan.patience:
             return True
-        stuck = self._waited >= plan.patience
+        pace, waited = self._state[PACE], self._state[WAITED]
+        stuck = waited >= plan.patience
         slower = pace / 5 * (plan.adaptive & (pace * self._rule.rate > _SLOWEST_RATE))
-        if self._stalled is not None:
-            ended = np.flatnonzero(stuck & (pace > 0) & (slower == 0))
-            means = self._stalled[:, ended] / plan.patience
-            self.coef[:, ended], self.intercept[ended] = means[:-1], means[-1]
-        pace[stuck], self._waited[stuck] = slower[stuck], 0
+        if len(self._stalled):
+            sums = self._group.unpadded(self._stalled, self._batch.X)
+            for k in np.flatnonzero(stuck & (slower == 0)):
+                self.coef[:, k] = sums[:, k] / plan.patience
+                self.intercept[k] = self._state[STALLED_INTERCEPT, k] / plan.patience
+        pace[stuck], waited[stuck] = slower[stuck], 0
         return bool(pace.any())
 
     def _epoch(self, order: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> None:
@@ -172,11 +172,6 @@ class _Learner:
                 sums[:-1] += self._group.unpadded(self._sums, self._batch.X)
                 sums[-1] += self._state[INTERCEPT_SUM]
                 self._sums[:] = self._state[INTERCEPT_SUM] = 0
-
-    def _objective(self) -> np.ndarray:
-        """Return each class's mean loss over the epoch, plus its penalty at the end."""
-        loss = self._state[LOSS] / len(self._batch.training)
-        return loss if self._rule.passive else loss + self._state[PENALTY]
 
     def _validation_error(self) -> np.ndarray:
         batch, rows = self._batch, self._batch.validation

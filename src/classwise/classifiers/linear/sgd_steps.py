@@ -32,6 +32,7 @@ from classwise.runtime.vector import (
     Vec,
     bits,
     convert,
+    largest,
     load,
     maximum,
     minimum,
@@ -42,6 +43,9 @@ from classwise.runtime.vector import (
 
 # The rows of a group's float64 state, each with a lane a class. A finished class has a pace of 0.
 INTERCEPT, PENALTY, INTERCEPT_SUM, PACE, OWED, OWN_WEIGHT, LOSS = range(7)
+# The least error so far, the epochs since one gained enough, and the sum of their intercepts.
+BEST, WAITED, STALLED_INTERCEPT = range(7, 10)
+N_STATES = 10
 
 _STEEPEST = 1e12
 _SMALLEST_SCALE = 0.01  # Below it, the running sum would be the difference of large numbers.
@@ -166,3 +170,32 @@ def take_steps(
     store(state, (INTERCEPT_SUM, 0), intercept_sum)
     store(state, (OWED, 0), owed)
     store(state, (LOSS, 0), losses)
+
+
+@kernel
+def tally(
+    state: np.ndarray,
+    shares: tuple[float, float],
+    tol: float,
+    coef: np.ndarray,
+    stalled: np.ndarray,
+) -> float:
+    """Count an epoch, whose error has these `shares` of its loss and of its penalty.
+
+    Unless it is empty, `stalled` sums each class's coefficients over the epochs in a row that have
+    not gained `tol`. Return the most such epochs that a class has had.
+    """
+    like = class_zeros(coef)
+    error = shares[0] * load(state, (LOSS, 0), like) + shares[1] * load(state, (PENALTY, 0), like)
+    best, moving = load(state, (BEST, 0), like), load(state, (PACE, 0), like) > 0
+    waited = where(moving & (error > best - tol), load(state, (WAITED, 0), like) + 1, 0)
+    store(state, (BEST, 0), minimum(best, error))
+    store(state, (WAITED, 0), waited)
+    if len(stalled) and largest(waited):
+        earlier = where(waited > 1, load(state, (STALLED_INTERCEPT, 0), like), 0)
+        store(state, (STALLED_INTERCEPT, 0), earlier + load(state, (INTERCEPT, 0), like))
+        kept = per_entry(waited, splat(coef.dtype.type(0), LANES)) > 1
+        for j in range(0, len(coef), LANES if coef.ndim == 1 else 1):
+            at = feature_index(j, coef)
+            store(stalled, at, where(kept, load(stalled, at, LANES), 0) + load(coef, at, LANES))
+    return largest(waited)
