@@ -119,7 +119,10 @@ def _arrange(
     if sparse.issparse(codes) and (
         codes.nnz * CELLS_PER_STORED < np.prod(binned.shape) or bins.is_fine().any()
     ):
-        cells = layout.Cells(bins.zero_bin, *_compressed(codes), *_compressed(codes.tocsr()))
+        by_row = codes.tocsr()
+        if binned.X.format == "csr" and np.array_equal(by_row.indices, binned.X.indices):
+            by_row.indices = binned.X.indices
+        cells = layout.Cells(bins.zero_bin, *_compressed(codes), *_compressed(by_row))
     by_column = read_only(np.empty((0, 0), np.uint8) if cells else binned.by_column())
     dense = by_column, as_matrix(by_column.T, n_jobs)
     values = _flat_values(binned.X if len(binned.fine) else np.empty((0, 0)))
@@ -129,7 +132,7 @@ def _arrange(
 
 
 def _compressed(codes: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    indices = codes.indices.astype(np.int32, copy=False).view(np.uint32)
+    indices = read_only(np.ascontiguousarray(codes.indices, np.int32).view(np.uint32))
     return codes.indptr.astype(np.int64), indices, codes.data
 
 
