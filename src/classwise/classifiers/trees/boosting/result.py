@@ -1,5 +1,10 @@
-"""What a fit gives: the kernel's nodes as a predictor, and that fit added to an earlier one."""
+"""What a fit gives: the kernel's nodes as a predictor, and that fit added to an earlier one.
 
+The kernel's nodes are larger than a predictor's, so each batch is converted as it comes, and added
+to arrays that grow in place. The trees are then never held twice.
+"""
+
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,6 +12,9 @@ import numpy as np
 
 from classwise.classifiers.trees.bins import Bins
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
+
+_APPENDED = ("starts", "feature", "threshold", "child", "missing_left", "cover", "values")
+_GROWTH = 1 + 1 / 16
 
 
 @dataclass(frozen=True)
@@ -31,8 +39,11 @@ class Boosted:
             unwatched = np.full(self.predictor.n_rounds, np.nan)
             before = self.validation_loss[:-1] if len(self.validation_loss) else unwatched
             validation_loss = np.append(before, validation_loss)
+        chain = Chain()
+        chain.add(self.predictor)
+        chain.add(later.predictor)
         return Boosted(
-            predictor=_concatenate(self.predictor, later.predictor),
+            predictor=chain.finish(),
             train_loss=np.append(self.train_loss[:-1], later.train_loss),
             validation_loss=validation_loss,
             gains=self.gains + later.gains,
@@ -71,19 +82,41 @@ def to_predictor(
     )
 
 
-def _concatenate(first: TreePredictor, second: TreePredictor) -> TreePredictor:
-    sets = [trees.category_sets for trees in (first, second) if trees.category_sets is not None]
-    n_sets = 0 if first.category_sets is None else len(first.category_sets)
-    second = replace(
-        second,
-        starts=second.starts[1:] + first.starts[-1],
-        child=second.child + np.int32(len(first.values)) * (second.feature == LEAF),
-        threshold=second.threshold + n_sets * second.splits_on_category,
-    )
-    changes: dict[str, Any] = {
-        name: np.concatenate([getattr(first, name), getattr(second, name)])
-        for name in ("starts", "feature", "threshold", "child", "missing_left", "cover", "values")
-    }
-    categorical = second.categorical if first.categorical is None else first.categorical
-    all_sets = np.concatenate(sets) if sets else None
-    return replace(first, categorical=categorical, category_sets=all_sets, **changes)
+class Chain:
+    """Puts the trees of several predictors end to end. They all add to the first one's base."""
+
+    def __init__(self) -> None:
+        self._first: TreePredictor | None = None
+        self._arrays: dict[str, np.ndarray] = {"starts": np.zeros(1, np.int64)}
+        self._filled = Counter(starts=1)
+        self._categorical: np.ndarray | None = None
+
+    def add(self, trees: TreePredictor) -> None:
+        """Copy some trees to the end."""
+        filled, self._first = self._filled, self._first or trees
+        shifted = replace(
+            trees,
+            starts=trees.starts[1:] + filled["feature"],
+            child=trees.child + np.int32(filled["values"]) * (trees.feature == LEAF),
+            threshold=trees.threshold + filled["category_sets"] * trees.splits_on_category,
+        )
+        for name in _APPENDED:
+            self._append(name, getattr(shifted, name))
+        if trees.category_sets is not None:
+            self._append("category_sets", trees.category_sets)
+            self._categorical = trees.categorical
+
+    def finish(self) -> TreePredictor:
+        """Give all the trees, once some have been added."""
+        assert self._first is not None
+        for name, array in self._arrays.items():
+            array.resize((self._filled[name], *array.shape[1:]), refcheck=False)
+        changes: dict[str, Any] = {"categorical": self._categorical, **self._arrays}
+        return replace(self._first, **changes)
+
+    def _append(self, name: str, new: np.ndarray) -> None:
+        array = self._arrays.setdefault(name, new[:0].copy())
+        start, self._filled[name] = self._filled[name], self._filled[name] + len(new)
+        if (size := self._filled[name]) > len(array):
+            array.resize((max(size, int(len(array) * _GROWTH)), *new.shape[1:]), refcheck=False)
+        array[start:size] = new

@@ -5,6 +5,7 @@ leaves into a predictor. Validation rows ride through each tree beside the train
 loss is known every round at no cost in prediction.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from classwise.classifiers.trees.binning import BinnedMatrix
 from classwise.classifiers.trees.bins import Bins
 from classwise.classifiers.trees.boosting.codes import gather_codes
 from classwise.classifiers.trees.boosting.layout import lay_out
-from classwise.classifiers.trees.boosting.result import Boosted, to_predictor
+from classwise.classifiers.trees.boosting.result import Boosted, Chain, to_predictor
 from classwise.classifiers.trees.boosting.settings import Settings, new_plan
 from classwise.classifiers.trees.boosting.state import CHUNK, DONE, Workspace
 from classwise.classifiers.trees.boosting.steps import run_steps
@@ -56,16 +57,22 @@ def boost(problem: Problem, settings: Settings, seed: int) -> Boosted:
     base = _prior_scores(problem.y, weights[0], problem.n_classes)
     features = _splittable(problem.binned.bins, settings.min_samples_leaf)
     space = _prepare(problem, features, settings, weights, mean_weight, base, seed)
-    nodes, values, sets = _grow(space)
-    nodes["feature"] = features[nodes["feature"]]
+    chain, gains = Chain(), np.zeros(problem.binned.shape[1])
+
+    def keep(nodes: np.ndarray, values: np.ndarray, sets: np.ndarray) -> None:
+        nodes["feature"] = features[nodes["feature"]]
+        splits = nodes[nodes["child"] > 0]
+        np.add.at(gains, splits["feature"], splits["gain"].astype(np.float64))
+        chain.add(to_predictor(problem.binned.bins, base, nodes, values, sets))
+
+    _grow(space, keep)
     plan, totals = space.plans[0], weights.sum(axis=1)
     losses = space.output.losses[problem.first_round : plan["round"] + 1].T
-    splits = nodes[nodes["child"] > 0]
     return Boosted(
-        predictor=to_predictor(problem.binned.bins, base, nodes, values, sets),
+        predictor=chain.finish(),
         train_loss=losses[0] / totals[0],
         validation_loss=losses[1] / totals[1] if totals[1] else np.empty(0),
-        gains=np.bincount(splits["feature"], splits["gain"], problem.binned.shape[1]),
+        gains=gains,
     )
 
 
@@ -118,8 +125,8 @@ def _prepare(
     return new_workspace(plans, codes, layout, cells, targets, n_planes, n_members, seed)
 
 
-def _grow(space: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Run the kernel to its end; give all the nodes, the leaves' values and the category sets."""
+def _grow(space: Workspace, keep: Callable[[np.ndarray, np.ndarray, np.ndarray], None]) -> None:
+    """Run the kernel to its end; pass on each batch of nodes, leaves' values and category sets."""
     plan, output = space.plans[0], space.output
     step_work = (
         len(space.cells.entries) * len(space.words)
@@ -127,7 +134,6 @@ def _grow(space: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         + space.histograms.slots[0].size * (plan["max_leaves"] if plan["symmetric"] else 4)
     )
     n_steps = int(_WORK_A_CALL / step_work) + 1
-    parts = []
 
     def lead() -> None:
         while plan["step"] != DONE:
@@ -135,9 +141,7 @@ def _grow(space: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             if run_steps(0, n_steps, space):
                 sets = np.packbits(output.tables[: plan["n_sets"]], axis=1, bitorder="little")
                 nodes, values = output.nodes[: plan["n_stored"]], output.values[: plan["n_values"]]
-                parts.append((nodes.copy(), values.copy(), sets))
+                keep(nodes.copy(), values, sets)
                 plan["n_stored"] = plan["n_values"] = plan["n_sets"] = 0
 
     run_team(lead, lambda member: run_steps(member, 4 * n_steps, space), len(space.board))
-    nodes, values, sets = map(np.concatenate, zip(*parts, strict=True))
-    return nodes, values, sets
