@@ -249,3 +249,12 @@ def test_tied_votes_do_not_depend_on_the_names_of_the_classes():
 def test_a_damaged_record_is_refused(change):
     with pytest.raises(ValueError, match="expected"):
         replace(SVC().fit(*load_iris(return_X_y=True)).predictor_, **change).check()
+
+
+@pytest.mark.parametrize("n_features", [50, 2_000_000])
+def test_a_linear_kernel_on_sparse_rows_however_many_weights_it_has(n_features):
+    X, y = made_up(200, 3)
+    wide = sparse.hstack([sparse.csr_array((200, n_features)), X], format="csr")
+    ours, theirs = (kind(kernel="linear", tol=1e-6) for kind in (SVC, twin.SVC))
+    expected = theirs.fit(X, y).decision_function(X)
+    assert_allclose(ours.fit(wide, y).decision_function(wide), expected, atol=1e-3)

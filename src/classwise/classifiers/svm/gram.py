@@ -1,11 +1,11 @@
 """Blocks of the kernel matrix.
 
-Dense rows are multiplied in register tiles against panels, (panel, column, lane), and sparse rows
-through an inverted index. Either way the products become kernel values while they are still in the
-nearest cache. A block's rows go to chosen `slots` of the output, so they can fill a cache in place.
+Dense rows are multiplied in register tiles against panels, (panel, column, lane). The products
+become kernel values while they are still in the nearest cache. A block's rows go to chosen `slots`
+of the output, so they can fill a cache in place.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -108,7 +108,9 @@ def subtract_rows(
 
 
 @kernel
-def _apply(function: KernelFunction, out: np.ndarray, square: float, squares: np.ndarray) -> None:
+def apply_kernel(
+    function: KernelFunction, out: np.ndarray, square: float, squares: np.ndarray
+) -> None:
     """Turn one point's products with others into kernel values, given all their squared lengths."""
     kind, gamma, coef0, degree = function
     lanes = load(out, 0)
@@ -179,43 +181,6 @@ def fill_dense(
                     continue
                 for i in range(made.start, made.stop):
                     products = out[read(slots, i)][first:end]
-                    _apply(function, products, read(value_squares, i), squares[first:end])
+                    apply_kernel(function, products, read(value_squares, i), squares[first:end])
                 if len(steps):
                     subtract_rows(out, slots[made], steps[made], gradient[first:end], first)
-
-
-@inline
-def _first_at_least(values: np.ndarray, low: int, high: int, least: int) -> int:
-    while low < high and read(values, low) < least:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if read(values, middle) < least else (low, middle)
-    return low
-
-
-@kernel
-def fill_sparse(
-    function: KernelFunction,
-    others: Any,
-    index: Any,
-    squares: np.ndarray,
-    out: np.ndarray,
-    slots: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    """Write the kernel of some rows of a CSR matrix and the points of a CSC `index`."""
-    values, columns, offsets, rows, row_squares = others
-    own_values, own_rows, own_offsets = index
-    for i in range(len(rows)):
-        products = out[slots[i]][start:stop]
-        for j in range(len(products)):
-            write(products, j, 0)
-        for at in range(offsets[rows[i]], offsets[rows[i] + 1]):
-            value, column = np.float64(read(values, at)), read(columns, at)
-            end = read(own_offsets, column + 1)
-            entry = _first_at_least(own_rows, read(own_offsets, column), end, start)
-            while entry < end and read(own_rows, entry) < stop:
-                j = read(own_rows, entry) - start
-                write(products, j, read(products, j) + value * read(own_values, entry))
-                entry += 1
-        _apply(function, products, row_squares[rows[i]], squares[start:stop])

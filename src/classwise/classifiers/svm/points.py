@@ -14,19 +14,11 @@ from typing import Any, Self
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.svm.gram import (
-    KernelFunction,
-    fill_dense,
-    fill_sparse,
-    narrow,
-    transpose,
-)
+from classwise.classifiers.rows import as_rows
+from classwise.classifiers.svm.gram import KernelFunction, fill_dense, narrow, transpose
+from classwise.classifiers.svm.sparse import Index, fill_sparse, index_of
 from classwise.runtime.pool import for_chunks
-from classwise.runtime.tile import (
-    TILE_WIDTH,
-    aligned_empty,
-    round_up,
-)
+from classwise.runtime.tile import TILE_WIDTH, aligned_empty, round_up
 
 _CELLS_A_CHUNK = 1 << 18
 _CELLS_A_BATCH = 1 << 21
@@ -172,30 +164,22 @@ class DensePoints(Points):
 @dataclass(frozen=True)
 class SparsePoints(Points):
     function: KernelFunction
-    squares: np.ndarray  # Of every row of `X`.
 
     @cached_property
-    def _as_index(self) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-        index, squares = self.X[self.rows].tocsc(), np.zeros(padded(len(self)))
-        squares[: len(self)] = self.squares[self.rows]
-        return (index.data, index.indices, index.indptr), squares
+    def _as_index(self) -> Index:
+        return index_of(self.X, self.rows, padded(len(self)))
 
     def prepare(self, others: Self) -> None:
         _ = self._as_index
 
     def fill(self, others: Self, out: np.ndarray, slots: np.ndarray, start: int, stop: int) -> None:
-        rows = others.X.data, others.X.indices, others.X.indptr, others.rows, others.squares
-        fill_sparse(self.function, rows, *self._as_index, out, slots, start, stop)
+        operands = as_rows(others.X), others.rows, self._as_index
+        fill_sparse(self.function, *operands, out, slots, start, stop)
 
 
 def points_of(X: Matrix, function: KernelFunction, center: np.ndarray, dtype: Any) -> Points:
     """Return all rows of `X`. Sparse rows cannot be centred, and so are kept in float64."""
     rows = np.arange(X.shape[0])
     if not isinstance(X, np.ndarray):
-        return SparsePoints(X, rows, np.dtype(np.float64), function, sparse_squares(X))
+        return SparsePoints(X, rows, np.dtype(np.float64), function)
     return DensePoints(X, rows, np.dtype(dtype), function, center)
-
-
-def sparse_squares(X: Matrix) -> np.ndarray:
-    """Return the squared length of each row of a CSR matrix."""
-    return X.astype(np.float64).power(2).sum(axis=1).ravel()

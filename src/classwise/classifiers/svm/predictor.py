@@ -27,6 +27,7 @@ from classwise.runtime.records import record, require, require_array, require_in
 MAX_DEGREE = 1000
 _VALUES_A_CHUNK = 1 << 20
 _FEW_QUERIES = 6
+_MOST_WEIGHTS = 1 << 22  # Sparse vectors take less room than more would.
 
 
 @record("kernel_svm")
@@ -157,7 +158,8 @@ class KernelPredictor:
 
         n_rows = len(self.intercept) + (len(vectors) if isinstance(vectors, Points) else 0)
         # Several panels of queries share each pass over the vectors, and every thread gets some.
-        most = min(max(_VALUES_A_CHUNK // n_rows, 128), max(X.shape[0] // 8, 320), 4096)
+        least = 320 if isinstance(X, np.ndarray) else 1024  # A sparse pass has more to share.
+        most = min(max(_VALUES_A_CHUNK // n_rows, 128), max(X.shape[0] // 8, least), 4096)
         size = even_runs(X.shape[0], 1 + X.shape[0] // most)
         return np.concatenate(for_chunks(chunk, X.shape[0], size, n_jobs) or [chunk(0, 0)])
 
@@ -165,8 +167,11 @@ class KernelPredictor:
     def _vectors(self) -> Points | LinearPredictor:
         if self.kernel == "precomputed":
             return GivenPoints(None, self.support, np.dtype(np.float64))
-        if self.kernel == "linear" and isinstance(self.vectors, np.ndarray):
+        dense = isinstance(self.vectors, np.ndarray)
+        n_weights = len(self.intercept) * self.n_features
+        if self.kernel == "linear" and (dense or n_weights <= _MOST_WEIGHTS):
             weights, intercept = self.hyperplanes()
+            weights = weights if dense else weights.toarray()
             return LinearPredictor(np.ascontiguousarray(weights.T), intercept)
         vectors = self._as_points(self.vectors)
         if isinstance(vectors, DensePoints):
@@ -186,12 +191,12 @@ class KernelPredictor:
             if not isinstance(X, np.ndarray):
                 raise TypeError("Sparse precomputed kernels are not supported.")
             return GivenPoints(X.T, np.arange(len(X)), np.dtype(np.float64))
-        if not isinstance(self.vectors, np.ndarray):
+        if isinstance(self.vectors, np.ndarray):
+            X = X if isinstance(X, np.ndarray) else X.toarray()
+        elif isinstance(X, np.ndarray):
             from scipy.sparse import csr_array
 
             X = csr_array(X)
-        elif not isinstance(X, np.ndarray):
-            X = X.toarray()
         function = KernelFunction(KERNELS.index(self.kernel), self.gamma, self.coef0, self.degree)
         dtype = np.float32 if self.single_precision else np.float64
         return points_of(as_matrix(X), function, read_only(self.center), dtype)
