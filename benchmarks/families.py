@@ -57,7 +57,7 @@ def _twins(path: str, onedal: bool = False, **settings: Any) -> list[Contender]:
 def _snap(name: str, **settings: Any) -> Contender:
     # With its histograms, Snap ML takes longer to grow full trees.
     settings |= {"use_histograms": False, "n_jobs": os.cpu_count()}
-    return Contender("Snap ML", f"snapml:{name}", settings, without=("missing", "frame"))
+    return Contender("Snap ML", f"snapml:{name}", settings, without=("missing", "frame", *SPARSE))
 
 
 def _boosters() -> list[Contender]:
@@ -68,13 +68,20 @@ def _boosters() -> list[Contender]:
     catboost = rounds | {"depth": 5, "random_state": 0, "verbose": 0, "allow_writing_files": False}
     return [
         Contender(OURS, "classwise:GradientBoostingClassifier", rounds | histogram),
-        Contender("scikit-learn", "sklearn.ensemble:HistGradientBoostingClassifier", histogram),
+        Contender(
+            "scikit-learn", "sklearn.ensemble:HistGradientBoostingClassifier", histogram, SPARSE
+        ),
         Contender("LightGBM", "lightgbm:LGBMClassifier", lightgbm),
         Contender("LightGBM-q", "lightgbm:LGBMClassifier", lightgbm | {"use_quantized_grad": True}),
         Contender("XGBoost", "xgboost:XGBClassifier", xgboost),
         Contender("CatBoost", "catboost:CatBoostClassifier", catboost),
         # For many classes YDF has only its generic engine, which is slower than scikit-learn.
-        Contender("YDF", "benchmarks.adapters:YdfBoosting", {}, without=("classes", "100-classes")),
+        Contender(
+            "YDF",
+            "benchmarks.adapters:YdfBoosting",
+            {},
+            without=("classes", "100-classes", *SPARSE),
+        ),
     ]
 
 
@@ -121,22 +128,22 @@ FAMILIES = {
     "knn": Family(
         [
             *_twins("neighbors:KNeighborsClassifier", onedal=True, **ALL_CORES),
-            Contender("faiss", "benchmarks.adapters:FaissNeighbors", {}),
+            Contender("faiss", "benchmarks.adapters:FaissNeighbors", {}, without=SPARSE),
         ],
         {"both": 2.0},
-        without=(*SPARSE, "missing", "weights"),
+        without=("sparse", "missing", "weights"),
         max_rows=100_000,
     ),
     "knn_regressor": Family(
         _twins("neighbors:KNeighborsRegressor", **ALL_CORES),
         {"both": 1.0},
-        without=(*SPARSE, "missing", "weights"),
+        without=("sparse", "missing", "weights"),
         max_rows=100_000,
     ),
     "tree": Family(
         [*_twins("tree:DecisionTreeClassifier"), _snap("DecisionTreeClassifier")],
         FIT,
-        without=SPARSE,
+        without=("sparse",),
         measures={"leaves": quality.leaves},
         max_rows=100_000,
     ),
@@ -146,31 +153,31 @@ FAMILIES = {
             _snap("RandomForestClassifier", n_estimators=100),
         ],
         EACH,
-        without=SPARSE,
+        without=("sparse",),
         measures=LOG_LOSS | {"leaves": quality.leaves},
         max_rows=50_000,
     ),
     "extra_trees": Family(
         _twins("ensemble:ExtraTreesClassifier", **ALL_CORES),
         {"fit": 1.0, "predict": 1.0},
-        without=SPARSE,
+        without=("sparse",),
         measures=LOG_LOSS | {"leaves": quality.leaves},
         max_rows=50_000,
     ),
     "boosting": Family(
-        _boosters(), EACH, without=("wide", *SPARSE, "5000-columns"), measures=LOG_LOSS
+        _boosters(), EACH, without=("wide", "sparse", "5000-columns"), measures=LOG_LOSS
     ),
     "svm": Family(
         _twins("svm:SVC", onedal=True),
         EACH,
-        without=(*SPARSE, "missing"),
+        without=("sparse", "missing"),
         measures={"support vectors": quality.support_vectors},
         max_rows=15_000,
     ),
     "mlp": Family(
         _twins("neural_network:MLPClassifier", max_iter=20, n_iter_no_change=20),
         FIT,
-        without=(*SPARSE, "missing"),
+        without=("sparse", "missing"),
         measures=LOG_LOSS | {"training loss": quality.training_loss},
         max_rows=50_000,
     ),
