@@ -105,3 +105,34 @@ def test_l1_converges_on_a_few_long_unscaled_rows():
     ours = LinearSVC(penalty="l1", max_iter=100).fit(X, y)
     best = objective(twin(penalty="l1").fit(X, y), X, y, weights)
     assert objective(ours, X, y, weights) == pytest.approx(best, rel=1e-3)
+
+
+@pytest.mark.parametrize(("n", "d", "n_classes"), [(60, 150, 2), (80, 80, 3), (300, 40, 3)])
+@pytest.mark.parametrize(
+    "options", [{}, {"fit_intercept": False}, {"intercept_scaling": 9}], ids=str
+)
+def test_weak_l1_meets_the_conditions_of_the_optimum(n, d, n_classes, options):
+    X, y, weights = table(n_classes, n, d)
+    X = np.column_stack([X * np.geomspace(3, 300, d), np.zeros(n)])
+    usual, model = (
+        LinearSVC(penalty="l1", tol=tol, **options).fit(X, y, weights) for tol in (1e-4, 1e-13)
+    )
+    signs = np.where(y[:, None] == model.classes_[-len(model.coef_) :], 1, -1)
+    pulls = 2 * weights[:, None] * signs * np.maximum(0, 1 - margins(model, X, y))
+    # Scaled to fit under the penalty, the pulls give a lower bound on each class's objective.
+    A = np.column_stack([X, np.full(n, model.fit_intercept * model.intercept_scaling)])
+    multipliers = np.abs(pulls) / np.maximum(np.abs(A.T @ pulls).max(axis=0), 1)
+    bound = np.sum(multipliers - multipliers**2 / (4 * np.maximum(weights, 1)[:, None]))
+    assert objective(model, X, y, weights) == pytest.approx(bound, rel=5e-3)
+    assert not model.coef_[np.abs(X.T @ pulls).T < 0.9].any()
+    best = objective(model, X, y, weights)
+    assert objective(usual, X, y, weights) == pytest.approx(best, rel=1e-5)
+    assert usual.n_iter_ < 30
+
+
+def test_weak_l1_copes_with_columns_of_any_scale():
+    X, y, weights = table(2, 100, 30)
+    X *= 30
+    scaled = X * np.where(np.arange(30) < 3, 1e20, 1)
+    plain, other = (LinearSVC(penalty="l1").fit(rows, y, weights) for rows in (X, scaled))
+    assert objective(other, scaled, y, weights) < objective(plain, X, y, weights)

@@ -1,5 +1,6 @@
 """The choice of a solver, by the loss, the penalty and the shape of the data."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.linear.conjugate import solve_conjugate
 from classwise.classifiers.linear.dual import solve_dual
+from classwise.classifiers.linear.interior import solve_interior
 from classwise.classifiers.linear.lasso import solve_lasso
 from classwise.classifiers.linear.newton import solve_smooth
 from classwise.classifiers.linear.predictor import LinearPredictor
@@ -14,41 +16,61 @@ from classwise.classifiers.linear.problem import Fit, Problem
 from classwise.classifiers.losses import HINGE, SQUARED_HINGE
 from classwise.classifiers.rows import squared_lengths
 
+Solver = Callable[[Problem, float, int, LinearPredictor | None], Fit]
+
 _MANY_COLUMNS = 500
 _HARDEST = 50  # C times a row's weight and squared length, with which the dual's passes grow.
 _MOST_LOGISTIC_ROUNDS, _FEWEST_SVM_ROUNDS = 10, 300
 _SAMPLE = 1 << 13
+_INTERIOR_CELLS, _INTERIOR_ROWS_A_COLUMN, _INTERIOR_STEPS = 1 << 20, 20, 60
+_WEAK = 50  # C times the length of a typical column, from which L1 counts as weak.
 
 
 def solve(
     problem: Problem, tol: float, max_iter: int, start: LinearPredictor | None = None, seed: int = 0
 ) -> Fit:
-    """Minimise `problem`. The dual solver of the hinges takes the `seed` and no `start`."""
+    """Minimise `problem`. The solvers of the hinges take the `seed` and no `start`."""
     (n, d), is_sparse = problem.X.shape, not isinstance(problem.X, np.ndarray)
     # The Hessian of such data costs far more than many passes over it.
     wide = d > _MANY_COLUMNS and (d > n or is_sparse)
-    # With few rows a column the Hessian is near singular, and proximal steps on all of it crawl.
-    if (wide or 2 * d > n) and problem.l1 and not problem.softmax:
-        return solve_lasso(problem, tol, max_iter, start)
+    if problem.l1 and not problem.softmax:
+        # With few rows a column the Hessian is near singular, and proximal steps on it crawl.
+        solver = solve_lasso if wide or 2 * d > n else solve_smooth
+        if not _is_nearly_linear(problem):
+            return solver(problem, tol, max_iter, start)
+        first = solve_interior(problem, tol, min(max_iter, _INTERIOR_STEPS))
+        if first.converged or first.n_iter == max_iter:
+            return first
+        # Columns that differ by many powers of ten have spoiled its factor, and so its answer.
+        return solver(problem, tol, max_iter, None)
     if problem.loss == HINGE:
         return solve_dual(problem, squared_lengths(problem.X), tol, max_iter, seed)
     if wide and problem.loss == SQUARED_HINGE:
-        return _solve_wide_svm(problem, tol, max_iter, seed)
+        rounds = min(max_iter, max(max_iter // 2, _FEWEST_SVM_ROUNDS))
+        # The last digit is cheap under the squared hinge, and costs most of the time otherwise.
+        first = solve_dual(problem, squared_lengths(problem.X), tol / 10, rounds, seed)
+        return _finish(first, solve_smooth, problem, tol, max_iter)
     if wide and is_sparse and problem.n_classes == 2 and problem.l2:
         return _solve_sparse_logistic(problem, tol, max_iter, start)
     return solve_smooth(problem, tol, max_iter, start)
 
 
-def _solve_wide_svm(problem: Problem, tol: float, max_iter: int, seed: int) -> Fit:
-    """Use the dual, and finish its work where rows that are alike keep it from settling."""
-    rounds = min(max_iter, max(max_iter // 2, _FEWEST_SVM_ROUNDS))
-    # The last digit is cheap under the squared hinge, and costs most of the time otherwise.
-    first = solve_dual(problem, squared_lengths(problem.X), tol / 10, rounds, seed)
-    if first.converged or rounds == max_iter:
+def _finish(first: Fit, solver: Solver, problem: Problem, tol: float, max_iter: int) -> Fit:
+    """Go on with another solver, and in float64, where the first has found the problem hard."""
+    if first.converged or first.n_iter == max_iter:
         return first
     precise = replace(problem, X=problem.X.astype(np.float64, copy=False))
-    rest = solve_smooth(precise, tol, max_iter - rounds, first.predictor)
-    return replace(rest, n_iter=rounds + rest.n_iter)
+    rest = solver(precise, tol, max_iter - first.n_iter, first.predictor)
+    return replace(rest, n_iter=first.n_iter + rest.n_iter)
+
+
+def _is_nearly_linear(problem: Problem) -> bool:
+    """Return whether this is a small, dense SVM under a weak L1 penalty."""
+    X, weight = problem.X, 1.0 if problem.weights is None else problem.weights.mean()
+    if problem.loss != SQUARED_HINGE or not isinstance(X, np.ndarray):
+        return False
+    small = X.size <= _INTERIOR_CELLS and len(X) <= _INTERIOR_ROWS_A_COLUMN * X.shape[1]
+    return small and weight * np.median(np.einsum("ij,ij->j", X, X)) ** 0.5 > _WEAK * problem.l1
 
 
 def _solve_sparse_logistic(
@@ -64,10 +86,7 @@ def _solve_sparse_logistic(
     rounds = min(-(-max_iter // 2), _MOST_LOGISTIC_ROUNDS)
     gap = tol * min(max(hardest / 10, 0.1), 1)  # What a gradient within `tol` leaves grows with C.
     first = solve_dual(problem, lengths, gap, rounds, seed=0)
-    if first.converged:
-        return first
-    rest = solve_conjugate(problem, tol, max_iter - first.n_iter, first.predictor)
-    return replace(rest, n_iter=first.n_iter + rest.n_iter)
+    return _finish(first, solve_conjugate, problem, tol, max_iter)
 
 
 def _has_dominant_column(X: Matrix) -> bool:
