@@ -21,6 +21,7 @@ from classwise.runtime.stopping import checkpoint
 _FEWEST_NEW_COLUMNS = 300
 _SUFFICIENT_DECREASE = 0.01
 _MAX_TRIALS = 40
+_SEPARATING, _GROWTH = 0.2, 1.25  # After a step that gains this share, that factor is tried.
 _LEAST_CURVATURE = 1e-4  # Times the slope.
 
 
@@ -30,7 +31,7 @@ def solve_lasso(
     """Minimise until a step gains less than a hundredth of `tol`, relative to the objective."""
     columns = measure_columns(problem.X, problem.free_intercept)
     X = as_matrix(columns.X.astype(columns.dtype, copy=False))
-    XT = X.T if isinstance(X, np.ndarray) else as_matrix(X.T)
+    XT = as_matrix(X.T)
     x = np.zeros((problem.n_scores, problem.X.shape[1] + 1))
 
     def solve(score: int) -> tuple[int, bool]:
@@ -105,9 +106,22 @@ class _Contest:
             fall = self._losses(scores.copy()) + self._penalty(x) - value
             if fall <= _SUFFICIENT_DECREASE * length * rate:
                 self._x[:], self._scores = x, scores
+                if -fall > _SEPARATING * value and isinstance(self._X, np.ndarray):
+                    self._grow(value + fall)
                 return True
             length /= 2
         return False
+
+    def _grow(self, value: float) -> None:
+        """Scale the parameters up while that gains. Newton's steps fall short as classes part.
+
+        In sparse data it would put weight on rare columns that later steps must take off.
+        """
+        x, scores = self._x, self._scores
+        while (grown := self._losses(_GROWTH * scores) + self._penalty(_GROWTH * x)) < value:
+            x *= _GROWTH
+            scores *= _GROWTH
+            value = grown
 
     def _losses(self, scores: np.ndarray, second: bool = False) -> float:
         return margin_losses(self._problem.loss, scores, self._y, self._weights, second)

@@ -34,11 +34,10 @@ class Model(NamedTuple):
 
 def scaled_part(XT: Matrix, columns: np.ndarray, rows: np.ndarray, roots: np.ndarray) -> Rows:
     """Return `A` for these columns and rows of X, from its transpose."""
-    if isinstance(XT, np.ndarray):
-        A = XT[np.ix_(columns, rows)]
+    A = XT[columns] if len(rows) == XT.shape[1] else XT[columns][:, rows]
+    if isinstance(A, np.ndarray):
         A *= roots
         return read_only(A)
-    A = XT[columns] if len(rows) == XT.shape[1] else XT[columns][:, rows]
     return tuple(map(read_only, (A.data * roots.take(A.indices), A.indices, A.indptr)))
 
 

@@ -21,7 +21,7 @@ Solver = Callable[[Problem, float, int, LinearPredictor | None], Fit]
 _MANY_COLUMNS = 500
 _HARDEST = 50  # C times a row's weight and squared length, with which the dual's passes grow.
 _MOST_LOGISTIC_ROUNDS, _FEWEST_SVM_ROUNDS = 10, 300
-_SAMPLE = 1 << 13
+_SAMPLE, _FEW_CELLS = 1 << 13, 1 << 16
 _INTERIOR_CELLS, _INTERIOR_ROWS_A_COLUMN, _INTERIOR_STEPS = 1 << 20, 20, 60
 _WEAK = 50  # C times the length of a typical column, from which L1 counts as weak.
 
@@ -35,7 +35,8 @@ def solve(
     wide = d > _MANY_COLUMNS and (d > n or is_sparse)
     if problem.l1 and not problem.softmax:
         # With few rows a column the Hessian is near singular, and proximal steps on it crawl.
-        solver = solve_lasso if wide or 2 * d > n else solve_smooth
+        few_rows = n < (6 if n * d <= _FEW_CELLS else 2) * d
+        solver = solve_lasso if wide or few_rows else solve_smooth
         if not _is_nearly_linear(problem):
             return solver(problem, tol, max_iter, start)
         first = solve_interior(problem, tol, min(max_iter, _INTERIOR_STEPS))
