@@ -226,3 +226,15 @@ def test_a_tree_grown_in_branches_is_the_tree_grown_whole(form, limits):
     np.testing.assert_allclose(two.feature_importances_, whole.feature_importances_)
     reached = np.asarray(two.decision_path(X).sum(axis=0)).ravel()
     np.testing.assert_array_equal(reached, two.tree_.n_node_samples)
+
+
+@pytest.mark.parametrize("max_leaf_nodes", [None, 60])
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_rare_words_give_the_tree_of_the_dense_matrix(splitter, max_leaf_nodes):
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 4, (1500, 200)) * (rng.random((1500, 200)) < np.geomspace(1e-3, 0.4, 200))
+    y = (X[:, -1] + X[:, -2] > 0) ^ (rng.random(1500) < 0.2)
+    model = DecisionTreeClassifier(splitter=splitter, max_leaf_nodes=max_leaf_nodes, random_state=0)
+    expected, trees = model.fit(X, y).predictor_, model.fit(sparse.csr_array(X), y).predictor_
+    for name in ("feature", "threshold", "cover"):
+        assert (getattr(trees, name) == getattr(expected, name)).all()

@@ -15,12 +15,15 @@ from classwise.classifiers.arrays import as_matrix
 from classwise.classifiers.trees.bins import MAX_BINS, Bins, empty_bins
 from classwise.classifiers.trees.coding import code_columns
 from classwise.classifiers.trees.transpose import copy_columns
+from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
+from classwise.runtime.scalar import read, write
 
 CELLS_PER_STORED = 12
 """A sparse matrix with a stored cell for at least this many is read faster as dense bytes."""
 
 _CELLS_PER_TASK = 1 << 17
+_SHORT_COLUMN = 24  # So few cells are sorted sooner than NumPy is called.
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,11 +170,30 @@ def _bin_sparse(
         bounds = cells.indptr[first : stop + 1].astype(np.int64)
         span, indptr = slice(bounds[0], bounds[-1]), bounds - bounds[0]
         ordered = cells.data[span].copy()
-        for column in np.flatnonzero(np.diff(indptr) > 1):
-            ordered[indptr[column] : indptr[column + 1]].sort()
+        _sort_columns(ordered, indptr)
         codes[span] = code_columns(cells.data[span], ordered, indptr, n_rows, limit, bins, first)
 
     for_chunks(code, n_features, max(1, _CELLS_PER_TASK * n_features // max(cells.nnz, 1)), n_jobs)
     cells.data = codes
     places = np.arange(n_features, dtype=np.int32)
     return BinnedMatrix(X, bins, cells, np.empty((0, 0), np.uint32), places)
+
+
+def _sort_columns(values: np.ndarray, indptr: np.ndarray) -> None:
+    """Sort each of the columns that lie end to end, with NaN last."""
+    is_long = np.diff(indptr) > _SHORT_COLUMN
+    starts, stops = indptr[:-1], indptr[1:]
+    _insertion_sort(values, starts[~is_long], stops[~is_long])
+    for start, stop in zip(starts[is_long].tolist(), stops[is_long].tolist(), strict=True):
+        values[start:stop].sort()
+
+
+@kernel
+def _insertion_sort(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> None:
+    for run in range(len(starts)):
+        for place in range(starts[run] + 1, stops[run]):
+            value, at = read(values, place), place
+            while at > starts[run] and not (read(values, at - 1) <= value or np.isnan(value)):
+                write(values, at, read(values, at - 1))
+                at -= 1
+            write(values, at, value)

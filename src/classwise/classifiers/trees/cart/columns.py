@@ -3,6 +3,9 @@
 Dense codes are kept both ways: a large node reads along a column, and a small one across its few
 rows, which then stay in the cache for its whole subtree. A sparse feature is looked up in each row
 of a small node. For a larger node its column is listed, with one entry a class for all the zeros.
+A split on a rare word parts only a few rows from the rest, so the larger child keeps its parent's
+mark on its rows, by which a column picks them out.
+
 `cells` is None for a dense matrix, which leaves the sparse code uncompiled.
 """
 
@@ -10,6 +13,7 @@ import numpy as np
 from numba import int32, int64, uint32, uint64
 
 from classwise.classifiers.trees.cart.layout import Cells, Matrix, Record, Workspace
+from classwise.classifiers.trees.cart.weighing import mass_of
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import trailing_zeros
 from classwise.runtime.vector import (
@@ -31,12 +35,15 @@ _CELLS_PER_LOOKUP = 8
 
 @inline
 def read_codes(
-    matrix: Matrix, cells: Cells | None, feature: int, items: np.ndarray, codes: np.ndarray
+    matrix: Matrix, cells: Cells | None, feature: int, items: np.ndarray, work: Workspace
 ) -> None:
-    """Write each item's code."""
-    place = matrix.places[feature]
+    """Write each item's code to its entry."""
+    place, codes = matrix.places[feature], work.entries.codes
     if cells is not None:
-        _look_up(cells, feature, items, codes)
+        if is_worth_listing(cells, feature, len(items)):
+            _spread_and_gather(cells, feature, items, work.members.line, codes)
+        else:
+            _look_up(cells, feature, items, codes)
     elif place < 0:
         _gather(matrix.fine[~place], items, codes)
     elif len(items) * _ROWS_PER_SMALL_NODE_ITEM < len(matrix.by_row):
@@ -49,6 +56,24 @@ def read_codes(
 def _gather(column: np.ndarray, items: np.ndarray, codes: np.ndarray) -> None:
     for i in range(len(items)):
         codes[i] = column[uint32(items[i])]
+
+
+@subroutine
+def _spread_and_gather(
+    cells: Cells, feature: int, items: np.ndarray, line: np.ndarray, codes: np.ndarray
+) -> None:
+    start, stop = cells.column_starts[feature], cells.column_starts[feature + 1]
+    rows, stored, zero = (
+        cells.rows[start:stop],
+        cells.column_codes[start:stop],
+        cells.zero_bin[feature],
+    )
+    for i in range(len(rows)):
+        line[rows[i]] = stored[i] ^ zero
+    for i in range(len(items)):
+        codes[i] = line[uint32(items[i])] ^ zero
+    for row in rows:
+        line[row] = 0
 
 
 @subroutine
@@ -100,11 +125,18 @@ def code_range(codes: np.ndarray, count: int, above: int, below: int) -> tuple[i
 
 
 @inline
-def note_members(items: np.ndarray, search: Record, work: Workspace) -> None:
-    """Mark the node's rows, so that a sparse column can pick them out."""
-    for i in range(len(items)):
-        work.members.node[uint32(items[i])] = work.node[0].index
-        work.members.masses[uint32(items[i])] = work.entries.masses[i]
+def mark_rows(node: Record, work: Workspace) -> None:
+    """Give a node a mark of its own."""
+    node.mark = mark = node.index
+    for item in work.sample.items[node.start : node.stop]:
+        work.members.marks[uint32(item)] = mark
+
+
+@inline
+def note_members(node: Record, search: Record, work: Workspace) -> None:
+    """Prepare for sparse columns to pick out a node's rows, and to number their classes."""
+    if node.index == work.progress[0].root:
+        mark_rows(node, work)
     for label in range(search.n_present):
         work.members.labels[work.classes.labels[label]] = label
 
@@ -122,15 +154,16 @@ def list_column(
 ) -> int:
     """Write a sparse column's entries from `first` on; give their end."""
     entries, members, zeros = work.entries, work.members, work.classes.left
-    index, stop = work.node[0].index, first
+    mark, stop = work.node[0].mark, first
     work.progress[0].budget -= cells.column_starts[feature + 1] - cells.column_starts[feature]
     for cell in range(cells.column_starts[feature], cells.column_starts[feature + 1]):
         row = cells.rows[cell]
-        if members.node[row] == index:
+        if members.marks[row] == mark:
+            mass = mass_of(work.sample.weights[row], search.scale, search.count_bits)
             for label in labels[row]:
                 entries.codes[stop] = cells.column_codes[cell]
                 entries.labels[stop] = members.labels[label]
-                entries.masses[stop] = members.masses[row]
+                entries.masses[stop] = mass
                 stop += 1
     if stop == first:
         return stop

@@ -10,7 +10,7 @@ from numba import int64, uint32, uint64
 
 from classwise.classifiers.trees.bins import midpoint
 from classwise.classifiers.trees.cart.best_first import hold, take_best
-from classwise.classifiers.trees.cart.columns import bound_of, code_range, read_codes
+from classwise.classifiers.trees.cart.columns import bound_of, code_range, mark_rows, read_codes
 from classwise.classifiers.trees.cart.gain import NO_SCORE
 from classwise.classifiers.trees.cart.layout import (
     UNDECIDED,
@@ -181,13 +181,16 @@ def _divide(matrix: Matrix, cells: Cells | None, node: Record, work: Workspace) 
     """Part a node's items by its split."""
     feature, cut, codes = int64(node.feature), int64(node.cut), work.entries.codes
     items, missing = work.sample.items[node.start : node.stop], int64(matrix.n_bins[feature])
-    read_codes(matrix, cells, feature, items, codes)
+    read_codes(matrix, cells, feature, items, work)
     node.threshold = _threshold_of(matrix, node, items, codes)
     mark_sides(codes, len(items), cut, missing, int64(node.missing_left))
     n_left = _partition(items, codes, work.entries.masses)  # The search is done with the masses.
     if node.missing_left == UNDECIDED:
         node.missing_left = 2 * n_left > len(items)
     _queue_children(node, n_left, matrix.directions[feature], work.progress[0], work.pending)
+    if cells is not None:
+        smaller = work.progress[0].n_pending - 1 - (2 * n_left > len(items))
+        mark_rows(work.pending[smaller], work)
 
 
 @inline
@@ -214,7 +217,7 @@ def _queue_children(
         child, rises = pending[progress.n_pending + 1 - side], direction * (2 * side - 1)
         child.start = node.start + n_left if side else node.start
         child.stop = node.stop if side else node.start + n_left
-        child.depth, child.n_constant = node.depth + 1, node.n_constant
+        child.depth, child.n_constant, child.mark = node.depth + 1, node.n_constant, node.mark
         child.index, child.feature, child.cover = progress.n_nodes + side, LEAF, node.cover
         child.least = node.middle if rises > 0 else node.least
         child.most = node.middle if rises < 0 else node.most

@@ -35,10 +35,11 @@ RULES = _fields(
 
 NODE = _fields(
     f8="threshold cover impurity gain least most middle",
-    i4="index start stop depth n_constant feature child cut missing_left",
+    i4="index start stop depth n_constant mark feature child cut missing_left",
 )
 """A node on its way to the place `index` of the store. Codes up to `cut` go left; `least` and
-`most` bound a monotonic tree's probability, and `middle` parts that range between the children."""
+`most` bound a monotonic tree's probability, and `middle` parts that range between the children.
+Its rows have its `mark` in `Members`."""
 
 SEARCH = _fields(
     i8="n_present count_bits total first min_mass min_count direction cut n_drawn n_known unread",
@@ -153,10 +154,10 @@ class Sample(NamedTuple):
 
 
 class Members(NamedTuple):
-    """For sparse columns: the last node searched that held each row, and what it was there."""
+    """For sparse columns: which node holds each row."""
 
-    node: np.ndarray
-    masses: np.ndarray
+    marks: np.ndarray
+    line: np.ndarray  # room to spread a column out; all zero between uses
     labels: np.ndarray  # for each class, its number in the node
 
 

@@ -47,7 +47,7 @@ def find_split(
     features, search, progress = work.sample.features, work.search[0], work.progress[0]
     items = work.sample.items[node.start : node.stop]
     if cells is not None:
-        columns.note_members(items, search, work)
+        columns.note_members(node, search, work)
     # `features[n_constant:unread]` are still to be drawn; those after them were read and vary.
     n_constant, unread = int64(node.n_constant), search.unread
     n_drawn, n_known = search.n_drawn, search.n_known
@@ -69,7 +69,7 @@ def find_split(
             stop = columns.list_column(cells, feature, labels, first, search, work)
         else:
             first, stop = 0, len(items)
-            columns.read_codes(matrix, cells, feature, items, work.entries.codes)
+            columns.read_codes(matrix, cells, feature, items, work)
         progress.budget -= stop - first + _CELLS_PER_FEATURE
         varies = _try_feature(matrix, feature, first, stop, rules, node, work)
         place = uint64(unread - 1 if varies else n_constant)
@@ -128,8 +128,8 @@ def _score(
     search, entries, n_cuts = work.search[0], work.entries, highest - lowest
     n_cells = (n_cuts + 1) * search.n_present
     is_crowded = n_cuts > LANES and suits_histogram(n_cells, stop)
-    if first == 0 and n_cuts == 1:
-        tally_one(entries.codes, entries.masses, lowest, work.classes, search, entropy)
+    if n_cuts == 1:
+        tally_one(entries, first, stop, lowest, work.classes, search, entropy)
     elif first == 0 and not entropy and (is_crowded or min(stop, n_cuts) <= MOST_CUTS):
         histogram = work.sorter.histogram[: (n_cells + LANES) * is_crowded]
         tally(entries, stop, lowest, highest, histogram, work.classes, search)

@@ -98,16 +98,26 @@ def _running_sums(masses: Vec) -> Vec:
 
 @inline
 def tally_one(
-    codes: np.ndarray, masses: np.ndarray, cut: int, classes: Classes, search: Record, entropy: bool
+    entries: Entries,
+    first: int,
+    stop: int,
+    cut: int,
+    classes: Classes,
+    search: Record,
+    entropy: bool,
 ) -> None:
-    """Offer the only cut of a node's own entries, which have just two codes."""
+    """Offer the only cut of some entries with just two codes. The node's own start at 0."""
     bits, left, part, terms, left_squares, right_squares = search.count_bits, 0, 0, 0.0, 0.0, 0.0
+    if first:
+        _sum_by_label(cut, entries, first, stop, classes.left[: search.n_present])
     for label in range(search.n_present - 1, -1, -1):
-        start, stop = classes.starts[uint64(label)], classes.starts[uint64(label + 1)]
-        part, whole = (
-            _mass_at(cut, codes, masses, start, stop),
-            classes.totals[uint64(label)] >> bits,
+        start, end = read(classes.starts, label), read(classes.starts, label + 1)
+        part = (
+            read(classes.left, label)
+            if first
+            else _mass_at(cut, entries.codes, entries.masses, start, end)
         )
+        whole = read(classes.totals, label) >> bits
         left += part
         left_squares += float(part >> bits) ** 2
         right_squares += float(whole - (part >> bits)) ** 2
@@ -136,3 +146,12 @@ def _mass_at(code: int, codes: np.ndarray, masses: np.ndarray, start: int, stop:
         counted = (load(codes, i) == code) & (iota(np.int32) < stop - i)
         sums += where(counted, load(masses, i, LANES), 0)
     return total(sums)
+
+
+@inline
+def _sum_by_label(code: int, entries: Entries, start: int, stop: int, sums: np.ndarray) -> None:
+    for label in range(len(sums)):
+        sums[label] = 0
+    for i in range(start, stop):
+        label = read(entries.labels, i)
+        sums[label] += read(entries.masses, i) * (read(entries.codes, i) == code)

@@ -33,6 +33,12 @@ def weigh(items: np.ndarray, node: Record, search: Record, rules: Record, work: 
 
 
 @inline
+def mass_of(weight: float, scale: float, count_bits: int) -> int:
+    """Give the mass of one item."""
+    return int64(np.ceil(weight * scale)) << count_bits | 1
+
+
+@inline
 def _sum_classes(items: np.ndarray, search: Record, work: Workspace) -> float:
     """Make an entry of each item, a class at a time; give their total weight."""
     entries, classes, weights = work.entries, work.classes, work.sample.weights
@@ -42,7 +48,7 @@ def _sum_classes(items: np.ndarray, search: Record, work: Workspace) -> float:
         present, class_weight, class_mass = items[i] >> 32, 0.0, 0
         while i < len(items) and items[uint64(i)] >> 32 == present:
             weight = weights[uint32(items[uint64(i)])]
-            mass = int64(np.ceil(weight * scale)) << bits | 1
+            mass = mass_of(weight, scale, bits)
             entries.labels[uint64(i)], entries.masses[uint64(i)] = label, mass
             class_weight, class_mass, i = class_weight + weight, class_mass + mass, i + 1
         classes.labels[label], classes.starts[label + 1] = present, i

@@ -53,7 +53,11 @@ def new_workspace(
             *(np.zeros(scan.BLOCK, t) for t in (np.int64, np.int64, float, float))
         ),
         classes=_new_classes(n_classes, x_log_x),
-        members=layout.Members(*(np.empty(n, np.int64) for n in (n_members, n_members, n_classes))),
+        members=layout.Members(
+            np.empty(n_members, np.int32),
+            np.zeros(n_members, np.uint32),
+            np.empty(n_classes, np.int64),
+        ),
     )
 
 
@@ -90,7 +94,7 @@ def restart(work: layout.Workspace, n_trees: int) -> Store:
     n_nodes = max(int(progress["n_nodes"] * _LIKE_THE_LAST), _FIRST_NODES)
     n_values = max(int(progress["n_values"] * _LIKE_THE_LAST), n_classes + _FIRST_VALUES)
     work.progress.fill(0)
-    work.members.node.fill(-1)
+    work.members.marks.fill(-1)
     progress["n_values"] = n_classes
     return Store(n_trees, n_nodes, n_values, n_classes)
 
