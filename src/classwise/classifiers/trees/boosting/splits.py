@@ -20,6 +20,7 @@ from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import read, write
 from classwise.runtime.vector import (
     Vec,
+    bits,
     convert,
     iota,
     load,
@@ -148,24 +149,35 @@ def _sort_group(
 @inline
 def _add_gains(
     terms: Terms, group: Record, sums: np.ndarray, word: int, monotone: Vec, gains: np.ndarray
-) -> None:
+) -> int:
+    """Return the end of the lines added to. A rare word soon leaves too few rows on the right."""
+    most_left, end = (word & ((1 << terms.count_bits) - 1)) - terms.min_rows, 0
     for side in range(group.n_sides):
         left = load(sums, 0, GROUP) * side
         for line in range(1, group.n_lines):
             left += load(sums, line * GROUP, GROUP)
+            if not bits(_unpack(terms, left)[2] <= most_left):
+                break
+            end = max(end, line + 1)
             gain = evaluate(terms, word, left, monotone)[0]
             store(gains, (side, line, 0), load(gains, (side, line, 0), GROUP) + gain)
+    return end
 
 
 @inline
-def _take_best(plan: Record, group: Record, salt: int, gains: np.ndarray) -> tuple[Vec, Vec]:
+def _take_best(
+    plan: Record, group: Record, salt: int, end: int, gains: np.ndarray
+) -> tuple[Vec, Vec]:
     """Return each lane's best gain and its cut, or those of a random useful cut; empty `gains`."""
     best = top = zero = splat(_ZERO, GROUP)
     best_cut = splat(np.int32(0), GROUP)
-    counters, is_random = iota(np.uint32, GROUP) + salt, plan.random_thresholds
+    is_random = plan.random_thresholds
     for side in range(group.n_sides):
-        before = zero
-        for line in range(1, group.n_lines):
+        before, counters = (
+            zero,
+            iota(np.uint32, GROUP) + (salt + side * (group.n_lines - 1) * GROUP),
+        )
+        for line in range(1, end):
             gain = key = load(gains, (side, line, 0), GROUP)
             store(gains, (side, line, 0), zero)
             if is_random:
@@ -203,7 +215,7 @@ def search_groups(
             complete(layout, histograms, g, plan.built, tree[plan.built].slot, rest)
         group, monotone = layout.groups[g], load(layout.monotone, g * GROUP, GROUP)
         for which in range(plan.n_searches):
-            first, stop = searched_nodes(plan, which)
+            (first, stop), end = searched_nodes(plan, which), 0
             for index in range(first, stop):
                 node = tree[index]
                 if node.slot < 0 or node.count < 2 * plan.min_rows:
@@ -214,8 +226,9 @@ def search_groups(
                     histogram, cell = search.ranked[member], 0
                 for plane in range(len(histogram)):
                     terms, word = terms_of(plan, node), histograms.totals[index, plane]
-                    _add_gains(terms, group, histogram[plane][cell:], word, monotone, gains)
+                    sums = histogram[plane][cell:]
+                    end = max(end, _add_gains(terms, group, sums, word, monotone, gains))
             salt = plan.cut_salt + 0x632BE5AB * stop + 2 * group.cell
-            best, cut = _take_best(plan, group, salt, gains)
+            best, cut = _take_best(plan, group, salt, end, gains)
             store(search.best_gains, (which, g * GROUP), best)
             store(search.best_cuts, (which, g * GROUP), cut)
