@@ -13,7 +13,7 @@ from classwise.classifiers.linear.lasso import solve_lasso
 from classwise.classifiers.linear.newton import solve_smooth
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.linear.problem import Fit, Problem
-from classwise.classifiers.losses import HINGE, SQUARED_HINGE
+from classwise.classifiers.losses import HINGE, LOG, SQUARED_HINGE
 from classwise.classifiers.rows import squared_lengths
 
 Solver = Callable[[Problem, float, int, LinearPredictor | None], Fit]
@@ -35,7 +35,7 @@ def solve(
     wide = d > _MANY_COLUMNS and (d > n or is_sparse)
     if problem.l1 and not problem.softmax:
         # With few rows a column the Hessian is near singular, and proximal steps on it crawl.
-        few_rows = n < (6 if n * d <= _FEW_CELLS else 2) * d
+        few_rows = n < (6 if n * d <= _FEW_CELLS and problem.loss == LOG else 2) * d
         solver = solve_lasso if wide or few_rows else solve_smooth
         if not _is_nearly_linear(problem):
             return solver(problem, tol, max_iter, start)
