@@ -52,12 +52,17 @@ class Scorer:
         self._for_runs(softmax if self.n_scores == self.n_classes else sigmoids, X, n_jobs)
         return proba
 
-    def likeliest(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
-        """Return the number of each row's highest score."""
+    def likeliest(
+        self, X: Matrix, n_jobs: int | None = None, doubt: Callable[[Matrix], None] | None = None
+    ) -> np.ndarray:
+        """Return the number of each row's highest score; `doubt` rows if one's is not finite."""
         X, best = self._checked(X, n_jobs), np.empty(X.shape[0], np.intp)
 
         def choose(start: int, stop: int) -> None:
-            best[start:stop] = highest(self._run_scores(X, start, stop))
+            scores = self._run_scores(X, start, stop)
+            if doubt and not np.isfinite(scores[:, 0]).all():
+                doubt(as_matrix(X[start:stop]))
+            best[start:stop] = highest(scores)
 
         self._for_runs(choose, X, n_jobs)
         return best

@@ -113,3 +113,16 @@ def test_a_damaged_predictor_is_refused():
             replace(good, n_categories=np.array(sizes)).check()
     with pytest.raises(ValueError, match="expected"):
         replace(good, intercept=np.zeros(3)).check()
+
+
+@pytest.mark.parametrize("name", ["MultinomialNB", "ComplementNB"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_predict_refuses_a_late_cell_that_is_not_finite(name, form, value, word):
+    model = getattr(classwise, name)().fit(*counts())
+    X = counts(90_000)[0]
+    X[-1, -1] = 1e308  # Its score overflows, but the cell is a number.
+    assert len(model.predict(form(X))) == len(X)
+    X[-1, -1] = value
+    with pytest.raises(ValueError, match=word):
+        model.predict(form(X))

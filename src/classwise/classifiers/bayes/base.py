@@ -1,6 +1,6 @@
 """What the naive Bayes estimators share: fitting is adding a batch to what has been counted."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_softmax
@@ -13,6 +13,8 @@ from classwise.classifiers.scorer import Scorer
 
 class NaiveBayes(ProbabilisticClassifier):
     """Subclasses define `_learn` and `_predictor`."""
+
+    _scores_show_nan: ClassVar[bool] = False  # And infinity, which saves a pass over X.
 
     def __sklearn_is_fitted__(self) -> bool:
         return "class_count_" in vars(self)
@@ -47,8 +49,9 @@ class NaiveBayes(ProbabilisticClassifier):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest label for each row of `X`."""
-        X = self._check_predict_input(X)
-        return self.classes_.take(self.predictor_.likeliest(X, self.n_jobs))
+        X = self._check_predict_input(X, finite=not self._scores_show_nan)
+        doubt = self._check_finite if self._scores_show_nan else None
+        return self.classes_.take(self.predictor_.likeliest(X, self.n_jobs, doubt))
 
     def _add_batch(self, X: Matrix, labels: Labels, sample_weight: Any) -> Self:
         weights = check_sample_weight(sample_weight, X.shape[0])

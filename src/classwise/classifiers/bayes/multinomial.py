@@ -44,6 +44,8 @@ class MultinomialNB(DiscreteNB):
     ['spam']
     """
 
+    _scores_show_nan = True
+
     def _estimate(self) -> np.ndarray:
         return _log_shares(self.feature_count_, self._alpha)
 
@@ -73,6 +75,8 @@ class ComplementNB(DiscreteNB):
     >>> ComplementNB().fit([[3, 0], [0, 2]], ["spam", "ham"]).predict([[0, 1]]).tolist()
     ['ham']
     """
+
+    _scores_show_nan = True
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ from classwise.runtime.stopping import checkpoint
 _FEWEST_NEW_COLUMNS = 300
 _SUFFICIENT_DECREASE = 0.01
 _MAX_TRIALS = 40
-_SEPARATING, _GROWTH = 0.2, 1.25  # After a step that gains this share, that factor is tried.
+_PARTING, _GROWTH = 0.8, 1.25  # After a step that leaves this share, that factor is tried.
 _LEAST_CURVATURE = 1e-4  # Times the slope.
 
 
@@ -65,22 +65,24 @@ class _Contest:
         self._l1, self._l2 = np.full(len(x), problem.l1), np.full(len(x), problem.l2)
         self._l1[-1] /= problem.intercept_scaling or 1
         self._l2[-1] /= (problem.intercept_scaling or 1) ** 2
-        self._scores = self._product(x) if x.any() else np.zeros((len(own), 1))
+        self._value = np.inf
+        self._scores = self._slopes = np.zeros((len(own), 1))
+        self._try(x, _product(X, x[:-1], x[-1]) if x.any() else self._scores, np.inf)
 
     def advance(self, tol: float) -> bool:
         """Take a step, and return whether more than `tol` may be left to gain."""
-        x, slopes, dtype = self._x, self._scores.copy(), self._X.dtype
-        value = self._losses(slopes) + self._penalty(x)
-        gradient = np.append(self._XT @ slopes[:, 0].astype(dtype), slopes.sum()) + self._l2 * x
+        x, value, slopes, dtype = self._x, self._value, self._slopes, self._X.dtype
+        gradient = self._l2 * x
+        gradient[:-1] += _product(self._XT, slopes[:, 0], 0.0)[:, 0]
+        gradient[-1] += slopes.sum()
         at, complete = self._working_set(gradient)
-        rows = np.flatnonzero(slopes)
-        roots = np.sqrt(self._curvatures(slopes)[rows, 0]).astype(dtype)
-        A = scaled_part(self._XT, at[:-1], rows, roots)
+        roots = np.sqrt(self._curvatures(slopes)[:, 0]).astype(dtype)
+        A, roots = scaled_part(self._XT, at[:-1], roots)
         model, step = Model(A, gradient[at], self._l1[at], self._l2[at]), np.zeros_like(x)
         new = minimise(model, roots, self._problem.intercept_scaling, x[at], tol * value / 20)
         step[at] = new - x[at]
         rate = gradient @ step + self._l1 @ (np.abs(x + step) - np.abs(x))
-        return self._search(step, value, rate) and not (complete and -rate <= tol * value)
+        return self._search(step, rate) and not (complete and -rate <= tol * value)
 
     def _curvatures(self, slopes: np.ndarray) -> np.ndarray:
         curvatures = self._scores.copy()
@@ -98,38 +100,34 @@ class _Contest:
             at = np.sort(at[np.argpartition(-excess[at], room)[:room]])
         return np.append(at, len(excess)), complete
 
-    def _search(self, step: np.ndarray, value: float, rate: float) -> bool:
+    def _search(self, step: np.ndarray, rate: float) -> bool:
         """Move along `step`, on which the objective has the slope `rate`, if rounding lets it."""
-        change, length = self._product(step), 1.0
+        change, length, value = _product(self._X, step[:-1], step[-1]), 1.0, self._value
         for _ in range(_MAX_TRIALS if rate < 0 else 0):
-            x, scores = self._x + length * step, self._scores + length * change
-            fall = self._losses(scores.copy()) + self._penalty(x) - value
-            if fall <= _SUFFICIENT_DECREASE * length * rate:
-                self._x[:], self._scores = x, scores
-                if -fall > _SEPARATING * value and isinstance(self._X, np.ndarray):
-                    self._grow(value + fall)
+            most = value + _SUFFICIENT_DECREASE * length * rate
+            if self._try(self._x + length * step, self._scores + length * change, most):
+                # As classes part, Newton's steps fall short. But in sparse data, growth would put
+                # weight on rare columns that later steps must take off.
+                grows = self._value < _PARTING * value and isinstance(self._X, np.ndarray)
+                while grows:
+                    grows = self._try(_GROWTH * self._x, _GROWTH * self._scores, self._value)
                 return True
             length /= 2
         return False
 
-    def _grow(self, value: float) -> None:
-        """Scale the parameters up while that gains. Newton's steps fall short as classes part.
-
-        In sparse data it would put weight on rare columns that later steps must take off.
-        """
-        x, scores = self._x, self._scores
-        while (grown := self._losses(_GROWTH * scores) + self._penalty(_GROWTH * x)) < value:
-            x *= _GROWTH
-            scores *= _GROWTH
-            value = grown
+    def _try(self, x: np.ndarray, scores: np.ndarray, most: float) -> bool:
+        """Move to `x`, which gives these `scores`, unless the objective there is `most` or more."""
+        slopes = scores.copy()
+        value = self._losses(slopes) + float(self._l1 @ np.abs(x) + self._l2 @ x**2 / 2)
+        if value < most:
+            self._x[:], self._scores, self._slopes, self._value = x, scores, slopes, value
+        return value < most
 
     def _losses(self, scores: np.ndarray, second: bool = False) -> float:
         return margin_losses(self._problem.loss, scores, self._y, self._weights, second)
 
-    def _penalty(self, x: np.ndarray) -> float:
-        return float(self._l1 @ np.abs(x) + self._l2 @ x**2 / 2)
 
-    def _product(self, x: np.ndarray) -> np.ndarray:
-        scores = np.empty((len(self._y), 1))
-        multiply(as_rows(self._X), x[:-1, None], x[-1:], scores)
-        return scores
+def _product(A: Matrix, vector: np.ndarray, constant: float) -> np.ndarray:
+    column = np.empty((A.shape[0], 1))
+    multiply(as_rows(A), vector[:, None], np.array([constant]), column)
+    return column
