@@ -35,11 +35,11 @@ def data():
 def test_working_memory_is_within_twice_the_input(data, name, order):
     X, y = np.asarray(data[0], order=order), data[1]
     model = MODELS[name]().set_params(random_state=0, n_jobs=2)
-    model.fit(X[:300].copy(order), y[:300]).predict(X[:9])  # Compiling takes memory too.
+    model.fit(X[:300].copy(order), y[:300]).predict(X[:99])  # Compiling takes memory too.
     peak = peak_of(lambda: model.fit(X, y))[1]
     assert peak - len(pickle.dumps(model)) <= 2 * X.nbytes
 
-    model.predict(X[:9])  # The trees are laid out once.
+    model.predict(X[:99])  # The trees are laid out once.
     proba, peak = peak_of(lambda: model.predict_proba(X))
     assert peak - proba.nbytes <= 0.6 * X.nbytes
 

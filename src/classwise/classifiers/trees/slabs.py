@@ -31,7 +31,9 @@ from classwise.runtime.tile import aligned_empty, aligned_zeros, round_up
 _TILE_CELLS, _LARGE_TILE_CELLS = 1 << 17, 1 << 19
 # Very wide rows get fewer to a slab rather than a tile beyond this.
 _LARGEST_TILE_CELLS = 1 << 22
-_FEWEST_SLAB_ROWS, _MOST_SLAB_ROWS = 1024, 10_240
+_FEWEST_SLAB_ROWS, _MOST_SLAB_ROWS = 256, 10_240
+# Sweeps go faster over this many rows, which are worth a tile of this size.
+_AMPLE_ROWS, _AMPLE_TILE_CELLS = 1024, 1 << 20
 # Small trees are all crown, with one value a leaf. They take far less time than others, are worth
 # sweeping for fewer rows, and share far more tests.
 _SMALL_WALKS_PER_CALL, _WALKS_PER_CALL = 1 << 25, 1 << 23
@@ -136,7 +138,8 @@ class Slabs:
         """Give the most rows for a slab that fits the cache, and whose kernel call is short."""
         cells = min(max(self._n_nodes, _TILE_CELLS), _LARGE_TILE_CELLS)
         most = min(cells // len(self._columns), walks // (self._n_trees or 1))
-        most = min(max(most, _FEWEST_SLAB_ROWS), _MOST_SLAB_ROWS)
+        ample = min(_AMPLE_ROWS, _AMPLE_TILE_CELLS // len(self._columns))
+        most = min(max(most, ample, _FEWEST_SLAB_ROWS), _MOST_SLAB_ROWS)
         return max(1, min(most, _LARGEST_TILE_CELLS // len(self._columns)))
 
     def _slab_rows(self, n_rows: int, n_jobs: int | None) -> int:
