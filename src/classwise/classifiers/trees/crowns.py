@@ -22,7 +22,7 @@ from classwise.runtime.scalar import read, write
 MOST_EXITS = 256
 
 # A test costs about as much as one step of a walk for this share of the rows.
-_SWEPT_SHARE = 1 / 50
+_SWEPT_SHARE = 1 / 40
 _MOST_NODES = 2 * MOST_EXITS - 1
 _TREES_PER_CALL = 1 << 13
 _SLOTS_PER_TEST, _MOST_PROBES = 4, 8

@@ -170,7 +170,7 @@ def add_values(
 ) -> None:
     """Add `values[rows[at]]` to a tree's scores. Value row `k < n_pure` is a 1 in column `k`."""
     width = values.shape[1]
-    if width < totals.shape[1] or (width <= _NARROW and n_pure < len(values)):
+    if width <= _NARROW:
         column = uint64(tree * width % totals.shape[1])
         for k in range(width):
             for lane in range(len(at)):
