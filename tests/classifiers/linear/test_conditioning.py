@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from classwise import LinearSVC, LogisticRegression
 from classwise.classifiers.linear import conjugate
-from tests.classifiers.linear.samples import awkward_counts, exact_scores
+from tests.classifiers.linear.samples import awkward_counts, exact_scores, table
 
 pytestmark = pytest.mark.filterwarnings("error")
 KINDS = ["long rows", "empty rows", "late column"]
@@ -85,3 +85,23 @@ def test_truncated_newton_in_parts_is_the_same_on_any_threads(monkeypatch):
 def test_identical_rows_end_at_the_commonest_class_without_a_warning(estimator, C, y):
     X = awkward_counts("late column")[0][[0] * 7] / 3
     assert estimator(C=C, random_state=0).fit(X, y).predict(X).tolist() == [1] * 7
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("scale", [1e12, 1e20])
+def test_a_huge_column_beside_words_gives_the_fit_of_a_large_one(dtype, scale):
+    X, y, _ = awkward_counts("empty rows")
+    column = np.random.default_rng(0).uniform(0.1, 1, (len(y), 1)) + 0.3 * y[:, None]
+    large, huge = (sparse.hstack([X, column * s], format="csr", dtype=dtype) for s in (1e3, scale))
+    expected = LogisticRegression().fit(large, y).predict_proba(large)
+    found = LogisticRegression().fit(huge, y).predict_proba(huge)
+    np.testing.assert_allclose(found, expected, atol=0.005)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_huge_columns_of_wide_data_cost_no_warning_and_few_more_steps(dtype):
+    X, y, _ = table(3, 300, 150)
+    large, huge = ((X * np.where(np.arange(150) < 3, s, 1)).astype(dtype) for s in (1e3, 1e25))
+    first, second = (LogisticRegression().fit(rows, y) for rows in (large, huge))
+    np.testing.assert_allclose(second.predict_proba(huge), first.predict_proba(large), atol=0.005)
+    assert second.n_iter_ < first.n_iter_ + 4

@@ -1,4 +1,4 @@
-"""A truncated Newton method, for two-class logistic regression under L2 on wide data.
+"""A truncated Newton method, for two-class logistic regression under L2 on wide, sparse data.
 
 Conjugate gradients solve each step roughly (Lin and others, 2008). They read only the rows that
 have curvature, which under a weak penalty are the few near the boundary; the others count by their
@@ -15,6 +15,7 @@ from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.linear.columns import measure_columns
 from classwise.classifiers.linear.conjugate_steps import (
     N_SUMS,
+    ROUNDING,
     System,
     conjugate_step,
     curve,
@@ -27,8 +28,6 @@ from classwise.classifiers.linear.problem import Fit, Problem, settled_gradient
 from classwise.classifiers.products import multiply
 from classwise.classifiers.rows import as_rows, row_length, squared_lengths
 from classwise.runtime.pool import for_chunks, serial_blas
-from classwise.runtime.tile import round_up
-from classwise.runtime.vector import LANES
 
 _LEFT = 0.3  # The share of the residual at which a step counts as solved.
 _MOST_PRODUCTS = 250
@@ -36,7 +35,6 @@ _NEGLIGIBLE = 0.2  # A row's curvature along itself, beside both the penalty's a
 _CHUNK_CELLS = 1 << 17
 _FLAT = 0.1  # The share of the slope at which the search along a step ends.
 _MAX_TRIALS = 40
-_ROUNDING = 1e-15  # Of the mean gradient, which is all there is where the best coefficients are 0.
 
 
 def solve_conjugate(
@@ -63,13 +61,13 @@ class _Newton:
     def __init__(self, problem: Problem, X: Matrix) -> None:
         self._X, self._l2, (n, d) = X, problem.l2, X.shape
         self._weights = np.ones(n) if problem.weights is None else problem.weights
-        self._signs, self._lengths = 2.0 * problem.y - 1, squared_lengths(X)
+        self._signs = 2.0 * problem.y - 1
+        self._lengths = np.minimum(squared_lengths(X), np.finfo(X.dtype).max)
         self._weighted = np.flatnonzero(self._weights)
         self._scaling = problem.intercept_scaling
         self._intercept_l2 = problem.l2 / self._scaling**2 if self._scaling else 0.0
         self._chunk = max(_CHUNK_CELLS, 8 * d) // row_length(X) + 1
-        vectors = np.zeros((len(System._fields), round_up(d + 1, LANES)))  # Padded for dense rows.
-        self._system, self._width = System(*(vector[:d] for vector in vectors)), vectors.shape[1]
+        self._system = System(*np.zeros((len(System._fields), d)))
         self._chances, self._curvatures = np.empty(n), np.empty(n)
         logs = np.log(np.bincount(problem.y, self._weights, 2) + 1e-9)
         self.move_to(np.zeros(d), problem.free_intercept * (logs[1] - logs[0]))
@@ -87,25 +85,23 @@ class _Newton:
         self._kept = sway > _NEGLIGIBLE * min(self._l2, sway.mean())
         add = partial(sum_columns, as_rows(self._X), slopes, curvatures, self._kept)
         sums = self._sum(add, self._weighted, (len(self.coef), N_SUMS))
-        slope = slopes.sum() + self._intercept_l2 * self.intercept
+        slope, weight = slopes.sum() + self._intercept_l2 * self.intercept, np.abs(slopes).sum()
         mass = curvatures.sum() + self._intercept_l2 + 1e-300 if self._scaling else np.inf
-        pose(self._system, sums, self.coef, self._l2, slope, mass)
-        self._shift, residual = -slope / mass, self._system.residual
+        squares = pose(self._system, sums, self.coef, self._l2, slope, mass, weight)
+        self._shift = -slope / mass
         settled = settled_gradient(self._l2, float(self.coef @ self.coef), tol)
-        weight = self._weights.sum()
-        rounding = (_ROUNDING * weight) ** 2 * (float(self._lengths.min()) + self._l2 / weight)
-        self._enough = max(min(settled, (tol * weight / 4) ** 2), rounding)
-        return bool(residual @ residual - self._l2 * slope * self._shift <= self._enough)
+        self._enough = min(settled, (tol * self._weights.sum() / 4) ** 2)
+        if abs(slope) > ROUNDING * weight:
+            squares -= self._l2 * slope * self._shift
+        return bool(squares <= self._enough)
 
     def advance(self) -> bool:
         """Take a step, and return whether rounding still allowed one."""
         step, shift = self._solve()
         change = self._margins_of(step, shift)
         pull = self._l2 * (self.coef @ step) + self._intercept_l2 * self.intercept * shift
-        length = self._search(
-            change, pull, self._l2 * (step @ step) + self._intercept_l2 * shift**2
-        )
-        if length:
+        bend = self._l2 * (step @ step) + self._intercept_l2 * shift**2
+        if length := self._search(change, pull, bend):
             self._margins += length * change
             self.coef += length * step
             self.intercept += length * shift
@@ -118,7 +114,7 @@ class _Newton:
         size, shift = system.residual @ system.direction, -(system.mean @ system.direction)
         target = _LEFT**2 * size
         for _ in range(_MOST_PRODUCTS if size else 0):
-            product = self._sum(partial(add, shift), rows, (self._width,))
+            product = self._sum(partial(add, shift), rows, (len(self.coef) + 1,))
             size, squares, shift = conjugate_step(system, product, size)
             if size <= target or squares <= 0.8 * self._enough:
                 break

@@ -28,6 +28,7 @@ from classwise.runtime.vector import (
 # squares times the curvatures, in all rows and in those that are left out of the products.
 SLOPE, FIRST, SECOND, LEFT_OUT = range(4)
 N_SUMS = 4
+ROUNDING = 1e-13  # Of a sum over the rows, beside the size of its terms.
 
 _NEVER = 1e-12
 _MOST_SHRUNK = 100
@@ -100,14 +101,24 @@ def sum_columns(
 
 @kernel
 def pose(
-    system: System, sums: np.ndarray, coef: np.ndarray, l2: float, slope: float, mass: float
-) -> None:
+    system: System,
+    sums: np.ndarray,
+    coef: np.ndarray,
+    l2: float,
+    slope: float,
+    mass: float,
+    weight: float,
+) -> float:
     """Fill in the `system`, given the columns' `sums` and the intercept's `slope` and curvature.
+
+    Return the gradient's squared length, without entries that are only the rounding of slopes
+    whose sizes sum to `weight`.
 
     Words come together, so the diagonal overstates how stiff a common one is. Its root is a better
     preconditioner, as far as the columns' scales allow.
     """
     mean, ridge, inverse, step, residual, direction = system
+    squares = 0.0
     for j in range(len(coef)):
         mean[j] = sums[j, FIRST] / mass
         centred = max(sums[j, SECOND] - mean[j] * sums[j, FIRST], 0)
@@ -116,6 +127,9 @@ def pose(
         inverse[j] = 1 / max(np.sqrt(stiffness), stiffness / _MOST_SHRUNK)
         residual[j] = mean[j] * slope - sums[j, SLOPE] - l2 * coef[j]
         step[j], direction[j] = 0, residual[j] * inverse[j]
+        square = residual[j] * residual[j]
+        squares += square * (square > ROUNDING**2 * weight * sums[j, SECOND])
+    return squares
 
 
 @kernel

@@ -24,7 +24,7 @@ from classwise.classifiers.losses import LOG
 from classwise.runtime.pool import serial_blas
 
 _MOVED = 0.98  # The share of the objective that is left when the Hessian counts as outdated.
-_STIFFEST = 1e6
+_STIFFEST, _TRACE = 1e6, 1e-5
 _SEPARATED = 0.1  # The share of the first objective below which the classes are coming apart.
 _STALE = 10  # Failing that, it is measured again after this many times its cost.
 _SINGLE_STEPS, _ROUND = 60, 50  # After so many steps, an iteration is a round of so many.
@@ -109,11 +109,13 @@ class _Refresher:
 
 def _is_settled(search: Descent, objective: Objective, tol: float) -> bool:
     """Return whether the gradient proves the coefficients near their best, under an L2 penalty."""
-    d = objective.n_features
+    d, penalty = objective.n_features, objective.ridge(search.x)
     gradient, l2 = search.gradient.reshape(objective.shape)[:d], objective.l2[:d, 0]
+    # A huge column has next to no penalty, so there the rows are trusted for a trace of curvature.
+    l2 = l2 + np.float64(_TRACE * penalty + 1e-300)
     # In the units in which the penalty is half the coefficients' squared length.
     squares = np.einsum("jk,jk->j", gradient, gradient, dtype=np.float64) @ (1 / l2)
-    return bool(squares <= settled_gradient(1.0, 2 * objective.ridge(search.x), tol))
+    return bool(squares <= settled_gradient(1.0, 2 * penalty, tol))
 
 
 def _descend(search: Descent, objective: Objective, tol: float, max_steps: int) -> bool:
