@@ -107,7 +107,7 @@ class TreePredictor:
         """Give the index of each row's likeliest class."""
         if self._is_one_tree:
             return self._likeliest_of_values.take(self._value_rows(X, n_jobs))
-        return highest(self.predict_proba(X, n_jobs))
+        return highest((self.scores if self.link == "softmax" else self.predict_proba)(X, n_jobs))
 
     def scores(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Give `base` plus the values of each row's leaves, before the link."""

@@ -333,6 +333,11 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         X = encode_categories(getattr(self, "categories_", {}), X)
         return super()._check_predict_input(X, finite)
 
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the likeliest label for each row of `X`."""
+        X = self._check_predict_input(X)
+        return self.classes_.take(self.predictor_.likeliest(X, self.n_jobs))
+
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the log-odds of the second class, or with more classes a score for each."""
         X = self._check_predict_input(X)
