@@ -7,7 +7,10 @@ from scipy.special import log_softmax, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from classwise import LinearSVC, LogisticRegression
+from classwise.classifiers.arrays import as_matrix
 from classwise.classifiers.linear import conjugate
+from classwise.classifiers.linear.problem import Problem
+from classwise.classifiers.losses import LOG
 from tests.classifiers.linear.samples import awkward_counts, exact_scores, table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -105,3 +108,13 @@ def test_huge_columns_of_wide_data_cost_no_warning_and_few_more_steps(dtype):
     first, second = (LogisticRegression().fit(rows, y) for rows in (large, huge))
     np.testing.assert_allclose(second.predict_proba(huge), first.predict_proba(large), atol=0.005)
     assert second.n_iter_ < first.n_iter_ + 4
+
+
+def test_the_search_along_a_step_ends_where_newtons_guesses_would_swing():
+    # One row, whose loss bends sharply half way along the step, where the best length lies.
+    problem = Problem(sparse.csr_array([[1.0]]), np.ones(1, np.int32), 2, None, LOG, 1.0, 0.0, 0)
+    newton = conjugate._Newton(problem, as_matrix(problem.X))
+    for bend in np.linspace(21, 60, 400):
+        newton.move_to(np.array([-10.0]), 0.0)
+        length = newton._search(np.array([20.0]), 10 - bend / 2, bend)
+        assert length == pytest.approx(0.5, abs=0.05)

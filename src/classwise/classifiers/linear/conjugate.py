@@ -30,11 +30,11 @@ from classwise.classifiers.rows import as_rows, row_length, squared_lengths
 from classwise.runtime.pool import for_chunks, serial_blas
 
 _LEFT = 0.3  # The share of the residual at which a step counts as solved.
-_MOST_PRODUCTS = 250
+_FEW_PRODUCTS, _MOST_PRODUCTS = 25, 250
 _NEGLIGIBLE = 0.2  # A row's curvature along itself, beside both the penalty's and the mean row's.
 _CHUNK_CELLS = 1 << 17
 _FLAT = 0.1  # The share of the slope at which the search along a step ends.
-_MAX_TRIALS = 40
+_GUESSES, _MAX_TRIALS = 3, 60
 
 
 def solve_conjugate(
@@ -67,6 +67,7 @@ class _Newton:
         self._scaling = problem.intercept_scaling
         self._intercept_l2 = problem.l2 / self._scaling**2 if self._scaling else 0.0
         self._chunk = max(_CHUNK_CELLS, 8 * d) // row_length(X) + 1
+        self._n_products = 0  # The most that a step has needed.
         self._system = System(*np.zeros((len(System._fields), d)))
         self._chances, self._curvatures = np.empty(n), np.empty(n)
         logs = np.log(np.bincount(problem.y, self._weights, 2) + 1e-9)
@@ -89,7 +90,9 @@ class _Newton:
         mass = curvatures.sum() + self._intercept_l2 + 1e-300 if self._scaling else np.inf
         squares = pose(self._system, sums, self.coef, self._l2, slope, mass, weight)
         self._shift = -slope / mass
-        settled = settled_gradient(self._l2, float(self.coef @ self.coef), tol)
+        # Few products mean fair conditioning, where the bound is nearly met and a digit is cheap.
+        share = tol / 10 if self._n_products <= _FEW_PRODUCTS else tol
+        settled = settled_gradient(self._l2, float(self.coef @ self.coef), share)
         self._enough = min(settled, (tol * self._weights.sum() / 4) ** 2)
         if abs(slope) > ROUNDING * weight:
             squares -= self._l2 * slope * self._shift
@@ -113,7 +116,8 @@ class _Newton:
         add = partial(curve, as_rows(self._X), self._weighted_curvatures, system.direction)
         size, shift = system.residual @ system.direction, -(system.mean @ system.direction)
         target = _LEFT**2 * size
-        for _ in range(_MOST_PRODUCTS if size else 0):
+        for count in range(_MOST_PRODUCTS if size else 0):
+            self._n_products = max(self._n_products, count + 1)
             product = self._sum(partial(add, shift), rows, (len(self.coef) + 1,))
             size, squares, shift = conjugate_step(system, product, size)
             if size <= target or squares <= 0.8 * self._enough:
@@ -125,7 +129,7 @@ class _Newton:
         expected = self._chances - self._curvatures * change
         rate = pull - (self._weights * self._chances) @ change
         length, low, high = 1.0, 0.0, np.inf
-        for _ in range(_MAX_TRIALS if rate < 0 else 0):
+        for trial in range(_MAX_TRIALS if rate < 0 else 0):
             loss, slope, curvature = self._along(change, length, expected)
             slope += pull + length * bend
             rise = loss - self._loss + length * (pull + length * bend / 2)
@@ -134,7 +138,9 @@ class _Newton:
                 return length
             low, high = (length, high) if slope < 0 else (low, length)
             guess = length - slope / (curvature + bend + 1e-300)
-            length = min(guess, 4 * length) if low < guess < high else (low + high) / 2
+            # Newton's guesses can swing between the two ends for ever, so later trials halve.
+            trusted = high == np.inf or (trial < _GUESSES and low < guess < high)
+            length = min(guess, 4 * length) if trusted else (low + high) / 2
         return 0.0
 
     def _along(self, change: np.ndarray, length: float, expected: np.ndarray) -> tuple[float, ...]:

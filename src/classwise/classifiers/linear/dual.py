@@ -21,7 +21,7 @@ from classwise.runtime.tile import aligned_zeros
 
 _PASSES_A_ROUND, _PASSES_WITH_MOMENTUM = 5, 2
 _SLOW = 0.2  # The share of the gap that a round leaves when momentum starts to pay.
-_FOCUS = 0.03
+_FOCUS, _FEW_ROWS = 0.03, 1000  # With so few rows, a pass over all costs no more than a call.
 _ONE_ROW = 40  # A row's own gap, over its cost, may be so many times the tolerance.
 _MOST_LOSS = 20  # That counts towards the objective, as a multiple of the penalty.
 _FALL, _RISE = 100, 3  # Momentum starts again from rest once the gap has changed so many times.
@@ -93,7 +93,7 @@ class _Dual:
             problem.loss,
             intercept_rate,
             problem.free_intercept,
-            _FOCUS if 4 * X.shape[1] > X.shape[0] else 0.0,
+            _FOCUS if 4 * X.shape[1] > X.shape[0] > _FEW_ROWS else 0.0,
         )
         # Under the hinge, a class that no plane separates tends to a constant score. What is left
         # of its slope ranks it against other such classes, and momentum would wipe that out.

@@ -47,7 +47,7 @@ def solve(
     if problem.loss == HINGE:
         return solve_dual(problem, squared_lengths(problem.X), tol, max_iter, seed)
     if wide and problem.loss == SQUARED_HINGE:
-        rounds = min(max_iter, max(max_iter // 2, _FEWEST_SVM_ROUNDS))
+        rounds = min(max_iter, max(max_iter * 3 // 4, _FEWEST_SVM_ROUNDS))
         # The last digit is cheap under the squared hinge, and costs most of the time otherwise.
         first = solve_dual(problem, squared_lengths(problem.X), tol / 10, rounds, seed)
         return _finish(first, solve_smooth, problem, tol, max_iter)
