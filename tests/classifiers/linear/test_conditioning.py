@@ -74,7 +74,7 @@ def test_truncated_newton_starts_warm_even_from_far_away(fit_intercept):
 
 
 def test_truncated_newton_in_parts_is_the_same_on_any_threads(monkeypatch):
-    X, y, weights = awkward_counts("long rows", n=3000, d=510)
+    X, y, weights = awkward_counts("long rows", n=3000, d=800)
     whole = LogisticRegression(tol=1e-10).fit(X, y, weights)
     monkeypatch.setattr(conjugate, "_CHUNK_CELLS", 1)
     one, three = (LogisticRegression(tol=1e-10, n_jobs=n).fit(X, y, weights) for n in (1, 3))

@@ -53,7 +53,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         classes penalises the intercept, as that library does.
     tol : float, default 1e-4
         The largest entry of the mean gradient at which to stop. On wide data under L2, the
-        coefficients must also be provably within `sqrt(10 * tol)` of the best, by their length.
+        coefficients must also be within `sqrt(10 * tol)` of the best, by their length.
         Two classes of text under a fair penalty stop within `tol` of the least objective.
     fit_intercept : bool, default True
     intercept_scaling : float, default 1

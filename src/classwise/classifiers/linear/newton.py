@@ -140,7 +140,7 @@ def _descend(search: Descent, objective: Objective, tol: float, max_steps: int) 
         else:
             step = search.direction(refresher.hessian.solve)
         gain = -(rate or float(search.gradient @ step)) / max(search.value, tol * n, 1e-30)
-        if 0 <= gain <= noise or (refresher.stiffness * gain <= tol / 100 and is_near(tol)):
+        if 0 <= gain <= noise or (refresher.stiffness * gain <= tol / 100 and is_near(tol / 5)):
             return True
         if search.n_iter >= max_steps:  # The last digits are worth some steps, but not a warning.
             return gain <= tol**0.5 and is_near(10 * tol)

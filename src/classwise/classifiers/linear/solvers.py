@@ -51,7 +51,8 @@ def solve(
         # The last digit is cheap under the squared hinge, and costs most of the time otherwise.
         first = solve_dual(problem, squared_lengths(problem.X), tol / 10, rounds, seed)
         return _finish(first, solve_smooth, problem, tol, max_iter)
-    if wide and is_sparse and problem.n_classes == 2 and problem.l2:
+    like_text = wide and is_sparse and 4 * d > n
+    if like_text and problem.n_classes == 2 and problem.l2:
         return _solve_sparse_logistic(problem, tol, max_iter, start)
     return solve_smooth(problem, tol, max_iter, start)
 
@@ -78,10 +79,10 @@ def _solve_sparse_logistic(
     problem: Problem, tol: float, max_iter: int, start: LinearPredictor | None
 ) -> Fit:
     """Use the dual where it is quick, as on text under a fair penalty, and else Newton's method."""
-    (n, d), lengths = problem.X.shape, squared_lengths(problem.X)
+    lengths = squared_lengths(problem.X)
     class_weights = np.bincount(problem.y, problem.weights, 2)
     hardest = (lengths if problem.weights is None else problem.weights * lengths).max() / problem.l2
-    suited = start is None and 4 * d > n and 0 < hardest <= _HARDEST and class_weights.all()
+    suited = start is None and 0 < hardest <= _HARDEST and class_weights.all()
     if not (suited and max_iter) or _has_dominant_column(problem.X):
         return solve_conjugate(problem, tol, max_iter, start)
     rounds = min(-(-max_iter // 2), _MOST_LOGISTIC_ROUNDS)
