@@ -1,4 +1,16 @@
-"""The choice of a solver, by the loss, the penalty and the shape of the data."""
+"""The choice of a solver, by the loss, the penalty and the shape of the data.
+
+The first line that fits decides.
+
+    Problem                              Solver     Why
+    L1 SVM, weak, small and dense        interior   Nearly a linear programme
+    L1, no softmax, few rows a column    lasso      Reads only the columns in play
+    Hinge                                dual       The loss has no curvature
+    Squared hinge, wide                  dual       Reads only the rows in play
+    Two-class log loss on text, small C  dual       Needs only a few passes
+    Two-class log loss on other text     conjugate  The dual's passes grow with C
+    Anything else                        newton     Its Hessian makes it blind to scale
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -34,16 +46,7 @@ def solve(
     # The Hessian of such data costs far more than many passes over it.
     wide = d > _MANY_COLUMNS and (d > n or is_sparse)
     if problem.l1 and not problem.softmax:
-        # With few rows a column the Hessian is near singular, and proximal steps on it crawl.
-        few_rows = n < (6 if n * d <= _FEW_CELLS and problem.loss == LOG else 2) * d
-        solver = solve_lasso if wide or few_rows else solve_smooth
-        if not _is_nearly_linear(problem):
-            return solver(problem, tol, max_iter, start)
-        first = solve_interior(problem, tol, min(max_iter, _INTERIOR_STEPS))
-        if first.converged or first.n_iter == max_iter:
-            return first
-        # Columns that differ by many powers of ten have spoiled its factor, and so its answer.
-        return solver(problem, tol, max_iter, None)
+        return _solve_l1(problem, wide, tol, max_iter, start)
     if problem.loss == HINGE:
         return solve_dual(problem, squared_lengths(problem.X), tol, max_iter, seed)
     if wide and problem.loss == SQUARED_HINGE:
@@ -64,6 +67,20 @@ def _finish(first: Fit, solver: Solver, problem: Problem, tol: float, max_iter: 
     precise = replace(problem, X=problem.X.astype(np.float64, copy=False))
     rest = solver(precise, tol, max_iter - first.n_iter, first.predictor)
     return replace(rest, n_iter=first.n_iter + rest.n_iter)
+
+
+def _solve_l1(
+    problem: Problem, wide: bool, tol: float, max_iter: int, start: LinearPredictor | None
+) -> Fit:
+    if _is_nearly_linear(problem):
+        fit = solve_interior(problem, tol, min(max_iter, _INTERIOR_STEPS))
+        # Otherwise columns that differ by many powers of ten have spoiled it, even as a start.
+        if fit.converged or fit.n_iter == max_iter:
+            return fit
+    # With few rows a column the Hessian is near singular, and proximal steps on all of it crawl.
+    n, d = problem.X.shape
+    few_rows = n < (6 if n * d <= _FEW_CELLS and problem.loss == LOG else 2) * d
+    return (solve_lasso if wide or few_rows else solve_smooth)(problem, tol, max_iter, start)
 
 
 def _is_nearly_linear(problem: Problem) -> bool:
