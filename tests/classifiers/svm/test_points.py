@@ -33,5 +33,6 @@ def test_sparse_rows_give_the_same_block_in_any_runs(shape, density):
     for start in range(0, block.shape[1], TILE_WIDTH):
         points.fill(queries, block, np.arange(len(others)), start, start + TILE_WIDTH)
     dense = X.toarray().astype(np.float64)
-    assert_allclose(block[:, : len(own)], rbf_kernel(dense[others], dense[own]), atol=1e-12)
+    expected = rbf_kernel(dense[others], dense[own])
+    assert_allclose(block[:, : len(own)], expected, rtol=0, atol=1e-12)
     assert_array_equal(points.against(queries), block)

@@ -12,6 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 
 from classwise import GradientBoostingClassifier
+from classwise.classifiers.trees.boosting.layout import GROUP
 from classwise.classifiers.trees.predictor import LEAF
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
@@ -81,6 +82,13 @@ def test_columns_in_many_groups_and_blocks(n_features):
     assert_allclose(found, twin.decision_function(X), atol=1e-4)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_cut_may_leave_just_the_fewest_rows(sign):
+    X, y = np.tile(sign * np.arange(1.0, 41)[:, None], GROUP), np.arange(40) >= 35
+    model = fit(X, y, n_estimators=1, min_samples_leaf=5)
+    assert sorted(model.predictor_.cover) == [5, 35, 40]
+
+
 def first_derivatives(y, weights):
     """The gradients and Hessians of each class's score at the class shares."""
     shares = np.bincount(y, weights) / weights.sum()
@@ -101,15 +109,16 @@ def every_cut(X):
 
 
 @quick
-@given(seed=st.integers(0, 1000), n_classes=st.integers(2, 4))
-def test_each_level_of_a_symmetric_multi_output_tree_is_the_best(seed, n_classes):
+@given(seed=st.integers(0, 1000), n_classes=st.integers(2, 4), copies=st.sampled_from([1, GROUP]))
+def test_each_level_of_a_symmetric_multi_output_tree_is_the_best(seed, n_classes, copies):
     X, y, weights = made_up(120, 4, n_classes, seed)
+    wide = np.repeat(X, copies, axis=1)  # A group of like columns ends each node's scan early.
     y[:n_classes] = range(n_classes)
     derivatives, above = first_derivatives(y, weights), np.zeros(len(y), int)
     for depth in 1, 2, 3:
         options = {"symmetric": True, "multi_strategy": "multi_output_tree", "max_depth": depth}
-        model = fit(X, y, weights, n_estimators=1, min_samples_leaf=1, **options)
-        leaves = model.predictor_.apply(X)[:, 0]
+        model = fit(wide, y, weights, n_estimators=1, min_samples_leaf=1, **options)
+        leaves = model.predictor_.apply(wide)[:, 0]
         best = max(score(*derivatives, 2 * above + cut) for cut in every_cut(X))
         assert score(*derivatives, leaves) == pytest.approx(best, rel=1e-4)
         above = leaves
