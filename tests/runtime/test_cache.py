@@ -77,3 +77,23 @@ except KeyboardInterrupt:
 def test_ctrl_c_inside_the_compiler_is_raised_and_spoils_nothing(tmp_path):
     assert _run(tmp_path, tmp_path, 1, CTRL_C_IN_CALLBACKS).split() == ["stopped", "2", "compiled"]
     assert _run(tmp_path, tmp_path, 1, CTRL_C_IN_CALLBACKS).split() == ["stopped", "2", "loaded"]
+
+
+CTRL_C_WITH_THE_LOCK_JUST_TAKEN = """
+import signal
+from numba.core.compiler_lock import global_compiler_lock as lock
+def press(frame, event, _):
+    if event == "return" and frame.f_code is type(lock).acquire.__code__:
+        sys.setprofile(None)
+        signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.setprofile(press)
+try:
+    run(1)
+except KeyboardInterrupt:
+    print("held" if lock.is_locked() else "free")
+"""
+
+
+def test_ctrl_c_leaves_the_compiler_free_for_other_threads(tmp_path):
+    assert _run(tmp_path, tmp_path, 1, CTRL_C_WITH_THE_LOCK_JUST_TAKEN).split()[0] == "free"

@@ -27,7 +27,6 @@ from numba.core.serialize import dumps
 from platformdirs import user_cache_path
 
 from classwise.runtime.files import atomic_write
-from classwise.runtime.interrupts import uninterrupted
 
 _IMPORT = re.compile(rb"^from (classwise[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = 32
@@ -92,8 +91,7 @@ class KernelCache(NullCache):
         # Machine code needs at most Numba's allocator. Its own cache loads the whole compiler here.
         if b"NRT_" in payload:
             rtsys.initialize(target_context)
-        with uninterrupted():  # LLVM asks for the code in a callback, which must not fail.
-            return CompileResult._rebuild(target_context, *pickle.loads(payload))
+        return CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         if cres.library.has_dynamic_globals:  # It holds addresses of this process.

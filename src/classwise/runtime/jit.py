@@ -17,6 +17,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload as numba_overload
 
 from classwise.runtime.cache import KernelCache
+from classwise.runtime.interrupts import uninterrupted
 from classwise.runtime.pipelines import HelperCompiler, KernelCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -49,6 +50,8 @@ def kernel(function: Any = None, *, allocates: bool = False) -> Any:
         return lambda function: kernel(function, allocates=allocates)
     dispatcher = numba.njit(_nrt=allocates, **_KERNEL_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
+    # A Ctrl-C could leave Numba's lock held, or be lost, with the code, in a callback from LLVM.
+    dispatcher.compile = uninterrupted()(dispatcher.compile)
     return dispatcher
 
 

@@ -7,21 +7,15 @@ from typing import Any
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
-from classwise.runtime.interrupts import uninterrupted
-
 
 class KernelCompiler(Compiler):
-    """Compiles with the garbage collector off, which would else walk the heap again and again.
-
-    LLVM hands over the machine code in a callback, where a Ctrl-C would be lost, and the code too.
-    """
+    """Compiles with the garbage collector off, which would else walk the heap again and again."""
 
     def compile_extra(self, function: Any) -> Any:
         collecting = gc.isenabled()
         gc.disable()
         try:
-            with uninterrupted():
-                return super().compile_extra(function)
+            return super().compile_extra(function)
         finally:
             if collecting:
                 gc.enable()

@@ -63,12 +63,12 @@ _scopes: ContextVar[tuple[Scope, ...]] = ContextVar("scopes", default=())
 @contextmanager
 def compiling() -> Iterator[None]:
     """Count all the time in the block as compiling."""
-    with global_compiler_lock:
+    with uninterrupted(), global_compiler_lock:
         _timer.on_start(None)
     try:
         yield
     finally:
-        with global_compiler_lock:
+        with uninterrupted(), global_compiler_lock:
             _timer.on_end(None)
 
 
