@@ -40,7 +40,7 @@ GROWTH = {
     "svm": (40_000, 150),
 }
 THREADED = ("knn", "forest", "boosting", "svm")
-_TURNS = 3
+_TURNS = 4
 
 
 @dataclass(frozen=True)
@@ -99,15 +99,15 @@ def _beside_a_busy_program(call: Callable[[], Any]) -> float:
             rival.kill()
 
 
+def _one_two_and_crowded(family: str) -> tuple[float, float, float]:
+    one, two = (partial(_work, family, GROWTH[family][0], n_jobs) for n_jobs in (1, 2))
+    return best_seconds(one), best_seconds(two), _beside_a_busy_program(two)
+
+
 def threads() -> Iterator[Row]:
-    """Time the three cases in turns, so that a slow spell of the machine falls on all alike."""
-    for family in THREADED:
-        two, one = (partial(_work, family, GROWTH[family][0], n_jobs) for n_jobs in (2, 1))
-        turns = [
-            (best_seconds(one), best_seconds(two), _beside_a_busy_program(two))
-            for _ in range(_TURNS)
-        ]
-        alone, together, crowded = np.min(turns, axis=0)
+    """Time all the cases in turns, as the machine can be slow for ten seconds on end."""
+    turns = [[_one_two_and_crowded(family) for family in THREADED] for _ in range(_TURNS)]
+    for family, (alone, together, crowded) in zip(THREADED, np.min(turns, axis=0), strict=True):
         yield Row(f"{family}: two threads against one", alone / together, "x", at_least=1.7)
         yield Row(f"{family}: slowdown beside a busy program", crowded / together, "x", 2.2)
 
