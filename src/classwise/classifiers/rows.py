@@ -46,9 +46,9 @@ def row_length(X: Matrix) -> int:
     return max(-(-size // max(X.shape[0], 1)), 1)
 
 
-def squared_lengths(X: Matrix) -> np.ndarray:
-    """Return the squared length of each row."""
-    lengths = np.empty(X.shape[0], X.dtype)
+def squared_lengths(X: Matrix, dtype: type | None = None) -> np.ndarray:
+    """Return the squared length of each row, summed in `dtype` or else in that of `X`."""
+    lengths = np.empty(X.shape[0], dtype or X.dtype)
     _sum_squares(as_rows(X), lengths)
     return lengths
 
@@ -73,14 +73,20 @@ def cell(X: Any, i: Any, position: Any) -> Any:
     return lambda X, i, position: (np.int64(read(X[1], position)), read(X[0], position))
 
 
+@inline
+def squared_length(X: Rows, i: int, like: np.ndarray) -> float:
+    """Return the squared length of row `i`, summed in the dtype of `like`."""
+    start, stop = span(X, i)
+    square = like.dtype.type(0)
+    for position in range(start, stop):
+        square += like.dtype.type(cell(X, i, position)[1]) ** 2
+    return square
+
+
 @kernel
 def _sum_squares(X: Rows, sums: np.ndarray) -> None:
     for i in range(len(sums)):
-        start, stop = span(X, i)
-        square = sums.dtype.type(0)
-        for position in range(start, stop):
-            square += cell(X, i, position)[1] ** 2
-        sums[i] = square
+        sums[i] = squared_length(X, i, sums)
 
 
 @specialise

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.rows import Rows, as_rows, cell, span
+from classwise.classifiers.rows import Rows, as_rows, cell, span, squared_length
 from classwise.classifiers.svm.gram import KernelFunction, apply_kernel
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.scalar import read, write
@@ -29,14 +29,6 @@ def index_of(X: Matrix, rows: np.ndarray, width: int) -> Index:
     return index
 
 
-@inline
-def _square(X: Rows, row: int) -> float:
-    square = 0.0
-    for position in range(*span(X, row)):
-        square += np.float64(cell(X, row, position)[1]) ** 2
-    return square
-
-
 @kernel
 def _invert(X: Rows, rows: np.ndarray, index: Index) -> None:
     """Sort by counting. Filling a column moves its start to its end, which is the next's start."""
@@ -47,7 +39,7 @@ def _invert(X: Rows, rows: np.ndarray, index: Index) -> None:
     for column in range(1, len(starts)):
         starts[column] += starts[column - 1]
     for point, row in enumerate(rows):
-        index.squares[point] = _square(X, row)
+        index.squares[point] = squared_length(X, row, index.squares)
         for position in range(*span(X, row)):
             column, value = cell(X, row, position)
             entry = starts[column + 1]
@@ -88,4 +80,5 @@ def fill_sparse(
             for entry in range(first, end):
                 j = read(points, entry)
                 write(products, j, read(products, j) + value * read(values, entry))
-        apply_kernel(function, products[start:stop], _square(X, row), squares[start:stop])
+        square = squared_length(X, row, squares)
+        apply_kernel(function, products[start:stop], square, squares[start:stop])
