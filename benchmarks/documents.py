@@ -22,10 +22,10 @@ from PIL import Image
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import classwise as cw
-from classwise.features.column import Column
+from classwise.columns.column import Column
+from classwise.columns.schema import Schema
 from classwise.features.encode import Encoding, fit_encoder
 from classwise.features.extract import fit_extractor
-from classwise.features.schema import Schema
 from classwise.runtime.pool import thread_budget
 from classwise.runtime.stopping import clock
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import classwise as cw
-from classwise.readers.writers import write_table
+from classwise.io.writers import write_table
 from examples.make_loans import clean_loans, messy_loans
 from tests.made_up import applicants, numbers
 

@@ -16,7 +16,7 @@ from PIL import Image
 
 import classwise as cw
 from classwise.features.images.decode import open_image, read_each
-from classwise.readers.writers import write_table
+from classwise.io.writers import write_table
 from tests.made_up import applicants
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from classwise.errors import InputError, suggest
+from classwise.dataset.dataset import Dataset
+from classwise.dataset.labels import select_columns
+from classwise.dataset.target import Target
+from classwise.errors import InputError
 from classwise.families import BASELINE, ENSEMBLE, FAMILIES
-from classwise.features.dataset import Dataset
-from classwise.features.labels import select_columns
-from classwise.features.target import Target
-from classwise.readers.table import RawTable
+from classwise.io.table import RawTable
+from classwise.messages import suggest
 
 
 def read_models(models: Any) -> tuple[tuple[str, ...], dict[str, Any]]:

@@ -15,9 +15,9 @@ from classwise.classifiers.inputs import (
     encode_labels,
     require_two_classes,
 )
+from classwise.io.memory import read_memory
+from classwise.io.raw import RawTable
 from classwise.metrics.labels import default_positive
-from classwise.readers.memory import read_memory
-from classwise.readers.raw import RawTable
 from classwise.runtime.pool import thread_budget
 from classwise.workflow import train
 

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from classwise.features.column import Column
+from classwise.columns.column import Column
+from classwise.columns.schema import Schema
 from classwise.features.encode import Encoding, fit_encoder
 from classwise.features.extract import fit_extractor
-from classwise.features.schema import Schema
 
 KINDS = {pl.Float64: "number", pl.Datetime: "date", pl.Enum: "category", pl.String: "text"}
 

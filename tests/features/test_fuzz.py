@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from classwise.columns.kinds import read_columns
+from classwise.columns.respelling import with_formats
+from classwise.columns.schema import Schema
+from classwise.dataset.dataset import DataOptions, build_dataset
 from classwise.errors import InputError
-from classwise.features.dataset import DataOptions, build_dataset
 from classwise.features.extract import fit_extractor
-from classwise.features.kinds import read_columns
-from classwise.features.respelling import with_formats
-from classwise.features.schema import Schema
-from classwise.readers.table import read_batches, read_table
-from classwise.readers.writers import write_table
+from classwise.io.table import read_batches, read_table
+from classwise.io.writers import write_table
 from examples.make_loans import clean_loans
 
 quick = settings(max_examples=100, derandomize=True, deadline=None)

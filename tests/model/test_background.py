@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from classwise.features.column import Column
+from classwise.columns.column import Column
+from classwise.columns.schema import Schema
 from classwise.features.extract import fit_extractor
-from classwise.features.schema import Schema
 from classwise.model.background import fit_background
 
 SCHEMA = Schema(

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import classwise as cw
-from classwise.features.column import Column
-from classwise.features.schema import Schema
+from classwise.columns.column import Column
+from classwise.columns.schema import Schema
 from classwise.serve import guard, service
 from classwise.serve.app import create_app
 from classwise.serve.rows import read_rows

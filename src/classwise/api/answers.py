@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from classwise.dataset.options import read_weights
+from classwise.dataset.strata import N_STRATA, Reservoir, rank_within
 from classwise.errors import InputError
-from classwise.features.options import read_weights
-from classwise.features.strata import N_STRATA, Reservoir, rank_within
+from classwise.io.raw import RawTable
+from classwise.messages import count_of
 from classwise.metrics.outcome import Outcome
 from classwise.model.trained import Scored, Trained
-from classwise.readers.raw import RawTable, count_of
 
 _MOST_ROWS, _MOST_CELLS = 500_000, 10_000_000
 _MOST_NOTES = 20

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from classwise.columns.respelling import with_formats
 from classwise.errors import InputError
-from classwise.features.respelling import with_formats
+from classwise.io.table import RawTable, ReadOptions, read_batches
+from classwise.messages import count_of
 from classwise.model.trained import Trained
-from classwise.readers.raw import count_of
-from classwise.readers.table import RawTable, ReadOptions, read_batches
 
 _CELLS, _IMAGES, _FEWEST_ROWS = 2_000_000, 2_000, 100
 _CELLS_A_TEXT = 100

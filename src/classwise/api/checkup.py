@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import polars as pl
 
+from classwise.io.table import RawTable
 from classwise.metrics.evaluation import Evaluation
 from classwise.metrics.outcome import Outcome
 from classwise.model.background import count_bins
 from classwise.model.drift import Drift, measure_drift
 from classwise.model.trained import Trained
-from classwise.readers.table import RawTable
 
 
 def drift_of(trained: Trained, batches: Iterable[RawTable]) -> tuple[Drift, ...]:

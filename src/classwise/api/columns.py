@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from classwise.features.target import Target
+from classwise.dataset.target import Target
 from classwise.model.decision import DecisionRule
 from classwise.model.trained import Scored, Trained
 

@@ -16,15 +16,15 @@ from classwise.api.batches import batches_for, pick_row
 from classwise.api.checkup import drift_of, report_on
 from classwise.api.columns import beside, prediction_columns, probability_columns
 from classwise.api.folder import destination, write_report
-from classwise.errors import InputError, list_some
-from classwise.features.table import Progress
+from classwise.errors import InputError
+from classwise.io.table import RawTable
+from classwise.messages import count_of, list_some
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
 from classwise.model.file import read_model, write_model
 from classwise.model.trained import Trained
-from classwise.readers.raw import count_of
-from classwise.readers.table import RawTable
 from classwise.runtime.outputs import split_outputs
+from classwise.runtime.progress import Progress
 
 if TYPE_CHECKING:
     from classwise.explain.explainer import Explainer

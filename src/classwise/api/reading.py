@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from classwise.features.kinds import read_columns
-from classwise.features.quantities import Reading
-from classwise.readers.table import ReadOptions, read_table
+from classwise.columns.kinds import read_columns
+from classwise.columns.quantities import Reading
+from classwise.io.table import ReadOptions, read_table
 
 _log = logging.getLogger("classwise")
 

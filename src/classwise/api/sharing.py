@@ -3,8 +3,8 @@
 from typing import Any
 
 from classwise.compare.findings.fairness import FEWEST_IN_A_GROUP
-from classwise.features.dataset import Dataset
-from classwise.readers.raw import count_of
+from classwise.dataset.dataset import Dataset
+from classwise.messages import count_of
 from classwise.report.answer import without_cells
 
 

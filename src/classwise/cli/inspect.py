@@ -39,8 +39,8 @@ def inspect(
         from classwise.arguments import read_kinds
         from classwise.cli import display, views
         from classwise.cli.progress import progress
-        from classwise.features.dataset import DataOptions, build_dataset
-        from classwise.readers.table import ReadOptions, read_table
+        from classwise.dataset.dataset import DataOptions, build_dataset
+        from classwise.io.table import ReadOptions, read_table
 
     check_data(data)
     with progress("Reading") as report:

@@ -48,8 +48,8 @@ def predict(
         from classwise.api.model import load
         from classwise.cli import display
         from classwise.cli.progress import progress
-        from classwise.readers.raw import count_of
-        from classwise.readers.writers import write_table
+        from classwise.io.writers import write_table
+        from classwise.messages import count_of
 
     check_order(model, data)
     path = check_output("--out", out, model, data, overwrite) if out and out != "-" else None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from classwise.cli.display import show, show_table
-from classwise.errors import list_some
+from classwise.messages import list_some
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.evaluation import Evaluation, format_cell
 from classwise.report import cells
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from classwise.api.run import Run
     from classwise.compare.findings.estimate import Estimate
     from classwise.compare.findings.fairness import GroupRates
-    from classwise.features.dataset import Dataset
+    from classwise.dataset.dataset import Dataset
 
 _MOST_NAMED = 8
 _MOST_CONFUSED_CLASSES = 12

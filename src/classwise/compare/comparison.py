@@ -25,13 +25,15 @@ from classwise.compare.trials.entry import Entry
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Candidate, Executor
 from classwise.compare.validation import folds
-from classwise.errors import InputError, suggest
+from classwise.dataset.dataset import Dataset
+from classwise.errors import InputError
 from classwise.families import ENSEMBLE
-from classwise.features.dataset import Dataset
-from classwise.features.table import Progress, Table
+from classwise.features.table import Table
+from classwise.messages import suggest
 from classwise.metrics.catalog import Metric
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
+from classwise.runtime.progress import Progress
 
 # The work after the search, in seconds: a fixed part, and a part for each scored probability.
 _FINISH_SECONDS, _FINISH_SECONDS_A_CELL = 0.25, 1e-6

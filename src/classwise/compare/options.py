@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from classwise.errors import InputError, suggest
+from classwise.errors import InputError
+from classwise.messages import suggest
 
 PREFERENCES = ("accuracy", "speed", "simple")
 MAX_FOLDS = 100

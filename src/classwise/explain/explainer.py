@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from classwise.columns.column import Column, plain_cells
+from classwise.columns.words import MISSING, fold, spell
 from classwise.explain.accounts import Accounts
 from classwise.explain.changes import Changes, changeable, is_changed
 from classwise.explain.contributions import Contributions, Effects
 from classwise.explain.pieces import find_pieces
 from classwise.explain.results import Change, Contribution, Explanation
 from classwise.explain.wording import written
-from classwise.features.column import Column, plain_cells
 from classwise.features.table import Table
-from classwise.features.words import MISSING, fold, spell
+from classwise.io.names import find_columns
 from classwise.model.background import cells_of, value_of
 from classwise.model.trained import Scored, Trained
-from classwise.readers.names import find_columns
 from classwise.runtime.pool import for_chunks, serial_blas
 
 

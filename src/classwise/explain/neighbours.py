@@ -13,9 +13,9 @@ from classwise.explain.parts import head_of
 from classwise.explain.wording import outcome_names, written
 from classwise.features.encode import Encoder
 from classwise.features.table import Table
+from classwise.messages import count_of
 from classwise.model.background import round_to, set_cells, value_of
 from classwise.model.trained import Trained
-from classwise.readers.raw import count_of
 from classwise.runtime.outputs import first_columns
 
 _MOST_SHOWN = 10

@@ -1,10 +1,11 @@
 """Finding the part of a model that an explanation is about: a column, a pipeline or a head."""
 
-from classwise.errors import InputError, suggest
-from classwise.features.schema import Schema
+from classwise.columns.schema import Schema
+from classwise.errors import InputError
+from classwise.io.names import name_key
+from classwise.messages import suggest
 from classwise.model.ensemble import Head, Pipeline
 from classwise.model.trained import Trained
-from classwise.readers.names import name_key
 
 
 def position_of(schema: Schema, name: str | int) -> int:

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
-from classwise.errors import list_some
 from classwise.explain.mixing import encoded_cells
 from classwise.explain.parts import first_pipeline
 from classwise.explain.wording import written
 from classwise.features.date_parts import ELAPSED
 from classwise.features.encode import Feature
+from classwise.messages import list_some
 from classwise.model.background import DAY, round_to, value_of
 from classwise.model.ensemble import Head
 from classwise.model.trained import Trained

@@ -3,7 +3,7 @@
 from datetime import datetime, time
 from typing import Any
 
-from classwise.features.target import Target
+from classwise.dataset.target import Target
 
 _LONGEST = 60
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from classwise.errors import InputError, suggest
+from classwise.errors import InputError
 from classwise.features.date_parts import ELAPSED
 from classwise.features.encoders.blocks import fit_blocks
 from classwise.features.encoders.categories import (
@@ -27,6 +27,7 @@ from classwise.features.encoders.part import Encoding, Feature, Fitted, Fold, Pa
 from classwise.features.encoders.statistics import fit_statistics
 from classwise.features.encoders.summary import SAMPLE_ROWS, Summary, summarise
 from classwise.features.table import Layout, Shape, Table
+from classwise.messages import suggest
 from classwise.runtime.records import record, require
 
 __all__ = ["Encoder", "Encoding", "Feature", "fit_encoder"]

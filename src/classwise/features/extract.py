@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from classwise.columns.words import FEW_ROWS
 from classwise.errors import InputError
 from classwise.features.date_parts import DATE_PARTS, useful_parts
 from classwise.features.images.builtin import BuiltinFeatures, fit_builtin
 from classwise.features.images.decode import UnreadableImages
 from classwise.features.pretrained.embedding import Embedding, fetch_embedding
-from classwise.features.table import Block, Layout, Progress, Table
+from classwise.features.table import Block, Layout, Table
 from classwise.features.text.vocabulary import Vocabulary, fit_vocabulary
-from classwise.features.words import FEW_ROWS
+from classwise.runtime.progress import Progress
 from classwise.runtime.records import record, require
 
 if TYPE_CHECKING:
-    from classwise.features.schema import Schema
+    from classwise.columns.schema import Schema
 
 _Read = tuple[Any, dict[int, str]]  # A block, and what is wrong with each broken image in it.
 
@@ -64,8 +65,8 @@ def fit_extractor(
 
     Examples
     --------
-    >>> from classwise.features.column import Column
-    >>> from classwise.features.schema import Schema
+    >>> from classwise.columns.column import Column
+    >>> from classwise.columns.schema import Schema
     >>> schema = Schema((Column("size", "number"), Column("note", "text")))
     >>> frame = pl.DataFrame({"size": [1.0, None], "note": ["good dog", "bad dog"]})
     >>> extractor, table = fit_extractor(schema, frame)

@@ -14,12 +14,13 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from classwise.features.dataset import Dataset
+from classwise.dataset.dataset import Dataset
+from classwise.dataset.options import read_weights
+from classwise.dataset.sampling import Sample
 from classwise.features.extract import Extractor
-from classwise.features.options import read_weights
-from classwise.features.sample import Sample
-from classwise.features.table import Progress, Table
-from classwise.readers.raw import RawTable
+from classwise.features.table import Table
+from classwise.io.raw import RawTable
+from classwise.runtime.progress import Progress
 
 _PIECES_A_CHUNK, _MOST_CHUNK_ROWS = 256, 200_000
 

@@ -4,18 +4,14 @@ Numbers and the parts of dates share one float64 matrix, and categories one matr
 text, image or embedding has a block of its own. The layout says which schema column each came from.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from threading import Lock
 from typing import Any
 
 import numpy as np
 
-from classwise.runtime.pool import parallel_map
 from classwise.runtime.records import record, require, require_array, require_indices
-
-Progress = Callable[[str, int, int], None]  # What is being done, how many are, and of how many.
 
 
 @record("table.block")
@@ -139,21 +135,3 @@ def stack_rows(blocks: Sequence[Any]) -> Any:
     from scipy.sparse import vstack
 
     return vstack(blocks, format="csr")
-
-
-def map_with_progress(
-    function: Callable[[Any], Any], batches: Sequence[Any], what: str, progress: Progress | None
-) -> list[Any]:
-    """Return `function` of each batch, in parallel, reporting the batches' items as they end."""
-    total, done, lock = sum(map(len, batches)), 0, Lock()
-
-    def run(batch: Any) -> Any:
-        nonlocal done
-        result = function(batch)
-        with lock:
-            done += len(batch)
-            if progress:
-                progress(what, done, total)
-        return result
-
-    return parallel_map(run, batches)

@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from classwise.errors import InputError, suggest
+from classwise.errors import InputError
+from classwise.messages import suggest
 from classwise.metrics import formulas
 from classwise.metrics.formulas import Fraction, mean_of_defined
 from classwise.metrics.outcome import Outcome

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from classwise.errors import list_some
+from classwise.messages import list_some
 from classwise.metrics import formulas
 from classwise.metrics.catalog import find_metric, standard_metrics
 from classwise.metrics.outcome import Outcome

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from classwise.errors import InputError, suggest
+from classwise.errors import InputError
+from classwise.messages import suggest
 from classwise.metrics.outcome import Outcome
 
 _READ_AS_TRUE = frozenset({"1", "1.0", "+1", "+", "true", "t", "yes", "y"})

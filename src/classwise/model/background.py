@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from classwise.features.column import Column
+from classwise.columns.column import Column
+from classwise.columns.schema import Schema
 from classwise.features.date_parts import DATE_PARTS
-from classwise.features.schema import Schema
 from classwise.features.table import Layout, Table
 from classwise.runtime.records import record, require, require_array, require_indices
 

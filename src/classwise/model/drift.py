@@ -11,8 +11,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from classwise.features.column import Column
-from classwise.features.schema import Schema
+from classwise.columns.column import Column
+from classwise.columns.schema import Schema
 from classwise.model.background import Background, cuts_of, value_of
 
 _LEAST_PSI, _CHANCE = 0.1, 0.01

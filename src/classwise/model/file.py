@@ -11,7 +11,8 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 from numpy.lib import format as npy
 
-from classwise.errors import InputError, list_some
+from classwise.errors import InputError
+from classwise.messages import list_some
 from classwise.model.packing import Packer, Unpacker
 from classwise.model.trained import Trained
 from classwise.runtime.files import atomic_write

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from classwise.columns.schema import Schema
+from classwise.dataset.target import Target
 from classwise.families import FAMILIES
 from classwise.features.extract import Extractor
 from classwise.features.images.decode import name_images
-from classwise.features.schema import Schema
-from classwise.features.table import Layout, Progress, Table
-from classwise.features.target import Target
+from classwise.features.table import Layout, Table
+from classwise.io.raw import RawTable
 from classwise.model.background import Background
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
-from classwise.readers.raw import RawTable
+from classwise.runtime.progress import Progress
 from classwise.runtime.records import record, require
 
 _log = logging.getLogger("classwise")

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings import learning
 from classwise.compare.trials.entry import Entry
-from classwise.errors import InputError, suggest
+from classwise.errors import InputError
+from classwise.messages import suggest
 from classwise.plots.sources import is_run, require_classifier, require_run
 from classwise.plots.style import BLUE, ORANGE, label, legend, line, log_x, prepare
 

@@ -8,9 +8,10 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from classwise.errors import InputError, suggest
+from classwise.errors import InputError
 from classwise.explain.curves import Curve, effect_curves
 from classwise.explain.rules import Node
+from classwise.messages import suggest
 from classwise.model.trained import Trained
 from classwise.plots import style
 from classwise.plots.sources import is_run, model_of, require_classifier, require_run

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from math import isnan
 
 from classwise.families import in_words
+from classwise.messages import quote
 from classwise.metrics.evaluation import Evaluation, format_cell
 from classwise.metrics.resampling import Interval
 from classwise.model.trained import Trained
-from classwise.readers.raw import quote
 from classwise.report.cells import metric_rows, percent, span
 from classwise.report.page import Tile
 

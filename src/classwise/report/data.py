@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from classwise.compare.findings.fairness import FEWEST_IN_A_GROUP, GroupRates
-from classwise.features.dataset import Dataset
+from classwise.dataset.dataset import Dataset
+from classwise.messages import count_of
 from classwise.model.drift import Drift
 from classwise.plots.matrices import MOST_ROWS, draw_drift, draw_sizes
-from classwise.readers.raw import count_of
 from classwise.report.cells import percent, rate, rate_headers
 from classwise.report.page import Block, figure, table
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from classwise import plots
+from classwise.messages import count_of
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.evaluation import Evaluation
 from classwise.model.decision import DecisionRule
 from classwise.plots.errors import reliability
 from classwise.plots.matrices import MOST_COUNTED, MOST_ROWS
 from classwise.plots.sources import Answers
-from classwise.readers.raw import count_of
 from classwise.report.cells import metric_rows, percent
 from classwise.report.page import Block, figure, table
 

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from classwise.errors import list_some
+from classwise.dataset.labels import class_sizes
 from classwise.explain.curves import Curve, effect_curves
-from classwise.features.labels import class_sizes
+from classwise.messages import count_of, list_some
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
 from classwise.model.drift import Drift
 from classwise.model.trained import Trained
 from classwise.plots.sources import Answers
-from classwise.readers.raw import count_of
 from classwise.report import answer, data, errors, method, reasons
 from classwise.report.page import Answer, Block, Section, render_page
 

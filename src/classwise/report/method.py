@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from typing import Any
 
-from classwise.errors import flag
+from classwise.messages import flag
 from classwise.report.page import Block, table
 from classwise.version import __version__
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from classwise.errors import list_some
 from classwise.families import in_words
+from classwise.messages import count_of, list_some
 from classwise.metrics.catalog import Metric
 from classwise.model.trained import Trained
-from classwise.readers.raw import count_of
 from classwise.report import answer
 from classwise.report.leaderboard import leaderboard
 from classwise.report.page import Answer, render, table

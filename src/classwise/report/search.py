@@ -6,11 +6,11 @@ from functools import partial
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings.learning import LearningCurve
 from classwise.compare.leaderboard.ranking import Standing
+from classwise.messages import count_of
 from classwise.metrics.catalog import Metric
 from classwise.metrics.evaluation import format_cell
 from classwise.plots.comparison import draw_speed, timed
 from classwise.plots.learning import draw_learning, draw_sweep, swept
-from classwise.readers.raw import count_of
 from classwise.report.cells import unranked_rows
 from classwise.report.leaderboard import leaderboard
 from classwise.report.page import Block, figure, table

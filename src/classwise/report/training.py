@@ -12,13 +12,13 @@ from classwise.compare.findings.importance import permutation_importance
 from classwise.compare.findings.learning import learning_curve
 from classwise.compare.findings.readable import readable_linear, small_tree
 from classwise.compare.leaderboard.ranking import scored_outcome
+from classwise.dataset.dataset import Dataset
 from classwise.explain.curves import effect_curves
-from classwise.features.dataset import Dataset
+from classwise.messages import count_of
 from classwise.metrics.catalog import Metric
 from classwise.model.background import VARIED_KINDS
 from classwise.model.trained import Trained
 from classwise.plots.sources import Answers
-from classwise.readers.raw import count_of
 from classwise.report import answer, budget, data, errors, method, mistakes, reasons, search
 from classwise.report.page import Answer, Block, Section, render_page
 from classwise.runtime.stopping import Stopped, checkpoint, scope

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from classwise.features.column import Column
+from classwise.columns.column import Column
 from classwise.model.background import value_of
 from classwise.serve.service import Service
 

@@ -2,7 +2,7 @@
 
 import json
 
-from classwise.errors import list_some
+from classwise.messages import list_some
 from classwise.report.page import Answer, Block, Section, render_page, table
 from classwise.serve.guard import MAX_BODY_BYTES
 from classwise.serve.openapi import REFUSALS, row_fields

@@ -9,13 +9,14 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from classwise.features.column import Column
+from classwise.columns.column import Column
+from classwise.columns.schema import Schema
+from classwise.columns.words import UNREADABLE
 from classwise.features.images.decode import Source, open_image, read_each
-from classwise.features.schema import Schema
-from classwise.features.words import UNREADABLE
-from classwise.readers.memory import read_memory
-from classwise.readers.names import name_key
-from classwise.readers.raw import MAX_COLUMNS, RawTable, quote
+from classwise.io.memory import read_memory
+from classwise.io.names import name_key
+from classwise.io.raw import MAX_COLUMNS, RawTable
+from classwise.messages import quote
 from classwise.runtime.stopping import checkpoint
 
 _MOST_PROBLEMS = 20

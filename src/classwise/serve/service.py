@@ -11,8 +11,8 @@ from typing import Any
 from PIL import Image
 
 from classwise.api.model import Model
+from classwise.columns.column import Column
 from classwise.errors import InputError
-from classwise.features.column import Column
 from classwise.model.background import value_of
 from classwise.runtime.stopping import Stopped, clock, scope
 from classwise.serve.rows import RequestError, problem, read_rows

@@ -6,10 +6,10 @@ from typing import Any
 
 from classwise.api.run import Run
 from classwise.compare.comparison import search_models
-from classwise.features.options import Names
-from classwise.features.table import Progress
+from classwise.dataset.options import Names
 from classwise.report.budget import report_seconds
 from classwise.runtime.pool import serial_blas, thread_budget
+from classwise.runtime.progress import Progress
 from classwise.workflow.finishing import finish
 from classwise.workflow.preparing import Prepared, prepare
 from classwise.workflow.request import Request, read_request

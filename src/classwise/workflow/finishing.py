@@ -14,9 +14,9 @@ from classwise.compare.findings.estimate import estimate
 from classwise.compare.leaderboard.ranking import justify
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.trial import TrialError, run_on_threads
-from classwise.features.table import Progress
 from classwise.model.trained import Trained
 from classwise.runtime.interrupts import on_ctrl_c
+from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import Scope, Stopped, checkpoint, inside
 from classwise.workflow import remarks
 from classwise.workflow.preparing import Prepared

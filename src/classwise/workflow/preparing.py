@@ -6,13 +6,14 @@ from classwise.arguments import read_directions
 from classwise.compare.comparison import pose_problem
 from classwise.compare.decisions.decide import DecisionPlan, plan_decision
 from classwise.compare.trials.problem import Problem
-from classwise.errors import InputError, suggest
-from classwise.features.dataset import Dataset
+from classwise.dataset.dataset import Dataset
+from classwise.errors import InputError
 from classwise.features.extract import Extractor, fit_extractor
 from classwise.features.images.screening import drop_unreadable
-from classwise.features.table import Progress
+from classwise.io.table import RawTable
+from classwise.messages import suggest
 from classwise.model.background import Background, fit_background
-from classwise.readers.table import RawTable
+from classwise.runtime.progress import Progress
 from classwise.workflow.request import Request
 from classwise.workflow.unseen import set_aside
 

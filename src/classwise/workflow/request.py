@@ -10,10 +10,10 @@ from classwise.api.folder import check_folder
 from classwise.arguments import read_kinds, read_models
 from classwise.compare.decisions.decide import DecisionOptions
 from classwise.compare.options import CompareOptions
+from classwise.dataset.options import DataOptions, Names
 from classwise.errors import InputError
-from classwise.features.options import DataOptions, Names
+from classwise.io.table import ReadOptions
 from classwise.metrics.catalog import Metric, get_metric
-from classwise.readers.table import ReadOptions
 from classwise.runtime.memory import MemoryBudget
 
 T = TypeVar("T")

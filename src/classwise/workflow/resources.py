@@ -11,13 +11,12 @@ from classwise.compare.search.portfolio import Portfolio
 from classwise.compare.search.streaming import incremental, stream, why_not_streamed
 from classwise.compare.trials import journal
 from classwise.compare.trials.trial import Candidate, Executor, run_on_threads
-from classwise.errors import flag
-from classwise.features.dataset import Dataset, build_dataset
-from classwise.features.sample import Sample, read_within
+from classwise.dataset.dataset import Dataset, build_dataset
+from classwise.dataset.sampling import Sample, read_within
 from classwise.features.spill import rows_left_out, spill
-from classwise.features.table import Progress
-from classwise.readers.raw import count_of
-from classwise.readers.table import RawTable, read_pieces
+from classwise.io.table import RawTable, read_pieces
+from classwise.messages import count_of, flag
+from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import clock
 from classwise.workflow.preparing import Prepared
 from classwise.workflow.request import Request

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from classwise.columns.respelling import with_formats
+from classwise.dataset.dataset import Dataset
+from classwise.dataset.target import Target
 from classwise.errors import InputError
-from classwise.features.dataset import Dataset
-from classwise.features.respelling import with_formats
-from classwise.features.target import Target
-from classwise.readers.raw import count_of
-from classwise.readers.table import RawTable, read_table
+from classwise.io.table import RawTable, read_table
+from classwise.messages import count_of
 from classwise.workflow.request import Request
 
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from classwise.compare.decisions.costs import read_costs
+from classwise.dataset.target import Output
 from classwise.errors import InputError
-from classwise.features.target import Output
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)
 RISK = Output("risk", ("bad", "good"))

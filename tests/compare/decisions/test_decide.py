@@ -5,7 +5,7 @@ from sklearn import metrics as sk
 from classwise import InputError
 from classwise.compare.decisions.decide import DecisionOptions, plan_decision
 from classwise.compare.decisions.report import report_decision
-from classwise.features.target import Output, Target
+from classwise.dataset.target import Output, Target
 from classwise.metrics.catalog import get_metric
 
 TWO = Target(("risk",), "single", (Output("risk", ("bad", "good"), positive=0),))

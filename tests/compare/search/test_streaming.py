@@ -15,7 +15,7 @@ SMALL = {"memory_limit": "700MB", "time_limit": 600}
 @pytest.fixture(autouse=True)
 def _little_room(monkeypatch):
     monkeypatch.setattr(memory, "_PROGRAM_BYTES", 692_000_000)
-    monkeypatch.setattr("classwise.readers.decoding.BLOCK_BYTES", 100_000)
+    monkeypatch.setattr("classwise.io.decoding.BLOCK_BYTES", 100_000)
 
 
 def _rows(run):

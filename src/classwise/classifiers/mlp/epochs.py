@@ -30,9 +30,9 @@ from classwise.classifiers.rows import Rows, as_rows, row_length
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import n_threads, usable_cores
 from classwise.runtime.stopping import checkpoint
-from classwise.runtime.team import claim, finish, new_board, post, run_team
 from classwise.runtime.tile import aligned_zeros
 from classwise.runtime.views import matrix_at
+from classwise.runtime.workers import claim, finish, new_task_slots, post, run_workers
 
 # Work is counted in multiply-adds of the forward pass.
 _WORK_A_CALL = 3e8
@@ -88,7 +88,7 @@ class Epochs:
         losses = np.empty((len(schedule.steps), len(self._tasks)))
         n_phases = len(losses) * (len(self._phases) - 1)
         problem = self._X, self._targets, self._network, optimiser, schedule
-        plan = self._tasks, self._phases, new_board(len(self._rooms)), np.zeros(1, np.int64)
+        plan = self._tasks, self._phases, new_task_slots(len(self._rooms)), np.zeros(1, np.int64)
 
         def work(member: int, first: int = 0, last: int = self._phases_a_call) -> bool:
             room = self._rooms[member]
@@ -99,7 +99,7 @@ class Epochs:
                 checkpoint()
                 work(0, first, min(first + self._phases_a_call, n_phases))
 
-        run_team(lead, work, len(self._rooms))
+        run_workers(lead, work, len(self._rooms))
         return losses.sum(axis=1)
 
     def _room(self) -> tuple[Outputs, np.ndarray]:
@@ -121,7 +121,7 @@ def _run_phases(
     schedule: Schedule,
     tasks: np.ndarray,
     phases: np.ndarray,
-    board: np.ndarray,
+    task_slots: np.ndarray,
     current: np.ndarray,
     member: int,
     first: int,
@@ -137,15 +137,15 @@ def _run_phases(
     for number in range(first, last):
         if member == 0:
             current[0] = number
-            post(board, True)
-        part = claim(board, member) if member else member
+            post(task_slots, True)
+        part = claim(task_slots, member) if member else member
         if part < 0:
             return True
         while part >= 0:
             batch, phase = divmod(current[0], len(phases) - 1)
             offset = batch * len(net.values)
             rows = schedule.order[offset : offset + len(net.values)]
-            for task in range(phases[phase] + part, phases[phase + 1], len(board)):
+            for task in range(phases[phase] + part, phases[phase + 1], len(task_slots)):
                 index, start, stop = tasks[task, 0], tasks[task, 1], tasks[task, 2]
                 if index == PROPAGATE:
                     seed = schedule.seed + offset + start
@@ -157,6 +157,6 @@ def _run_phases(
                     loss = update(net.weights, layer, start, gradient, optimiser, step)
                     transpose_rows(net.weights, net.transposed, layer, start, stop if index else 0)
                 losses[batch, task] = loss
-            finish(board, part)
-            part = -1 if member else claim(board, member)
+            finish(task_slots, part)
+            part = -1 if member else claim(task_slots, member)
     return False

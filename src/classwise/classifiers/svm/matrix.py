@@ -17,8 +17,8 @@ from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import n_threads, usable_cores
 from classwise.runtime.scalar import atomic_load, atomic_swap_if
 from classwise.runtime.stopping import checkpoint
-from classwise.runtime.team import claim, finish, new_board, post, run_team
 from classwise.runtime.tile import TILE_WIDTH, aligned_empty
+from classwise.runtime.workers import claim, finish, new_task_slots, post, run_workers
 
 _LARGEST_BATCH = 1020
 _WORK_A_CALL = 1 << 34
@@ -90,7 +90,9 @@ class _CheapMatrix(KernelMatrix):
     ) -> None:
         super().__init__(points, gradient, n_bytes)
         self.batch_size = min(size, 1 + _WORK_A_CALL // (len(points) * points.cost))
-        self.board = new_board(min(n_threads(), usable_cores(), 1 + len(points) // _ROWS_A_MEMBER))
+        self.task_slots = new_task_slots(
+            min(n_threads(), usable_cores(), 1 + len(points) // _ROWS_A_MEMBER)
+        )
         values = np.empty((size, points.X.shape[1]), points.dtype)
         squares, (new_slots, slots) = np.empty(size, points.dtype), np.empty((2, size), np.intp)
         gram = aligned_empty((size, size), points.dtype)
@@ -102,7 +104,11 @@ class _CheapMatrix(KernelMatrix):
         self.operands = _Operands(points.function, values, squares, sides, *rest)
 
     def run(self, rounds: Callable[[], None]) -> None:
-        run_team(rounds, lambda member: _work(member, self.board, self.operands), len(self.board))
+        run_workers(
+            rounds,
+            lambda member: _work(member, self.task_slots, self.operands),
+            len(self.task_slots),
+        )
 
     def gram(self, rows: np.ndarray) -> np.ndarray:
         own = self.operands
@@ -120,7 +126,7 @@ class _CheapMatrix(KernelMatrix):
 
     def _lead(self, *plan: int) -> None:
         self.operands.plan[: len(plan)], self.operands.plan[_NEXT_COLUMN] = plan, 0
-        _work(0, self.board, self.operands)
+        _work(0, self.task_slots, self.operands)
 
 
 def kernel_matrix(points: Points, gradient: np.ndarray, n_bytes: float, size: int) -> KernelMatrix:
@@ -149,14 +155,14 @@ def _take_runs(operands: _Operands, n_members: int) -> None:
 
 
 @kernel
-def _work(member: int, board: np.ndarray, operands: _Operands) -> bool:
+def _work(member: int, task_slots: np.ndarray, operands: _Operands) -> bool:
     """Lead one product, or help with some; return whether there was no more to do."""
     if not member:
-        post(board, True)
-    for turn in range(_PRODUCTS_A_CALL + len(board)):
-        task = claim(board, member) if member or turn else 0
+        post(task_slots, True)
+    for turn in range(_PRODUCTS_A_CALL + len(task_slots)):
+        task = claim(task_slots, member) if member or turn else 0
         if task < 0:
             return True
-        _take_runs(operands, len(board))
-        finish(board, task)
+        _take_runs(operands, len(task_slots))
+        finish(task_slots, task)
     return False

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from classwise.errors import InputError, suggest
-from classwise.features.numbers import parse_number, possible_marks
-from classwise.features.quantities import find_mark
-from classwise.features.target import Output
-from classwise.readers.names import find_columns
-from classwise.readers.raw import quote
-from classwise.readers.table import read_table
+from classwise.columns.numbers import parse_number, possible_marks
+from classwise.columns.quantities import find_mark
+from classwise.dataset.target import Output
+from classwise.errors import InputError
+from classwise.io.names import find_columns
+from classwise.io.table import read_table
+from classwise.messages import quote, suggest
 
 _COLUMNS = ("actual", "predicted", "cost")
 

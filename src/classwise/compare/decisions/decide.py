@@ -13,8 +13,9 @@ import numpy as np
 
 from classwise.compare.decisions import cutoffs
 from classwise.compare.decisions.costs import read_costs
-from classwise.errors import InputError, flag
-from classwise.features.target import Target
+from classwise.dataset.target import Target
+from classwise.errors import InputError
+from classwise.messages import flag
 from classwise.metrics.catalog import CountMetric, Metric, get_metric
 from classwise.metrics.outcome import Outcome
 from classwise.model.decision import DecisionRule

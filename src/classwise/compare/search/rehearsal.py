@@ -11,8 +11,8 @@ from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Candidate, Trial, TrialError, run_trial
 from classwise.compare.validation.folds import Fold, stratified_sample
 from classwise.families import FAMILIES
-from classwise.features.table import Progress
 from classwise.runtime.compiling import compile_together, spare_compilers
+from classwise.runtime.progress import Progress
 
 _TRAIN_ROWS, _TEST_ROWS = 600, 100
 

@@ -19,8 +19,8 @@ from classwise.compare.trials.entry import Entry, cross_validate
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Candidate, Executor, TrialError
 from classwise.compare.validation.blend import Blender
-from classwise.features.table import Progress
 from classwise.runtime.pool import n_threads
+from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import Stopped, clock, compile_seconds, scope
 
 # The search ends once this many candidates together have cut the loss by less than this share.

@@ -19,8 +19,8 @@ from classwise.compare.trials.sweeps import Sweep
 from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoder, fit_encoder
 from classwise.features.spill import Chunk
-from classwise.features.table import Progress
 from classwise.runtime.pool import parallel_map
+from classwise.runtime.progress import Progress
 
 # What a single long pass changes in each incremental family's quick candidate.
 _SETTINGS: dict[str, dict[str, Any]] = {

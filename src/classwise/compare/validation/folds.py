@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from classwise.errors import InputError
-from classwise.readers.raw import count_of
+from classwise.messages import count_of
 from classwise.runtime.outputs import first_columns
 
 _PARTS_OF_ONE_SPLIT = 5

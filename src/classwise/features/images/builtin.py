@@ -13,7 +13,7 @@ from classwise.features.images.descriptors import (
     SMALL_SIDE,
     describe_images,
 )
-from classwise.features.table import Progress
+from classwise.runtime.progress import Progress
 from classwise.runtime.records import record, require
 
 _SIDES = (SMALL_SIDE, 2 * SMALL_SIDE)

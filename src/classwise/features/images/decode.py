@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from classwise.errors import InputError
-from classwise.features.table import Progress, map_with_progress
+from classwise.runtime.progress import Progress, map_with_progress
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from classwise.dataset.dataset import Dataset
 from classwise.errors import InputError
-from classwise.features.dataset import Dataset
 from classwise.features.images.decode import name_images
 from classwise.features.table import Layout, Table
-from classwise.readers.raw import count_of
+from classwise.messages import count_of
 
 # Built-in features do poorly if their loss is above this share of the baseline's.
 _POOR = 0.4

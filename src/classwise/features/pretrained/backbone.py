@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from classwise.errors import InputError, list_some, missing_extra
+from classwise.errors import InputError, missing_extra
 from classwise.features.images.decode import BACKGROUND, Source, open_image, read_column
 from classwise.features.pretrained.sentences import unit_rows
-from classwise.features.table import Progress
+from classwise.messages import list_some
+from classwise.runtime.progress import Progress
 
 _BATCH = 2
 _USUAL_SIDE = 224

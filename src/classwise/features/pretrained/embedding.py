@@ -11,7 +11,7 @@ from classwise.errors import InputError
 from classwise.features.pretrained import files
 from classwise.features.pretrained.backbone import Backbone
 from classwise.features.pretrained.sentences import SentenceEncoder
-from classwise.features.table import Progress
+from classwise.runtime.progress import Progress
 from classwise.runtime.records import record, require
 
 _RUNNERS: dict[str, Any] = {"text": SentenceEncoder, "vision": Backbone}

@@ -12,8 +12,8 @@ import polars as pl
 
 from classwise.errors import InputError, missing_extra
 from classwise.features.pretrained.files import weights
-from classwise.features.table import Progress, map_with_progress
 from classwise.features.text.grams import MAX_CHARACTERS
+from classwise.runtime.progress import Progress, map_with_progress
 
 MAX_TOKENS = 256
 

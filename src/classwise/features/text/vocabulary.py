@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from classwise.features.table import Progress, map_with_progress, stack_rows
+from classwise.features.table import stack_rows
 from classwise.features.text.grams import (
     FIRST_CHARACTER_KEY,
     Grams,
@@ -20,6 +20,7 @@ from classwise.features.text.grams import (
     normalise,
 )
 from classwise.runtime.pool import parallel_map
+from classwise.runtime.progress import Progress, map_with_progress
 from classwise.runtime.records import record, require, require_array
 
 MIN_ROWS = 2

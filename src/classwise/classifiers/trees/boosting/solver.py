@@ -23,7 +23,7 @@ from classwise.classifiers.trees.boosting.workspace import new_targets, new_work
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.runtime.pool import n_threads, usable_cores
 from classwise.runtime.stopping import checkpoint
-from classwise.runtime.team import run_team
+from classwise.runtime.workers import run_workers
 
 # Work is counted in additions to a histogram, each about a third of a nanosecond.
 _WORK_A_CALL = 2e8
@@ -144,4 +144,4 @@ def _grow(space: Workspace, keep: Callable[[np.ndarray, np.ndarray, np.ndarray],
                 keep(nodes.copy(), values, sets)
                 plan["n_stored"] = plan["n_values"] = plan["n_sets"] = 0
 
-    run_team(lead, lambda member: run_steps(member, 4 * n_steps, space), len(space.board))
+    run_workers(lead, lambda member: run_steps(member, 4 * n_steps, space), len(space.task_slots))

@@ -157,7 +157,7 @@ class Output(NamedTuple):
 class Workspace(NamedTuple):
     """All the arrays of a fit."""
 
-    board: np.ndarray
+    task_slots: np.ndarray
     plans: np.ndarray  # one PLAN
     codes: Codes
     layout: Layout

@@ -55,7 +55,7 @@ from classwise.classifiers.trees.boosting.state import (
 from classwise.runtime.jit import inline, kernel, subroutine
 from classwise.runtime.random import random_below, scramble, shuffle
 from classwise.runtime.scalar import read, write
-from classwise.runtime.team import claim, finish, post
+from classwise.runtime.workers import claim, finish, post
 
 _HEADROOM = 0.9  # of a word's field; the rest is for rounding up by chance
 _LEAST_SUM = 1e-9
@@ -213,9 +213,9 @@ def run_steps(member: int, n_steps: int, space: Workspace) -> bool:
     Return whether it ended sooner: for a helper because no task came, and for the leader because
     the output is full or the fit is done.
     """
-    plan, board, nodes = space.plans[0], space.board, space.output.nodes
+    plan, task_slots, nodes = space.plans[0], space.task_slots, space.output.nodes
     while True:
-        task = claim(board, member) if n_steps or not member else -1
+        task = claim(task_slots, member) if n_steps or not member else -1
         if task < 0:
             if member or n_steps == 0:
                 return n_steps > 0
@@ -231,8 +231,8 @@ def run_steps(member: int, n_steps: int, space: Workspace) -> bool:
                 SPLIT <= step <= REBUILD
                 and nodes[plan.root + plan.parent].count < plan.rows_to_share
             )
-            post(board, plan.share_search if step == SEARCH else not small)
+            post(task_slots, plan.share_search if step == SEARCH else not small)
             task = 0
         n_steps -= task == member
         _do_task(plan, space, task, member)
-        finish(board, task)
+        finish(task_slots, task)

@@ -16,8 +16,8 @@ from classwise.classifiers.trees.boosting.state import (
     Workspace,
 )
 from classwise.runtime.random import stream
-from classwise.runtime.team import new_board
 from classwise.runtime.tile import aligned_empty, aligned_zeros
+from classwise.runtime.workers import new_task_slots
 
 CACHE_BYTES = 64 << 20
 """The room for leaves' histograms. One that does not fit is built again from its rows if needed."""
@@ -61,7 +61,7 @@ def new_workspace(
     shape = n_planes, cells.blocks["stop"][-1]
     plan["n_free"] = n_slots = _n_slots(plan, n_rows, 8 * shape[0] * shape[1])
     return Workspace(
-        board=new_board(n_members),
+        task_slots=new_task_slots(n_members),
         plans=plans,
         codes=codes,
         layout=layout,

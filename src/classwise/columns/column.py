@@ -1,0 +1,292 @@
+"""One column that a model reads, and how it is parsed: decided in training, then only applied.
+
+Each kind has one function that parses a cell. A few rows go straight through it. For many rows,
+Polars first converts the cells in their usual form, and the function sees each remaining distinct
+cell once, so a row has the same value alone as in any batch.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from classwise.columns.dates import FIRST_YEAR, ORDERS, parse_date, quick_dates
+from classwise.columns.numbers import parse_number, quick_numbers
+from classwise.columns.words import (
+    FEW_ROWS,
+    MISSING,
+    NO,
+    UNREADABLE,
+    YES,
+    Unreadable,
+    category_key,
+    fold,
+    spread_yes_no,
+)
+from classwise.errors import InputError
+from classwise.runtime.records import record, require
+
+KINDS = ("number", "category", "text", "date", "image")
+
+_MANY_LEFT = 200
+_NO_ROWS = np.empty(0, np.int64)
+
+
+@record("column")
+class Column:
+    """One input column.
+
+    Attributes
+    ----------
+    name, kind : str
+        The kind is one of `KINDS`.
+    categories : tuple of str
+        A category's training values, each in its commonest spelling.
+    low, high : float or None
+        The training range of a number, or of a date in seconds since 1970.
+    decimal, unit : str
+        A number's decimal mark, and a unit that may follow it.
+    date_order : str
+        "dmy", "mdy" or "ymd"; or "" if no training date depended on one.
+    first_year : int
+        Two-digit years fall in the hundred years from this one.
+    """
+
+    name: str
+    kind: str
+    categories: tuple[str, ...] = ()
+    low: float | None = None
+    high: float | None = None
+    decimal: str = "."
+    unit: str = ""
+    date_order: str = ""
+    first_year: int = FIRST_YEAR
+
+    def check(self) -> None:
+        """Raise `ValueError` unless the fields can be used."""
+        texts = (self.name, self.unit, *self.categories)
+        require(all(isinstance(text, str) for text in texts), "a column's names to be text")
+        require(len(set(self.categories)) == len(self.categories), "distinct categories")
+        require(self.kind in KINDS and self.decimal in (".", ","), "a known kind of column")
+        is_order = self.date_order in ("", *ORDERS)
+        require(is_order and type(self.first_year) is int, "a known date format")
+        ends = (self.low, self.high)
+        is_range = all(isinstance(end, int | float) and math.isfinite(end) for end in ends)
+        require(is_range or ends == (None, None), "a column's range to be two numbers")
+
+    @cached_property
+    def dtype(self) -> Any:
+        """The Polars type of the parsed column."""
+        if self.kind == "category":
+            return pl.Enum(self.categories)
+        return {"number": pl.Float64, "date": pl.Datetime("us")}.get(self.kind, pl.String)
+
+    @property
+    def format(self) -> str:
+        """A date's order, or a number's decimal mark."""
+        return self.date_order if self.kind == "date" else self.decimal
+
+    def written_as(self, format: str) -> "Column":
+        """Return the column with another `format`."""
+        if self.kind == "date":
+            return replace(self, date_order=format)
+        return replace(self, decimal=format)
+
+    @cached_property
+    def _by_key(self) -> Mapping[str, str]:
+        return spread_yes_no({category_key(name): name for name in self.categories})
+
+    @cached_property
+    def _by_number(self) -> dict[object, list[str]]:
+        """A spreadsheet turns the code 01234 into 1234, 1,234 or 1234,00."""
+        found: dict[object, list[str]] = {}
+        for category in self.categories:
+            for number in _exact_numbers(category):
+                found.setdefault(number, []).append(category)
+        return found
+
+    def _parse_category(self, cell: object) -> str | Unreadable | None:
+        key = category_key(cell)
+        if key in self._by_key or key in MISSING:
+            return self._by_key.get(key)
+        alike = {name for n in _exact_numbers(key) for name in self._by_number.get(n, ())}
+        return alike.pop() if len(alike) == 1 else UNREADABLE
+
+    def _parse_number(self, cell: object) -> float | Unreadable | None:
+        number = parse_number(cell, self.decimal, self.unit)
+        if number is UNREADABLE and self._is_flag and fold(cell) in YES | NO:
+            return float(fold(cell) in YES)
+        return number
+
+    @property
+    def _is_flag(self) -> bool:
+        return self.low in (0, 1) and self.high in (0, 1)
+
+    @cached_property
+    def parse_cell(self) -> Callable[[object], Any]:
+        """The function that reads one number, date or category, or gives `UNREADABLE`."""
+        if self.kind == "number":
+            return self._parse_number
+        if self.kind == "date":
+            return partial(parse_date, order=self.date_order, first_year=self.first_year)
+        return self._parse_category
+
+    def parse(self, cells: pl.Series, folder: Path | None = None) -> tuple[pl.Series, np.ndarray]:
+        """Return the column in its type, and the rows whose cells could not be read."""
+        cells = plain_cells(cells)
+        if self.kind == "image":
+            return _locate_images(cells, folder).alias(self.name), _NO_ROWS
+        if cells.dtype == pl.Binary:
+            raise InputError(f"Column {self.name!r} holds bytes. Give it as a {self.kind}.")
+        if self.kind == "text":
+            return cells.cast(pl.String).alias(self.name), _NO_ROWS
+        if cells.dtype == pl.Boolean and self.kind == "number" and self.low is None:
+            cells = cells.cast(pl.Int8)
+        if len(cells) <= FEW_ROWS:
+            return self._parse_each(cells.to_list())
+        return self._parse_many(cells)
+
+    def _parse_each(self, cells: list) -> tuple[pl.Series, np.ndarray]:
+        values = [None if cell is None else self.parse_cell(cell) for cell in cells]
+        unread = [row for row, value in enumerate(values) if value is UNREADABLE]
+        for row in unread:
+            values[row] = None
+        if self.kind == "category":
+            typed = pl.Series(self.name, values, pl.String).cast(self.dtype)
+        else:
+            typed = pl.Series(self.name, values, self.dtype)
+        return typed, np.array(unread) if unread else _NO_ROWS
+
+    def _parse_many(self, cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
+        values = self._convert(cells).alias(self.name)
+        rows = _left_over(cells, values)
+        if self.kind == "number" and cells.dtype == pl.String and len(rows) > _MANY_LEFT:
+            decorated = quick_numbers(cells.gather(rows), self.decimal, decorated=True)
+            values = values.scatter(rows, decorated)
+            rows = _left_over(cells, values)
+        if not len(rows):
+            return values, _NO_ROWS
+        rest = cells.gather(rows)
+        distinct = rest.unique()
+        parsed, unread = self._parse_each(distinct.to_list())
+        places = rest.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+        # Each row takes its own converted value, or that of its distinct cell, appended below.
+        source = np.arange(len(cells))
+        source[rows] = len(cells) + places
+        return pl.concat([values, parsed]).gather(source), rows[np.isin(places, unread)]
+
+    def _convert(self, cells: pl.Series) -> pl.Series:
+        """Convert the cells that Polars can, and leave the others null."""
+        dtype = cells.dtype
+        if self.kind == "category" and dtype != pl.Float64:  # Polars would spell 7 as "7.0".
+            return cells.cast(pl.String).cast(self.dtype, strict=False)
+        if dtype == pl.String and self.kind == "number":
+            return quick_numbers(cells, self.decimal, decorated=False)
+        if dtype == pl.String:
+            return quick_dates(cells, self.date_order)
+        if self.kind == "number" and dtype.is_numeric():
+            return cells.cast(pl.Float64)
+        if self.kind == "date" and dtype in (pl.Date, pl.Datetime):
+            return cells.cast(self.dtype)
+        return pl.Series(dtype=self.dtype).extend_constant(None, len(cells))
+
+    @cached_property
+    def _rough_range(self) -> tuple[float, float]:
+        """The training range, rounded outward. Its exact ends are two rows' own values."""
+        low, high = self.low or 0.0, self.high or 0.0
+        if self.kind == "date":
+            months = np.array([low, high]).astype("M8[s]").astype("M8[M]") + np.array([0, 1])
+            return tuple(months.astype("M8[s]").astype(float).tolist())
+        tenth = high / 10 - low / 10 or high / 10
+        return _rounded(low, tenth, math.floor), _rounded(high, tenth, math.ceil)
+
+    @cached_property
+    def _plausible(self) -> tuple[float, float]:
+        """The rough range, widened on each side by half of its length."""
+        low, high = self._rough_range
+        return low - (high - low) / 2, high + (high - low) / 2
+
+    @cached_property
+    def _one_digit_range(self) -> tuple[float, float]:
+        low, high = self.low or 0.0, self.high or 0.0
+        return _rounded(low, low, math.floor), _rounded(high, high, math.ceil)
+
+    def in_range(self, number: float) -> bool:
+        """Tell whether a number lies in the training range, with its ends rounded to one digit."""
+        low, high = self._one_digit_range
+        return low <= number <= high
+
+    def far_rows(self, values: pl.Series) -> list[int]:
+        """Return the rows of a parsed column that lie far outside the training range."""
+        if self.low is None:
+            return []
+        low, high = self._plausible
+        scale = 1e6 if self.kind == "date" else 1
+        low, high = low * scale, high * scale
+        physical = values.cast(pl.Int64) if self.kind == "date" else values
+        if len(values) == 1:
+            number = physical.to_list()[0]
+            return [] if number is None or low <= number <= high else [0]
+        numbers = physical.to_numpy()
+        return np.flatnonzero((numbers < low) | (numbers > high)).tolist()
+
+    def describe_range(self, rough: bool = False) -> str:
+        """Return the training range in the column's own terms; `rough`, for whoever sends rows."""
+        ends = self._rough_range if rough else (self.low or 0.0, self.high or 0.0)
+        if self.kind == "date":
+            return " to ".join(str(np.datetime64(int(end // 86_400), "D")) for end in ends)
+        return " to ".join(f"{end:,.10g}" for end in ends)
+
+
+def plain_cells(cells: pl.Series) -> pl.Series:
+    """Return a column as numbers, booleans, dates, bytes or text, whatever its Polars type."""
+    dtype = type(cells.dtype)
+    if dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time):
+        return cells.cast(pl.String)
+    if dtype is pl.Duration:
+        return cells.dt.total_microseconds() / 1e6
+    if dtype is pl.Decimal:
+        return cells.cast(pl.Float64)
+    if dtype is pl.List and cells.dtype == pl.List(pl.String):
+        return cells.list.join(", ")
+    if dtype in (pl.List, pl.Array, pl.Struct, pl.Object):
+        texts = [None if cell is None else str(cell) for cell in cells.to_list()]
+        return pl.Series(cells.name, texts, pl.String)
+    return cells
+
+
+def _rounded(number: float, size: float, direction: Callable[[float], int]) -> float:
+    """Round a number to a multiple of the greatest power of ten that is within `size`."""
+    if abs(size) < 1e-300:
+        return number
+    step = 10.0 ** math.floor(math.log10(abs(size)))
+    return direction(round(number / step, 9)) * step
+
+
+def _exact_numbers(text: str) -> set[float]:
+    """Return the numbers that a text can mean, but none with more digits than a float keeps."""
+    numbers = {parse_number(text, mark) for mark in ".,"}
+    return {number for number in numbers if isinstance(number, float) and abs(number) < 1e15}
+
+
+def _left_over(cells: pl.Series, values: pl.Series) -> np.ndarray:
+    """Return the rows that are filled, but have no finite value yet."""
+    is_finite = values.dtype != pl.Float64 or math.isfinite(values.sum())
+    if is_finite and values.null_count() == cells.null_count():
+        return _NO_ROWS
+    failed = values.is_null() if is_finite else ~values.is_finite().fill_null(False)
+    return (failed & cells.is_not_null()).arg_true().to_numpy()
+
+
+def _locate_images(cells: pl.Series, folder: Path | None) -> pl.Series:
+    if cells.dtype == pl.Binary:
+        return cells
+    start = (folder or Path()).absolute()
+    names = ((cell or "").strip() for cell in cells.cast(pl.String).to_list())
+    paths = [None if fold(name) in MISSING else start / name.replace("\\", "/") for name in names]
+    return pl.Series([path and str(path) for path in paths], dtype=pl.String)

@@ -1,0 +1,151 @@
+"""Numbers as people write them: `$54,321`, `1 234,5`, `12%`, `(80)`, `70 kg` and `14:30`.
+
+`parse_number` is the definition. Whole columns first go through Polars for the plain and the
+commonest decorated forms, and only the distinct cells that remain come here one by one.
+"""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from decimal import Decimal
+
+import polars as pl
+
+from classwise.columns.words import NOTHING, UNREADABLE, Unreadable
+
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₱฿₦]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|Rs\.?|kr\.?|zł)"
+_DIGITS = r"[.,]?[0-9](?:[0-9.,' ’]*[0-9])?\.?"
+_WRITTEN = re.compile(
+    rf"(?:{_CURRENCY} ?)?(?P<open>\()? ?(?P<sign>[+-])? ?(?:{_CURRENCY} ?)?(?P<inner>-)?"
+    rf"(?P<digits>{_DIGITS})(?:[eE](?P<power>[+-]?[0-9]{{1,3}}))? ?(?P<percent>%)?"
+    rf"(?:{_CURRENCY})?(?P<close>\))?(?P<after>-)?(?: ?{_CURRENCY})?"
+)
+_WITH_UNIT = re.compile(rf"[+-]?{_DIGITS} ?([^\W\d_]{{1,12}}(?:/[^\W_]{{1,6}}|[23])?|°[CF]?)")
+_CLOCK = re.compile(r"([0-9]{1,3}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))? ?([ap]m)?")
+OTHER_MARK = {".": ",", ",": "."}
+_SHAPES = {
+    mark: re.compile(
+        rf"([0-9]*|[1-9][0-9]{{0,2}}(?:(?:[{other} '’][0-9]{{3}})+|(?:,[0-9]{{2}})+,[0-9]{{3}}))"
+        rf"(?:[{mark}]([0-9]*))?"
+    )
+    for mark, other in OTHER_MARK.items()
+}
+_COMMON = {
+    mark: rf"^ *-?[$€£]?([0-9]+|[1-9][0-9]{{0,2}}([{other}][0-9]{{3}})+)"
+    rf"([{mark}][0-9]+)?(%| ?€)? *$"
+    for mark, other in OTHER_MARK.items()
+}
+_PLAIN_LINES = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?\n)++")
+_MAX_LENGTH = 400
+
+
+def parse_number(cell: object, decimal: str = ".", unit: str = "") -> float | Unreadable | None:
+    """Return a cell's number, None if it is missing, or `UNREADABLE`.
+
+    `decimal` settles cells such as `1,234`. A cell that makes sense only with the other mark is
+    read with that one.
+
+    >>> [parse_number(cell) for cell in ("$54,321", "12.5%", "(80)", "1.234,5", "n/a")]
+    [54321.0, 0.125, -80.0, 1234.5, None]
+    """
+    if isinstance(cell, bool):
+        return UNREADABLE
+    if isinstance(cell, int | float | Decimal):
+        return _finite(float(cell))
+    text = _normalise(str(cell))
+    if text.isascii() and text.isdecimal() and len(text) <= _MAX_LENGTH:
+        return _finite(float(text))
+    if text.lower() in NOTHING:
+        return None
+    written = _match(text, unit)
+    if written is None:
+        return _hours(text)
+    digits = written["digits"]
+    shape = _SHAPES[decimal].fullmatch(digits) or _SHAPES[OTHER_MARK[decimal]].fullmatch(digits)
+    signs = [written["sign"] == "-", written["inner"], written["open"], written["after"]]
+    n_signs = sum(map(bool, signs))
+    if shape is None or n_signs > 1 or bool(written["open"]) != bool(written["close"]):
+        return UNREADABLE
+    whole = "".join(filter(str.isdigit, shape[1]))
+    power = int(written["power"] or 0) - 2 * bool(written["percent"])
+    return _finite(float(f"{'-' * n_signs}{whole}.{shape[2] or 0}e{power}"))
+
+
+def _hours(text: str) -> float | Unreadable:
+    """Return a time of day, or a duration such as 1:30, in hours."""
+    clock = _CLOCK.fullmatch(text.lower())
+    if clock is None:
+        return UNREADABLE
+    hours = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
+    return hours + int(clock[2]) / 60 + float(clock[3] or 0) / 3600
+
+
+def _finite(number: float) -> float | Unreadable | None:
+    return number if math.isfinite(number) else None if math.isnan(number) else UNREADABLE
+
+
+def _normalise(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
+    return text.strip()
+
+
+def _match(text: str, unit: str = "") -> re.Match[str] | None:
+    if len(text) > _MAX_LENGTH:
+        return None
+    if unit and text.lower().endswith(unit):
+        text = text[: -len(unit)].rstrip()
+    return _WRITTEN.fullmatch(text)
+
+
+def quick_numbers(text: pl.Series, decimal: str, decorated: bool) -> pl.Series:
+    """Parse the plain, or else the commonest `decorated`, cells as `parse_number` would."""
+    if decorated:
+        cell = pl.first()
+        bare = cell.str.strip_chars(" €").str.replace_many(
+            ["$", "€", "£", OTHER_MARK[decimal], decimal, "%"], ["", "", "", "", ".", "e-2"]
+        )
+        common = pl.when(cell.str.contains(_COMMON[decimal])).then(bare)
+        return text.to_frame().select(common).to_series().cast(pl.Float64, strict=False)
+    if decimal == ",":
+        cell = pl.first()
+        pointed = pl.when(~cell.str.contains(r"\.|,(?:[^0-9]|$)")).then(
+            cell.str.replace(",", ".", literal=True)
+        )
+        text = text.to_frame().select(pointed).to_series()
+    return text.cast(pl.Float64, strict=False)
+
+
+def are_plain(cells: list[str]) -> bool:
+    """Tell, in one pass, whether there are cells and all are as a program writes numbers."""
+    return _PLAIN_LINES.fullmatch("\n".join([*cells, ""])) is not None
+
+
+def possible_marks(cell: str, unit: str = "") -> str:
+    """Return the decimal marks with which a cell that has a point or a comma can be read.
+
+    >>> [possible_marks(cell) for cell in ("1,234", "2,5", "1,234.5", "7")]
+    ['.,', ',', '.', '']
+    """
+    if ("," in cell or "." in cell) and (written := _match(_normalise(cell), unit)):
+        marks = "".join(
+            mark for mark, shape in _SHAPES.items() if shape.fullmatch(written["digits"])
+        )
+        # Both readings of a doubtful cell get compared and shown, so both must be numbers.
+        if len(marks) < 2 or all(parse_number(cell, m, unit) is not UNREADABLE for m in marks):
+            return marks
+    return ""
+
+
+def shared_unit(cells: list[str]) -> str:
+    """Return the unit, such as `kg`, that follows the number in most cells, or ''.
+
+    >>> shared_unit(["70 kg", "81kg"]), shared_unit(["1st", "2nd"])
+    ('kg', '')
+    """
+    if are_plain(cells):
+        return ""
+    found = (_WITH_UNIT.fullmatch(_normalise(cell[:_MAX_LENGTH])) for cell in cells)
+    units = Counter(match[1].lower() for match in found if match)
+    return next(iter(units)) if len(units) == 1 and units.total() * 2 > len(cells) else ""

@@ -1,0 +1,1 @@
+"""The labelled rows of a run: the target, the columns to use, duplicates, and sampling."""

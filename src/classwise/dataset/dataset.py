@@ -1,0 +1,265 @@
+"""From a table as it was saved to what training needs: typed inputs, labels, weights and groups."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from classwise.columns.kinds import read_columns
+from classwise.columns.quantities import Reading
+from classwise.columns.schema import Schema
+from classwise.dataset.checks import Verdicts, check_columns, describe_column
+from classwise.dataset.duplicates import find_copies, group_codes, join_groups
+from classwise.dataset.labels import class_sizes, describe_balance, find_target, select_columns
+from classwise.dataset.leaks import find_strong
+from classwise.dataset.options import DataOptions as DataOptions
+from classwise.dataset.options import Roles, read_order, read_weights
+from classwise.dataset.target import Target
+from classwise.errors import InputError
+from classwise.io.raw import RawTable
+from classwise.messages import count_of, list_some, quote
+
+_MAX_LONG_SHARE = 0.1
+_BLANK_LABELS = ("unlabelled", "empty")
+
+
+@dataclass(frozen=True)
+class ColumnReport:
+    """What a column holds, whether it is an input and why, and the share that is missing."""
+
+    name: str
+    kind: str
+    used: bool
+    reason: str
+    missing: float
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The labelled rows of a table, ready for training.
+
+    Attributes
+    ----------
+    schema, frame : Schema, polars.DataFrame
+        The used columns, and their typed values.
+    target, y : Target or None, ndarray
+        The outputs, and int32 class indices of shape (n, n_outputs).
+    weight, groups, order : ndarray or None
+        Positive weights; codes from 0 of rows that must share a fold; keys that sort rows in time.
+    protected : polars.DataFrame
+        The protected columns, typed.
+    source_rows : ndarray
+        Each row's position in the table that was read, from 0.
+    columns : tuple of ColumnReport
+        Every column but the target's.
+    strong : tuple of str
+        Used columns that come close to predicting the label alone.
+    n_read : int
+        The rows that were read, with those that are left out.
+    weight_column : str or None
+        Where `weight` came from, as the table spells it.
+    """
+
+    name: str
+    schema: Schema
+    frame: pl.DataFrame
+    target: Target | None
+    y: np.ndarray
+    weight: np.ndarray | None
+    groups: np.ndarray | None
+    order: np.ndarray | None
+    protected: pl.DataFrame
+    source_rows: np.ndarray
+    columns: tuple[ColumnReport, ...]
+    strong: tuple[str, ...]
+    notes: tuple[str, ...]
+    n_read: int
+    weight_column: str | None
+
+    def filter(self, keep: np.ndarray) -> "Dataset":
+        """Return the rows where the mask is true."""
+        groups = self.groups
+        return replace(
+            self,
+            frame=self.frame.filter(keep),
+            y=self.y[keep],
+            weight=None if self.weight is None else self.weight[keep],
+            groups=None if groups is None else np.unique(groups[keep], return_inverse=True)[1],
+            order=None if self.order is None else self.order[keep],
+            protected=self.protected.filter(keep) if self.protected.width else self.protected,
+            source_rows=self.source_rows[keep],
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """Return the rows, classes, notes and columns as plain data for JSON."""
+        sizes = class_sizes(self.target, self.y) if self.target else {}
+        return {
+            "rows": self.n_read,
+            "labelled_rows": len(self.source_rows) if self.target else 0,
+            "classes": dict(sorted(sizes.items(), key=lambda pair: -pair[1])),
+            "notes": list(self.notes),
+            "columns": [dict(vars(column)) for column in self.columns],
+        }
+
+
+def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
+    """Read the labels, give every other column a kind, and decide which columns to use.
+
+    >>> table = {"id": [1, 2, 3, 4], "pay": ["$900", "$1,200", "$700", "$2,000"], "ok": [*"nyny"]}
+    >>> data = build_dataset(RawTable(pl.DataFrame(table)), DataOptions(target="ok"))
+    >>> data.frame.to_dict(as_series=False), data.y.ravel().tolist()
+    ({'pay': [900.0, 1200.0, 700.0, 2000.0]}, [0, 1, 0, 1])
+    """
+    notes = list(raw.notes)
+    whole = _whole_rows(raw, notes)
+    target, y, labelled = _read_labels(raw.filter(whole), options, notes)
+    source_rows = np.flatnonzero(whole)[labelled]
+    raw = raw.filter(whole).filter(labelled)
+    labels = set(target.columns if target else ())
+    names = [name for name in raw.frame.columns if name not in labels]
+    roles = Roles.find(raw, options, labels)
+    weight = _weights(raw, roles.weight, notes) if roles.weight else None
+    if weight is not None and not (counts := weight > 0).all():
+        raw, y, source_rows = raw.filter(counts), y[counts], source_rows[counts]
+        weight = weight[counts]
+    readings = dict(zip(names, read_columns(raw, names, options.kind or {}), strict=True))
+    candidates = [reading for name, reading in readings.items() if name not in roles.set_aside]
+    verdicts = check_columns(candidates, target, y, roles.keep)
+    left_out = roles.set_aside | verdicts.left_out
+    used = [reading for name, reading in readings.items() if name not in left_out]
+    if target and not used:
+        reasons = list_some([f"{name!r} is {reason}" for name, reason in left_out.items()])
+        raise InputError(
+            f"{raw.name} has no column to learn from: {reasons or 'it holds only the target'}. "
+            "Add columns, check --separator, or overrule a check with --keep."
+        )
+    strong = find_strong(used, target, y) if target else ()
+    notes += [note for reading in used for note in reading.notes]
+    notes += _describe_checks(verdicts, strong)
+    return Dataset(
+        name=raw.name,
+        schema=Schema(tuple(reading.column for reading in used)),
+        frame=pl.DataFrame([reading.values for reading in used]),
+        target=target,
+        y=y,
+        weight=weight,
+        groups=_groups(raw, readings.get(roles.group or ""), verdicts, used, notes),
+        order=read_order(raw, readings[roles.order_by]) if roles.order_by else None,
+        protected=pl.DataFrame([readings[name].values for name in roles.protected]),
+        source_rows=source_rows,
+        columns=tuple(_report(reading, left_out, roles, strong) for reading in readings.values()),
+        strong=strong,
+        notes=tuple(notes),
+        n_read=len(whole),
+        weight_column=roles.weight,
+    )
+
+
+def _whole_rows(raw: RawTable, notes: list[str]) -> np.ndarray:
+    """Mark the rows whose cells stand under the right names; in a long row, some do not."""
+    if raw.frame.is_empty():
+        raise InputError(f"{raw.name} has no rows under its header. Give a table with data.")
+    misfits = raw.misfit_rows()
+    long = [row for row, cells in misfits.items() if cells > raw.frame.width]
+    if len(long) > max(2, _MAX_LONG_SHARE * raw.frame.height) or len(long) == raw.frame.height:
+        raise InputError(
+            f"{raw.name}, {raw.where(long[0])}: the row has {misfits[long[0]]} cells for "
+            f"{raw.frame.width} columns, and {len(long) - 1:,} more rows are too long. Put quotes "
+            "around cells that hold the separator, or set --separator."
+        )
+    whole = np.ones(raw.frame.height, bool)
+    whole[long] = False
+    if long:
+        notes.append(f"Left out {count_of(len(long), 'row')} with too many cells.")
+    return whole
+
+
+def _read_labels(
+    raw: RawTable, options: DataOptions, notes: list[str]
+) -> tuple[Target | None, np.ndarray, np.ndarray]:
+    """Return the target, the labelled rows' classes, and which rows those are."""
+    wanted, n = options.target, raw.frame.height
+    if wanted is None and raw.documents and "label" in raw.frame.columns:
+        wanted = "label"
+    if wanted is None or not (names := select_columns(raw, wanted, "--target")):
+        return None, np.empty((n, 0), np.int32), np.ones(n, bool)
+    blanks = options.blank_labels or "unlabelled"
+    if blanks not in _BLANK_LABELS:
+        raise InputError(f"--blank-labels must be unlabelled or empty, not {quote(blanks)}.")
+    target, found = find_target(
+        raw, names, options.label_separator, blanks == "empty", options.positive
+    )
+    y, labelled = target.encode(raw)
+    notes += found
+    remedy = (
+        " If a blank means that no label applies, set --blank-labels empty." * target.multilabel
+    )
+    if not labelled.any():
+        raise InputError(f"{raw.name} has no row with all of {list_some(names)} filled.{remedy}")
+    if not labelled.all():
+        lines = list_some(raw.line_numbers()[~labelled].tolist())
+        count = count_of(n - int(labelled.sum()), "unlabelled row")
+        notes.append(f"Left out {count}, at {raw.unit} {lines}.{remedy}")
+        y = y[labelled]
+    notes += describe_balance(target, y)
+    return target, y, labelled
+
+
+def _describe_checks(verdicts: Verdicts, strong: Sequence[str]) -> list[str]:
+    notes = [
+        f"Left out {name!r}, {verdicts.left_out[name]}. If it is known before the outcome, "
+        "use it with --keep."
+        for name in verdicts.leaks
+    ]
+    return notes + [
+        f"{name!r} alone comes close to predicting the label. It is used; if it is not known "
+        "before the outcome, leave it out with --ignore."
+        for name in strong
+    ]
+
+
+def _report(
+    reading: Reading, left_out: Mapping[str, str], roles: Roles, strong: Sequence[str]
+) -> ColumnReport:
+    name, kind = reading.column.name, reading.column.kind
+    missing = reading.values.null_count() / len(reading.values)
+    if name in left_out:
+        return ColumnReport(name, kind, False, left_out[name], missing)
+    remarks = ["kept by --keep"] * (name in roles.keep) + ["very strong"] * (name in strong)
+    return ColumnReport(name, kind, True, "; ".join([describe_column(reading), *remarks]), missing)
+
+
+def _weights(raw: RawTable, name: str, notes: list[str]) -> np.ndarray:
+    weights = read_weights(raw, name)
+    if not weights.any():
+        raise InputError(f"{raw.name}: every weight in column {name!r} is 0. Check --weight.")
+    if n_zeros := int((weights == 0).sum()):
+        notes.append(f"Left out {count_of(n_zeros, 'row')} with a weight of 0.")
+    return weights
+
+
+def _groups(
+    raw: RawTable,
+    group: Reading | None,
+    verdicts: Verdicts,
+    used: Sequence[Reading],
+    notes: list[str],
+) -> np.ndarray | None:
+    if group is not None:
+        codes = group_codes(group.values)
+        if not codes.any():
+            raise InputError(
+                f"{raw.name}: column {group.column.name!r} has one value, so no group can be held "
+                "out. Give --group a column with several."
+            )
+        return codes
+    # Several IDs can chain every row into one group, so the one with the fewest values stands.
+    owner = min(verdicts.owners, key=lambda name: verdicts.owners[name].max(), default=None)
+    groupings = [] if owner is None else [verdicts.owners[owner]]
+    if owner is not None:
+        notes.append(f"Rows with the same {owner!r} are kept in the same fold; see --group.")
+    copies, remarks = find_copies(used) if used else (None, [])
+    notes += remarks
+    return join_groups(groupings if copies is None else [*groupings, copies])

@@ -1,0 +1,120 @@
+"""Reading as many rows as a comparison has memory for: all, or else a stratified sample."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from classwise.dataset.dataset import Dataset
+from classwise.dataset.labels import MAX_CLASSES, select_columns
+from classwise.dataset.options import DataOptions
+from classwise.dataset.strata import Reservoir
+from classwise.io.raw import RawTable
+from classwise.io.table import concatenate
+from classwise.runtime.memory import MemoryBudget
+from classwise.runtime.progress import Progress
+
+# A comparison's peak memory, in bytes a row: for the row itself, for each cell in all its forms,
+# for each class's probabilities from all candidates, and for the n-grams of each byte of prose.
+_A_ROW, _A_CELL, _A_CLASS, _A_BYTE_OF_PROSE = 400, 80, 500, 60
+_PROSE_BYTES = 40
+_LEAST_ROWS = 1_000
+_PROBED_ROWS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Which rows of a source were read into memory.
+
+    `rows` are their positions from 0, in order, and `checksum` covers the cells of all `n_rows`.
+    """
+
+    rows: np.ndarray
+    n_rows: int
+    checksum: int
+
+    def locate(self, dataset: Dataset, budget: MemoryBudget) -> Dataset:
+        """Return the sample's dataset, with its rows numbered as they are in the source."""
+        note = (
+            f"All {self.n_rows:,} rows do not fit in the memory limit of {budget}, so the models "
+            f"are compared on a stratified sample of {len(self.rows):,}, which the other counts "
+            "describe. A higher --memory-limit takes more."
+        )
+        rows = self.rows[dataset.source_rows]
+        return replace(dataset, source_rows=rows, n_read=self.n_rows, notes=(note, *dataset.notes))
+
+
+def read_within(
+    pieces: Iterator[RawTable],
+    options: DataOptions,
+    budget: MemoryBudget,
+    progress: Progress,
+) -> tuple[RawTable, Sample | None]:
+    """Join the pieces of a table, in one pass. Where there is no sample, all rows are kept."""
+    held: list[RawTable] = []
+    cost, n_rows = _RowCost(options), 0
+    for piece in pieces:
+        held.append(piece)
+        cost.observe(piece)
+        if (n_rows := n_rows + piece.frame.height) > cost.room(budget):
+            break
+    else:
+        return concatenate(held), None
+    reservoir, checksum = Reservoir(_take, concatenate), 0
+    for piece in chain(_drain(held), pieces):
+        cost.observe(piece)
+        labels = _labels(piece, options)
+        # Rows with no label are the first to make room.
+        blank = labels.select(pl.any_horizontal(pl.all().is_null())).to_series().to_numpy()
+        spare = blank & (options.blank_labels != "empty")
+        reservoir.add(piece, labels.hash_rows().to_numpy(), cost.room(budget), spare)
+        checksum = hash((checksum, int(piece.frame.hash_rows().to_numpy().sum())))
+        progress(f"Sampling, at row {reservoir.n_rows:,}", 0, 0)
+    raw, rows, _ = reservoir.result()
+    return replace(raw, frame=raw.frame.rechunk()), Sample(rows, reservoir.n_rows, checksum)
+
+
+def _labels(raw: RawTable, options: DataOptions) -> pl.DataFrame:
+    """Return the target's cells, or zeros if no target is named."""
+    wanted = options.target or ["label"] * (raw.documents and "label" in raw.frame.columns)
+    names = select_columns(raw, wanted, "--target")
+    return raw.frame.select(names or pl.zeros(raw.frame.height))
+
+
+def _take(raw: RawTable, keep: np.ndarray) -> RawTable:
+    raw = raw.filter(keep)
+    lines = raw.line_numbers()
+    return replace(raw, misfits={int(lines[row]): n for row, n in raw.misfit_rows().items()})
+
+
+def _drain(held: list[RawTable]) -> Iterable[RawTable]:
+    """Yield the pieces, and let go of each."""
+    while held:
+        yield held.pop(0)
+
+
+class _RowCost:
+    """Estimates the memory that a row takes in a comparison, from the rows that have passed."""
+
+    def __init__(self, options: DataOptions) -> None:
+        self._options = options
+        self._classes: set[int] = set()
+        self._rows = self._bytes = self._outputs = 0
+
+    def observe(self, raw: RawTable) -> None:
+        frame = raw.frame.head(_PROBED_ROWS)
+        labels = _labels(replace(raw, frame=frame), self._options)
+        self._outputs = labels.width
+        if labels.width == 1 and len(self._classes) < MAX_CLASSES:
+            self._classes.update(labels.hash_rows().unique())
+        sizes = frame.select(pl.col(pl.String).str.len_bytes().sum())
+        prose = sum(size.item() for size in sizes if size.item() > _PROSE_BYTES * frame.height)
+        self._bytes += _A_CELL * frame.width * frame.height + _A_BYTE_OF_PROSE * prose
+        self._rows += frame.height
+
+    def room(self, budget: MemoryBudget) -> int:
+        classes = max(2 * self._outputs, min(len(self._classes), MAX_CLASSES))
+        row = _A_ROW + _A_CLASS * classes + self._bytes / max(1, self._rows)
+        return max(_LEAST_ROWS, int(budget.for_rows / row))

@@ -1,0 +1,219 @@
+"""What a model predicts: its outputs and their classes, and reading them from labelled rows."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from classwise.columns.column import plain_cells
+from classwise.columns.words import NOTHING, category_key, fold, spell, spread_yes_no
+from classwise.errors import InputError
+from classwise.io.names import find_columns
+from classwise.io.raw import RawTable
+from classwise.messages import quote, suggest
+from classwise.runtime.records import record, require
+
+FORMS = ("single", "multilabel", "multioutput")
+UNLABELLED = -1
+_UNKNOWN = -2
+_DTYPES = {"object", "bool", "float32", "float64"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+
+
+@record("output")
+class Output:
+    """One thing to predict.
+
+    Attributes
+    ----------
+    name : str
+        The target column, or one label of multi-label data.
+    classes : tuple
+        The classes in sorted order, as text, numbers or booleans. A label has (0, 1).
+    positive : int or None
+        With two classes, the index of the positive one.
+    dtype : str
+        The NumPy type in which the classes were given.
+    """
+
+    name: str
+    classes: tuple
+    positive: int | None = None
+    dtype: str = "object"
+
+    def check(self) -> None:
+        """Raise `ValueError` unless the fields can be used."""
+        plain = all(isinstance(label, str | int | float) for label in self.classes)
+        require(isinstance(self.name, str) and plain, "an output's name and classes")
+        require(len(set(self.classes)) == len(self.classes) >= 2, "two or more distinct classes")
+        require(self.positive in (0, 1, None) and self.dtype in _DTYPES, "a known type of class")
+
+    @cached_property
+    def _lookups(self) -> tuple[Mapping[str, int], Mapping[str, int]]:
+        exact = {spell(label): index for index, label in enumerate(self.classes)}
+        folded: dict[str, int] = {}
+        for index, label in enumerate(self.classes):
+            folded[fold(label)] = _UNKNOWN if fold(label) in folded else index
+        return exact, spread_yes_no(folded)
+
+    def find(self, cell: object) -> int | None:
+        """Return the index of the class that a cell names, whatever its padding, case or full stop.
+
+        >>> Output("approved", ("no", "yes")).find(" Yes"), Output("pay", ("<5K", "5K")).find("5K.")
+        (1, 1)
+        """
+        exact, folded = self._lookups
+        alike = folded.get(fold(cell), folded.get(category_key(cell), _UNKNOWN))
+        index = exact.get(spell(cell), alike)
+        return None if index == _UNKNOWN else index
+
+
+@record("target")
+class Target:
+    """The target columns and the outputs that they hold.
+
+    Attributes
+    ----------
+    columns : tuple of str
+        The columns of a labelled table.
+    form : str
+        "single"; "multilabel", from 0/1 columns or one of joined labels; or "multioutput".
+    outputs : tuple of Output
+    separator : str or None
+        What joins the labels in one column.
+    blank_is_empty : bool
+        Whether a blank cell of multi-label data means "no label" rather than "not labelled".
+    """
+
+    columns: tuple[str, ...]
+    form: str
+    outputs: tuple[Output, ...]
+    separator: str | None = None
+    blank_is_empty: bool = False
+
+    def check(self) -> None:
+        """Raise `ValueError` unless the columns and outputs belong together."""
+        require(all(isinstance(name, str) for name in self.columns), "named target columns")
+        require(self.outputs and all(isinstance(out, Output) for out in self.outputs), "outputs")
+        require(self.form in FORMS and isinstance(self.separator, str | None), "a known target")
+        n_columns = 1 if self.separator else len(self.outputs)
+        require(len(self.columns) == n_columns, "a target column for each output")
+
+    @property
+    def n_classes(self) -> tuple[int, ...]:
+        """The number of classes of each output."""
+        return tuple(len(output.classes) for output in self.outputs)
+
+    @property
+    def multilabel(self) -> bool:
+        """Whether each output is one label, which a row has or lacks."""
+        return self.form == "multilabel"
+
+    @property
+    def positive(self) -> int | None:
+        """The index of the positive class, if there is one output with two classes."""
+        return self.outputs[0].positive if self.form == "single" else None
+
+    @property
+    def class_names(self) -> tuple:
+        """The classes of a single output, the labels, or "output: class" for several outputs."""
+        if self.multilabel:
+            return tuple(output.name for output in self.outputs)
+        if self.form == "single":
+            return self.outputs[0].classes
+        return tuple(f"{out.name}: {label}" for out in self.outputs for label in out.classes)
+
+    def labels(self, output: int | Output = 0) -> np.ndarray:
+        """Return an output's classes, in the type in which they were given."""
+        found = output if isinstance(output, Output) else self.outputs[output]
+        return np.array(found.classes, dtype=found.dtype)
+
+    def encode(self, raw: RawTable) -> tuple[np.ndarray, np.ndarray]:
+        """Return every row's class indices, int32 (n, n_outputs), and which rows are labelled.
+
+        An unlabelled row holds zeros. A class that training did not have is an error.
+
+        >>> target = Target(("y",), "single", (Output("y", ("no", "yes"), 1),))
+        >>> y, labelled = target.encode(RawTable(pl.DataFrame({"y": ["yes", "?", "No"]})))
+        >>> y.ravel().tolist(), labelled.tolist()
+        ([1, 0, 0], [True, False, True])
+        """
+        remedy = "To score rows that have no labels, use predict."
+        names = find_columns(raw, self.columns, "which holds the labels", remedy)
+        if self.separator:
+            y = self._encode_joined(raw, names[0])
+        else:
+            pairs = zip(names, self.outputs, strict=True)
+            y = np.column_stack([_encode_column(raw, name, output) for name, output in pairs])
+        if self.blank_is_empty:
+            return np.maximum(y, 0), np.ones(len(y), bool)
+        labelled = (y != UNLABELLED).all(axis=1)
+        y[~labelled] = 0
+        return y, labelled
+
+    def _encode_joined(self, raw: RawTable, name: str) -> np.ndarray:
+        sets, places = distinct_label_sets(raw.frame.get_column(name), self.separator or "")
+        known = Output(name, tuple(output.name for output in self.outputs))
+        table = np.zeros((len(sets), len(self.outputs)), np.int32)
+        for place, labels in enumerate(sets):
+            if labels is None:
+                table[place] = UNLABELLED
+            for label in labels or ():
+                if (index := known.find(label)) is None:
+                    raise _unknown_class(raw, int(np.argmax(places == place)), label, known)
+                table[place, index] = 1
+        return table[places]
+
+
+def distinct_cells(cells: pl.Series) -> tuple[list[Any], np.ndarray]:
+    """Return a column's distinct cells with None first, and each row's place among them."""
+    cells = plain_cells(cells)
+    if cells.dtype.is_temporal() or cells.dtype == pl.Binary:
+        cells = cells.cast(pl.String, strict=False)
+    distinct = cells.drop_nulls().unique().sort()
+    if distinct.is_empty():
+        return [None], np.zeros(len(cells), np.intp)
+    places = cells.replace_strict(distinct, np.arange(1, len(distinct) + 1), default=0)
+    return [None, *distinct.to_list()], places.to_numpy()
+
+
+def distinct_label_sets(
+    cells: pl.Series, separator: str
+) -> tuple[list[list[str] | None], np.ndarray]:
+    """Like `distinct_cells`, with each cell split into its labels, or None if it is blank."""
+    is_list = cells.dtype == pl.List
+    if is_list:
+        cells = cells.cast(pl.List(pl.String)).list.join(separator)
+    distinct, places = distinct_cells(cells)
+    sets: list[list[str] | None] = []
+    for cell in distinct:
+        text = "" if cell is None else spell(cell)
+        # Python writes a list into a cell as ['a', 'b'].
+        is_written = text[:1] == "[" and text[-1:] == "]"
+        parts = (text[1:-1] if is_written else text).split(separator)
+        labels = [spell(part.strip(" '\"") if is_written else part) for part in parts]
+        is_blank = cell is None or (not is_list and fold(text) in ("", "?", "nan", "n/a", "null"))
+        sets.append(None if is_blank else [label for label in labels if label])
+    return sets, places
+
+
+def _encode_column(raw: RawTable, name: str, output: Output) -> np.ndarray:
+    distinct, places = distinct_cells(raw.frame.get_column(name))
+    indices = np.full(len(distinct), UNLABELLED, np.int32)
+    for place, cell in enumerate(distinct[1:], 1):
+        if (index := output.find(cell)) is not None:
+            indices[place] = index
+        elif fold(cell) not in NOTHING:
+            raise _unknown_class(raw, int(np.argmax(places == place)), cell, output)
+    return indices[places]
+
+
+def _unknown_class(raw: RawTable, row: int, cell: object, output: Output) -> InputError:
+    return InputError(
+        f"{raw.name}, {raw.where(row)}: {quote(cell)} in column {output.name!r} is not a class "
+        f"that the model was trained on. {suggest(str(cell), map(str, output.classes))} "
+        "Correct or remove such rows, or train on data that has the class."
+    )

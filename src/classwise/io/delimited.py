@@ -1,0 +1,206 @@
+"""CSV and its relatives, read a block of lines at a time with every cell as text.
+
+Polars parses a block whose quotes are regular and whose rows all have the header's width. It pads
+short rows silently and is undefined on stray quotes, so both are checked here first, and any other
+block is split by `Dialect.rows`. Reading whole and streaming use the same blocks.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from classwise.errors import InputError
+from classwise.io.decoding import text_blocks
+from classwise.io.dialect import Dialect, find_dialect
+from classwise.io.layout import SAMPLE_ROWS, find_layout, remove_non_data
+from classwise.io.raw import MAX_CELL_BYTES, RawTable, ReadOptions, check_filled
+from classwise.messages import list_some
+
+_SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?(?:\r\n|\n|\r)')
+_SAMPLE_BYTES = 1 << 16
+_MIN_SAMPLE_LINES = 25
+_NEWLINE, _RETURN = 10, 13
+_PACKED_STARTS = (b"x^", b"x\x01", b"x\xda")
+_WIDE = 20
+
+
+@dataclass(frozen=True)
+class _Parsed:
+    """A block's rows, the line of each counted from 0, and what is left for the next block."""
+
+    frame: pl.DataFrame
+    lines: np.ndarray
+    n_lines: int
+    rest: bytes
+    misfits: dict[int, int] = field(default_factory=dict)
+
+
+def read_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) -> Iterator[RawTable]:
+    """Yield the rows of a delimited text file, a few megabytes at a time."""
+    notes: list[str] = []
+    blocks = text_blocks(path, options.encoding, notes)
+    head, last = next(blocks)
+    line, separator = 1, options.separator
+    if declared := _SEPARATOR_LINE.match(head):
+        head, line, separator = head[declared.end() :], 2, separator or declared[1].decode()
+    sample = _sample(head, path.name)
+    dialect = find_dialect(sample, separator)
+    rows = list(islice(dialect.rows(sample), SAMPLE_ROWS))
+    layout = find_layout([cells for _, cells, _ in rows], expected, path.name)
+    notes += layout.notes
+    above = sample[: rows[layout.start - 1][2]].encode() if layout.start else b""
+    line += len(above.splitlines())
+    rest = b""
+    for block, final in chain([(head[len(above) :], last)], blocks):
+        block = rest + block
+        if final and block.endswith((b"\n\n", b"\n\r\n")):
+            block = block.rstrip(b"\r\n")
+        parsed = _parse_regular(block, dialect, layout.names, final)
+        parsed = parsed or _parse_any(block, dialect, layout.names, final, path.name)
+        misfits = {line + at: cells for at, cells in parsed.misfits.items()}
+        raw = RawTable(parsed.frame, path.name, tuple(notes), path.parent, parsed.lines + line)
+        raw = replace(raw, unit="line", misfits=misfits, typed=False)
+        if len(block) > MAX_CELL_BYTES:
+            _check_cell_lengths(raw)
+        yield _note_misfits(remove_non_data(raw, layout.header, final))
+        notes.clear()
+        line, rest = line + parsed.n_lines, parsed.rest
+
+
+def _sample(head: bytes, name: str) -> str:
+    if head.count(0, 0, 2000) > 20 or head.startswith((b"%PDF", b"PK\x03\x04", b"PAR1")):
+        raise InputError(
+            f"{name} is not a text table. Give a CSV, Excel, Parquet or JSON Lines file, "
+            "with the extension of its format. UTF-16 with no byte-order mark needs "
+            "--encoding utf-16-le."
+        )
+    end = 0
+    for _ in range(_MIN_SAMPLE_LINES):
+        end = head.find(b"\n", end) + 1 or len(head)
+    return head[: head.find(b"\n", max(end - 1, _SAMPLE_BYTES)) + 1 or None].decode()
+
+
+def _parse_regular(block: bytes, dialect: Dialect, names: list[str], final: bool) -> _Parsed | None:
+    """Parse a block with Polars, or return None if that might not give the true rows."""
+    separator = dialect.separator
+    if separator is None or separator == " " or not separator.isascii() or not block:
+        return None
+    data = np.frombuffer(block, np.uint8)
+    # Polars would unpack a block that starts like a packed file, and pad any number of short rows.
+    is_sparse = len(names) > _WIDE and np.count_nonzero(data == _NEWLINE) * len(names) > 2 * len(
+        data
+    )
+    if is_sparse or block.startswith(_PACKED_STARTS):
+        return None
+    quotes = np.empty(0, np.intp)
+    if dialect.quote.encode() in block:
+        quotes = np.flatnonzero(data == ord(dialect.quote))
+    end = len(block)
+    while len(quotes) % 2 and not final:
+        end = block.rfind(b"\n", 0, quotes[-1]) + 1
+        quotes = quotes[: np.searchsorted(quotes, end)]
+    data = data[:end]
+    if not end or not _quotes_are_regular(data, quotes, separator) or _has_lone_return(block, data):
+        return None
+    try:
+        frame = pl.read_csv(
+            block[:end],
+            has_header=False,
+            separator=separator,
+            quote_char=dialect.quote,
+            schema=dict.fromkeys(names, pl.String),
+            null_values="" if (np.diff(quotes)[::2] == 1).any() else None,
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    # Polars refuses long rows, so the right total of separators means that none was short.
+    if frame.to_series(-1).has_nulls():
+        marks = data == ord(separator)
+        inside = np.add.reduceat(marks, quotes, dtype=np.intp)[::2].sum() if len(quotes) else 0
+        if np.count_nonzero(marks) - inside != frame.height * (frame.width - 1):
+            return None
+    lines = np.arange(frame.height)
+    n_lines = int(np.count_nonzero(data[:-1] == _NEWLINE)) + 1 if len(quotes) else frame.height
+    if n_lines != frame.height:
+        outside = np.searchsorted(quotes, np.flatnonzero(data[:-1] == _NEWLINE)) % 2 == 0
+        lines = np.append(0, np.flatnonzero(outside) + 1)
+    return _Parsed(frame, lines, n_lines, block[end:]) if len(lines) == frame.height else None
+
+
+def _quotes_are_regular(data: np.ndarray, quotes: np.ndarray, separator: str) -> bool:
+    """Tell whether every pair of quotes opens at a cell's start and closes at its end."""
+    if len(quotes) % 2 or not len(quotes):
+        return not len(quotes)
+    is_edge = np.zeros(256, bool)
+    is_edge[[ord(separator), _NEWLINE, _RETURN, data[quotes[0]]]] = True
+    # At either end of the block, clipping lands on the quote itself, which counts as an edge.
+    before = data.take(quotes[::2] - 1, mode="clip")
+    after = data.take(quotes[1::2] + 1, mode="clip")
+    return bool(is_edge[before].all() and is_edge[after].all())
+
+
+def _has_lone_return(block: bytes, data: np.ndarray) -> bool:
+    if b"\r" not in block:
+        return False
+    return bool((data.take(np.flatnonzero(data == _RETURN) + 1, mode="clip") != _NEWLINE).any())
+
+
+def _parse_any(
+    block: bytes, dialect: Dialect, names: list[str], final: bool, table: str
+) -> _Parsed:
+    """Split a block row by row. Short rows are padded; surplus cells stay in the last column."""
+    text, width = block.decode(), len(names)
+    rows, lines, misfits, end = [], [], {}, 0
+    for line, cells, end in dialect.rows(text, width, final):  # noqa: B007
+        if not "".join(cells).strip():
+            cells = [""] * width
+        elif len(cells) < width:
+            misfits[line] = len(cells)
+            cells += [""] * (width - len(cells))
+        elif len(cells) > width and "".join(cells[width:]).strip():
+            misfits[line] = len(cells)
+            cells[width - 1] = (dialect.separator or "").join(cells[width - 1 :])
+        rows.append(cells[:width])
+        lines.append(line)
+        check_filled(len(rows), width, len(block), table)
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    frame = pl.DataFrame(
+        {
+            name: pl.Series([cell or None for cell in cells], dtype=pl.String)
+            for name, cells in zip(names, columns, strict=True)
+        }
+    )
+    rest = text[end:].encode()
+    n_lines = len(block[: len(block) - len(rest)].splitlines())
+    return _Parsed(frame, np.array(lines, np.int64), n_lines, rest, misfits)
+
+
+def _check_cell_lengths(raw: RawTable) -> None:
+    for column in raw.frame:
+        rows = (column.str.len_bytes() > MAX_CELL_BYTES).arg_true()
+        if len(rows):
+            raise InputError(
+                f"{raw.name}, {raw.where(rows[0])}: the cell in column {column.name!r} is over "
+                f"{MAX_CELL_BYTES:,} bytes, which is the limit. Shorten it, or check its quotes."
+            )
+
+
+def _note_misfits(raw: RawTable) -> RawTable:
+    width, notes = raw.frame.width, list(raw.notes)
+    misfits = raw.misfit_rows()
+    for rows, what in (
+        ([row for row, cells in misfits.items() if cells < width], "Fewer"),
+        ([row for row, cells in misfits.items() if cells > width], "More"),
+    ):
+        if rows:
+            fate = (
+                "the rest are read as blank" if what == "Fewer" else "quote any separator in a cell"
+            )
+            lines = list_some(raw.line_numbers()[rows].tolist())
+            notes.append(f"{what} cells than the {width} columns at line {lines}; {fate}.")
+    return replace(raw, notes=tuple(notes))

@@ -1,0 +1,162 @@
+"""Tables that are already in memory: frames, arrays, dicts and lists of rows."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from classwise.errors import InputError
+from classwise.io.names import clean_names, is_made_up
+from classwise.io.raw import RawTable
+
+NAME = RawTable.name
+_DTYPES: dict[frozenset[type], Any] = {
+    frozenset([str]): pl.String,
+    frozenset([int]): pl.Int64,
+    frozenset([float]): pl.Float64,
+    frozenset([int, float]): pl.Float64,
+    frozenset([bool]): pl.Boolean,
+    frozenset([bytes]): pl.Binary,
+    frozenset([date]): pl.Date,
+}
+
+
+def read_memory(source: Any, expected: Sequence[str]) -> RawTable:
+    """Read an in-memory table, remembering which pandas columns were declared as categories."""
+    frame = to_frame(source, expected)
+    if not (hasattr(source, "iloc") and source.ndim == 2):
+        return RawTable(frame)
+    pairs = zip(frame.columns, source.dtypes, strict=True)
+    return RawTable(frame, kinds={name: "category" for name, dtype in pairs if dtype == "category"})
+
+
+def to_frame(source: Any, expected: Sequence[str]) -> pl.DataFrame:
+    """Return any in-memory table as a Polars frame. An array's columns take `expected` names."""
+    if isinstance(source, Mapping):
+        return _from_mapping(source)
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return source.collect() if isinstance(source, pl.LazyFrame) else source
+    if isinstance(source, pl.Series):
+        return source.to_frame()
+    if hasattr(source, "iloc"):
+        return _from_pandas(source) if source.ndim == 2 else _from_pandas_series(source, expected)
+    if hasattr(source, "__arrow_c_stream__"):
+        return pl.DataFrame(source)
+    if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
+        return _from_rows(source, expected)
+    return _from_array(source, expected)
+
+
+def _join(names: Sequence[object], columns: list[pl.Series]) -> pl.DataFrame:
+    if len({len(column) for column in columns}) > 1:
+        raise InputError("The table's columns differ in length. Give each one a value a row.")
+    return pl.DataFrame(dict(zip(clean_names(names, NAME), columns, strict=True)))
+
+
+def _from_rows(rows: Sequence[Mapping], expected: Sequence[str]) -> pl.DataFrame:
+    keys = list(dict.fromkeys(key for row in rows for key in row) or expected)
+    # A lone row of plain values has no types to reconcile, and one call is three times as quick.
+    if len(rows) == 1 and rows[0] and all(map(_is_simple, rows[0].values())):
+        return pl.DataFrame([dict(zip(clean_names(keys, NAME), rows[0].values(), strict=True))])
+    return _join(keys, [_series([row.get(key) for row in rows]) for key in keys])
+
+
+def _is_simple(value: Any) -> bool:
+    if type(value) is str:
+        return value.isprintable()
+    return value is None or (type(value) in (int, float, bool) and abs(value) < 2**63)
+
+
+def _from_mapping(source: Mapping) -> pl.DataFrame:
+    """Read a dict of columns, or a dict of single values as one row."""
+    values = list(source.values())
+    if all(
+        isinstance(value, list | tuple | range) or getattr(value, "shape", ()) for value in values
+    ):
+        return _join(list(source), [_series(value) for value in values])
+    return _from_rows([source], ())
+
+
+def _from_pandas(source: Any) -> pl.DataFrame:
+    names = [" ".join(map(str, name)) if isinstance(name, tuple) else name for name in source]
+    return _join(names, [_from_pandas_column(column) for _, column in source.items()])
+
+
+def _from_pandas_series(source: Any, expected: Sequence[str]) -> pl.DataFrame:
+    """Read `frame.iloc[i]` as one row, and any other series as one column."""
+    is_only_input = len(expected) == 1 and expected[0] not in source.index
+    if source.index.inferred_type in ("string", "mixed-integer") and not is_only_input:
+        return _from_mapping(source.where(source.notna(), None).to_dict())
+    name = expected[0] if len(expected) == 1 else source.name
+    return _join([name], [_from_pandas_column(source)])
+
+
+def _from_pandas_column(column: Any) -> pl.Series:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return _series(column.to_numpy())
+    if column.dtype.kind in "biufMm" or column.dtype == "string":
+        return pl.Series(column)
+    if column.dtype == "category":
+        codes = pl.Series(column.cat.codes.to_numpy())
+        return _series(column.cat.categories.tolist()).gather(codes.replace(-1, None))
+    return _series(column.astype(object).where(column.notna(), None).tolist())
+
+
+def _from_array(source: Any, expected: Sequence[str]) -> pl.DataFrame:
+    array = source if isinstance(source, np.ndarray) else np.array(source, dtype=object)
+    if array.dtype.names:
+        return _from_mapping({name: array[name] for name in array.dtype.names})
+    if array.ndim == 1 and len(expected) == 1:
+        array = array[:, None]
+    if array.ndim != 2:
+        raise InputError(
+            f"A {type(source).__name__} of shape {array.shape} is not a table. Give a path, a "
+            "pandas or Polars frame, a 2-D array, a dict, or a list of dicts."
+        )
+    by_place = len(expected) == array.shape[1] and not all(map(is_made_up, expected))
+    names = list(expected) if by_place else [None] * array.shape[1]
+    return _join(names, [_series(column) for column in array.T])
+
+
+def _series(values: Any) -> pl.Series:
+    """Make a column of one type if the values share one, and otherwise of their text."""
+    if isinstance(values, pl.Series):
+        return values
+    if hasattr(values, "iloc"):
+        return _from_pandas_column(values)
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biufU":
+        return pl.Series(np.ascontiguousarray(values))
+    cells = [_plain(value) for value in values]
+    types = frozenset(map(type, cells)) - {type(None)}
+    if types in _DTYPES and (int not in types or all(abs(cell or 0) < 2**63 for cell in cells)):
+        return pl.Series(cells, dtype=_DTYPES[types])
+    if types == {list} and all(isinstance(item, str) for cell in cells for item in cell or ()):
+        return pl.Series(cells, dtype=pl.List(pl.String))
+    if bytes in types:
+        raise InputError("A column mixes bytes with other values. Give every image as bytes.")
+    return pl.Series([None if cell is None else cell_text(cell) for cell in cells], dtype=pl.String)
+
+
+def _plain(value: Any) -> Any:
+    if type(value) is str:
+        # Half of a surrogate pair, which JSON allows, is no Unicode text.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, np.generic):
+        value = (value.astype("M8[us]") if isinstance(value, np.datetime64) else value).item()
+    if isinstance(value, set | tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float | datetime) and value != value else value
+
+
+def cell_text(value: Any) -> str:
+    """Return a value that stands among text as text that reads back the same."""
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    # With a decimal comma, the text 1.234 would be read as thousands; 1.2340 cannot be.
+    if isinstance(value, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(value)):
+        return f"{value}0"
+    return str(value)

@@ -1,0 +1,93 @@
+"""Column names: making them unique, and finding one that is spelled a little differently."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+from classwise.errors import InputError
+from classwise.io.raw import RawTable, check_width
+from classwise.messages import list_some, suggest
+
+_GAPS = re.compile(r"[\s_.\-]+")
+_MADE_UP = re.compile(r"column_\d+|Unnamed: \d+")
+
+
+def clean_names(cells: Sequence[object], table: str) -> list[str]:
+    """Trim the cells of a header, name the blank ones and number the repeats.
+
+    >>> clean_names([" age ", None, "age"], "a.csv")
+    ['age', 'column_2', 'age_2']
+    """
+    check_width(len(cells), table)
+    wanted = [tidy_name(cell) or f"column_{place}" for place, cell in enumerate(cells, 1)]
+    taken = set(wanted)
+    if len(taken) == len(wanted):
+        return wanted
+    names: list[str] = []
+    copies: dict[str, int] = {}
+    for base in wanted:
+        name = base
+        while base in copies and name in taken:
+            copies[base] += 1
+            name = f"{base}_{copies[base]}"
+        copies.setdefault(base, 1)
+        taken.add(name)
+        names.append(name)
+    return names
+
+
+def tidy_name(cell: object) -> str:
+    """Return a name without padding, line breaks or decomposed accents."""
+    name = "" if cell is None else unicodedata.normalize("NFC", " ".join(str(cell).split()))
+    return name + "_" if is_pattern(name) else name
+
+
+def is_pattern(name: str) -> bool:
+    """Tell whether Polars would take a name for a selection of columns, not for one column."""
+    return name == "*" or (name[:1] == "^" and name[-1] == "$")
+
+
+def name_key(name: str) -> str:
+    """Return what is left of a name without its case, spaces and underscores."""
+    return _GAPS.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_made_up(name: str) -> bool:
+    """Tell whether a reader gave this name to a column that had none."""
+    return _MADE_UP.fullmatch(name) is not None
+
+
+def find_columns(
+    raw: RawTable, wanted: Iterable[str], role: str = "", remedy: str = ""
+) -> list[str]:
+    """Return the table's name for each wanted column, or raise an error that names the absent.
+
+    An exact name wins. Otherwise one column that differs only in case or spacing is taken. The
+    `remedy` is for one absent column, if the table has no name like it.
+    """
+    wanted, columns = list(wanted), raw.frame.columns
+    present = set(columns)
+    if present.issuperset(wanted):
+        return wanted
+    unclaimed = present.difference(wanted)
+    spare = [name for name in columns if name in unclaimed]
+    alike: dict[str, list[str]] = {}
+    for name in spare:
+        alike.setdefault(name_key(name), []).append(name)
+    found = [[name] if name in present else alike.pop(name_key(str(name)), []) for name in wanted]
+    absent = [name for name, matches in zip(wanted, found, strict=True) if len(matches) != 1]
+    if absent:
+        if len(absent) > 1:
+            remedy = (
+                f"Check that it is the right table: it has {list_some(list(map(repr, columns)))}."
+            )
+        elif not remedy or get_close_matches(
+            name_key(absent[0]), list(map(name_key, spare)), 1, 0.7
+        ):
+            remedy = suggest(str(absent[0]), spare or columns)
+        raise InputError(
+            f"{raw.name} has no column {list_some([repr(name) for name in absent])}"
+            f"{role and ', ' + role}. {remedy}"
+        )
+    return [matches[0] for matches in found]

@@ -1,0 +1,160 @@
+"""The way in: any source to a `RawTable`, whole or in batches."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from classwise.errors import InputError
+from classwise.io.decoding import UNPACKERS, text_blocks
+from classwise.io.delimited import read_delimited
+from classwise.io.folders import TEXT_SUFFIXES, list_files, read_documents
+from classwise.io.json_rows import read_json
+from classwise.io.memory import read_memory
+from classwise.io.names import clean_names, is_pattern
+from classwise.io.parquet import read_parquet
+from classwise.io.raw import IMAGE_SUFFIXES, check_width
+from classwise.io.raw import RawTable as RawTable
+from classwise.io.raw import ReadOptions as ReadOptions
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_PARQUET = (".parquet", ".pq")
+_JSON = (".jsonl", ".ndjson", ".json")
+_DEFAULTS = ReadOptions()
+_MAX_NOTES = 20
+
+
+def read_table(
+    source: Any, options: ReadOptions = _DEFAULTS, expected: Sequence[str] = ()
+) -> RawTable:
+    """Read a file, folder, frame, array, dict or list of dicts, keeping the cells as saved.
+
+    Parameters
+    ----------
+    source : path or table
+        What to read. A `RawTable` is returned as it is.
+    options : ReadOptions
+        The encoding, separator and sheet, where the user gave them.
+    expected : sequence of str
+        Known column names. They settle the header and the sheet, and name an array's columns.
+
+    Examples
+    --------
+    >>> read_table({"age": 41, "city": "Oslo"}).frame.rows()
+    [(41, 'Oslo')]
+    """
+    return concatenate(list(read_pieces(source, options, expected, None)))
+
+
+def read_batches(
+    source: Any,
+    options: ReadOptions = _DEFAULTS,
+    expected: Sequence[str] = (),
+    batch_rows: int = 100_000,
+) -> Iterator[RawTable]:
+    """Yield the rows of `read_table`, `batch_rows` at a time, and at least one batch.
+
+    CSV, JSON Lines and Parquet take bounded memory. Each note comes once, with the batch that was
+    being read when it arose.
+
+    >>> [raw.frame.height for raw in read_batches({"x": [1, 2, 3]}, batch_rows=2)]
+    [2, 1]
+    """
+    held: list[RawTable] = []
+    for piece in read_pieces(source, options, expected, batch_rows):
+        held.append(piece)
+        if sum(raw.frame.height for raw in held) <= batch_rows:
+            continue
+        raw = concatenate(held)
+        lines = raw.line_numbers()
+        while raw.frame.height > batch_rows:
+            yield replace(raw, frame=raw.frame.head(batch_rows), lines=lines[:batch_rows])
+            lines = lines[batch_rows:]
+            raw = replace(raw, frame=raw.frame.slice(batch_rows), lines=lines, notes=())
+        held = [replace(raw, misfits={n: k for n, k in raw.misfits.items() if n >= lines[0]})]
+    yield concatenate(held)
+
+
+def concatenate(pieces: list[RawTable]) -> RawTable:
+    """Return pieces of one source as one table."""
+    if len(pieces) == 1:
+        return pieces[0]
+    notes = [note for raw in pieces for note in raw.notes]
+    if len(notes) > _MAX_NOTES:
+        notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES:,} more such notes are not shown."]
+    return replace(
+        pieces[0],
+        frame=pl.concat([raw.frame for raw in pieces], rechunk=False),
+        notes=tuple(notes),
+        lines=np.concatenate([raw.line_numbers() for raw in pieces]),
+        misfits={line: cells for raw in pieces for line, cells in raw.misfits.items()},
+    )
+
+
+def read_pieces(
+    source: Any, options: ReadOptions, expected: Sequence[str], batch_rows: int | None
+) -> Iterator[RawTable]:
+    """Yield a source in the pieces that its format gives; Parquet in at most `batch_rows`."""
+    pieces: Iterable[RawTable]
+    if isinstance(source, RawTable):
+        pieces = [source]
+    elif isinstance(source, str | os.PathLike):
+        _check_readable(path := Path(source).expanduser())
+        pieces = _read_path(path.absolute(), options, expected, batch_rows)
+    else:
+        pieces = [read_memory(source, expected)]
+    for raw in pieces:
+        check_width(raw.frame.width, raw.name)
+        if any(map(is_pattern, raw.frame.columns)):
+            frame = raw.frame.clone()
+            frame.columns = clean_names(frame.columns, raw.name)
+            raw = replace(raw, frame=frame)
+        yield raw
+
+
+def _read_path(
+    path: Path, options: ReadOptions, expected: Sequence[str], batch_rows: int | None
+) -> Iterable[RawTable]:
+    if path.is_dir():
+        files = list_files(path)
+        parts = [file for file in files if file.suffix.lower() in _PARQUET]
+        if parts and len(parts) * 3 >= len(files):
+            return read_parquet(parts, path.name, batch_rows)
+        return [read_documents(path, files, path.name, options.encoding)]
+    suffix = path.suffix.lower()
+    if suffix in _WORKBOOKS:
+        from classwise.io.excel import read_workbook
+
+        return [read_workbook(path, options.sheet, expected)]
+    if options.sheet is not None:
+        raise InputError(f"{path.name} is not a workbook, so it has no sheets. Leave out --sheet.")
+    if suffix in _PARQUET:
+        return read_parquet([path], path.name, batch_rows)
+    if suffix in IMAGE_SUFFIXES or _is_one_text(path, options, expected):
+        return [read_documents(path.parent, [path], path.name, options.encoding)]
+    if (Path(path.stem).suffix.lower() if suffix in UNPACKERS else suffix) in _JSON:
+        return read_json(path, options.encoding)
+    return read_delimited(path, options, expected)
+
+
+def _is_one_text(path: Path, options: ReadOptions, expected: Sequence[str]) -> bool:
+    """Tell a document from a table: the model reads only `text`, and no header names it."""
+    if path.suffix.lower() not in TEXT_SUFFIXES or list(expected) != ["text"]:
+        return False
+    first_line = next(text_blocks(path, options.encoding, []))[0].partition(b"\n")[0]
+    return not re.search(rb'(?i)(^|[,;\t|])"?text"?([,;\t|\r]|$)', first_line)
+
+
+def _check_readable(path: Path) -> None:
+    if not os.access(path, os.F_OK):
+        nearby = get_close_matches(path.name, [file.name for file in path.parent.glob("*")], n=1)
+        remedy = f"Did you mean {nearby[0]!r}?" if nearby else "Check the path."
+        raise InputError(f"{path} does not exist. {remedy}")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path} cannot be read. Check its permissions.")
