@@ -78,7 +78,7 @@ def test_ctrl_c_at_any_line_of_the_pool_ends_the_job():
             nonlocal line
             if event == "line" and (line := line - 1) == 0:
                 raise KeyboardInterrupt
-            return trace if frame.f_code.co_name in ("run", "wait", "invitation") else None
+            return trace if frame.f_code.co_name in ("run", "wait", "help_request") else None
 
         return trace
 

@@ -205,7 +205,7 @@ class Cluster:
             raise InputError("The cluster went away. Start it again, and rerun.") from error
         finally:
             if pending:
-                self._if_connected(self._abandon, [future for _, future in pending])
+                self._if_connected(self._cancel, [future for _, future in pending])
 
     def _first(self, pending: deque[tuple[Any, Any]]) -> tuple[Any, Any]:
         item, future = pending[0]
@@ -225,13 +225,13 @@ class Cluster:
             self.require_workers(_NO_WORKER_SECONDS)
         return arrival.result()
 
-    def _abandon(self, futures: Sequence[Any]) -> None:
+    def _cancel(self, futures: Sequence[Any]) -> None:
         """Dask cannot end a task that has started, so those are told to stop themselves."""
         self._client.cancel(futures)
         keys = [future.key for future in futures]
         self._client.run(_stop, self._job, keys, on_error="ignore")
 
-    def _if_connected(self, tidy: Callable[[Any], Any], what: Any) -> None:
+    def _if_connected(self, clean_up: Callable[[Any], Any], what: Any) -> None:
         if self._client.status == "running":
             with uninterrupted(), suppress(OSError, CancelledError):
-                tidy(what)
+                clean_up(what)

@@ -27,7 +27,7 @@ from classwise.runtime.stopping import compiling, is_compiling
 
 Job = Callable[[], object]
 
-_MOST_CHILDREN = 3  # Each takes about half a gigabyte.
+_MAX_CHILDREN = 3  # Each takes about half a gigabyte.
 _ENTRY = re.compile(r"\w+-[0-9a-f]{24}\.bin")  # The folder may hold the user's own files too.
 _UNUSED_SECONDS = 90 * 86_400
 _CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _serve; _serve()"
@@ -43,7 +43,7 @@ def spare_compilers() -> int:
         try_writing(cache_folder())
     except OSError:
         return 0
-    return min(n_threads() - 1, _MOST_CHILDREN)
+    return min(n_threads() - 1, _MAX_CHILDREN)
 
 
 def compile_together(jobs: Sequence[Job], report: Callable[[int], None] = lambda _: None) -> None:
@@ -117,16 +117,16 @@ def _feed(child: Any, waiting: deque[Job], ended: list[Job]) -> None:
 
 
 def _serve() -> None:
-    """Run the parent's jobs, and answer each with a byte."""
-    orders, answers, jobs = os.fdopen(os.dup(0), "rb"), os.dup(1), SimpleQueue[Job]()
+    """Run the parent's jobs, and acknowledge each with a byte."""
+    requests, replies, jobs = os.fdopen(os.dup(0), "rb"), os.dup(1), SimpleQueue[Job]()
     # On Windows, loading SciPy's libraries waits for any pending read of standard input.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # What a job prints is no answer.
+    os.dup2(2, 1)  # What a job prints must not be read as a reply.
 
     def listen() -> None:
         try:
             while True:
-                jobs.put(pickle.load(orders))
+                jobs.put(pickle.load(requests))
         finally:
             os._exit(0)
 
@@ -135,6 +135,6 @@ def _serve() -> None:
         with compiling(), thread_budget(2):  # Some kernels run only on several threads.
             while True:
                 jobs.get()()
-                os.write(answers, b".")
+                os.write(replies, b".")
     finally:
         os._exit(1)

@@ -2,7 +2,8 @@
 
 `exp` writes x = n ln 2 + r with |r| <= ln 2 / 2, sums the Taylor series of r, and puts n in the
 exponent. `log` writes x = 2^n m with m near 1, and sums the series of 2 atanh((m - 1) / (m + 1)).
-The dtype decides only the constants and the number of terms.
+The dtype decides only the constants and the number of terms. LLVM's own `exp` and `log` call the
+scalar C library once for each lane.
 """
 
 import math

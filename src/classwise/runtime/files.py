@@ -15,16 +15,19 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     As with writing in place, a link is followed, and a private file stays private.
     """
     final = Path(os.path.realpath(path))
-    draft, mode = _draft_in(final.parent), final.stat().st_mode if final.is_file() else 0o666
+    temporary, mode = (
+        _temporary_path_in(final.parent),
+        final.stat().st_mode if final.is_file() else 0o666,
+    )
     try:
-        draft.touch(mode & 0o666 | 0o600, exist_ok=False)
-        with draft.open("wb") as file:
+        temporary.touch(mode & 0o666 | 0o600, exist_ok=False)
+        with temporary.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(final)
+        temporary.replace(final)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def try_writing(folder: Path) -> None:
@@ -32,9 +35,9 @@ def try_writing(folder: Path) -> None:
 
     On Windows, `os.access` passes every folder, and `tempfile` may retry a refusal for hours.
     """
-    (draft := _draft_in(folder)).touch(exist_ok=False)
-    draft.unlink()
+    (temporary := _temporary_path_in(folder)).touch(exist_ok=False)
+    temporary.unlink()
 
 
-def _draft_in(folder: Path) -> Path:
+def _temporary_path_in(folder: Path) -> Path:
     return folder / f".{uuid.uuid4().hex[:12]}.part"

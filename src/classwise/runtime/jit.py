@@ -16,6 +16,7 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload as numba_overload
 
+from classwise.errors import InputError
 from classwise.runtime.cache import KernelCache
 from classwise.runtime.interrupts import uninterrupted
 from classwise.runtime.pipelines import HelperCompiler, KernelCompiler
@@ -30,6 +31,13 @@ _HELPER_OPTIONS = {
     "_nrt": False,
     "pipeline_class": HelperCompiler,
 }
+
+if numba.config.DISABLE_JIT:
+    raise InputError(
+        "classwise cannot run with NUMBA_DISABLE_JIT set: its kernels use SIMD and atomic "
+        "instructions that exist only in compiled code. Unset it. To find a bad index in a "
+        "kernel, set NUMBA_BOUNDSCHECK=1."
+    )
 
 if hasattr(os, "register_at_fork"):
     # A child forked during another thread's compile would find the lock held for ever.

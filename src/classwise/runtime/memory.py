@@ -10,7 +10,7 @@ import psutil
 from classwise.errors import InputError
 
 _PROGRAM_BYTES = 600_000_000  # Python, the libraries, the compiler, and a batch of a file.
-_LEAST_BYTES = 700_000_000
+_MIN_BYTES = 700_000_000
 _SHARE_OF_MACHINE = 0.8
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
@@ -29,14 +29,14 @@ class MemoryBudget:
         (1500000000, 2147483648)
         """
         if given is None:
-            return cls(max(_LEAST_BYTES, int(_SHARE_OF_MACHINE * available_bytes())))
+            return cls(max(_MIN_BYTES, int(_SHARE_OF_MACHINE * available_bytes())))
         limit = 0
         if size := _SIZE.fullmatch(
             f"{given:f}" if isinstance(given, float) else str(given).strip()
         ):
             power = " kmgt".index((size[2] or " ").lower())
             limit = int(float(size[1]) * (1024 if size[3] else 1000) ** power)
-        if limit < _LEAST_BYTES:
+        if limit < _MIN_BYTES:
             raise InputError(
                 f"--memory-limit is {given!r}. Give a size of at least 700MB, such as 2GB."
             )

@@ -1,8 +1,8 @@
 """The thread pool, and the one owner of the cores.
 
 Kernels release the GIL, so plain threads run them side by side. The caller of `parallel_map` works
-through the items itself, and invites idle workers to join it. It never waits for a worker that has
-not started, so nested calls cannot deadlock, and a busy machine slows it no more than it must. A
+through the items itself, and queues a request for idle workers to help. It never waits for a worker
+that has not started, so nested calls cannot deadlock, as they do in a `ThreadPoolExecutor`. A
 nested call shares the workers of the outermost one: folds, trees and BLAS draw on one budget.
 
 Work is cut by the size of the input alone, and results come back in order, so a sum of them is the
@@ -59,7 +59,7 @@ def thread_budget(n_jobs: int | None) -> Iterator[None]:
 
 
 @cache
-def _invitations(budget: int) -> SimpleQueue[Callable[[], None]]:
+def _worker_queue(budget: int) -> SimpleQueue[Callable[[], None]]:
     """Start the workers for a budget, and return the queue on which they sleep."""
     queue: SimpleQueue[Callable[[], None]] = SimpleQueue()
 
@@ -80,15 +80,16 @@ class _Job(Generic[T, R]):
         self.results: dict[int, R] = {}
         self.errors: list[BaseException] = []
         self.scope = within
-        self.helping: list[threading.RLock] = []
+        self.helper_locks: list[threading.RLock] = []
 
     def work(self) -> None:
         try:
             while task := self._take():
+                position, function, item = task
                 checkpoint()
-                self.results[task[0]] = task[1](task[2])
+                self.results[position] = function(item)
         except BaseException as error:  # Raised again in the caller's thread.
-            self.abandon(error)
+            self.cancel(error)
 
     def _take(self) -> tuple[int, Callable[[T], R], T] | None:
         try:
@@ -96,15 +97,15 @@ class _Job(Generic[T, R]):
         except IndexError:
             return None
 
-    def abandon(self, error: BaseException) -> None:
+    def cancel(self, error: BaseException) -> None:
         self.errors.append(error)
         self.scope.cancel()
         self.tasks.clear()
 
-    def invitation(self) -> Callable[[], None]:
+    def help_request(self) -> Callable[[], None]:
         # Ctrl-C can fall just after the caller has taken the lock, so it must be able to again.
         context, busy = copy_context(), threading.RLock()
-        self.helping.append(busy)
+        self.helper_locks.append(busy)
 
         def join() -> None:
             if busy.acquire(blocking=False):  # Else the caller has finished without us.
@@ -114,20 +115,20 @@ class _Job(Generic[T, R]):
         return join
 
     def wait(self) -> None:
-        for busy in self.helping:
+        for busy in self.helper_locks:
             while not busy.acquire(timeout=0.1):  # Windows delivers Ctrl-C only between waits.
                 pass
 
     def run(self, n_helpers: int) -> list[R]:
         try:
             for _ in range(n_helpers):
-                _invitations(n_threads()).put(self.invitation())
+                _worker_queue(n_threads()).put(self.help_request())
             self.work()
             self.wait()
         except KeyboardInterrupt as error:
-            self.abandon(error)
+            self.cancel(error)
             self.wait()
-        # An invitation can outlive the job in the queue, so the job lets go of everything.
+        # A help request can outlive the job in the queue, so the job drops its references.
         results, errors, self.results, self.errors = self.results, self.errors, {}, []
         if errors:
             raise next((e for e in errors if isinstance(e, KeyboardInterrupt)), errors[0])
@@ -152,9 +153,9 @@ def parallel_map(
 def for_chunks(
     function: Callable[[int, int], R], count: int, size: int, n_jobs: int | None = None
 ) -> list[R]:
-    """Return `function(start, stop)` for each run of `size` in `range(count)`, in order.
+    """Return `function(start, stop)` for each chunk of `size` in `range(count)`, in order.
 
-    A hand-over costs tens of microseconds, so a chunk should take at least 0.2 ms.
+    Waking a worker costs tens of microseconds, so a chunk should take at least 0.2 ms.
     """
     starts = range(0, count, size)
     return parallel_map(lambda start: function(start, min(start + size, count)), starts, n_jobs)
@@ -172,19 +173,19 @@ class _SerialBlas:
         with self.lock:
             self.users.add(user)
             if self._limit is None:
-                with _any_thread_may_follow():
+                with _release_ownership():
                     self._limit = _blas().limit(limits=1)
 
     def discard(self, user: int) -> None:
         with self.lock:
             self.users.discard(user)
             if self._limit is not None and not self.users:
-                with _any_thread_may_follow():
+                with _release_ownership():
                     self._limit.restore_original_limits()
                 self._limit = None
 
 
-def _any_thread_may_follow() -> Any:
+def _release_ownership() -> Any:
     """Return a block that limits nothing, and whose end lets another thread set OpenBLAS's limit.
 
     threadpoolctl ignores every thread but the one that first set it, until a block ends there.
@@ -220,7 +221,7 @@ def serial_blas() -> Iterator[None]:
 
 
 def _forget_threads() -> None:
-    _invitations.cache_clear()
+    _worker_queue.cache_clear()
     _serial_blas.lock = threading.Lock()
     _serial_blas.users &= {threading.get_ident()}
 

@@ -1,6 +1,7 @@
 """Seeded random numbers for kernels.
 
-The generator is SplitMix64: a counter and a scrambler. Its state is a uint64 array of one item.
+The generator is SplitMix64 (Steele, Lea and Flood, 2014): a counter and a mixing function. Its
+state is a uint64 array of one item, which, unlike a NumPy `Generator`, fits in any kernel's record.
 Give each unit of work, such as a tree, its own stream, so that results do not depend on which
 thread ran it. `scramble(seed + i)` is the stateless form.
 """
@@ -57,7 +58,7 @@ def random_unit(state: np.ndarray) -> float:
 
 @kernel
 def shuffle(state: np.ndarray, items: np.ndarray, count: int) -> None:
-    """Move a random sample of `count` items, in random order, to the front of `items`."""
+    """Move `count` random items to the front of `items`: a partial Fisher-Yates shuffle."""
     for i in range(count):
         j = i + random_below(state, len(items) - i)
         items[i], items[j] = items[j], items[i]

@@ -1,4 +1,4 @@
-"""Stopping work early: on Ctrl-C, on an error in another thread, or at a deadline.
+"""Cooperative cancellation: on Ctrl-C, on an error in another thread, or at a deadline.
 
 A kernel cannot be interrupted, so each call is short and solvers call `checkpoint` between calls.
 The scopes that it checks follow the work into the pool's threads.
@@ -20,12 +20,12 @@ from classwise.runtime.interrupts import uninterrupted
 
 
 class Stopped(BaseException):
-    """The work was called off. Like `KeyboardInterrupt`, it passes through `except Exception`."""
+    """The work was cancelled. Like `KeyboardInterrupt`, it passes through `except Exception`."""
 
 
 @dataclass
 class Scope:
-    """A stretch of work that ends when `clock()` passes its `deadline`."""
+    """A cancellation scope: its work stops when `clock()` passes its `deadline`."""
 
     deadline: float = math.inf
 
@@ -105,7 +105,7 @@ def inside(inner: Scope) -> Iterator[Scope]:
 
 
 def checkpoint() -> None:
-    """Raise `Stopped` if the work in hand has been called off."""
+    """Raise `Stopped` if an enclosing scope is cancelled or past its deadline."""
     if scopes := _scopes.get():
         now = clock()
         for active in scopes:

@@ -1,9 +1,9 @@
-"""The register tile: the inner loop of every matrix product.
+"""The register tile: the GEMM micro-kernel (Goto and van de Geijn, 2008) of every matrix product.
 
 A tile is `TILE_ROWS` rows of the product by one wide vector of columns. It stays in registers while
 the shared dimension is summed, and is handed to the caller, who can compare, activate or
-exponentiate it before anything is written to memory. `TILE_WIDTH` float32 columns fill the
-registers; narrower vectors work too.
+exponentiate it before anything is written to memory, which BLAS cannot. `TILE_WIDTH` float32
+columns fill the registers; narrower vectors work too.
 """
 
 import math

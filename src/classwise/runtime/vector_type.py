@@ -1,7 +1,8 @@
 """A Numba type over LLVM's generic vectors, and its operators.
 
 LLVM lowers a vector of any length to the CPU's registers (AVX-512, AVX2, NEON or none), so a kernel
-is written once. A vector longer than a register is simply several, which unrolls a loop.
+is written once. Numba has no such type, and its auto-vectoriser misses most of our loops.
+A vector longer than a register is simply several, which unrolls a loop.
 
 Operators work lane by lane: `+ - * /`, unary `-`, `abs`, `& | ^ ~ << >>`, and comparisons, which
 give a vector of booleans. A scalar operand is cast to the vector's dtype; two vectors must have
