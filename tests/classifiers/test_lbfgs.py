@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.optimize import rosen, rosen_der
 
-from classwise.classifiers.lbfgs import Descent
+from classwise.classifiers.lbfgs import LBFGS
 
 
 def descend(objective, start):
-    search = Descent(objective, start)
+    search = LBFGS(objective, start)
     while search.advance(search.direction()):
         assert search.n_iter < 300
     return search
@@ -30,6 +30,6 @@ def test_backs_away_from_undefined_values():
 
 def test_an_exact_preconditioner_solves_a_quadratic_in_one_step():
     curvature = np.array([1e-6, 1.0, 1e6])
-    search = Descent(lambda x: (curvature @ (x - 2) ** 2 / 2, curvature * (x - 2)), np.zeros(3))
+    search = LBFGS(lambda x: (curvature @ (x - 2) ** 2 / 2, curvature * (x - 2)), np.zeros(3))
     search.advance(search.direction(lambda vector: vector / curvature))
     np.testing.assert_allclose(search.x, 2)

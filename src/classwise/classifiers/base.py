@@ -23,7 +23,7 @@ from classwise.classifiers.arrays import Matrix, as_matrix, is_finite
 from classwise.classifiers.fitting import all_or_nothing
 from classwise.classifiers.inputs import Labels, encode_labels
 from classwise.classifiers.parameters import COMMON_RULES, Rule
-from classwise.classifiers.scorer import highest
+from classwise.classifiers.scoring import row_argmax
 from classwise.runtime.outputs import split_outputs
 
 _FLOATS = (np.float64, np.float32)
@@ -75,7 +75,7 @@ class Estimator(BaseEstimator):
         for name, rule in (COMMON_RULES | self._rules).items():
             if name in values and not rule.accepts(values[name]):
                 raise ValueError(
-                    f"The {name!r} parameter of {type(self).__name__} must be {rule.words}, "
+                    f"The {name!r} parameter of {type(self).__name__} must be {rule.description}, "
                     f"not {values[name]!r}."
                 )
 
@@ -156,22 +156,30 @@ class Classifier(ClassifierMixin, Estimator):
             )
         return encode_labels(y, n_samples, known=self.classes_)
 
-    def _likeliest(self, scores: Any) -> np.ndarray:
+    def _labels_from_scores(self, scores: Any) -> np.ndarray:
         """Return the labels of the highest scores: probabilities, margins, or a list of those."""
         if isinstance(self.classes_, list):
             pairs = zip(self.classes_, scores, strict=True)
             return np.column_stack([classes[part.argmax(axis=1)] for classes, part in pairs])
-        best = (scores > 0).astype(np.intp) if scores.ndim == 1 else highest(scores)
+        best = (scores > 0).astype(np.intp) if scores.ndim == 1 else row_argmax(scores)
         return self.classes_.take(best)
 
 
 class ProbabilisticClassifier(Classifier):
-    """A classifier whose `predict` is the likeliest class of `predict_proba`."""
+    """A classifier whose `predict` is the most probable class of `predict_proba`."""
 
     def predict_proba(self, X: Any) -> Any:
-        """Return the probability of each of `classes_`, a row for each row of `X`.
+        """Predict the probability of each class.
 
-        With several outputs, return a list of such arrays.
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples. Sparse input needs an estimator that accepts it in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow `classes_`. With several outputs, a list with one such array for each.
         """
         X = self._check_predict_input(X)
         proba = self.predictor_.predict_proba(X, self.n_jobs)
@@ -180,11 +188,33 @@ class ProbabilisticClassifier(Classifier):
         return proba
 
     def predict_log_proba(self, X: Any) -> Any:
-        """Return the logarithm of `predict_proba`."""
+        """Predict the natural logarithm of each class's probability.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples. Sparse input needs an estimator that accepts it in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The logarithm of `predict_proba`. With several outputs, a list of such arrays.
+        """
         proba = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             return [np.log(part) for part in proba] if isinstance(proba, list) else np.log(proba)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the likeliest label for each row of `X`."""
-        return self._likeliest(self.predict_proba(X))
+        """Predict the most probable class of each sample.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples. Sparse input needs an estimator that accepts it in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            Labels from `classes_`.
+        """
+        return self._labels_from_scores(self.predict_proba(X))

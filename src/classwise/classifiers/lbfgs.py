@@ -23,12 +23,12 @@ _MAX_TRIALS = 30
 _PATIENCE = 5
 
 
-class Descent:
+class LBFGS:
     """A minimisation in progress, from the flat `x`; the caller decides when to stop.
 
     `objective` gives a value and a new gradient array.
 
-    >>> search = Descent(lambda x: ((x - 3) @ (x - 3), 2 * (x - 3)), np.zeros(2))
+    >>> search = LBFGS(lambda x: ((x - 3) @ (x - 3), 2 * (x - 3)), np.zeros(2))
     >>> while search.advance(search.direction()):
     ...     pass
     >>> search.x

@@ -1,6 +1,6 @@
 """Rules for estimators' parameters, checked at `fit`, so that no bad value is ignored.
 
-_rules = {"C": number(above=0), "max_depth": whole(at_least=1) | one_of(None)}
+_rules = {"C": number(above=0), "max_depth": integer(at_least=1) | one_of(None)}
 """
 
 import math
@@ -17,13 +17,13 @@ class Rule:
     """A test of a value, and the words for what passes. `|` joins alternatives."""
 
     accepts: Callable[[Any], bool]
-    words: str
+    description: str
 
     def __or__(self, other: "Rule") -> "Rule":
         def accepts(value: Any) -> bool:
             return self.accepts(value) or other.accepts(value)
 
-        return Rule(accepts, f"{self.words} or {other.words}")
+        return Rule(accepts, f"{self.description} or {other.description}")
 
 
 def one_of(*options: Any) -> Rule:
@@ -58,12 +58,12 @@ def number(
     return Rule(accepts, "a number" + " and".join(words))
 
 
-def whole(*, at_least: float = -math.inf, at_most: float = math.inf) -> Rule:
+def integer(*, at_least: float = -math.inf, at_most: float = math.inf) -> Rule:
     """Accept an integer within the bounds."""
     rule = number(at_least=at_least, at_most=at_most)
     return Rule(
         lambda value: isinstance(value, Integral) and rule.accepts(value),
-        rule.words.replace("a number", "a whole number"),
+        rule.description.replace("a number", "a whole number"),
     )
 
 
@@ -77,8 +77,8 @@ NON_NEGATIVE = number(at_least=0, below=math.inf)
 # Parameters that mean the same in every estimator that has them.
 COMMON_RULES = {
     "n_jobs": Rule(lambda v: isinstance(v, Integral) and v != 0, "a whole number but 0") | NONE,
-    "random_state": whole(at_least=0, at_most=2**32 - 1) | instance(np.random.RandomState) | NONE,
-    "verbose": whole(at_least=0) | BOOLEAN,
+    "random_state": integer(at_least=0, at_most=2**32 - 1) | instance(np.random.RandomState) | NONE,
+    "verbose": integer(at_least=0) | BOOLEAN,
     "warm_start": BOOLEAN,
     "fit_intercept": BOOLEAN,
 }

@@ -34,7 +34,7 @@ _PANEL_BYTES = 1 << 15
 _RUN_PRODUCTS = 1 << 22
 
 
-def run_length(X: Matrix, n_columns: int) -> int:
+def rows_per_chunk(X: Matrix, n_columns: int) -> int:
     """Return how many rows of `X` to multiply by `n_columns` in one task."""
     return max(_RUN_PRODUCTS // ((row_length(X) + 8) * max(n_columns, 4)), 96)
 

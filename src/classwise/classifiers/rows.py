@@ -46,7 +46,7 @@ def row_length(X: Matrix) -> int:
     return max(-(-size // max(X.shape[0], 1)), 1)
 
 
-def squared_lengths(X: Matrix, dtype: type | None = None) -> np.ndarray:
+def squared_norms(X: Matrix, dtype: type | None = None) -> np.ndarray:
     """Return the squared length of each row, summed in `dtype` or else in that of `X`."""
     lengths = np.empty(X.shape[0], dtype or X.dtype)
     _sum_squares(as_rows(X), lengths)
@@ -74,7 +74,7 @@ def cell(X: Any, i: Any, position: Any) -> Any:
 
 
 @inline
-def squared_length(X: Rows, i: int, like: np.ndarray) -> float:
+def squared_norm(X: Rows, i: int, like: np.ndarray) -> float:
     """Return the squared length of row `i`, summed in the dtype of `like`."""
     start, stop = span(X, i)
     square = like.dtype.type(0)
@@ -86,7 +86,7 @@ def squared_length(X: Rows, i: int, like: np.ndarray) -> float:
 @kernel
 def _sum_squares(X: Rows, sums: np.ndarray) -> None:
     for i in range(len(sums)):
-        sums[i] = squared_length(X, i, sums)
+        sums[i] = squared_norm(X, i, sums)
 
 
 @specialise

@@ -207,7 +207,7 @@ def test_probabilities_agree_with_the_vote_and_are_calibrated(n_classes):
     model = SVC(probability=True, C=30).fit(X[:1000], y[:1000])
     X, y = X[1000:], y[1000:]
     proba = model.predict_proba(X)
-    assert_array_equal(proba.argmax(axis=1), model._likeliest(model.decision_function(X)))
+    assert_array_equal(proba.argmax(axis=1), model._labels_from_scores(model.decision_function(X)))
     slopes = model.predictor_.slopes
     others = [replace(model.predictor_, slopes=f * slopes) for f in np.geomspace(0.1, 10, 21)]
     assert log_loss(y, proba) < 1.03 * min(log_loss(y, p.predict_proba(X)) for p in others)

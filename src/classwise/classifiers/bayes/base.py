@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.inputs import Labels, check_sample_weight
-from classwise.classifiers.scorer import Scorer
+from classwise.classifiers.scoring import ScoringPredictor
 
 
 class NaiveBayes(ProbabilisticClassifier):
@@ -20,7 +20,7 @@ class NaiveBayes(ProbabilisticClassifier):
         return "class_count_" in vars(self)
 
     @property
-    def predictor_(self) -> Scorer:
+    def predictor_(self) -> ScoringPredictor:
         """The model as plain data. It follows the fitted attributes, which users may edit."""
         with np.errstate(divide="ignore", invalid="ignore"):  # A probability may be zero.
             predictor = self._predictor()

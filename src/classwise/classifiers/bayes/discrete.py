@@ -10,7 +10,7 @@ from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.bayes.base import NaiveBayes
 from classwise.classifiers.bayes.events import count_events
 from classwise.classifiers.fitting import warn
-from classwise.classifiers.parameters import ARRAY, BOOLEAN, NON_NEGATIVE, NONE, Rule, whole
+from classwise.classifiers.parameters import ARRAY, BOOLEAN, NON_NEGATIVE, NONE, Rule, integer
 
 _LEAST_ALPHA = 1e-10
 _LEAST_PROBABILITY = float(np.finfo(np.float64).tiny)
@@ -38,7 +38,7 @@ class DiscreteNB(NaiveBayes):
         "class_prior": ARRAY | NONE,
         "norm": BOOLEAN,
         "binarize": NON_NEGATIVE | NONE,
-        "min_categories": whole(at_least=1) | ARRAY | NONE,
+        "min_categories": integer(at_least=1) | ARRAY | NONE,
     }
     feature_count_: np.ndarray
     class_count_: np.ndarray

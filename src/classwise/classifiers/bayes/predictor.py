@@ -8,8 +8,8 @@ import numpy as np
 
 from classwise.classifiers.arrays import Matrix, read_only
 from classwise.classifiers.bayes.events import event_rows
-from classwise.classifiers.products import multiply, run_length
-from classwise.classifiers.scorer import Scorer
+from classwise.classifiers.products import multiply, rows_per_chunk
+from classwise.classifiers.scoring import ScoringPredictor
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.records import record, require, require_array, require_indices
 from classwise.runtime.vector import LANES, Vec, convert, load, load_part, splat, total
@@ -17,7 +17,7 @@ from classwise.runtime.vector import LANES, Vec, convert, load, load_part, splat
 _FARTHEST = 1e300  # Keeps a score finite, however absurd the row.
 
 
-class _JointScorer(Scorer):
+class _JointLikelihoodPredictor(ScoringPredictor):
     """Has a score for each class, even of one or two."""
 
     intercept: np.ndarray
@@ -30,12 +30,12 @@ class _JointScorer(Scorer):
     def n_scores(self) -> int:
         return len(self.intercept)
 
-    def _run_length(self, X: Matrix) -> int:
-        return run_length(X, self.n_scores)
+    def _rows_per_chunk(self, X: Matrix) -> int:
+        return rows_per_chunk(X, self.n_scores)
 
 
 @record("gaussian_bayes")
-class GaussianPredictor(_JointScorer):
+class GaussianPredictor(_JointLikelihoodPredictor):
     """A score is `intercept - sum(((x - means) * scales) ** 2)`, with a row for each class.
 
     >>> predictor = GaussianPredictor(np.array([[0.0], [2.0]]), np.ones((2, 1)), np.zeros(2))
@@ -64,7 +64,7 @@ class GaussianPredictor(_JointScorer):
 
 
 @record("discrete_bayes")
-class DiscretePredictor(_JointScorer):
+class DiscretePredictor(_JointLikelihoodPredictor):
     """A score is `events @ coef + intercept`; `events.event_rows` explains the other fields.
 
     >>> DiscretePredictor(np.log([[0.2, 0.6]]), np.zeros(2)).predict_proba(np.array([[1.0]]))

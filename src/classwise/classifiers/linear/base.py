@@ -61,7 +61,7 @@ class LinearClassifier(Classifier):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the label with the highest score for each row of `X`."""
-        return self._likeliest(self.decision_function(X))
+        return self._labels_from_scores(self.decision_function(X))
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse array, which saves memory after a strong L1 penalty."""

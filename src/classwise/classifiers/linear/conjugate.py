@@ -26,7 +26,7 @@ from classwise.classifiers.linear.conjugate_steps import (
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.linear.problem import Fit, Problem, settled_gradient
 from classwise.classifiers.products import multiply
-from classwise.classifiers.rows import as_rows, row_length, squared_lengths
+from classwise.classifiers.rows import as_rows, row_length, squared_norms
 from classwise.runtime.pool import for_chunks, serial_blas
 
 _LEFT = 0.3  # The share of the residual at which a step counts as solved.
@@ -62,7 +62,7 @@ class _Newton:
         self._X, self._l2, (n, d) = X, problem.l2, X.shape
         self._weights = np.ones(n) if problem.weights is None else problem.weights
         self._signs = 2.0 * problem.y - 1
-        self._lengths = np.minimum(squared_lengths(X), np.finfo(X.dtype).max)
+        self._lengths = np.minimum(squared_norms(X), np.finfo(X.dtype).max)
         self._weighted = np.flatnonzero(self._weights)
         self._scaling = problem.intercept_scaling
         self._intercept_l2 = problem.l2 / self._scaling**2 if self._scaling else 0.0

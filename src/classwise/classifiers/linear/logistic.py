@@ -18,9 +18,9 @@ from classwise.classifiers.parameters import (
     NONE,
     POSITIVE,
     Rule,
+    integer,
     number,
     one_of,
-    whole,
 )
 from classwise.runtime.pool import thread_budget
 
@@ -95,7 +95,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         "intercept_scaling": POSITIVE | _UNSET,
         "solver": one_of("auto", "lbfgs", "liblinear", "sag", "saga")
         | one_of("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"),
-        "max_iter": whole(at_least=0),
+        "max_iter": integer(at_least=0),
     }
 
     def __init__(

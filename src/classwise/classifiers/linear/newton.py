@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from classwise.classifiers.lbfgs import Descent
+from classwise.classifiers.lbfgs import LBFGS
 from classwise.classifiers.linear.columns import measure_columns
 from classwise.classifiers.linear.hessian import Hessian
 from classwise.classifiers.linear.objective import Objective
@@ -40,7 +40,7 @@ def solve_smooth(
     with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
         columns = measure_columns(problem.X, problem.free_intercept)
         objective = Objective(problem, columns)
-        search = Descent(objective, _first_guess(objective, start).ravel())
+        search = LBFGS(objective, _first_guess(objective, start).ravel())
         converged = _descend(search, objective, tol, max_steps)
         params = objective.coefficients(search.x).astype(np.float64)
         coef, intercepts = params[: objective.n_features], params[objective.n_features :]
@@ -75,14 +75,14 @@ def _stiffness(gained: float, penalty: float) -> float:
     return 1 + min(gained / penalty, _STIFFEST) if penalty and gained > 0 else 1.0
 
 
-def _is_flat(search: Descent, limits: np.ndarray) -> bool:
+def _is_flat(search: LBFGS, limits: np.ndarray) -> bool:
     return bool((np.abs(search.gradient.reshape(len(limits), -1)) <= limits).all())
 
 
 class _Refresher:
     """Decides when the Hessian is measured again, and how."""
 
-    def __init__(self, search: Descent, objective: Objective) -> None:
+    def __init__(self, search: LBFGS, objective: Objective) -> None:
         self._search, self._objective = search, objective
         self.hessian, self.stiffness = Hessian(objective), 1.0
         self._measured_at, self._measured_value = -np.inf, np.inf
@@ -107,7 +107,7 @@ class _Refresher:
             search.forget()
 
 
-def _is_settled(search: Descent, objective: Objective, tol: float) -> bool:
+def _is_settled(search: LBFGS, objective: Objective, tol: float) -> bool:
     """Return whether the gradient proves the coefficients near their best, under an L2 penalty."""
     d, penalty = objective.n_features, objective.ridge(search.x)
     gradient, l2 = search.gradient.reshape(objective.shape)[:d], objective.l2[:d, 0]
@@ -118,7 +118,7 @@ def _is_settled(search: Descent, objective: Objective, tol: float) -> bool:
     return bool(squares <= settled_gradient(1.0, 2 * penalty, tol))
 
 
-def _descend(search: Descent, objective: Objective, tol: float, max_steps: int) -> bool:
+def _descend(search: LBFGS, objective: Objective, tol: float, max_steps: int) -> bool:
     n, refresher = len(objective.weights), _Refresher(search, objective)
     # The limit is for the columns as they are, unless large values make it unreachable.
     limits = tol * n * np.maximum(objective.factor, 1) + objective.l1

@@ -7,14 +7,14 @@ accuracy than storing it did.
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.products import multiply, run_length
+from classwise.classifiers.products import multiply, rows_per_chunk
 from classwise.classifiers.rows import as_rows
-from classwise.classifiers.scorer import Scorer
+from classwise.classifiers.scoring import ScoringPredictor
 from classwise.runtime.records import record, require, require_array
 
 
 @record("linear")
-class LinearPredictor(Scorer):
+class LinearPredictor(ScoringPredictor):
     """Coefficients, a column a score; a single score is the log-odds of the second of two classes.
 
     >>> predictor = LinearPredictor(np.array([[2.0], [0.0]]), np.array([-1.0]))
@@ -43,8 +43,8 @@ class LinearPredictor(Scorer):
         require_array(self.intercept, "intercept", np.float64, self.coef.shape[1:])
         require(self.coef.size > 0, "at least one coefficient")
 
-    def _run_length(self, X: Matrix) -> int:
-        return run_length(X, self.n_scores)
+    def _rows_per_chunk(self, X: Matrix) -> int:
+        return rows_per_chunk(X, self.n_scores)
 
     def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
         multiply(as_rows(X, start, stop), np.ascontiguousarray(self.coef), self.intercept, out)

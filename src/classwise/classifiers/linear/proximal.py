@@ -8,7 +8,7 @@ non-zero, so a sparse model of wide data is cheap.
 
 import numpy as np
 
-from classwise.classifiers.lbfgs import Descent
+from classwise.classifiers.lbfgs import LBFGS
 from classwise.classifiers.linear.hessian import Hessian
 from classwise.classifiers.linear.lasso_model import shrink
 from classwise.classifiers.linear.objective import Objective
@@ -19,7 +19,7 @@ _MAX_PRODUCTS = 4e8
 
 
 def proximal_step(
-    search: Descent, objective: Objective, hessian: Hessian
+    search: LBFGS, objective: Objective, hessian: Hessian
 ) -> tuple[np.ndarray, float]:
     """Return the step to the minimum of the model, and the objective's rate of change along it."""
     history = search.history()

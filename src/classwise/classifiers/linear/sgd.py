@@ -19,11 +19,11 @@ from classwise.classifiers.parameters import (
     NONE,
     POSITIVE,
     Rule,
+    integer,
     number,
     one_of,
-    whole,
 )
-from classwise.classifiers.scorer import highest
+from classwise.classifiers.scoring import row_argmax
 from classwise.runtime.pool import thread_budget
 
 _LOSSES = {
@@ -50,7 +50,7 @@ def _has_probabilities(model: "SGDClassifier") -> bool:
 
 def _shares(scores: np.ndarray, logistic: bool) -> np.ndarray:
     """Turn several scores a row into probabilities, in place."""
-    best = np.arange(len(scores)), highest(scores)
+    best = np.arange(len(scores)), row_argmax(scores)
     tops = scores[best]
     if logistic:
         # Far below zero a sigmoid is an exponential, so a shift keeps the ratios from underflow.
@@ -135,7 +135,7 @@ class SGDClassifier(LinearClassifier):
         "penalty": one_of("l2", "l1", "elasticnet", None),
         "alpha": NON_NEGATIVE,
         "l1_ratio": number(at_least=0, at_most=1) | NONE,
-        "max_iter": whole(at_least=1),
+        "max_iter": integer(at_least=1),
         "tol": number(at_least=0) | NONE,
         "shuffle": BOOLEAN,
         "epsilon": number(at_least=0),
@@ -144,8 +144,8 @@ class SGDClassifier(LinearClassifier):
         "power_t": NON_NEGATIVE,
         "early_stopping": BOOLEAN,
         "validation_fraction": number(above=0, below=1),
-        "n_iter_no_change": whole(at_least=1),
-        "average": whole(at_least=0) | BOOLEAN,
+        "n_iter_no_change": integer(at_least=1),
+        "average": integer(at_least=0) | BOOLEAN,
     }
 
     def __init__(

@@ -29,7 +29,7 @@ from classwise.classifiers.linear.sgd_steps import (
     take_steps,
     tally,
 )
-from classwise.classifiers.rows import as_rows, squared_lengths
+from classwise.classifiers.rows import as_rows, squared_norms
 from classwise.runtime.random import shuffle, stream
 
 _SLOWEST_RATE = 1e-6
@@ -78,7 +78,7 @@ class Progress:
 def run_epochs(batch: Batch, rule: StepRule, plan: Plan, start: Progress) -> tuple[Progress, int]:
     """Return where training gets to from `start`, and the most epochs that a class took."""
     n_scores, d = len(batch.own_weights), batch.X.shape[1]
-    lengths = squared_lengths(batch.X) if rule.passive else np.empty(0, batch.X.dtype)
+    lengths = squared_norms(batch.X) if rule.passive else np.empty(0, batch.X.dtype)
     current = LinearPredictor(np.empty((d, n_scores)), np.empty(n_scores))
     averaging = rule.average_from < np.inf
     sums, counts = np.zeros((d + 1 if averaging else 0, n_scores)), np.zeros(n_scores)

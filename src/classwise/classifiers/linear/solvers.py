@@ -26,7 +26,7 @@ from classwise.classifiers.linear.newton import solve_smooth
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.linear.problem import Fit, Problem
 from classwise.classifiers.losses import HINGE, LOG, SQUARED_HINGE
-from classwise.classifiers.rows import squared_lengths
+from classwise.classifiers.rows import squared_norms
 
 Solver = Callable[[Problem, float, int, LinearPredictor | None], Fit]
 
@@ -48,11 +48,11 @@ def solve(
     if problem.l1 and not problem.softmax:
         return _solve_l1(problem, wide, tol, max_iter, start)
     if problem.loss == HINGE:
-        return solve_dual(problem, squared_lengths(problem.X), tol, max_iter, seed)
+        return solve_dual(problem, squared_norms(problem.X), tol, max_iter, seed)
     if wide and problem.loss == SQUARED_HINGE:
         rounds = min(max_iter, max(max_iter * 3 // 4, _FEWEST_SVM_ROUNDS))
         # The last digit is cheap under the squared hinge, and costs most of the time otherwise.
-        first = solve_dual(problem, squared_lengths(problem.X), tol / 10, rounds, seed)
+        first = solve_dual(problem, squared_norms(problem.X), tol / 10, rounds, seed)
         return _finish(first, solve_smooth, problem, tol, max_iter)
     like_text = wide and is_sparse and 4 * d > n
     if like_text and problem.n_classes == 2 and problem.l2:
@@ -96,7 +96,7 @@ def _solve_sparse_logistic(
     problem: Problem, tol: float, max_iter: int, start: LinearPredictor | None
 ) -> Fit:
     """Use the dual where it is quick, as on text under a fair penalty, and else Newton's method."""
-    lengths = squared_lengths(problem.X)
+    lengths = squared_norms(problem.X)
     class_weights = np.bincount(problem.y, problem.weights, 2)
     hardest = (lengths if problem.weights is None else problem.weights * lengths).max() / problem.l2
     suited = start is None and 0 < hardest <= _HARDEST and class_weights.all()

@@ -11,9 +11,9 @@ from classwise.classifiers.parameters import (
     BOOLEAN,
     POSITIVE,
     Rule,
+    integer,
     number,
     one_of,
-    whole,
 )
 from classwise.runtime.pool import thread_budget
 
@@ -68,7 +68,7 @@ class LinearSVC(LinearClassifier):
         "C": POSITIVE,
         "multi_class": one_of("ovr"),
         "intercept_scaling": POSITIVE,
-        "max_iter": whole(at_least=0),
+        "max_iter": integer(at_least=0),
     }
 
     def __init__(

@@ -251,7 +251,7 @@ class MLPClassifier(ProbabilisticClassifier):
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest label for each row; for multi-label data, a 0/1 matrix."""
         proba = self.predict_proba(X)
-        return (proba > 0.5).astype(int) if self._multilabel else self._likeliest(proba)
+        return (proba > 0.5).astype(int) if self._multilabel else self._labels_from_scores(proba)
 
     def _train(
         self, X: Matrix, codes: np.ndarray, sample_weight: Any, fresh: bool, incremental: bool

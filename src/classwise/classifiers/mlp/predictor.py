@@ -6,7 +6,7 @@ from classwise.classifiers.arrays import Matrix, read_only
 from classwise.classifiers.mlp.activations import ACTIVATIONS, activate
 from classwise.classifiers.products import multiply
 from classwise.classifiers.rows import Rows, as_rows, row_length
-from classwise.classifiers.scorer import Scorer
+from classwise.classifiers.scoring import ScoringPredictor
 from classwise.runtime.jit import kernel
 from classwise.runtime.records import record, require, require_array
 from classwise.runtime.vector import LANES, load_part, store_part
@@ -15,7 +15,7 @@ _CHUNK_PRODUCTS = 1 << 24
 
 
 @record("mlp")
-class MLPPredictor(Scorer):
+class MLPPredictor(ScoringPredictor):
     """Weights, (inputs, units), and biases for each layer, all float32 or all float64.
 
     One output unit is the log-odds of the second of two classes, and several feed a softmax. If
@@ -56,7 +56,7 @@ class MLPPredictor(Scorer):
             require(coef.size > 0, "no empty layer")
             n_inputs = coef.shape[1]
 
-    def _run_length(self, X: Matrix) -> int:
+    def _rows_per_chunk(self, X: Matrix) -> int:
         products = row_length(X) * len(self.intercepts[0]) + sum(c.size for c in self.coefs[1:])
         return min(max(_CHUNK_PRODUCTS // products, 96), 960)
 

@@ -12,13 +12,13 @@ from classwise.classifiers.parameters import (
     NON_NEGATIVE,
     POSITIVE,
     Rule,
+    integer,
     number,
     one_of,
-    whole,
 )
 
 _FRACTION = number(at_least=0, below=1)
-_COUNT = whole(at_least=1)
+_COUNT = integer(at_least=1)
 _COUNTS = Rule(lambda v: ARRAY.accepts(v) and all(map(_COUNT.accepts, v)), "a sequence of those")
 
 RULES = {

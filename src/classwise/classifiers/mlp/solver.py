@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.lbfgs import Descent
+from classwise.classifiers.lbfgs import LBFGS
 from classwise.classifiers.mlp.activations import ACTIVATIONS
 from classwise.classifiers.mlp.epochs import Epochs, Schedule
 from classwise.classifiers.mlp.layout import Layout
@@ -179,7 +179,7 @@ def minimise_fully(training: Training) -> Outcome:
     """Run L-BFGS."""
     s, objective = training.settings, FullObjective(training)
     with serial_blas(), np.errstate(invalid="ignore", over="ignore"):
-        search, moving = Descent(objective, training.weights.copy()), True
+        search, moving = LBFGS(objective, training.weights.copy()), True
         while moving and search.n_iter < s.max_iter and objective.n_calls < s.max_fun:
             moving = search.advance(search.direction()) and np.abs(search.gradient).max() > s.tol
     training.weights[:] = search.x

@@ -16,13 +16,13 @@ from classwise.classifiers.base import Estimator, ProbabilisticClassifier
 from classwise.classifiers.inputs import check_target
 from classwise.classifiers.neighbors.predictor import NeighborsPredictor, neighbor_weights
 from classwise.classifiers.neighbors.search import NeighborSearch
-from classwise.classifiers.parameters import CALLABLE, NONE, Rule, instance, number, one_of, whole
+from classwise.classifiers.parameters import CALLABLE, NONE, Rule, instance, integer, number, one_of
 from classwise.runtime.outputs import split_outputs
 from classwise.runtime.stopping import checkpoint
 
 _NAMES = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _ORDERS = {name: p for p, name in _NAMES.items()} | {"cityblock": 1, "l1": 1, "l2": 2}
-_N_NEIGHBORS = whole(at_least=1)
+_N_NEIGHBORS = integer(at_least=1)
 _ORDER = number(above=0)
 
 
@@ -35,7 +35,7 @@ class _Neighbors(Estimator):
         "n_neighbors": _N_NEIGHBORS,
         "weights": one_of("uniform", "distance", None) | CALLABLE,
         "algorithm": one_of("auto", "ball_tree", "kd_tree", "brute"),
-        "leaf_size": whole(at_least=1),
+        "leaf_size": integer(at_least=1),
         "p": _ORDER | NONE,
         "metric": one_of("minkowski", *_ORDERS, "cosine", "precomputed"),
         "metric_params": instance(dict) | NONE,
@@ -76,7 +76,7 @@ class _Neighbors(Estimator):
         if settings:
             raise ValueError(f"metric_params can hold only Minkowski's 'p', not {list(settings)}.")
         if not _ORDER.accepts(p):
-            raise ValueError(f"The Minkowski metric's 'p' must be {_ORDER.words}, not {p!r}.")
+            raise ValueError(f"The Minkowski metric's 'p' must be {_ORDER.description}, not {p!r}.")
         return float(p)
 
     def _fit_search(self, X: Matrix) -> None:
@@ -104,7 +104,7 @@ class _Neighbors(Estimator):
         """
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         if not _N_NEIGHBORS.accepts(k):
-            raise ValueError(f"n_neighbors must be {_N_NEIGHBORS.words}, not {k!r}.")
+            raise ValueError(f"n_neighbors must be {_N_NEIGHBORS.description}, not {k!r}.")
         if X is None:
             distances, rows = self._nearest_others(int(k))
         else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix, read_only
-from classwise.classifiers.rows import squared_lengths
+from classwise.classifiers.rows import squared_norms
 from classwise.classifiers.svm.gram import KERNELS, KernelFunction
 from classwise.classifiers.svm.points import GivenPoints, Points, points_of
 from classwise.runtime.pool import for_chunks
@@ -57,7 +57,7 @@ def _moments(X: Matrix) -> tuple[np.ndarray, np.ndarray, float]:
     n_samples, n_features = X.shape
     if not isinstance(X, np.ndarray):
         mean = np.bincount(X.indices, X.data, n_features) / n_samples
-        squares = squared_lengths(X, np.float64)
+        squares = squared_norms(X, np.float64)
         return mean, squares, max(squares.mean() - mean @ mean, 0) / n_features
     size = max(1, (1 << 17) // n_features)
     sums = for_chunks(lambda a, b: X[a:b].sum(axis=0, dtype=np.float64), n_samples, size)

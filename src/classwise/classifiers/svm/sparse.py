@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.rows import Rows, as_rows, cell, span, squared_length
+from classwise.classifiers.rows import Rows, as_rows, cell, span, squared_norm
 from classwise.classifiers.svm.gram import KernelFunction, apply_kernel
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.scalar import read, write
@@ -39,7 +39,7 @@ def _invert(X: Rows, rows: np.ndarray, index: Index) -> None:
     for column in range(1, len(starts)):
         starts[column] += starts[column - 1]
     for point, row in enumerate(rows):
-        index.squares[point] = squared_length(X, row, index.squares)
+        index.squares[point] = squared_norm(X, row, index.squares)
         for position in range(*span(X, row)):
             column, value = cell(X, row, position)
             entry = starts[column + 1]
@@ -80,5 +80,5 @@ def fill_sparse(
             for entry in range(first, end):
                 j = read(points, entry)
                 write(products, j, read(products, j) + value * read(values, entry))
-        square = squared_length(X, row, squares)
+        square = squared_norm(X, row, squares)
         apply_kernel(function, products[start:stop], square, squares[start:stop])

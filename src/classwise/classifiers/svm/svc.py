@@ -17,7 +17,7 @@ from classwise.classifiers.arrays import Matrix, as_matrix
 from classwise.classifiers.base import Classifier
 from classwise.classifiers.fitting import warn
 from classwise.classifiers.inputs import check_sample_weight, class_factors, require_two_classes
-from classwise.classifiers.parameters import BOOLEAN, CALLABLE, Rule, number, one_of, whole
+from classwise.classifiers.parameters import BOOLEAN, CALLABLE, Rule, integer, number, one_of
 from classwise.classifiers.stored import dense_if_full
 from classwise.classifiers.svm.gram import KERNELS
 from classwise.classifiers.svm.pairs import Problem, fit_pairs, slope_factor
@@ -102,14 +102,14 @@ class SVC(Classifier):
     _rules: ClassVar[dict[str, Rule]] = {
         "C": number(above=0),
         "kernel": one_of(*KERNELS, "precomputed") | CALLABLE,
-        "degree": whole(at_least=0, at_most=MAX_DEGREE),
+        "degree": integer(at_least=0, at_most=MAX_DEGREE),
         "gamma": one_of("scale", "auto") | number(at_least=0, below=math.inf),
         "coef0": number(above=-math.inf, below=math.inf),
         "shrinking": BOOLEAN,
         "probability": BOOLEAN,
         "tol": number(above=0),
         "cache_size": number(above=0),
-        "max_iter": whole(at_least=-1),
+        "max_iter": integer(at_least=-1),
         "decision_function_shape": one_of("ovr", "ovo"),
         "break_ties": BOOLEAN,
     }
@@ -264,7 +264,7 @@ class SVC(Classifier):
     def predict(self, X: Any) -> np.ndarray:
         """Return the label that wins the most pairs, for each row of `X`."""
         X = self._queries(X)
-        return self._likeliest(self.predictor_.predict_proba(X, self.n_jobs))
+        return self._labels_from_scores(self.predictor_.predict_proba(X, self.n_jobs))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:

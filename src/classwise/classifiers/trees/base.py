@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.inputs import row_weights
-from classwise.classifiers.parameters import ARRAY, NONE, Rule, number, one_of, whole
+from classwise.classifiers.parameters import ARRAY, NONE, Rule, integer, number, one_of
 from classwise.classifiers.trees.cart.layout import Targets
 from classwise.classifiers.trees.cart.solver import Growth, make_targets
 from classwise.classifiers.trees.checks import monotone_signs
@@ -22,12 +22,12 @@ _SHARE = Rule(
 
 TREE_RULES = {
     "criterion": one_of("gini", "entropy", "log_loss"),
-    "max_depth": whole(at_least=1) | NONE,
-    "min_samples_split": whole(at_least=2) | _SHARE,
-    "min_samples_leaf": whole(at_least=1) | _SHARE,
+    "max_depth": integer(at_least=1) | NONE,
+    "min_samples_split": integer(at_least=2) | _SHARE,
+    "min_samples_leaf": integer(at_least=1) | _SHARE,
     "min_weight_fraction_leaf": number(at_least=0, at_most=0.5),
-    "max_features": whole(at_least=1) | _SHARE | one_of("sqrt", "log2", None),
-    "max_leaf_nodes": whole(at_least=2) | NONE,
+    "max_features": integer(at_least=1) | _SHARE | one_of("sqrt", "log2", None),
+    "max_leaf_nodes": integer(at_least=2) | NONE,
     "min_impurity_decrease": number(at_least=0),
     "ccp_alpha": number(at_least=0),
     "monotonic_cst": ARRAY | NONE,

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.fitting import warn
 from classwise.classifiers.inputs import draw_seed
-from classwise.classifiers.parameters import BOOLEAN, CALLABLE, NONE, Rule, number, one_of, whole
+from classwise.classifiers.parameters import BOOLEAN, CALLABLE, NONE, Rule, integer, number, one_of
 from classwise.classifiers.trees import structure
 from classwise.classifiers.trees.base import TREE_RULES, TreeClassifier
 from classwise.classifiers.trees.binning import BinnedMatrix, bin_features
@@ -76,11 +76,11 @@ class RandomForestClassifier(TreeClassifier):
 
     _random_cuts: ClassVar[bool] = False
     _rules: ClassVar[dict[str, Rule]] = TREE_RULES | {
-        "n_estimators": whole(at_least=1),
+        "n_estimators": integer(at_least=1),
         "bootstrap": BOOLEAN,
         "oob_score": BOOLEAN | CALLABLE,
         "max_samples": number(above=0, below=2**31) | NONE,
-        "max_bins": whole(at_least=2, at_most=MAX_BINS) | one_of("auto", None),
+        "max_bins": integer(at_least=2, at_most=MAX_BINS) | one_of("auto", None),
     }
 
     def __init__(

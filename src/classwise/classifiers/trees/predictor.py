@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.arrays import read_only
-from classwise.classifiers.scorer import highest
+from classwise.classifiers.scoring import row_argmax
 from classwise.classifiers.trees.direct import Followed, Follower, Trees
 from classwise.classifiers.trees.slabs import Slabs
 from classwise.classifiers.trees.walk import Slab
@@ -107,7 +107,9 @@ class TreePredictor:
         """Give the index of each row's likeliest class."""
         if self._is_one_tree:
             return self._likeliest_of_values.take(self._value_rows(X, n_jobs))
-        return highest((self.scores if self.link == "softmax" else self.predict_proba)(X, n_jobs))
+        return row_argmax(
+            (self.scores if self.link == "softmax" else self.predict_proba)(X, n_jobs)
+        )
 
     def scores(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Give `base` plus the values of each row's leaves, before the link."""

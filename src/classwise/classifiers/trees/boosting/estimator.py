@@ -25,9 +25,9 @@ from classwise.classifiers.parameters import (
     NONE,
     POSITIVE,
     Rule,
+    integer,
     number,
     one_of,
-    whole,
 )
 from classwise.classifiers.trees.binning import BinnedMatrix, bin_features
 from classwise.classifiers.trees.bins import MAX_BINS
@@ -137,10 +137,10 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     _rules: ClassVar[dict[str, Rule]] = {
         "loss": one_of("log_loss"),
         "learning_rate": POSITIVE,
-        "n_estimators": whole(at_least=1),
-        "max_leaf_nodes": whole(at_least=2) | NONE,
-        "max_depth": whole(at_least=1) | NONE,
-        "min_samples_leaf": whole(at_least=1),
+        "n_estimators": integer(at_least=1),
+        "max_leaf_nodes": integer(at_least=2) | NONE,
+        "max_depth": integer(at_least=1) | NONE,
+        "min_samples_leaf": integer(at_least=1),
         "min_child_weight": NON_NEGATIVE,
         "l2_regularization": NON_NEGATIVE,
         "max_delta_step": number(above=0) | NONE,
@@ -151,16 +151,16 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         "random_strength": NON_NEGATIVE,
         "symmetric": BOOLEAN,
         "multi_strategy": one_of("one_output_per_tree", "multi_output_tree"),
-        "sketch_size": whole(at_least=2),
-        "max_bins": whole(at_least=2, at_most=MAX_BINS),
+        "sketch_size": integer(at_least=2),
+        "max_bins": integer(at_least=2, at_most=MAX_BINS),
         "categorical_features": one_of("from_dtype", None) | ARRAY,
         "monotonic_cst": ARRAY | NONE,
         "early_stopping": one_of("auto") | BOOLEAN,
         "scoring": one_of("loss"),
-        "validation_fraction": number(above=0, below=1) | whole(at_least=1) | NONE,
-        "n_iter_no_change": whole(at_least=1),
+        "validation_fraction": number(above=0, below=1) | integer(at_least=1) | NONE,
+        "n_iter_no_change": integer(at_least=1),
         "patience_fraction": NON_NEGATIVE,
-        "min_estimators": whole(at_least=0),
+        "min_estimators": integer(at_least=0),
         "tol": NON_NEGATIVE,
     }
 
@@ -358,7 +358,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """Yield `predict` after each round."""
-        yield from map(self._likeliest, self.staged_predict_proba(X))
+        yield from map(self._labels_from_scores, self.staged_predict_proba(X))
 
 
 def _flattened(scores: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from classwise.runtime.records import require
 _SHORT_ROW = 32
 
 
-class Scorer:
+class ScoringPredictor:
     """A fitted model with a score for each class, or one for the second of two classes."""
 
     @property
@@ -62,7 +62,7 @@ class Scorer:
             scores = self._run_scores(X, start, stop)
             if doubt and not np.isfinite(scores[:, 0]).all():
                 doubt(as_matrix(X[start:stop]))
-            best[start:stop] = highest(scores)
+            best[start:stop] = row_argmax(scores)
 
         self._for_runs(choose, X, n_jobs)
         return best
@@ -72,14 +72,14 @@ class Scorer:
         return as_matrix(X, n_jobs)
 
     def _for_runs(self, work: Callable[[int, int], None], X: Matrix, n_jobs: int | None) -> None:
-        for_chunks(work, X.shape[0], self._run_length(X), n_jobs)
+        for_chunks(work, X.shape[0], self._rows_per_chunk(X), n_jobs)
 
     def _run_scores(self, X: Matrix, start: int, stop: int) -> np.ndarray:
         scores = np.empty((stop - start, self.n_scores))
         self._score(X, start, stop, scores)
         return scores
 
-    def _run_length(self, X: Matrix) -> int:
+    def _rows_per_chunk(self, X: Matrix) -> int:
         """Return the number of rows that repay a thread's hand-over, and stay in the cache."""
         raise NotImplementedError
 
@@ -87,17 +87,17 @@ class Scorer:
         raise NotImplementedError
 
 
-def highest(scores: np.ndarray) -> np.ndarray:
+def row_argmax(scores: np.ndarray) -> np.ndarray:
     """Return `scores.argmax(axis=1)`, which on short rows takes as long as scoring them did."""
     if scores.shape[1] > _SHORT_ROW:
         return scores.argmax(axis=1)
     best = np.empty(len(scores), np.intp)
-    _find_highest(np.ascontiguousarray(scores), best)
+    _row_argmax(np.ascontiguousarray(scores), best)
     return best
 
 
 @kernel
-def _find_highest(scores: np.ndarray, best: np.ndarray) -> None:
+def _row_argmax(scores: np.ndarray, best: np.ndarray) -> None:
     for i in range(len(scores)):
         top, winner = scores[i, 0], 0
         for c in range(1, scores.shape[1]):
