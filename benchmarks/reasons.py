@@ -14,7 +14,7 @@ import numpy as np
 import classwise as cw
 from benchmarks.timing import timed
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
-from classwise.explain.treeshap import TreeShap
+from classwise.explain.shap.tree import TreeShap
 
 ROWS = 1_000
 # Trees, depth and columns.

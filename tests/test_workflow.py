@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import classwise as cw
 from classwise.families import FAMILIES
-from classwise.model.packing import Packer
+from classwise.model.serialization import Packer
 from tests.made_up import applicants, numbers
 
 FRESH = applicants(3000, seed=1)

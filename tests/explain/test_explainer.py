@@ -15,7 +15,7 @@ from PIL import Image
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import classwise as cw
-from classwise.explain.contributions import Contributions
+from classwise.explain.shap.ensemble import Contributions
 from classwise.families import FAMILIES
 from classwise.model.calibration import Calibration
 from tests.made_up import applicants
@@ -80,7 +80,7 @@ def blend():
 
 def test_an_ensemble_adds_up_without_stretching(monkeypatch):
     trained = blend().trained
-    monkeypatch.setattr("classwise.explain.contributions.stretch", lambda effects, _: effects)
+    monkeypatch.setattr("classwise.explain.shap.ensemble.stretch", lambda effects, _: effects)
     table = trained.background.table(trained.extractor.layout)
     found = Contributions(trained, seconds=1).effects(table, trained.ensemble.predict_proba(table))
     first = np.where(found.decided == 0, found.base, 1 - found.base)

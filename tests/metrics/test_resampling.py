@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 
 from classwise import InputError
 from classwise import metrics as cm
-from classwise.metrics import tally
+from classwise.metrics import statistics as tally
 from classwise.metrics.catalog import get_metric, standard_metrics
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import intervals, resample_counts, score

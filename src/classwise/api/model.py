@@ -227,9 +227,9 @@ class Model:
 
     def effect_curve(self, column: str) -> pl.DataFrame:
         """Return the mean probabilities of typical rows as one column takes each of its values."""
-        from classwise.explain.curves import effect_curves
+        from classwise.explain.partial_dependence import partial_dependence
 
-        curves = effect_curves(self.trained, [column], seconds=2.0)
+        curves = partial_dependence(self.trained, [column], seconds=2.0)
         if not curves:
             raise InputError(f"{column!r} has no curve. Name a number, a date or a category.")
         values = pl.DataFrame({curves[0].column: curves[0].values})

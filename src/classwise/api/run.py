@@ -23,7 +23,7 @@ from classwise.compare.findings.importance import permutation_importance
 from classwise.compare.findings.readable import SmallTree, readable_linear, small_tree
 from classwise.compare.leaderboard.ranking import scored_outcome
 from classwise.dataset.dataset import Dataset
-from classwise.explain.odds import OddsRatio, TopWords, odds_ratios, top_words
+from classwise.explain.coefficients import OddsRatio, TopWords, odds_ratios, top_words
 from classwise.metrics.catalog import Metric
 from classwise.metrics.evaluation import Evaluation
 from classwise.model.trained import Trained

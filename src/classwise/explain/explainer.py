@@ -9,12 +9,12 @@ import polars as pl
 
 from classwise.columns.column import Column, plain_cells
 from classwise.columns.words import MISSING, fold, spell
-from classwise.explain.accounts import Accounts
-from classwise.explain.changes import Changes, changeable, is_changed
-from classwise.explain.contributions import Contributions, Effects
-from classwise.explain.pieces import find_pieces
+from classwise.explain.counterfactual import Changes, changeable, is_changed
+from classwise.explain.details import Accounts
+from classwise.explain.formatting import format_value
 from classwise.explain.results import Change, Contribution, Explanation
-from classwise.explain.wording import written
+from classwise.explain.shap.ensemble import Contributions, Effects
+from classwise.explain.words_and_regions import find_pieces
 from classwise.features.table import Table
 from classwise.io.names import find_columns
 from classwise.model.background import cells_of, value_of
@@ -154,7 +154,11 @@ class Explainer:
 def _change(column: Column, old: Any, was: str, cell: float) -> Change:
     """Return the change to `cell` of a value that was written as `was`."""
     new = value_of(column, cell)
-    now = f"{written(100 * new)}%" if was[-1:] == "%" and isinstance(new, float) else written(new)
+    now = (
+        f"{format_value(100 * new)}%"
+        if was[-1:] == "%" and isinstance(new, float)
+        else format_value(new)
+    )
     return Change(column.name, old, new, f"{column.name} {now} (now {was})")
 
 
@@ -165,10 +169,12 @@ def _as_given(kind: str, value: Any, cell: Any) -> tuple[Any, str]:
     text = cell.strip() if isinstance(cell, str) else ""
     if value is None:
         unread = kind == "category" and cell is not None and fold(cell) not in MISSING
-        return (spell(cell), f"{written(cell)} (new)") if unread else (None, written(None))
+        return (
+            (spell(cell), f"{format_value(cell)} (new)") if unread else (None, format_value(None))
+        )
     if kind == "image":
         return cell, text
-    return value, written(text if kind == "number" and text else value)
+    return value, format_value(text if kind == "number" and text else value)
 
 
 def _together(outputs: list[Explanation]) -> Explanation:

@@ -6,7 +6,7 @@ from html import escape
 from itertools import zip_longest
 from typing import Any
 
-from classwise.explain.wording import written
+from classwise.explain.formatting import format_value
 
 HEADERS = ("Column", "Value", "Effect", "")
 
@@ -195,4 +195,4 @@ class Explanation:
 
 
 def _plain(value: Any) -> Any:
-    return written(value) if isinstance(value, datetime) else value
+    return format_value(value) if isinstance(value, datetime) else value

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
-from classwise.explain.mixing import encoded_cells
+from classwise.explain.formatting import format_value
 from classwise.explain.parts import first_pipeline
-from classwise.explain.wording import written
+from classwise.explain.perturbation import encoded_cells
 from classwise.features.date_parts import ELAPSED
 from classwise.features.encode import Feature
 from classwise.messages import list_some
@@ -71,12 +71,12 @@ class _Range:
             return f"{self.subject} is missing"
         inside = [v for v in self.only if (low is None or v > low) and (high is None or v <= high)]
         if len(inside) == 1 and len(self.only) == 2:
-            text = f"{self.subject} is {written(inside[0])}"
+            text = f"{self.subject} is {format_value(inside[0])}"
         elif high is None:
-            text = f"{self.subject} " + ("is known" if low is None else f"> {written(low)}")
+            text = f"{self.subject} " + ("is known" if low is None else f"> {format_value(low)}")
         else:
-            above = "" if low is None else f"{written(low)} < "
-            text = f"{above}{self.subject} ≤ {written(high)}"
+            above = "" if low is None else f"{format_value(low)} < "
+            text = f"{above}{self.subject} ≤ {format_value(high)}"
         return f"({text} or missing)" if self.missing else text
 
 
@@ -92,8 +92,8 @@ class _Levels:
         return replace(self, inside=self.inside & other.inside)
 
     def __str__(self) -> str:
-        inside = [written(level) for level in self.known if level in self.inside]
-        outside = [written(level) for level in self.known if level not in self.inside]
+        inside = [format_value(level) for level in self.known if level in self.inside]
+        outside = [format_value(level) for level in self.known if level not in self.inside]
         verb, shown = (
             ("is", inside) if len(inside) <= len(outside) or not outside else ("is not", outside)
         )

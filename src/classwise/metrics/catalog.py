@@ -12,7 +12,7 @@ from classwise.messages import suggest
 from classwise.metrics import formulas
 from classwise.metrics.formulas import Fraction, mean_of_defined
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.tally import ClassCounts, Tally, ratio
+from classwise.metrics.statistics import ClassCounts, OutcomeStatistics, ratio
 
 AVERAGES = ("macro", "micro", "weighted")
 
@@ -29,7 +29,7 @@ class Metric:
     greater_is_better: bool
     needs_decision: bool
 
-    def compute(self, tally: Tally) -> np.ndarray:
+    def compute(self, tally: OutcomeStatistics) -> np.ndarray:
         """Return the value under each weighting."""
         raise NotImplementedError
 
@@ -37,7 +37,7 @@ class Metric:
         """Return the least and the greatest possible value."""
         return 0.0, 1.0
 
-    def sample_size(self, tally: Tally) -> np.ndarray:
+    def sample_size(self, tally: OutcomeStatistics) -> np.ndarray:
         """Return the number of rows that the value in effect rests on."""
         return tally.total
 
@@ -46,9 +46,9 @@ class Metric:
 class RowMean(Metric):
     """The mean of one value a row."""
 
-    formula: Callable[[Tally], np.ndarray]
+    formula: Callable[[OutcomeStatistics], np.ndarray]
 
-    def compute(self, tally: Tally) -> np.ndarray:
+    def compute(self, tally: OutcomeStatistics) -> np.ndarray:
         return self.formula(tally)
 
     def bounds(self, outcome: Outcome) -> tuple[float, float]:
@@ -58,7 +58,7 @@ class RowMean(Metric):
             return 0.0, 2.0
         return 0.0, np.inf if self.name == "log_loss" else 1.0
 
-    def sample_size(self, tally: Tally) -> np.ndarray:
+    def sample_size(self, tally: OutcomeStatistics) -> np.ndarray:
         return tally.total * (len(tally.outcome.n_classes) if self.name == "hamming_loss" else 1)
 
 
@@ -70,7 +70,7 @@ class CountMetric(Metric):
         """Return the value for `counts`; `outcome` gives only the kind of problem."""
         raise NotImplementedError
 
-    def compute(self, tally: Tally) -> np.ndarray:
+    def compute(self, tally: OutcomeStatistics) -> np.ndarray:
         return self.from_counts(tally.class_counts, tally.outcome)
 
 
@@ -87,7 +87,7 @@ class Agreement(CountMetric):
     def bounds(self, outcome: Outcome) -> tuple[float, float]:
         return self.least, 1.0
 
-    def sample_size(self, tally: Tally) -> np.ndarray:
+    def sample_size(self, tally: OutcomeStatistics) -> np.ndarray:
         return _size_of_mean(tally.actual)
 
 
@@ -103,7 +103,7 @@ class ClassRate(CountMetric):
         weights = counts.actual if self.average == "weighted" else 1.0
         return mean_of_defined(ratio(*self.formula(counts)), weights)
 
-    def sample_size(self, tally: Tally) -> np.ndarray:
+    def sample_size(self, tally: OutcomeStatistics) -> np.ndarray:
         sizes = self.formula(self._select(tally.class_counts, tally.outcome))[1]
         return sizes.sum(axis=0) if self.average == "weighted" else _size_of_mean(sizes)
 
@@ -124,7 +124,7 @@ class ClassRanking(Metric):
     least: float = 0.0
     average: str | None = None
 
-    def compute(self, tally: Tally) -> np.ndarray:
+    def compute(self, tally: OutcomeStatistics) -> np.ndarray:
         if self.average == "micro" and tally.outcome.positive is None:
             tally = tally.pooled
         positive = tally.outcome.positive
@@ -136,7 +136,7 @@ class ClassRanking(Metric):
     def bounds(self, outcome: Outcome) -> tuple[float, float]:
         return self.least, 1.0
 
-    def sample_size(self, tally: Tally) -> np.ndarray:
+    def sample_size(self, tally: OutcomeStatistics) -> np.ndarray:
         if self.average in ("micro", "weighted") and tally.outcome.positive is None:
             return tally.actual.sum(axis=0)
         return _size_of_mean(tally.actual)

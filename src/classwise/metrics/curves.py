@@ -8,11 +8,11 @@ import polars as pl
 
 from classwise.errors import InputError
 from classwise.metrics.labels import read_outcome
-from classwise.metrics.tally import ratio
+from classwise.metrics.statistics import ratio
 
 
 @dataclass(frozen=True, eq=False)
-class Cutoffs:
+class ThresholdCounts:
     """Each distinct score, falling, and the weight of positives and negatives at or above it."""
 
     thresholds: np.ndarray
@@ -32,11 +32,13 @@ class Cutoffs:
         return ratio(self.fp, self.fp[-1])
 
 
-def count_cutoffs(is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Cutoffs:
+def threshold_counts(
+    is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray
+) -> ThresholdCounts:
     """Count the rows that each cut-off would call positive."""
     rising, steps = np.unique(scores, return_inverse=True)
     tp, fp = (np.bincount(steps, weights * side)[::-1] for side in (is_positive, ~is_positive))
-    return Cutoffs(rising[::-1], tp.cumsum(), fp.cumsum())
+    return ThresholdCounts(rising[::-1], tp.cumsum(), fp.cumsum())
 
 
 def roc_curve(
@@ -53,7 +55,7 @@ def roc_curve(
     [(0.0, 0.0), (0.0, 0.5), (1.0, 1.0)]
     """
     found = _read_cutoffs(y_true, scores, positive, labels, sample_weight)
-    found = Cutoffs(np.r_[np.inf, found.thresholds], np.r_[0, found.tp], np.r_[0, found.fp])
+    found = ThresholdCounts(np.r_[np.inf, found.thresholds], np.r_[0, found.tp], np.r_[0, found.fp])
     rates = {"false_positive_rate": found.false_positive_rate, "recall": found.recall}
     return pl.DataFrame({"threshold": found.thresholds, **rates})
 
@@ -107,7 +109,9 @@ def decile_table(
     )
 
 
-def _read_cutoffs(y_true: Any, scores: Any, positive: Any, labels: Any, weight: Any) -> Cutoffs:
+def _read_cutoffs(
+    y_true: Any, scores: Any, positive: Any, labels: Any, weight: Any
+) -> ThresholdCounts:
     outcome, names = read_outcome(y_true, labels=labels)
     among_many = outcome.n_classes != (2,)
     if among_many and positive not in names:
@@ -125,4 +129,4 @@ def _read_cutoffs(y_true: Any, scores: Any, positive: Any, labels: Any, weight: 
     if not (weighed := outcome.row_weights > 0).all():  # The others would set thresholds.
         outcome = outcome.take(weighed)
     own_scores = np.asarray(outcome.proba)[:, outcome.positive]
-    return count_cutoffs(outcome.y[:, 0] == outcome.positive, own_scores, outcome.row_weights)
+    return threshold_counts(outcome.y[:, 0] == outcome.positive, own_scores, outcome.row_weights)

@@ -13,7 +13,7 @@ from classwise.metrics import formulas
 from classwise.metrics.catalog import find_metric, standard_metrics
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import Interval, intervals
-from classwise.metrics.tally import Tally, ratio
+from classwise.metrics.statistics import OutcomeStatistics, ratio
 
 _SHOWN_CLASSES = 30
 
@@ -129,7 +129,7 @@ def evaluate_outcome(
 
 def count_confusions(outcome: Outcome, class_names: Sequence[Any]) -> Confusion:
     """Return the confusion matrix."""
-    predicted, size = Tally(outcome).predicted, sum(outcome.n_classes)
+    predicted, size = OutcomeStatistics(outcome).predicted, sum(outcome.n_classes)
     shape = (size // 2, 2, 2) if outcome.multilabel else (size, size)
     columns = predicted if outcome.multilabel else predicted + outcome.offsets
     cells = (outcome.y + outcome.offsets) * shape[-1] + columns
@@ -140,11 +140,11 @@ def count_confusions(outcome: Outcome, class_names: Sequence[Any]) -> Confusion:
 
 def tabulate_classes(outcome: Outcome, class_names: Sequence[Any]) -> pl.DataFrame:
     """Return each class's size and its rates against the rest."""
-    tally = Tally(outcome)
+    tally = OutcomeStatistics(outcome)
     counts = tally.class_counts
     columns = {
         "actual": _whole_if_possible(counts.actual),
-        "predicted": _whole_if_possible(counts.called),
+        "predicted": _whole_if_possible(counts.predicted),
         "precision": ratio(*formulas.precision(counts)),
         "recall": ratio(*formulas.recall(counts)),
         "specificity": ratio(*formulas.specificity(counts)),
@@ -160,8 +160,8 @@ def tabulate_classes(outcome: Outcome, class_names: Sequence[Any]) -> pl.DataFra
 
 def class_notes(outcome: Outcome, class_names: Sequence[Any]) -> list[str]:
     """Name the classes that the metrics could hide: the neglected ones, and the absent ones."""
-    counts = Tally(outcome).class_counts
-    actual, called = counts.actual[:, 0], counts.called[:, 0]
+    counts = OutcomeStatistics(outcome).class_counts
+    actual, called = counts.actual[:, 0], counts.predicted[:, 0]
     notes = []
     if (neglected := np.flatnonzero(called < 0.1 * actual)).size:
         how_often = "almost never" if called[neglected].any() else "never"

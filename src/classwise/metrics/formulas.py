@@ -9,7 +9,7 @@ import numpy as np
 
 from classwise.errors import InputError
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.tally import ClassCounts, Tally, ratio
+from classwise.metrics.statistics import ClassCounts, OutcomeStatistics, ratio
 
 # A certain and wrong answer costs a log loss of 36, not infinity.
 _SMALLEST_PROBABILITY = np.finfo(np.float64).eps
@@ -26,20 +26,20 @@ Fraction = tuple[np.ndarray, np.ndarray]
 
 
 def precision(counts: ClassCounts) -> Fraction:
-    return counts.hit, counts.called
+    return counts.correct, counts.predicted
 
 
 def recall(counts: ClassCounts) -> Fraction:
-    return counts.hit, counts.actual
+    return counts.correct, counts.actual
 
 
 def specificity(counts: ClassCounts) -> Fraction:
     others = counts.total - counts.actual
-    return np.maximum(others - (counts.called - counts.hit), 0), others
+    return np.maximum(others - (counts.predicted - counts.correct), 0), others
 
 
 def fbeta(counts: ClassCounts, beta: float) -> Fraction:
-    return counts.hit, (beta**2 * counts.actual + counts.called) / (1 + beta**2)
+    return counts.correct, (beta**2 * counts.actual + counts.predicted) / (1 + beta**2)
 
 
 def balanced_accuracy(counts: ClassCounts) -> np.ndarray:
@@ -47,8 +47,8 @@ def balanced_accuracy(counts: ClassCounts) -> np.ndarray:
 
 
 def mcc(counts: ClassCounts) -> np.ndarray:
-    actual, called, total = counts.actual, counts.called, counts.total
-    covariance = counts.hit.sum(axis=0) * total - (actual * called).sum(axis=0)
+    actual, called, total = counts.actual, counts.predicted, counts.total
+    covariance = counts.correct.sum(axis=0) * total - (actual * called).sum(axis=0)
     spreads = [(part * (total - part)).sum(axis=0) for part in (actual, called)]
     return ratio(covariance, np.sqrt(np.maximum(spreads[0] * spreads[1], 0)))
 
@@ -69,26 +69,26 @@ def outputs(counts: ClassCounts, outcome: Outcome) -> Iterator[ClassCounts]:
             yield counts.take(slice(start, start + size))
 
 
-def accuracy(tally: Tally) -> np.ndarray:
+def accuracy(tally: OutcomeStatistics) -> np.ndarray:
     return tally.mean((tally.predicted == tally.outcome.y).all(axis=1))
 
 
-def hamming_loss(tally: Tally) -> np.ndarray:
+def hamming_loss(tally: OutcomeStatistics) -> np.ndarray:
     return tally.mean((tally.predicted != tally.outcome.y).mean(axis=1))
 
 
-def cost(tally: Tally) -> np.ndarray:
+def cost(tally: OutcomeStatistics) -> np.ndarray:
     if tally.outcome.costs is None:
         raise InputError("The metric 'cost' needs the cost of each mistake. Give --costs FILE.")
     return tally.mean(tally.outcome.costs[tally.outcome.y[:, 0], tally.predicted[:, 0]])
 
 
-def log_loss(tally: Tally) -> np.ndarray:
+def log_loss(tally: OutcomeStatistics) -> np.ndarray:
     truth = np.take_along_axis(tally.proba, tally.outcome.y + tally.outcome.offsets, axis=1)
     return tally.mean(-np.log(np.maximum(truth, _SMALLEST_PROBABILITY)).mean(axis=1))
 
 
-def brier(tally: Tally) -> np.ndarray:
+def brier(tally: OutcomeStatistics) -> np.ndarray:
     outcome = tally.outcome
     errors = tally.proba.copy()
     errors[np.arange(len(errors))[:, None], outcome.y + outcome.offsets] -= 1

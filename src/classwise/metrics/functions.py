@@ -17,7 +17,7 @@ from classwise.metrics.evaluation import (
 from classwise.metrics.labels import read_outcome, require_probabilities
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import Interval, intervals
-from classwise.metrics.tally import Tally
+from classwise.metrics.statistics import OutcomeStatistics
 
 
 class Options(TypedDict, total=False):
@@ -313,7 +313,7 @@ def _value(
     if average == "binary" and outcome.positive is None:
         raise InputError(f"average='binary' needs two classes. Use one of {AVERAGES}.")
     metric = find_metric(f"{name}_{average}" if average in AVERAGES else name)
-    return float(metric.compute(Tally(outcome))[0])
+    return float(metric.compute(OutcomeStatistics(outcome))[0])
 
 
 def _read(name: str, y_true: Any, y_pred: Any, proba: Any, options: Options) -> Outcome:

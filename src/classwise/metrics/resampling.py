@@ -15,7 +15,7 @@ import numpy as np
 
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.tally import Tally
+from classwise.metrics.statistics import OutcomeStatistics
 
 _Z = 1.959963984540054
 # More rows or groups than this are dealt at random into this many bundles, which are resampled
@@ -74,7 +74,7 @@ def score(
     names: Iterable[str], outcome: Outcome, counts: np.ndarray | None = None
 ) -> dict[str, Any]:
     """Return each metric's value, or its values under the weightings `counts` (B, n_rows)."""
-    tally = Tally(outcome, counts)
+    tally = OutcomeStatistics(outcome, counts)
     values = {name: find_metric(name).compute(tally) for name in names}
     return {name: float(value[0]) for name, value in values.items()} if counts is None else values
 
@@ -114,7 +114,7 @@ def intervals_around(
     estimates: dict[str, tuple[float, np.ndarray]], outcome: Outcome, n_groups: int | None = None
 ) -> dict[str, Interval]:
     """Return intervals from each metric's value and its values on resamples of `outcome`."""
-    unweighted = Tally(replace(outcome, weight=outcome.row_weights > 0))
+    unweighted = OutcomeStatistics(replace(outcome, weight=outcome.row_weights > 0))
     # Groups are the independent cases, so the rows of one count as a single trial.
     cases_per_row = 1.0 if n_groups is None else n_groups / max(1, len(outcome.y))
     result = {}
@@ -125,7 +125,9 @@ def intervals_around(
     return result
 
 
-def _bootstrap(outcome: Outcome, seed: int, groups: np.ndarray | None) -> tuple[Tally, int]:
+def _bootstrap(
+    outcome: Outcome, seed: int, groups: np.ndarray | None
+) -> tuple[OutcomeStatistics, int]:
     """Return a tally of the sample itself and then its resamples, and the number of groups."""
     units = _units(len(outcome.y), groups)
     n_groups = int(units.max(initial=-1)) + 1
@@ -133,7 +135,9 @@ def _bootstrap(outcome: Outcome, seed: int, groups: np.ndarray | None) -> tuple[
         units = (np.random.default_rng(seed).permutation(n_groups) % _MAX_UNITS)[units]
     n_resamples = int(np.clip(2e7 / max(1, len(units) * len(outcome.scored)), 200, 1000))
     counts = resample_counts(min(n_groups, _MAX_UNITS), n_resamples, seed)
-    return Tally(outcome, np.vstack([np.ones_like(counts[:1]), counts]), units), n_groups
+    return OutcomeStatistics(
+        outcome, np.vstack([np.ones_like(counts[:1]), counts]), units
+    ), n_groups
 
 
 def _interval(

@@ -23,7 +23,7 @@ _PARALLEL_ROWS = 200
 
 
 @record("shares")
-class Shares:
+class PriorPredictor:
     """The predictor that gives every row the class shares: the baseline."""
 
     shares: np.ndarray

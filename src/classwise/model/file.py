@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 
 from classwise.errors import InputError
 from classwise.messages import list_some
-from classwise.model.packing import Packer, Unpacker
+from classwise.model.serialization import Packer, Unpacker
 from classwise.model.trained import Trained
 from classwise.runtime.files import atomic_write
 from classwise.runtime.records import require

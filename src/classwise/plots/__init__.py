@@ -14,10 +14,10 @@ Examples
 """
 
 from classwise.plots.comparison import leaderboard, speed
-from classwise.plots.errors import calibration, precision_recall, roc, threshold
+from classwise.plots.counts import class_balance, confusion, drift
+from classwise.plots.curves import calibration, precision_recall, roc, threshold
+from classwise.plots.inspection import effect, importance, odds_ratios, top_words, tree
 from classwise.plots.learning import learning_curve, loss_curve, sweep
-from classwise.plots.matrices import class_balance, confusion, drift
-from classwise.plots.reasons import effect, importance, odds_ratios, top_words, tree
 from classwise.plots.teaching import decision_regions, logistic_curve, margin, neighbours
 
 __all__ = [

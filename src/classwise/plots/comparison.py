@@ -10,7 +10,7 @@ from classwise.compare.leaderboard.ranking import Standing
 from classwise.errors import InputError
 from classwise.families import BASELINE
 from classwise.metrics.catalog import Metric
-from classwise.plots.sources import require_run
+from classwise.plots.inputs import require_run
 from classwise.plots.style import (
     BLUE,
     GREY,

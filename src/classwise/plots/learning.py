@@ -11,7 +11,7 @@ from classwise.compare.findings import learning
 from classwise.compare.trials.entry import Entry
 from classwise.errors import InputError
 from classwise.messages import suggest
-from classwise.plots.sources import is_run, require_classifier, require_run
+from classwise.plots.inputs import is_run, require_classifier, require_run
 from classwise.plots.style import BLUE, ORANGE, label, legend, line, log_x, prepare
 
 SETTINGS = {"K": "Neighbours (K)", "rounds": "Rounds of boosting", "C": "C (less penalty)"}

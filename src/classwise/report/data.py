@@ -7,7 +7,7 @@ from classwise.compare.findings.fairness import FEWEST_IN_A_GROUP, GroupRates
 from classwise.dataset.dataset import Dataset
 from classwise.messages import count_of
 from classwise.model.drift import Drift
-from classwise.plots.matrices import MOST_ROWS, draw_drift, draw_sizes
+from classwise.plots.counts import MAX_ROWS, draw_drift, draw_sizes
 from classwise.report.cells import percent, rate, rate_headers
 from classwise.report.page import Block, figure, table
 
@@ -18,7 +18,7 @@ def balance_block(sizes: dict[str, int], multilabel: bool) -> Block:
     reading = f"“{most}” has {count_of(sizes[most], 'row')} and “{least}” has {sizes[least]:,}."
     if sizes[most] == sizes[least]:
         reading = f"Each has {count_of(sizes[most], 'row')}."
-    rows = len(sizes) if len(sizes) <= MOST_ROWS else None
+    rows = len(sizes) if len(sizes) <= MAX_ROWS else None
     title = "Label balance" if multilabel else "Class balance"
     return figure(title, reading, partial(draw_sizes, sizes=sizes), rows)
 
@@ -64,7 +64,7 @@ def group_blocks(groups: Sequence[GroupRates], show_rows: bool) -> Iterator[Bloc
 
 def drift_blocks(found: Sequence[Drift]) -> Iterator[Block]:
     """Yield the figure and the table of how the columns have moved."""
-    top, count = found[:MOST_ROWS], sum(one.drifted for one in found)
+    top, count = found[:MAX_ROWS], sum(one.drifted for one in found)
     if not found:
         return
     reading = "No column has clearly drifted from training."

@@ -10,16 +10,16 @@ from classwise.messages import count_of
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.evaluation import Evaluation
 from classwise.model.decision import DecisionRule
-from classwise.plots.errors import reliability
-from classwise.plots.matrices import MOST_COUNTED, MOST_ROWS
-from classwise.plots.sources import Answers
+from classwise.plots.counts import MAX_ANNOTATED_CLASSES, MAX_ROWS
+from classwise.plots.curves import reliability
+from classwise.plots.inputs import NamedOutcome
 from classwise.report.cells import metric_rows, percent
 from classwise.report.page import Block, figure, table
 
 _STEPS, _MOST_PAIRS = 100, 8
 
 
-def error_blocks(answers: Answers, found: Evaluation, baseline: Evaluation) -> Iterator[Block]:
+def error_blocks(answers: NamedOutcome, found: Evaluation, baseline: Evaluation) -> Iterator[Block]:
     """Yield the confusions, the curves, and the tables of classes and of metrics."""
     yield from _confusions(answers, found)
     auc, precision = found.metrics["roc_auc"].value, found.metrics["average_precision"].value
@@ -46,7 +46,7 @@ def error_blocks(answers: Answers, found: Evaluation, baseline: Evaluation) -> I
     yield _classes(found, kind)
 
 
-def threshold_blocks(answers: Answers, rule: DecisionRule) -> Iterator[Block]:
+def threshold_blocks(answers: NamedOutcome, rule: DecisionRule) -> Iterator[Block]:
     """Yield the slider, for two classes. It holds counts at each step, and no row's score."""
     outcome = answers.outcome
     if (positive := outcome.positive) is None:
@@ -82,7 +82,7 @@ def _cutoff(rule: DecisionRule, positive: int, costs: np.ndarray) -> float:
     return even if rule.decide(tie)[0, 0] == positive else float(np.nextafter(even, 2))
 
 
-def _confusions(answers: Answers, found: Evaluation) -> Iterator[Block]:
+def _confusions(answers: NamedOutcome, found: Evaluation) -> Iterator[Block]:
     counts, names = found.confusion.counts, answers.names
 
     def draw(ax: Any) -> None:
@@ -91,8 +91,8 @@ def _confusions(answers: Answers, found: Evaluation) -> Iterator[Block]:
     if answers.outcome.multilabel:
         missed, extra = counts[:, 1, 0].sum(), counts[:, 0, 1].sum()
         reading = f"In all, {missed:,.0f} labels are missed and {extra:,.0f} given wrongly."
-        reading += f" These are the {MOST_ROWS} commonest." * (len(names) > MOST_ROWS)
-        yield figure("Labels found and missed", reading, draw, min(len(names), MOST_ROWS))
+        reading += f" These are the {MAX_ROWS} commonest." * (len(names) > MAX_ROWS)
+        yield figure("Labels found and missed", reading, draw, min(len(names), MAX_ROWS))
         return
     wrong = counts * (1 - np.eye(len(counts)))
     worst = np.argsort(-wrong, axis=None, kind="stable")[:_MOST_PAIRS]
@@ -104,9 +104,9 @@ def _confusions(answers: Answers, found: Evaluation) -> Iterator[Block]:
     reading = "No row is mistaken."
     if pairs:
         reading = "The commonest mistake is taking “{}” for “{}” ({} of them).".format(*pairs[0])
-    lines = None if len(names) <= 4 else 15 if len(names) <= MOST_COUNTED else 17
+    lines = None if len(names) <= 4 else 15 if len(names) <= MAX_ANNOTATED_CLASSES else 17
     yield figure("Confusion matrix", reading, draw, lines)
-    if pairs and len(names) > MOST_COUNTED:
+    if pairs and len(names) > MAX_ANNOTATED_CLASSES:
         share = percent(wrong.flat[worst].sum() / wrong.sum())
         reading = f"The first {count_of(len(pairs), 'pair')} make {share} of the mistakes."
         yield table("Most confused", reading, ("Actual", "Predicted", "Rows"), pairs, texts=2)
@@ -122,7 +122,9 @@ def _classes(found: Evaluation, kind: str) -> Block:
     reading += "." if not precision else f", and {percent(precision)} of those it gives are right."
     rows = [
         (str(name), f"{size:,.0f}", *("–" if v is None else f"{v:.3f}" for v in values))
-        for name, size, *values in (weakest if classes.height > MOST_COUNTED else classes).rows()
+        for name, size, *values in (
+            weakest if classes.height > MAX_ANNOTATED_CLASSES else classes
+        ).rows()
     ]
     headers = (kind.capitalize(), "Rows", *(find_metric(rate).label for rate in rates))
     return table(f"Each {kind}", reading, headers, rows)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from classwise.dataset.labels import class_sizes
-from classwise.explain.curves import Curve, effect_curves
+from classwise.explain.partial_dependence import PartialDependence, partial_dependence
 from classwise.messages import count_of, list_some
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
 from classwise.model.drift import Drift
 from classwise.model.trained import Trained
-from classwise.plots.sources import Answers
+from classwise.plots.inputs import NamedOutcome
 from classwise.report import answer, data, errors, method, reasons
 from classwise.report.page import Answer, Block, Section, render_page
 
@@ -34,7 +34,7 @@ class EvaluationReport:
     def html(self) -> str:
         """Return the page."""
         trained, target, baseline = self.trained, self.trained.target, self._baseline()
-        answers = Answers(self.outcome, target.class_names)
+        answers = NamedOutcome(self.outcome, target.class_names)
         facts = {
             "Model": trained.name,
             "Rows": f"{self.evaluation.rows:,} labelled rows of {self.source}",
@@ -77,7 +77,9 @@ class EvaluationReport:
         names, metric = self.trained.target.class_names, [self.trained.metric]
         return evaluate_outcome(guessed, names, extra_metrics=metric)
 
-    def _curves(self) -> list[Curve]:
+    def _curves(self) -> list[PartialDependence]:
         """Return the curves that move most, trying the drifted columns first."""
-        curves = effect_curves(self.trained, [one.column for one in self.drift[:_MOST_TRIED]], 0.5)
+        curves = partial_dependence(
+            self.trained, [one.column for one in self.drift[:_MOST_TRIED]], 0.5
+        )
         return sorted(curves, key=lambda c: -np.ptp(c.probabilities, axis=0).max())[:_MOST_CURVES]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from classwise.explain.wording import outcome_names, written
+from classwise.explain.formatting import format_value, outcome_names
 from classwise.features.images.decode import open_image, read_each
 from classwise.metrics.outcome import Outcome
 from classwise.model.trained import Trained
@@ -58,7 +58,7 @@ def _sureness(outcome: Outcome) -> np.ndarray:
 def _cell(value: Any) -> str:
     if isinstance(value, str):
         return value[:_LONGEST_TEXT] + "…" * (len(value) > _LONGEST_TEXT)
-    return written(value)
+    return format_value(value)
 
 
 def _thumbnails(sources: list[Any]) -> list[str]:

@@ -7,12 +7,12 @@ import numpy as np
 
 from classwise.compare.findings.importance import Importance
 from classwise.compare.findings.readable import SmallTree
-from classwise.explain.curves import Curve
-from classwise.explain.odds import odds_ratios, top_words
-from classwise.explain.wording import written
+from classwise.explain.coefficients import odds_ratios, top_words
+from classwise.explain.formatting import format_value
+from classwise.explain.partial_dependence import PartialDependence
 from classwise.metrics.evaluation import Evaluation
 from classwise.model.trained import Trained
-from classwise.plots.reasons import MOST_BARS, draw_effect, draw_importance, moved_most
+from classwise.plots.inspection import MAX_BARS, classes_to_draw, draw_effect, draw_importance
 from classwise.report.cells import percent
 from classwise.report.page import Block, figure, table
 
@@ -30,17 +30,17 @@ def importance_blocks(found: Sequence[Importance]) -> Iterator[Block]:
         reading = f"Shuffling “{first.column}” hurts the model most{then}."
     rows = [(one.column, one.rise.value, one.rise.low, one.rise.high) for one in found]
     draw = partial(draw_importance, rows=rows)
-    yield figure("Which columns matter", reading, draw, min(len(rows), MOST_BARS))
+    yield figure("Which columns matter", reading, draw, min(len(rows), MAX_BARS))
 
 
-def effect_blocks(curves: Sequence[Curve], trained: Trained) -> Iterator[Block]:
+def effect_blocks(curves: Sequence[PartialDependence], trained: Trained) -> Iterator[Block]:
     """Yield a figure for each curve."""
     for curve in curves:
-        shown = moved_most(curve, trained)
+        shown = classes_to_draw(curve, trained)
         column, name = next(iter(shown.items()))
         proba = curve.probabilities[:, column]
         low, high = (
-            f"{percent(proba[at])} at {written(curve.values[at])}"
+            f"{percent(proba[at])} at {format_value(curve.values[at])}"
             for at in sorted((proba.argmin(), proba.argmax()))
         )
         reading = f"The probability of “{name}” goes from {low} to {high}."

@@ -13,12 +13,12 @@ from classwise.compare.findings.learning import learning_curve
 from classwise.compare.findings.readable import readable_linear, small_tree
 from classwise.compare.leaderboard.ranking import scored_outcome
 from classwise.dataset.dataset import Dataset
-from classwise.explain.curves import effect_curves
+from classwise.explain.partial_dependence import partial_dependence
 from classwise.messages import count_of
 from classwise.metrics.catalog import Metric
 from classwise.model.background import VARIED_KINDS
 from classwise.model.trained import Trained
-from classwise.plots.sources import Answers
+from classwise.plots.inputs import NamedOutcome
 from classwise.report import answer, budget, data, errors, method, mistakes, reasons, search
 from classwise.report.page import Answer, Block, Section, render_page
 from classwise.runtime.stopping import Stopped, checkpoint, scope
@@ -45,7 +45,7 @@ class TrainingReport:
     def html(self) -> str:
         """Return the page."""
         found, comparison = self.estimate, self.comparison
-        answers = Answers(found.outcome, self.trained.target.class_names)
+        answers = NamedOutcome(found.outcome, self.trained.target.class_names)
         # Fitting comes before drawing, whose cost is fixed.
         why, curve = self._fit()
         parts = {
@@ -75,7 +75,7 @@ class TrainingReport:
         varied = [name for name in names if kinds[name] in VARIED_KINDS][:_MOST_CURVES]
         curves = tree = linear = None
         if not set(kinds.values()).isdisjoint(VARIED_KINDS):
-            curves = first("effect curves", effect_curves, trained, varied, 0.1 * effort)
+            curves = first("effect curves", partial_dependence, trained, varied, 0.1 * effort)
             tree = then("the small tree", small_tree, comparison, trained)
         if set(kinds.values()) != {"image"}:
             when = first if "text" in kinds.values() else then

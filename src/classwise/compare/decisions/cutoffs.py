@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from classwise.metrics.catalog import CountMetric
-from classwise.metrics.curves import count_cutoffs
+from classwise.metrics.curves import threshold_counts
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.tally import ClassCounts, Tally
+from classwise.metrics.statistics import ClassCounts, OutcomeStatistics
 from classwise.model.decision import DecisionRule
 
 _STEP, _EVEN = 0.02, 700
@@ -34,7 +34,7 @@ def tune_thresholds(metric: CountMetric, outcome: Outcome) -> np.ndarray:
         both = both if outcome.positive else both.take(slice(None, None, -1))
         return _sigmoid(np.array([_best(metric.from_counts(both, outcome))]))
     # For a micro average of calibrated labels one shared cut-off is the optimum.
-    log_odds = np.full(len(counts.hit), _best(metric.from_counts(counts, outcome)))
+    log_odds = np.full(len(counts.correct), _best(metric.from_counts(counts, outcome)))
     if not metric.name.endswith("_micro"):
         one_label = replace(outcome, n_classes=(2,))
         for label, n_positive in enumerate(outcome.y.sum(axis=0)):
@@ -45,14 +45,14 @@ def tune_thresholds(metric: CountMetric, outcome: Outcome) -> np.ndarray:
 
 def tune_class_weights(metric: CountMetric, outcome: Outcome) -> np.ndarray | None:
     """Return the class weights at which `metric` is best, or None if the plain rule is."""
-    plain = Tally(outcome)
+    plain = OutcomeStatistics(outcome)
     sizes = plain.actual[:, 0]
     # A class without rows here has only noise for probabilities, which must not be amplified.
     rarity = sizes.max() / np.where(sizes > 0, sizes, sizes.max())
     values = []
     for power in _POWERS:
         predicted = DecisionRule(outcome.n_classes, class_weights=rarity**power).decide(plain.proba)
-        values.append(metric.compute(Tally(replace(outcome, predicted=predicted)))[0])
+        values.append(metric.compute(OutcomeStatistics(replace(outcome, predicted=predicted)))[0])
     power = _POWERS[np.nan_to_num(values, nan=-np.inf).argmax()]
     return rarity**power if power else None
 
@@ -63,8 +63,8 @@ def threshold_for_precision(wanted: float, outcome: Outcome) -> np.ndarray | Non
     If no cut-off is more precise than calling every row positive, there is none to return.
     """
     is_positive = outcome.y[:, 0] == outcome.positive
-    scores = Tally(outcome).proba[:, outcome.positive]
-    found = count_cutoffs(is_positive, scores, outcome.row_weights)
+    scores = OutcomeStatistics(outcome).proba[:, outcome.positive]
+    found = threshold_counts(is_positive, scores, outcome.row_weights)
     fewest = int(np.clip(is_positive.sum() // 2, 1, _FEWEST_CALLED))
     trusted = found.thresholds <= np.partition(scores, -fewest)[-fewest]
     precision = np.where(trusted, np.nan_to_num(found.precision), -1.0)
@@ -97,9 +97,9 @@ def cutoff_for_coverage(coverage: float, outcome: Outcome) -> float:
     This is split conformal prediction. A new row is one more among those seen, and might be the
     worst; with too few rows to allow for that the cut-off is 0, and sets hold every class.
     """
-    truth = np.take_along_axis(Tally(outcome).proba, outcome.y, axis=1)[:, 0]
+    truth = np.take_along_axis(OutcomeStatistics(outcome).proba, outcome.y, axis=1)[:, 0]
     weights = outcome.row_weights
-    found = count_cutoffs(np.ones(len(truth), bool), truth, weights)
+    found = threshold_counts(np.ones(len(truth), bool), truth, weights)
     needed = coverage * (weights.sum() + weights.mean()) * (1 - 1e-12)
     return float(np.append(found.thresholds, 0.0)[np.searchsorted(found.tp, needed)])
 
@@ -107,7 +107,7 @@ def cutoff_for_coverage(coverage: float, outcome: Outcome) -> float:
 def _counts_on_grid(outcome: Outcome) -> ClassCounts:
     """Return the positive class's counts for each output, with a column for each cut-off."""
     positive = 1 if outcome.positive is None else outcome.positive
-    proba = np.clip(Tally(outcome).proba[:, positive::2], 1e-12, 1 - 1e-12)
+    proba = np.clip(OutcomeStatistics(outcome).proba[:, positive::2], 1e-12, 1 - 1e-12)
     n_outputs, n_bins = proba.shape[1], len(_LOG_ODDS) + 1
     passed = np.clip(np.log(proba / (1 - proba)) / _STEP + _EVEN + 1, 0, n_bins - 1).astype(np.intp)
     cells = (2 * np.arange(n_outputs) + (outcome.y == positive)) * n_bins + passed

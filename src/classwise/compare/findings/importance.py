@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 from classwise.compare.comparison import Comparison
 from classwise.compare.leaderboard.contenders import Contender
 from classwise.compare.trials.problem import Problem
-from classwise.explain.work import predict_seconds
+from classwise.explain.cost import predict_seconds
 from classwise.families import ENSEMBLE
 from classwise.features.table import Table
 from classwise.metrics.resampling import Interval

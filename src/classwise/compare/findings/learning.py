@@ -12,7 +12,7 @@ from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Trial, TrialError, run_on_threads
 from classwise.compare.validation.calibrate import calibrate
 from classwise.compare.validation.folds import Fold, Validation
-from classwise.explain.work import predict_seconds
+from classwise.explain.cost import predict_seconds
 from classwise.metrics.resampling import Interval, mean_interval
 
 _SHARES = (1 / 8, 1 / 4, 1 / 2)

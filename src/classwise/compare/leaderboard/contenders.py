@@ -11,7 +11,7 @@ from classwise.compare.trials.trial import Executor, Trial
 from classwise.compare.validation.calibrate import Calibrated
 from classwise.families import BASELINE, ENSEMBLE
 from classwise.features.encode import Encoder
-from classwise.model.ensemble import Ensemble, Head, Member, Pipeline, Shares
+from classwise.model.ensemble import Ensemble, Head, Member, Pipeline, PriorPredictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +81,6 @@ def gather_contenders(search: Search, may_blend: bool) -> list[Contender]:
 
 def _baseline_member(problem: Problem) -> Member:
     shares = problem.truth.shares
-    head = Head(Shares(shares), np.arange(len(shares)))
+    head = Head(PriorPredictor(shares), np.arange(len(shares)))
     pipeline = Pipeline(Encoder(problem.table.layout.shape, ()), (head,), len(shares))
     return Member(BASELINE, BASELINE, (pipeline,))

@@ -11,7 +11,7 @@ from classwise.compare.trials.problem import Encoded, Problem, Rows, View
 from classwise.compare.trials.sweeps import Sweep
 from classwise.errors import InputError
 from classwise.features.encode import Encoder
-from classwise.model.ensemble import Head, Pipeline, Shares
+from classwise.model.ensemble import Head, Pipeline, PriorPredictor
 from classwise.runtime.outputs import first_columns
 from classwise.runtime.pool import parallel_map
 from classwise.runtime.stopping import clock
@@ -67,7 +67,7 @@ class Trial:
 class TrialResult:
     """What a trial learned, and its probabilities on the scored rows for each value of the sweep.
 
-    Each of `states` is a sweep's state, or `Shares` where there was one class, with its columns.
+    Each of `states` is a sweep's state, or for one class a `PriorPredictor`, with its columns.
     """
 
     encoder: Encoder
@@ -78,7 +78,7 @@ class TrialResult:
     def pipeline(self, sweep: Sweep, index: int, width: int) -> Pipeline:
         """Return the fitted pipeline for one value of the sweep."""
         heads = (
-            Head(state if isinstance(state, Shares) else sweep.pick(state, index), columns)
+            Head(state if isinstance(state, PriorPredictor) else sweep.pick(state, index), columns)
             for state, columns in self.states
         )
         return Pipeline(self.encoder, tuple(heads), width)
@@ -116,7 +116,7 @@ def _fit_states(problem: Problem, trial: Trial, encoded: Encoded) -> tuple[Any, 
     offsets = first_columns(problem.n_classes)
     columns = [offset + np.unique(y) for offset, y in zip(offsets, train.y.T, strict=True)]
     varying = [output for output, seen in enumerate(columns) if len(seen) > 1]
-    constant = [(Shares(np.ones(1)), seen) for seen in columns if len(seen) == 1]
+    constant = [(PriorPredictor(np.ones(1)), seen) for seen in columns if len(seen) == 1]
     template = _configure(problem, trial, encoded.encoder)
 
     def fit(output: int) -> tuple[Any, np.ndarray]:
@@ -154,10 +154,10 @@ def _predict(
 ) -> tuple[np.ndarray, ...]:
     if test is None:
         return ()
-    reached = [sweep.reached(state) for state, _ in states if not isinstance(state, Shares)]
+    reached = [sweep.reached(state) for state, _ in states if not isinstance(state, PriorPredictor)]
     probas = np.zeros((min(reached, default=len(sweep.values)), len(test.y), width))
     for state, columns in states:
-        constant = isinstance(state, Shares)
+        constant = isinstance(state, PriorPredictor)
         probas[:, :, columns] = 1.0 if constant else sweep.predict(state, test.X)[: len(probas)]
     if not np.isfinite(probas).all():
         raise ValueError("its probabilities are not all finite")

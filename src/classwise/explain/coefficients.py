@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.linear.predictor import LinearPredictor
-from classwise.explain.mixing import encoded_cells
+from classwise.explain.formatting import format_value, outcome_names
 from classwise.explain.parts import first_pipeline
-from classwise.explain.wording import outcome_names, written
+from classwise.explain.perturbation import encoded_cells
 from classwise.model.background import DAY, value_of
 from classwise.model.trained import Trained
 
@@ -105,7 +105,7 @@ def _changes(trained: Trained, place: int, bent: bool) -> list[tuple[str, Any]]:
         return []
 
     def shown(cell: float) -> str:
-        return written(value_of(column, cell))
+        return format_value(value_of(column, cell))
 
     if column.kind == "category" or len(choices) == 2:
         first, *others = choices[:_MOST_LEVELS]
@@ -115,7 +115,7 @@ def _changes(trained: Trained, place: int, bent: bool) -> list[tuple[str, Any]]:
         unit = 364 * DAY if np.ptp(choices) > 364 * DAY else unit
     if bent or column.kind == "date":
         return [(f"from {shown(start)} to {shown(start + unit)}", (start, start + unit))]
-    return [(f"each {written(unit)} more", (start, start + unit))]
+    return [(f"each {format_value(unit)} more", (start, start + unit))]
 
 
 def top_words(trained: Trained, count: int = 10) -> tuple[TopWords, ...]:

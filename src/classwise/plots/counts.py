@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 
 from classwise.errors import InputError
 from classwise.metrics.evaluation import count_confusions
-from classwise.metrics.tally import Tally, ratio
+from classwise.metrics.statistics import OutcomeStatistics, ratio
 from classwise.model.drift import Drift
-from classwise.plots.sources import answers_of, model_of
+from classwise.plots.inputs import model_of, outcome_of
 from classwise.plots.style import (
     BLUE,
     ORANGE,
@@ -24,7 +24,7 @@ from classwise.plots.style import (
     short,
 )
 
-MOST_COUNTED, MOST_ROWS = 10, 20
+MAX_ANNOTATED_CLASSES, MAX_ROWS = 10, 20
 _MOST_PIXELS = 300
 
 
@@ -41,10 +41,10 @@ def confusion(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = Non
     >>> [text.get_text() for text in ax.texts]
     ['2', '0', '0', '2']
     """
-    answers, ax = answers_of(model, X, y), prepare(ax)
+    answers, ax = outcome_of(model, X, y), prepare(ax)
     counts, names = count_confusions(answers.outcome, answers.names).counts, answers.names
     if answers.outcome.multilabel:
-        shown = _largest(counts[:, 1].sum(axis=1), MOST_ROWS)
+        shown = _largest(counts[:, 1].sum(axis=1), MAX_ROWS)
         cells = counts[shown][:, [1, 1, 0], [1, 0, 1]]
         _draw_matrix(ax, cells, [names[k] for k in shown], ["Found", "Missed", "Extra"])
         return ax
@@ -63,8 +63,8 @@ def class_balance(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None =
     >>> X, y = [[1], [2], [3], [4]], ["no", "no", "yes", "yes"]
     >>> ax = cw.plots.class_balance(cw.GaussianNB().fit(X, y), X, y)
     """
-    answers = answers_of(model, X, y)
-    sizes = Tally(answers.outcome).class_counts.actual[:, 0]
+    answers = outcome_of(model, X, y)
+    sizes = OutcomeStatistics(answers.outcome).class_counts.actual[:, 0]
     return draw_sizes(prepare(ax), dict(zip(answers.names, sizes, strict=True)))
 
 
@@ -80,7 +80,7 @@ def drift(model: Any, rows: Any, *, ax: Axes | None = None) -> Axes:
     """
     if not (ours := model_of(model)):
         raise InputError(f"Drift needs a classwise run or model, not a {type(model).__name__}.")
-    return draw_drift(prepare(ax), [Drift(*row) for row in ours.drift(rows).rows()[:MOST_ROWS]])
+    return draw_drift(prepare(ax), [Drift(*row) for row in ours.drift(rows).rows()[:MAX_ROWS]])
 
 
 def draw_drift(ax: Axes, found: Sequence[Drift]) -> Axes:
@@ -98,7 +98,7 @@ def draw_sizes(ax: Axes, sizes: dict[Any, Any]) -> Axes:
     """Draw a bar for each class, or for very many the outline of their sizes."""
     names = sorted(sizes, key=lambda name: -sizes[name])
     values = [sizes[name] for name in names]
-    if len(names) > MOST_ROWS:
+    if len(names) > MAX_ROWS:
         ax.stairs(values, np.arange(len(names) + 1) + 0.5, fill=True, color=BLUE)
         return label(ax, "From the largest to the smallest", "Rows")
     bars(ax, names, values)
@@ -116,14 +116,14 @@ def _draw_matrix(ax: Axes, counts: np.ndarray, rows: Any, columns: Any) -> None:
     ax.imshow(shares**0.5, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
-    if len(rows) > MOST_ROWS:
+    if len(rows) > MAX_ROWS:
         ax.set(xticks=[], yticks=[])
         return
     texts = [short(name, 14) for name in columns]
     upright = len(texts) * (max(map(len, texts)) + 1) > room(ax) - 10
     ax.set_xticks(range(len(texts)), texts, rotation=90 * upright, **literal(*texts))
     name_rows(ax, rows, 14 if len(columns) > 3 else 18)
-    if len(columns) <= MOST_COUNTED:
+    if len(columns) <= MAX_ANNOTATED_CLASSES:
         size = "medium" if len(columns) <= 4 else "small" if len(columns) <= 7 else "x-small"
         for (i, j), count in np.ndenumerate(counts):
             ink = "white" if shares[i, j] > 0.4 else "black"

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from classwise.explain.mixing import mixed
-from classwise.explain.scale import through_calibration
-from classwise.explain.scorers import Scorer, scorer_of
-from classwise.explain.sharing import Sharing
-from classwise.explain.work import predict_seconds
+from classwise.explain.cost import predict_seconds
+from classwise.explain.perturbation import mixed
+from classwise.explain.shap.columns import Sharing
+from classwise.explain.shap.linear import Scorer, scorer_of
+from classwise.explain.shap.link import through_calibration
 from classwise.features.table import Table
 from classwise.model.background import N_ROWS
-from classwise.model.ensemble import Head, Member, Pipeline, Shares
+from classwise.model.ensemble import Head, Member, Pipeline, PriorPredictor
 from classwise.runtime.outputs import first_columns
 
 FEWEST_DONORS = 2
@@ -75,7 +75,7 @@ def exact_method(
     for head in pipeline.heads:
         if scorer := scorer_of(head.predictor, X):
             scorers.append((head, scorer))
-        elif not isinstance(head.predictor, Shares):
+        elif not isinstance(head.predictor, PriorPredictor):
             return None
     sharing = Sharing(pipeline.encoder, background)
     if sharing.is_joint.any() and not isinstance(X, np.ndarray):

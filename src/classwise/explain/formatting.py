@@ -8,11 +8,11 @@ from classwise.dataset.target import Target
 _LONGEST = 60
 
 
-def written(value: Any) -> str:
+def format_value(value: Any) -> str:
     """Return a value as short text.
 
-    >>> written(54321.0), written(0.1 + 0.2), written(None), written(datetime(2024, 5, 1))
-    ('54,321', '0.3', 'missing', '2024-05-01')
+    >>> [format_value(value) for value in (54321.0, 0.1 + 0.2, None, datetime(2024, 5, 1))]
+    ['54,321', '0.3', 'missing', '2024-05-01']
     """
     if value is None:
         return "missing"

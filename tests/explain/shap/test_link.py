@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from classwise.explain.scale import stretch, through_calibration
+from classwise.explain.shap.link import stretch, through_calibration
 from classwise.model.calibration import Calibration
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from classwise.explain.pipelines import Exact, Sampled, donor_seconds, exact_method
-from classwise.explain.scale import stretch, through_calibration
-from classwise.explain.work import fewer_folds, predict_seconds
+from classwise.explain.cost import fewer_folds, predict_seconds
+from classwise.explain.shap.exact import Exact, Sampled, donor_seconds, exact_method
+from classwise.explain.shap.link import stretch, through_calibration
 from classwise.features.table import Table
 from classwise.model.ensemble import Member, Pipeline
 from classwise.model.trained import Trained

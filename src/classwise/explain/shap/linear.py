@@ -7,8 +7,8 @@ import numpy as np
 from classwise.classifiers.bayes.predictor import DiscretePredictor, GaussianPredictor
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.trees.predictor import TreePredictor
-from classwise.explain.scale import log_softmax, through_softmax
-from classwise.explain.treeshap import TreeShap
+from classwise.explain.shap.link import log_softmax, through_softmax
+from classwise.explain.shap.tree import TreeShap
 
 _SECONDS_A_STEP = 1e-9
 

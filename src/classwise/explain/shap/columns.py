@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from classwise.explain.mixing import mixed
+from classwise.explain.perturbation import mixed
 from classwise.features.encode import Encoder
 from classwise.features.table import Table
 

@@ -11,7 +11,7 @@ from classwise.metrics.outcome import Outcome
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
+class NamedOutcome:
     """An outcome, and a name for each of its scored classes."""
 
     outcome: Outcome
@@ -62,16 +62,16 @@ def require_classifier(model: Any, X: Any, y: Any) -> None:
         raise InputError("Give the rows and their labels after the classifier: (model, X, y).")
 
 
-def answers_of(model: Any, X: Any = None, y: Any = None, positive: Any = None) -> Answers:
+def outcome_of(model: Any, X: Any = None, y: Any = None, positive: Any = None) -> NamedOutcome:
     """Return a run's held-out answers, or a model's on the given rows."""
-    if isinstance(model, Answers):
+    if isinstance(model, NamedOutcome):
         return model
     if is_run(model) and X is None:
-        answers = Answers(model.estimate.outcome, model.model.trained.target.class_names)
+        answers = NamedOutcome(model.estimate.outcome, model.model.trained.target.class_names)
     elif ours := model_of(model):
         if X is None or y is not None:
             raise InputError("Give a classwise model one table, with the labels in it.")
-        answers = Answers(ours.outcome(X)[0], ours.trained.target.class_names)
+        answers = NamedOutcome(ours.outcome(X)[0], ours.trained.target.class_names)
     else:
         answers = _of_classifier(model, X, y)
     if positive is None:
@@ -83,7 +83,7 @@ def answers_of(model: Any, X: Any = None, y: Any = None, positive: Any = None) -
     )
 
 
-def _of_classifier(model: Any, X: Any, y: Any) -> Answers:
+def _of_classifier(model: Any, X: Any, y: Any) -> NamedOutcome:
     require_classifier(model, X, y)
     method = getattr(model, "predict_proba", None) or getattr(model, "decision_function", None)
     scores = None if method is None else method(X)
@@ -91,4 +91,4 @@ def _of_classifier(model: Any, X: Any, y: Any) -> Answers:
         scores = np.column_stack([-scores, scores])
     labels = model.classes_ if np.ndim(y) == 1 else None
     outcome, names = read_outcome(y, model.predict(X), scores, labels=labels)
-    return Answers(outcome, tuple(names))
+    return NamedOutcome(outcome, tuple(names))

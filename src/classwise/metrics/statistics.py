@@ -23,30 +23,30 @@ class ClassCounts:
     """For each scored class, the weight of the rows that have it, are given it, and both."""
 
     actual: np.ndarray
-    called: np.ndarray
-    hit: np.ndarray
+    predicted: np.ndarray
+    correct: np.ndarray
     total: np.ndarray
 
     def pooled(self) -> "ClassCounts":
         """Return the sum over the classes, as one class."""
         actual, called, hit = (
-            part.sum(axis=0, keepdims=True) for part in (self.actual, self.called, self.hit)
+            part.sum(axis=0, keepdims=True) for part in (self.actual, self.predicted, self.correct)
         )
-        return ClassCounts(actual, called, hit, self.total * len(self.hit))
+        return ClassCounts(actual, called, hit, self.total * len(self.correct))
 
     def take(self, classes: slice) -> "ClassCounts":
         """Return the counts of some of the classes."""
         return ClassCounts(
-            self.actual[classes], self.called[classes], self.hit[classes], self.total
+            self.actual[classes], self.predicted[classes], self.correct[classes], self.total
         )
 
     def with_rest(self) -> "ClassCounts":
         """Return one class and all the other rows, as two classes."""
-        rest_hit = self.total - self.actual - self.called + self.hit
+        rest_hit = self.total - self.actual - self.predicted + self.correct
         return ClassCounts(
             np.concatenate([self.total - self.actual, self.actual]),
-            np.concatenate([self.total - self.called, self.called]),
-            np.concatenate([np.maximum(rest_hit, 0), self.hit]),
+            np.concatenate([self.total - self.predicted, self.predicted]),
+            np.concatenate([np.maximum(rest_hit, 0), self.correct]),
             self.total,
         )
 
@@ -66,7 +66,7 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.divide(top, bottom, out=undefined, where=bottom > 0)
 
 
-class Tally:
+class OutcomeStatistics:
     """An outcome under the weightings `counts`, of shape (n_weightings, n_units).
 
     Row i belongs to unit `units[i]`, and by default is a unit of its own. Without `counts` there
@@ -114,7 +114,7 @@ class Tally:
         return ClassCounts(self.actual, called, hit, self.total)
 
     @cached_property
-    def pooled(self) -> "Tally":
+    def pooled(self) -> "OutcomeStatistics":
         """Every pair of a row and a scored class, as one two-class problem."""
         outcome, scored = self.outcome, self.outcome.scored
         truth = np.zeros(self.proba.shape, np.int32)
@@ -128,7 +128,7 @@ class Tally:
             weight=np.repeat(self._weights, len(scored)),
             positive=1,
         )
-        return Tally(pairs, self._counts.T, np.repeat(self._units, len(scored)))
+        return OutcomeStatistics(pairs, self._counts.T, np.repeat(self._units, len(scored)))
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Return the weighted mean of one value a row."""

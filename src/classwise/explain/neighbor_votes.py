@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from classwise.explain.mixing import encoded_cells
+from classwise.explain.formatting import format_value, outcome_names
 from classwise.explain.parts import head_of
-from classwise.explain.wording import outcome_names, written
+from classwise.explain.perturbation import encoded_cells
 from classwise.features.encode import Encoder
 from classwise.features.table import Table
 from classwise.messages import count_of
@@ -41,7 +41,7 @@ def describe_votes(trained: Trained, row: Table, columns: range, show_rows: bool
     if show_rows:
         shown = _decode(trained, pipeline.encoder, knn.search.X[rows[0, :_MOST_SHOWN]])
         for k, distance, cells in zip(classes, distances[0], shown, strict=False):
-            values = "".join(f"; {name} {written(value)}" for name, value in cells.items())
+            values = "".join(f"; {name} {format_value(value)}" for name, value in cells.items())
             lines.append(f"{names[k]} at distance {distance:.3g}{values}")
     return lines
 

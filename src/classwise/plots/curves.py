@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from classwise.errors import InputError
-from classwise.metrics.curves import Cutoffs, count_cutoffs
+from classwise.metrics.curves import ThresholdCounts, threshold_counts
 from classwise.metrics.labels import require_probabilities
 from classwise.metrics.resampling import wilson
-from classwise.plots.sources import Answers, answers_of
+from classwise.plots.inputs import NamedOutcome, outcome_of
 from classwise.plots.style import BLUE, GREY, PALE, label, legend, line, prepare, short
 
 _MOST_NAMED = 4
@@ -29,7 +29,7 @@ def roc(
     >>> X, y = [[1], [2], [3], [4]], ["no", "no", "yes", "yes"]
     >>> ax = cw.plots.roc(cw.GaussianNB().fit(X, y), X, y)
     """
-    answers, ax = answers_of(model, X, y, positive), prepare(ax)
+    answers, ax = outcome_of(model, X, y, positive), prepare(ax)
     _draw_curves(ax, answers, "roc")
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.7, linestyle=":")
     return _square(ax, "False positive rate", "Recall")
@@ -46,7 +46,7 @@ def precision_recall(
     >>> X, y = [[1], [2], [3], [4]], ["no", "no", "yes", "yes"]
     >>> ax = cw.plots.precision_recall(cw.GaussianNB().fit(X, y), X, y)
     """
-    answers, ax = answers_of(model, X, y, positive), prepare(ax)
+    answers, ax = outcome_of(model, X, y, positive), prepare(ax)
     _draw_curves(ax, answers, "precision")
     return _square(ax, "Recall", "Precision")
 
@@ -62,7 +62,7 @@ def calibration(
     >>> X, y = [[1], [2], [3], [4]] * 5, ["no", "no", "yes", "yes"] * 5
     >>> ax = cw.plots.calibration(cw.GaussianNB().fit(X, y), X, y)
     """
-    answers = answers_of(model, X, y, positive)
+    answers = outcome_of(model, X, y, positive)
     said, seen, sizes = reliability(answers)
     ax = prepare(ax)
     ax.plot(said, seen, color=BLUE, marker="o", markersize=4)
@@ -87,18 +87,18 @@ def threshold(
     >>> X, y = [[1], [2], [3], [4]], ["no", "no", "yes", "yes"]
     >>> ax = cw.plots.threshold(cw.GaussianNB().fit(X, y), X, y)
     """
-    answers = answers_of(model, X, y, positive)
+    answers = outcome_of(model, X, y, positive)
     if (index := answers.outcome.positive) is None:
         raise InputError("A threshold needs two classes. Try cw.plots.precision_recall.")
     has, scores, weights = answers.sides()
-    found, ax = count_cutoffs(has[:, index], scores[:, index], weights), prepare(ax)
+    found, ax = threshold_counts(has[:, index], scores[:, index], weights), prepare(ax)
     rates = found.precision, found.recall, 1 - found.false_positive_rate
     lines = [ax.plot(found.thresholds, rate, **line(i))[0] for i, rate in enumerate(rates)]
     legend(ax, lines, ["Precision", "Recall", "Specificity"])
     return label(ax, f"Cut-off for {short(answers.names[index])}")
 
 
-def reliability(answers: Answers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def reliability(answers: NamedOutcome) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mean probability, the share that was true and the size of each tenth in use."""
     outcome = answers.outcome
     require_probabilities(outcome)
@@ -119,15 +119,15 @@ def reliability(answers: Answers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return said[used] / total[used], seen[used] / total[used], sizes[used]
 
 
-def _draw_curves(ax: Axes, answers: Answers, kind: str) -> None:
+def _draw_curves(ax: Axes, answers: NamedOutcome, kind: str) -> None:
     has, scores, weights = answers.sides()
     sizes, positive = weights @ has, answers.outcome.positive
     shown = np.argsort(-sizes, kind="stable")[:_MOST_CURVES] if positive is None else [positive]
     shown = sorted(k for k in shown if sizes[k] > 0)
-    curves = [_points(count_cutoffs(has[:, k], scores[:, k], weights), kind) for k in shown]
+    curves = [_points(threshold_counts(has[:, k], scores[:, k], weights), kind) for k in shown]
     if len(curves) > _MOST_NAMED:
         each = ax.add_collection(LineCollection(curves, colors=PALE, linewidths=0.7))
-        pooled = count_cutoffs(has.ravel(), scores.ravel(), np.repeat(weights, has.shape[1]))
+        pooled = threshold_counts(has.ravel(), scores.ravel(), np.repeat(weights, has.shape[1]))
         together = ax.plot(*_points(pooled, kind).T, color=BLUE)[0]
         legend(ax, [together, each], ["All pooled", "Each alone"])
     elif curves:
@@ -136,7 +136,7 @@ def _draw_curves(ax: Axes, answers: Answers, kind: str) -> None:
         legend(ax, lines, [f"{prefix}{answers.names[k]}" for k in shown])
 
 
-def _points(found: Cutoffs, kind: str) -> np.ndarray:
+def _points(found: ThresholdCounts, kind: str) -> np.ndarray:
     """Return a curve's points, thinned to even steps along its length."""
     if kind == "roc":
         points = np.vstack([[0, 0], np.column_stack([found.false_positive_rate, found.recall])])

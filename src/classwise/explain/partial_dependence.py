@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from classwise.explain.mixing import varied
+from classwise.explain.cost import CALL_SECONDS, fewer_folds, predict_seconds
 from classwise.explain.parts import position_of
-from classwise.explain.work import CALL_SECONDS, fewer_folds, predict_seconds
+from classwise.explain.perturbation import varied
 from classwise.model.background import N_ROWS, value_of
 from classwise.model.trained import Trained
 
@@ -16,7 +16,7 @@ _MOST_NUMBERS, _MOST_CATEGORIES = 24, 12
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class PartialDependence:
     """How the probabilities move with one column.
 
     Attributes
@@ -35,9 +35,9 @@ class Curve:
     probabilities: np.ndarray
 
 
-def effect_curves(
+def partial_dependence(
     trained: Trained, columns: Sequence[str], seconds: float = 0.2
-) -> tuple[Curve, ...]:
+) -> tuple[PartialDependence, ...]:
     """Return these columns' curves, in about `seconds` of work. A text or image has none."""
     places = (position_of(trained.schema, name) for name in columns)
     grids = [(place, cells) for place in places if len(cells := _grid(trained, place))]
@@ -58,7 +58,7 @@ def effect_curves(
     for (place, cells), proba in zip(grids, np.split(means, np.cumsum(sizes)[:-1]), strict=True):
         column = trained.schema.columns[place]
         values = tuple(value_of(column, cell) for cell in cells)
-        curves.append(Curve(column.name, column.kind, values, proba))
+        curves.append(PartialDependence(column.name, column.kind, values, proba))
     return tuple(curves)
 
 

@@ -9,15 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from classwise.errors import InputError
-from classwise.explain.curves import Curve, effect_curves
+from classwise.explain.partial_dependence import PartialDependence, partial_dependence
 from classwise.explain.rules import Node
 from classwise.messages import suggest
 from classwise.model.trained import Trained
 from classwise.plots import style
-from classwise.plots.sources import is_run, model_of, require_classifier, require_run
+from classwise.plots.inputs import is_run, model_of, require_classifier, require_run
 from classwise.plots.style import bars, label, legend, literal, name_rows, prepare, short
 
-MOST_BARS, _MOST_CLASSES = 12, 4
+MAX_BARS, _MOST_CLASSES = 12, 4
 _BESIDE: dict[str, Any] = {"textcoords": "offset points", "va": "center", "size": "small"}
 
 
@@ -59,17 +59,17 @@ def effect(model: Any, column: str | int, X: Any = None, *, ax: Axes | None = No
     >>> ax = cw.plots.effect(cw.GaussianNB().fit(X, y), "petal width (cm)", X)
     """
     if ours := model_of(model):
-        if not (curves := effect_curves(ours.trained, [str(column)], seconds=2.0)):
+        if not (curves := partial_dependence(ours.trained, [str(column)], seconds=2.0)):
             raise InputError(f"{column!r} has no curve. Name a number, a date or a category.")
-        return draw_effect(prepare(ax), curves[0], moved_most(curves[0], ours.trained))
+        return draw_effect(prepare(ax), curves[0], classes_to_draw(curves[0], ours.trained))
     if X is None:
         raise InputError("Give the rows after the column: effect(model, column, X).")
-    from sklearn.inspection import partial_dependence
+    from sklearn import inspection
 
-    found = partial_dependence(model, X, [column], method="brute", grid_resolution=30)
+    found = inspection.partial_dependence(model, X, [column], method="brute", grid_resolution=30)
     values, means = found.grid_values[0], found.average.T
     kind = "number" if values.dtype.kind in "iuf" else "category"
-    curve = Curve(str(column), kind, tuple(values), means)
+    curve = PartialDependence(str(column), kind, tuple(values), means)
     return draw_effect(prepare(ax), curve, dict(enumerate(model.classes_[-means.shape[1] :])))
 
 
@@ -112,7 +112,7 @@ def odds_ratios(run: Any, *, ax: Axes | None = None) -> Axes:
     >>> ax = cw.plots.odds_ratios(cw.train(rows, target="size", models="logistic"))
     """
     require_run(run)
-    found, ax = run.odds_ratios().head(MOST_BARS), prepare(ax)
+    found, ax = run.odds_ratios().head(MAX_BARS), prepare(ax)
     ax.barh(range(found.height), found["ratio"].to_numpy() - 1, 0.65, 1, color=style.BLUE)
     ax.axvline(1, color="black", linewidth=0.8)
     style.log_x(ax)
@@ -136,7 +136,7 @@ def top_words(run: Any, outcome: Any, *, ax: Axes | None = None) -> Axes:
     >>> ax = cw.plots.top_words(run, "yes")
     """
     require_run(run)
-    found = run.top_words(MOST_BARS)
+    found = run.top_words(MAX_BARS)
     if str(outcome) not in (known := found["outcome"].to_list()):
         remedy = suggest(str(outcome), known) if known else "The run has no text column."
         raise InputError(f"There are no words for {outcome!r}. {remedy}")
@@ -147,12 +147,12 @@ def top_words(run: Any, outcome: Any, *, ax: Axes | None = None) -> Axes:
 
 def draw_importance(ax: Axes, rows: Sequence[Sequence[Any]]) -> Axes:
     """Draw the first rows, each a column with its importance and the ends of its interval."""
-    rows = rows[:MOST_BARS]
+    rows = rows[:MAX_BARS]
     bars(ax, [row[0] for row in rows], [row[1] for row in rows], [row[2:] for row in rows])
     return label(ax, "Rise in log loss")
 
 
-def moved_most(curve: Curve, trained: Trained) -> dict[int, Any]:
+def classes_to_draw(curve: PartialDependence, trained: Trained) -> dict[int, Any]:
     """Return the curve's columns to show, and their names: the positive class, or the liveliest."""
     target, names = trained.target, trained.target.class_names
     if target.positive is not None:
@@ -162,7 +162,7 @@ def moved_most(curve: Curve, trained: Trained) -> dict[int, Any]:
     return {int(columns[k]): names[k] for k in np.argsort(-moves, kind="stable")[:_MOST_CLASSES]}
 
 
-def draw_effect(ax: Axes, curve: Curve, shown: dict[int, Any]) -> Axes:
+def draw_effect(ax: Axes, curve: PartialDependence, shown: dict[int, Any]) -> Axes:
     """Draw some columns of a curve's probabilities: lines, or for a category points."""
     handles, is_category = [], curve.kind == "category"
     subject = f"Probability of {short(shown[min(shown)], 14)}" if len(shown) == 1 else "Probability"
@@ -187,7 +187,7 @@ def draw_effect(ax: Axes, curve: Curve, shown: dict[int, Any]) -> Axes:
     return label(ax, short(curve.column, 36), subject)
 
 
-def _scale_values(ax: Axes, curve: Curve) -> None:
+def _scale_values(ax: Axes, curve: PartialDependence) -> None:
     if curve.kind == "date":
         ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))

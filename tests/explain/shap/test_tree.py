@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import classwise as cw
 from classwise.classifiers.trees.predictor import LEAF
-from classwise.explain import treeshap
-from classwise.explain.treeshap import TreeShap
+from classwise.explain.shap import tree as treeshap
+from classwise.explain.shap.tree import TreeShap
 
 
 def goes_left(trees, node, value):

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from classwise.explain.contributions import Contributions, Effects
-from classwise.explain.pipelines import Exact
 from classwise.explain.results import Piece
-from classwise.explain.scale import stretch
+from classwise.explain.shap.ensemble import Contributions, Effects
+from classwise.explain.shap.exact import Exact
+from classwise.explain.shap.link import stretch
 from classwise.features.encoders.tfidf import Tfidf
 from classwise.features.images.decode import read_each
 from classwise.features.table import Table, stack_rows

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from classwise.classifiers.trees.predictor import TreePredictor
-from classwise.explain.neighbours import describe_votes
-from classwise.explain.odds import odds_ratios
+from classwise.explain.coefficients import odds_ratios
+from classwise.explain.neighbor_votes import describe_votes
 from classwise.explain.parts import first_pipeline, head_of
 from classwise.explain.rules import Rules
 from classwise.features.table import Table

@@ -1,6 +1,6 @@
 import numpy as np
 
-from classwise.explain.sharing import Sharing
+from classwise.explain.shap.columns import Sharing
 from classwise.features.encode import Encoding, fit_encoder
 from classwise.features.table import Layout, Table
 

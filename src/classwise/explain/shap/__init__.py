@@ -1,0 +1,1 @@
+"""SHAP values (Lundberg and Lee, 2017): each column's additive effect on a probability."""
