@@ -15,7 +15,7 @@ from classwise.classifiers.inputs import (
     encode_labels,
     require_two_classes,
 )
-from classwise.io.memory import read_memory
+from classwise.io.in_memory import read_in_memory
 from classwise.io.raw import RawTable
 from classwise.metrics.labels import default_positive
 from classwise.runtime.pool import thread_budget
@@ -123,7 +123,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
     def _read(self, X: Any, reset: bool) -> RawTable:
         is_frame = hasattr(X, "columns")
         checks = {"skip_check_array": True} if is_frame else {"ensure_all_finite": "allow-nan"}
-        raw = read_memory(validate_data(self, X, reset=reset, **checks), ())
+        raw = read_in_memory(validate_data(self, X, reset=reset, **checks), ())
         if reset:
             self._columns = raw.frame.columns
         names = dict(zip(raw.frame.columns, self._columns, strict=True))

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from classwise.columns.kinds import read_columns
+from classwise.columns.kinds import infer_columns
 from classwise.errors import InputError
 from classwise.io.table import RawTable
 
@@ -13,7 +13,7 @@ rng = np.random.default_rng(0)
 
 def read(cells, name="x", kind=None, **others):
     raw = RawTable(pl.DataFrame({name: list(cells), **others}), "a.csv", typed=False)
-    return read_columns(raw, [name], {name: kind} if kind else {})[0]
+    return infer_columns(raw, [name], {name: kind} if kind else {})[0]
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_shared_codes_are_categories_and_repeated_amounts_are_not():
 
 def test_digits_kept_as_text_beside_typed_numbers_are_categories():
     raw = RawTable(pl.DataFrame({"agent": ["9", "147"] * 5, "nights": range(10)}))
-    assert read_columns(raw, ["agent"], {})[0].column.kind == "category"
+    assert infer_columns(raw, ["agent"], {})[0].column.kind == "category"
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_text(cells):
 def test_paths_of_images_that_exist(tmp_path):
     (tmp_path / "a.png").touch()
     raw = RawTable(pl.DataFrame({"photo": ["a.png", None, "gone.png"]}), folder=tmp_path)
-    reading = read_columns(raw, ["photo"], {})[0]
+    reading = infer_columns(raw, ["photo"], {})[0]
     assert reading.column.kind == "image"
     assert reading.values.to_list() == [str(tmp_path / "a.png"), None, str(tmp_path / "gone.png")]
 

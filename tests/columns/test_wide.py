@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from classwise.columns import wide
-from classwise.columns.kinds import read_columns
+from classwise.columns.kinds import infer_columns
 from classwise.dataset.dataset import DataOptions, build_dataset
 from classwise.io.table import RawTable
 
@@ -19,8 +19,8 @@ ODD = ["NA", "NaN", "nan", "inf", "?", "007", "1,5", "1,234", "$3", "x", " 4", "
 def assert_same_together_and_alone(raw):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(wide, "_MIN_COLUMNS", 1)
-        together = read_columns(raw, raw.frame.columns, {})
-    for one, alone in zip(together, read_columns(raw, raw.frame.columns, {}), strict=True):
+        together = infer_columns(raw, raw.frame.columns, {})
+    for one, alone in zip(together, infer_columns(raw, raw.frame.columns, {}), strict=True):
         assert astuple(one.column) == astuple(alone.column)
         assert (one.values.to_list(), one.notes) == (alone.values.to_list(), alone.notes)
 

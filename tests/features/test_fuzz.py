@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from classwise.columns.kinds import read_columns
-from classwise.columns.respelling import with_formats
+from classwise.columns.kinds import infer_columns
 from classwise.columns.schema import Schema
 from classwise.dataset.dataset import DataOptions, build_dataset
 from classwise.errors import InputError
@@ -109,12 +108,12 @@ def test_a_damaged_file_is_a_table_or_is_refused(folder, suffix, changes):
 @given(a=COLUMNS, b=COLUMNS, new=COLUMNS)
 def test_training_cells_read_the_same_to_predict_and_others_read_or_are_refused(a, b, new):
     raw = read_table({"a": a, "b": b})
-    readings = read_columns(raw, ["a", "b"], {})
+    readings = infer_columns(raw, ["a", "b"], {})
     schema = Schema(tuple(reading.column for reading in readings))
-    frame = schema.apply(next(with_formats(schema, [raw]))).frame
+    frame = schema.apply(raw).frame
     assert frame.equals(pl.DataFrame([reading.values for reading in readings]))
     extractor, _ = fit_extractor(schema, frame)
     for cells in (new, new[-1:]):
         with suppress(InputError):
-            rows = next(with_formats(schema, [read_table({"a": cells, "b": b[: len(cells)]})]))
+            rows = read_table({"a": cells, "b": b[: len(cells)]})
             assert extractor.extract(schema.apply(rows).frame).n_rows == len(cells)

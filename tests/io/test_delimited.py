@@ -154,7 +154,7 @@ def test_malformed_rows_are_kept_and_reported_by_line(save):
     text = PLAIN.replace("Ann", '"Ann\nLee"').replace("28,Oslo", "28") + "Ed,1,200,Rome\n"
     table = read_table(save(text))
     assert table.frame.rows()[2:] == [("Cy", "28", None), ROWS[3], ("Ed", "1", "200,Rome")]
-    assert table.misfit_rows() == {2: 2, 4: 4}
+    assert table.ragged_rows() == {2: 2, 4: 4}
     assert "line 5" in table.notes[0]
     assert "line 7" in table.notes[1]
 

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from classwise.columns.schema import TypedRows
 from classwise.dataset.options import read_weights
-from classwise.dataset.strata import N_STRATA, Reservoir, rank_within
+from classwise.dataset.reservoir import N_STRATA, Reservoir, rank_within
 from classwise.errors import InputError
-from classwise.io.raw import RawTable
 from classwise.messages import count_of
 from classwise.metrics.outcome import Outcome
 from classwise.model.trained import Scored, Trained
@@ -24,13 +24,14 @@ _MOST_ROWS, _MOST_CELLS = 500_000, 10_000_000
 _MOST_NOTES = 20
 
 
-def outcome_of(trained: Trained, batches: Iterable[RawTable]) -> tuple[Outcome, list[str]]:
+def outcome_of(trained: Trained, batches: Iterable[TypedRows]) -> tuple[Outcome, list[str]]:
     """Return a model's answers on the labelled rows beside the truth, and notes on those rows."""
     target, answers, notes = trained.target, _Answers(), list[str]()
     unlabelled = doubtful = 0
-    for raw in batches:
+    for typed in batches:
+        raw = typed.raw
         y, labelled = target.encode(raw)
-        scored = trained.score(raw.filter(labelled))
+        scored = trained.score(typed.filter(labelled))
         answers.add(_outcome(trained, scored, y[labelled]))
         notes = [*notes, *raw.notes][:_MOST_NOTES]
         unlabelled += int((~labelled).sum())

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from classwise.columns.respelling import with_formats
+from classwise.columns.schema import TypedRows
 from classwise.errors import InputError
-from classwise.io.table import RawTable, ReadOptions, read_batches
+from classwise.io.table import ReadOptions, read_batches
 from classwise.messages import count_of
 from classwise.model.trained import Trained
 
@@ -17,7 +17,7 @@ _CELLS_A_TEXT = 100
 
 def batches_for(
     trained: Trained, rows: Any, reading: Mapping[str, Any], labelled: bool = False
-) -> Iterator[RawTable]:
+) -> Iterator[TypedRows]:
     """Yield the rows for a model. `labelled` rows are expected to have its target's columns."""
     schema, target = trained.schema, trained.target
     kinds = {column.kind for column in schema.columns}
@@ -25,16 +25,17 @@ def batches_for(
     size = _IMAGES if "image" in kinds else max(_CELLS // width, _FEWEST_ROWS)
     truth = (*target.columns, *filter(None, [trained.weight])) if labelled else ()
     batches = read_batches(rows, ReadOptions(**reading), (*schema.names, *truth), size)
-    return with_formats(schema, batches)
+    return schema.apply_batches(batches)
 
 
-def pick_row(batches: Iterator[RawTable], row: int) -> RawTable:
+def pick_row(batches: Iterator[TypedRows], row: int) -> TypedRows:
     """Return one row, counted from 1, and read no further."""
     if not isinstance(row, int | np.integer) or row < 1:
         raise InputError(f"--row is {row!r}. Rows count from 1.")
     passed = 0
-    for raw in batches:
+    for typed in batches:
+        raw = typed.raw
         if row <= passed + raw.frame.height:
-            return raw.filter(np.arange(raw.frame.height) == row - passed - 1)
+            return typed.filter(np.arange(raw.frame.height) == row - passed - 1)
         passed += raw.frame.height
     raise InputError(f"--row is {row:,}, but {raw.name} has {count_of(passed, 'row')}.")

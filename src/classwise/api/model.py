@@ -16,8 +16,8 @@ from classwise.api.batches import batches_for, pick_row
 from classwise.api.checkup import drift_of, report_on
 from classwise.api.columns import beside, prediction_columns, probability_columns
 from classwise.api.folder import destination, write_report
+from classwise.columns.schema import TypedRows
 from classwise.errors import InputError
-from classwise.io.table import RawTable
 from classwise.messages import count_of, list_some
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
@@ -142,22 +142,23 @@ class Model:
             raise InputError(f"--reasons is {reasons!r}. Give a count from 0 to {_MOST_REASONS}.")
         batches, done = batches_for(self.trained, rows, reading), 0
         if cluster is None:
-            answered = ((raw, self._columns(raw, reasons, progress)) for raw in batches)
+            answered = ((typed, self._columns(typed, reasons, progress)) for typed in batches)
         else:
             from classwise.runtime.cluster import map_on
 
             answer = partial(Model._columns, reasons=reasons)
             answered = map_on(cluster, answer, Model(self.trained), batches)
-        for raw, columns in answered:
+        for typed, columns in answered:
+            raw = typed.raw
             done += raw.frame.height
             if progress:
                 progress(f"Scored {count_of(done, 'row')}", 0, 0)
             yield beside(raw.frame, columns), raw.notes
 
     def _columns(
-        self, raw: RawTable, reasons: int, progress: Progress | None = None
+        self, typed: TypedRows, reasons: int, progress: Progress | None = None
     ) -> list[pl.Series]:
-        scored = self.trained.score(raw, progress)
+        scored = self.trained.score(typed, progress)
         columns = prediction_columns(self.trained, scored)
         return [*columns, *(self._explainer.reasons(scored, reasons) if reasons else ())]
 
@@ -263,10 +264,10 @@ class Model:
 
     def _proba(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
         parts, doubts = [], list[str]()
-        for raw in batches_for(self.trained, rows, reading):
-            scored = self.trained.score(raw)
+        for typed in batches_for(self.trained, rows, reading):
+            scored = self.trained.score(typed)
             parts.append(scored.proba)
-            doubts += [*raw.notes, *islice(filter(None, scored.warnings), 3)]
+            doubts += [*typed.raw.notes, *islice(filter(None, scored.warnings), 3)]
         # An array has no place for skipped rows and unread cells, so they are logged.
         if doubts:
             logging.getLogger("classwise").warning(

@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from classwise.columns.kinds import read_columns
-from classwise.columns.quantities import Reading
+from classwise.columns.format_inference import ParsedColumn
+from classwise.columns.kinds import infer_columns
 from classwise.io.table import ReadOptions, read_table
 
 _log = logging.getLogger("classwise")
@@ -49,13 +49,13 @@ def read(
     [(54321, 'DEBT'), (None, 'DEBT')]
     """
     raw = read_table(source, ReadOptions(encoding, separator, sheet))
-    readings = read_columns(raw, raw.frame.columns, kind or {})
+    readings = infer_columns(raw, raw.frame.columns, kind or {})
     for note in (*raw.notes, *(note for reading in readings for note in reading.notes)):
         _log.warning(note)
     return pl.DataFrame([_narrow(reading) for reading in readings])
 
 
-def _narrow(reading: Reading) -> pl.Series:
+def _narrow(reading: ParsedColumn) -> pl.Series:
     values, ends = reading.values, (reading.column.low or 0, reading.column.high or 0)
     if values.dtype != pl.Float64 or any(end % 1 or abs(end) > 2**53 for end in ends):
         return values

@@ -16,8 +16,7 @@ import numpy as np
 import polars as pl
 
 from classwise.columns.dates import FIRST_YEAR, ORDERS, parse_date, quick_dates
-from classwise.columns.numbers import parse_number, quick_numbers
-from classwise.columns.words import (
+from classwise.columns.normalization import (
     FEW_ROWS,
     MISSING,
     NO,
@@ -25,9 +24,10 @@ from classwise.columns.words import (
     YES,
     Unreadable,
     category_key,
-    fold,
-    spread_yes_no,
+    normalized_text,
+    with_yes_no_synonyms,
 )
+from classwise.columns.numbers import parse_number, quick_numbers
 from classwise.errors import InputError
 from classwise.runtime.records import record, require
 
@@ -99,7 +99,7 @@ class Column:
 
     @cached_property
     def _by_key(self) -> Mapping[str, str]:
-        return spread_yes_no({category_key(name): name for name in self.categories})
+        return with_yes_no_synonyms({category_key(name): name for name in self.categories})
 
     @cached_property
     def _by_number(self) -> dict[object, list[str]]:
@@ -119,8 +119,8 @@ class Column:
 
     def _parse_number(self, cell: object) -> float | Unreadable | None:
         number = parse_number(cell, self.decimal, self.unit)
-        if number is UNREADABLE and self._is_flag and fold(cell) in YES | NO:
-            return float(fold(cell) in YES)
+        if number is UNREADABLE and self._is_flag and normalized_text(cell) in YES | NO:
+            return float(normalized_text(cell) in YES)
         return number
 
     @property
@@ -288,5 +288,8 @@ def _locate_images(cells: pl.Series, folder: Path | None) -> pl.Series:
         return cells
     start = (folder or Path()).absolute()
     names = ((cell or "").strip() for cell in cells.cast(pl.String).to_list())
-    paths = [None if fold(name) in MISSING else start / name.replace("\\", "/") for name in names]
+    paths = [
+        None if normalized_text(name) in MISSING else start / name.replace("\\", "/")
+        for name in names
+    ]
     return pl.Series([path and str(path) for path in paths], dtype=pl.String)

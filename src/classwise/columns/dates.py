@@ -12,7 +12,12 @@ from itertools import pairwise
 
 import polars as pl
 
-from classwise.columns.words import NOTHING, UNREADABLE, Unreadable, fold
+from classwise.columns.normalization import (
+    MISSING_OR_PLACEHOLDER,
+    UNREADABLE,
+    Unreadable,
+    normalized_text,
+)
 
 ORDERS = ("mdy", "dmy", "ymd")
 FIRST_YEAR = 1950
@@ -57,8 +62,8 @@ def parse_date(
         return cell.astimezone(UTC).replace(tzinfo=None) if cell.tzinfo else cell
     if isinstance(cell, date):
         return datetime(cell.year, cell.month, cell.day)
-    text = fold(cell)
-    if text in NOTHING or text.startswith("0000-00-00"):
+    text = normalized_text(cell)
+    if text in MISSING_OR_PLACEHOLDER or text.startswith("0000-00-00"):
         return None
     if _SERIAL.fullmatch(text):
         return _SHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))

@@ -14,29 +14,29 @@ import polars as pl
 
 from classwise.columns.column import KINDS, Column, plain_cells
 from classwise.columns.dates import ORDERS, looks_like_date
-from classwise.columns.formats import order_evidence
-from classwise.columns.identifiers import counts_days, is_shared_code
-from classwise.columns.numbers import are_plain, parse_number, shared_unit
-from classwise.columns.quantities import (
+from classwise.columns.format_evidence import order_evidence
+from classwise.columns.format_inference import (
     Attempt,
-    Reading,
-    find_mark,
+    ParsedColumn,
+    find_decimal_mark,
     finish,
     read_dates,
     read_numbers,
 )
-from classwise.columns.wide import read_plain
-from classwise.columns.words import (
+from classwise.columns.normalization import (
     MISSING,
+    MISSING_OR_PLACEHOLDER,
     NO,
-    NOTHING,
     YES,
+    by_frequency,
     category_key,
-    commonest_first,
-    fold,
-    spell,
-    spread_sample,
+    normalized_text,
+    systematic_sample,
+    trimmed_text,
 )
+from classwise.columns.numbers import are_plain, parse_number, shared_unit
+from classwise.columns.numeric_codes import counts_days, is_shared_code
+from classwise.columns.wide import read_plain
 from classwise.errors import InputError
 from classwise.io.names import find_columns
 from classwise.io.raw import IMAGE_SUFFIXES, RawTable
@@ -54,7 +54,7 @@ _UNSPACED_SCRIPT = re.compile(
 )
 
 
-def read_columns(raw: RawTable, names: list[str], kinds: Mapping[str, str]) -> list[Reading]:
+def infer_columns(raw: RawTable, names: list[str], kinds: Mapping[str, str]) -> list[ParsedColumn]:
     """Give each named column a kind, the one in `kinds` if it is there, and parse it."""
     for name, kind in kinds.items():
         if kind not in _CHOICES:
@@ -66,7 +66,7 @@ def read_columns(raw: RawTable, names: list[str], kinds: Mapping[str, str]) -> l
     n_jobs = None if raw.frame.height > 20_000 else 1
     plain = read_plain(raw.frame, [name for name in names if name not in forced], reader.usual_mark)
 
-    def read(name: str) -> Reading:
+    def read(name: str) -> ParsedColumn:
         if name in plain:
             return reader.refine(plain[name])
         return reader.read(name, forced.get(name, ""))
@@ -81,7 +81,9 @@ class _Reader:
         self.raw = raw
         head = [cells for cells in raw.frame.get_columns()[:100] if cells.dtype == pl.String]
         self._texts = head
-        self.usual_mark, _ = find_mark([c for cells in head for c in cells.head(40).to_list() if c])
+        self.usual_mark, _ = find_decimal_mark(
+            [c for cells in head for c in cells.head(40).to_list() if c]
+        )
         self.has_types = raw.typed and any(dtype.is_numeric() for dtype in raw.frame.dtypes)
 
     @cached_property
@@ -91,7 +93,7 @@ class _Reader:
         orders = {order_evidence(sample).proven or "" for sample in dated} - {""}
         return orders.pop() if len(orders) == 1 else ""
 
-    def read(self, name: str, forced: str) -> Reading:
+    def read(self, name: str, forced: str) -> ParsedColumn:
         source = self.raw.frame.get_column(name)
         cells = plain_cells(source)
         kind, _, style = forced.partition(":")
@@ -107,9 +109,9 @@ class _Reader:
                 return reading
             kind = self._kind_of_words(cells, sample)
         column = _categories(cells) if kind == "category" else Column(name, kind)
-        return Reading(column, column.parse(cells, self.raw.folder)[0])
+        return ParsedColumn(column, column.parse(cells, self.raw.folder)[0])
 
-    def _insist(self, cells: pl.Series, kind: str, style: str) -> Reading:
+    def _insist(self, cells: pl.Series, kind: str, style: str) -> ParsedColumn:
         reading, unread = attempt = self._attempt(cells, _sample_text(cells), kind, style)
         if len(unread) > reading.values.count():
             raise InputError(
@@ -119,7 +121,7 @@ class _Reader:
             )
         return finish(attempt, cells, self.raw)
 
-    def _as_quantity(self, cells: pl.Series, sample: list) -> Reading | None:
+    def _as_quantity(self, cells: pl.Series, sample: list) -> ParsedColumn | None:
         """Read a column as numbers or dates, if that is what it holds."""
         is_text = cells.dtype == pl.String
         is_plain = not is_text or are_plain(sample)
@@ -134,14 +136,14 @@ class _Reader:
         reading = finish((reading, unread), cells, self.raw)
         return self.refine(reading) if reading.column.kind == "number" else reading
 
-    def refine(self, reading: Reading) -> Reading:
+    def refine(self, reading: ParsedColumn) -> ParsedColumn:
         """Turn numbers that stand for dates, or for labels, into those."""
         if counts_days(reading.column):
             cells = plain_cells(self.raw.frame.get_column(reading.column.name))
             return finish(self._attempt(cells, [], "date"), cells, self.raw)
         if is_shared_code(reading.column, reading.values):
             column = _categories(reading.values)
-            return Reading(column, column.parse(reading.values)[0])
+            return ParsedColumn(column, column.parse(reading.values)[0])
         return reading
 
     def _is_code(self, cells: pl.Series, sample: list[str]) -> bool:
@@ -149,7 +151,7 @@ class _Reader:
         if not _mostly(lambda cell: cell.strip().isdecimal(), _thinned(sample, 12)):
             return False
         # Two digits with a zero are usually an hour or a month, which have an order.
-        if max(map(len, sample)) > 2 and spread_sample(cells, 5000).str.contains(_CODE).any():
+        if max(map(len, sample)) > 2 and systematic_sample(cells, 5000).str.contains(_CODE).any():
             return True
         is_pure = self.has_types and cells.cast(pl.UInt64, strict=False).count() == cells.count()
         return is_pure and cells.n_unique() * 2 <= cells.count()
@@ -164,7 +166,7 @@ class _Reader:
             paths, _ = Column("", "image").parse(pl.Series(sample), self.raw.folder)
             if any(os.access(path, os.F_OK) for path in paths if path and "\0" not in path):
                 return "image"
-        wider = spread_sample(cells, 20_000)
+        wider = systematic_sample(cells, 20_000)
         n_distinct = wider.n_unique()
         share = n_distinct / max(len(wider), 1)
         words = np.mean([_count_words(cell) for cell in set(sample)]) if sample else 0
@@ -179,8 +181,8 @@ class _Reader:
 
 def _sample_text(cells: pl.Series) -> list[str]:
     """Return some filled cells of a column of text, and none of any other."""
-    sample = spread_sample(cells, _SAMPLE).to_list() if cells.dtype == pl.String else []
-    return [cell for cell in sample if cell.strip().lower() not in NOTHING]
+    sample = systematic_sample(cells, _SAMPLE).to_list() if cells.dtype == pl.String else []
+    return [cell for cell in sample if cell.strip().lower() not in MISSING_OR_PLACEHOLDER]
 
 
 def _mostly(test: Callable[[str], object], sample: list[str], share: float = 0.7) -> bool:
@@ -214,7 +216,10 @@ def _fits(cells: pl.Series, values: pl.Series, unread: np.ndarray) -> bool:
     odd, distinct = cells.gather(unread).unique(), values.drop_nulls().unique()
     n_odd, share = len(odd), len(unread) / (len(unread) + n_read)
     if len(distinct) <= _FEW_VALUES:
-        is_flag = set(distinct.to_list()) <= {0, 1} and set(map(fold, odd.head(20))) <= YES | NO
+        is_flag = (
+            set(distinct.to_list()) <= {0, 1}
+            and set(map(normalized_text, odd.head(20))) <= YES | NO
+        )
         is_rare = share <= 0.05 or (len(unread) == 1 and len(distinct) > 2 and n_read > 3)
         return is_rare and n_odd == len(unread) <= 2 and not is_flag
     # A few words such as "refused" stand for a gap; slips of the hand are rare and all differ.
@@ -227,7 +232,7 @@ def _categories(cells: pl.Series) -> Column:
     spellings = _first_spellings(distinct)
     # Counting is slower, and is needed only where one value may be written in several ways.
     if len(spellings) < len(distinct) or len((YES | NO) & spellings.keys()) > 2:
-        spellings = _first_spellings(commonest_first(cells))
+        spellings = _first_spellings(by_frequency(cells))
     keys = [key for key in spellings if key not in MISSING]
     if (YES | NO).issuperset(keys) and YES.intersection(keys) and NO.intersection(keys):
         keys = [next(key for key in keys if key in side) for side in (NO, YES)]
@@ -239,5 +244,5 @@ def _categories(cells: pl.Series) -> Column:
 def _first_spellings(values: list) -> dict[str, str]:
     spellings: dict[str, str] = {}
     for value in values:
-        spellings.setdefault(category_key(value), spell(value))
+        spellings.setdefault(category_key(value), trimmed_text(value))
     return spellings

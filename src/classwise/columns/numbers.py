@@ -12,7 +12,7 @@ from decimal import Decimal
 
 import polars as pl
 
-from classwise.columns.words import NOTHING, UNREADABLE, Unreadable
+from classwise.columns.normalization import MISSING_OR_PLACEHOLDER, UNREADABLE, Unreadable
 
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₱฿₦]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|Rs\.?|kr\.?|zł)"
 _DIGITS = r"[.,]?[0-9](?:[0-9.,' ’]*[0-9])?\.?"
@@ -56,7 +56,7 @@ def parse_number(cell: object, decimal: str = ".", unit: str = "") -> float | Un
     text = _normalise(str(cell))
     if text.isascii() and text.isdecimal() and len(text) <= _MAX_LENGTH:
         return _finite(float(text))
-    if text.lower() in NOTHING:
+    if text.lower() in MISSING_OR_PLACEHOLDER:
         return None
     written = _match(text, unit)
     if written is None:

@@ -1,6 +1,7 @@
-"""The columns that a model reads: finding them in new rows, with a warning for each odd cell."""
+"""The columns that a model reads, and applying them to new rows."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +9,8 @@ import polars as pl
 
 from classwise.columns.column import Column
 from classwise.columns.dates import looks_like_date
-from classwise.columns.words import (
-    spell,
-)
+from classwise.columns.format_changes import FormatTracker
+from classwise.columns.normalization import trimmed_text
 from classwise.errors import InputError
 from classwise.io.names import find_columns
 from classwise.io.raw import RawTable
@@ -19,14 +19,6 @@ from classwise.runtime.records import record, require
 
 _MAX_WARNINGS = 5
 _MANY_UNREAD = 10
-
-
-@dataclass(frozen=True, eq=False)
-class Typed:
-    """Rows in the schema's columns and types, and a warning for each row ('' if it has none)."""
-
-    frame: pl.DataFrame
-    warnings: list[str]
 
 
 @record("schema")
@@ -45,43 +37,92 @@ class Schema:
         """The columns' names."""
         return tuple(column.name for column in self.columns)
 
-    def find(self, raw: RawTable) -> list[tuple[Column, pl.Series]]:
-        """Return each column with its cells in a table."""
-        names = find_columns(
-            raw, self.names, "which the model needs", "Add it; its cells may be blank."
-        )
-        return list(zip(self.columns, map(raw.frame.get_column, names), strict=True))
-
-    def apply(self, raw: RawTable) -> Typed:
-        """Find each column by name and parse it as in training.
-
-        A number is Float64, a date Datetime, a category an Enum of the training values, text a
-        String, and an image its absolute path or its bytes. What cannot be read becomes null, and
-        is named in its row's warning.
+    def apply(self, raw: RawTable) -> "TypedRows":
+        """Find each column by name, and parse it as in training or in a format that `raw` proves.
 
         >>> schema = Schema((Column("income", "number", low=20_000.0, high=90_000.0),))
         >>> typed = schema.apply(RawTable(pl.DataFrame({"Income": ["$54,321", "lots"]})))
         >>> typed.frame["income"].to_list(), typed.warnings
         ([54321.0, None], ['', "income: 'lots' is not a number"])
         """
+        return next(self.apply_batches([raw]))
+
+    def apply_batches(self, batches: Iterable[RawTable]) -> Iterator["TypedRows"]:
+        """Like `apply`, for the batches of one table: a format that one proves holds for the rest.
+
+        >>> rows = RawTable(pl.DataFrame({"day": ["12/01/2024", "13/01/2024"]}))
+        >>> next(Schema((Column("day", "date"),)).apply_batches([rows])).raw.notes
+        ("Column 'day' is read with the day first, as its table shows.",)
+        """
+        formats = FormatTracker()
+        for raw in batches:
+            if notes := formats.observe(raw, _find_cells(raw, self.columns)):
+                raw = replace(raw, notes=(*raw.notes, *notes))
+            yield TypedRows(raw, tuple(map(formats.current, self.columns)))
+
+
+@dataclass(frozen=True, eq=False)
+class TypedRows:
+    """Rows in a schema's columns and types.
+
+    The cells are parsed on first use, so that rows which are filtered out cost nothing, and a batch
+    that is sent to a cluster is parsed there.
+
+    Attributes
+    ----------
+    raw : RawTable
+        The rows as they were read.
+    columns : tuple of Column
+        The schema's columns, each with the format in which these rows write it.
+    """
+
+    raw: RawTable
+    columns: tuple[Column, ...]
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """The values, null where a cell cannot be read.
+
+        A number is Float64, a date Datetime, a category an Enum of the training values, text a
+        String, and an image its absolute path or its bytes.
+        """
+        return self._parsed[0]
+
+    @property
+    def warnings(self) -> list[str]:
+        """For each row, its unreadable and out-of-range cells, or '' if it has none."""
+        return self._parsed[1]
+
+    def filter(self, keep: np.ndarray) -> "TypedRows":
+        """Return the rows where the mask is true."""
+        return TypedRows(self.raw.filter(keep), self.columns)
+
+    @cached_property
+    def _parsed(self) -> tuple[pl.DataFrame, list[str]]:
+        raw = self.raw
         problems = {
-            row: [f"the row has {cells} cells, not {raw.frame.width}"]
-            for row, cells in raw.misfit_rows().items()
+            row: [f"the row has {n_cells} cells, not {raw.frame.width}"]
+            for row, n_cells in raw.ragged_rows().items()
         }
-        columns = []
-        for column, cells in self.find(raw):
-            if column.name in raw.formats:
-                column = column.written_as(raw.formats[column.name])
+        parsed = []
+        for column, cells in _find_cells(raw, self.columns):
             values, unread = column.parse(cells, raw.folder)
             _refuse_another_kind(raw, column, cells, unread)
-            columns.append(values)
+            parsed.append(values)
             for row, problem in _problems(column, cells, values, unread):
                 problems.setdefault(row, []).append(problem)
         warnings = [""] * raw.frame.height
         for row, texts in problems.items():
-            more = [f"and {len(texts) - _MAX_WARNINGS} more"] * (len(texts) > _MAX_WARNINGS)
-            warnings[row] = "; ".join(texts[:_MAX_WARNINGS] + more)
-        return Typed(pl.DataFrame(columns), warnings)
+            warnings[row] = "; ".join(texts[:_MAX_WARNINGS])
+            if len(texts) > _MAX_WARNINGS:
+                warnings[row] += f"; and {len(texts) - _MAX_WARNINGS} more"
+        return pl.DataFrame(parsed), warnings
+
+
+def _find_cells(raw: RawTable, columns: tuple[Column, ...]) -> list[tuple[Column, pl.Series]]:
+    wanted = [column.name for column in columns]
+    names = find_columns(raw, wanted, "which the model needs", "Add it; its cells may be blank.")
+    return list(zip(columns, map(raw.frame.get_column, names), strict=True))
 
 
 def _refuse_another_kind(
@@ -109,7 +150,7 @@ def _problems(
     if far := column.far_rows(values):
         what = f"far outside the training range, about {column.describe_range(rough=True)}"
         for row, cell in zip(far, cells.gather(far).to_list(), strict=True):
-            problems.append((row, f"{column.name}: {spell(cell)} is {what}"))
+            problems.append((row, f"{column.name}: {trimmed_text(cell)} is {what}"))
     return problems
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from classwise.columns.column import Column
-from classwise.columns.quantities import Reading
-from classwise.columns.words import NOTHING
+from classwise.columns.format_inference import ParsedColumn
+from classwise.columns.normalization import MISSING_OR_PLACEHOLDER
 from classwise.runtime.pool import for_chunks
 
 _MIN_COLUMNS = 50
@@ -18,12 +18,15 @@ _GROUP_CELLS = 1 << 20
 _MIN_GROUP = 16
 _PROBED_ROWS = 8
 _LONGEST_EXACT = 1e15
-_GAPS = sorted({spelling for gap in NOTHING for spelling in (gap, gap.upper())} | {"NaN", "None"})
+_GAPS = sorted(
+    {spelling for gap in MISSING_OR_PLACEHOLDER for spelling in (gap, gap.upper())}
+    | {"NaN", "None"}
+)
 _TEXT = pl.all().str
 _IS_PADDED = _TEXT.starts_with("0") & ~_TEXT.starts_with("0.") & (_TEXT.len_bytes() > 1)
 
 
-def read_plain(frame: pl.DataFrame, names: list[str], mark: str | None) -> dict[str, Reading]:
+def read_plain(frame: pl.DataFrame, names: list[str], mark: str | None) -> dict[str, ParsedColumn]:
     """Return the readings of some columns of plain numbers, given the table's decimal `mark`."""
     size = _GROUP_CELLS // max(1, frame.height)
     if len(names) < _MIN_COLUMNS or size < _MIN_GROUP or mark == ",":
@@ -36,7 +39,7 @@ def read_plain(frame: pl.DataFrame, names: list[str], mark: str | None) -> dict[
     # Beside typed numbers, digits that are kept as text may be a category.
     plain = typed or _numbers_at_the_top(frame[texts], dtype)
 
-    def read(start: int, stop: int) -> list[Reading]:
+    def read(start: int, stop: int) -> list[ParsedColumn]:
         cells = frame[plain[start:stop]].rechunk()
         numbers = cells.cast(pl.Float64 if typed else dtype, strict=False).cast(pl.Float64)
         return _readings(cells, numbers)
@@ -49,7 +52,7 @@ def _numbers_at_the_top(cells: pl.DataFrame, dtype: type[pl.DataType]) -> list[s
     return [column.name for column in numbers if column.count()]
 
 
-def _readings(cells: pl.DataFrame, numbers: pl.DataFrame) -> list[Reading]:
+def _readings(cells: pl.DataFrame, numbers: pl.DataFrame) -> list[ParsedColumn]:
     matrix = numbers.to_numpy()
     low, high = np.fmin.reduce(matrix), np.fmax.reduce(matrix)
     n_absent = np.count_nonzero(np.isnan(matrix), axis=0)
@@ -61,7 +64,7 @@ def _readings(cells: pl.DataFrame, numbers: pl.DataFrame) -> list[Reading]:
         if n_absent.any():
             is_plain &= n_absent == _count(cells, pl.all().is_in(_GAPS).fill_null(True))
     return [
-        Reading(
+        ParsedColumn(
             Column(values.name, "number", low=float(low[at]), high=float(high[at])),
             values.fill_nan(None) if n_absent[at] > values.null_count() else values,
         )

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from classwise.columns.identifiers import find_identifier
-from classwise.columns.quantities import Reading
+from classwise.columns.format_inference import ParsedColumn
 from classwise.dataset.duplicates import group_codes
+from classwise.dataset.identifiers import find_identifier
 from classwise.dataset.leaks import find_leaks
 from classwise.dataset.target import Target
 from classwise.io.names import is_made_up
@@ -27,7 +27,7 @@ class Verdicts:
 
 
 def check_columns(
-    readings: Sequence[Reading], target: Target | None, y: np.ndarray, keep: Collection[str]
+    readings: Sequence[ParsedColumn], target: Target | None, y: np.ndarray, keep: Collection[str]
 ) -> Verdicts:
     """Leave out the empty and constant columns, IDs and leaks, but none that is in `keep`."""
     left_out, owners = {}, {}
@@ -57,7 +57,7 @@ def _repeats(values: pl.Series) -> bool:
     return bool((hashes[1:] == hashes[:-1]).any())
 
 
-def _says_nothing(reading: Reading) -> str | None:
+def _says_nothing(reading: ParsedColumn) -> str | None:
     column, values = reading.column, reading.values
     if not values.count():
         return "empty"
@@ -72,7 +72,7 @@ def _says_nothing(reading: Reading) -> str | None:
     )
 
 
-def describe_column(reading: Reading) -> str:
+def describe_column(reading: ParsedColumn) -> str:
     """Say what a used column holds."""
     column, values = reading.column, reading.values
     if column.kind == "category":

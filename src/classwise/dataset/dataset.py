@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from classwise.columns.kinds import read_columns
-from classwise.columns.quantities import Reading
+from classwise.columns.format_inference import ParsedColumn
+from classwise.columns.kinds import infer_columns
 from classwise.columns.schema import Schema
 from classwise.dataset.checks import Verdicts, check_columns, describe_column
 from classwise.dataset.duplicates import find_copies, group_codes, join_groups
@@ -124,7 +124,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
     if weight is not None and not (counts := weight > 0).all():
         raw, y, source_rows = raw.filter(counts), y[counts], source_rows[counts]
         weight = weight[counts]
-    readings = dict(zip(names, read_columns(raw, names, options.kind or {}), strict=True))
+    readings = dict(zip(names, infer_columns(raw, names, options.kind or {}), strict=True))
     candidates = [reading for name, reading in readings.items() if name not in roles.set_aside]
     verdicts = check_columns(candidates, target, y, roles.keep)
     left_out = roles.set_aside | verdicts.left_out
@@ -161,7 +161,7 @@ def _whole_rows(raw: RawTable, notes: list[str]) -> np.ndarray:
     """Mark the rows whose cells stand under the right names; in a long row, some do not."""
     if raw.frame.is_empty():
         raise InputError(f"{raw.name} has no rows under its header. Give a table with data.")
-    misfits = raw.misfit_rows()
+    misfits = raw.ragged_rows()
     long = [row for row, cells in misfits.items() if cells > raw.frame.width]
     if len(long) > max(2, _MAX_LONG_SHARE * raw.frame.height) or len(long) == raw.frame.height:
         raise InputError(
@@ -221,7 +221,7 @@ def _describe_checks(verdicts: Verdicts, strong: Sequence[str]) -> list[str]:
 
 
 def _report(
-    reading: Reading, left_out: Mapping[str, str], roles: Roles, strong: Sequence[str]
+    reading: ParsedColumn, left_out: Mapping[str, str], roles: Roles, strong: Sequence[str]
 ) -> ColumnReport:
     name, kind = reading.column.name, reading.column.kind
     missing = reading.values.null_count() / len(reading.values)
@@ -242,9 +242,9 @@ def _weights(raw: RawTable, name: str, notes: list[str]) -> np.ndarray:
 
 def _groups(
     raw: RawTable,
-    group: Reading | None,
+    group: ParsedColumn | None,
     verdicts: Verdicts,
-    used: Sequence[Reading],
+    used: Sequence[ParsedColumn],
     notes: list[str],
 ) -> np.ndarray | None:
     if group is not None:

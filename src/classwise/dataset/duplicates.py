@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from classwise.columns.quantities import Reading
-from classwise.columns.words import spread_sample
+from classwise.columns.format_inference import ParsedColumn
+from classwise.columns.normalization import systematic_sample
 from classwise.messages import count_of
 
 _NATURAL_ROOM = 10
@@ -32,7 +32,7 @@ def group_codes(values: pl.Series) -> np.ndarray:
     return (np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts]
 
 
-def find_copies(readings: Sequence[Reading]) -> tuple[np.ndarray | None, list[str]]:
+def find_copies(readings: Sequence[ParsedColumn]) -> tuple[np.ndarray | None, list[str]]:
     """Return group codes that keep exact copies together, if that is needed, and a note."""
     n = len(readings[0].values)
     # Rows that differ in a few columns differ, which usually spares hashing all the columns.
@@ -50,7 +50,7 @@ def find_copies(readings: Sequence[Reading]) -> tuple[np.ndarray | None, list[st
     return codes, [f"{repeated}. Copies are kept in the same fold."]
 
 
-def _room(readings: Sequence[Reading], enough: float) -> float:
+def _room(readings: Sequence[ParsedColumn], enough: float) -> float:
     """Return how many different rows the columns allow, counting no further than `enough`."""
     room = 1.0
     for reading in readings:
@@ -58,7 +58,9 @@ def _room(readings: Sequence[Reading], enough: float) -> float:
             break
         if reading.column.kind in ("text", "image"):
             return math.inf
-        numbers = spread_sample(reading.values, 100_000).to_physical().cast(pl.Float64).to_numpy()
+        numbers = (
+            systematic_sample(reading.values, 100_000).to_physical().cast(pl.Float64).to_numpy()
+        )
         distinct = np.unique(numbers)
         steps = np.diff(distinct)
         # Many values allow every multiple of their smallest step; a few are just those few.

@@ -9,8 +9,15 @@ from fnmatch import fnmatchcase
 import numpy as np
 import polars as pl
 
+from classwise.columns.normalization import (
+    MISSING,
+    MISSING_OR_PLACEHOLDER,
+    NO,
+    YES,
+    normalized_text,
+    trimmed_text,
+)
 from classwise.columns.numbers import parse_number
-from classwise.columns.words import MISSING, NO, NOTHING, YES, fold, spell
 from classwise.dataset.target import Output, Target, distinct_cells, distinct_label_sets
 from classwise.errors import InputError
 from classwise.io.names import find_columns
@@ -72,7 +79,7 @@ def find_target(
 
 
 def _is_flag(cells: pl.Series) -> bool:
-    keys = {fold(cell) for cell in distinct_cells(cells)[0][1:]}
+    keys = {normalized_text(cell) for cell in distinct_cells(cells)[0][1:]}
     return keys <= YES | NO | MISSING
 
 
@@ -114,7 +121,7 @@ def _find_output(raw: RawTable, cells: pl.Series, notes: list[str]) -> Output:
     _refuse_quantities(raw, cells.name, distinct[1:], sizes[1:])
     padded = []
     for cell, size in sorted(zip(distinct[1:], sizes[1:], strict=True), key=lambda pair: -pair[1]):
-        if (text := spell(cell)) and cell == cell:
+        if (text := trimmed_text(cell)) and cell == cell:
             padded += (
                 [f"{quote(given[text] if cell == text else cell)} as {text!r}"]
                 if text in given
@@ -128,8 +135,10 @@ def _find_output(raw: RawTable, cells: pl.Series, notes: list[str]) -> Output:
     counts, merged = _merge_spellings(counts)
     if padded or merged:
         notes.append(f"In column {cells.name!r}, read {list_some(padded + merged)}.")
-    spellings = Counter(map(fold, counts))
-    if twins := sorted((text for text in counts if spellings[fold(text)] > 1), key=fold):
+    spellings = Counter(map(normalized_text, counts))
+    if twins := sorted(
+        (text for text in counts if spellings[normalized_text(text)] > 1), key=normalized_text
+    ):
         notes.append(
             f"In column {cells.name!r}, {list_some(list(map(repr, twins)), 4)} are different "
             "classes, as each is common. If case does not matter, spell them alike."
@@ -173,16 +182,21 @@ def _refuse_quantities(raw: RawTable, name: str, distinct: list, sizes: list[int
 
 def _find_gaps(counts: Counter[str]) -> list[str]:
     """Return the labels that stand for "not labelled", given what the other labels are."""
-    doubtful = [text for text in counts if fold(text) in NOTHING]
-    others = [text for text in counts if fold(text) not in NOTHING]
+    doubtful = [text for text in counts if normalized_text(text) in MISSING_OR_PLACEHOLDER]
+    others = [text for text in counts if normalized_text(text) not in MISSING_OR_PLACEHOLDER]
     are_values = all(
-        fold(text) in YES | NO or isinstance(parse_number(text), float) for text in others
+        normalized_text(text) in YES | NO or isinstance(parse_number(text), float)
+        for text in others
     )
     if are_values and len(others) >= 2:
         return doubtful
     # Beside other short codes, NA is North America or Namibia; and "None" is a grade like "Mild".
     are_codes = any(re.fullmatch("[A-Z]{2,5}", text) for text in others)
-    gaps = [text for text in doubtful if fold(text) in MISSING and not (are_codes and text == "NA")]
+    gaps = [
+        text
+        for text in doubtful
+        if normalized_text(text) in MISSING and not (are_codes and text == "NA")
+    ]
     return gaps if len(counts) - len(gaps) >= 2 else [text for text in gaps if text == "?"]
 
 
@@ -194,7 +208,7 @@ def _merge_spellings(counts: Counter[str]) -> tuple[Counter[str], list[str]]:
     """
     usual: dict[str, str] = {}
     ordered = sorted(counts, key=lambda text: (-counts[text], text))
-    mains = {text: usual.setdefault(fold(text), text) for text in ordered}
+    mains = {text: usual.setdefault(normalized_text(text), text) for text in ordered}
     others = [text for text in ordered if text != mains[text]]
     strays = {
         text
@@ -202,7 +216,7 @@ def _merge_spellings(counts: Counter[str]) -> tuple[Counter[str], list[str]]:
         if counts[text] <= max(_STRAY_SHARE * counts[mains[text]], counts[mains[text]] > 3)
     }
     is_careless = any(len(text) > 2 for text in strays)
-    strays |= {text for text in others if len(text) > 1 and fold(text) in YES | NO}
+    strays |= {text for text in others if len(text) > 1 and normalized_text(text) in YES | NO}
     strays |= {text for text in others if len(text) > 2 and is_careless}
     merged: Counter[str] = Counter()
     for text in ordered:

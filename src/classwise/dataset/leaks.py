@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from classwise.columns.quantities import Reading
-from classwise.columns.words import NOTHING, fold
+from classwise.columns.format_inference import ParsedColumn
+from classwise.columns.normalization import MISSING_OR_PLACEHOLDER, normalized_text
 from classwise.dataset.target import Target
 from classwise.runtime.outputs import first_columns
 
@@ -22,7 +22,7 @@ _MIN_AMOUNTS = 8
 _BINS = 24
 _STRONG_SKILL = 0.5
 _MAX_STRONG = 3
-_PLACEHOLDERS = NOTHING | {"not applicable"}
+_PLACEHOLDERS = MISSING_OR_PLACEHOLDER | {"not applicable"}
 
 
 def _sample_rows(y: np.ndarray, size: int) -> np.ndarray:
@@ -44,7 +44,7 @@ def _cross_table(codes: np.ndarray, labels: np.ndarray, n_classes: int) -> np.nd
     return counts.reshape(-1, n_classes)
 
 
-def find_leaks(readings: Sequence[Reading], target: Target, y: np.ndarray) -> dict[str, str]:
+def find_leaks(readings: Sequence[ParsedColumn], target: Target, y: np.ndarray) -> dict[str, str]:
     """Return the reason for each column that must have been recorded with or after the label."""
     rows = _sample_rows(y, _SAMPLE_ROWS)
     y = y[rows]
@@ -71,7 +71,7 @@ def find_leaks(readings: Sequence[Reading], target: Target, y: np.ndarray) -> di
 
 
 def _copied_output(
-    reading: Reading, values: pl.Series, target: Target, y: np.ndarray
+    reading: ParsedColumn, values: pl.Series, target: Target, y: np.ndarray
 ) -> str | None:
     """Return the name of an output whose classes match the column's values one to one."""
     if reading.column.kind == "date" or values.count() < max(2 * _MIN_CLASS_ROWS, len(values) / 2):
@@ -99,14 +99,14 @@ def _copied_output(
     return None
 
 
-def _signs_of_presence(reading: Reading, values: pl.Series) -> dict[str, np.ndarray]:
+def _signs_of_presence(reading: ParsedColumn, values: pl.Series) -> dict[str, np.ndarray]:
     """Return the rows that have a value and, for an amount, the rows where it is not zero."""
     column, signs = reading.column, {}
     if column.kind == "text":
         values = values.str.slice(0, 20).str.strip_chars().str.to_lowercase()
         values = values.set(values.is_in(_PLACEHOLDERS).fill_null(False), None)
     elif 4 < len(column.categories) <= 1000:
-        gaps = [name for name in column.categories if fold(name) in _PLACEHOLDERS]
+        gaps = [name for name in column.categories if normalized_text(name) in _PLACEHOLDERS]
         values = values.cast(pl.String).replace(gaps, None) if gaps else values
     if values.has_nulls():
         signs["filled"] = values.is_not_null().to_numpy()
@@ -131,7 +131,7 @@ def _picked_class(hits: np.ndarray, sizes: np.ndarray, n_present: int, n: int) -
     return int(picked.argmax()) if picked.any() else None
 
 
-def find_strong(readings: Sequence[Reading], target: Target, y: np.ndarray) -> tuple[str, ...]:
+def find_strong(readings: Sequence[ParsedColumn], target: Target, y: np.ndarray) -> tuple[str, ...]:
     """Return the few columns that alone remove over half of the label's uncertainty, best first."""
     if len(readings) < 2 or y.shape[1] > 1 or len(y) < 4 * _MIN_CLASS_ROWS:
         return ()
@@ -145,13 +145,15 @@ def find_strong(readings: Sequence[Reading], target: Target, y: np.ndarray) -> t
     return tuple(sorted(strong, key=lambda name: -skills[name])[:_MAX_STRONG])
 
 
-def _skills(readings: list[Reading], y: np.ndarray, n_classes: int, size: int) -> dict[str, float]:
+def _skills(
+    readings: list[ParsedColumn], y: np.ndarray, n_classes: int, size: int
+) -> dict[str, float]:
     rows = _sample_rows(y, size)
     labels = y[rows, 0]
     return {one.column.name: _skill(_bins(one, rows), labels, n_classes) for one in readings}
 
 
-def _bins(reading: Reading, rows: np.ndarray) -> np.ndarray:
+def _bins(reading: ParsedColumn, rows: np.ndarray) -> np.ndarray:
     # Each call to Polars costs a wide table more than its rows do.
     values = reading.values if reading.column.kind == "number" else reading.values.to_physical()
     is_long = len(values) > _SAMPLE_ROWS

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from classwise.columns.column import Column
-from classwise.columns.kinds import read_columns
-from classwise.columns.quantities import Reading
+from classwise.columns.format_inference import ParsedColumn
+from classwise.columns.kinds import infer_columns
 from classwise.dataset.labels import select_columns
 from classwise.errors import InputError
 from classwise.io.names import find_columns
@@ -100,14 +100,14 @@ def _refuse_cell(raw: RawTable, name: str, wrong: np.ndarray, need: str) -> None
 def read_weights(raw: RawTable, name: str) -> np.ndarray:
     """Return the rows' weights from the named column."""
     (name,) = find_columns(raw, [name], "which holds the weights")
-    (reading,) = read_columns(raw, [name], {})
+    (reading,) = infer_columns(raw, [name], {})
     column = reading.column if reading.column.kind == "number" else Column(name, "number")
     weights = column.parse(raw.frame.get_column(name))[0].to_numpy(writable=True)
     _refuse_cell(raw, name, ~(weights >= 0), "--weight needs a number, 0 or more, in every row")
     return weights
 
 
-def read_order(raw: RawTable, reading: Reading) -> np.ndarray:
+def read_order(raw: RawTable, reading: ParsedColumn) -> np.ndarray:
     """Return keys that sort the rows by a column of dates or numbers."""
     values = reading.values
     if reading.column.kind not in ("number", "date"):

@@ -10,7 +10,7 @@ import polars as pl
 from classwise.dataset.dataset import Dataset
 from classwise.dataset.labels import MAX_CLASSES, select_columns
 from classwise.dataset.options import DataOptions
-from classwise.dataset.strata import Reservoir
+from classwise.dataset.reservoir import Reservoir
 from classwise.io.raw import RawTable
 from classwise.io.table import concatenate
 from classwise.runtime.memory import MemoryBudget
@@ -86,7 +86,7 @@ def _labels(raw: RawTable, options: DataOptions) -> pl.DataFrame:
 def _take(raw: RawTable, keep: np.ndarray) -> RawTable:
     raw = raw.filter(keep)
     lines = raw.line_numbers()
-    return replace(raw, misfits={int(lines[row]): n for row, n in raw.misfit_rows().items()})
+    return replace(raw, misfits={int(lines[row]): n for row, n in raw.ragged_rows().items()})
 
 
 def _drain(held: list[RawTable]) -> Iterable[RawTable]:

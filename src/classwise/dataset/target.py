@@ -8,7 +8,13 @@ import numpy as np
 import polars as pl
 
 from classwise.columns.column import plain_cells
-from classwise.columns.words import NOTHING, category_key, fold, spell, spread_yes_no
+from classwise.columns.normalization import (
+    MISSING_OR_PLACEHOLDER,
+    category_key,
+    normalized_text,
+    trimmed_text,
+    with_yes_no_synonyms,
+)
 from classwise.errors import InputError
 from classwise.io.names import find_columns
 from classwise.io.raw import RawTable
@@ -53,11 +59,11 @@ class Output:
 
     @cached_property
     def _lookups(self) -> tuple[Mapping[str, int], Mapping[str, int]]:
-        exact = {spell(label): index for index, label in enumerate(self.classes)}
+        exact = {trimmed_text(label): index for index, label in enumerate(self.classes)}
         folded: dict[str, int] = {}
         for index, label in enumerate(self.classes):
-            folded[fold(label)] = _UNKNOWN if fold(label) in folded else index
-        return exact, spread_yes_no(folded)
+            folded[normalized_text(label)] = _UNKNOWN if normalized_text(label) in folded else index
+        return exact, with_yes_no_synonyms(folded)
 
     def find(self, cell: object) -> int | None:
         """Return the index of the class that a cell names, whatever its padding, case or full stop.
@@ -66,8 +72,8 @@ class Output:
         (1, 1)
         """
         exact, folded = self._lookups
-        alike = folded.get(fold(cell), folded.get(category_key(cell), _UNKNOWN))
-        index = exact.get(spell(cell), alike)
+        alike = folded.get(normalized_text(cell), folded.get(category_key(cell), _UNKNOWN))
+        index = exact.get(trimmed_text(cell), alike)
         return None if index == _UNKNOWN else index
 
 
@@ -190,12 +196,14 @@ def distinct_label_sets(
     distinct, places = distinct_cells(cells)
     sets: list[list[str] | None] = []
     for cell in distinct:
-        text = "" if cell is None else spell(cell)
+        text = "" if cell is None else trimmed_text(cell)
         # Python writes a list into a cell as ['a', 'b'].
         is_written = text[:1] == "[" and text[-1:] == "]"
         parts = (text[1:-1] if is_written else text).split(separator)
-        labels = [spell(part.strip(" '\"") if is_written else part) for part in parts]
-        is_blank = cell is None or (not is_list and fold(text) in ("", "?", "nan", "n/a", "null"))
+        labels = [trimmed_text(part.strip(" '\"") if is_written else part) for part in parts]
+        is_blank = cell is None or (
+            not is_list and normalized_text(text) in ("", "?", "nan", "n/a", "null")
+        )
         sets.append(None if is_blank else [label for label in labels if label])
     return sets, places
 
@@ -206,7 +214,7 @@ def _encode_column(raw: RawTable, name: str, output: Output) -> np.ndarray:
     for place, cell in enumerate(distinct[1:], 1):
         if (index := output.find(cell)) is not None:
             indices[place] = index
-        elif fold(cell) not in NOTHING:
+        elif normalized_text(cell) not in MISSING_OR_PLACEHOLDER:
             raise _unknown_class(raw, int(np.argmax(places == place)), cell, output)
     return indices[places]
 

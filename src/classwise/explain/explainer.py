@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from classwise.columns.column import Column, plain_cells
-from classwise.columns.words import MISSING, fold, spell
+from classwise.columns.normalization import MISSING, normalized_text, trimmed_text
 from classwise.explain.counterfactual import Changes, changeable, is_changed
 from classwise.explain.details import Accounts
 from classwise.explain.formatting import format_value
@@ -168,9 +168,11 @@ def _as_given(kind: str, value: Any, cell: Any) -> tuple[Any, str]:
         return None, "an image"
     text = cell.strip() if isinstance(cell, str) else ""
     if value is None:
-        unread = kind == "category" and cell is not None and fold(cell) not in MISSING
+        unread = kind == "category" and cell is not None and normalized_text(cell) not in MISSING
         return (
-            (spell(cell), f"{format_value(cell)} (new)") if unread else (None, format_value(None))
+            (trimmed_text(cell), f"{format_value(cell)} (new)")
+            if unread
+            else (None, format_value(None))
         )
     if kind == "image":
         return cell, text

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from classwise.columns.words import FEW_ROWS
+from classwise.columns.normalization import FEW_ROWS
 from classwise.errors import InputError
 from classwise.features.date_parts import DATE_PARTS, useful_parts
 from classwise.features.images.builtin import BuiltinFeatures, fit_builtin

@@ -17,7 +17,7 @@ import polars as pl
 from classwise.errors import InputError
 from classwise.io.decoding import text_blocks
 from classwise.io.dialect import Dialect, find_dialect
-from classwise.io.layout import SAMPLE_ROWS, find_layout, remove_non_data
+from classwise.io.header import SAMPLE_ROWS, find_layout, remove_non_data
 from classwise.io.raw import MAX_CELL_BYTES, RawTable, ReadOptions, check_filled
 from classwise.messages import list_some
 
@@ -192,7 +192,7 @@ def _check_cell_lengths(raw: RawTable) -> None:
 
 def _note_misfits(raw: RawTable) -> RawTable:
     width, notes = raw.frame.width, list(raw.notes)
-    misfits = raw.misfit_rows()
+    misfits = raw.ragged_rows()
     for rows, what in (
         ([row for row, cells in misfits.items() if cells < width], "Fewer"),
         ([row for row, cells in misfits.items() if cells > width], "More"),

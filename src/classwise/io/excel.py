@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from classwise.errors import InputError
-from classwise.io.cells import typed_cells
 from classwise.io.decoding import UNPACKING_ERRORS
-from classwise.io.layout import SAMPLE_ROWS, find_layout, remove_non_data
+from classwise.io.excel_cells import typed_cells
+from classwise.io.header import SAMPLE_ROWS, find_layout, remove_non_data
 from classwise.io.names import name_key
 from classwise.io.raw import RawTable
 from classwise.io.workbook_limits import check_workbook

@@ -12,7 +12,7 @@ import polars as pl
 
 from classwise.errors import InputError
 from classwise.io.decoding import read_text, text_blocks
-from classwise.io.memory import to_frame
+from classwise.io.in_memory import to_frame
 from classwise.io.raw import MAX_JSON_DEPTH, RawTable, check_filled, check_width
 from classwise.messages import quote
 

@@ -70,8 +70,6 @@ class RawTable:
         Whether the rows are the files of a folder.
     kinds : dict
         The kinds of column that the source itself declares.
-    formats : dict
-        The decimal mark or date order of each column that is not written as a model was trained.
     """
 
     frame: pl.DataFrame
@@ -84,7 +82,6 @@ class RawTable:
     typed: bool = True
     documents: bool = False
     kinds: Mapping[str, str] = field(default_factory=dict)
-    formats: Mapping[str, str] = field(default_factory=dict)
 
     def line_numbers(self) -> np.ndarray:
         """Return where each row stands in the source."""
@@ -94,7 +91,7 @@ class RawTable:
         """Name the place of a row as the user would look for it."""
         return f"{self.unit} {row + 1 if self.lines is None else self.lines[row]}"
 
-    def misfit_rows(self) -> dict[int, int]:
+    def ragged_rows(self) -> dict[int, int]:
         """Return the number of cells in each malformed row, by its position in `frame`."""
         if not self.misfits:
             return {}

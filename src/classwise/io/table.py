@@ -15,8 +15,8 @@ from classwise.errors import InputError
 from classwise.io.decoding import UNPACKERS, text_blocks
 from classwise.io.delimited import read_delimited
 from classwise.io.folders import TEXT_SUFFIXES, list_files, read_documents
+from classwise.io.in_memory import read_in_memory
 from classwise.io.json_rows import read_json
-from classwise.io.memory import read_memory
 from classwise.io.names import clean_names, is_pattern
 from classwise.io.parquet import read_parquet
 from classwise.io.raw import IMAGE_SUFFIXES, check_width
@@ -108,7 +108,7 @@ def read_pieces(
         _check_readable(path := Path(source).expanduser())
         pieces = _read_path(path.absolute(), options, expected, batch_rows)
     else:
-        pieces = [read_memory(source, expected)]
+        pieces = [read_in_memory(source, expected)]
     for raw in pieces:
         check_width(raw.frame.width, raw.name)
         if any(map(is_pattern, raw.frame.columns)):

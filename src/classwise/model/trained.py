@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from classwise.columns.schema import Schema
+from classwise.columns.schema import Schema, TypedRows
 from classwise.dataset.target import Target
 from classwise.families import FAMILIES
 from classwise.features.extract import Extractor
-from classwise.features.images.decode import name_images
+from classwise.features.images.decode import describe_unreadable
 from classwise.features.table import Layout, Table
 from classwise.io.raw import RawTable
 from classwise.model.background import Background
@@ -67,17 +67,18 @@ class Trained:
             if not all(hasattr(head.predictor, "record_tag") for head in member.pipelines[0].heads)
         ]
 
-    def score(self, raw: RawTable, progress: Progress | None = None) -> Scored:
+    def score(self, typed: TypedRows, progress: Progress | None = None) -> Scored:
         """Take rows through every step but the decision."""
-        typed = self.schema.apply(raw)
         table = self.extractor.extract(typed.frame, progress)
         warnings = list(typed.warnings)
         for row, reason in table.unreadable.items():
             problem = f"{reason} A blank image was used."
             warnings[row] = "; ".join(filter(None, [warnings[row], problem]))
         if table.unreadable:  # Methods that return an array have no other way to say so.
-            _log.warning("%s A blank image was used for each.", name_images(table.unreadable))
-        return Scored(raw, typed.frame, table, self.ensemble.predict_proba(table), warnings)
+            _log.warning(
+                "%s A blank image was used for each.", describe_unreadable(table.unreadable)
+            )
+        return Scored(typed.raw, typed.frame, table, self.ensemble.predict_proba(table), warnings)
 
     def check(self) -> None:
         parts = self.schema, self.extractor, self.ensemble, self.decision, self.target

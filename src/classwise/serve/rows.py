@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from classwise.columns.column import Column
+from classwise.columns.normalization import UNREADABLE
 from classwise.columns.schema import Schema
-from classwise.columns.words import UNREADABLE
 from classwise.features.images.decode import Source, open_image, read_each
-from classwise.io.memory import read_memory
+from classwise.io.in_memory import read_in_memory
 from classwise.io.names import name_key
 from classwise.io.raw import MAX_COLUMNS, RawTable
 from classwise.messages import quote
@@ -56,7 +56,7 @@ def read_rows(body: bytes, schema: Schema, most: int) -> RawTable:
             break
     if problems:
         raise RequestError(422, *problems[:_MOST_PROBLEMS])
-    raw = read_memory(table, schema.names)
+    raw = read_in_memory(table, schema.names)
     for column in schema.columns:
         if column.kind == "image" and table:
             _check_images(raw, column.name)

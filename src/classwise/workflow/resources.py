@@ -13,7 +13,7 @@ from classwise.compare.trials import journal
 from classwise.compare.trials.trial import Candidate, Executor, run_on_threads
 from classwise.dataset.dataset import Dataset, build_dataset
 from classwise.dataset.sampling import Sample, read_within
-from classwise.features.spill import rows_left_out, spill
+from classwise.dataset.spill import rows_left_out, spill
 from classwise.io.table import RawTable, read_pieces
 from classwise.messages import count_of, flag
 from classwise.runtime.progress import Progress
@@ -112,7 +112,10 @@ class Resources:
         with spill(others, self._sample, self._request.out) as spilled:
             if not spilled.n_rows:
                 return []
-            chunks = spilled.chunks(rows.extractor, problem.seed)
+            chunks = (
+                (rows.extractor.extract(frame), y, weights)
+                for frame, y, weights in spilled.chunks(problem.seed)
+            )
             streamed, failures = stream(able, problem, chunks, spilled.n_rows, self._progress)
         self._seconds_aside += clock() - start
         self._notes += [f"Streaming failed for {family}: {why}" for family, why in failures.items()]

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from classwise.columns.respelling import with_formats
 from classwise.dataset.dataset import Dataset
 from classwise.dataset.target import Target
 from classwise.errors import InputError
@@ -19,7 +18,7 @@ def set_aside(request: Request, dataset: Dataset, target: Target) -> tuple[RawTa
     raw = read_table(request.test, request.reading, (*dataset.schema.names, *target.columns))
     if not target.encode(raw)[1].any():
         raise InputError(f"{raw.name} has no row with a label in {target.columns[0]!r}.")
-    typed = dataset.schema.apply(next(with_formats(dataset.schema, [raw])))
+    typed = dataset.schema.apply(raw)
     if not (leaked := _leaked(dataset.frame, typed.frame)).any():
         return raw, dataset
     rows = count_of(int(leaked.sum()), "training row")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from classwise.columns.format_inference import find_decimal_mark
 from classwise.columns.numbers import parse_number, possible_marks
-from classwise.columns.quantities import find_mark
 from classwise.dataset.target import Output
 from classwise.errors import InputError
 from classwise.io.names import find_columns
@@ -30,13 +30,13 @@ def read_costs(source: Any, output: Output) -> np.ndarray:
         source = [dict(zip(_COLUMNS, map(str, (*k, v)), strict=False)) for k, v in source.items()]
     raw = read_table(source, expected=_COLUMNS)
     columns = find_columns(raw, _COLUMNS, "which a table of costs needs")
-    for row in raw.misfit_rows():
+    for row in raw.ragged_rows():
         raise InputError(
             f"{raw.name}, {raw.where(row)} has the wrong number of cells. Give actual, predicted "
             "and cost, with the cost as a plain number such as 1200.5."
         )
     classes = output.classes
-    mark, _ = find_mark(list(map(str, raw.frame.get_column(columns[2]))))
+    mark, _ = find_decimal_mark(list(map(str, raw.frame.get_column(columns[2]))))
     costs = np.full((len(classes), len(classes)), np.nan)
     for row, (actual, predicted, cost) in enumerate(raw.frame.select(columns).iter_rows()):
         place = f"{raw.name}, {raw.where(row)}"

@@ -18,7 +18,7 @@ from classwise.compare.trials.problem import Problem, Rows, View
 from classwise.compare.trials.sweeps import Sweep
 from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoder, fit_encoder
-from classwise.features.spill import Chunk
+from classwise.features.table import Table
 from classwise.runtime.pool import parallel_map
 from classwise.runtime.progress import Progress
 
@@ -35,6 +35,8 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     },
 }
 _MOST_SHARED = 0.001  # The share of a sample's rows that may be in a group with another.
+
+Chunk = tuple[Table, np.ndarray, np.ndarray | None]  # Rows, their classes, and their weights.
 
 
 def why_not_streamed(problem: Problem, in_time: bool, repeats_test: bool) -> str | None:

@@ -33,13 +33,13 @@ class UnreadableImages(InputError):
 
     def __init__(self, reasons: dict[int, str], features: np.ndarray) -> None:
         self.reasons, self.features = reasons, features
-        super().__init__(name_images(reasons))
+        super().__init__(describe_unreadable(reasons))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.reasons, self.features)
 
 
-def name_images(reasons: dict[int, str]) -> str:
+def describe_unreadable(reasons: dict[int, str]) -> str:
     """Return the first few reasons, and how many more there are."""
     more = f" So it is with {len(reasons) - _NAMED:,} more." if len(reasons) > _NAMED else ""
     return " ".join(list(reasons.values())[:_NAMED]) + more

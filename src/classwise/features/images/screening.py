@@ -6,7 +6,7 @@ import numpy as np
 
 from classwise.dataset.dataset import Dataset
 from classwise.errors import InputError
-from classwise.features.images.decode import name_images
+from classwise.features.images.decode import describe_unreadable
 from classwise.features.table import Layout, Table
 from classwise.messages import count_of
 
@@ -18,7 +18,7 @@ def drop_unreadable(dataset: Dataset, table: Table) -> tuple[Dataset, Table]:
     """Leave out the rows with a broken image, and say which. If most are broken, refuse."""
     if not table.unreadable:
         return dataset, table
-    named, rows = name_images(table.unreadable), count_of(len(table.unreadable), "row")
+    named, rows = describe_unreadable(table.unreadable), count_of(len(table.unreadable), "row")
     if 2 * len(table.unreadable) > table.n_rows:
         raise InputError(
             f"{dataset.name} has {rows} of {table.n_rows:,} with an image that cannot be used. "

@@ -3,8 +3,7 @@ from datetime import datetime, timedelta
 import polars as pl
 import pytest
 
-from classwise.columns.kinds import read_columns
-from classwise.columns.respelling import with_formats
+from classwise.columns.kinds import infer_columns
 from classwise.columns.schema import Schema
 from classwise.errors import InputError
 from classwise.io.table import read_batches, read_table
@@ -14,12 +13,12 @@ DAYS = [datetime(1939, 1, 5) + timedelta(9 * i) for i in range(40)]
 
 def trained(**columns):
     raw = read_table(columns)
-    return Schema(tuple(reading.column for reading in read_columns(raw, list(columns), {})))
+    return Schema(tuple(reading.column for reading in infer_columns(raw, list(columns), {})))
 
 
 def typed(schema, batch_rows=1000, **columns):
-    batches = with_formats(schema, read_batches(columns, batch_rows=batch_rows))
-    return pl.concat(schema.apply(raw).frame for raw in batches).to_dict(as_series=False)
+    batches = schema.apply_batches(read_batches(columns, batch_rows=batch_rows))
+    return pl.concat(batch.frame for batch in batches).to_dict(as_series=False)
 
 
 def written(pattern, days=DAYS):

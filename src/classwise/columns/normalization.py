@@ -12,7 +12,20 @@ MISSING = frozenset(
     {"", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n"}
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "(blank)", "(null)", "<null>"}
 )
-NOTHING = MISSING | {"none", "nil", "missing", "-", "--", "---", "–", "—", ".", "..", "$-", "$ -"}
+MISSING_OR_PLACEHOLDER = MISSING | {
+    "none",
+    "nil",
+    "missing",
+    "-",
+    "--",
+    "---",
+    "–",
+    "—",
+    ".",
+    "..",
+    "$-",
+    "$ -",
+}
 YES = frozenset({"yes", "y", "true", "t", "1"})
 NO = frozenset({"no", "n", "false", "f", "0"})
 
@@ -30,10 +43,10 @@ class Unreadable:
 UNREADABLE = Unreadable()
 
 
-def spell(cell: object) -> str:
+def trimmed_text(cell: object) -> str:
     """Return a cell of any type as trimmed text, with whole numbers written without a point.
 
-    >>> spell(" New  York "), spell(3.0), spell("3.0"), spell(True)
+    >>> trimmed_text(" New  York "), trimmed_text(3.0), trimmed_text("3.0"), trimmed_text(True)
     ('New York', '3', '3', 'true')
     """
     if isinstance(cell, bool):
@@ -42,26 +55,26 @@ def spell(cell: object) -> str:
     return text.partition(".")[0] if text.endswith("0") and _WHOLE.fullmatch(text) else text
 
 
-def fold(cell: object) -> str:
+def normalized_text(cell: object) -> str:
     """Return what is left of a cell without its case, padding and Unicode form."""
-    text = spell(cell)
+    text = trimmed_text(cell)
     return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
 def category_key(cell: object) -> str:
-    """Return `fold` of a cell, without a full stop after its last letter.
+    """Return `normalized_text` of a cell, without a full stop after its last letter.
 
     >>> category_key("Salaried. "), category_key("3."), category_key("n.a.")
     ('salaried', '3.', 'n.a.')
     """
-    key = fold(cell)
+    key = normalized_text(cell)
     return key.removesuffix(".") if key[-2:-1].isalpha() and key not in MISSING else key
 
 
-def spread_yes_no(known: Mapping[str, T]) -> Mapping[str, T]:
+def with_yes_no_synonyms(known: Mapping[str, T]) -> Mapping[str, T]:
     """Let every word for yes or no find its value, if the folded keys are one of each.
 
-    >>> spread_yes_no({"n": 0, "y": 1})["true"]
+    >>> with_yes_no_synonyms({"n": 0, "y": 1})["true"]
     1
     """
     if len(known) != 2 or not (YES & known.keys() and NO & known.keys()):
@@ -69,14 +82,14 @@ def spread_yes_no(known: Mapping[str, T]) -> Mapping[str, T]:
     return {word: known[min(side & known.keys())] for side in (YES, NO) for word in side}
 
 
-def commonest_first(values: pl.Series) -> list:
+def by_frequency(values: pl.Series) -> list:
     """Return the distinct filled cells, the commonest first and equally common ones in order."""
     cell = pl.col("cell")
     counts = values.to_frame("cell").drop_nulls().group_by(cell).len()
     return counts.sort("len", cell, descending=[True, False]).to_series().to_list()
 
 
-def spread_sample(values: pl.Series, size: int) -> pl.Series:
+def systematic_sample(values: pl.Series, size: int) -> pl.Series:
     """Return about `size` filled cells, from all over the column."""
     if values.count() <= size:
         return values.drop_nulls()

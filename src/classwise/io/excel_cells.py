@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from classwise.io.memory import cell_text
+from classwise.io.in_memory import cell_text
 
 # A time of day or a duration counts from day zero of the Windows or the Mac calendar.
 _DAYS_ZERO = (datetime(1899, 12, 31), datetime(1904, 1, 1))

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from classwise.dataset.strata import N_STRATA, Reservoir
+from classwise.dataset.reservoir import N_STRATA, Reservoir
 
 
 def _sample(labels, batch, room, spare=None):

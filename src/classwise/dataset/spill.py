@@ -14,17 +14,18 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from classwise.columns.schema import TypedRows
 from classwise.dataset.dataset import Dataset
 from classwise.dataset.options import read_weights
 from classwise.dataset.sampling import Sample
-from classwise.features.extract import Extractor
-from classwise.features.table import Table
 from classwise.io.raw import RawTable
 from classwise.runtime.progress import Progress
 
 _PIECES_A_CHUNK, _MOST_CHUNK_ROWS = 256, 200_000
 
-Chunk = tuple[Table, np.ndarray, np.ndarray | None]  # Rows, their classes, and their weights.
+_CLASS, _WEIGHT = "class", "weight"  # The inputs' columns are named by their positions.
+
+Chunk = tuple[pl.DataFrame, np.ndarray, np.ndarray | None]  # Inputs, classes and weights.
 
 
 def rows_left_out(
@@ -42,18 +43,21 @@ def rows_left_out(
         progress("Shuffling the other rows", start, sample.n_rows)
         keep, stop = np.ones(raw.frame.height, bool), start + raw.frame.height
         keep[sample.rows[slice(*np.searchsorted(sample.rows, [start, stop]))] - start] = False
-        keep[[row for row, cells in raw.misfit_rows().items() if cells > raw.frame.width]] = False
+        keep[[row for row, cells in raw.ragged_rows().items() if cells > raw.frame.width]] = False
         raw, start = raw.filter(keep), stop
         y, labelled = target.encode(raw)
         if labelled.any():
             raw = raw.filter(labelled)
-            typed = dataset.schema.apply(raw).frame
-            columns = [
-                *(c.to_physical() if c.dtype == pl.Enum else c for c in typed),
-                y[labelled, 0],
-                *([read_weights(raw, weight) / mean_weight] if weight else []),
-            ]
-            yield pl.DataFrame({str(i): column for i, column in enumerate(columns)})
+            # These are rows of the training table, so they have its formats.
+            typed = TypedRows(raw, dataset.schema.columns).frame
+            columns: dict[str, Any] = {
+                str(i): values.to_physical() if values.dtype == pl.Enum else values
+                for i, values in enumerate(typed)
+            }
+            columns[_CLASS] = y[labelled, 0]
+            if weight:
+                columns[_WEIGHT] = read_weights(raw, weight) / mean_weight
+            yield pl.DataFrame(columns)
 
 
 class Spill:
@@ -71,14 +75,13 @@ class Spill:
         for piece in table.to_batches(self._piece_rows):
             self._ends.append(self._ends[-1] + self._file.write(piece.serialize()))
 
-    def chunks(self, extractor: Extractor, seed: int) -> Iterator[Chunk]:
+    def chunks(self, seed: int) -> Iterator[Chunk]:
         """Yield every row once, in chunks that are each a fair sample of them."""
-        rng, width = np.random.default_rng(seed), len(extractor.layout.names)
-        order = rng.permutation(len(self._ends) - 1)
+        order = np.random.default_rng(seed).permutation(len(self._ends) - 1)
         for pieces in np.array_split(order, -(-len(order) // _PIECES_A_CHUNK)):
             frame = pl.DataFrame(pa.Table.from_batches(map(self._read, np.sort(pieces))))
-            weight = frame.to_series(-1).to_numpy() if frame.width > width + 1 else None
-            yield extractor.extract(frame), frame.to_series(width).to_numpy(), weight
+            weight = frame[_WEIGHT].to_numpy() if _WEIGHT in frame else None
+            yield frame.drop(_CLASS, _WEIGHT, strict=False), frame[_CLASS].to_numpy(), weight
 
     def _read(self, piece: int) -> Any:
         self._file.seek(self._ends[piece])

@@ -5,22 +5,20 @@ column keeps its trained format unless its cells, or the other columns, prove an
 still has two readings is refused, since either could be a wrong prediction that nobody sees.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 
 import polars as pl
 
 from classwise.columns.column import Column, plain_cells
-from classwise.columns.formats import (
+from classwise.columns.format_evidence import (
     Evidence,
     cells_with_marks,
     mark_evidence,
     order_evidence,
     telling_days,
 )
+from classwise.columns.normalization import FEW_ROWS
 from classwise.columns.numbers import OTHER_MARK
-from classwise.columns.schema import Schema
-from classwise.columns.words import FEW_ROWS
 from classwise.errors import InputError
 from classwise.io.raw import RawTable
 from classwise.messages import quote
@@ -41,39 +39,26 @@ _ENOUGH_IN_RANGE = 5
 _NO_MARKS = mark_evidence([])
 
 
-def with_formats(schema: Schema, batches: Iterable[RawTable]) -> Iterator[RawTable]:
-    """Yield the batches of one table, each with the `formats` in which it differs from training.
+class FormatTracker:
+    """The formats that the batches of one table have shown so far."""
 
-    >>> schema = Schema((Column("day", "date"),))
-    >>> rows = RawTable(pl.DataFrame({"day": ["12/01/2024", "13/01/2024"]}))
-    >>> next(with_formats(schema, [rows])).formats
-    {'day': 'dmy'}
-    """
-    table = _Formats(schema)
-    for raw in batches:
-        before = len(table.changed)
-        table.observe(raw)
-        notes = [
-            f"Column {name!r} is read with {_DESCRIBED[format]}, as its table shows."
-            for name, format in list(table.changed.items())[before:]
-        ]
-        changed = dict(table.changed)
-        yield replace(raw, formats=changed, notes=(*raw.notes, *notes)) if changed else raw
-
-
-class _Formats:
-    """What the batches of a table have shown so far."""
-
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
+    def __init__(self) -> None:
         self._proven: set[str] = set()
         self._assumed: dict[str, str] = {}
-        self.changed: dict[str, str] = {}
+        self._changed: dict[str, str] = {}
 
-    def observe(self, raw: RawTable) -> None:
+    def current(self, column: Column) -> Column:
+        """Return a trained column with the format in which this table writes it."""
+        if column.name in self._changed:
+            return column.written_as(self._changed[column.name])
+        return column
+
+    def observe(self, raw: RawTable, columns: Iterable[tuple[Column, pl.Series]]) -> list[str]:
+        """Examine the cells of one batch, and return a note for each change that it shows."""
+        n_known = len(self._changed)
         found = [
             (column, cells, _evidence(column, cells))
-            for column, cells in self._schema.find(raw)
+            for column, cells in columns
             if column.kind in _REMEDIES
             and column.name not in self._proven
             and cells.dtype in (pl.String, pl.Categorical, pl.Enum)
@@ -82,13 +67,17 @@ class _Formats:
         for column, cells, evidence in sorted(found, key=lambda each: not each[2].proven):
             if evidence.proven or evidence.doubtful:
                 self._settle(raw, column, plain_cells(cells), evidence)
+        return [
+            f"Column {name!r} is read with {_DESCRIBED[format]}, as its table shows."
+            for name, format in list(self._changed.items())[n_known:]
+        ]
 
     def _settle(self, raw: RawTable, column: Column, cells: pl.Series, evidence: Evidence) -> None:
         name, assumed = column.name, self._assumed.get(column.name)
         if assumed and not evidence.proven:
             return
         choose = _choose_mark if column.kind == "number" else _choose_order
-        chosen = choose(column, cells, evidence, set(self.changed.values()))
+        chosen = choose(column, cells, evidence, set(self._changed.values()))
         if chosen is None:
             raise _ambiguous(raw, column, cells, evidence.doubtful[0])
         if assumed not in (None, chosen):
@@ -101,7 +90,7 @@ class _Formats:
         if chosen == evidence.proven:
             self._proven.add(name)
         if chosen != column.format:
-            self.changed[name] = chosen
+            self._changed[name] = chosen
 
 
 def _evidence(column: Column, cells: pl.Series) -> Evidence:

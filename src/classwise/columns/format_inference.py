@@ -9,15 +9,15 @@ import polars as pl
 
 from classwise.columns.column import Column
 from classwise.columns.dates import choose_century
-from classwise.columns.formats import (
+from classwise.columns.format_evidence import (
     cells_with_marks,
     mark_evidence,
     order_evidence,
     read_days,
     telling_days,
 )
+from classwise.columns.normalization import systematic_sample
 from classwise.columns.numbers import shared_unit
-from classwise.columns.words import spread_sample
 from classwise.io.raw import RawTable
 from classwise.messages import count_of, list_some, quote
 
@@ -26,7 +26,7 @@ _DOLLARS = re.compile(r"[^\dR]*[$£]")
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ParsedColumn:
     """A column's description, its parsed values, and what the user should know about them."""
 
     column: Column
@@ -34,10 +34,10 @@ class Reading:
     notes: tuple[str, ...] = ()
 
 
-Attempt = tuple[Reading, np.ndarray]  # With the rows whose cells could not be read.
+Attempt = tuple[ParsedColumn, np.ndarray]  # With the rows whose cells could not be read.
 
 
-def find_mark(cells: list[str], unit: str = "") -> tuple[str | None, str | None]:
+def find_decimal_mark(cells: list[str], unit: str = "") -> tuple[str | None, str | None]:
     """Return the decimal mark that the cells show, and a cell that either mark could read."""
     evidence = mark_evidence(cells, unit)
     in_dollars = any(map(_DOLLARS.match, evidence.doubtful))
@@ -50,9 +50,9 @@ def read_numbers(
     """Read with the given decimal `mark`, or the column's own, or else that of its table."""
     unit, doubtful, notes = shared_unit(sample), None, []
     if mark is None:
-        mark, doubtful = find_mark(sample, unit)
+        mark, doubtful = find_decimal_mark(sample, unit)
     if cells.dtype == pl.String and (doubtful or (mark is None and usual_mark == ",")):
-        mark, doubtful = find_mark(cells_with_marks(cells), unit)
+        mark, doubtful = find_decimal_mark(cells_with_marks(cells), unit)
     column = Column(cells.name, "number", decimal=mark or usual_mark or ".", unit=unit)
     if doubtful and not mark and (usual_mark != "." or "," in doubtful):
         other = "point" if column.decimal == "," else "comma"
@@ -62,7 +62,7 @@ def read_numbers(
             f"--kind {_option(cells.name, 'number:' + other)}."
         )
     values, unread = column.parse(cells)
-    return Reading(column, values, tuple(notes)), unread
+    return ParsedColumn(column, values, tuple(notes)), unread
 
 
 def read_dates(cells: pl.Series, order: str, usual_order: str, usual_mark: str | None) -> Attempt:
@@ -76,7 +76,7 @@ def read_dates(cells: pl.Series, order: str, usual_order: str, usual_mark: str |
     values, unread = column.parse(cells)
     if not years and values.count():
         # New rows may come with two-digit years, which then fall around the training dates.
-        low, high = np.quantile(spread_sample(values, 1000).dt.year(), [0.01, 0.99])
+        low, high = np.quantile(systematic_sample(values, 1000).dt.year(), [0.01, 0.99])
         column = replace(column, first_year=int(low + high) // 2 - 49)
     if doubtful:
         notes.append(
@@ -84,7 +84,7 @@ def read_dates(cells: pl.Series, order: str, usual_order: str, usual_mark: str |
             f"read as '{column.parse_cell(doubtful):%d %B %Y}'. For the other reading, set "
             f"--kind {_option(cells.name, 'date:' + orders[1])}."
         )
-    return Reading(column, values, tuple(notes)), unread
+    return ParsedColumn(column, values, tuple(notes)), unread
 
 
 def _likely_orders(
@@ -119,7 +119,7 @@ def _option(name: str, kind: str) -> str:
     return f"{name}={kind}" if name.isidentifier() else f'"{name}={kind}"'
 
 
-def finish(attempt: Attempt, cells: pl.Series, raw: RawTable) -> Reading:
+def finish(attempt: Attempt, cells: pl.Series, raw: RawTable) -> ParsedColumn:
     """Record the training range, and report the cells that could not be read."""
     reading, unread = attempt
     column, numbers, notes = reading.column, reading.values.to_physical(), reading.notes
@@ -133,4 +133,4 @@ def finish(attempt: Attempt, cells: pl.Series, raw: RawTable) -> Reading:
             f"Column {column.name!r} has {count_of(len(unread), 'cell')} with no "
             f"{column.kind}, read as missing: {list_some(shown)}.",
         )
-    return Reading(column, reading.values, notes)
+    return ParsedColumn(column, reading.values, notes)

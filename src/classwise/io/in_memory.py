@@ -25,7 +25,7 @@ _DTYPES: dict[frozenset[type], Any] = {
 }
 
 
-def read_memory(source: Any, expected: Sequence[str]) -> RawTable:
+def read_in_memory(source: Any, expected: Sequence[str]) -> RawTable:
     """Read an in-memory table, remembering which pandas columns were declared as categories."""
     frame = to_frame(source, expected)
     if not (hasattr(source, "iloc") and source.ndim == 2):

@@ -13,8 +13,8 @@ from datetime import datetime
 import polars as pl
 
 from classwise.columns.dates import FIRST_YEAR, ORDERS, parse_date
+from classwise.columns.normalization import FEW_ROWS
 from classwise.columns.numbers import possible_marks
-from classwise.columns.words import FEW_ROWS
 
 _ENOUGH_VOTES = 10
 _CELLS_A_SLIP = 50
