@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import classwise as cw
 from classwise.compare.families import repertoire_for
-from classwise.compare.families.size import Size
+from classwise.compare.families.size import ProblemSize
 from classwise.compare.trials import sweeps
 from classwise.compare.trials.trial import Refit
 from classwise.errors import InputError
@@ -84,22 +84,22 @@ def test_a_label_seen_once_is_kept_and_harms_no_other(family):
 def test_boosting_bins_a_fold_once_for_all_labels(monkeypatch):
     rows, target = flagged_dogs(), ["husky", "large"]
     shared = cw.train(rows, target, models="boosting", **QUICKLY).model.predict_proba(rows)
-    monkeypatch.setattr(sweeps.Rounds, "prepare", sweeps.Sweep.prepare)
+    monkeypatch.setattr(sweeps.Rounds, "prepare", sweeps.ParameterSweep.prepare)
     apart = cw.train(rows, target, models="boosting", **QUICKLY).model.predict_proba(rows)
     assert_allclose(shared, apart)
 
 
 def test_a_model_sampled_in_the_folds_is_refitted_on_more_rows():
-    large = Size(10**6, 10**5, (2,), 0, (), 1, 100.0, (), budget=1.0)
+    large = ProblemSize(10**6, 10**5, (2,), 0, (), 1, 100.0, (), budget=1.0)
     sampled = next(repertoire_for(large).families["linear_svm"](large))
     assert sampled.for_refit().view.max_rows == 4 * sampled.view.max_rows
 
     comparison = cw.train(dogs(), "size", models="knn", **QUICKLY).comparison
     knn = comparison.find("knn")
-    view = replace(knn.entries[0].candidate.view, max_rows=30)
-    candidate = replace(knn.entries[0].candidate, view=view, refit=Refit(120, 4.0))
-    entry = replace(knn.entries[0], candidate=candidate)
-    (member,) = comparison.build(replace(knn, entries=(entry,)))[0].members
+    view = replace(knn.cv_results[0].candidate.view, max_rows=30)
+    candidate = replace(knn.cv_results[0].candidate, view=view, refit=Refit(120, 4.0))
+    entry = replace(knn.cv_results[0], candidate=candidate)
+    (member,) = comparison.build(replace(knn, cv_results=(entry,)))[0].members
     assert len(member.pipelines[0].heads[0].predictor.y) == pytest.approx(120, abs=2)
 
 

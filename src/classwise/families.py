@@ -15,11 +15,12 @@ class Family(NamedTuple):
     words: str
     candidates: str
     holds_rows: bool = False
+    discrete_probabilities: bool = False
 
 
 # The most readable family comes first.
 FAMILIES = {
-    "tree": Family("a decision tree", "trees:tree"),
+    "tree": Family("a decision tree", "trees:tree", discrete_probabilities=True),
     "logistic": Family("logistic regression", "linear:logistic"),
     "bayes": Family("naive Bayes", "linear:bayes"),
     "linear_svm": Family("a linear SVM", "linear:linear_svm"),

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -116,7 +116,7 @@ class Run:
     @cached_property
     def leaderboard(self) -> pl.DataFrame:
         """Each family's best model, the ensemble and the baseline, best first."""
-        rows = [asdict(standing) for standing in self.comparison.standings]
+        rows = self.comparison.records()
         kinds = dict.fromkeys(_NUMBERS, pl.Float64) | {"rows": pl.Int64, "reason": pl.String}
         return pl.DataFrame(rows, schema_overrides=kinds)
 
@@ -124,7 +124,7 @@ class Run:
     def predictions(self) -> pl.DataFrame:
         """The chosen model's out-of-fold prediction for each scored `row`, counted from 1."""
         problem, plan = self.comparison.problem, self.comparison.plan
-        proba = self.comparison.chosen.contender.predictions.proba
+        proba = self.comparison.chosen.predictions.proba
         outcome = scored_outcome(proba, problem, plan)
         places = {
             "row": self.dataset.source_rows[problem.validation.rows] + 1,
@@ -167,10 +167,10 @@ class Run:
 
     def refit(self, name: str) -> Model:
         """Return any row of the leaderboard as a model, by its `model` or its `family`."""
-        contender = self.comparison.find(name)
+        ranked = self.comparison.find(name)
         with self._threads():
-            ensemble, decision = self.comparison.build(contender)
-        changes: dict[str, Any] = {"name": contender.name, "family": contender.family}
+            ensemble, decision = self.comparison.build(ranked)
+        changes: dict[str, Any] = {"name": ranked.name, "family": ranked.family}
         return Model(replace(self.model.trained, ensemble=ensemble, decision=decision, **changes))
 
     def to_dict(self) -> dict[str, Any]:
@@ -186,7 +186,7 @@ class Run:
             "members": [{"model": m.name, "family": m.family, "weight": w} for m, w in members],
             "holds_rows": self.model.holds_rows,
             **self.estimate.to_dict(),
-            "leaderboard": [asdict(standing) for standing in self.comparison.standings],
+            "leaderboard": self.comparison.records(),
             "time_limit_reached": search.limit_reached,
             "interrupted": search.interrupted,
             "reused_trials": self.reused_trials,

@@ -55,11 +55,10 @@ def show_run(run: "Run") -> None:
 
 
 def _show_leaderboard(run: "Run") -> None:
-    standings = run.comparison.standings
-    rows = [cells.standing_row(one, run.chosen) for one in standings if one.status == "ok"]
+    rows = [cells.leaderboard_row(model, run.chosen) for model in run.comparison.ranked]
     headers = ("Model", run.metric.label, "95% interval", *cells.TIME_HEADERS, "")
     show_table(headers, rows, "<>>>>", bold=[row[0] for row in rows].index(run.chosen))
-    for models, why in cells.unranked_rows(standings):
+    for models, why in cells.unranked_rows(run.comparison.unranked):
         show(f"{models}: {why}", "dim")
 
 

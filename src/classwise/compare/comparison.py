@@ -4,24 +4,19 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from classwise.compare.decisions.cutoffs import carry_over
 from classwise.compare.decisions.decide import DecisionPlan
-from classwise.compare.leaderboard.contenders import Contender, gather_contenders
-from classwise.compare.leaderboard.ranking import (
-    Ranked,
-    Standing,
-    choose,
-    rank,
-    scored_outcome,
-)
+from classwise.compare.decisions.thresholds import transfer_threshold
+from classwise.compare.leaderboard.models import RankedModel, gather_models, leaderboard_records
+from classwise.compare.leaderboard.ranking import choose, rank, scored_outcome
 from classwise.compare.options import CompareOptions
 from classwise.compare.search.portfolio import Portfolio, default_folds
 from classwise.compare.search.schedule import Search
-from classwise.compare.trials.entry import Entry
+from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Candidate, Executor
 from classwise.compare.validation import folds
@@ -46,40 +41,39 @@ class Comparison:
     options: CompareOptions
     search: Search
     plan: DecisionPlan
-    ranked: list[Ranked]
-    unranked: list[Standing]
-    chosen: Ranked
+    ranked: list[RankedModel]
+    unranked: dict[str, tuple[str, str]]  # Each family's status and reason.
+    chosen: RankedModel
 
     @property
     def problem(self) -> Problem:
         return self.search.problem
 
-    @property
-    def standings(self) -> list[Standing]:
-        return [*(one.standing for one in self.ranked), *self.unranked]
+    def records(self) -> list[dict[str, Any]]:
+        """Return the leaderboard as plain data."""
+        return leaderboard_records(self.ranked, self.unranked)
 
-    def find(self, name: str) -> Contender:
-        """Return the contender with this name or family."""
-        named = {one.contender.family: one.contender for one in self.ranked}
-        named |= {one.contender.name: one.contender for one in self.ranked}
+    def find(self, name: str) -> RankedModel:
+        """Return the model with this name or family."""
+        named = {one.family: one for one in self.ranked}
+        named |= {one.name: one for one in self.ranked}
         if name not in named:
-            reasons = [f"it is {s.status}: {s.reason}." for s in self.unranked if s.family == name]
-            raise InputError(
-                f"There is no model {name!r}. {(reasons or [suggest(name, named)])[0]}"
-            )
+            failure = self.unranked.get(name)
+            hint = "it is {}: {}.".format(*failure) if failure else suggest(name, named)
+            raise InputError(f"There is no model {name!r}. {hint}")
         return named[name]
 
-    def build(self, contender: Contender, refit: bool = True) -> tuple[Ensemble, DecisionRule]:
-        """Return a contender as it is saved, and its decision rule."""
-        problem, proba = self.problem, contender.predictions.proba
+    def build(self, model: RankedModel, refit: bool = True) -> tuple[Ensemble, DecisionRule]:
+        """Return a model as it is saved, and its decision rule."""
+        problem, proba = self.problem, model.predictions.proba
         outcome = scored_outcome(proba, problem, self.plan, False)
         rule = self.plan.fit(outcome.y, proba, outcome.weight)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            ensemble = contender.build(problem, self.search.execute, refit)
-        has_one_cutoff = rule.thresholds is not None and len(rule.thresholds) == 1
-        if contender.family == "tree" and self.plan.is_tuned and has_one_cutoff:
+            ensemble = model.build(self.search.execute, refit)
+        has_one_threshold = rule.thresholds is not None and len(rule.thresholds) == 1
+        if model.has_discrete_probabilities and self.plan.is_tuned and has_one_threshold:
             refitted = ensemble.predict_proba(problem.table.take(problem.validation.rows))
-            rule = carry_over(rule, proba, refitted)
+            rule = transfer_threshold(rule, proba, refitted)
         return ensemble, rule
 
 
@@ -138,20 +132,16 @@ def conclude(
     search: Search, metric: Metric, plan: DecisionPlan, options: CompareOptions
 ) -> Comparison:
     """Rank what the search has finished, and choose."""
-    ranked = rank(gather_contenders(search, options.may_blend), search.problem, metric, plan)
+    ranked = rank(gather_models(search, options.may_blend), metric, plan)
     setbacks = dict(search.setbacks)
     if options.may_blend:
         setbacks[ENSEMBLE] = ("skipped", "no mix does better than the best model alone")
-    placed = {one.standing.family for one in ranked}
-    unranked = [
-        Standing(family, family, status, reason=why)
-        for family, (status, why) in setbacks.items()
-        if family not in placed
-    ]
+    placed = {one.family for one in ranked}
+    unranked = {family: why for family, why in setbacks.items() if family not in placed}
     return Comparison(options, search, plan, ranked, unranked, choose(ranked, options.prefer))
 
 
-def _reserve(problem: Problem, entries: list[Entry], weights: np.ndarray) -> float:
+def _reserve(problem: Problem, entries: list[CVResult], weights: np.ndarray) -> float:
     """Return the seconds needed to rank, and to refit whatever may be chosen."""
     growth = len(problem.y) / np.mean([len(fold.train) for fold in problem.validation.folds])
     refits = [

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from classwise.compare.leaderboard.ranking import Standing
+from classwise.compare.leaderboard.models import RankedModel
 from classwise.errors import InputError
 from classwise.families import BASELINE
 from classwise.metrics.catalog import Metric
@@ -37,11 +37,11 @@ def leaderboard(run: Any, *, ax: Axes | None = None) -> Axes:
     'Log loss'
     """
     require_run(run)
-    rows, ax = [one for one in run.comparison.standings if one.score is not None], prepare(ax)
+    rows, ax = [one for one in run.comparison.ranked if one.score is not None], prepare(ax)
     places = range(len(rows))
     ax.hlines(places, [one.low for one in rows], [one.high for one in rows], color=GREY)
     _draw_points(ax, [one.score for one in rows], places, rows)
-    name_rows(ax, [one.model for one in rows], 36)
+    name_rows(ax, [one.name for one in rows], 36)
     return label(ax, run.metric.label)
 
 
@@ -57,15 +57,15 @@ def speed(run: Any, time: str = "fit", *, ax: Axes | None = None) -> Axes:
     require_run(run)
     if time not in _TIMES:
         raise InputError(f"time is {time!r}. Give 'fit' or 'predict'.")
-    return draw_speed(prepare(ax), timed(run.comparison.standings), run.metric, time)
+    return draw_speed(prepare(ax), timed(run.comparison.ranked), run.metric, time)
 
 
-def timed(standings: Sequence[Standing]) -> list[Standing]:
+def timed(models: Sequence[RankedModel]) -> list[RankedModel]:
     """Return the models that have a score and a time."""
-    return [one for one in standings if one.score is not None and one.family != BASELINE]
+    return [one for one in models if one.score is not None and one.family != BASELINE]
 
 
-def draw_speed(ax: Axes, rows: Sequence[Standing], metric: Metric, time: str) -> Axes:
+def draw_speed(ax: Axes, rows: Sequence[RankedModel], metric: Metric, time: str) -> Axes:
     """Draw the models, best at the top. Their names stand in a column, so that none can overlap."""
     seconds = [max(getattr(one, f"{time}_seconds"), 1e-5) for one in rows]
     scores = np.array([one.score for one in rows], float)
@@ -86,6 +86,6 @@ def draw_speed(ax: Axes, rows: Sequence[Standing], metric: Metric, time: str) ->
     return label(ax, _TIMES[time], metric.label)
 
 
-def _draw_points(ax: Axes, x: Any, y: Any, rows: Sequence[Standing]) -> None:
+def _draw_points(ax: Axes, x: Any, y: Any, rows: Sequence[RankedModel]) -> None:
     faces = [BLUE if one.tied_with_best else "white" for one in rows]
     ax.scatter(x, y, s=28, facecolors=faces, edgecolors=BLUE, zorder=3)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings import learning
-from classwise.compare.trials.entry import Entry
+from classwise.compare.trials.cross_validation import CVResult
 from classwise.errors import InputError
 from classwise.messages import suggest
 from classwise.plots.inputs import is_run, require_classifier, require_run
@@ -81,7 +81,7 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     return label(ax, "Epoch" if _has(model, "loss_curve_") else "Round", "Loss")
 
 
-def swept(comparison: Comparison) -> dict[str, Entry]:
+def swept(comparison: Comparison) -> dict[str, CVResult]:
     """Return each family's best entry among those that tried several values of a setting."""
     entries = sorted(comparison.search.entries, key=lambda one: -one.predictions.loss)
     return {
@@ -91,7 +91,7 @@ def swept(comparison: Comparison) -> dict[str, Entry]:
     }
 
 
-def draw_sweep(ax: Axes, entry: Entry) -> Axes:
+def draw_sweep(ax: Axes, entry: CVResult) -> Axes:
     """Draw an entry's curve, and ring the value that it took."""
     used = entry.candidate.sweep.values[-1]
     ax.plot([used], [entry.curve[used]], "o", color=ORANGE, markersize=9, fillstyle="none")

@@ -1,7 +1,6 @@
 """Results as the cells of a table, the same on a page and in the terminal. Nothing here is slow."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from math import isnan
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ from classwise.metrics.resampling import Interval
 
 if TYPE_CHECKING:
     from classwise.compare.findings.fairness import GroupRates
-    from classwise.compare.leaderboard.ranking import Standing
+    from classwise.compare.leaderboard.models import RankedModel
 
 TIME_HEADERS = ("Fit, s", "1,000 rows, ms")
 
@@ -50,20 +49,25 @@ def metric_rows(found: Evaluation, *others: Evaluation) -> list[tuple[str, ...]]
     ]
 
 
-def standing_row(one: "Standing", chosen: str) -> tuple[str, ...]:
-    """Return a ranked model's name, score, interval, two times, and "chosen" or "tied"."""
-    mark = "chosen" if one.model == chosen else "tied" if one.tied_with_best else ""
-    times = f"{one.fit_seconds:.3f}", f"{1000 * (one.predict_seconds or 0):,.1f}"
-    return one.model, format_cell(one.score, digits=4), span(one.low, one.high), *times, mark
+def leaderboard_row(model: "RankedModel", chosen: str) -> tuple[str, ...]:
+    """Return a model's name, score, interval, two times, and "chosen" or "tied"."""
+    tie = "tied" if model.tied_with_best else ""
+    return (
+        model.name,
+        format_cell(model.score, digits=4),
+        span(model.low, model.high),
+        f"{model.fit_seconds:.3f}",
+        f"{1000 * model.predict_seconds:,.1f}",
+        "chosen" if model.name == chosen else tie,
+    )
 
 
-def unranked_rows(standings: Iterable["Standing"]) -> list[tuple[str, str]]:
-    """Return the models that have no score, those with the same reason together, and why."""
-    models = defaultdict(list)
-    for one in standings:
-        if one.status != "ok":
-            models[f"{one.status.replace('_', ' ')} ({one.reason})"].append(one.model)
-    return [(", ".join(names), why) for why, names in models.items()]
+def unranked_rows(unranked: dict[str, tuple[str, str]]) -> list[tuple[str, str]]:
+    """Return the families that have no score, grouped by reason, each group with its reason."""
+    families = defaultdict(list)
+    for family, (status, reason) in unranked.items():
+        families[f"{status.replace('_', ' ')} ({reason})"].append(family)
+    return [(", ".join(names), reason) for reason, names in families.items()]
 
 
 def rate(share: Interval, joint: str = " ") -> str:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from classwise.metrics.catalog import Metric
-from classwise.report.cells import TIME_HEADERS, standing_row
+from classwise.report.cells import TIME_HEADERS, leaderboard_row
 from classwise.report.page import Block
 
 if TYPE_CHECKING:
@@ -12,12 +12,12 @@ if TYPE_CHECKING:
 
 def leaderboard(comparison: "Comparison", metric: Metric, why: str) -> Block:
     """Return the ranked models. Each has its cells, and its interval's places in percent."""
-    rows = [one.standing for one in comparison.ranked]
+    rows = comparison.ranked
     ends = [end for one in rows for end in (one.low, one.score, one.high) if end is not None]
     least, extent = min(ends), (max(ends) - min(ends)) or 1.0
     ranked = [
         (
-            standing_row(one, comparison.chosen.standing.model),
+            leaderboard_row(one, comparison.chosen.name),
             [
                 round(100 * (value - least) / extent, 1)
                 for value in (one.score, one.low, one.high)

@@ -5,7 +5,7 @@ from functools import partial
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings.learning import LearningCurve
-from classwise.compare.leaderboard.ranking import Standing
+from classwise.compare.leaderboard.models import RankedModel
 from classwise.messages import count_of
 from classwise.metrics.catalog import Metric
 from classwise.metrics.evaluation import format_cell
@@ -24,19 +24,19 @@ _SWEEPS = {
 def comparison_blocks(comparison: Comparison, metric: Metric, why: str) -> Iterator[Block]:
     """Yield the leaderboard, score against time, and what was not ranked or was blended."""
     yield leaderboard(comparison, metric, why)
-    if len(rows := timed(comparison.standings)) > 1:
+    if len(rows := timed(comparison.ranked)) > 1:
         for time in ("fit", "predict"):
             draw = partial(draw_speed, rows=rows, metric=metric, time=time)
             yield figure(
                 f"Score and time to {time}", _quickest(rows, time), draw, max(11, len(rows))
             )
-    chosen = comparison.chosen.contender
-    if len(chosen.entries) > 1:
-        members = zip(chosen.entries, chosen.weights, strict=True)
+    chosen = comparison.chosen
+    if len(chosen.cv_results) > 1:
+        members = zip(chosen.cv_results, chosen.weights, strict=True)
         shares = [(entry.member.name, f"{weight:.0%}") for entry, weight in members]
         reading = f"It averages the probabilities of {count_of(len(shares), 'model')}."
         yield table("Inside the ensemble", reading, ("Model", "Weight"), shares)
-    if reasons := unranked_rows(comparison.standings):
+    if reasons := unranked_rows(comparison.unranked):
         yield table("Not ranked", "These have no score.", ("Models", "Why"), reasons, texts=2)
 
 
@@ -52,7 +52,7 @@ def learning_blocks(comparison: Comparison, curve: LearningCurve | None) -> Iter
             yield figure(title, reading.format(used=used), partial(draw_sweep, entry=entry))
 
 
-def _quickest(rows: list[Standing], time: str) -> str:
+def _quickest(rows: list[RankedModel], time: str) -> str:
     tied = [one for one in rows if one.tied_with_best]
     name = min(tied if tied[1:] else rows, key=lambda one: getattr(one, f"{time}_seconds")).family
     if tied[1:]:

@@ -127,7 +127,7 @@ class TrainingReport:
 
     def _mistakes(self) -> Iterator[Block]:
         if self.show_rows:
-            problem, chosen = self.comparison.problem, self.comparison.chosen.contender
+            problem, chosen = self.comparison.problem, self.comparison.chosen
             outcome = scored_outcome(chosen.predictions.proba, problem, self.comparison.plan)
             rows = problem.validation.rows[places := mistakes.surest_mistakes(outcome)]
             frame, numbers = self.dataset.frame[rows], self.dataset.source_rows[rows] + 1

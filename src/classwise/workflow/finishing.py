@@ -37,7 +37,7 @@ def finish(
     with on_ctrl_c(hurry):
         progress("Ranking the models", 0, 0)
         comparison = conclude(search, request.metric, rows.plan, request.comparing)
-        progress(f"Building {comparison.chosen.contender.name}", 0, 0)
+        progress(f"Building {comparison.chosen.name}", 0, 0)
         model, notes = _build(comparison, rows, request, optional)
         search.execute = run_on_threads  # The run outlives its cluster and its kept trials.
         run = _assess(model, comparison, rows, request, resources, notes)
@@ -51,7 +51,7 @@ def _build(
     comparison: Comparison, rows: Prepared, request: Request, optional: Scope
 ) -> tuple[Model, list[str]]:
     """Return the chosen model. If its refit does not end, that is its fold models, with a note."""
-    chosen, notes = comparison.chosen.contender, []
+    chosen, notes = comparison.chosen, []
     try:
         with inside(optional):
             checkpoint()

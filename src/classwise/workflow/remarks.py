@@ -6,7 +6,8 @@ import numpy as np
 
 from classwise.api.model import Model
 from classwise.compare.comparison import Comparison
-from classwise.compare.leaderboard.ranking import Ranked, is_tied, scored_outcome
+from classwise.compare.leaderboard.models import RankedModel
+from classwise.compare.leaderboard.ranking import is_tied, scored_outcome
 from classwise.compare.search.schedule import Search
 from classwise.families import BASELINE
 from classwise.features.images.screening import suggest_encoder
@@ -34,10 +35,10 @@ def on_the_columns(comparison: Comparison, strong: tuple[str, ...]) -> Iterator[
         )
 
 
-def _beats_the_baseline(chosen: Ranked, ranked: list[Ranked]) -> bool:
-    baseline = next(one for one in ranked if one.standing.family == BASELINE)
+def _beats_the_baseline(chosen: RankedModel, ranked: list[RankedModel]) -> bool:
+    baseline = next(one for one in ranked if one.family == BASELINE)
     if np.isnan(baseline.loss):  # The metric is undefined for a constant answer, as MCC is.
-        return (chosen.standing.low or 0) > 0
+        return (chosen.low or 0) > 0
     return baseline.loss > chosen.loss and not is_tied(baseline, chosen)
 
 
@@ -59,7 +60,7 @@ def on_the_time(search: Search, limit: float, deadline: float) -> Iterator[str]:
 
 def on_the_model(comparison: Comparison, model: Model) -> Iterator[str]:
     """Say if a pretrained encoder would do better, and if the model holds rows."""
-    pair = comparison.chosen.contender, comparison.find(BASELINE)
+    pair = comparison.chosen, comparison.find(BASELINE)
     yield from suggest_encoder(comparison.problem.table.layout, *(c.predictions.loss for c in pair))
     if model.holds_rows:
         yield (

@@ -77,12 +77,12 @@ class Resources:
     def executor(self, rows: Prepared) -> Executor:
         """Return what runs the trials, and keeps them if the run has a folder."""
         request, problem = self._request, rows.problem
-        problem.shelf.max_bytes = min(problem.shelf.max_bytes, request.memory_limit.for_folds)
+        problem.cache.max_bytes = min(problem.cache.max_bytes, request.memory_limit.for_folds)
         execute: Executor = run_on_threads
         if self._cluster is not None:
-            from classwise.compare.trials.remote import Remote
+            from classwise.compare.trials.remote import ClusterExecutor
 
-            execute = Remote(self._cluster, problem)
+            execute = ClusterExecutor(self._cluster, problem)
         if request.out is None:
             return execute
         if not request.resume:

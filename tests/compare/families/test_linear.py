@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from classwise.compare.families import linear
-from classwise.compare.families.size import Size
+from classwise.compare.families.size import ProblemSize
 
-WIDE = Size(900, 300, (2,) * 50, 1_000, (), 0, 0.0, (), budget=1e9)
+WIDE = ProblemSize(900, 300, (2,) * 50, 1_000, (), 0, 0.0, (), budget=1e9)
 
 
 @pytest.mark.parametrize("family", [linear.logistic, linear.linear_svm])

@@ -7,17 +7,17 @@ from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 
 import classwise as cw
-from classwise.compare.trials.entry import best_of
-from classwise.compare.validation.blend import Blender
+from classwise.compare.trials.cross_validation import best_of
 from classwise.compare.validation.calibrate import Calibrated, calibrate
-from classwise.compare.validation.truth import Truth
+from classwise.compare.validation.ensemble_selection import EnsembleSelector
+from classwise.compare.validation.truth import GroundTruth
 from tests.made_up import applicants
 
 
 def _truth(y, k, weight=None):
     weight = np.ones(len(y)) if weight is None else weight / weight.mean()
     shares = np.bincount(y, weight, k) / len(y)
-    return Truth(y[:, None].astype(np.int32), (k,), shares, weight, np.arange(len(y)) % 5)
+    return GroundTruth(y[:, None].astype(np.int32), (k,), shares, weight, np.arange(len(y)) % 5)
 
 
 def _draw(proba, rng):
@@ -52,10 +52,10 @@ def test_the_blend_finds_the_true_mix_and_leaves_out_noise():
     rng = np.random.default_rng(1)
     members = [np.c_[1 - p, p] for p in expit(rng.normal(size=(3, 20_000)) * 3)]
     y = _draw(0.75 * members[0] + 0.25 * members[1], rng)
-    blender = Blender.of(_truth(y, 2), members)
-    weights, loss = blender.select()
+    selector = EnsembleSelector.of(_truth(y, 2), members)
+    weights, loss = selector.select()
     assert loss == pytest.approx(log_loss(y, np.tensordot(weights, members, 1)), rel=1e-4)
-    np.testing.assert_allclose(blender.blend(members).weights, [0.75, 0.25, 0], atol=0.03)
+    np.testing.assert_allclose(selector.fit(members)[0], [0.75, 0.25, 0], atol=0.03)
 
 
 def test_the_best_of_many_guesses_is_not_reported_as_skill():
@@ -100,6 +100,6 @@ def test_a_part_is_blended_without_its_own_labels():
     first = truth.parts == 0
     steady = _says(y, rng.random(5000) < 0.66, 0.6)
     lucky = np.where(first[:, None], _says(y, True, 0.99), 0.5)
-    found = Blender.of(truth, [steady, lucky]).blend([steady, lucky]).predictions.proba
+    found = EnsembleSelector.of(truth, [steady, lucky]).fit([steady, lucky])[1].proba
     np.testing.assert_array_equal(found[first].argmax(axis=1), steady[first].argmax(axis=1))
     assert len(np.unique(found[first, 1].round(9))) == 2

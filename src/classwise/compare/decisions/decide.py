@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from classwise.compare.decisions import cutoffs
+from classwise.compare.decisions import thresholds
 from classwise.compare.decisions.costs import read_costs
 from classwise.dataset.target import Target
 from classwise.errors import InputError
@@ -103,17 +103,17 @@ class DecisionPlan:
             return rule
         if self.options.min_precision is not None:
             wanted = self.options.min_precision
-            return replace(rule, thresholds=cutoffs.threshold_for_precision(wanted, outcome))
+            return replace(rule, thresholds=thresholds.threshold_for_precision(wanted, outcome))
         if self.tuned_for is None:
             return rule
         if outcome.multilabel or outcome.positive is not None:
-            return replace(rule, thresholds=cutoffs.tune_thresholds(self.tuned_for, outcome))
-        return replace(rule, class_weights=cutoffs.tune_class_weights(self.tuned_for, outcome))
+            return replace(rule, thresholds=thresholds.tune_thresholds(self.tuned_for, outcome))
+        return replace(rule, class_weights=thresholds.tune_class_weights(self.tuned_for, outcome))
 
     def _with_sets(self, rule: DecisionRule, outcome: Outcome) -> DecisionRule:
         if (coverage := self.options.coverage) is None:
             return rule
-        cutoff = cutoffs.cutoff_for_coverage(coverage, outcome) if len(outcome.y) else 0.0
+        cutoff = thresholds.cutoff_for_coverage(coverage, outcome) if len(outcome.y) else 0.0
         return replace(rule, coverage=float(coverage), set_cutoff=cutoff)
 
 

@@ -8,11 +8,11 @@ from pkgutil import resolve_name
 
 from classwise.compare.families import documents, labels
 from classwise.compare.families.repertoire import Repertoire
-from classwise.compare.families.size import Size
+from classwise.compare.families.size import ProblemSize
 from classwise.families import FAMILIES
 
 
-def repertoire_for(size: Size) -> Repertoire:
+def repertoire_for(size: ProblemSize) -> Repertoire:
     """Return every family as this kind of problem has it."""
     tabular = {name: resolve_name(f"{__name__}.{one.candidates}") for name, one in FAMILIES.items()}
     found = documents.repertoire(size, tabular) if size.is_document else Repertoire(tabular)

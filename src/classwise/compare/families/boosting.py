@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.trees.boosting.estimator import GradientBoostingClassifier
-from classwise.compare.families.size import QUICK, Size
+from classwise.compare.families.size import QUICK, ProblemSize
 from classwise.compare.trials.sweeps import Rounds
 from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
@@ -19,7 +19,9 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 40, 3_000
 _SYMMETRIC = {"symmetric": True, "max_leaf_nodes": 64, "min_samples_leaf": 1}
 
 
-def boosted(size: Size, name: str, encoding: Encoding, share: float, **settings: Any) -> Candidate:
+def boosted(
+    size: ProblemSize, name: str, encoding: Encoding, share: float, **settings: Any
+) -> Candidate:
     """Return boosting with these settings, at the rate and rounds that `share` affords."""
     width, classes = size.width(encoding), size.scores / size.outputs
     effort = size.outputs * (1 if classes == 1 else 2.8 + classes / 5)
@@ -58,11 +60,11 @@ def learned_reach(quick: Candidate, tried: int) -> float:
     return float(growth * rounds * quick.estimator.learning_rate)
 
 
-def _leaves(size: Size) -> int:
+def _leaves(size: ProblemSize) -> int:
     return int(np.clip(size.rows**0.5 / 4, 6, 96))
 
 
-def boosting(size: Size) -> Iterator[Candidate]:
+def boosting(size: ProblemSize) -> Iterator[Candidate]:
     leaves, binary = _leaves(size), size.scores == 1
     usual: dict[str, Any] = {"max_leaf_nodes": leaves, "colsample_bytree": 0.5}
     random = usual | {"splitter": "random"}

@@ -15,7 +15,7 @@ import numpy as np
 from classwise.classifiers.trees.forest import ExtraTreesClassifier, RandomForestClassifier
 from classwise.compare.families import linear, local, network
 from classwise.compare.families.repertoire import Recipe, Repertoire
-from classwise.compare.families.size import QUICK, Size
+from classwise.compare.families.size import QUICK, ProblemSize
 from classwise.compare.trials.sweeps import LogisticPath
 from classwise.compare.trials.trial import Candidate
 
@@ -23,22 +23,22 @@ _FEWEST_TREES, _MOST_TREES = 16, 200
 _MAX_LEAF_VALUES = 2_000_000  # In one forest, whose every leaf holds a share for every class.
 
 
-def _jointly(family: Recipe, size: Size) -> Iterator[Candidate]:
+def _jointly(family: Recipe, size: ProblemSize) -> Iterator[Candidate]:
     return (replace(candidate, joint=True) for candidate in family(size))
 
 
-def _as_one_output(family: Recipe, size: Size) -> Iterator[Candidate]:
+def _as_one_output(family: Recipe, size: ProblemSize) -> Iterator[Candidate]:
     """A network of labels costs what one of as many classes does."""
     return _jointly(family, replace(size, n_classes=(size.outputs,)))
 
 
-def _fewer_rounds(family: Recipe, size: Size) -> Iterator[Candidate]:
+def _fewer_rounds(family: Recipe, size: ProblemSize) -> Iterator[Candidate]:
     """Each number of rounds is scored on every output, so keep one in three."""
     for one in family(size):
         yield replace(one, sweep=one.sweep.thinned(3))
 
 
-def _forest(size: Size, kind: Any, share: float, features: float) -> Candidate:
+def _forest(size: ProblemSize, kind: Any, share: float, features: float) -> Candidate:
     encoding = size.encoding("raw", "target")
     width, n_values = size.width(encoding), sum(size.n_classes)
     tried = min(max(width**0.5, features * width), 2 * width**0.5)
@@ -55,12 +55,12 @@ def _forest(size: Size, kind: Any, share: float, features: float) -> Candidate:
     )
 
 
-def _forests(kind: Any, features: float, size: Size) -> Iterator[Candidate]:
+def _forests(kind: Any, features: float, size: ProblemSize) -> Iterator[Candidate]:
     yield _forest(size, kind, 2 * QUICK, features)
     yield _forest(size, kind, 0.12, features)
 
 
-def _logistic(size: Size) -> Iterator[Candidate]:
+def _logistic(size: ProblemSize) -> Iterator[Candidate]:
     """Robust scaling leaves flags as they are. Standardised, a rare flag would fit a rare label."""
     first, *others = linear.logistic(size)
     view = replace(first.view, encoding=replace(first.view.encoding, numbers="robust"))
@@ -68,7 +68,7 @@ def _logistic(size: Size) -> Iterator[Candidate]:
     yield from others
 
 
-def _networks(size: Size) -> Iterator[Candidate]:
+def _networks(size: ProblemSize) -> Iterator[Candidate]:
     """Few rows carry many labels, so these are held back more than a table's networks."""
     settings = {"dropout": 0.5, "learning_rate_init": 0.005, "weight_decay": 0.1, "alpha": 0.0}
     standard, robust = size.encoding("standard", "onehot"), size.encoding("robust", "onehot")
@@ -77,7 +77,7 @@ def _networks(size: Size) -> Iterator[Candidate]:
     yield from network.mlp(size)
 
 
-def _kernel_svms(size: Size) -> Iterator[Candidate]:
+def _kernel_svms(size: ProblemSize) -> Iterator[Candidate]:
     standard = size.encoding("standard", "onehot")
     yield local.kernel_svm(size, standard, 3 * QUICK, 1.0, 1)
     yield local.kernel_svm(size, standard, 0.1, 2.5, 1.5)
@@ -85,7 +85,7 @@ def _kernel_svms(size: Size) -> Iterator[Candidate]:
     yield local.kernel_svm(size, standard, 0.1, 0.3, 1, 5)
 
 
-def repertoire(size: Size, base: Repertoire) -> Repertoire:
+def repertoire(size: ProblemSize, base: Repertoire) -> Repertoire:
     """Return the candidates of `base`, fitted jointly where their family can be."""
     families, quick, later = dict(base.families), base.quick, base.later
     if not size.is_document:

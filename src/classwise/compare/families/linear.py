@@ -7,30 +7,32 @@ from classwise.classifiers.bayes.gaussian import GaussianNB
 from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.classifiers.linear.sgd import SGDClassifier
 from classwise.classifiers.linear.svc import LinearSVC
-from classwise.compare.families.size import QUICK, Size
+from classwise.compare.families.size import QUICK, ProblemSize
 from classwise.compare.trials.problem import View
 from classwise.compare.trials.sweeps import LogisticPath, Strengths
 from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
 
 
-def _encoding(size: Size, numbers: Any = "standard", **options: Any) -> Encoding:
+def _encoding(size: ProblemSize, numbers: Any = "standard", **options: Any) -> Encoding:
     reduce = 256 if size.dense_blocks and not size.texts else None
     return Encoding(numbers, reduce=reduce, **options)
 
 
-def _is_sparse(size: Size, encoding: Encoding) -> bool:
+def _is_sparse(size: ProblemSize, encoding: Encoding) -> bool:
     return bool(size.texts) or encoding.categories == "sparse"
 
 
-def _cost(size: Size, encoding: Encoding, passes: float) -> float:
+def _cost(size: ProblemSize, encoding: Encoding, passes: float) -> float:
     """Return the seconds a row for some passes, each of which is one product with the weights."""
     cell = 1e-9 if _is_sparse(size, encoding) else 1.5e-10
     vectors = size.outputs * (1 + size.scores / size.outputs / 6)
     return passes * vectors * (1e-8 + cell * size.width(encoding))
 
 
-def _converging(size: Size, encoding: Encoding, share: float, passes: float) -> tuple[View, float]:
+def _converging(
+    size: ProblemSize, encoding: Encoding, share: float, passes: float
+) -> tuple[View, float]:
     """Return the view and the seconds for a solver that runs until it has converged.
 
     With as many dense columns as rows the classes are all but separable, and that takes three times
@@ -44,7 +46,7 @@ def _converging(size: Size, encoding: Encoding, share: float, passes: float) -> 
     return view, seconds * filled / width * (1 + 2 * min(1, filled / (view.max_rows or size.rows)))
 
 
-def logistic(size: Size) -> Iterator[Candidate]:
+def logistic(size: ProblemSize) -> Iterator[Candidate]:
     def candidate(name: str, encoding: Encoding, share: float, *path: float) -> Candidate:
         estimator = LogisticRegression(warm_start=True, tol=3e-4 / size.scores**0.5, max_iter=60)
         view, seconds = _converging(size, encoding, share, 30 * len(path))
@@ -61,7 +63,7 @@ def logistic(size: Size) -> Iterator[Candidate]:
     yield candidate("", _encoding(size), 0.1, 0.003, 0.03, 0.2, 1, 10)
 
 
-def linear_svm(size: Size) -> Iterator[Candidate]:
+def linear_svm(size: ProblemSize) -> Iterator[Candidate]:
     encoding = _encoding(size)
     grids = [(0.1,), (0.002, 0.02, 1)]
     for share, grid in zip((QUICK, 0.2), grids, strict=True):
@@ -69,7 +71,7 @@ def linear_svm(size: Size) -> Iterator[Candidate]:
         yield Candidate("", LinearSVC(tol=1e-2, max_iter=100), view, seconds, Strengths(grid))
 
 
-def sgd(size: Size) -> Iterator[Candidate]:
+def sgd(size: ProblemSize) -> Iterator[Candidate]:
     encoding = _encoding(size, "robust")
     view, seconds = size.affordable(encoding, QUICK, _cost(size, encoding, 40))
     rows = view.max_rows or size.rows
@@ -80,7 +82,7 @@ def sgd(size: Size) -> Iterator[Candidate]:
     yield Candidate("modified Huber", estimator, view, seconds)
 
 
-def bayes(size: Size) -> Iterator[Candidate]:
+def bayes(size: ProblemSize) -> Iterator[Candidate]:
     encoding = size.encoding("standard", "target")
     cost = _cost(size, encoding, 10)
     yield Candidate(

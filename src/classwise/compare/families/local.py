@@ -6,13 +6,13 @@ import numpy as np
 
 from classwise.classifiers.neighbors.estimators import KNeighborsClassifier
 from classwise.classifiers.svm.svc import SVC
-from classwise.compare.families.size import QUICK, Size
+from classwise.compare.families.size import QUICK, ProblemSize
 from classwise.compare.trials.sweeps import Neighbours, Strengths
 from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
 
 
-def knn(size: Size) -> Iterator[Candidate]:
+def knn(size: ProblemSize) -> Iterator[Candidate]:
     encoding = size.encoding("robust", "onehot", max_onehot=8)
     cost = size.scored_rows * (3e-10 + 2e-11 * size.width(encoding))
     for share in (QUICK, 0.1):
@@ -25,7 +25,7 @@ def knn(size: Size) -> Iterator[Candidate]:
 
 
 def kernel_svm(
-    size: Size, encoding: Encoding, share: float, gamma: float | None, *Cs: float
+    size: ProblemSize, encoding: Encoding, share: float, gamma: float | None, *Cs: float
 ) -> Candidate:
     """Return an RBF SVM. `gamma` is a multiple of the usual one, or None for the default."""
     effort = sum(1 + np.log10(max(C, 1)) / 2 for C in Cs) * min(1, 3 / max(size.n_classes))
@@ -44,7 +44,7 @@ def kernel_svm(
     return Candidate(name, estimator, view, seconds, Strengths(Cs))
 
 
-def svm(size: Size) -> Iterator[Candidate]:
+def svm(size: ProblemSize) -> Iterator[Candidate]:
     standard = size.encoding("standard", "onehot")
     yield kernel_svm(size, standard, QUICK, 0.5, 2)
     yield kernel_svm(size, standard, 0.08, 0.1, 2, 20, 200)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.mlp.estimator import MLPClassifier
-from classwise.compare.families.size import QUICK, Size
+from classwise.compare.families.size import QUICK, ProblemSize
 from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
 
@@ -42,7 +42,7 @@ def _recipe(rows: int, reach: float | None) -> dict[str, Any]:
 
 
 def network(
-    size: Size,
+    size: ProblemSize,
     encoding: Encoding,
     share: float,
     layers: tuple[int, ...],
@@ -60,7 +60,7 @@ def network(
     return Candidate(name, estimator, view, epochs * epoch_seconds)
 
 
-def mlp(size: Size) -> Iterator[Candidate]:
+def mlp(size: ProblemSize) -> Iterator[Candidate]:
     robust, standard = size.encoding("robust", "onehot"), size.encoding("standard", "onehot")
     # Data that rewards long boosting has little noise, and rewards long training here too.
     epochs = int(np.clip(2.2 * (size.reach or 10) ** 1.15, 10, 150))

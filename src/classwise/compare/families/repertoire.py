@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from classwise.compare.families.size import Size
+from classwise.compare.families.size import ProblemSize
 from classwise.compare.trials.trial import Candidate
 
-Recipe = Callable[[Size], Iterator[Candidate]]
+Recipe = Callable[[ProblemSize], Iterator[Candidate]]
 
 
 @dataclass(frozen=True)

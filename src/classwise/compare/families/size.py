@@ -14,7 +14,7 @@ _LEAST_ROWS = 1_000
 
 
 @dataclass(frozen=True)
-class Size:
+class ProblemSize:
     """One fold's training rows, and the seconds of one core that all candidates have for it.
 
     `budget` assumes two cores. It comes from the time limit, and never from the machine, so that
@@ -38,7 +38,7 @@ class Size:
     @classmethod
     def of(
         cls, table: Table, n_classes: tuple[int, ...], n_folds: int, time_limit: float
-    ) -> "Size":
+    ) -> "ProblemSize":
         sparse = [block for block in table.blocks if not isinstance(block, np.ndarray)]
         some = table.numbers[:: 1 + table.n_rows // _LEAST_ROWS]
         return cls(

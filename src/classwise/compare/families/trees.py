@@ -8,7 +8,7 @@ import numpy as np
 
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.forest import ExtraTreesClassifier, RandomForestClassifier
-from classwise.compare.families.size import QUICK, Size
+from classwise.compare.families.size import QUICK, ProblemSize
 from classwise.compare.trials.sweeps import Pruning
 from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
@@ -16,12 +16,12 @@ from classwise.features.encode import Encoding
 _MAX_LEAVES = 1_500  # A tree of a forest, which bounds the model file.
 
 
-def _cost(size: Size, features: float) -> float:
+def _cost(size: ProblemSize, features: float) -> float:
     """Return the seconds a row to grow one tree that looks at so many features a split."""
     return size.outputs * math.log2(size.rows + 2) * (7e-9 + 2.2e-9 * features)
 
 
-def tree(size: Size) -> Iterator[Candidate]:
+def tree(size: ProblemSize) -> Iterator[Candidate]:
     encoding = size.encoding("raw", "onehot")
     for share in (QUICK, 0.1):
         view, seconds = size.affordable(encoding, share, 2 * _cost(size, size.width(encoding)))
@@ -34,7 +34,13 @@ def tree(size: Size) -> Iterator[Candidate]:
 
 
 def _forest(
-    size: Size, kind: Any, name: str, encoding: Encoding, share: float, features: float, leaf: int
+    size: ProblemSize,
+    kind: Any,
+    name: str,
+    encoding: Encoding,
+    share: float,
+    features: float,
+    leaf: int,
 ) -> Candidate:
     width = size.width(encoding)
     cost = _cost(size, max(width**0.5, features * width))
@@ -51,13 +57,13 @@ def _forest(
     )
 
 
-def forest(size: Size) -> Iterator[Candidate]:
+def forest(size: ProblemSize) -> Iterator[Candidate]:
     encoding = size.encoding("raw", "target")
     yield _forest(size, RandomForestClassifier, "", encoding, QUICK, 0, 3)
     yield _forest(size, RandomForestClassifier, "", encoding, 0.1, 0, 1)
 
 
-def extra_trees(size: Size) -> Iterator[Candidate]:
+def extra_trees(size: ProblemSize) -> Iterator[Candidate]:
     encoding = size.encoding("raw", "target")
     yield _forest(size, ExtraTreesClassifier, "", encoding, QUICK, 0.3, 3)
     yield _forest(size, ExtraTreesClassifier, "", encoding, 0.1, 0.5, 1)

@@ -15,11 +15,7 @@ import polars as pl
 from classwise.compare.comparison import Comparison
 from classwise.compare.decisions.report import DecisionReport, report_decision
 from classwise.compare.findings.fairness import GroupRates, group_rates
-from classwise.compare.leaderboard.ranking import (
-    scored_groups,
-    scored_outcome,
-    unbiased_predictions,
-)
+from classwise.compare.leaderboard.ranking import scored_outcome, unbiased_predictions
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.problem import Problem
 from classwise.families import BASELINE
@@ -69,8 +65,8 @@ def estimate(
 ) -> Estimate:
     """Score the chosen model on `test` if there is one, and else on cross-fitted predictions."""
     problem, plan = comparison.problem, comparison.plan
-    names, seed, groups = plan.target.class_names, problem.seed, scored_groups(problem)
-    proba = unbiased_predictions(comparison.ranked, comparison.chosen, problem)
+    names, seed, groups = plan.target.class_names, problem.seed, problem.scored_groups
+    proba = unbiased_predictions(comparison.ranked, comparison.chosen)
     is_doubtful = len(problem.validation.folds) > 1 and not _has_signal(proba, problem)
     if is_doubtful:
         proba = _unselected(comparison.search)
@@ -84,7 +80,7 @@ def estimate(
         ),
         [outcome, replace(outcome, proba=shares, predicted=guesses)],
     )
-    own = comparison.chosen.contender.predictions.proba  # What the saved rule was tuned on.
+    own = comparison.chosen.predictions.proba  # What the saved rule was tuned on.
     rows = protected[problem.validation.rows] if protected.width else protected
     method = f"{problem.validation.method}, corrected for the choice of model"
     if is_doubtful and test is None:
@@ -106,7 +102,7 @@ def _has_signal(proba: np.ndarray, problem: Problem) -> bool:
     """Return whether the log loss is below the baseline's, by more than its 95% interval."""
     truth = problem.truth
     gains = np.log(truth.likelihoods(proba) / truth.shares[truth.cells]).mean(axis=1)
-    return mean_interval(gains, truth.weight, problem.seed, scored_groups(problem)).low > 0
+    return mean_interval(gains, truth.weight, problem.seed, problem.scored_groups).low > 0
 
 
 def _unselected(search: Search) -> np.ndarray:

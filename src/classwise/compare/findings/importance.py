@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from classwise.compare.comparison import Comparison
-from classwise.compare.leaderboard.contenders import Contender
+from classwise.compare.leaderboard.models import RankedModel
 from classwise.compare.trials.problem import Problem
 from classwise.explain.cost import predict_seconds
 from classwise.families import ENSEMBLE
@@ -38,11 +38,11 @@ def permutation_importance(comparison: Comparison, seconds: float = 0.4) -> tupl
     Less time means fewer rows, and so wider intervals. Where even few rows are too many, only the
     columns that go most closely with the model's predictions are tested.
     """
-    problem, chosen = comparison.problem, comparison.chosen.contender
-    if not chosen.entries:
+    problem, chosen = comparison.problem, comparison.chosen
+    if not chosen.cv_results:
         return ()
     names, random = problem.table.layout.names, np.random.default_rng(problem.seed)
-    cost = sum(predict_seconds(entry.member.pipelines[0]) for entry in chosen.entries)
+    cost = sum(predict_seconds(entry.member.pipelines[0]) for entry in chosen.cv_results)
     affordable = seconds / (cost + _MIX_SECONDS_A_CELL * len(names))
     columns = _likeliest(problem, chosen, max(_FEWEST_COLUMNS, int(affordable / _FEWEST_ROWS)))
     scored = np.flatnonzero(problem.truth.weight > 0)
@@ -64,13 +64,13 @@ def permutation_importance(comparison: Comparison, seconds: float = 0.4) -> tupl
     return tuple(sorted(found, key=lambda one: -one.rise.value))
 
 
-def _fold_model(chosen: Contender, fold: int) -> Ensemble:
-    members = (replace(e.member, pipelines=(e.member.pipelines[fold],)) for e in chosen.entries)
+def _fold_model(chosen: RankedModel, fold: int) -> Ensemble:
+    members = (replace(e.member, pipelines=(e.member.pipelines[fold],)) for e in chosen.cv_results)
     calibration = chosen.predictions.calibration if chosen.family == ENSEMBLE else None
     return Ensemble(tuple(members), chosen.weights, calibration)
 
 
-def _likeliest(problem: Problem, chosen: Contender, count: int) -> np.ndarray:
+def _likeliest(problem: Problem, chosen: RankedModel, count: int) -> np.ndarray:
     """Return `count` columns: those that are not numbers, then those most correlated."""
     layout = problem.table.layout
     if len(layout.names) <= count:

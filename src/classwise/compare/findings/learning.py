@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from classwise.compare.comparison import Comparison
-from classwise.compare.trials.entry import Entry
+from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Trial, TrialError, run_on_threads
 from classwise.compare.validation.calibrate import calibrate
@@ -73,12 +73,12 @@ def learning_curve(comparison: Comparison, seconds: float = 0.3) -> LearningCurv
     )
 
 
-def _cost(entry: Entry) -> float:
+def _cost(entry: CVResult) -> float:
     """Return the expected seconds of one fold at all of the smaller sizes."""
     return sum(_SHARES) * entry.candidate.seconds + len(_SHARES) * _A_TRIAL
 
 
-def _fewer_scored(problem: Problem, entry: Entry, seconds: float) -> Problem:
+def _fewer_scored(problem: Problem, entry: CVResult, seconds: float) -> Problem:
     """Return the problem with the folds, and the scored rows of each, that `seconds` pay for."""
     validation, random = problem.validation, np.random.default_rng(problem.seed)
     count = int(

@@ -11,7 +11,7 @@ from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.compare.comparison import Comparison
-from classwise.compare.trials.entry import cross_validate
+from classwise.compare.trials.cross_validation import cross_validate
 from classwise.compare.trials.problem import Problem, View
 from classwise.compare.trials.trial import Candidate, Trial, run_on_threads, run_trial
 from classwise.explain.rules import Node, Rules

@@ -1,197 +1,147 @@
-"""The leaderboard, the choice from it, and predictions that are free of that choice."""
+"""Ranking the models, choosing one, and predictions that are free of selection bias.
 
-from dataclasses import dataclass, replace
-from typing import Any
+Two models are tied if the 95% interval of their difference contains zero. The interval comes from a
+paired bootstrap (Efron and Tibshirani, 1993): every model is scored on the same resamples.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
 from classwise.compare.decisions.decide import DecisionPlan
-from classwise.compare.leaderboard.contenders import Contender
+from classwise.compare.leaderboard.models import RankedModel
 from classwise.compare.trials.problem import Problem
 from classwise.errors import InputError
 from classwise.families import BASELINE, ENSEMBLE, FAMILIES
 from classwise.metrics.catalog import Metric
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.resampling import Interval, intervals_around, resample_scores, score
+from classwise.metrics.resampling import intervals_around, resample_scores, score
 from classwise.runtime.pool import parallel_map
 
-_FEW_ROWS = 2_000
+_MAX_ROWS_SCORED_BY_FOLD = 2_000
 
 
-@dataclass(frozen=True)
-class Standing:
-    """A row of the leaderboard.
-
-    `fit_seconds` is the time to fit the model as it would be saved, and `predict_seconds` its time
-    for 1,000 rows, both on one core. `rows` is how many it learns from. A row whose `status` is
-    not "ok" has only a `reason`.
-    """
-
-    model: str
-    family: str
-    status: str = "ok"
-    score: float | None = None
-    low: float | None = None
-    high: float | None = None
-    tied_with_best: bool = False
-    fit_seconds: float | None = None
-    predict_seconds: float | None = None
-    rows: int | None = None
-    reason: str | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Ranked:
-    """A contender with its scores. The losses are the metric, signed so that less is better."""
-
-    contender: Contender
-    standing: Standing
-    loss: float
-    resampled: np.ndarray
-    without_part: np.ndarray
-
-
-def rank(
-    contenders: list[Contender], problem: Problem, metric: Metric, plan: DecisionPlan
-) -> list[Ranked]:
-    """Return the contenders, best first. Log loss settles equal scores."""
-    scored = parallel_map(lambda one: _score(one, problem, metric, plan), contenders)
-    if all(np.isnan(one.loss) for one in scored):
+def rank(models: list[RankedModel], metric: Metric, plan: DecisionPlan) -> list[RankedModel]:
+    """Return the models with their scores, best first. Log loss breaks ties."""
+    scored = parallel_map(lambda model: _with_scores(model, metric, plan), models)
+    if all(np.isnan(model.loss) for model in scored):
         raise InputError(
             f"{metric.label} is undefined on the scored rows. Use another --metric, or more rows."
         )
-    scored.sort(
-        key=lambda one: (np.nan_to_num(one.loss, nan=np.inf), one.contender.predictions.loss)
-    )
-    return [
-        replace(one, standing=replace(one.standing, tied_with_best=is_tied(one, scored[0])))
-        for one in scored
-    ]
+    scored.sort(key=lambda model: (np.nan_to_num(model.loss, nan=np.inf), model.predictions.loss))
+    return [replace(model, tied_with_best=is_tied(model, scored[0])) for model in scored]
 
 
-def is_tied(one: Ranked, better: Ranked) -> bool:
+def is_tied(model: RankedModel, better: RankedModel) -> bool:
     """Whether the 95% interval of their difference, paired on the same rows, reaches zero."""
-    differences = one.resampled - better.resampled
+    differences = model.resampled_losses - better.resampled_losses
     differences = differences[~np.isnan(differences)]
-    return bool(len(differences) and one.loss - better.loss <= 1.96 * differences.std())
-
-
-def scored_groups(problem: Problem) -> np.ndarray | None:
-    """Return the groups of the scored rows."""
-    return None if problem.groups is None else problem.groups[problem.validation.rows]
+    return bool(len(differences) and model.loss - better.loss <= 1.96 * differences.std())
 
 
 def scored_outcome(
     proba: np.ndarray, problem: Problem, plan: DecisionPlan, decide: bool = True
 ) -> Outcome:
-    """Return out-of-fold probabilities beside the truth, with cross-fitted decisions."""
+    """Return out-of-fold probabilities with the true classes, and cross-fitted decisions."""
     truth = problem.truth
     weight = None if problem.weight is None else truth.weight
     predicted = plan.cross_fit(truth.y, proba, weight, truth.parts) if decide else None
-    return replace(plan.outcome(truth.y, proba, predicted, weight), folds=_kept_apart(problem))
+    return replace(plan.outcome(truth.y, proba, predicted, weight), folds=_scoring_folds(problem))
 
 
-def _kept_apart(problem: Problem) -> np.ndarray | None:
-    """Return the scored rows' folds, if their scores should not be ranked against each other.
+def _scoring_folds(problem: Problem) -> np.ndarray | None:
+    """Return each scored row's fold if ranking metrics should be computed by fold, not pooled.
 
-    On few rows each fold's models have a level of their own, and one ranking of all reads low. But
+    On few rows each fold's model has an offset of its own, which biases a pooled AUC downward. But
     a fold of a few large groups has only pairs within groups to offer.
     """
-    validation, groups = problem.validation, scored_groups(problem)
-    n_rows = len(validation.rows)
+    groups = problem.scored_groups
+    n_rows = len(problem.validation.rows)
     has_large_groups = groups is not None and len(np.unique(groups)) < n_rows / 2
-    return None if n_rows > _FEW_ROWS or has_large_groups else validation.fold_of
+    if n_rows > _MAX_ROWS_SCORED_BY_FOLD or has_large_groups:
+        return None
+    return problem.validation.fold_of
 
 
-def _score(contender: Contender, problem: Problem, metric: Metric, plan: DecisionPlan) -> Ranked:
-    truth, name, sign = problem.truth, metric.name, -1 if metric.greater_is_better else 1
-    outcome = scored_outcome(contender.predictions.proba, problem, plan, metric.needs_decision)
-    estimates, n_units = resample_scores([name], outcome, problem.seed, scored_groups(problem))
-    interval: Interval = intervals_around(estimates, outcome, n_units)[name]
-    others = np.arange(truth.n_parts)[:, None] != truth.parts
-    without_part: Any = score([name], outcome, others)[name]
-    found = interval.to_dict()
-    standing = Standing(
-        contender.name, contender.family, "ok", found["value"], found["low"], found["high"]
+def _with_scores(model: RankedModel, metric: Metric, plan: DecisionPlan) -> RankedModel:
+    problem, name = model.problem, metric.name
+    sign = -1 if metric.greater_is_better else 1
+    outcome = scored_outcome(model.predictions.proba, problem, plan, metric.needs_decision)
+    estimates, n_units = resample_scores([name], outcome, problem.seed, problem.scored_groups)
+    interval = intervals_around(estimates, outcome, n_units)[name]
+    outside_part = np.arange(problem.truth.n_parts)[:, None] != problem.truth.parts
+    defined = interval.to_dict()  # With None for NaN.
+    return replace(
+        model,
+        score=defined["value"],
+        low=defined["low"],
+        high=defined["high"],
+        loss=sign * interval.value,
+        resampled_losses=sign * estimates[name][1],
+        loss_without_part=sign * np.asarray(score([name], outcome, outside_part)[name]),
     )
-    fit_seconds, predict_seconds = contender.seconds(problem)
-    rows = contender.rows(problem)
-    standing = replace(
-        standing, fit_seconds=fit_seconds, predict_seconds=predict_seconds, rows=rows
-    )
-    return Ranked(
-        contender, standing, sign * interval.value, sign * estimates[name][1], sign * without_part
-    )
 
 
-def choose(ranked: list[Ranked], prefer: str) -> Ranked:
+def choose(ranked: list[RankedModel], prefer: str) -> RankedModel:
     """Return one of the models that are tied with the best. It is never the baseline.
 
-    For accuracy that is the ensemble, if it is among them: its score has already paid for the
-    choice of its members, while a single model that leads within noise is the luckiest of many.
+    For accuracy that is the ensemble, if it is among them: its score is already corrected for the
+    selection of its members, while a single model that leads within noise is the luckiest of many.
     """
-    models = [one for one in ranked if one.contender.family != BASELINE]
-    tied = [one for one in models if one is models[0] or is_tied(one, models[0])]
+    models = [model for model in ranked if model.family != BASELINE]
+    tied = [model for model in models if model is models[0] or is_tied(model, models[0])]
     if prefer == "speed":
-        return min(tied, key=_seconds)
+        return min(tied, key=lambda model: model.fit_seconds + model.predict_seconds)
     if prefer == "simple":
-        readable = [*FAMILIES, *(one.contender.family for one in tied)]
-        return min(
-            tied,
-            key=lambda one: (one.standing.family == ENSEMBLE, readable.index(one.standing.family)),
-        )
-    return next((one for one in tied if one.standing.family == ENSEMBLE), models[0])
+        others = [model.family for model in tied if model.family != ENSEMBLE]
+        simplest_first = [*FAMILIES, *others, ENSEMBLE]
+        return min(tied, key=lambda model: simplest_first.index(model.family))
+    return next((model for model in tied if model.family == ENSEMBLE), models[0])
 
 
-def _seconds(one: Ranked) -> float:
-    return (one.standing.fit_seconds or 0.0) + (one.standing.predict_seconds or 0.0)
-
-
-def unbiased_predictions(ranked: list[Ranked], chosen: Ranked, problem: Problem) -> np.ndarray:
+def unbiased_predictions(ranked: list[RankedModel], chosen: RankedModel) -> np.ndarray:
     """Return each part's probabilities from the model that is best on the other parts.
 
-    The ensemble speaks for itself, being the default. So does a model that was preferred to the
-    best, unless that would flatter it.
+    The ensemble keeps its own, since it is the default and not a selection. So does a model that
+    was preferred to the best, unless its own would give the better score.
     """
-    models = [one for one in ranked if one.contender.family != BASELINE]
-    truth = problem.truth
-    metric = np.nan_to_num([one.without_part for one in models], nan=np.inf)
-    log_loss = np.array([one.contender.predictions.part_losses for one in models])
-    choices = np.lexsort((log_loss.sum(axis=1, keepdims=True) - log_loss, metric), axis=0)[0]
-    crossed = log_loss[choices, np.arange(truth.n_parts)].sum()
-    is_modest = chosen is not models[0] and chosen.contender.predictions.loss >= crossed
-    if is_modest or chosen.standing.family == ENSEMBLE:
-        return chosen.contender.predictions.proba
-    return truth.stitch([one.contender.predictions.proba for one in models], choices)
+    models = [model for model in ranked if model.family != BASELINE]
+    truth = chosen.problem.truth
+    metric_elsewhere = np.nan_to_num([model.loss_without_part for model in models], nan=np.inf)
+    log_loss = np.array([model.predictions.part_losses for model in models])
+    log_loss_elsewhere = log_loss.sum(axis=1, keepdims=True) - log_loss
+    choices = np.lexsort((log_loss_elsewhere, metric_elsewhere), axis=0)[0]
+    cross_fitted_loss = log_loss[choices, np.arange(truth.n_parts)].sum()
+    is_conservative = chosen is not models[0] and chosen.predictions.loss >= cross_fitted_loss
+    if is_conservative or chosen.family == ENSEMBLE:
+        return chosen.predictions.proba
+    return truth.select_by_part([model.predictions.proba for model in models], choices)
 
 
-def justify(ranked: list[Ranked], chosen: Ranked, metric: Metric, prefer: str) -> str:
-    """Say in one sentence why the winner won, and what the runner-up would cost."""
-    others = [one for one in ranked if one is not chosen and one.contender.family != BASELINE]
-    won, scored = (
-        chosen.standing,
-        f"{metric.name.replace('_', ' ')}, {chosen.standing.score or 0:.4f}",
-    )
-    name = "The ensemble" if won.family == ENSEMBLE else f"The model {won.model!r}"
+def justify(ranked: list[RankedModel], chosen: RankedModel, metric: Metric, prefer: str) -> str:
+    """Say in one sentence why the model was chosen, and what the runner-up would cost."""
+    others = [model for model in ranked if model is not chosen and model.family != BASELINE]
+    scored = f"{metric.name.replace('_', ' ')}, {chosen.score or 0:.4f}"
+    name = "The ensemble" if chosen.family == ENSEMBLE else f"The model {chosen.name!r}"
     if not others:
         return f"{name} was the only one compared ({scored})."
-    other = others[0]
-    gap, rival = other.loss - chosen.loss, other.standing
-    speed = _relative(rival.predict_seconds or 0.0, won.predict_seconds or 0.0)
+    rival = others[0]
+    gap = rival.loss - chosen.loss
+    speed = _relative_speed(rival.predict_seconds, chosen.predict_seconds)
     if gap < 0:
-        virtue = {"accuracy": "steadiest", "speed": "fastest", "simple": "most readable"}[prefer]
+        merit = {"accuracy": "steadiest", "speed": "fastest", "simple": "most readable"}[prefer]
         return (
-            f"{name} is the {virtue} of those tied with the best ({scored}); "
-            f"{rival.model!r} leads by {-gap:.4f} (within noise), and predicts {speed}."
+            f"{name} is the {merit} of those tied with the best ({scored}); "
+            f"{rival.name!r} leads by {-gap:.4f} (within noise), and predicts {speed}."
         )
-    certainty = "within noise" if is_tied(other, chosen) else "a real difference"
+    certainty = "within noise" if is_tied(rival, chosen) else "a real difference"
     return (
-        f"{name} has the best {scored}; the runner-up, {rival.model!r}, "
+        f"{name} has the best {scored}; the runner-up, {rival.name!r}, "
         f"would cost {gap:.4f} ({certainty}), and predicts {speed}."
     )
 
 
-def _relative(seconds: float, reference: float) -> str:
+def _relative_speed(seconds: float, reference: float) -> str:
     ratio = max(seconds, 1e-9) / max(reference, 1e-9)
     if 2 / 3 < ratio < 1.5:
         return "about as fast"

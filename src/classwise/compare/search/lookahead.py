@@ -9,12 +9,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from itertools import islice
 
-from classwise.compare.trials.entry import Entry
+from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.trial import Candidate
 from classwise.runtime.interrupts import uninterrupted
 from classwise.runtime.stopping import Scope, ends_within, scope
 
-Validate = Callable[[Candidate], Entry]
+Validate = Callable[[Candidate], CVResult]
 
 
 class Lookahead:
@@ -22,7 +22,7 @@ class Lookahead:
 
     def __init__(self, validate: Validate, depth: int) -> None:
         self._validate, self._depth = validate, depth
-        self._started: dict[Candidate, tuple[Future[Entry], Scope]] = {}
+        self._started: dict[Candidate, tuple[Future[CVResult], Scope]] = {}
 
     def expect(self, candidates: Iterable[Candidate]) -> None:
         """Start the first of these, which are the likeliest to be asked for next."""
@@ -37,7 +37,7 @@ class Lookahead:
     def has_started(self, candidate: Candidate) -> bool:
         return candidate in self._started
 
-    def take(self, candidate: Candidate) -> Entry:
+    def take(self, candidate: Candidate) -> CVResult:
         """Return a candidate's entry, whether or not it was expected."""
         if candidate not in self._started:
             return self._validate(candidate)

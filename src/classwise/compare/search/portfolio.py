@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from classwise.compare.families import repertoire_for
 from classwise.compare.families.boosting import learned_reach
-from classwise.compare.families.size import Size
+from classwise.compare.families.size import ProblemSize
 from classwise.compare.options import CompareOptions
-from classwise.compare.trials.entry import Entry
+from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import Problem, View
 from classwise.compare.trials.sweeps import Foreign, Rounds
 from classwise.compare.trials.trial import Candidate
@@ -51,7 +51,7 @@ class Portfolio:
         order = dict.fromkeys([*repertoire_for(size).quick, *_QUICK, *first])
         self.quick = [first[name] for name in order if name in first and not obstacles[name]]
 
-    def later(self, entries: list[Entry]) -> list[Candidate]:
+    def later(self, entries: list[CVResult]) -> list[Candidate]:
         """Return the other candidates, fitted to what the quick ones' `entries` have shown."""
         size = self._size
         for entry in entries:
@@ -66,14 +66,14 @@ class Portfolio:
 
 def default_folds(table: Table, n_classes: tuple[int, ...], time_limit: float) -> int:
     """Return 8 folds, or 4 where the data is so large that time is better spent on each."""
-    size = Size.of(table, n_classes, 8, time_limit)
+    size = ProblemSize.of(table, n_classes, 8, time_limit)
     work = size.rows * size.width(size.encoding("raw", "native")) * size.scores**0.5
     return 8 if work < 60_000 * time_limit else 4
 
 
-def _size_of(problem: Problem, options: CompareOptions) -> Size:
+def _size_of(problem: Problem, options: CompareOptions) -> ProblemSize:
     folds = problem.validation.folds
-    size = Size.of(problem.table, problem.n_classes, max(2, len(folds)), options.time_limit)
+    size = ProblemSize.of(problem.table, problem.n_classes, max(2, len(folds)), options.time_limit)
     return replace(
         size,
         rows=len(folds[-1].train),
@@ -84,7 +84,7 @@ def _size_of(problem: Problem, options: CompareOptions) -> Size:
     )
 
 
-def _candidates(name: str, size: Size) -> list[Candidate]:
+def _candidates(name: str, size: ProblemSize) -> list[Candidate]:
     """Return a family's candidates, named in full, and less any that repeat an earlier one."""
     distinct: dict[object, Candidate] = {}
     for candidate in repertoire_for(size).families[name](size):

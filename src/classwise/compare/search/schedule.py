@@ -15,10 +15,10 @@ import numpy as np
 from classwise.compare.search.lookahead import Lookahead
 from classwise.compare.search.portfolio import Portfolio
 from classwise.compare.search.rehearsal import rehearse
-from classwise.compare.trials.entry import Entry, cross_validate
+from classwise.compare.trials.cross_validation import CVResult, cross_validate
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Candidate, Executor, TrialError
-from classwise.compare.validation.blend import Blender
+from classwise.compare.validation.ensemble_selection import EnsembleSelector
 from classwise.runtime.pool import n_threads
 from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import Stopped, clock, compile_seconds, scope
@@ -42,15 +42,17 @@ class Search:
     problem: Problem
     execute: Executor
     deadline: float
-    reserve: Callable[[list[Entry], np.ndarray], float]
-    entries: list[Entry] = field(default_factory=list)
+    reserve: Callable[[list[CVResult], np.ndarray], float]
+    entries: list[CVResult] = field(default_factory=list)
     setbacks: dict[str, tuple[str, str]] = field(default_factory=dict)
-    ablation: tuple[Entry, Entry] | None = None  # One candidate with and without strong columns.
+    ablation: tuple[CVResult, CVResult] | None = (
+        None  # One candidate with and without strong columns.
+    )
     limit_reached: bool = False
     interrupted: bool = False
 
     def __post_init__(self) -> None:
-        self.blender = Blender(self.problem.truth)
+        self.selector = EnsembleSelector(self.problem.truth)
         self._weights = np.zeros(0)
         self._losses: list[float] = []
         self._slowness: dict[str, float] = {}  # Each family's measured time over its estimate.
@@ -70,13 +72,13 @@ class Search:
             if not self.entries:
                 raise
             self.interrupted = True
-            self.blender = Blender.of(
+            self.selector = EnsembleSelector.of(
                 self.problem.truth, [e.predictions.proba for e in self.entries]
             )
             for candidate in portfolio.quick:
                 self.setbacks.setdefault(candidate.family, ("skipped", "the run was interrupted"))
         finally:
-            self.problem.shelf.clear()
+            self.problem.cache.clear()
 
     def _try_each(self, quick: list[Candidate], progress: Progress) -> None:
         cold_from = compile_seconds() + _COLD_SECONDS
@@ -103,10 +105,10 @@ class Search:
         if self.entries and not self.limit_reached:
             self._ahead.expect(candidates)
 
-    def _validate(self, candidate: Candidate) -> Entry:
+    def _validate(self, candidate: Candidate) -> CVResult:
         return cross_validate(self.problem, candidate, self.execute)
 
-    def _try(self, candidate: Candidate) -> Entry | None:
+    def _try(self, candidate: Candidate) -> CVResult | None:
         n_folds, family = len(self.problem.validation.folds), candidate.family
         expected = candidate.seconds * max(1.0, n_folds / n_threads())
         # Until one model has finished, the limit does not apply.
@@ -128,12 +130,12 @@ class Search:
             return entry
         return None
 
-    def _add(self, entry: Entry | None) -> None:
+    def _add(self, entry: CVResult | None) -> None:
         if entry is None:
             return
         self.entries.append(entry)
-        self.blender.add(entry.predictions.proba)
-        self._weights, loss = self.blender.select()
+        self.selector.add(entry.predictions.proba)
+        self._weights, loss = self.selector.select()
         self._losses.append(loss)
 
     def _ablate(self, strong: tuple[int, ...]) -> None:

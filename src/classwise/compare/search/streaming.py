@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from classwise.compare.trials.problem import Problem, Rows, View
-from classwise.compare.trials.sweeps import Sweep
+from classwise.compare.trials.problem import EncodedRows, Problem, View
+from classwise.compare.trials.sweeps import ParameterSweep
 from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoder, fit_encoder
 from classwise.features.table import Table
@@ -36,7 +36,9 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 }
 _MOST_SHARED = 0.001  # The share of a sample's rows that may be in a group with another.
 
-Chunk = tuple[Table, np.ndarray, np.ndarray | None]  # Rows, their classes, and their weights.
+Chunk = tuple[
+    Table, np.ndarray, np.ndarray | None
+]  # EncodedRows, their classes, and their weights.
 
 
 def why_not_streamed(problem: Problem, in_time: bool, repeats_test: bool) -> str | None:
@@ -59,12 +61,12 @@ def incremental(candidates: Iterable[Candidate]) -> list[Candidate]:
 
 
 @dataclass(frozen=True)
-class Continued(Sweep):
+class Continued(ParameterSweep):
     """Goes on from an estimator that has `learned` the rows outside the sample."""
 
     learned: Any = field(default=None, repr=False)
 
-    def fit(self, estimator: Any, train: Rows, watched: Rows | None) -> Any:
+    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
         learned = deepcopy(self.learned)
         return learned.partial_fit(train.X, train.y, sample_weight=train.weight).predictor_
 

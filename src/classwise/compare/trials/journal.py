@@ -30,7 +30,7 @@ DATA = "the data"
 
 
 @record("trial")
-class _Kept:
+class _SavedTrial:
     states: tuple[tuple[Any, np.ndarray], ...]
     seconds: float
 
@@ -68,7 +68,7 @@ class Journal:
 
     def _restore(self, problem: Problem, trial: Trial, path: Path) -> TrialResult | None:
         try:
-            kept = read_records(path, _Kept)
+            kept = read_records(path, _SavedTrial)
         except InputError:
             return None
         self.reused.add(path)
@@ -78,7 +78,7 @@ class Journal:
 def _keep(result: TrialResult, path: Path) -> None:
     try:
         with path.open("wb") as file:
-            write_records(_Kept(result.states, result.seconds), file)
+            write_records(_SavedTrial(result.states, result.seconds), file)
     except OSError:  # A full disk costs only the chance to reuse this trial.
         path.unlink(missing_ok=True)
 

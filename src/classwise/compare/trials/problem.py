@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from classwise.compare.validation.folds import Validation, stratified_sample
-from classwise.compare.validation.truth import Truth
+from classwise.compare.validation.truth import GroundTruth
 from classwise.features.encode import Encoder, Encoding, fit_encoder
 from classwise.features.table import Table
 
@@ -29,14 +29,14 @@ class View:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """Encoded rows, with their classes and weights."""
+class EncodedRows:
+    """EncodedFold rows, with their classes and weights."""
 
     X: Any
     y: np.ndarray
     weight: np.ndarray | None
 
-    def of_output(self, output: int) -> "Rows":
+    def of_output(self, output: int) -> "EncodedRows":
         return replace(self, y=np.ascontiguousarray(self.y[:, output]))
 
     @property
@@ -45,29 +45,29 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Encoded:
+class EncodedFold:
     """A fold as one view presents it. A refit on all rows has no `test`."""
 
     encoder: Encoder
-    train: Rows
-    test: Rows | None
+    train: EncodedRows
+    test: EncodedRows | None
 
 
-class _Shelf:
-    """Keeps the most recently used encoded folds, up to a size. A pickled shelf is empty."""
+class _FoldCache:
+    """Keeps the most recently used encoded folds, up to a size. A pickled cache is empty."""
 
     def __init__(self) -> None:
-        self._items: dict[Any, Encoded] = {}
+        self._items: dict[Any, EncodedFold] = {}
         self._lock = threading.Lock()
         self.max_bytes = _SHARED_BYTES
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Shelf, ()
+        return _FoldCache, ()
 
-    def get(self, key: Any) -> Encoded | None:
+    def get(self, key: Any) -> EncodedFold | None:
         return self._items.get(key)
 
-    def put(self, key: Any, encoded: Encoded) -> None:
+    def put(self, key: Any, encoded: EncodedFold) -> None:
         with self._lock:
             self._items.pop(key, None)
             self._items[key] = encoded
@@ -95,27 +95,32 @@ class Problem:
     validation: Validation
     seed: int
     monotone: dict[str, int] = field(default_factory=dict)
-    shelf: _Shelf = field(default_factory=_Shelf, init=False)
+    cache: _FoldCache = field(default_factory=_FoldCache, init=False)
 
     @cached_property
-    def truth(self) -> Truth:
+    def truth(self) -> GroundTruth:
         """What out-of-fold predictions are scored against."""
         weight = np.ones(len(self.y)) if self.weight is None else self.weight
         # Half a row for each class keeps a class of no weight from being impossible.
         counts = [np.bincount(y, weight, k) for y, k in zip(self.y.T, self.n_classes, strict=True)]
         shares = np.concatenate([(c := np.maximum(count, 0.5)) / c.sum() for count in counts])
         rows, parts = self.validation.rows, self.validation.parts
-        return Truth(
+        return GroundTruth(
             self.y[rows], self.n_classes, shares, weight[rows] / weight[rows].mean(), parts
         )
 
-    def encoded(self, view: View, fold: int | None) -> Encoded:
+    @cached_property
+    def scored_groups(self) -> np.ndarray | None:
+        """The group of each scored row."""
+        return _pick(self.groups, self.validation.rows)
+
+    def encoded(self, view: View, fold: int | None) -> EncodedFold:
         """Return a fold's matrices, or for None the matrix of all rows."""
-        encoded = self.shelf.get((view, fold)) or self._encode(view, fold)
-        self.shelf.put((view, fold), encoded)
+        encoded = self.cache.get((view, fold)) or self._encode(view, fold)
+        self.cache.put((view, fold), encoded)
         return encoded
 
-    def _encode(self, view: View, fold: int | None) -> Encoded:
+    def _encode(self, view: View, fold: int | None) -> EncodedFold:
         train = np.arange(len(self.y)) if fold is None else self.validation.folds[fold].train
         seed = self.seed + (fold or 0)
         train = stratified_sample(self.y, train, view.max_rows or len(train), seed)
@@ -129,11 +134,11 @@ class Problem:
         else:
             encoder, X = view.encoder, view.encoder.transform(table)
         if fold is None:
-            return Encoded(encoder, Rows(X, self.y[train], weight), None)
+            return EncodedFold(encoder, EncodedRows(X, self.y[train], weight), None)
         test = self.validation.folds[fold].test
         X_test = encoder.transform(self._take(test, view.without))
-        scored = Rows(X_test, self.y[test], _pick(self.weight, test))
-        return Encoded(encoder, Rows(X, self.y[train], weight), scored)
+        scored = EncodedRows(X_test, self.y[test], _pick(self.weight, test))
+        return EncodedFold(encoder, EncodedRows(X, self.y[train], weight), scored)
 
     def _take(self, rows: np.ndarray, without: tuple[int, ...]) -> Table:
         if not without:

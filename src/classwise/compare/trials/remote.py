@@ -10,7 +10,7 @@ from classwise.features.encode import Encoder
 from classwise.runtime.cluster import Cluster, WorkerLostError
 
 
-class Remote:
+class ClusterExecutor:
     """Runs the trials of one problem on the workers, a trial a thread."""
 
     def __init__(self, cluster: Cluster, problem: Problem) -> None:

@@ -14,12 +14,12 @@ from sklearn.utils.validation import has_fit_parameter
 
 from classwise.classifiers.losses import probabilities
 from classwise.classifiers.trees.binning import bin_features
-from classwise.compare.trials.problem import Rows
+from classwise.compare.trials.problem import EncodedRows
 from classwise.compare.validation.truth import LEAST_PROBABILITY
 
 
 @dataclass(frozen=True)
-class Sweep:
+class ParameterSweep:
     """No sweep at all: one fit, one predictor."""
 
     values: tuple[Any, ...] = (None,)
@@ -32,7 +32,7 @@ class Sweep:
         """Return `X` with the work done that the fits of several outputs can share."""
         return X
 
-    def fit(self, estimator: Any, train: Rows, watched: Rows | None) -> Any:
+    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
         """Return the state. It is the trial's to keep, and holds no more than predicting needs."""
         return _fit(estimator, train).predictor_
 
@@ -62,16 +62,16 @@ class Sweep:
         return f"{self.setting}={self.values[index]:g}" if self.setting else ""
 
 
-def _fit(estimator: Any, train: Rows, **more: Any) -> Any:
+def _fit(estimator: Any, train: EncodedRows, **more: Any) -> Any:
     if train.weight is not None:
         more["sample_weight"] = train.weight
     return estimator.fit(train.X, train.y, **more)
 
 
-class Foreign(Sweep):
+class Foreign(ParameterSweep):
     """A user's own classifier, which is its own predictor."""
 
-    def fit(self, estimator: Any, train: Rows, watched: Rows | None) -> Any:
+    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
         return ForeignPredictor(_fit(estimator, train))
 
 
@@ -90,12 +90,12 @@ class ForeignPredictor:
         return 1.0 * (self.estimator.predict(X)[:, None] == self.estimator.classes_)
 
 
-class Strengths(Sweep):
+class Strengths(ParameterSweep):
     """Values of C, each fitted from the last where the estimator can."""
 
     setting, pilots = "C", True
 
-    def fit(self, estimator: Any, train: Rows, watched: Rows | None) -> Any:
+    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
         predictors, losses = [], []
         for C in self.values:
             predictors.append(_fit(estimator.set_params(C=C), train).predictor_)
@@ -117,14 +117,14 @@ class LogisticPath(Strengths):
     calibrated = True
 
 
-def _log_loss(predictor: Any, classes: np.ndarray, rows: Rows) -> float:
+def _log_loss(predictor: Any, classes: np.ndarray, rows: EncodedRows) -> float:
     likelihood = (predictor.predict_proba(rows.X) * (rows.y[:, None] == classes)).sum(axis=1)
     return float(
         np.average(-np.log(np.maximum(likelihood, LEAST_PROBABILITY)), weights=rows.weight)
     )
 
 
-class Rounds(Sweep):
+class Rounds(ParameterSweep):
     """Numbers of boosting rounds."""
 
     setting, pilots, calibrated = "rounds", True, True
@@ -133,7 +133,7 @@ class Rounds(Sweep):
         has_codes = isinstance(estimator.categorical_features, np.ndarray)
         return X if has_codes else bin_features(X, estimator.max_bins)
 
-    def fit(self, estimator: Any, train: Rows, watched: Rows | None) -> Any:
+    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
         estimator.set_params(n_estimators=self.values[-1], early_stopping=watched is not None)
         if watched is None:
             return _fit(estimator, train).predictor_
@@ -153,12 +153,12 @@ class Rounds(Sweep):
         return list(state.staged_proba(X, rounds))
 
 
-class Neighbours(Sweep):
+class Neighbours(ParameterSweep):
     """Values of K, from one search."""
 
     setting, calibrated = "K", True
 
-    def fit(self, estimator: Any, train: Rows, watched: Rows | None) -> Any:
+    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
         fitted = estimator.set_params(n_neighbors=1).fit(train.X, train.y)
         return replace(fitted.predictor_, smoothing=0.5, row_weights=train.weight)
 
@@ -172,12 +172,12 @@ class Neighbours(Sweep):
         return list(state.predict_proba_by_k(X, [min(k, len(state.y)) for k in self.values]))
 
 
-class Pruning(Sweep):
+class Pruning(ParameterSweep):
     """Values of `ccp_alpha`, from the strongest down, all cut from one grown tree."""
 
     setting = "pruning"
 
-    def fit(self, estimator: Any, train: Rows, watched: Rows | None) -> Any:
+    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
         return tuple(_fit(estimator, train).pruned_predictors(self.values))
 
     def pick(self, state: Any, index: int) -> Any:

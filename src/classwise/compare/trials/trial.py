@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from classwise.compare.trials.problem import Encoded, Problem, Rows, View
-from classwise.compare.trials.sweeps import Sweep
+from classwise.compare.trials.problem import EncodedFold, EncodedRows, Problem, View
+from classwise.compare.trials.sweeps import ParameterSweep
 from classwise.errors import InputError
 from classwise.features.encode import Encoder
 from classwise.model.ensemble import Head, Pipeline, PriorPredictor
@@ -37,7 +37,7 @@ class Candidate:
     estimator: Any
     view: View
     seconds: float = 0.0
-    sweep: Sweep = field(default_factory=Sweep)
+    sweep: ParameterSweep = field(default_factory=ParameterSweep)
     joint: bool = False
     family: str = ""
     refit: Refit | None = None
@@ -75,7 +75,7 @@ class TrialResult:
     probas: tuple[np.ndarray, ...]
     seconds: float
 
-    def pipeline(self, sweep: Sweep, index: int, width: int) -> Pipeline:
+    def pipeline(self, sweep: ParameterSweep, index: int, width: int) -> Pipeline:
         """Return the fitted pipeline for one value of the sweep."""
         heads = (
             Head(state if isinstance(state, PriorPredictor) else sweep.pick(state, index), columns)
@@ -111,7 +111,7 @@ def run_trial(problem: Problem, trial: Trial, states: tuple[Any, ...] = ()) -> T
     return TrialResult(encoded.encoder, states, probas, seconds)
 
 
-def _fit_states(problem: Problem, trial: Trial, encoded: Encoded) -> tuple[Any, ...]:
+def _fit_states(problem: Problem, trial: Trial, encoded: EncodedFold) -> tuple[Any, ...]:
     candidate, train = trial.candidate, encoded.train
     offsets = first_columns(problem.n_classes)
     columns = [offset + np.unique(y) for offset, y in zip(offsets, train.y.T, strict=True)]
@@ -150,7 +150,10 @@ def _configure(problem: Problem, trial: Trial, encoder: Encoder) -> Any:
 
 
 def _predict(
-    sweep: Sweep, states: Sequence[tuple[Any, np.ndarray]], test: Rows | None, width: int
+    sweep: ParameterSweep,
+    states: Sequence[tuple[Any, np.ndarray]],
+    test: EncodedRows | None,
+    width: int,
 ) -> tuple[np.ndarray, ...]:
     if test is None:
         return ()

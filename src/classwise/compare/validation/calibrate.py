@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from classwise.compare.validation.truth import Truth
+from classwise.compare.validation.truth import GroundTruth
 from classwise.model.calibration import Calibration, floored_log
 from classwise.runtime.jit import kernel
 
@@ -34,7 +34,7 @@ class Calibrated:
         return float(self.part_losses.sum())
 
 
-def calibrate(proba: np.ndarray, truth: Truth) -> Calibrated:
+def calibrate(proba: np.ndarray, truth: GroundTruth) -> Calibrated:
     """Return `proba` calibrated if that lowers the cross-fitted log loss, and else as it is."""
     unchanged = Calibrated(proba, truth.part_losses(proba), None)
     rows = np.arange(0, len(proba), 1 + len(proba) // max(_MIN_ROWS, _MAX_CELLS // proba.shape[1]))
@@ -53,7 +53,7 @@ def calibrate(proba: np.ndarray, truth: Truth) -> Calibrated:
 
 
 def _fit(
-    proba: np.ndarray, truth: Truth, floor: float, n_parts: int
+    proba: np.ndarray, truth: GroundTruth, floor: float, n_parts: int
 ) -> tuple[float, Calibration, list[Calibration]]:
     """Return the loss, the calibration of all rows, and that of all but each part."""
     logs = floored_log(proba.astype(np.float64), truth.shares, floor)

@@ -19,7 +19,7 @@ LEAST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
-class Truth:
+class GroundTruth:
     """The classes, weights and parts of some rows.
 
     `shares` is each class's share of all training rows, and `weight` has a mean of 1.
@@ -40,8 +40,10 @@ class Truth:
         """Each row's true columns of `proba`, one for each output."""
         return self.y + first_columns(self.n_classes)
 
-    def take(self, rows: np.ndarray) -> "Truth":
-        return Truth(self.y[rows], self.n_classes, self.shares, self.weight[rows], self.parts[rows])
+    def take(self, rows: np.ndarray) -> "GroundTruth":
+        return GroundTruth(
+            self.y[rows], self.n_classes, self.shares, self.weight[rows], self.parts[rows]
+        )
 
     def likelihoods(self, proba: np.ndarray) -> np.ndarray:
         """Return the probability given to the true class: (n_rows, n_outputs)."""
@@ -52,7 +54,7 @@ class Truth:
         losses = -np.log(self.likelihoods(proba), dtype=np.float64).mean(axis=1) * self.weight
         return np.bincount(self.parts, losses, self.n_parts) / len(losses)
 
-    def stitch(self, options: Sequence[np.ndarray], choices: np.ndarray) -> np.ndarray:
+    def select_by_part(self, options: Sequence[np.ndarray], choices: np.ndarray) -> np.ndarray:
         """Return each part's rows from the option chosen for it."""
         first, *others = np.unique(choices)
         stitched = options[first].copy() if others else options[first]
@@ -62,6 +64,6 @@ class Truth:
         return stitched
 
 
-def choose_on_the_rest(part_losses: np.ndarray) -> np.ndarray:
+def best_on_other_parts(part_losses: np.ndarray) -> np.ndarray:
     """Return for each part the option, a row of `part_losses`, that did best on the other parts."""
     return (part_losses.sum(axis=1, keepdims=True) - part_losses).argmin(axis=0)

@@ -7,7 +7,7 @@ import numpy as np
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Candidate, Executor, Trial, TrialResult
 from classwise.compare.validation.calibrate import Calibrated, calibrate
-from classwise.compare.validation.truth import Truth, choose_on_the_rest
+from classwise.compare.validation.truth import GroundTruth, best_on_other_parts
 from classwise.model.ensemble import Member, Pipeline
 from classwise.runtime.pool import parallel_map
 from classwise.runtime.stopping import clock
@@ -17,7 +17,7 @@ _TIMED_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class CVResult:
     """A candidate that has been through every fold.
 
     Attributes
@@ -45,7 +45,7 @@ class Entry:
     predict_seconds: float
 
 
-def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) -> Entry:
+def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) -> CVResult:
     """Run a candidate on every fold. The first two find how far its sweep is worth taking."""
     folds = range(len(problem.validation.folds))
     results: list[TrialResult] = []
@@ -59,7 +59,7 @@ def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) ->
     best, predictions, losses = _choose(probas, truth, sweep.calibrated)
     pipelines = tuple(result.pipeline(sweep, best, len(truth.shares)) for result in results)
     name = ", ".join(filter(None, [candidate.name, sweep.describe(best)]))
-    return Entry(
+    return CVResult(
         candidate=candidate.up_to(best + 1),
         member=Member(name, candidate.family, pipelines, predictions.calibration),
         predictions=predictions,
@@ -71,14 +71,14 @@ def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) ->
 
 
 def _choose(
-    probas: list[np.ndarray], truth: Truth, calibrated: bool
+    probas: list[np.ndarray], truth: GroundTruth, calibrated: bool
 ) -> tuple[int, Calibrated, list[float]]:
     """Return the best value's position, the cross-fitted predictions, and each value's loss."""
     wanted = list(range(len(probas)))
     losses = np.zeros((len(probas), truth.n_parts))
     if calibrated:  # Only values that win somewhere are worth calibrating.
         losses[:] = [truth.part_losses(proba) for proba in probas]
-        wanted = sorted({int(losses.sum(axis=1).argmin()), *choose_on_the_rest(losses).tolist()})
+        wanted = sorted({int(losses.sum(axis=1).argmin()), *best_on_other_parts(losses).tolist()})
     options = parallel_map(lambda i: calibrate(probas[i], truth), wanted)
     if not calibrated:
         losses[:] = [option.part_losses for option in options]
@@ -86,11 +86,11 @@ def _choose(
     return wanted[best], predictions, losses.sum(axis=1).tolist()
 
 
-def best_of(options: list[Calibrated], truth: Truth) -> tuple[int, Calibrated]:
+def best_of(options: list[Calibrated], truth: GroundTruth) -> tuple[int, Calibrated]:
     """Return the position of the best option, and predictions that are free of that choice."""
     losses = np.array([option.part_losses for option in options])
-    best, choices = int(losses.sum(axis=1).argmin()), choose_on_the_rest(losses)
-    proba = truth.stitch([option.proba for option in options], choices)
+    best, choices = int(losses.sum(axis=1).argmin()), best_on_other_parts(losses)
+    proba = truth.select_by_part([option.proba for option in options], choices)
     crossed = losses[choices, np.arange(truth.n_parts)]
     return best, Calibrated(proba, crossed, options[best].calibration)
 

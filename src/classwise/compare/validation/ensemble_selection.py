@@ -8,12 +8,11 @@ where even that follows the noise, it is averaged over random halves of the cand
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from classwise.compare.validation.calibrate import Calibrated, calibrate
-from classwise.compare.validation.truth import Truth
+from classwise.compare.validation.truth import GroundTruth
 from classwise.runtime.elementary import log
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import parallel_map
@@ -26,29 +25,21 @@ _LEAST_WEIGHT = 0.025
 _BAGS, _MAX_BAGGED_CELLS, _LEAST_BAGGED = 8, 4_000, 16
 
 
-@dataclass(frozen=True, eq=False)
-class Blend:
-    """A weight for each candidate, most of them zero, and the blend's cross-fitted predictions."""
-
-    weights: np.ndarray
-    predictions: Calibrated
-
-
-class Blender:
+class EnsembleSelector:
     """Collects candidates' out-of-fold probabilities, and weights them."""
 
-    def __init__(self, truth: Truth) -> None:
+    def __init__(self, truth: GroundTruth) -> None:
         self._truth = truth
         self._rows = np.arange(0, len(truth.y), 1 + truth.y.size // _MAX_CELLS)
         self._sample = truth.take(self._rows)
         self._likelihoods: list[np.ndarray] = []
 
     @classmethod
-    def of(cls, truth: Truth, probas: Sequence[np.ndarray]) -> "Blender":
-        blender = cls(truth)
+    def of(cls, truth: GroundTruth, probas: Sequence[np.ndarray]) -> "EnsembleSelector":
+        selector = cls(truth)
         for proba in probas:
-            blender.add(proba)
-        return blender
+            selector.add(proba)
+        return selector
 
     def add(self, proba: np.ndarray) -> None:
         self._likelihoods.append(_padded(self._sample.likelihoods(proba[self._rows]), 1))
@@ -76,8 +67,8 @@ class Blender:
                 weights[half] += self._select(likelihoods[half], weight, _STEPS // 3)[0] / _BAGS
         return weights
 
-    def blend(self, probas: Sequence[np.ndarray]) -> Blend:
-        """Return the ensemble of the candidates, whose probabilities `probas` are."""
+    def fit(self, probas: Sequence[np.ndarray]) -> tuple[np.ndarray, Calibrated]:
+        """Return each candidate's weight, mostly 0, and the cross-fitted predictions."""
         truth = self._truth
         by_part = np.array(parallel_map(self._select_without, range(truth.n_parts)))
         mixed = np.zeros(probas[0].shape)
@@ -86,7 +77,7 @@ class Blender:
                 mixed += weights[truth.parts, None] * proba
         weights = by_part.mean(axis=0)
         weights[weights < min(_LEAST_WEIGHT, weights.max())] = 0
-        return Blend(weights / weights.sum(), calibrate(mixed, truth))
+        return weights / weights.sum(), calibrate(mixed, truth)
 
 
 def _padded(values: np.ndarray, filler: float) -> np.ndarray:

@@ -76,7 +76,9 @@ def threshold_for_precision(wanted: float, outcome: Outcome) -> np.ndarray | Non
     return found.thresholds[best : best + 2].mean(keepdims=True)
 
 
-def carry_over(rule: DecisionRule, tuned_on: np.ndarray, refitted: np.ndarray) -> DecisionRule:
+def transfer_threshold(
+    rule: DecisionRule, tuned_on: np.ndarray, refitted: np.ndarray
+) -> DecisionRule:
     """Return the rule that calls as many rows positive by `refitted` as it does by `tuned_on`.
 
     A tree gives a few different probabilities, and a refitted tree a few others. A cut-off that

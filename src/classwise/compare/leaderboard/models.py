@@ -1,0 +1,154 @@
+"""The models on the leaderboard: each family's best, the ensemble, and the baseline.
+
+A model passes through three types. A `Candidate` is unfitted, a `CVResult` is a candidate after
+cross-validation, and a `RankedModel` is a row of the leaderboard: a weighted mean of `CVResult`s.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from classwise.compare.search.schedule import Search
+from classwise.compare.trials.cross_validation import CVResult, best_of
+from classwise.compare.trials.problem import Problem
+from classwise.compare.trials.trial import Executor, Trial
+from classwise.compare.validation.calibrate import Calibrated
+from classwise.families import BASELINE, ENSEMBLE, FAMILIES
+from classwise.features.encode import Encoder
+from classwise.model.ensemble import Ensemble, Head, Member, Pipeline, PriorPredictor
+
+# The columns of `Run.leaderboard`, and the keys of a leaderboard row in results.json.
+_SCORE_COLUMNS = ("score", "low", "high", "tied_with_best", "fit_seconds", "predict_seconds")
+_COLUMNS = ("model", "family", "status", *_SCORE_COLUMNS, "rows", "reason")
+
+
+@dataclass(frozen=True, eq=False)
+class RankedModel:
+    """A row of the leaderboard. `ranking.rank` fills in the fields from `score` on.
+
+    Attributes
+    ----------
+    cv_results, weights
+        Its members: one for a single model, several for the ensemble, none for the baseline.
+    predictions
+        Its cross-fitted out-of-fold probabilities.
+    score, low, high
+        The metric and its 95% interval, or None where they are undefined.
+    loss, resampled_losses, loss_without_part
+        The metric, signed so that lower is better: on all scored rows, on each bootstrap
+        resample of them, and on all but each cross-fitting part.
+    """
+
+    problem: Problem
+    name: str
+    family: str
+    cv_results: tuple[CVResult, ...]
+    weights: np.ndarray
+    predictions: Calibrated
+    score: float | None = None
+    low: float | None = None
+    high: float | None = None
+    tied_with_best: bool = False
+    loss: float = np.nan
+    resampled_losses: np.ndarray = field(default_factory=partial(np.empty, 0))
+    loss_without_part: np.ndarray = field(default_factory=partial(np.empty, 0))
+
+    @property
+    def keeps_folds(self) -> bool:
+        """Whether it is saved as its fold models. A single model is refitted, to be readable."""
+        return self.family == ENSEMBLE and self.problem.validation.bagged
+
+    @property
+    def has_discrete_probabilities(self) -> bool:
+        """Whether it gives only a few distinct probabilities, which a refit changes."""
+        return self.family in FAMILIES and FAMILIES[self.family].discrete_probabilities
+
+    @property
+    def fit_seconds(self) -> float:
+        """The time on one core to fit the model as it would be saved."""
+        return self._n_copies * sum(result.fit_seconds for result in self.cv_results)
+
+    @property
+    def predict_seconds(self) -> float:
+        """The time on one core for the saved model to predict 1,000 rows."""
+        return self._n_copies * sum(result.predict_seconds for result in self.cv_results)
+
+    @property
+    def _n_copies(self) -> int:
+        return len(self.problem.validation.folds) if self.keeps_folds else 1
+
+    @property
+    def n_training_rows(self) -> int:
+        """The most rows that any of its members learns from."""
+        n_rows = len(self.problem.y)
+        candidates = [result.candidate for result in self.cv_results]
+        if not self.keeps_folds:
+            candidates = [candidate.for_refit() for candidate in candidates]
+        sizes = [(one.view.max_rows or n_rows) + one.streamed_rows for one in candidates]
+        return max(sizes, default=n_rows)
+
+    def build(self, execute: Executor, refit: bool) -> Ensemble:
+        """Return the model to save. Without `refit`, any model keeps its fold models."""
+        problem = self.problem
+        if self.family == BASELINE:
+            return Ensemble((_baseline_member(problem),), self.weights)
+        members = [result.member for result in self.cv_results]
+        if refit and not self.keeps_folds:
+            trials = [Trial(result.candidate.for_refit(), None) for result in self.cv_results]
+            for i, result in enumerate(execute(problem, trials)):
+                sweep = trials[i].candidate.sweep
+                pipeline = result.pipeline(sweep, len(sweep.values) - 1, sum(problem.n_classes))
+                members[i] = replace(members[i], pipelines=(pipeline,))
+            problem.cache.clear()
+        return self.combine(members)
+
+    def combine(self, members: list[Member]) -> Ensemble:
+        """Return the weighted mean of `members`, one for each of `cv_results`."""
+        calibration = self.predictions.calibration if self.family == ENSEMBLE else None
+        return Ensemble(tuple(members), self.weights, calibration)
+
+
+def gather_models(search: Search, with_ensemble: bool) -> list[RankedModel]:
+    """Return the models to rank. There is no ensemble if one candidate takes all of its weight."""
+    problem, results = search.problem, search.entries
+    truth = problem.truth
+    models = []
+    for family in dict.fromkeys(result.member.family for result in results):
+        own = [result for result in results if result.member.family == family]
+        index, predictions = best_of([result.predictions for result in own], truth)
+        name = own[index].member.name
+        models.append(RankedModel(problem, name, family, (own[index],), np.ones(1), predictions))
+    if with_ensemble:
+        weights, predictions = search.selector.fit([result.predictions.proba for result in results])
+        used = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+        if len(used) > 1:
+            members = tuple(results[i] for i in used)
+            ensemble = RankedModel(problem, ENSEMBLE, ENSEMBLE, members, weights[used], predictions)
+            models.append(ensemble)
+    priors = np.tile(truth.shares, (len(truth.y), 1))
+    predictions = Calibrated(priors, truth.part_losses(priors), None)
+    return [*models, RankedModel(problem, BASELINE, BASELINE, (), np.ones(1), predictions)]
+
+
+def leaderboard_records(
+    ranked: list[RankedModel], unranked: dict[str, tuple[str, str]]
+) -> list[dict[str, Any]]:
+    """Return the leaderboard as plain data. `unranked` maps a family to its status and reason."""
+    records = [
+        {"model": model.name, "family": model.family, "status": "ok", "rows": model.n_training_rows}
+        | {column: getattr(model, column) for column in _SCORE_COLUMNS}
+        for model in ranked
+    ]
+    for family, (status, reason) in unranked.items():
+        records.append({"model": family, "family": family, "status": status, "reason": reason})
+    blank = dict.fromkeys(_COLUMNS) | {"tied_with_best": False}
+    return [blank | record for record in records]
+
+
+def _baseline_member(problem: Problem) -> Member:
+    shares = problem.truth.shares
+    head = Head(PriorPredictor(shares), np.arange(len(shares)))
+    pipeline = Pipeline(Encoder(problem.table.layout.shape, ()), (head,), len(shares))
+    return Member(BASELINE, BASELINE, (pipeline,))
