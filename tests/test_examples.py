@@ -11,9 +11,8 @@ import typer
 from matplotlib import pyplot
 
 import classwise as cw
-from classwise.arguments import read_models
 from classwise.cli import app, main
-from classwise.workflow import request
+from classwise.workflow.options import parse_models
 from tests.made_up_documents import messages, picture, write_photos
 
 ROOT = Path(__file__).parents[1]
@@ -55,7 +54,9 @@ def loans():
 def files(loans, tmp_path, monkeypatch):
     """What the pages take for granted."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(request, "read_models", lambda models: read_models(models or FEW))
+    monkeypatch.setattr(
+        "classwise.api.train.parse_models", lambda models: parse_models(models or FEW)
+    )
     shutil.copytree(ROOT / "examples", "examples")
     shutil.copy("examples/loans.csv", "this-year.csv")
     Path("runs", "loans-1").mkdir(parents=True)

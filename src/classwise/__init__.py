@@ -12,11 +12,12 @@ from classwise.version import __version__ as __version__
 if TYPE_CHECKING:
     from classwise import metrics as metrics
     from classwise import plots as plots
+    from classwise.api.auto import AutoClassifier as AutoClassifier
     from classwise.api.model import Model as Model
     from classwise.api.model import load as load
-    from classwise.api.reading import read as read
+    from classwise.api.read import read as read
     from classwise.api.run import Run as Run
-    from classwise.auto import AutoClassifier as AutoClassifier
+    from classwise.api.train import train as train
     from classwise.classifiers.bayes.bernoulli import BernoulliNB as BernoulliNB
     from classwise.classifiers.bayes.categorical import CategoricalNB as CategoricalNB
     from classwise.classifiers.bayes.gaussian import GaussianNB as GaussianNB
@@ -42,18 +43,17 @@ if TYPE_CHECKING:
     from classwise.classifiers.trees.forest import ExtraTreesClassifier as ExtraTreesClassifier
     from classwise.classifiers.trees.forest import RandomForestClassifier as RandomForestClassifier
     from classwise.errors import InputError as InputError
-    from classwise.workflow import train as train
 
 _HOMES = {
     "InputError": "errors",
     "metrics": "metrics",
     "plots": "plots",
-    "read": "api.reading",
-    "train": "workflow",
+    "read": "api.read",
+    "train": "api.train",
     "load": "api.model",
     "Model": "api.model",
     "Run": "api.run",
-    "AutoClassifier": "auto",
+    "AutoClassifier": "api.auto",
     "LogisticRegression": "classifiers.linear.logistic",
     "LinearSVC": "classifiers.linear.svc",
     "SGDClassifier": "classifiers.linear.sgd",

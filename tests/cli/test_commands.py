@@ -17,7 +17,8 @@ import pytest
 import typer
 
 import classwise as cw
-from classwise.cli import app, exercises, main
+from classwise.cli import app, main
+from classwise.cli import warmup_jobs as warmup_jobs
 from classwise.cli.train import train
 
 ODD_NAME = "[red]重量\x1b[2J"
@@ -178,7 +179,7 @@ def test_ctrl_c_exits_quietly(data, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("classwise.workflow.train", interrupt)
+    monkeypatch.setattr("classwise.api.train.train", interrupt)
     stopped = run("train", data, "--target", "approved")
     assert (stopped.code, stopped.out) == (130, "")
 
@@ -202,9 +203,9 @@ def test_the_garbage_collector_is_on_again_once_the_libraries_are_loaded(data):
 
 
 def test_warmup_leaves_nothing_for_a_new_process_to_compile(monkeypatch):
-    jobs = exercises.exercises()
-    assert set(exercises._SETTINGS) < set(jobs)
-    monkeypatch.setattr(exercises, "exercises", lambda: {"GaussianNB": jobs["GaussianNB"]})
+    jobs = warmup_jobs.warmup_jobs()
+    assert set(warmup_jobs._HYPERPARAMETERS) < set(jobs)
+    monkeypatch.setattr(warmup_jobs, "warmup_jobs", lambda: {"GaussianNB": jobs["GaussianNB"]})
     assert "ready" in run("warmup").out
     code = (
         "import classwise as cw; from classwise.runtime.stopping import compile_seconds;"

@@ -13,7 +13,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import classwise as cw
 from classwise.cli import main
-from classwise.report import budget
+from classwise.compare import budget
 from classwise.report.answer import without_cells
 from classwise.report.method import command
 from classwise.runtime.stopping import clock

@@ -59,7 +59,7 @@ def test_a_cluster_gives_the_same_leaderboard_and_model(client, alone, tmp_path)
 
 
 def test_a_folder_of_parquet_parts_is_scored_in_order(client, alone, tmp_path, monkeypatch):
-    monkeypatch.setattr("classwise.api.batches._CELLS", 1_000)
+    monkeypatch.setattr("classwise.model.batches._BATCH_CELLS", 1_000)
     for part in range(3):
         applicants(500, part).write_parquet(tmp_path / f"part-{part}.parquet")
     scored = alone.model.predict_table(tmp_path, cluster=client)

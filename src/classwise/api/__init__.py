@@ -1,1 +1,1 @@
-"""What users hold: thin fronts for the layers below."""
+"""What users call: `train`, `load`, `read`, `Run`, `Model` and `AutoClassifier`."""

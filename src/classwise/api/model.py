@@ -11,20 +11,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from classwise.api.answers import outcome_of
-from classwise.api.batches import batches_for, pick_row
-from classwise.api.checkup import drift_of, report_on
-from classwise.api.columns import beside, prediction_columns, probability_columns
-from classwise.api.folder import destination, write_report
 from classwise.columns.schema import TypedRows
 from classwise.errors import InputError
+from classwise.io.table import ReadOptions
 from classwise.messages import count_of, list_some
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
-from classwise.model.file import read_model, write_model
+from classwise.model.batches import batches_for, pick_row
+from classwise.model.evaluation import drift_of, score_labelled
+from classwise.model.file import read_model
+from classwise.model.prediction_columns import (
+    append_columns,
+    prediction_columns,
+    probability_columns,
+)
 from classwise.model.trained import Trained
 from classwise.runtime.outputs import split_outputs
 from classwise.runtime.progress import Progress
+from classwise.workflow.folder import save_model, write_report
 
 if TYPE_CHECKING:
     from classwise.explain.explainer import Explainer
@@ -140,7 +144,8 @@ class Model:
         """Yield `predict_table` in batches, in bounded memory, each with the reader's notes."""
         if not isinstance(reasons, int) or not 0 <= reasons <= _MOST_REASONS:
             raise InputError(f"--reasons is {reasons!r}. Give a count from 0 to {_MOST_REASONS}.")
-        batches, done = batches_for(self.trained, rows, reading), 0
+        batches, done = batches_for(self.trained, rows, ReadOptions(**reading))
+        done = 0
         if cluster is None:
             answered = ((typed, self._columns(typed, reasons, progress)) for typed in batches)
         else:
@@ -153,7 +158,7 @@ class Model:
             done += raw.frame.height
             if progress:
                 progress(f"Scored {count_of(done, 'row')}", 0, 0)
-            yield beside(raw.frame, columns), raw.notes
+            yield append_columns(raw.frame, columns), raw.notes
 
     def _columns(
         self, typed: TypedRows, reasons: int, progress: Progress | None = None
@@ -178,8 +183,13 @@ class Model:
         names, metric = self.trained.target.class_names, [self.trained.metric]
         evaluation = evaluate_outcome(outcome, names, extra_metrics=metric, notes=notes)
         if report is not None:
-            batches = partial(batches_for, self.trained, rows, reading, labelled=True)
-            write_report(report, report_on(self.trained, batches, outcome, evaluation, show_rows))
+            from classwise.workflow.evaluate import evaluation_report
+
+            batches = partial(
+                batches_for, self.trained, rows, ReadOptions(**reading), labelled=True
+            )
+            page = evaluation_report(self.trained, batches, outcome, evaluation, show_rows)
+            write_report(report, page)
         return evaluation
 
     def drift(self, rows: Any, **reading: Any) -> pl.DataFrame:
@@ -187,13 +197,15 @@ class Model:
 
         A column has `drifted` if its stability index, `psi`, is at least 0.1 and beyond chance.
         """
-        found = drift_of(self.trained, batches_for(self.trained, rows, reading))
+        found = drift_of(self.trained, batches_for(self.trained, rows, ReadOptions(**reading)))
         kinds = {"column": str, "psi": float, "drifted": bool, "change": str}
         return pl.DataFrame([vars(one) for one in found], kinds)
 
     def outcome(self, rows: Any, **reading: Any) -> tuple[Outcome, list[str]]:
         """Return the answers on the labelled rows beside the truth, and notes on those rows."""
-        return outcome_of(self.trained, batches_for(self.trained, rows, reading, labelled=True))
+        return score_labelled(
+            self.trained, batches_for(self.trained, rows, ReadOptions(**reading), labelled=True)
+        )
 
     def explain(
         self,
@@ -215,7 +227,7 @@ class Model:
         show_rows : bool
             Whether to show the nearest training rows, if the model has a KNN.
         """
-        batches = batches_for(self.trained, rows, reading)
+        batches = batches_for(self.trained, rows, ReadOptions(**reading))
         chosen = map(self.trained.score, batches if row is None else [pick_row(batches, row)])
         return [one for some in chosen for one in self._explainer.explain(some, change, show_rows)]
 
@@ -234,17 +246,13 @@ class Model:
         if not curves:
             raise InputError(f"{column!r} has no curve. Name a number, a date or a category.")
         values = pl.DataFrame({curves[0].column: curves[0].values})
-        return beside(values, probability_columns(self.trained.target, curves[0].probabilities))
+        return append_columns(
+            values, probability_columns(self.trained.target, curves[0].probabilities)
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which replaces `path` only once it is whole."""
-        if foreign := self.trained.foreign_members:
-            raise InputError(
-                f"A model file holds no code, so it cannot hold your classifier {foreign[0]!r}. "
-                "Save one of ours with run.refit(name).save(path), or pickle this model."
-            )
-        with destination(path) as final:
-            write_model(self.trained, final)
+        save_model(self.trained, path)
 
     def _repr_html_(self) -> str:
         from classwise.report.notebook import model_html
@@ -264,7 +272,7 @@ class Model:
 
     def _proba(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
         parts, doubts = [], list[str]()
-        for typed in batches_for(self.trained, rows, reading):
+        for typed in batches_for(self.trained, rows, ReadOptions(**reading)):
             scored = self.trained.score(typed)
             parts.append(scored.proba)
             doubts += [*typed.raw.notes, *islice(filter(None, scored.warnings), 3)]

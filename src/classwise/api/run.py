@@ -1,11 +1,9 @@
 """The result of training: the leaderboard, the estimate, and the chosen model."""
 
-import json
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,23 +11,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from classwise.api import folder as names
-from classwise.api.columns import beside, class_columns, probability_columns
-from classwise.api.folder import write_report
 from classwise.api.model import Model
-from classwise.compare.comparison import Comparison
-from classwise.compare.findings.estimate import Estimate
 from classwise.compare.findings.importance import permutation_importance
 from classwise.compare.findings.readable import SmallTree, readable_linear, small_tree
 from classwise.compare.leaderboard.ranking import scored_outcome
-from classwise.dataset.dataset import Dataset
 from classwise.explain.coefficients import OddsRatio, TopWords, odds_ratios, top_words
-from classwise.metrics.catalog import Metric
 from classwise.metrics.evaluation import Evaluation
+from classwise.model.prediction_columns import append_columns, class_columns, probability_columns
 from classwise.model.trained import Trained
-from classwise.runtime.files import atomic_write
-from classwise.runtime.pool import serial_blas, thread_budget
-from classwise.version import __version__
+from classwise.workflow.folder import write_report
+from classwise.workflow.result import (
+    TrainResult,
+    render_report,
+    summarize,
+    training_threads,
+    write_run,
+)
 
 _NUMBERS = ("score", "low", "high", "fit_seconds", "predict_seconds")
 
@@ -38,8 +35,7 @@ def _frame(results: Sequence[Any], kind: Any) -> pl.DataFrame:
     return pl.DataFrame({f.name: [getattr(one, f.name) for one in results] for f in fields(kind)})
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(TrainResult):
     """What `classwise.train` found.
 
     Attributes
@@ -87,21 +83,15 @@ class Run:
     ...     run.write(pathlib.Path(folder, "sizes"))
     """
 
-    model: Model
-    metric: Metric
-    dataset: Dataset
-    comparison: Comparison
-    estimate: Estimate
-    why: str
-    notes: tuple[str, ...]
-    options: Mapping[str, Any]
-    folder: Path | None = None
-    reused_trials: int = 0
+    @cached_property
+    def model(self) -> Model:
+        """The chosen model."""
+        return Model(self.trained)
 
     @property
     def chosen(self) -> str:
         """The chosen model's name on the leaderboard."""
-        return self.model.trained.name
+        return self.trained.name
 
     @property
     def evaluation(self) -> Evaluation:
@@ -135,22 +125,22 @@ class Run:
             *class_columns(plan.target, np.asarray(outcome.predicted), "prediction"),
             *probability_columns(plan.target, proba),
         ]
-        return beside(pl.DataFrame(places), columns).sort("row")
+        return append_columns(pl.DataFrame(places), columns).sort("row")
 
     def importance(self, seconds: float = 5.0) -> pl.DataFrame:
         """Return how much the held-out log loss rises when each column is shuffled, largest first.
 
         `low` and `high` bound the 95% interval. More `seconds` of work use more rows.
         """
-        with self._threads():
+        with training_threads(self):
             found = permutation_importance(self.comparison, seconds)
         rows = [(one.column, one.rise.value, one.rise.low, one.rise.high) for one in found]
         return pl.DataFrame(rows, ["column", "importance", "low", "high"], orient="row")
 
     def small_tree(self, leaves: int = 8) -> SmallTree | None:
         """Return a readable tree of the data and its own score, if there are columns to split."""
-        with self._threads():
-            return small_tree(self.comparison, self.model.trained, leaves)
+        with training_threads(self):
+            return small_tree(self.comparison, self.trained, leaves)
 
     def odds_ratios(self) -> pl.DataFrame:
         """Return a logistic regression's odds ratios, per natural unit of each column."""
@@ -162,79 +152,33 @@ class Run:
 
     @cached_property
     def _linear(self) -> Trained:
-        with self._threads():
-            return readable_linear(self.comparison, self.model.trained)
+        with training_threads(self):
+            return readable_linear(self.comparison, self.trained)
 
     def refit(self, name: str) -> Model:
         """Return any row of the leaderboard as a model, by its `model` or its `family`."""
         ranked = self.comparison.find(name)
-        with self._threads():
+        with training_threads(self):
             ensemble, decision = self.comparison.build(ranked)
         changes: dict[str, Any] = {"name": ranked.name, "family": ranked.family}
-        return Model(replace(self.model.trained, ensemble=ensemble, decision=decision, **changes))
+        return Model(replace(self.trained, ensemble=ensemble, decision=decision, **changes))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the results as plain data: what `--json` prints and `results.json` holds."""
-        ensemble, search = self.model.trained.ensemble, self.comparison.search
-        members = zip(ensemble.members, ensemble.weights.tolist(), strict=True)
-        results = {
-            **self.dataset.summary(),
-            "notes": list(self.notes),
-            "metric": self.metric.name,
-            "chosen": self.chosen,
-            "why": self.why,
-            "members": [{"model": m.name, "family": m.family, "weight": w} for m, w in members],
-            "holds_rows": self.model.holds_rows,
-            **self.estimate.to_dict(),
-            "leaderboard": self.comparison.records(),
-            "time_limit_reached": search.limit_reached,
-            "interrupted": search.interrupted,
-            "reused_trials": self.reused_trials,
-            "seed": self.comparison.problem.seed,
-            "version": __version__,
-        }
-        if not self.comparison.options.shareable:
-            return results
-        from classwise.api.sharing import for_sharing
-
-        target = self.model.trained.target
-        return for_sharing(results, self.dataset, [*target.columns, *target.class_names])
+        return summarize(self)
 
     def save_report(self, path: str | os.PathLike[str], *, show_rows: bool | None = None) -> None:
         """Write the report, one HTML file. `show_rows` is by default what `train` was given."""
-        write_report(path, self._report(show_rows, math.inf))
+        write_report(path, render_report(self, show_rows, math.inf))
 
     def write(self, folder: Path, deadline: float = math.inf) -> None:
         """Write the model, the results and the report, which fits nothing more after `deadline`."""
-        folder.mkdir(parents=True, exist_ok=True)
-        # The results wait, whole, for the model, so a full disk leaves an earlier pair as it was.
-        with atomic_write(folder / names.RESULTS) as file:
-            file.write(json.dumps(self.to_dict(), indent=1, allow_nan=False).encode())
-            file.flush()
-            (folder / names.REPORT).unlink(missing_ok=True)  # Never left beside a newer model.
-            self.model.save(folder / names.MODEL)
-        write_report(folder / names.REPORT, self._report(None, deadline))
-
-    @contextmanager
-    def _threads(self) -> Iterator[None]:
-        """Work as `train` did, so that what is fitted later is the same on any machine's cores."""
-        with thread_budget(self.options.get("jobs")), serial_blas():
-            yield
-
-    def _report(self, show_rows: bool | None, deadline: float) -> str:
-        from classwise.report.training import TrainingReport
-
-        shown = self.options.get("show_rows", False) if show_rows is None else show_rows
-        found = self.model.trained, self.metric, self.dataset, self.comparison, self.estimate
-        with self._threads():
-            return TrainingReport(
-                *found, self.why, self.notes, self.options, shown, deadline
-            ).html()
+        write_run(self, folder, deadline)
 
     def _repr_html_(self) -> str:
         from classwise.report.notebook import run_html
 
-        found = self.model.trained, self.metric, self.comparison, self.estimate
+        found = self.trained, self.metric, self.comparison, self.estimate
         return run_html(*found, self.why, self.notes)
 
     def __repr__(self) -> str:

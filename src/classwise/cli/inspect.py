@@ -1,14 +1,12 @@
 """`classwise inspect`: how a file is read, and which columns would be used."""
 
-import typer
-
+from classwise import defaults
 from classwise.cli import options as shared
 from classwise.cli.loading import loading
 from classwise.cli.paths import check_data
 
 
 def inspect(
-    context: typer.Context,
     data: shared.Data,
     target: shared.Target = None,
     as_json: shared.AsJson = False,
@@ -20,7 +18,7 @@ def inspect(
     order_by: shared.OrderBy = None,
     protected: shared.Protected = None,
     label_separator: shared.LabelSeparator = None,
-    blank_labels: shared.BlankLabels = None,
+    blank_labels: shared.BlankLabels = defaults.BLANK_LABELS,
     positive: shared.Positive = None,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
@@ -36,18 +34,30 @@ def inspect(
       classwise inspect loans.xlsx --sheet 2024 --kind zip=category --json
     """
     with loading():
-        from classwise.arguments import read_kinds
         from classwise.cli import display, views
         from classwise.cli.progress import progress
         from classwise.dataset.dataset import DataOptions, build_dataset
         from classwise.io.table import ReadOptions, read_table
+        from classwise.workflow.kinds import parse_kinds
 
     check_data(data)
     with progress("Reading") as report:
         raw = read_table(data, ReadOptions(encoding, separator, sheet), target or ())
         report("Checking the columns", 0, 0)
-        chosen = shared.given(context, "data", "as_json", "kind", "encoding", "separator", "sheet")
-        dataset = build_dataset(raw, DataOptions(kind=read_kinds(kind or ()), **chosen))
+        columns = DataOptions(
+            target=target,
+            ignore=ignore or (),
+            keep=keep or (),
+            kind=parse_kinds(kind),
+            weight=weight,
+            group=group,
+            order_by=order_by,
+            protected=protected or (),
+            label_separator=label_separator,
+            blank_labels=blank_labels,
+            positive=positive,
+        )
+        dataset = build_dataset(raw, columns)
     if as_json:
         display.show_json(dataset.summary())
     else:

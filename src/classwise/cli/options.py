@@ -1,7 +1,7 @@
 """The arguments and options that several commands share.
 
-Each option has the name of the Python keyword that it sets. One that is not given is not passed
-on, so that defaults and checks live in the library alone.
+Each option has the name of the Python keyword that it sets. The library checks its value, and
+its default is in `classwise.defaults`.
 """
 
 from typing import Annotated, Any
@@ -11,7 +11,7 @@ import typer
 
 def option(metavar: str, description: str) -> Any:
     """Declare an option that takes a value."""
-    return typer.Option(metavar=metavar, help=description, show_default=False)
+    return typer.Option(metavar=metavar, help=description)
 
 
 def number(kind: type[int | float], metavar: str, description: str) -> Any:
@@ -24,21 +24,12 @@ def number(kind: type[int | float], metavar: str, description: str) -> Any:
             form = "a whole number" if kind is int else "a number, such as 30 or 0.5,"
             raise typer.BadParameter(f"{text!r}. Give {form} with no unit.") from None
 
-    return typer.Option(metavar=metavar, help=description, show_default=False, parser=parse)
+    return typer.Option(metavar=metavar, help=description, parser=parse)
 
 
 def flag(name: str, description: str) -> Any:
     """Declare an option that takes none."""
     return typer.Option(name, help=description)
-
-
-def given(context: typer.Context, *own: str) -> dict[str, Any]:
-    """Return the options that the user gave, but for those that are the command's `own`."""
-    return {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in context.params.items()
-        if name not in own and value is not None and value is not False and value not in ((), [])
-    }
 
 
 Data = Annotated[
@@ -85,8 +76,7 @@ LabelSeparator = Annotated[
     str | None, option("TEXT", "What joins several labels in one cell, or 'none'.")
 ]
 BlankLabels = Annotated[
-    str | None,
-    option("MEANING", "What a blank multi-label cell is: unlabelled (the default) or empty."),
+    str, option("MEANING", "What a blank multi-label cell is: unlabelled or empty.")
 ]
 Embed = Annotated[
     str | None, option("MODEL", "Where the model's pretrained encoder is: a name or a folder.")

@@ -12,9 +12,9 @@ from classwise.errors import InputError, missing_extra
 
 def serve(
     model: shared.ModelPath,
-    port: Annotated[int, number(int, "N", "The port; 0 takes any free one. Default: 8000.")] = 8000,
+    port: Annotated[int, number(int, "N", "The port; 0 takes any free one.")] = 8000,
     host: Annotated[
-        str, option("ADDRESS", "Where to listen. Default: 127.0.0.1, for this machine alone.")
+        str, option("ADDRESS", "Where to listen. The default is for this machine alone.")
     ] = "127.0.0.1",
     public: Annotated[
         bool, flag("--public", "Answer anyone who can reach the port, without a key.")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from classwise import defaults
 from classwise.cli import options as shared
 from classwise.cli.loading import loading
 from classwise.cli.options import flag, number, option
@@ -14,7 +15,6 @@ _FAMILIES = ", ".join(FAMILIES)
 
 
 def train(
-    context: typer.Context,
     data: shared.Data,
     target: shared.Target = None,
     out: Annotated[
@@ -26,24 +26,21 @@ def train(
     ] = False,
     as_json: shared.AsJson = False,
     metric: Annotated[
-        str | None,
+        str,
         option(
             "NAME",
-            "What to choose by: log_loss (the default), accuracy, balanced_accuracy, roc_auc, "
+            "What to choose by: log_loss, accuracy, balanced_accuracy, roc_auc, "
             "average_precision, f1, f2, f1_macro, mcc, brier, cost and others.",
         ),
-    ] = None,
+    ] = defaults.METRIC,
     prefer: Annotated[
-        str | None,
-        option("WHAT", "Among tied models, prefer accuracy (the default), speed or simple."),
-    ] = None,
+        str, option("WHAT", "Among tied models, prefer accuracy, speed or simple.")
+    ] = defaults.PREFER,
     models: Annotated[list[str] | None, option("NAMES", f"Only these of: {_FAMILIES}.")] = None,
     time_limit: Annotated[
-        float | None, number(float, "SECONDS", "From reading to the saved model. Default: 60.")
-    ] = None,
-    seed: Annotated[
-        int | None, number(int, "N", "Seeds the folds and the models. Default: 0.")
-    ] = None,
+        float, number(float, "SECONDS", "From reading to the saved model.")
+    ] = defaults.TIME_LIMIT,
+    seed: Annotated[int, number(int, "N", "Seeds the folds and the models.")] = defaults.SEED,
     jobs: shared.Jobs = None,
     cluster: shared.Cluster = None,
     memory_limit: Annotated[
@@ -64,7 +61,7 @@ def train(
     weight: shared.Weight = None,
     protected: shared.Protected = None,
     label_separator: shared.LabelSeparator = None,
-    blank_labels: shared.BlankLabels = None,
+    blank_labels: shared.BlankLabels = defaults.BLANK_LABELS,
     positive: shared.Positive = None,
     threshold: Annotated[
         float | None, number(float, "P", "Predict the positive class from this probability on.")
@@ -114,13 +111,52 @@ def train(
 
     with progress("Loading") as report:
         with loading():
-            from classwise import workflow
-            from classwise.api.folder import claim_run_folder
+            from classwise.api.train import train
             from classwise.cli.views import show_run
+            from classwise.workflow.folder import claim_run_folder
 
-        chosen = shared.given(context, "data", "out", "as_json")
         with nullcontext(out) if out else claim_run_folder(data, resume) as folder:
-            run = workflow.train(data, out=folder, progress=report, **chosen)
+            run = train(
+                data,
+                target,
+                metric=metric,
+                prefer=prefer,
+                models=models,
+                time_limit=time_limit,
+                seed=seed,
+                jobs=jobs,
+                folds=folds,
+                holdout=holdout,
+                test=test,
+                group=group,
+                order_by=order_by,
+                ignore=ignore or (),
+                keep=keep or (),
+                kind=kind or (),
+                weight=weight,
+                protected=protected or (),
+                label_separator=label_separator,
+                blank_labels=blank_labels,
+                positive=positive,
+                threshold=threshold,
+                costs=costs,
+                min_precision=min_precision,
+                coverage=coverage,
+                increasing=increasing or (),
+                decreasing=decreasing or (),
+                show_rows=show_rows,
+                shareable=shareable,
+                embed=embed,
+                encoding=encoding,
+                separator=separator,
+                sheet=sheet,
+                cluster=cluster,
+                memory_limit=memory_limit,
+                overwrite=overwrite,
+                resume=resume,
+                out=folder,
+                progress=report,
+            )
     if as_json:
         display.show_json(run.to_dict())
     else:

@@ -29,9 +29,9 @@ def warmup() -> None:
             "Set CLASSWISE_CACHE_DIR to another folder."
         ) from error
     with progress("Starting") as report:
-        from classwise.cli.exercises import exercises
+        from classwise.cli.warmup_jobs import warmup_jobs
         from classwise.runtime.compiling import compile_together
 
-        jobs = list(exercises().values())
+        jobs = list(warmup_jobs().values())
         compile_together(jobs, lambda done: report("Warming up", done, len(jobs)))
     display.show(f"The kernels are ready in {folder}.")

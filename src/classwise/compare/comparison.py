@@ -3,10 +3,8 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from classwise.compare.decisions.decide import DecisionPlan
@@ -16,7 +14,6 @@ from classwise.compare.leaderboard.ranking import choose, rank, scored_outcome
 from classwise.compare.options import CompareOptions
 from classwise.compare.search.portfolio import Portfolio, default_folds
 from classwise.compare.search.schedule import Search
-from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Candidate, Executor
 from classwise.compare.validation import folds
@@ -29,9 +26,6 @@ from classwise.metrics.catalog import Metric
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
 from classwise.runtime.progress import Progress
-
-# The work after the search, in seconds: a fixed part, and a part for each scored probability.
-_FINISH_SECONDS, _FINISH_SECONDS_A_CELL = 0.25, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +80,7 @@ def pose_problem(
 ) -> Problem:
     """Choose the folds, and gather what trials need."""
     y, groups, seed = dataset.y, dataset.groups, options.seed
-    k = options.folds or default_folds(table, n_classes, options.time_limit)
+    n_folds = options.folds or default_folds(table, n_classes, options.budget)
     if dataset.order is not None:
         validation = folds.forward_in_time(
             dataset.order, groups, options.folds or 4, options.holdout, seed
@@ -94,7 +88,7 @@ def pose_problem(
     elif options.holdout is not None:
         validation = folds.holdout(y, groups, options.holdout, seed)
     else:
-        validation = folds.cross_validation(y, groups, k, seed)
+        validation = folds.cross_validation(y, groups, n_folds, seed)
     weight = None if dataset.weight is None else dataset.weight / dataset.weight.mean()
     return Problem(table, y, n_classes, weight, groups, validation, seed, monotone)
 
@@ -104,25 +98,27 @@ def search_models(
     options: CompareOptions,
     *,
     strong: tuple[str, ...],
-    deadline: float,
+    end: float,
     progress: Progress,
     execute: Executor,
-    ahead: int,
+    lookahead: int,
     streamed: Sequence[Candidate],
 ) -> Search:
-    """Try the portfolio's candidates, leaving time to build the model before `deadline`.
+    """Try the portfolio's candidates, leaving time to build the model before `end`.
 
-    `ahead` candidates may run at once, and the `streamed` ones are tried before all others.
+    `lookahead` candidates may run at once, and the `streamed` ones are tried before all others. The
+    `strong` columns, which nearly give the label away, are also left out once, as an ablation.
     """
     portfolio = Portfolio(problem, options)
     portfolio.quick[:0] = streamed
-    search = Search(problem, execute, deadline, partial(_reserve, problem))
-    search.setbacks |= {family: ("skipped", why) for family, why in portfolio.skipped.items()}
+    search = Search(problem, execute, end)
+    search.failures |= {family: ("skipped", why) for family, why in portfolio.skipped.items()}
+    ablated = tuple(problem.table.layout.names.index(name) for name in strong)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        search.run(portfolio, tuple(map(problem.table.layout.names.index, strong)), progress, ahead)
+        search.run(portfolio, ablated, progress, lookahead)
     if not search.entries:
         reasons = "; ".join(
-            f"{name} {status}: {why}" for name, (status, why) in search.setbacks.items()
+            f"{name} {status}: {why}" for name, (status, why) in search.failures.items()
         )
         raise InputError(f"No model could be trained ({reasons}). Choose others with --models.")
     return search
@@ -133,23 +129,9 @@ def conclude(
 ) -> Comparison:
     """Rank what the search has finished, and choose."""
     ranked = rank(gather_models(search, options.may_blend), metric, plan)
-    setbacks = dict(search.setbacks)
+    failures = dict(search.failures)
     if options.may_blend:
-        setbacks[ENSEMBLE] = ("skipped", "no mix does better than the best model alone")
-    placed = {one.family for one in ranked}
-    unranked = {family: why for family, why in setbacks.items() if family not in placed}
+        failures[ENSEMBLE] = ("skipped", "no mix does better than the best model alone")
+    ranked_families = {one.family for one in ranked}
+    unranked = {family: why for family, why in failures.items() if family not in ranked_families}
     return Comparison(options, search, plan, ranked, unranked, choose(ranked, options.prefer))
-
-
-def _reserve(problem: Problem, entries: list[CVResult], weights: np.ndarray) -> float:
-    """Return the seconds needed to rank, and to refit whatever may be chosen."""
-    growth = len(problem.y) / np.mean([len(fold.train) for fold in problem.validation.folds])
-    refits = [
-        entry.fit_seconds * (entry.candidate.refit.effort if entry.candidate.refit else growth)
-        for entry in entries
-    ]
-    refit = refits[np.argmin([entry.predictions.loss for entry in entries])]
-    if not problem.validation.bagged:
-        refit = max(refit, float(np.dot(weights > 0, refits)))
-    cells = len(problem.validation.rows) * sum(problem.n_classes)
-    return _FINISH_SECONDS + _FINISH_SECONDS_A_CELL * cells + 0.7 * float(refit)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+from classwise.compare.budget import WorkBudget
 from classwise.errors import InputError
 from classwise.messages import suggest
 
@@ -23,7 +24,7 @@ class CompareOptions:
     models: tuple[str, ...]
     foreign: Mapping[str, Any]
     prefer: str
-    time_limit: float
+    budget: WorkBudget
     seed: int
     folds: int | None
     holdout: float | None
@@ -34,7 +35,8 @@ class CompareOptions:
             raise InputError(
                 f"--prefer is {self.prefer!r}. {suggest(str(self.prefer), PREFERENCES)}"
             )
-        _check("time-limit", self.time_limit, Real, 0, math.inf, "a number of seconds above 0")
+        seconds = self.budget.time_limit
+        _check("time-limit", seconds, Real, 0, math.inf, "a number of seconds above 0")
         _check("seed", self.seed, Integral, -1, 2**32, "a whole number from 0 to 4294967295")
         if self.folds is not None:
             wanted = f"a whole number from 2 to {MAX_FOLDS}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from classwise.compare import budget
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings.estimate import Estimate
 from classwise.compare.findings.importance import permutation_importance
@@ -19,7 +20,7 @@ from classwise.metrics.catalog import Metric
 from classwise.model.background import VARIED_KINDS
 from classwise.model.trained import Trained
 from classwise.plots.inputs import NamedOutcome
-from classwise.report import answer, budget, data, errors, method, mistakes, reasons, search
+from classwise.report import answer, data, errors, method, mistakes, reasons, search
 from classwise.report.page import Answer, Block, Section, render_page
 from classwise.runtime.stopping import Stopped, checkpoint, scope
 
@@ -63,7 +64,7 @@ class TrainingReport:
 
     def _fit(self) -> tuple[list[Iterator[Block]], Any]:
         comparison, trained = self.comparison, self.trained
-        effort = budget.effort(comparison.problem, comparison.options.time_limit)
+        effort = comparison.options.budget.report_effort(comparison.problem)
         kinds = {column.name: column.kind for column in trained.schema.columns}
         # What the model goes by is worth a late page, so it may take the time kept for drawing.
         first = partial(self._in_time, self.deadline)

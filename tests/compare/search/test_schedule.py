@@ -114,8 +114,8 @@ def _press_ctrl_c_before(step, times, monkeypatch):
     ("step", "n_pipelines"),
     [
         ("classwise.compare.comparison.rank", 3),
-        ("classwise.workflow.finishing.estimate", 1),
-        ("classwise.api.model.write_model", 1),
+        ("classwise.workflow.finish.estimate", 1),
+        ("classwise.workflow.folder.write_model", 1),
         ("classwise.report.training.render_page", 1),
     ],
 )

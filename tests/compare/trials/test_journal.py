@@ -10,7 +10,6 @@ import polars as pl
 import pytest
 
 import classwise as cw
-from classwise.api.run import Run
 from tests.made_up import applicants
 
 OPTIONS = {"models": ["logistic", "boosting"], "folds": 3, "time_limit": 600}
@@ -22,7 +21,7 @@ class CrashError(Exception):
 
 @pytest.fixture(autouse=True)
 def _no_report(monkeypatch):
-    monkeypatch.setattr(Run, "_report", lambda *_: "")
+    monkeypatch.setattr("classwise.workflow.result.render_report", lambda *_: "")
 
 
 def _crash(folder, at="Refining", rows=None, **options):

@@ -17,7 +17,7 @@ _LEAST_ROWS = 1_000
 class ProblemSize:
     """One fold's training rows, and the seconds of one core that all candidates have for it.
 
-    `budget` assumes two cores. It comes from the time limit, and never from the machine, so that
+    `budget` comes from `WorkBudget.seconds_per_fold`, and never from the machine, so that
     every machine tries the same candidates in the same order.
     """
 
@@ -29,16 +29,14 @@ class ProblemSize:
     texts: int
     terms: float  # The mean number of n-grams in a row.
     dense_blocks: tuple[int, ...]  # The widths of images and embeddings.
-    budget: float
+    budget: float = 0.0
     flags: int = 0  # The numbers that are only ever 0 or 1, and so get no curve.
     plain: bool = False  # Whether models must stay readable, with no derived features.
     private: bool = False  # Whether a model may keep nothing that one row alone taught it.
     reach: float | None = None  # Rounds times rate at which quick boosting did best, once known.
 
     @classmethod
-    def of(
-        cls, table: Table, n_classes: tuple[int, ...], n_folds: int, time_limit: float
-    ) -> "ProblemSize":
+    def of(cls, table: Table, n_classes: tuple[int, ...], n_folds: int) -> "ProblemSize":
         sparse = [block for block in table.blocks if not isinstance(block, np.ndarray)]
         some = table.numbers[:: 1 + table.n_rows // _LEAST_ROWS]
         return cls(
@@ -50,7 +48,6 @@ class ProblemSize:
             texts=len(sparse),
             terms=sum(block.nnz for block in sparse) / table.n_rows,
             dense_blocks=tuple(b.shape[1] for b in table.blocks if isinstance(b, np.ndarray)),
-            budget=2 * time_limit / n_folds,
             flags=int(((some == 0) | (some == 1)).all(axis=0).sum()),
         )
 

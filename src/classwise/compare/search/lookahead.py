@@ -1,4 +1,4 @@
-"""Starting the next candidates early, so that more workers are busy than there are folds.
+"""Speculative execution: starting candidates early, so that more workers than folds are busy.
 
 The search still takes its candidates one at a time, by its own rules. It only finds some of them
 under way, or done. An entry is a pure function of its candidate, so the result stays the same.
@@ -24,30 +24,30 @@ class Lookahead:
         self._validate, self._depth = validate, depth
         self._started: dict[Candidate, tuple[Future[CVResult], Scope]] = {}
 
-    def expect(self, candidates: Iterable[Candidate]) -> None:
+    def prefetch(self, candidates: Iterable[Candidate]) -> None:
         """Start the first of these, which are the likeliest to be asked for next."""
         for candidate in islice(candidates, self._depth):
             if candidate not in self._started:
                 thread = ThreadPoolExecutor(1, "classwise-ahead")
-                with uninterrupted(), scope() as within:  # None may run that `close` cannot find.
+                with uninterrupted(), scope() as cancellation:  # Or `close` might not find it.
                     future = thread.submit(copy_context().run, self._validate, candidate)
-                    self._started[candidate] = future, within
+                    self._started[candidate] = future, cancellation
                 thread.shutdown(wait=False)
 
     def has_started(self, candidate: Candidate) -> bool:
         return candidate in self._started
 
     def take(self, candidate: Candidate) -> CVResult:
-        """Return a candidate's entry, whether or not it was expected."""
+        """Return a candidate's entry, whether or not it was prefetched."""
         if candidate not in self._started:
             return self._validate(candidate)
         ends_within(self._started[candidate][0])
         return self._started.pop(candidate)[0].result()
 
     def close(self) -> None:
-        """Call off whatever was not taken, and wait until it has stopped."""
+        """Cancel whatever was not taken, and wait until it has stopped."""
         with uninterrupted():
-            for _, within in self._started.values():
-                within.cancel()
+            for _, cancellation in self._started.values():
+                cancellation.cancel()
             wait([future for future, _ in self._started.values()])
             self._started.clear()

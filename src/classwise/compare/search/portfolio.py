@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from classwise.compare.budget import WorkBudget
 from classwise.compare.families import repertoire_for
 from classwise.compare.families.boosting import learned_reach
 from classwise.compare.families.size import ProblemSize
@@ -64,21 +65,22 @@ class Portfolio:
         return [queues[name].pop(0) for name in turns if queues.get(name)]
 
 
-def default_folds(table: Table, n_classes: tuple[int, ...], time_limit: float) -> int:
+def default_folds(table: Table, n_classes: tuple[int, ...], budget: WorkBudget) -> int:
     """Return 8 folds, or 4 where the data is so large that time is better spent on each."""
-    size = ProblemSize.of(table, n_classes, 8, time_limit)
+    size = ProblemSize.of(table, n_classes, 8)
     work = size.rows * size.width(size.encoding("raw", "native")) * size.scores**0.5
-    return 8 if work < 60_000 * time_limit else 4
+    return budget.default_folds(work)
 
 
 def _size_of(problem: Problem, options: CompareOptions) -> ProblemSize:
     folds = problem.validation.folds
-    size = ProblemSize.of(problem.table, problem.n_classes, max(2, len(folds)), options.time_limit)
+    n_folds = max(2, len(folds))
+    size = ProblemSize.of(problem.table, problem.n_classes, n_folds)
     return replace(
         size,
         rows=len(folds[-1].train),
         scored_rows=len(folds[-1].test),
-        budget=size.budget * max(1.0, 3 / max(1, len(options.models))),  # Few families get more.
+        budget=options.budget.seconds_per_fold(n_folds, len(options.models)),
         plain=options.prefer == "simple" or not options.may_blend,
         private=options.shareable,
     )

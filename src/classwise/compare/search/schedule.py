@@ -1,20 +1,21 @@
-"""Spending the time.
+"""The order in which candidates are tried, and when the search stops.
 
-Every family gets one quick trial, so that the leaderboard is whole. The rest of the portfolio
-follows in its order, with the families that lag put back or dropped, until it is done, the ensemble
-stops gaining, or the time is up. Those rules read only the losses. The clock can only cut a
-candidate out, and the result then says so.
+Every family gets one quick candidate, so that the leaderboard is whole. The rest of the portfolio
+follows in its order, with weak families delayed or dropped, until it is done or the ensemble's loss
+stops falling (early stopping with patience). Those rules read only the losses, so they repeat. The
+deadline can only cut a candidate out, and the result then says so.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from classwise.compare.budget import refit_seconds
 from classwise.compare.search.lookahead import Lookahead
 from classwise.compare.search.portfolio import Portfolio
-from classwise.compare.search.rehearsal import rehearse
+from classwise.compare.search.precompile import precompile
 from classwise.compare.trials.cross_validation import CVResult, cross_validate
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Candidate, Executor, TrialError
@@ -24,30 +25,28 @@ from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import Stopped, clock, compile_seconds, scope
 
 # The search ends once this many candidates together have cut the loss by less than this share.
-_PATIENCE, _LEAST_GAIN = 12, 0.001
+_PATIENCE, _MIN_GAIN = 12, 0.001
 # A family that the ensemble does not use is dropped if its loss is this many times the best.
-_HOPELESS = 1.6
+_MAX_LOSS_RATIO = 1.6
 _SMALL_LOSS = 0.01  # Ratios of losses far below this are noise.
-_COLD_SECONDS = 1.5  # After this much compiling, the other families will need theirs too.
+_COLD_CACHE_SECONDS = 1.5  # After this much compiling, the other families will need theirs too.
 
 
 @dataclass
 class Search:
     """The state of a search, and in the end its result.
 
-    `setbacks` has a status and a reason for each family that has no entry. `reserve` gives the
-    seconds that must be left for the work after the search, given each entry's weight.
+    `failures` has a status and a reason for each family that has no entry. `end` is the clock's
+    reading by which the search and the refit after it must be done.
     """
 
     problem: Problem
     execute: Executor
-    deadline: float
-    reserve: Callable[[list[CVResult], np.ndarray], float]
+    end: float
     entries: list[CVResult] = field(default_factory=list)
-    setbacks: dict[str, tuple[str, str]] = field(default_factory=dict)
-    ablation: tuple[CVResult, CVResult] | None = (
-        None  # One candidate with and without strong columns.
-    )
+    failures: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # The best quick candidate with and without the strong columns.
+    ablation: tuple[CVResult, CVResult] | None = None
     limit_reached: bool = False
     interrupted: bool = False
 
@@ -55,16 +54,16 @@ class Search:
         self.selector = EnsembleSelector(self.problem.truth)
         self._weights = np.zeros(0)
         self._losses: list[float] = []
-        self._slowness: dict[str, float] = {}  # Each family's measured time over its estimate.
+        self._time_ratio: dict[str, float] = {}  # Each family's measured time over its estimate.
 
     def run(
-        self, portfolio: Portfolio, strong: tuple[int, ...], progress: Progress, ahead: int = 0
+        self, portfolio: Portfolio, strong: tuple[int, ...], progress: Progress, lookahead: int
     ) -> None:
         """Work through the portfolio. Ctrl-C ends the search, and keeps what has finished."""
-        self._ahead = Lookahead(self._validate, ahead)
+        self._lookahead = Lookahead(self._validate, lookahead)
         try:
-            with closing(self._ahead):
-                self._try_each(portfolio.quick, progress)
+            with closing(self._lookahead):
+                self._try_quick(portfolio.quick, progress)
                 if strong and self.entries:
                     self._ablate(strong)
                 self._refine(portfolio.later(self.entries), progress)
@@ -76,57 +75,62 @@ class Search:
                 self.problem.truth, [e.predictions.proba for e in self.entries]
             )
             for candidate in portfolio.quick:
-                self.setbacks.setdefault(candidate.family, ("skipped", "the run was interrupted"))
+                self.failures.setdefault(candidate.family, ("skipped", "the run was interrupted"))
         finally:
             self.problem.cache.clear()
 
-    def _try_each(self, quick: list[Candidate], progress: Progress) -> None:
-        cold_from = compile_seconds() + _COLD_SECONDS
+    def _try_quick(self, quick: list[Candidate], progress: Progress) -> None:
+        precompile_at = compile_seconds() + _COLD_CACHE_SECONDS
         for done, candidate in enumerate(quick):
-            if compile_seconds() > cold_from:
-                rehearse(self.problem, quick[done:], progress)
-                cold_from = np.inf
+            if compile_seconds() > precompile_at:
+                precompile(self.problem, quick[done:], progress)
+                precompile_at = np.inf
             progress(f"Trying {candidate.name}", done, len(quick))
-            self._expect(quick[done:])
+            self._prefetch(quick[done:])
             self._add(self._try(candidate))
 
     def _refine(self, later: list[Candidate], progress: Progress) -> None:
-        waiting, n_quick = dict(enumerate(later)), len(self.entries)
+        waiting = dict(enumerate(later))
+        n_quick = len(self.entries)
         while waiting and not self._has_stalled(n_quick):
-            order = sorted(waiting, key=lambda i: (i + 2) * self._lag(waiting[i].family) ** 4)
-            self._expect(waiting[i] for i in order if self._lag(waiting[i].family) <= _HOPELESS)
+            ratios = {i: self._loss_ratio(candidate.family) for i, candidate in waiting.items()}
+            # A family whose loss is a fifth above the best waits about twice as long.
+            order = sorted(waiting, key=lambda i: (i + 2) * ratios[i] ** 4)
+            self._prefetch(waiting[i] for i in order if ratios[i] <= _MAX_LOSS_RATIO)
             candidate = waiting.pop(order[0])
-            if self._lag(candidate.family) <= _HOPELESS:
+            if ratios[order[0]] <= _MAX_LOSS_RATIO:
                 progress(f"Refining {candidate.name}", len(later) - len(waiting) - 1, len(later))
                 self._add(self._try(candidate))
 
-    def _expect(self, candidates: Iterable[Candidate]) -> None:
+    def _prefetch(self, candidates: Iterable[Candidate]) -> None:
         # The first model has no deadline, so nothing may take the workers from it.
         if self.entries and not self.limit_reached:
-            self._ahead.expect(candidates)
+            self._lookahead.prefetch(candidates)
 
     def _validate(self, candidate: Candidate) -> CVResult:
         return cross_validate(self.problem, candidate, self.execute)
 
     def _try(self, candidate: Candidate) -> CVResult | None:
-        n_folds, family = len(self.problem.validation.folds), candidate.family
+        family = candidate.family
+        n_folds = len(self.problem.validation.folds)
         expected = candidate.seconds * max(1.0, n_folds / n_threads())
-        # Until one model has finished, the limit does not apply.
-        end = self.deadline - self.reserve(self.entries, self._weights) if self.entries else np.inf
+        end = np.inf  # Until one model has finished, the limit does not apply.
+        if self.entries:
+            end = self.end - refit_seconds(self.problem, self.entries, self._weights)
         start = clock()
         try:
-            too_slow = start + expected * self._slowness.get(family, 0.5) > end
-            if too_slow and not self._ahead.has_started(candidate):
+            too_slow = start + expected * self._time_ratio.get(family, 0.5) > end
+            if too_slow and not self._lookahead.has_started(candidate):
                 raise Stopped
             with scope(end):
-                entry = self._ahead.take(candidate)
+                entry = self._lookahead.take(candidate)
         except Stopped:
             self.limit_reached = True
-            self.setbacks[family] = ("timed_out", "it did not fit in the time limit")
+            self.failures[family] = ("timed_out", "it did not fit in the time limit")
         except TrialError as error:
-            self.setbacks[family] = ("failed", str(error))
+            self.failures[family] = ("failed", str(error))
         else:
-            self._slowness[family] = min(2.0, (clock() - start) / max(expected, 0.05))
+            self._time_ratio[family] = min(2.0, (clock() - start) / max(expected, 0.05))
             return entry
         return None
 
@@ -145,14 +149,14 @@ class Search:
         if without := self._try(replace(best.candidate, view=view)):
             self.ablation = best, without
 
-    def _lag(self, family: str) -> float:
-        """Return the family's best loss over the best of all; little if the ensemble uses it."""
+    def _loss_ratio(self, family: str) -> float:
+        """Return the family's best loss over the best of all, capped if the ensemble uses it."""
         own = [i for i, entry in enumerate(self.entries) if entry.member.family == family]
         losses = np.array([entry.predictions.loss for entry in self.entries]) + _SMALL_LOSS
-        lag = float(losses[own].min() / losses.min())
-        return min(lag, 1.05) if self._weights[own].any() else lag
+        ratio = float(losses[own].min() / losses.min())
+        return min(ratio, 1.05) if self._weights[own].any() else ratio
 
     def _has_stalled(self, n_quick: int) -> bool:
         if len(self._losses) < n_quick + _PATIENCE:
             return False
-        return self._losses[-1] > self._losses[-1 - _PATIENCE] * (1 - _LEAST_GAIN)
+        return self._losses[-1] > self._losses[-1 - _PATIENCE] * (1 - _MIN_GAIN)

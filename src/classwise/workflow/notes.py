@@ -4,19 +4,28 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from classwise.api.model import Model
+from classwise.compare.budget import Deadline
 from classwise.compare.comparison import Comparison
 from classwise.compare.leaderboard.models import RankedModel
 from classwise.compare.leaderboard.ranking import is_tied, scored_outcome
 from classwise.compare.search.schedule import Search
 from classwise.families import BASELINE
 from classwise.features.images.screening import suggest_encoder
+from classwise.messages import count_of
 from classwise.metrics.resampling import score
-from classwise.runtime.stopping import clock
+from classwise.model.trained import Trained
 
 
-def on_the_columns(comparison: Comparison, strong: tuple[str, ...]) -> Iterator[str]:
-    """Say if the columns tell nothing, and what is left without the `strong` ones."""
+def resource_notes(deadline: Deadline, n_reused: int | None) -> Iterator[str]:
+    """Say how long a file larger than memory took, and how many trials a resumed run reused."""
+    if seconds := deadline.uncounted_seconds:
+        yield f"Reading the whole file took {seconds:.0f} s, beside the time limit."
+    if n_reused is not None:
+        yield f"Reused {count_of(n_reused, 'trial')} of an earlier run."
+
+
+def column_notes(comparison: Comparison, strong: tuple[str, ...]) -> Iterator[str]:
+    """Say if the columns predict nothing, and how a model scores without the `strong` ones."""
     if not _beats_the_baseline(comparison.chosen, comparison.ranked):
         yield (
             "No model clearly beats the baseline, which ignores the columns and predicts the class "
@@ -42,14 +51,15 @@ def _beats_the_baseline(chosen: RankedModel, ranked: list[RankedModel]) -> bool:
     return baseline.loss > chosen.loss and not is_tied(baseline, chosen)
 
 
-def on_the_time(search: Search, limit: float, deadline: float) -> Iterator[str]:
+def time_notes(search: Search, deadline: Deadline) -> Iterator[str]:
     """Say what cut the search short, and if the run is past its `deadline`."""
+    limit = deadline.budget.time_limit
     if search.interrupted:
         yield "The run was interrupted; this is the best of the finished models."
-    if (late := clock() - deadline) > max(1, limit / 10):
+    if deadline.is_overrun:
         yield (
-            f"The run took {limit + late:.0f} s, over the time limit of {limit:g} s: reading the "
-            "data, one model and saving it are finished however long they take."
+            f"The run took {deadline.elapsed:.0f} s, over the time limit of {limit:g} s: reading "
+            "the data, one model and saving it are finished however long they take."
         )
     if search.limit_reached:
         yield (
@@ -58,11 +68,12 @@ def on_the_time(search: Search, limit: float, deadline: float) -> Iterator[str]:
         )
 
 
-def on_the_model(comparison: Comparison, model: Model) -> Iterator[str]:
+def model_notes(comparison: Comparison, trained: Trained) -> Iterator[str]:
     """Say if a pretrained encoder would do better, and if the model holds rows."""
-    pair = comparison.chosen, comparison.find(BASELINE)
-    yield from suggest_encoder(comparison.problem.table.layout, *(c.predictions.loss for c in pair))
-    if model.holds_rows:
+    loss = comparison.chosen.predictions.loss
+    baseline_loss = comparison.find(BASELINE).predictions.loss
+    yield from suggest_encoder(comparison.problem.table.layout, loss, baseline_loss)
+    if trained.holds_rows:
         yield (
             "The model holds training rows, so it is as private as the data. "
             "--shareable trains one that holds none."

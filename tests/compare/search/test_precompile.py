@@ -3,18 +3,19 @@ from itertools import count
 import numpy as np
 
 import classwise as cw
-from classwise.compare.search import rehearsal, schedule
+from classwise.compare.search import precompile as precompile
+from classwise.compare.search import schedule
 from tests.made_up import applicants
 
 MODELS = ["logistic", "bayes", "tree", "forest"]
 
 
-def test_a_cold_search_rehearses_the_other_families_once_and_ends_the_same(monkeypatch):
+def test_a_cold_search_precompiles_the_other_families_once_and_ends_the_same(monkeypatch):
     rows, rounds, tried = applicants(1_000), [], []
     options = {"models": MODELS, "folds": 3, "time_limit": 600, "jobs": 2}
     expected = cw.train(rows, "approved", **options).model.predict_proba(rows)
 
-    def run_trial(problem, trial, real=rehearsal.run_trial):
+    def run_trial(problem, trial, real=precompile.run_trial):
         real(problem, trial)
         tried.append((trial.candidate.family, problem.table.n_rows))
 
@@ -22,9 +23,9 @@ def test_a_cold_search_rehearses_the_other_families_once_and_ends_the_same(monke
         rounds.append([job() for job in jobs])
 
     monkeypatch.setattr(schedule, "compile_seconds", count().__next__)
-    monkeypatch.setattr(rehearsal, "spare_compilers", lambda: 1)
-    monkeypatch.setattr(rehearsal, "run_trial", run_trial)
-    monkeypatch.setattr(rehearsal, "compile_together", compile_together)
+    monkeypatch.setattr(precompile, "spare_compilers", lambda: 1)
+    monkeypatch.setattr(precompile, "run_trial", run_trial)
+    monkeypatch.setattr(precompile, "compile_together", compile_together)
     found = cw.train(rows, "approved", **options).model.predict_proba(rows)
     np.testing.assert_array_equal(found, expected)
     assert [len(jobs) for jobs in rounds] == [2]

@@ -25,7 +25,7 @@ def prediction_columns(trained: Trained, scored: Scored) -> list[pl.Series]:
 def class_columns(target: Target, decided: np.ndarray, name: str) -> list[pl.Series]:
     """Return class indices as labels: one column, or one for each of several targets."""
     if target.multilabel:
-        return [_joined(name, decided == 1, target.class_names, target.separator or ";")]
+        return [_join_labels(name, decided == 1, target.class_names, target.separator or ";")]
     several = target.form == "multioutput"
     return [
         _labels(f"{name}_{output.name}" if several else name, output.classes, indices)
@@ -52,27 +52,30 @@ def _set_columns(target: Target, rule: DecisionRule, proba: np.ndarray) -> list[
     """Return the prediction sets, and which rows to refer to a person, if the model has sets."""
     if rule.coverage is None:
         return []
-    sets = _joined("prediction_set", rule.prediction_sets(proba), target.class_names, ";")
+    sets = _join_labels("prediction_set", rule.prediction_sets(proba), target.class_names, ";")
     return [sets, pl.Series("refer", rule.refer(proba))]
 
 
-def _joined(name: str, members: np.ndarray, labels: Sequence[object], separator: str) -> pl.Series:
-    distinct, places = np.unique(members, axis=0, return_inverse=True)
+def _join_labels(
+    name: str, members: np.ndarray, labels: Sequence[object], separator: str
+) -> pl.Series:
+    distinct, inverse = np.unique(members, axis=0, return_inverse=True)
     texts = [
         separator.join(str(labels[k]) for k in np.flatnonzero(row).tolist()) for row in distinct
     ]
-    return pl.Series(name, texts, pl.String).gather(places.ravel())
+    return pl.Series(name, texts, pl.String).gather(inverse.ravel())
 
 
-def beside(frame: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFrame:
+def append_columns(frame: pl.DataFrame, columns: Sequence[pl.Series]) -> pl.DataFrame:
     """Append columns. A name that the frame has, in any case, gets the first free suffix from `_2`.
 
-    >>> beside(pl.DataFrame({"A": [1]}), [pl.Series(name, [1]) for name in "abB"]).columns
+    >>> append_columns(pl.DataFrame({"A": [1]}), [pl.Series(name, [1]) for name in "abB"]).columns
     ['A', 'a_2', 'b', 'B']
     """
-    theirs, ours = {name.casefold() for name in frame.columns}, dict[str, pl.Series]()
+    existing = {name.casefold() for name in frame.columns}
+    added: dict[str, pl.Series] = {}
     for column in columns:
         names = itertools.chain([column.name], (f"{column.name}_{n}" for n in itertools.count(2)))
-        name = next(name for name in names if name.casefold() not in theirs and name not in ours)
-        ours[name] = column.alias(name)
-    return frame.hstack(list(ours.values()))
+        name = next(name for name in names if name.casefold() not in existing and name not in added)
+        added[name] = column.alias(name)
+    return frame.hstack(list(added.values()))

@@ -20,8 +20,8 @@ _ROWS = 120
 _SHAPES = ((3200, 2), (_ROWS, 40))
 _VERY_WIDE = (_ROWS, 2400)
 _WITH_KERNELS_FOR_VERY_WIDE = ("LogisticRegression", "LinearSVC", "KNeighborsClassifier")
-# Besides each estimator's defaults, the settings that have kernels of their own.
-_SETTINGS: dict[str, list[dict[str, Any]]] = {
+# Besides each estimator's defaults, the hyperparameters that have kernels of their own.
+_HYPERPARAMETERS: dict[str, list[dict[str, Any]]] = {
     "LogisticRegression": [{"l1_ratio": 1}],
     "LinearSVC": [{"loss": "hinge"}, {"penalty": "l1"}],
     "SVC": [{"probability": True}, {"kernel": "linear"}],
@@ -32,7 +32,7 @@ _SETTINGS: dict[str, list[dict[str, Any]]] = {
 }
 
 
-def exercises() -> dict[str, Callable[[], None]]:
+def warmup_jobs() -> dict[str, Callable[[], None]]:
     """Return each job by its name: one for every estimator, then one for each kind of data."""
     estimators = [name for name, home in cw._HOMES.items() if home.startswith("classifiers.")]
     jobs: dict[str, Callable[[], None]] = {name: partial(_fit, name) for name in estimators}
@@ -43,9 +43,9 @@ def exercises() -> dict[str, Callable[[], None]]:
 
 def _fit(name: str) -> None:
     shapes = [*_SHAPES, *[_VERY_WIDE] * (name in _WITH_KERNELS_FOR_VERY_WIDE)]
-    for settings in [{}, *_SETTINGS.get(name, [])]:
-        estimator = getattr(cw, name)(**settings)
-        sparse = get_tags(estimator).input_tags.sparse and settings.get("p") != np.inf
+    for hyperparameters in [{}, *_HYPERPARAMETERS.get(name, [])]:
+        estimator = getattr(cw, name)(**hyperparameters)
+        sparse = get_tags(estimator).input_tags.sparse and hyperparameters.get("p") != np.inf
         for X, n_classes in product(_matrices(shapes, sparse), (2, 3)):
             # Whether a solver converges on noise is of no interest.
             with warnings.catch_warnings(action="ignore"):

@@ -9,6 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from classwise import defaults
+from classwise.api.train import train
 from classwise.classifiers.inputs import (
     check_sample_weight,
     draw_seed,
@@ -19,7 +21,6 @@ from classwise.io.in_memory import read_in_memory
 from classwise.io.raw import RawTable
 from classwise.metrics.labels import default_positive
 from classwise.runtime.pool import thread_budget
-from classwise.workflow import train
 
 _LABEL, _WEIGHT, _GROUP = "(label)", "(weight)", "(group)"
 
@@ -55,13 +56,13 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        time_limit: float = 60.0,
+        time_limit: float = defaults.TIME_LIMIT,
         *,
-        metric: str = "log_loss",
-        prefer: str = "accuracy",
+        metric: str = defaults.METRIC,
+        prefer: str = defaults.PREFER,
         models: Any = None,
         folds: int | None = None,
-        random_state: Any = 0,
+        random_state: Any = defaults.SEED,
         n_jobs: int | None = None,
     ) -> None:
         self.time_limit = time_limit

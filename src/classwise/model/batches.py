@@ -1,6 +1,6 @@
 """New rows, in batches that bound the memory of any prediction."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,22 @@ from classwise.io.table import ReadOptions, read_batches
 from classwise.messages import count_of
 from classwise.model.trained import Trained
 
-_CELLS, _IMAGES, _FEWEST_ROWS = 2_000_000, 2_000, 100
-_CELLS_A_TEXT = 100
+_BATCH_CELLS, _BATCH_IMAGES, _MIN_BATCH_ROWS = 2_000_000, 2_000, 100
+_CELLS_PER_TEXT = 100
 
 
 def batches_for(
-    trained: Trained, rows: Any, reading: Mapping[str, Any], labelled: bool = False
+    trained: Trained, rows: Any, reading: ReadOptions, labelled: bool = False
 ) -> Iterator[TypedRows]:
     """Yield the rows for a model. `labelled` rows are expected to have its target's columns."""
     schema, target = trained.schema, trained.target
     kinds = {column.kind for column in schema.columns}
-    width = len(schema.columns) + sum(target.n_classes) + _CELLS_A_TEXT * ("text" in kinds)
-    size = _IMAGES if "image" in kinds else max(_CELLS // width, _FEWEST_ROWS)
-    truth = (*target.columns, *filter(None, [trained.weight])) if labelled else ()
-    batches = read_batches(rows, ReadOptions(**reading), (*schema.names, *truth), size)
+    width = len(schema.columns) + sum(target.n_classes)
+    if "text" in kinds:
+        width += _CELLS_PER_TEXT
+    size = _BATCH_IMAGES if "image" in kinds else max(_BATCH_CELLS // width, _MIN_BATCH_ROWS)
+    label_columns = (*target.columns, *filter(None, [trained.weight])) if labelled else ()
+    batches = read_batches(rows, reading, (*schema.names, *label_columns), size)
     return schema.apply_batches(batches)
 
 
@@ -32,10 +34,10 @@ def pick_row(batches: Iterator[TypedRows], row: int) -> TypedRows:
     """Return one row, counted from 1, and read no further."""
     if not isinstance(row, int | np.integer) or row < 1:
         raise InputError(f"--row is {row!r}. Rows count from 1.")
-    passed = 0
+    n_skipped = 0
     for typed in batches:
         raw = typed.raw
-        if row <= passed + raw.frame.height:
-            return typed.filter(np.arange(raw.frame.height) == row - passed - 1)
-        passed += raw.frame.height
-    raise InputError(f"--row is {row:,}, but {raw.name} has {count_of(passed, 'row')}.")
+        if row <= n_skipped + raw.frame.height:
+            return typed.filter(np.arange(raw.frame.height) == row - n_skipped - 1)
+        n_skipped += raw.frame.height
+    raise InputError(f"--row is {row:,}, but {raw.name} has {count_of(n_skipped, 'row')}.")

@@ -1,4 +1,4 @@
-"""A run's folder: choosing it, and making sure that nothing in it is lost."""
+"""Where results go: choosing a run's folder, and writing files without losing any."""
 
 import itertools
 import os
@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from classwise.errors import InputError
-from classwise.model.file import FILE_NAME
+from classwise.model.file import FILE_NAME, write_model
+from classwise.model.trained import Trained
 from classwise.runtime.files import atomic_write, try_writing
 
 MODEL, REPORT, RESULTS = FILE_NAME, "report.html", "results.json"
@@ -19,8 +20,8 @@ TRIALS = "unfinished"
 def claim_run_folder(data: Any, resume: bool) -> Iterator[Path]:
     """Yield a new `runs/<data name>-N`, or to resume, the last such folder that is unfinished.
 
-    Creating the folder claims it, so that runs which start together never share one. It goes again
-    if the run leaves nothing in it.
+    Creating the folder claims it, so that runs which start together never share one. It is removed
+    if the run leaves it empty.
     """
     name = Path(data).resolve().name if isinstance(data, str | os.PathLike) else "table"
     stem = name.split(".")[0] or "data"
@@ -31,7 +32,7 @@ def claim_run_folder(data: Any, resume: bool) -> Iterator[Path]:
                 yield folder
                 return
     _check_writable(Path("runs"))
-    with leaving_nothing_empty(Path("runs")):
+    with removing_empty_folders(Path("runs")):
         for count in itertools.count(1):
             with suppress(FileExistsError):
                 (folder := Path("runs", f"{stem}-{count}")).mkdir(parents=True)
@@ -43,7 +44,7 @@ def claim_run_folder(data: Any, resume: bool) -> Iterator[Path]:
 
 
 @contextmanager
-def leaving_nothing_empty(folder: Path) -> Iterator[None]:
+def removing_empty_folders(folder: Path) -> Iterator[None]:
     """Remove the folders on this path that the block creates and leaves empty."""
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
@@ -64,7 +65,7 @@ def has_trials(folder: Path) -> bool:
 
 
 @contextmanager
-def destination(path: str | os.PathLike[str]) -> Iterator[Path]:
+def _destination(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a path that the user gave, and name it if writing to it fails."""
     try:
         if (final := Path(path).expanduser()).exists() and not final.is_file():
@@ -74,9 +75,20 @@ def destination(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"{path} cannot be written ({error.strerror}). Give another.") from error
 
 
+def save_model(trained: Trained, path: str | os.PathLike[str]) -> None:
+    """Write a model file, which replaces `path` only once it is whole."""
+    if foreign := trained.foreign_members:
+        raise InputError(
+            f"A model file holds no code, so it cannot hold your classifier {foreign[0]!r}. "
+            "Save one of ours with run.refit(name).save(path), or pickle this model."
+        )
+    with _destination(path) as final:
+        write_model(trained, final)
+
+
 def write_report(path: str | os.PathLike[str], page: str) -> None:
     """Write a page, which replaces `path` only once it is whole."""
-    with destination(path) as final, atomic_write(final) as file:
+    with _destination(path) as final, atomic_write(final) as file:
         file.write(page.encode(errors="replace"))
 
 
@@ -89,7 +101,7 @@ def check_folder(folder: Path, overwrite: bool, resume: bool) -> None:
                 f"{folder} holds an unfinished run. Add --resume to go on with it, or --overwrite."
             )
     elif taken and not overwrite:
-        finished = ", from a run that has finished" * resume
+        finished = ", from a run that has finished" if resume else ""
         raise InputError(
             f"{folder} already holds {taken[0]}{finished}. Give another --out, or add --overwrite."
         )

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import classwise as cw
-from classwise.api import answers
+from classwise.model import evaluation
 from tests.made_up import applicants
 
 
@@ -13,8 +13,8 @@ def test_a_long_file_is_counted_whole_in_bounded_memory(monkeypatch, tmp_path, w
     train, rows = (applicants(n, n).with_columns(w=weights) for n in (400, 30_000))
     model = cw.train(train, "approved", models="logistic", weight=weight).model
     whole = model.evaluate(rows)
-    monkeypatch.setattr(answers, "_MOST_ROWS", 4_000)
-    monkeypatch.setattr("classwise.api.batches._CELLS", 20_000)
+    monkeypatch.setattr(evaluation, "_MAX_ROWS", 4_000)
+    monkeypatch.setattr("classwise.model.batches._BATCH_CELLS", 20_000)
     bounded, outcome = model.evaluate(rows), model.outcome(rows)[0]
     assert len(outcome.y) <= 4_000 and bounded.rows == 30_000
     assert np.allclose(outcome.proba, model.predict_proba(rows)[outcome.sample[0]])

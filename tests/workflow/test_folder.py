@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import classwise as cw
-from classwise.api.folder import claim_run_folder
+from classwise.workflow.folder import claim_run_folder
 from tests.made_up import applicants
 
 

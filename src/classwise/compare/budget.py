@@ -1,0 +1,104 @@
+"""The one owner of `--time-limit`, which has two separate effects.
+
+`WorkBudget` sizes the work: the number of folds, each candidate's rows and rounds, and the report's
+samples. It is a function of the limit and the data's shape. It never reads a clock, so every
+machine plans the same work and a run can be repeated.
+
+`Deadline` is the wall clock, which stands still while kernels compile. It can only cut planned work
+out, and the result then says so. Time is reserved backwards from its end::
+
+    | read, prepare | search | rank, refit | score --test | report: fit | report: draw |
+    start                    `search_end - refit_seconds`                              `end`
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from classwise.compare.trials.cross_validation import CVResult
+from classwise.compare.trials.problem import Problem
+from classwise.runtime.stopping import clock
+
+_ASSUMED_CORES = 2
+_MAX_CELLS_PER_SECOND_FOR_8_FOLDS = 60_000
+
+DRAWING_SECONDS = 1.3  # To import Matplotlib and draw the report's figures.
+_REPORT_FIT_SECONDS = 0.8  # To fit and predict for the report, at an effort of 1.
+_REPORT_SHARE_OF_LIMIT = 0.04
+_MIN_EFFORT, _MAX_EFFORT = 0.5, 3.0
+_CELLS_PER_EFFORT = 50_000
+_CELLS_PER_BLOCK = 100  # A text or an image counts as this many cells.
+
+_RANKING_SECONDS, _RANKING_SECONDS_PER_PROBABILITY = 0.25, 1e-6
+
+
+@dataclass(frozen=True)
+class WorkBudget:
+    """How much work a time limit buys, the same on every machine."""
+
+    time_limit: float
+
+    def default_folds(self, cells: float) -> int:
+        """Return 8 folds, or 4 if a fit reads so many `cells` that each fold needs more time."""
+        return 8 if cells < _MAX_CELLS_PER_SECOND_FOR_8_FOLDS * self.time_limit else 4
+
+    def seconds_per_fold(self, n_folds: int, n_families: int) -> float:
+        """Return the core-seconds for one fold, of which each candidate may plan on a share."""
+        # With fewer than three families, each gets a larger share.
+        scale = max(1.0, 3 / max(1, n_families))
+        return _ASSUMED_CORES * self.time_limit / n_folds * scale
+
+    def report_effort(self, problem: Problem) -> float:
+        """Return the scale of the report's samples: 1 for a small table, and more for a large."""
+        table = problem.table
+        cells = table.n_rows * (len(table.layout.names) + _CELLS_PER_BLOCK * len(table.blocks))
+        wanted = max(1.0, cells / _CELLS_PER_EFFORT)
+        affordable = _REPORT_SHARE_OF_LIMIT * self.time_limit / _REPORT_FIT_SECONDS
+        return max(_MIN_EFFORT, min(wanted, affordable, _MAX_EFFORT))
+
+
+class Deadline:
+    """When a run that starts now must end, as a reading of `clock`."""
+
+    def __init__(self, budget: WorkBudget) -> None:
+        self.budget = budget
+        self.end = clock() + budget.time_limit
+        self.uncounted_seconds = 0.0
+
+    @property
+    def elapsed(self) -> float:
+        """The seconds so far that count against the limit."""
+        return self.budget.time_limit - (self.end - clock())
+
+    @property
+    def is_overrun(self) -> bool:
+        """Whether the run is late by more than a second and a tenth of the limit."""
+        return clock() - self.end > max(1, self.budget.time_limit / 10)
+
+    def exclude(self, seconds: float) -> None:
+        """Leave these seconds uncounted, as passes over a file larger than memory are."""
+        self.uncounted_seconds += seconds
+        self.end += seconds
+
+    def search_end(self, problem: Problem, n_test_rows: int, has_report: bool) -> float:
+        """Return when the search and its refit must end, to leave time for what follows them."""
+        # Scoring a test row is taken to cost what preparing a training row did.
+        reserved = n_test_rows / len(problem.y) * (self.elapsed + 1)
+        if has_report:
+            reserved += DRAWING_SECONDS + _REPORT_FIT_SECONDS * self.budget.report_effort(problem)
+        return self.end - reserved
+
+
+def refit_seconds(problem: Problem, entries: list[CVResult], weights: np.ndarray) -> float:
+    """Return the time to rank the entries, and refit the best or the ensemble with `weights`."""
+    growth = len(problem.y) / np.mean([len(fold.train) for fold in problem.validation.folds])
+    refits = [
+        entry.fit_seconds * (entry.candidate.refit.effort if entry.candidate.refit else growth)
+        for entry in entries
+    ]
+    refit = refits[np.argmin([entry.predictions.loss for entry in entries])]
+    if not problem.validation.bagged:  # A bagged ensemble keeps its fold models.
+        refit = max(refit, float(np.dot(weights > 0, refits)))
+    n_probabilities = len(problem.validation.rows) * sum(problem.n_classes)
+    ranking = _RANKING_SECONDS + _RANKING_SECONDS_PER_PROBABILITY * n_probabilities
+    return ranking + 0.7 * float(refit)

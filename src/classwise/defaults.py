@@ -1,0 +1,10 @@
+"""The defaults of `train` that are not simply "absent", for Python and the command alike.
+
+This imports nothing, so that `--help` can show them without loading the library.
+"""
+
+METRIC = "log_loss"
+PREFER = "accuracy"
+TIME_LIMIT = 60.0
+SEED = 0
+BLANK_LABELS = "unlabelled"

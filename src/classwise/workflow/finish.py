@@ -1,0 +1,109 @@
+"""After the search: rank, refit, estimate and write.
+
+The trials are finished by now, so a first Ctrl-C only skips the optional work, which is the refit
+and the report's own fits. A second one stops the run.
+"""
+
+import math
+
+from classwise.compare.budget import Deadline
+from classwise.compare.comparison import Comparison, conclude
+from classwise.compare.findings.estimate import estimate
+from classwise.compare.leaderboard.ranking import justify
+from classwise.compare.search.schedule import Search
+from classwise.compare.trials.journal import Journal
+from classwise.compare.trials.trial import TrialError, run_on_threads
+from classwise.io.table import ReadOptions
+from classwise.model.batches import batches_for
+from classwise.model.evaluation import score_labelled
+from classwise.model.trained import Trained
+from classwise.runtime.interrupts import on_ctrl_c
+from classwise.runtime.progress import Progress
+from classwise.runtime.stopping import Scope, Stopped, checkpoint, inside
+from classwise.workflow.notes import column_notes, model_notes, resource_notes, time_notes
+from classwise.workflow.options import TrainOptions
+from classwise.workflow.prepare import Prepared
+from classwise.workflow.result import TrainResult, write_run
+
+
+def finish(
+    search: Search,
+    prepared: Prepared,
+    options: TrainOptions,
+    deadline: Deadline,
+    journal: Journal | None,
+    streaming_notes: list[str],
+    progress: Progress,
+) -> TrainResult:
+    """Return the result, and write its folder if it has one."""
+    dataset, metric = prepared.dataset, options.metric
+    optional_work = Scope()
+
+    def skip_optional_work() -> None:
+        search.interrupted = True
+        optional_work.cancel()
+
+    with on_ctrl_c(skip_optional_work):
+        progress("Ranking the models", 0, 0)
+        comparison = conclude(search, metric, prepared.plan, options.compare)
+        progress(f"Building {comparison.chosen.name}", 0, 0)
+        trained, refit_notes = _build_chosen(comparison, prepared, metric.name, optional_work)
+        search.execute = run_on_threads  # The result outlives the cluster and the journal.
+
+        test_outcome, test_notes = None, list[str]()
+        if prepared.test is not None:
+            batches = batches_for(trained, prepared.test, ReadOptions(), labelled=True)
+            test_outcome, test_notes = score_labelled(trained, batches)
+        estimated = estimate(comparison, metric, trained.decision, dataset.protected, test_outcome)
+        n_reused = len(journal.reused) if journal else 0
+        notes = (
+            *dataset.notes,
+            *streaming_notes,
+            *resource_notes(deadline, n_reused if options.resume else None),
+            *column_notes(comparison, dataset.strong),
+            *(f"In the test rows: {note}" for note in test_notes),
+            *estimated.evaluation.notes,
+            *estimated.decision.notes,
+            *time_notes(search, deadline),
+            *refit_notes,
+            *model_notes(comparison, trained),
+        )
+        why = justify(comparison.ranked, comparison.chosen, metric, options.compare.prefer)
+        given, folder = options.given, options.out
+        result = TrainResult(
+            trained, metric, dataset, comparison, estimated, why, notes, given, folder, n_reused
+        )
+        if folder is not None:
+            progress("Saving, and drawing the report", 0, 0)
+            write_run(result, folder, -math.inf if optional_work.is_cancelled else deadline.end)
+    return result
+
+
+def _build_chosen(
+    comparison: Comparison, prepared: Prepared, metric: str, optional_work: Scope
+) -> tuple[Trained, list[str]]:
+    """Return the chosen model and notes. If its refit does not end, the fold models are kept."""
+    chosen, notes = comparison.chosen, []
+    try:
+        with inside(optional_work):
+            checkpoint()
+            ensemble, decision = comparison.build(chosen)
+    except (Stopped, KeyboardInterrupt, TrialError) as error:
+        if isinstance(error, TrialError):
+            notes.append(f"The refit on all rows failed ({error}), so the fold models were kept.")
+        else:
+            comparison.search.interrupted = True
+        ensemble, decision = comparison.build(chosen, refit=False)
+    trained = Trained(
+        schema=prepared.dataset.schema,
+        extractor=prepared.extractor,
+        ensemble=ensemble,
+        decision=decision,
+        target=prepared.plan.target,
+        background=prepared.background,
+        name=chosen.name,
+        family=chosen.family,
+        metric=metric,
+        weight=prepared.dataset.weight_column,
+    )
+    return trained, notes

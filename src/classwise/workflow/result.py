@@ -1,0 +1,108 @@
+"""The result of training, and its three files: the model, `results.json` and the report."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from classwise.compare.comparison import Comparison
+from classwise.compare.findings.estimate import Estimate
+from classwise.compare.findings.fairness import FEWEST_IN_A_GROUP
+from classwise.dataset.dataset import Dataset
+from classwise.messages import count_of
+from classwise.metrics.catalog import Metric
+from classwise.model.trained import Trained
+from classwise.runtime.files import atomic_write
+from classwise.runtime.pool import serial_blas, thread_budget
+from classwise.version import __version__
+from classwise.workflow.folder import MODEL, REPORT, RESULTS, save_model, write_report
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrainResult:
+    """What training found. `classwise.Run` describes the fields, and adds the user's methods."""
+
+    trained: Trained
+    metric: Metric
+    dataset: Dataset
+    comparison: Comparison
+    estimate: Estimate
+    why: str
+    notes: tuple[str, ...]
+    options: Mapping[str, Any]
+    folder: Path | None
+    reused_trials: int
+
+
+@contextmanager
+def training_threads(result: TrainResult) -> Iterator[None]:
+    """Use threads as training did, so that later fits too are independent of the core count."""
+    with thread_budget(result.options.get("jobs")), serial_blas():
+        yield
+
+
+def write_run(result: TrainResult, folder: Path, end: float) -> None:
+    """Write the three files. The report fits nothing more once the clock has passed `end`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    # The results replace the old ones only after the model has, so a full disk leaves a valid pair.
+    with atomic_write(folder / RESULTS) as file:
+        file.write(json.dumps(summarize(result), indent=1, allow_nan=False).encode())
+        file.flush()
+        (folder / REPORT).unlink(missing_ok=True)  # Never left beside a newer model.
+        save_model(result.trained, folder / MODEL)
+    write_report(folder / REPORT, render_report(result, None, end))
+
+
+def render_report(result: TrainResult, show_rows: bool | None, end: float) -> str:
+    """Return the report's HTML. `show_rows` is by default what `train` was given."""
+    from classwise.report.training import TrainingReport
+
+    if show_rows is None:
+        show_rows = result.options.get("show_rows", False)
+    found = result.trained, result.metric, result.dataset, result.comparison, result.estimate
+    report = TrainingReport(*found, result.why, result.notes, result.options, show_rows, end)
+    with training_threads(result):
+        return report.html()
+
+
+def summarize(result: TrainResult) -> dict[str, Any]:
+    """Return the contents of `results.json`."""
+    trained, comparison = result.trained, result.comparison
+    members = zip(trained.ensemble.members, trained.ensemble.weights.tolist(), strict=True)
+    summary = {
+        **result.dataset.summary(),
+        "notes": list(result.notes),
+        "metric": result.metric.name,
+        "chosen": trained.name,
+        "why": result.why,
+        "members": [{"model": m.name, "family": m.family, "weight": w} for m, w in members],
+        "holds_rows": trained.holds_rows,
+        **result.estimate.to_dict(),
+        "leaderboard": comparison.records(),
+        "time_limit_reached": comparison.search.limit_reached,
+        "interrupted": comparison.search.interrupted,
+        "reused_trials": result.reused_trials,
+        "seed": comparison.problem.seed,
+        "version": __version__,
+    }
+    return _redact(summary, result) if comparison.options.shareable else summary
+
+
+def _redact(summary: dict[str, Any], result: TrainResult) -> dict[str, Any]:
+    """Remove what `--shareable` holds back: quoted cells, columns' ranges and small groups."""
+    from classwise.report.answer import without_cells
+
+    target, columns = result.trained.target, result.dataset.columns
+    names = [*target.columns, *target.class_names, *(column.name for column in columns)]
+    notes = [note for note in summary["notes"] if without_cells([note], names) == [note]]
+    if n_removed := len(summary["notes"]) - len(notes):
+        notes.append(f"--shareable holds back {count_of(n_removed, 'note')} about single cells.")
+    redacted_columns = [
+        # A used column's reason gives its range, which is the values of two rows.
+        one | {"reason": "used" if one["used"] else without_cells([one["reason"]], names)[0]}
+        for one in summary["columns"]
+    ]
+    groups = [group for group in summary["groups"] if group["rows"] >= FEWEST_IN_A_GROUP]
+    return summary | {"notes": notes, "columns": redacted_columns, "groups": groups}
