@@ -144,7 +144,7 @@ class Model:
         """Yield `predict_table` in batches, in bounded memory, each with the reader's notes."""
         if not isinstance(reasons, int) or not 0 <= reasons <= _MOST_REASONS:
             raise InputError(f"--reasons is {reasons!r}. Give a count from 0 to {_MOST_REASONS}.")
-        batches, done = batches_for(self.trained, rows, ReadOptions(**reading))
+        batches = batches_for(self.trained, rows, ReadOptions(**reading))
         done = 0
         if cluster is None:
             answered = ((typed, self._columns(typed, reasons, progress)) for typed in batches)
