@@ -1,1 +1,1 @@
-"""Our own estimators. Each family has an estimator, a solver, kernels and a plain predictor."""
+"""The estimators. Each family has an estimator, a solver, kernels and a plain-data predictor."""

@@ -29,7 +29,7 @@ from classwise.runtime.outputs import split_outputs
 _FLOATS = (np.float64, np.float32)
 
 
-def _plain_numbers(X: Any, takes_sparse: bool) -> Matrix | None:
+def _as_plain_floats(X: Any, takes_sparse: bool) -> Matrix | None:
     """Return the floats of an array, CSR matrix or pandas frame that needs no other check."""
     if getattr(X, "ndim", None) != 2 or not all(X.shape):
         return None
@@ -80,12 +80,12 @@ class Estimator(BaseEstimator):
                 )
 
     def _check_fit_input(self, X: Any, reset: bool = True, finite: bool = True) -> Matrix:
-        """Check the parameters and X. `reset=False` holds X to the columns seen before."""
+        """Check the parameters and X. With `reset=False`, X must match the earlier features."""
         self._check_parameters()
         return self._check_X(X, reset, finite)
 
     def _check_predict_input(self, X: Any, finite: bool = True) -> Matrix:
-        """Check that the estimator is fitted, and that X has the columns that it learned from."""
+        """Check that the estimator is fitted, and that X has the features seen in `fit`."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self._check_X(X, False, finite)
@@ -96,14 +96,14 @@ class Estimator(BaseEstimator):
         A caller whose own first pass shows NaN and infinity can save this one with `finite=False`,
         and call `_check_finite` on seeing any.
         """
-        # scikit-learn's checks take longer than a small fit, so plain numbers go round them.
-        values = _plain_numbers(X, self._takes_sparse)
+        # scikit-learn's checks take longer than a small fit, so plain float input skips them.
+        values = _as_plain_floats(X, self._takes_sparse)
         if values is None:
             sparse = "csr" if self._takes_sparse else False
             values = validate_data(
                 self, X, reset=reset, accept_sparse=sparse, dtype=_FLOATS, ensure_all_finite=False
             )
-        elif not self._knows_names(X):
+        elif not self._has_fitted_feature_names(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
         elif reset:
             self.n_features_in_ = values.shape[1]
@@ -114,8 +114,8 @@ class Estimator(BaseEstimator):
             self._check_finite(X)
         return X
 
-    def _knows_names(self, X: Any) -> bool:
-        """Return whether X has the column names of the last fit, or like it has none."""
+    def _has_fitted_feature_names(self, X: Any) -> bool:
+        """Return whether X has the column names of the last fit, or neither has any."""
         known = getattr(self, "feature_names_in_", None)
         if not hasattr(X, "columns"):
             return known is None
@@ -128,7 +128,7 @@ class Estimator(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, Estimator):
-    """Adds labels. With several outputs, `classes_` is a list of arrays, one for each."""
+    """Adds label handling. With several outputs, `classes_` is a list of arrays, one for each."""
 
     classes_: Any
 
@@ -161,8 +161,8 @@ class Classifier(ClassifierMixin, Estimator):
         if isinstance(self.classes_, list):
             pairs = zip(self.classes_, scores, strict=True)
             return np.column_stack([classes[part.argmax(axis=1)] for classes, part in pairs])
-        best = (scores > 0).astype(np.intp) if scores.ndim == 1 else row_argmax(scores)
-        return self.classes_.take(best)
+        indices = (scores > 0).astype(np.intp) if scores.ndim == 1 else row_argmax(scores)
+        return self.classes_.take(indices)
 
 
 class ProbabilisticClassifier(Classifier):

@@ -1,4 +1,4 @@
-"""Around every fit: it takes effect whole or not at all, and its warnings name its caller."""
+"""Wrappers for `fit`: it succeeds or changes nothing, and its warnings point at its caller."""
 
 import functools
 import inspect
@@ -8,10 +8,10 @@ from typing import Any
 
 
 def all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a fit that fails, or is interrupted, put back the estimator's attributes.
+    """Make a fit that fails, or is interrupted, restore the estimator's attributes.
 
-    Otherwise the new data's classes and width would stand beside the old predictor, which would
-    then give wrong labels, or read past the end of a row.
+    Otherwise the new data's `classes_` and `n_features_in_` would be paired with the old predictor,
+    which would give wrong labels, or read past the end of a row.
     """
 
     @functools.wraps(fit)

@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 @dataclass(frozen=True)
 class Labels:
-    """A target as class indices: `codes` is int32, (n_samples, n_outputs), one `classes` each."""
+    """An encoded target: `codes`, int32 (n_samples, n_outputs), index each output's `classes`."""
 
     codes: np.ndarray
     classes: list[np.ndarray]
@@ -116,13 +116,13 @@ def check_sample_weight(sample_weight: Any, n_samples: int) -> np.ndarray | None
 def class_factors(
     class_weight: Any, classes: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None
 ) -> np.ndarray:
-    """Return each class's factor. "balanced" gives every class the same total `weight`."""
+    """Return each class's weight. "balanced" gives every class the same total `weight`."""
     if class_weight is None:
         return np.ones(len(classes))
     if isinstance(class_weight, str) and class_weight == "balanced":
         totals = np.bincount(y, weight, len(classes))
-        share = totals.sum() / len(classes)
-        return np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
+        mean_total = totals.sum() / len(classes)
+        return np.divide(mean_total, totals, out=np.zeros(len(classes)), where=totals > 0)
     if not isinstance(class_weight, Mapping):
         raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
     labels = classes.tolist()

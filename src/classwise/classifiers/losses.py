@@ -1,9 +1,10 @@
 """The losses that classifiers minimise, and the step from scores to probabilities.
 
-A two-class loss is a function of the margin z = sign * score, where the sign is 1 for the positive
+A binary loss is a function of the margin z = sign * score, where the sign is 1 for the positive
 class and -1 for the other. Each takes a vector of margins and returns the loss with its first and
-second derivatives; the compiler drops those that a caller does not use. Scores are C-ordered, a
-row a sample, and a single column stands for two classes.
+second derivatives; the compiler drops those that a caller does not use. Scores are C-ordered, of
+shape (n_samples, n_scores), and a single column stands for two classes. The softmax subtracts each
+row's maximum first, so that it cannot overflow.
 """
 
 import numpy as np
@@ -47,7 +48,7 @@ def log_loss(z: Vec) -> tuple[Vec, Vec, Vec]:
 
 @inline
 def hinge(z: Vec) -> tuple[Vec, Vec, Vec]:
-    """Return max(0, 1 - z) and its derivatives; the corner counts as the sloping side."""
+    """Return max(0, 1 - z) and its derivatives; at z = 1 the subgradient is -1."""
     zero = splat(0, z)
     return maximum(0, 1 - z), where(z <= 1, -1, zero), zero
 
@@ -55,8 +56,8 @@ def hinge(z: Vec) -> tuple[Vec, Vec, Vec]:
 @inline
 def squared_hinge(z: Vec) -> tuple[Vec, Vec, Vec]:
     """Return max(0, 1 - z)^2 and its derivatives."""
-    short = maximum(0, 1 - z)
-    return short * short, -2 * short, where(z < 1, 2, splat(0, z))
+    violation = maximum(0, 1 - z)
+    return violation * violation, -2 * violation, where(z < 1, 2, splat(0, z))
 
 
 @inline
@@ -97,65 +98,69 @@ def margin_losses(
     scores: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
-    second: bool = False,
-    own_weights: np.ndarray | None = None,
+    hessian: bool = False,
+    positive_weights: np.ndarray | None = None,
 ) -> float:
-    """Return the weighted sum of `LOG` or `SQUARED_HINGE` losses, each class against the rest.
+    """Return the weighted sum of `LOG` or `SQUARED_HINGE` losses, one-vs-rest.
 
-    The scores are overwritten with its gradient, or if `second`, with the diagonal of its Hessian.
-    With several scores, `own_weights` multiply the weight that each gives to rows of its own class.
+    The scores are overwritten with its gradient, or if `hessian`, with the diagonal of its Hessian.
+    With several scores, `positive_weights[k]` scales the weights of class k's rows in score k only.
     """
-    single = scores.shape[1] == 1
-    n_runs, length = (1, scores.shape[0]) if single else scores.shape
+    binary = scores.shape[1] == 1
+    n_outer, length = (1, scores.shape[0]) if binary else scores.shape
     ones = splat(scores.dtype.type(1), LANES)
     sums = splat(0.0, LANES)
-    for i in range(n_runs):
+    for i in range(n_outer):
         for k in range(0, length, LANES):
-            at, count = (k, 0) if single else (i, k), length - k
-            if single:
+            at, count = (k, 0) if binary else (i, k), length - k
+            if binary:
                 sign = where(load_part(y, k, count, LANES) == 1, ones, -1)
                 weight = load_part(weights, k, count, LANES)
             else:
                 sign = where(iota(np.int32, LANES) == y[i] - k, ones, -1)
                 weight = where(iota(np.int32, LANES) < count, ones * weights[i], 0)
-                if own_weights is not None:
-                    weight *= where(sign > 0, ones * own_weights[y[i]], 1)
+                if positive_weights is not None:
+                    weight *= where(sign > 0, ones * positive_weights[y[i]], 1)
             z = sign * load_part(scores, at, count, LANES)
             value, slope, curvature = log_loss(z) if kind == LOG else squared_hinge(z)
             sums += convert(weight * value, np.float64)
-            store_part(scores, at, weight * (curvature if second else sign * slope), count)
+            store_part(scores, at, weight * (curvature if hessian else sign * slope), count)
     return total(sums)
 
 
 @inline
-def _powers(scores: np.ndarray, i: int, k: int, top: float) -> Vec:
-    return exp(load_part(scores, (i, k), scores.shape[1] - k, LANES) - top)
+def _shifted_exp(scores: np.ndarray, i: int, k: int, row_max: float) -> Vec:
+    return exp(load_part(scores, (i, k), scores.shape[1] - k, LANES) - row_max)
 
 
 @inline
-def _top_and_sum(scores: np.ndarray, i: int, skip: int) -> tuple[float, float]:
-    """Return the top of row `i`, and its sum of e^(score - top) without the column `skip`."""
+def _max_and_sum_exp(scores: np.ndarray, i: int, skip: int) -> tuple[float, float]:
+    """Return the maximum of row `i`, and its sum of e^(score - max) without the column `skip`."""
     width, columns = scores.shape[1], iota(np.int32, LANES)
-    tops = splat(scores[i, 0], LANES)
+    maxima = splat(scores[i, 0], LANES)
     for k in range(0, width, LANES):
         part = load_part(scores, (i, k), width - k, LANES)
-        tops = maximum(where(columns < width - k, part, tops), tops)
-    top, sums = largest(tops), splat(0, tops)
+        maxima = maximum(where(columns < width - k, part, maxima), maxima)
+    row_max, sums = largest(maxima), splat(0, maxima)
     for k in range(0, width, LANES):
-        sums += where((columns < width - k) & (columns != skip - k), _powers(scores, i, k, top), 0)
-    return top, total(sums)
+        sums += where(
+            (columns < width - k) & (columns != skip - k), _shifted_exp(scores, i, k, row_max), 0
+        )
+    return row_max, total(sums)
 
 
 @inline
-def _write_powers(scores: np.ndarray, first: int, count: int, tops: Vec, factors: Vec) -> None:
-    """Replace `count` rows by factor * e^(score - top); each has a lane of `tops` and `factors`."""
+def _write_shifted_exp(
+    scores: np.ndarray, first: int, count: int, maxima: Vec, factors: Vec
+) -> None:
+    """Replace `count` rows by factor * e^(score - max), from lanes of `factors` and `maxima`."""
     for k in range(0, scores.shape[1], LANES):
-        # A row is read before the one above is written, which it would otherwise have to wait for.
-        ahead = _powers(scores, first, k, lane(tops, 0))
+        # Each row is loaded before the previous one is stored, to avoid a store-forwarding stall.
+        next_values = _shifted_exp(scores, first, k, lane(maxima, 0))
         for r in range(count):
-            powers, below = ahead * lane(factors, r), min(r + 1, count - 1)
-            ahead = _powers(scores, first + below, k, lane(tops, below))
-            store_part(scores, (first + r, k), powers, scores.shape[1] - k)
+            values, next_row = next_values * lane(factors, r), min(r + 1, count - 1)
+            next_values = _shifted_exp(scores, first + next_row, k, lane(maxima, next_row))
+            store_part(scores, (first + r, k), values, scores.shape[1] - k)
 
 
 @kernel
@@ -163,12 +168,12 @@ def softmax_rows(scores: np.ndarray) -> None:
     """Replace each row of scores by its probabilities."""
     for first in range(0, len(scores), LANES):
         count = min(LANES, len(scores) - first)
-        tops = sums = splat(scores.dtype.type(1), LANES)
+        maxima = sums = splat(scores.dtype.type(1), LANES)
         for r in range(count):
-            top, row_sum = _top_and_sum(scores, first + r, -1)
-            here = iota(np.int32, LANES) == r
-            tops, sums = where(here, top, tops), where(here, row_sum, sums)
-        _write_powers(scores, first, count, tops, 1 / sums)
+            row_max, row_sum = _max_and_sum_exp(scores, first + r, -1)
+            this_lane = iota(np.int32, LANES) == r
+            maxima, sums = where(this_lane, row_max, maxima), where(this_lane, row_sum, sums)
+        _write_shifted_exp(scores, first, count, maxima, 1 / sums)
 
 
 @kernel
@@ -177,17 +182,17 @@ def softmax_loss(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> floa
     sums = splat(0.0, LANES)
     for first in range(0, len(scores), LANES):
         count = min(LANES, len(scores) - first)
-        tops = others = behind = splat(scores.dtype.type(0), LANES)
+        maxima = others = deficit = splat(scores.dtype.type(0), LANES)
         for r in range(count):
-            # Summing the other classes apart keeps a small loss and its gradient accurate.
-            top, row_sum = _top_and_sum(scores, first + r, y[first + r])
-            here = iota(np.int32, LANES) == r
-            tops, others = where(here, top, tops), where(here, row_sum, others)
-            behind = where(here, top - scores[first + r, y[first + r]], behind)
-        own, weight = exp(-behind), load_part(weights, first, count, LANES)
-        sums += convert(weight * (log1p((own - 1) + others) + behind), np.float64)
-        factors = weight / (own + others)
-        _write_powers(scores, first, count, tops, factors)
+            # Summing the other classes separately keeps a small loss and its gradient accurate.
+            row_max, row_sum = _max_and_sum_exp(scores, first + r, y[first + r])
+            this_lane = iota(np.int32, LANES) == r
+            maxima, others = where(this_lane, row_max, maxima), where(this_lane, row_sum, others)
+            deficit = where(this_lane, row_max - scores[first + r, y[first + r]], deficit)
+        true_class, weight = exp(-deficit), load_part(weights, first, count, LANES)
+        sums += convert(weight * (log1p((true_class - 1) + others) + deficit), np.float64)
+        factors = weight / (true_class + others)
+        _write_shifted_exp(scores, first, count, maxima, factors)
         for r in range(count):
             scores[first + r, y[first + r]] = -lane(others * factors, r)
     return total(sums)

@@ -1,4 +1,6 @@
-"""Rules for estimators' parameters, checked at `fit`, so that no bad value is ignored.
+"""Constraints on estimators' parameters, checked at `fit`, so that no bad value is ignored.
+
+scikit-learn's own parameter validation is private, so it is not used. An estimator declares:
 
 _rules = {"C": number(above=0), "max_depth": integer(at_least=1) | one_of(None)}
 """
@@ -14,7 +16,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Rule:
-    """A test of a value, and the words for what passes. `|` joins alternatives."""
+    """A constraint on a parameter, and its description for errors. `|` joins alternatives."""
 
     accepts: Callable[[Any], bool]
     description: str
@@ -54,8 +56,8 @@ def number(
         return (above is None or float(value) > above) and (below is None or float(value) < below)
 
     bounds = {">": above, ">=": at_least, "<": below, "<=": at_most}
-    words = [f" {sign} {b:g}" for sign, b in bounds.items() if b is not None and math.isfinite(b)]
-    return Rule(accepts, "a number" + " and".join(words))
+    limits = [f" {sign} {b:g}" for sign, b in bounds.items() if b is not None and math.isfinite(b)]
+    return Rule(accepts, "a number" + " and".join(limits))
 
 
 def integer(*, at_least: float = -math.inf, at_most: float = math.inf) -> Rule:

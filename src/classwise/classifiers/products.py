@@ -1,9 +1,12 @@
-"""Products of a dense or CSR matrix with a narrow dense one.
+"""Products of a dense or CSR matrix A with a narrow dense matrix B.
 
-These shapes, many rows by a few classes, are where BLAS spends most of its time on packing. Very
-few columns are a dot product each. With more, several rows of a dense matrix go through the
-register tile, against a packed panel of the narrow matrix, and any other row sums the narrow
-matrix's rows that it selects. Sums are in the dtype of the result.
+On these shapes, many rows by a few classes, BLAS spends most of its time on packing. There are
+three kernels, and each accumulates in the dtype of the result:
+
+- `_dot_products`, for very few columns of B: one dot product for each entry of the result.
+- `_tiled_product`, for a dense A: a register-tiled GEMM (Goto and van de Geijn, 2008), of several
+  rows of A by a packed panel of B.
+- `_row_combinations`, for a sparse A or a single row: a weighted sum of the rows of B.
 """
 
 from typing import Any
@@ -28,15 +31,15 @@ from classwise.runtime.vector import (
     store_part,
 )
 
-_WIDE = 4 * LANES
-_AHEAD = 6
+_UNROLLED_LANES = 4 * LANES
+_PREFETCH_DISTANCE = 6
 _PANEL_BYTES = 1 << 15
-_RUN_PRODUCTS = 1 << 22
+_CHUNK_MULTIPLY_ADDS = 1 << 22
 
 
 def rows_per_chunk(X: Matrix, n_columns: int) -> int:
     """Return how many rows of `X` to multiply by `n_columns` in one task."""
-    return max(_RUN_PRODUCTS // ((row_length(X) + 8) * max(n_columns, 4)), 96)
+    return max(_CHUNK_MULTIPLY_ADDS // ((row_length(X) + 8) * max(n_columns, 4)), 96)
 
 
 def multiply(A: Rows, B: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
@@ -47,11 +50,11 @@ def multiply(A: Rows, B: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
         if dense:
             columns = np.zeros((B.shape[1], round_up(len(B), LANES)), B.dtype)
             columns[:, : len(B)] = B.T
-        _dots(A, columns, bias, out)
+        _dot_products(A, columns, bias, out)
     elif dense and len(A) > 1:
         _multiply_by_tiles(A, B, bias, out)
     else:
-        _combinations(A, B, bias, out)
+        _row_combinations(A, B, bias, out)
 
 
 def _multiply_by_tiles(A: np.ndarray, B: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
@@ -61,10 +64,10 @@ def _multiply_by_tiles(A: np.ndarray, B: np.ndarray, bias: np.ndarray, out: np.n
     paired = (B.shape[1] + LANES - 1) // (2 * LANES) * 2 * LANES if B.itemsize == 4 else 0
     for start, stop, width in (0, paired, 2 * LANES), (paired, B.shape[1], LANES):
         if start < stop:
-            # Rows are best read whole; a transpose's lines must last from one tile to the next.
+            # A transposed A needs shallow panels, so that its lines stay cached between tiles.
             depth = _PANEL_BYTES // (width * B.itemsize) if A.flags.c_contiguous else 128
             panel = aligned_zeros((min(len(B), depth), width), B.dtype)
-            _tiles(A, B, bias, out, panel, start, stop, True if width > LANES else None)
+            _tiled_product(A, B, bias, out, panel, start, stop, True if width > LANES else None)
 
 
 def _too_narrow_for_tiles(B: np.ndarray) -> bool:
@@ -75,40 +78,43 @@ def _too_narrow_for_tiles(B: np.ndarray) -> bool:
 def multiply_transposed(A: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
     """Set `out` to `A.T @ B`, for a dense `A`."""
     if B.shape[1] == 1:
-        _combinations(B.reshape(1, -1), A, np.zeros(len(out), out.dtype), out.reshape(1, -1))
+        _row_combinations(B.reshape(1, -1), A, np.zeros(len(out), out.dtype), out.reshape(1, -1))
     else:
         multiply(A.T, B, np.zeros(B.shape[1], out.dtype), out)
 
 
 @kernel
-def _dots(A: Rows, columns: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+def _dot_products(A: Rows, columns: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
         for k in range(len(columns)):
             out[i, k] = bias[k] + lane(dot(A, i, columns[k]), 0)
 
 
 @inline
-def _combine(A: Rows, i: int, B: np.ndarray, k: int, sums: Vec, whole: bool) -> Vec:
+def _combine(A: Rows, i: int, B: np.ndarray, k: int, sums: Vec, is_full: bool) -> Vec:
     """Add to `sums` a vector of each row of `B` that row `i` selects, from column `k` on."""
-    (start, stop), is_large = span(A, i), B.size * B.itemsize > _PANEL_BYTES
+    start, stop = span(A, i)
+    is_large = B.size * B.itemsize > _PANEL_BYTES
     for position in range(start, stop):
         j, value = cell(A, i, position)
         if is_large and k == 0:
-            later = cell(A, i, min(position + _AHEAD, stop - 1))[0]
+            upcoming = cell(A, i, min(position + _PREFETCH_DISTANCE, stop - 1))[0]
             for column in range(0, min(B.shape[1], 96), 16):
-                prefetch(B, (later, column))
-        row = load(B, (j, k), sums) if whole else load_part(B, (j, k), B.shape[1] - k, sums)
+                prefetch(B, (upcoming, column))
+        row = load(B, (j, k), sums) if is_full else load_part(B, (j, k), B.shape[1] - k, sums)
         sums += value * convert(row, sums)
     return sums
 
 
 @kernel
-def _combinations(A: Rows, B: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+def _row_combinations(A: Rows, B: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     for i in range(out.shape[0]):
-        for k in range(0, out.shape[1], _WIDE):
+        for k in range(0, out.shape[1], _UNROLLED_LANES):
             count = out.shape[1] - k
             if count > LANES:
-                wide = _combine(A, i, B, k, load_part(bias, k, count, _WIDE), count >= _WIDE)
+                wide = _combine(
+                    A, i, B, k, load_part(bias, k, count, _UNROLLED_LANES), count >= _UNROLLED_LANES
+                )
                 store_part(out, (i, k), wide, count)
             else:
                 narrow = _combine(A, i, B, k, load_part(bias, k, count, LANES), False)
@@ -122,7 +128,7 @@ def _panel_zeros(panel: Any, paired: Any) -> Any:
 
 
 @kernel
-def _tiles(
+def _tiled_product(
     A: np.ndarray,
     B: np.ndarray,
     bias: np.ndarray,
@@ -144,12 +150,13 @@ def _tiles(
             initial = load_part(bias, k, 0 if first else count, zeros)
             for row in range(0, len(out), TILE_ROWS):
                 tile = product_tile(part, row, panel, 0, 0, depth, initial)
-                # Each row is read before the one above is written, which it would have to wait for.
-                n_rows, n_old = min(TILE_ROWS, len(out) - row), count if first else 0
-                old = load_part(out, (row, k), n_old, zeros) if first else zeros
+                # Load each row before storing the previous one, against store-forwarding stalls.
+                n_rows = min(TILE_ROWS, len(out) - row)
+                old = load_part(out, (row, k), count, zeros) if first else zeros
                 for i in range(TILE_ROWS):
                     if i < n_rows:
                         sums = old + tile[i]
                         if first:
-                            old = load_part(out, (row + i + 1, k), n_old * (i + 1 < n_rows), zeros)
+                            n_next = count if i + 1 < n_rows else 0
+                            old = load_part(out, (row + i + 1, k), n_next, zeros)
                         store_part(out, (row + i, k), sums, count)

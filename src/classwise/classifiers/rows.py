@@ -1,10 +1,14 @@
-"""One row of a dense or CSR matrix against the coefficients of one class, or of a group.
+"""Row operations (dot product, axpy) on a dense or CSR matrix, for one class or a group.
 
-A kernel sees a matrix as `Rows`: a C-ordered array, or the three arrays of a CSR matrix.
-Coefficients come in two layouts. One class has a 1-D array, which for dense rows is padded to whole
-vectors and is walked a vector of features at a time. A group of classes has a row of `LANES`
-coefficients a feature, and is walked a feature at a time. Quantities with a value for each class
-are vectors of one lane, or of `LANES`. The helpers here hide these four cases from the kernels.
+A kernel sees a matrix as `Rows`: a C-ordered array, or the CSR tuple (data, indices, indptr).
+Coefficients have one of two layouts:
+
+- One class: shape (n_features,), padded to whole vectors. A dense row is then processed `LANES`
+  features at a time, and a sparse row one feature at a time.
+- A group of classes: shape (n_features, LANES), processed one feature at a time.
+
+A per-class quantity is a vector of one lane, or of `LANES`. The functions here are specialised at
+compile time, so that one kernel serves both formats and both layouts.
 """
 
 from typing import Any
@@ -34,7 +38,7 @@ Rows = Any
 
 
 def as_rows(X: Matrix, start: int = 0, stop: int | None = None) -> Rows:
-    """Return a run of the rows of `X` in the form that kernels take, without copying."""
+    """Return a slice of the rows of `X` in the form that kernels take, without copying."""
     if isinstance(X, np.ndarray):
         return X[start:stop]
     return X.data, X.indices, X.indptr[start : None if stop is None else stop + 1]
@@ -47,10 +51,10 @@ def row_length(X: Matrix) -> int:
 
 
 def squared_norms(X: Matrix, dtype: type | None = None) -> np.ndarray:
-    """Return the squared length of each row, summed in `dtype` or else in that of `X`."""
-    lengths = np.empty(X.shape[0], dtype or X.dtype)
-    _sum_squares(as_rows(X), lengths)
-    return lengths
+    """Return the squared norm of each row, summed in `dtype` or else in that of `X`."""
+    norms = np.empty(X.shape[0], dtype or X.dtype)
+    _sum_squares(as_rows(X), norms)
+    return norms
 
 
 def _is_dense(X: Any) -> bool:
@@ -75,7 +79,7 @@ def cell(X: Any, i: Any, position: Any) -> Any:
 
 @inline
 def squared_norm(X: Rows, i: int, like: np.ndarray) -> float:
-    """Return the squared length of row `i`, summed in the dtype of `like`."""
+    """Return the squared norm of row `i`, summed in the dtype of `like`."""
     start, stop = span(X, i)
     square = like.dtype.type(0)
     for position in range(start, stop):
@@ -91,7 +95,7 @@ def _sum_squares(X: Rows, sums: np.ndarray) -> None:
 
 @specialise
 def prefetch_row(X: Any, i: Any) -> Any:
-    """Start to load row `i`; the hardware follows on from its first cache lines."""
+    """Prefetch the first cache lines of row `i`; the hardware prefetcher fetches the rest."""
 
     def dense(X: Rows, i: int) -> None:
         for j in range(0, min(X.shape[1], 128) + 15, 16):
@@ -136,12 +140,14 @@ def entry(X: Any, i: Any, position: Any, coef: Any) -> Any:
         column, value = cell(X, i, position)
         return (column, 0), splat(coef.dtype.type(value), LANES)
 
-    return group if coef.ndim == 2 else features if _is_dense(X) else feature
+    if coef.ndim == 2:
+        return group
+    return features if _is_dense(X) else feature
 
 
 @specialise
 def per_class(values: Any, coef: Any) -> Any:
-    """Sum a vector that is laid out like an `entry` into one value a class."""
+    """Sum a vector that is laid out like an `entry` into one value for each class."""
     if coef.ndim == 2:
         return lambda values, coef: values
     return lambda values, coef: splat(total(values), 1)
@@ -149,7 +155,7 @@ def per_class(values: Any, coef: Any) -> Any:
 
 @specialise
 def per_entry(values: Any, like: Any) -> Any:
-    """Lay out one value a class like the `entry` vector `like`, and in its dtype."""
+    """Lay out per-class values like the `entry` vector `like`, and in its dtype."""
     if values.lanes == like.lanes:
         return lambda values, like: convert(values, like)
     return lambda values, like: splat(lane(values, 0), like)
@@ -179,19 +185,19 @@ def _term(X: Rows, i: int, position: int, coef: np.ndarray) -> Vec:
 def _last_terms(X: Any, i: Any, position: Any, stop: Any, coef: Any) -> Any:
     """Return the sum of the up to four terms from `position` on."""
 
-    def in_turn(X: Rows, i: int, position: int, stop: int, coef: np.ndarray) -> Vec:
+    def sequential(X: Rows, i: int, position: int, stop: int, coef: np.ndarray) -> Vec:
         terms = entry_zeros(X, coef)
         for at in range(position, stop, stride(X, coef)):
             terms += _term(X, i, at, coef)
         return terms
 
-    def at_once(X: Rows, i: int, position: int, stop: int, coef: np.ndarray) -> Vec:
-        # A loop's length would differ from row to row, and the CPU would guess it wrong.
+    def gathered(X: Rows, i: int, position: int, stop: int, coef: np.ndarray) -> Vec:
+        # A loop's length would differ from row to row, which causes branch mispredictions.
         values = convert(load_part(X[0], position, stop - position, 4), coef.dtype)
         found = gather(coef, load_part(X[1], position, stop - position, 4))
         return splat(total(where(iota(np.int64, 4) < stop - position, values * found, 0)), 1)
 
-    return in_turn if _is_dense(X) or coef.ndim == 2 else at_once
+    return sequential if _is_dense(X) or coef.ndim == 2 else gathered
 
 
 @inline
@@ -199,7 +205,7 @@ def dot(X: Rows, i: int, coef: np.ndarray) -> Vec:
     """Return the product of row `i` with each class's coefficients."""
     position, stop = span(X, i)
     step = stride(X, coef)
-    # Several sums, because each addition must wait for the one before it.
+    # Four accumulators hide the latency of an addition.
     a = b = c = d = entry_zeros(X, coef)
     while position + 4 * step < stop:
         a += _term(X, i, position, coef)
@@ -214,8 +220,8 @@ def dot(X: Rows, i: int, coef: np.ndarray) -> Vec:
 def add_row(X: Rows, i: int, factors: Vec, coef: np.ndarray) -> None:
     """Add row `i`, times each class's factor, to its coefficients."""
     position, stop = span(X, i)
-    spread = per_entry(factors, entry_zeros(X, coef))
+    broadcast = per_entry(factors, entry_zeros(X, coef))
     while position < stop:
         at, values = entry(X, i, position, coef)
-        store(coef, at, load(coef, at, values) + spread * values)
+        store(coef, at, load(coef, at, values) + broadcast * values)
         position += stride(X, coef)

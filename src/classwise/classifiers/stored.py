@@ -11,7 +11,7 @@ _FLOATS = (np.float64, np.float32)
 
 
 def dense_if_full(X: Matrix) -> Matrix:
-    """Return a sparse matrix as an array if so many cells are filled that tiles are faster."""
+    """Return a sparse matrix as an array if it is full enough for dense kernels to be faster."""
     if isinstance(X, np.ndarray) or 12 * X.nnz < X.shape[0] * X.shape[1]:
         return X
     return X.toarray()

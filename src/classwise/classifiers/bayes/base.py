@@ -50,8 +50,8 @@ class NaiveBayes(ProbabilisticClassifier):
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest label for each row of `X`."""
         X = self._check_predict_input(X, finite=not self._scores_show_nan)
-        doubt = self._check_finite if self._scores_show_nan else None
-        return self.classes_.take(self.predictor_.likeliest(X, self.n_jobs, doubt))
+        check_finite = self._check_finite if self._scores_show_nan else None
+        return self.classes_.take(self.predictor_.predict_indices(X, self.n_jobs, check_finite))
 
     def _add_batch(self, X: Matrix, labels: Labels, sample_weight: Any) -> Self:
         weights = check_sample_weight(sample_weight, X.shape[0])

@@ -86,7 +86,7 @@ class _Contest:
 
     def _curvatures(self, slopes: np.ndarray) -> np.ndarray:
         curvatures = self._scores.copy()
-        self._losses(curvatures, second=True)
+        self._losses(curvatures, hessian=True)
         # The log loss of a row that is far wrong is straight, and would ask for an endless step.
         return np.maximum(curvatures, _LEAST_CURVATURE * np.abs(slopes))
 
@@ -123,8 +123,8 @@ class _Contest:
             self._x[:], self._scores, self._slopes, self._value = x, scores, slopes, value
         return value < most
 
-    def _losses(self, scores: np.ndarray, second: bool = False) -> float:
-        return margin_losses(self._problem.loss, scores, self._y, self._weights, second)
+    def _losses(self, scores: np.ndarray, hessian: bool = False) -> float:
+        return margin_losses(self._problem.loss, scores, self._y, self._weights, hessian)
 
 
 def _product(A: Matrix, vector: np.ndarray, constant: float) -> np.ndarray:

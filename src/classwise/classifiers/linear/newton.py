@@ -92,7 +92,7 @@ class _Refresher:
         search, hessian = self._search, self.hessian
         n_blocks, cost = hessian.affordable(search.n_iter)
         age = search.n_iter - self._measured_at
-        moved = search.value < _MOVED * self._measured_value or search.length < 0.5
+        moved = search.value < _MOVED * self._measured_value or search.step_size < 0.5
         outdated = moved or n_blocks > len(hessian.blocks)
         if age < cost / 2 or not (outdated or age >= _STALE * max(cost, 1)):
             return
@@ -104,7 +104,7 @@ class _Refresher:
         hessian.refresh(search.x, n_blocks, damping, self.stiffness)
         self._measured_at, self._measured_value = search.n_iter, search.value
         if outdated and n_blocks:
-            search.forget()
+            search.clear_history()
 
 
 def _is_settled(search: LBFGS, objective: Objective, tol: float) -> bool:
