@@ -4,9 +4,16 @@
 class InputError(ValueError):
     """A mistake in the user's data, file or options.
 
-    The message is whole: it names the file, column, value and remedy. The command prints it
-    without a traceback and exits with 2.
+    It is a `ValueError` whose message names the file, column, value and remedy. The command prints
+    it without a traceback and exits with 2.
 
+    Parameters
+    ----------
+    message : str
+        What is wrong, and what to change.
+
+    Examples
+    --------
     >>> import classwise as cw
     >>> issubclass(cw.InputError, ValueError)
     True

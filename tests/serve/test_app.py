@@ -159,7 +159,7 @@ def test_the_limits_on_time_and_on_waiting_bytes(client, monkeypatch):
 
 def test_a_body_that_stalls_is_refused(monkeypatch):
     async def read():
-        async with guard.Intake().body(
+        async with guard.BodyReader().body(
             Request({"type": "http", "headers": []}, asyncio.Event().wait)
         ):
             pass

@@ -17,7 +17,7 @@ import classwise as cw
 from benchmarks.serving import serving
 from classwise.cli import main
 from classwise.serve.guard import MAX_BODY_BYTES
-from classwise.serve.server import MAX_HEADER_BYTES, _BoundedHeaders, _WithoutMessages
+from classwise.serve.server import MAX_HEADER_BYTES, _BoundedHeadersProtocol, _RedactingFormatter
 from classwise.serve.service import MAX_ROWS
 from tests.made_up import applicants
 
@@ -151,7 +151,7 @@ def test_other_machines_are_served_only_on_purpose(path, capsys, monkeypatch):
 def test_headers_that_never_end_lose_their_connection(sent, monkeypatch):
     async def ask():
         config = uvicorn.Config(Response(), log_config=None, timeout_keep_alive=600)
-        protocol = partial(_BoundedHeaders, config, ServerState(), {})
+        protocol = partial(_BoundedHeadersProtocol, config, ServerState(), {})
         ours, theirs = socket.socketpair()
         await asyncio.get_running_loop().connect_accepted_socket(protocol, theirs)
         reader, writer = await asyncio.open_connection(sock=ours)
@@ -167,5 +167,5 @@ def test_headers_that_never_end_lose_their_connection(sent, monkeypatch):
 def test_a_logged_exception_has_no_message():
     with pytest.raises(ValueError) as caught:
         float("private".upper())
-    text = _WithoutMessages().formatException((caught.type, caught.value, caught.tb))
+    text = _RedactingFormatter().formatException((caught.type, caught.value, caught.tb))
     assert "ValueError" in text and "PRIVATE" not in text

@@ -33,18 +33,40 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    time_limit, metric, prefer, models, folds
-        As for `classwise.train`.
-    random_state : int, RandomState or None
-    n_jobs : int or None
+    time_limit : float, default=60.0
+        The seconds that `fit` may take, not counting the first compile. One model always finishes.
+    metric : str, default="log_loss"
+        What the models are ranked by, such as "accuracy", "roc_auc" or "f1". For a metric that
+        depends on the decision threshold, such as "f1", the threshold is tuned too.
+    prefer : {"accuracy", "speed", "simple"}, default="accuracy"
+        Which of the models tied with the best to choose: the best, the fastest to predict, or the
+        most readable.
+    models : str, list or dict, default=None
+        The families to compare, by default all: "logistic", "sgd", "linear_svm", "svm", "bayes",
+        "knn", "tree", "forest", "extra_trees", "boosting" and "mlp". It may also hold your own
+        scikit-learn classifiers, which a dict gives names to. Those cannot go in a model file.
+    folds : int, default=None
+        The number of cross-validation folds, from 2 to 100. By default 8, or 4 where the data is
+        large for the time limit.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds and the models.
+    n_jobs : int, default=None
+        The number of threads. None and -1 use every core.
 
     Attributes
     ----------
     run_ : Run
         All that `train` found. It holds the training rows, so a pickle leaves it out.
-    model_, leaderboard_
-        The run's model and leaderboard. In the model, classes are positions in `classes_`.
-    classes_, n_features_in_, feature_names_in_
+    model_ : Model
+        The chosen model. Its classes are positions in `classes_`.
+    leaderboard_ : polars.DataFrame
+        Each family's best model, the ensemble and the baseline, best first.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns that `fit` was given.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a frame whose names are all strings.
 
     Examples
     --------
@@ -82,27 +104,57 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         return {name: value for name, value in super().__getstate__().items() if name != "run_"}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Run the comparison. Rows with the same value in `groups` stay in one fold."""
+        """Run the comparison, and keep the best model.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The rows. Missing values are allowed.
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight, for both fitting and scoring.
+        groups : array-like of shape (n_samples,), default=None
+            Rows with the same value stay in one fold.
+
+        Returns
+        -------
+        self : AutoClassifier
+            The fitted estimator.
+        """
         raw = self._read(X, reset=True)
         frame = raw.frame
         labels = encode_labels(y, frame.height)
         require_two_classes(labels)
         classes = labels.classes[0]
-        options = self.get_params(deep=False)
-        options |= {"seed": draw_seed(options.pop("random_state")), "jobs": options.pop("n_jobs")}
-        options["kind"] = raw.kinds
+        keep, kind = [], raw.kinds
         if not hasattr(X, "columns"):
-            options |= {"keep": frame.columns, "kind": dict.fromkeys(frame.columns, "number")}
+            keep, kind = frame.columns, dict.fromkeys(frame.columns, "number")
+        positive = None
         if labels.n_classes == 2:
-            options["positive"] = default_positive(classes.tolist(), np.bincount(labels.y))
+            positive = default_positive(classes.tolist(), np.bincount(labels.y))
         # Positions stand in for the labels, which the reader would otherwise tidy and merge.
-        extras = [pl.Series(_LABEL, labels.y)]
+        added = [pl.Series(_LABEL, labels.y)]
         if (weight := check_sample_weight(sample_weight, frame.height)) is not None:
-            extras.append(pl.Series(options.setdefault("weight", _WEIGHT), weight))
+            added.append(pl.Series(_WEIGHT, weight))
         if groups is not None:
-            codes = np.unique(groups, return_inverse=True)[1]
-            extras.append(pl.Series(options.setdefault("group", _GROUP), codes))
-        self.run_ = train(frame.hstack(extras), _LABEL, **options)
+            added.append(pl.Series(_GROUP, np.unique(groups, return_inverse=True)[1]))
+        self.run_ = train(
+            frame.hstack(added),
+            _LABEL,
+            metric=self.metric,
+            prefer=self.prefer,
+            models=self.models,
+            time_limit=self.time_limit,
+            seed=draw_seed(self.random_state),
+            jobs=self.n_jobs,
+            folds=self.folds,
+            group=None if groups is None else _GROUP,
+            keep=keep,
+            kind=kind,
+            weight=None if weight is None else _WEIGHT,
+            positive=positive,
+        )
         self.model_, self.leaderboard_ = self.run_.model, self.run_.leaderboard
         self.classes_ = classes
         if self.run_.interrupted:  # Or a grid search would go on, and compare a run cut short.
@@ -110,13 +162,35 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probability of each of `classes_`, a row for each row of `X`."""
+        """Predict each row's calibrated probabilities.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The rows. Missing values are allowed.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A column for each of `classes_`.
+        """
         check_is_fitted(self, "model_")
         with thread_budget(self.n_jobs):
             return self.model_.predict_proba(self._read(X, reset=False).frame)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's label: the likeliest, unless `metric` set another rule."""
+        """Predict each row's label.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The rows. Missing values are allowed.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The likeliest class, unless `metric` tuned another decision rule.
+        """
         check_is_fitted(self, "model_")
         with thread_budget(self.n_jobs):
             return self.classes_[self.model_.predict(self._read(X, reset=False).frame)]

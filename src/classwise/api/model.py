@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from classwise.explain.explainer import Explainer
     from classwise.explain.results import Explanation
 
-_MOST_REASONS = 100
+_MAX_REASONS = 100
+_log = logging.getLogger("classwise")
 
 
 class Model:
@@ -42,7 +43,12 @@ class Model:
 
     `rows`, in every method, is a path, a pandas or Polars frame, a dict, a list of dicts, or an
     array with the columns of `feature_names_in_`. Columns match by name, and others are ignored.
-    The keywords `encoding`, `separator` and `sheet` say how to read a file.
+
+    Attributes
+    ----------
+    trained : Trained
+        What the model file holds: the schema, encoders, classifiers and decision rule. Its layout
+        is internal.
 
     Examples
     --------
@@ -104,7 +110,23 @@ class Model:
         return self.trained.holds_rows
 
     def predict(self, rows: Any, **reading: Any) -> np.ndarray:
-        """Return a label a row; a 0/1 matrix for multi-label data; or a column for each target."""
+        """Predict each row's label by the model's decision rule.
+
+        Warnings about rows are logged by the `classwise` logger; `predict_table` returns them.
+
+        Parameters
+        ----------
+        rows : path or table
+            The rows to predict, in any form that `Model` lists.
+        **reading : dict
+            `encoding`, `separator` and `sheet`, as for `classwise.read`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            Labels of the type they were given in; a 0/1 matrix for multi-label data; or a column
+            for each of several targets.
+        """
         target = self.trained.target
         decided = self.trained.decision.decide(self._proba(rows, reading))
         if target.multilabel:
@@ -112,12 +134,26 @@ class Model:
         labels = [target.labels(i)[indices] for i, indices in enumerate(decided.T)]
         if target.form == "single":
             return labels[0]
-        alike = len({column.dtype for column in labels}) == 1
-        return np.stack(labels, axis=1, dtype=None if alike else object)
+        same_dtype = len({column.dtype for column in labels}) == 1
+        return np.stack(labels, axis=1, dtype=None if same_dtype else object)
 
     def predict_proba(self, rows: Any, **reading: Any) -> Any:
-        """Return a column for each of `classes_`; for several targets, a list of such arrays."""
-        target, proba = self.trained.target, self._proba(rows, reading)
+        """Predict each row's calibrated probabilities.
+
+        Parameters
+        ----------
+        rows : path or table
+            The rows to predict, in any form that `Model` lists.
+        **reading : dict
+            `encoding`, `separator` and `sheet`, as for `classwise.read`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or a list of them
+            A column for each of `classes_`. With several targets, one array for each.
+        """
+        target = self.trained.target
+        proba = self._proba(rows, reading)
         if target.form == "multioutput":
             return split_outputs(proba, target.n_classes)
         return proba[:, 1::2].copy() if target.multilabel else proba
@@ -125,9 +161,24 @@ class Model:
     def predict_table(
         self, rows: Any, *, reasons: int = 0, cluster: Any = None, **reading: Any
     ) -> pl.DataFrame:
-        """Return the rows with predictions, probabilities and warnings, as the command does.
+        """Return the rows with their predictions, as `classwise predict` writes them.
 
-        A Dask `cluster`, by its address or a client, does the scoring if one is given.
+        Parameters
+        ----------
+        rows : path or table
+            The rows to predict, in any form that `Model` lists.
+        reasons : int, default=0
+            How many of the columns that contributed most to each decision to name, up to 100.
+        cluster : str or distributed.Client, default=None
+            A Dask cluster on a trusted network, to score the batches on.
+        **reading : dict
+            `encoding`, `separator` and `sheet`, as for `classwise.read`.
+
+        Returns
+        -------
+        polars.DataFrame
+            The input's columns, then `prediction`, `probability_<class>` for each class, any
+            prediction sets, `warnings`, and any reasons.
         """
         batches = self.score_batches(rows, reasons=reasons, cluster=cluster, **reading)
         return pl.concat([frame for frame, _ in batches])
@@ -141,23 +192,44 @@ class Model:
         progress: Progress | None = None,
         **reading: Any,
     ) -> Iterator[tuple[pl.DataFrame, tuple[str, ...]]]:
-        """Yield `predict_table` in batches, in bounded memory, each with the reader's notes."""
-        if not isinstance(reasons, int) or not 0 <= reasons <= _MOST_REASONS:
-            raise InputError(f"--reasons is {reasons!r}. Give a count from 0 to {_MOST_REASONS}.")
-        batches = batches_for(self.trained, rows, ReadOptions(**reading))
-        done = 0
+        """Yield the rows of `predict_table` in batches, in bounded memory.
+
+        Parameters
+        ----------
+        rows : path or table
+            The rows to predict, in any form that `Model` lists.
+        reasons : int, default=0
+            How many of the columns that contributed most to each decision to name, up to 100.
+        cluster : str or distributed.Client, default=None
+            A Dask cluster on a trusted network, to score the batches on.
+        progress : callable, default=None
+            Called as `progress(what, done, total)` while the work goes on.
+        **reading : dict
+            `encoding`, `separator` and `sheet`, as for `classwise.read`.
+
+        Yields
+        ------
+        frame : polars.DataFrame
+            The next rows, with their predictions.
+        notes : tuple of str
+            What the reader noticed while it read them.
+        """
+        if not isinstance(reasons, int) or not 0 <= reasons <= _MAX_REASONS:
+            raise InputError(f"--reasons is {reasons!r}. Give a count from 0 to {_MAX_REASONS}.")
+        batches = self._batches(rows, reading)
+        n_scored = 0
         if cluster is None:
-            answered = ((typed, self._columns(typed, reasons, progress)) for typed in batches)
+            predicted = ((typed, self._columns(typed, reasons, progress)) for typed in batches)
         else:
             from classwise.runtime.cluster import map_on
 
-            answer = partial(Model._columns, reasons=reasons)
-            answered = map_on(cluster, answer, Model(self.trained), batches)
-        for typed, columns in answered:
+            predict_batch = partial(Model._columns, reasons=reasons)
+            predicted = map_on(cluster, predict_batch, Model(self.trained), batches)
+        for typed, columns in predicted:
             raw = typed.raw
-            done += raw.frame.height
+            n_scored += raw.frame.height
             if progress:
-                progress(f"Scored {count_of(done, 'row')}", 0, 0)
+                progress(f"Scored {count_of(n_scored, 'row')}", 0, 0)
             yield append_columns(raw.frame, columns), raw.notes
 
     def _columns(
@@ -165,7 +237,9 @@ class Model:
     ) -> list[pl.Series]:
         scored = self.trained.score(typed, progress)
         columns = prediction_columns(self.trained, scored)
-        return [*columns, *(self._explainer.reasons(scored, reasons) if reasons else ())]
+        if reasons:
+            columns += self._explainer.reasons(scored, reasons)
+        return columns
 
     def evaluate(
         self,
@@ -175,37 +249,77 @@ class Model:
         show_rows: bool = False,
         **reading: Any,
     ) -> Evaluation:
-        """Score labelled rows: every metric with its interval, and the confusion matrix.
+        """Score the model on labelled rows that it was not trained on.
 
-        `report` names an HTML file to write, with drift; `show_rows` adds its surest mistakes.
+        Parameters
+        ----------
+        rows : path or table
+            The rows to score, with their labels, in any form that `Model` lists.
+        report : path, default=None
+            An HTML report to write, which also shows drift.
+        show_rows : bool, default=False
+            Whether the report may show rows: the most confident mistakes.
+        **reading : dict
+            `encoding`, `separator` and `sheet`, as for `classwise.read`.
+
+        Returns
+        -------
+        Evaluation
+            Every metric with its 95% interval, and the confusion matrix.
         """
         outcome, notes = self.outcome(rows, **reading)
-        names, metric = self.trained.target.class_names, [self.trained.metric]
-        evaluation = evaluate_outcome(outcome, names, extra_metrics=metric, notes=notes)
+        names = self.trained.target.class_names
+        evaluation = evaluate_outcome(
+            outcome, names, extra_metrics=[self.trained.metric], notes=notes
+        )
         if report is not None:
             from classwise.workflow.evaluate import evaluation_report
 
-            batches = partial(
-                batches_for, self.trained, rows, ReadOptions(**reading), labelled=True
-            )
+            batches = partial(self._batches, rows, reading, labelled=True)
             page = evaluation_report(self.trained, batches, outcome, evaluation, show_rows)
             write_report(report, page)
         return evaluation
 
     def drift(self, rows: Any, **reading: Any) -> pl.DataFrame:
-        """Return how far each column has moved from training, drifted ones first. Needs no labels.
+        """Measure how far each column's distribution has moved from training. It needs no labels.
 
-        A column has `drifted` if its stability index, `psi`, is at least 0.1 and beyond chance.
+        Parameters
+        ----------
+        rows : path or table
+            The rows to compare with training, in any form that `Model` lists.
+        **reading : dict
+            `encoding`, `separator` and `sheet`, as for `classwise.read`.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each `column`, drifted ones first: its population stability index `psi`,
+            whether it has `drifted` (`psi` is at least 0.1 and beyond chance), and the `change` in
+            words.
         """
-        found = drift_of(self.trained, batches_for(self.trained, rows, ReadOptions(**reading)))
+        found = drift_of(self.trained, self._batches(rows, reading))
         kinds = {"column": str, "psi": float, "drifted": bool, "change": str}
         return pl.DataFrame([vars(one) for one in found], kinds)
 
     def outcome(self, rows: Any, **reading: Any) -> tuple[Outcome, list[str]]:
-        """Return the answers on the labelled rows beside the truth, and notes on those rows."""
-        return score_labelled(
-            self.trained, batches_for(self.trained, rows, ReadOptions(**reading), labelled=True)
-        )
+        """Return the labels and predictions from which `evaluate` computes its metrics.
+
+        Parameters
+        ----------
+        rows : path or table
+            The rows to score, with their labels, in any form that `Model` lists.
+        **reading : dict
+            `encoding`, `separator` and `sheet`, as for `classwise.read`.
+
+        Returns
+        -------
+        outcome : Outcome
+            The labelled rows' actual classes, probabilities, decisions and weights. Of very many
+            rows, a weighted stratified sample.
+        notes : list of str
+            What was left out or warned about.
+        """
+        return score_labelled(self.trained, self._batches(rows, reading, labelled=True))
 
     def explain(
         self,
@@ -216,20 +330,31 @@ class Model:
         show_rows: bool = False,
         **reading: Any,
     ) -> list["Explanation"]:
-        """Return why each row got its decision, in the user's own columns.
+        """Say why each row got its decision, in the user's own columns.
 
         Parameters
         ----------
-        row : int, optional
-            The one row to explain, counted from 1.
-        change : str or list of str
-            Columns in which to look for a small change that turns the decision.
-        show_rows : bool
+        rows : path or table
+            The rows to explain, in any form that `Model` lists.
+        row : int, default=None
+            The one row to explain, counted from 1. By default, all of them.
+        change : str or list of str, default=()
+            Columns in which to look for a counterfactual: a small change that turns the decision.
+        show_rows : bool, default=False
             Whether to show the nearest training rows, if the model has a KNN.
+        **reading : dict
+            `encoding`, `separator` and `sheet`, as for `classwise.read`.
+
+        Returns
+        -------
+        list of Explanation
+            One for each explained row.
         """
-        batches = batches_for(self.trained, rows, ReadOptions(**reading))
-        chosen = map(self.trained.score, batches if row is None else [pick_row(batches, row)])
-        return [one for some in chosen for one in self._explainer.explain(some, change, show_rows)]
+        batches = self._batches(rows, reading)
+        scored = map(self.trained.score, batches if row is None else [pick_row(batches, row)])
+        return [
+            one for batch in scored for one in self._explainer.explain(batch, change, show_rows)
+        ]
 
     @cached_property
     def _explainer(self) -> "Explainer":
@@ -239,19 +364,40 @@ class Model:
         return Explainer(self.trained)
 
     def effect_curve(self, column: str) -> pl.DataFrame:
-        """Return the mean probabilities of typical rows as one column takes each of its values."""
+        """Return the partial dependence of the probabilities on one column.
+
+        Parameters
+        ----------
+        column : str
+            A column of numbers, dates or categories.
+
+        Returns
+        -------
+        polars.DataFrame
+            Values of the column, and the mean `probability_<class>` of typical rows at each.
+        """
         from classwise.explain.partial_dependence import partial_dependence
 
         curves = partial_dependence(self.trained, [column], seconds=2.0)
         if not curves:
             raise InputError(f"{column!r} has no curve. Name a number, a date or a category.")
         values = pl.DataFrame({curves[0].column: curves[0].values})
-        return append_columns(
-            values, probability_columns(self.trained.target, curves[0].probabilities)
-        )
+        probabilities = probability_columns(self.trained.target, curves[0].probabilities)
+        return append_columns(values, probabilities)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file, which replaces `path` only once it is whole."""
+        """Write the model file, which `classwise.load` opens.
+
+        Parameters
+        ----------
+        path : path
+            The file. An existing one is replaced only once the new one is whole.
+
+        Raises
+        ------
+        InputError
+            If the path cannot be written, or the model has a classifier of your own.
+        """
         save_model(self.trained, path)
 
     def _repr_html_(self) -> str:
@@ -268,27 +414,47 @@ class Model:
         if len(ensemble.members) > 1:
             pairs = zip(ensemble.weights, ensemble.members, strict=True)
             lines += [f"  {weight:4.0%}  {member.name}" for weight, member in pairs]
-        return "\n".join(lines + ["It holds training rows."] * self.holds_rows)
+        if self.holds_rows:
+            lines.append("It holds training rows.")
+        return "\n".join(lines)
+
+    def _batches(
+        self, rows: Any, reading: dict[str, Any], labelled: bool = False
+    ) -> Iterator[TypedRows]:
+        return batches_for(self.trained, rows, ReadOptions(**reading), labelled)
 
     def _proba(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
-        parts, doubts = [], list[str]()
-        for typed in batches_for(self.trained, rows, ReadOptions(**reading)):
+        parts, warnings = [], list[str]()
+        for typed in self._batches(rows, reading):
             scored = self.trained.score(typed)
             parts.append(scored.proba)
-            doubts += [*typed.raw.notes, *islice(filter(None, scored.warnings), 3)]
+            warnings += [*typed.raw.notes, *islice(filter(None, scored.warnings), 3)]
         # An array has no place for skipped rows and unread cells, so they are logged.
-        if doubts:
-            logging.getLogger("classwise").warning(
-                "%s (see predict_table)", list_some(doubts, 3, " | ")
-            )
+        if warnings:
+            _log.warning("%s (see predict_table)", list_some(warnings, 3, " | "))
         return np.concatenate(parts)
 
 
 def load(path: str | os.PathLike[str], *, embed: str | None = None) -> Model:
-    """Open a model file, or the model in a run's folder. No code from the file is run.
+    """Open a saved model. No code from the file is run.
 
-    `embed` is the name or the folder of the model's pretrained encoder, for a machine that does
-    not have it where training did. A name is downloaded, and any other encoder is refused.
+    Parameters
+    ----------
+    path : path
+        A model file, or the folder of a run.
+    embed : str, default=None
+        The name or the folder of the model's pretrained encoder, for a machine that does not have
+        it where training did. A name is downloaded, and any other encoder is refused.
+
+    Returns
+    -------
+    Model
+        The model, ready to predict.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, or not a model.
 
     Examples
     --------

@@ -23,17 +23,21 @@ def read(
 ) -> pl.DataFrame:
     """Read a table as it was saved, and give every column its type.
 
-    Whatever was skipped, could not be read or could be read in two ways is logged as a warning
-    by the `classwise` logger.
+    Whatever was skipped, could not be read or could be read in two ways is logged as a warning by
+    the `classwise` logger.
 
     Parameters
     ----------
     source : path or table
         A CSV, TSV, Excel, Parquet or JSON Lines file; a folder of texts or images; a pandas or
         Polars frame; an array; a dict; or a list of dicts.
-    encoding, separator, sheet : optional
-        Found from the file unless given.
-    kind : dict, optional
+    encoding : str, default=None
+        A text file's encoding, such as "cp1251". By default it is detected.
+    separator : str, default=None
+        What separates a text file's cells, such as ";". By default it is detected.
+    sheet : str or int, default=None
+        The sheet of a workbook. By default it is chosen from the contents.
+    kind : dict, default=None
         Kinds for some columns, such as `{"zip": "category", "born": "date:dmy"}`.
 
     Returns
@@ -49,14 +53,16 @@ def read(
     [(54321, 'DEBT'), (None, 'DEBT')]
     """
     raw = read_table(source, ReadOptions(encoding, separator, sheet))
-    readings = infer_columns(raw, raw.frame.columns, kind or {})
-    for note in (*raw.notes, *(note for reading in readings for note in reading.notes)):
+    columns = infer_columns(raw, raw.frame.columns, kind or {})
+    for note in (*raw.notes, *(note for parsed in columns for note in parsed.notes)):
         _log.warning(note)
-    return pl.DataFrame([_narrow(reading) for reading in readings])
+    return pl.DataFrame([_as_integers(parsed) for parsed in columns])
 
 
-def _narrow(reading: ParsedColumn) -> pl.Series:
-    values, ends = reading.values, (reading.column.low or 0, reading.column.high or 0)
+def _as_integers(parsed: ParsedColumn) -> pl.Series:
+    """Return the values, as integers if all are whole and a float holds them exactly."""
+    values = parsed.values
+    ends = parsed.column.low or 0, parsed.column.high or 0
     if values.dtype != pl.Float64 or any(end % 1 or abs(end) > 2**53 for end in ends):
         return values
     whole = values.cast(pl.Int64)

@@ -28,7 +28,7 @@ from classwise.workflow.result import (
     write_run,
 )
 
-_NUMBERS = ("score", "low", "high", "fit_seconds", "predict_seconds")
+_FLOAT_COLUMNS = ("score", "low", "high", "fit_seconds", "predict_seconds")
 
 
 def _frame(results: Sequence[Any], kind: Any) -> pl.DataFrame:
@@ -40,20 +40,26 @@ class Run(TrainResult):
 
     Attributes
     ----------
-    model : Model
-        The chosen model.
-    metric : Metric
-        What the models were ranked by.
-    dataset : Dataset
-        The rows as they were understood.
+    why : str
+        One sentence on why the chosen model won.
     notes : tuple of str
         What to know about the data, the search and the result.
+    metric : Metric
+        What the models were ranked by.
     options : dict
-        The arguments of `train` that were given, which repeat the run.
+        The arguments of `train` that differ from their defaults, which repeat the run.
     folder : Path or None
         Where the run was written.
     reused_trials : int
         How many trials `resume` took from the run that was cut off.
+    dataset : Dataset
+        The training rows as they were understood. Its layout is internal, as are those below.
+    trained : Trained
+        The contents of `model`.
+    comparison : Comparison
+        Every candidate's out-of-fold predictions, and their ranking.
+    estimate : Estimate
+        `evaluation`, with the baseline's scores and the protected groups' rates.
 
     Examples
     --------
@@ -66,6 +72,8 @@ class Run(TrainResult):
     (True, False)
     >>> run.predictions.columns[:4]
     ['row', 'fold', 'actual', 'prediction']
+    >>> run.model.predict({"length": [2.5]}).tolist()
+    ['small']
     >>> run.refit("baseline").predict_proba({"length": [2.5]}).tolist()
     [[0.5, 0.5]]
 
@@ -107,7 +115,7 @@ class Run(TrainResult):
     def leaderboard(self) -> pl.DataFrame:
         """Each family's best model, the ensemble and the baseline, best first."""
         rows = self.comparison.records()
-        kinds = dict.fromkeys(_NUMBERS, pl.Float64) | {"rows": pl.Int64, "reason": pl.String}
+        kinds = dict.fromkeys(_FLOAT_COLUMNS, pl.Float64) | {"rows": pl.Int64, "reason": pl.String}
         return pl.DataFrame(rows, schema_overrides=kinds)
 
     @cached_property
@@ -116,7 +124,7 @@ class Run(TrainResult):
         problem, plan = self.comparison.problem, self.comparison.plan
         proba = self.comparison.chosen.predictions.proba
         outcome = scored_outcome(proba, problem, plan)
-        places = {
+        positions = {
             "row": self.dataset.source_rows[problem.validation.rows] + 1,
             "fold": problem.validation.fold_of + 1,
         }
@@ -125,12 +133,21 @@ class Run(TrainResult):
             *class_columns(plan.target, np.asarray(outcome.predicted), "prediction"),
             *probability_columns(plan.target, proba),
         ]
-        return append_columns(pl.DataFrame(places), columns).sort("row")
+        return append_columns(pl.DataFrame(positions), columns).sort("row")
 
     def importance(self, seconds: float = 5.0) -> pl.DataFrame:
-        """Return how much the held-out log loss rises when each column is shuffled, largest first.
+        """Return each column's permutation importance on held-out rows.
 
-        `low` and `high` bound the 95% interval. More `seconds` of work use more rows.
+        Parameters
+        ----------
+        seconds : float, default=5.0
+            About how much work to do. More uses more rows, and narrows the intervals.
+
+        Returns
+        -------
+        polars.DataFrame
+            Each `column`, largest first, with its `importance`: the rise in log loss when it is
+            shuffled. `low` and `high` bound the 95% interval.
         """
         with training_threads(self):
             found = permutation_importance(self.comparison, seconds)
@@ -138,16 +155,45 @@ class Run(TrainResult):
         return pl.DataFrame(rows, ["column", "importance", "low", "high"], orient="row")
 
     def small_tree(self, leaves: int = 8) -> SmallTree | None:
-        """Return a readable tree of the data and its own score, if there are columns to split."""
+        """Fit a decision tree that is small enough to read.
+
+        Parameters
+        ----------
+        leaves : int, default=8
+            The most leaves that it may have.
+
+        Returns
+        -------
+        SmallTree or None
+            The tree with its own score, or None if there is no column to split on.
+        """
         with training_threads(self):
             return small_tree(self.comparison, self.trained, leaves)
 
     def odds_ratios(self) -> pl.DataFrame:
-        """Return a logistic regression's odds ratios, per natural unit of each column."""
+        """Return the odds ratios of a logistic regression on the same data.
+
+        Returns
+        -------
+        polars.DataFrame
+            Each row says that a `change` of `column` multiplies the odds of the class `outcome` of
+            the target `output` by `ratio`.
+        """
         return _frame(odds_ratios(self._linear), OddsRatio)
 
     def top_words(self, count: int = 10) -> pl.DataFrame:
-        """Return the words that speak most for each class, according to a logistic regression."""
+        """Return the words that a logistic regression weights most for each class.
+
+        Parameters
+        ----------
+        count : int, default=10
+            The number of words for each class.
+
+        Returns
+        -------
+        polars.DataFrame
+            For each text `column` and class `outcome`, the `words` and their `weights`.
+        """
         return _frame(top_words(self._linear, count), TopWords)
 
     @cached_property
@@ -156,7 +202,18 @@ class Run(TrainResult):
             return readable_linear(self.comparison, self.trained)
 
     def refit(self, name: str) -> Model:
-        """Return any row of the leaderboard as a model, by its `model` or its `family`."""
+        """Build another model of the leaderboard, as the chosen one was built.
+
+        Parameters
+        ----------
+        name : str
+            Its `model` or its `family` on the leaderboard.
+
+        Returns
+        -------
+        Model
+            That model, with its own decision rule.
+        """
         ranked = self.comparison.find(name)
         with training_threads(self):
             ensemble, decision = self.comparison.build(ranked)
@@ -164,15 +221,38 @@ class Run(TrainResult):
         return Model(replace(self.trained, ensemble=ensemble, decision=decision, **changes))
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the results as plain data: what `--json` prints and `results.json` holds."""
+        """Return the results as plain data.
+
+        Returns
+        -------
+        dict
+            What `--json` prints and `results.json` holds.
+        """
         return summarize(self)
 
     def save_report(self, path: str | os.PathLike[str], *, show_rows: bool | None = None) -> None:
-        """Write the report, one HTML file. `show_rows` is by default what `train` was given."""
+        """Write the report, as one HTML file that needs no network.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        show_rows : bool, default=None
+            Whether it may show training rows. By default, as `train` was told.
+        """
         write_report(path, render_report(self, show_rows, math.inf))
 
     def write(self, folder: Path, deadline: float = math.inf) -> None:
-        """Write the model, the results and the report, which fits nothing more after `deadline`."""
+        """Write the model, the results and the report, as `train` does with `out`.
+
+        Parameters
+        ----------
+        folder : Path
+            The folder. An earlier run's files in it are replaced.
+        deadline : float, default=np.inf
+            The reading of `classwise.runtime.stopping.clock` after which the report leaves out
+            whatever it would still have to fit.
+        """
         write_run(self, folder, deadline)
 
     def _repr_html_(self) -> str:

@@ -64,29 +64,118 @@ def train(
 ) -> Run:
     """Compare the classifiers on labelled data, and return the best with an honest estimate.
 
-    Each keyword is the option of `classwise train` with the same name.
+    Each keyword but `progress` is the option of `classwise train` with the same name. Where several
+    columns are wanted, a name may be a pattern such as `"label_*"`.
 
     Parameters
     ----------
     data : path or table
-        A file, a folder with a subfolder for each class, a pandas or Polars frame, or a dict.
-    target : str or list of str
-        The column of labels, or several for multi-label data. A folder needs none.
-    models : list or dict, optional
-        The families to compare; by default all. It may also hold scikit-learn classifiers of your
-        own, which a dict gives names to. Those cannot go in a model file.
-    time_limit : float
-        Seconds from reading to the saved model and report, not counting the first compile.
-    cluster : str or distributed.Client, optional
-        A Dask cluster to run the trials on.
-    memory_limit : str or int, optional
-        Such as "2GB". Data that needs more is compared on a sample, and streamed.
-    out : path, optional
-        A folder for the model, the report and the results. Without it, nothing is written.
-    resume : bool
-        Go on with the run that was cut off in `out`.
-    progress : function, optional
-        Called with what is being done, how many steps are done, and of how many (0 if unknown).
+        A CSV, TSV, Excel, Parquet or JSON Lines file; a folder with a subfolder of texts or images
+        for each class; a pandas or Polars frame; a dict; or a list of dicts.
+    target : str or list of str, default=None
+        The column of labels. Several 0/1 columns are multi-label, and several categorical ones get
+        a prediction each. A folder needs none.
+    metric : str, default="log_loss"
+        What the models are ranked by, such as "accuracy", "roc_auc" or "f1". For a metric that
+        depends on the decision threshold, such as "f1", the threshold is tuned too.
+    prefer : {"accuracy", "speed", "simple"}, default="accuracy"
+        Which of the models tied with the best to choose: the best, the fastest to predict, or the
+        most readable.
+    models : str, list or dict, default=None
+        The families to compare, by default all: "logistic", "sgd", "linear_svm", "svm", "bayes",
+        "knn", "tree", "forest", "extra_trees", "boosting" and "mlp". It may also hold your own
+        scikit-learn classifiers, which a dict gives names to. Those cannot go in a model file.
+    time_limit : float, default=60.0
+        Seconds from reading the data to the saved model and report, not counting the first compile.
+        It also sizes the candidates. One model always finishes.
+    seed : int, default=0
+        Seeds the folds and the models.
+    jobs : int, default=None
+        The number of threads. None and -1 use every core.
+    folds : int, default=None
+        The number of cross-validation folds, from 2 to 100. By default 8, or 4 where the data is
+        large for the time limit.
+    holdout : float, default=None
+        Validate on this share of the rows, in place of `folds`.
+    test : path or table, default=None
+        Labelled rows on which to report the score. They are never trained on, and training rows
+        that were copied into them are left out.
+    group : str, default=None
+        A column. Rows with the same value in it stay in one fold.
+    order_by : str, default=None
+        A column of dates or numbers. Each validation row is predicted from earlier rows only.
+    ignore : str or list of str, default=()
+        Columns to leave out.
+    keep : str or list of str, default=()
+        Columns to use even if they look like identifiers or leaks.
+    kind : dict, str or list of str, default=()
+        Columns' kinds, as `{"zip": "category"}` or `"zip=category"`. The kinds are "number",
+        "category", "text", "date" and "image", and with a format "number:comma", "number:point",
+        "date:dmy", "date:mdy" and "date:ymd". The others are inferred.
+    weight : str, default=None
+        The column of sample weights, for both fitting and scoring.
+    protected : str or list of str, default=()
+        Columns that are never inputs. Selection and error rates are reported for their groups.
+    label_separator : str, default=None
+        What joins several labels in one cell, or "none" to take each whole cell as a class. By
+        default it is detected.
+    blank_labels : {"unlabelled", "empty"}, default="unlabelled"
+        Whether a blank cell of multi-label data means that the labels are unknown, or that there
+        are none.
+    positive : label, default=None
+        The positive one of two classes. By default the one that reads as 1, true or yes, or else
+        the rarer.
+    threshold : float, default=None
+        Predict the positive class when its probability is at least this. Give at most one of
+        `threshold`, `costs` and `min_precision`.
+    costs : path, frame or dict, default=None
+        Predict the class with the least expected cost. A table with the columns actual, predicted
+        and cost, or a dict from (actual, predicted) to cost.
+    min_precision : float, default=None
+        Choose the threshold with the most recall at this precision. It needs two classes.
+    coverage : float, default=None
+        Add conformal prediction sets, which hold the true class for this share of rows.
+    increasing : str or list of str, default=()
+        Monotonic constraints: as these columns rise, the positive class's probability never falls.
+        Families that cannot guarantee it are skipped.
+    decreasing : str or list of str, default=()
+        As these columns rise, the positive class's probability never rises.
+    show_rows : bool, default=False
+        Whether the report may show training rows.
+    shareable : bool, default=False
+        Whether to skip the models that store training rows, and keep single rows' values out of the
+        results.
+    embed : str, default=None
+        A pretrained encoder for text or images: a Hugging Face name or a folder.
+    encoding : str, default=None
+        A text file's encoding, such as "cp1251". By default it is detected.
+    separator : str, default=None
+        What separates a text file's cells, such as ";". By default it is detected.
+    sheet : str or int, default=None
+        The sheet of a workbook. By default it is chosen from the contents.
+    cluster : str or distributed.Client, default=None
+        A Dask cluster on a trusted network, to run the trials on.
+    memory_limit : str or int, default=None
+        A size such as "2GB", or bytes; by default 80% of the machine's or container's memory. Data
+        that needs more is compared on a sample, and streamed.
+    out : path, default=None
+        A folder for the model, the report and `results.json`. Without it, nothing is written.
+    overwrite : bool, default=False
+        Whether to replace an earlier run in `out`.
+    resume : bool, default=False
+        Whether to reuse the finished trials of the run that was cut off in `out`.
+    progress : callable, default=None
+        Called as `progress(what, done, total)` while the work goes on. `total` is 0 if unknown.
+
+    Returns
+    -------
+    Run
+        The chosen model, the leaderboard, and the estimate of its scores on new rows.
+
+    Raises
+    ------
+    InputError
+        If the data or an option is wrong, or no model can be trained.
 
     Examples
     --------

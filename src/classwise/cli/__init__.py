@@ -72,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(message: str, code: int) -> NoReturn:
-    from classwise.cli.display import tell
+    from classwise.cli.display import log
 
-    tell(f"Error: {message}", "red")
+    log(f"Error: {message}", "red")
     sys.exit(code)

@@ -26,10 +26,10 @@ results = Console()
 messages = Console(stderr=True)
 
 
-def visible(text: str) -> str:
+def escape_controls(text: str) -> str:
     r"""Return the text with its control characters spelled out.
 
-    >>> print(visible("red\x1b[31m"))
+    >>> print(escape_controls("red\x1b[31m"))
     red\x1b[31m
     """
     return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
@@ -37,18 +37,18 @@ def visible(text: str) -> str:
 
 def show(line: str = "", style: str = "") -> None:
     """Print a line of the results."""
-    results.print(Text(visible(line), style), soft_wrap=True)
+    results.print(Text(escape_controls(line), style), soft_wrap=True)
 
 
-def tell(line: str, style: str = "") -> None:
-    """Print a line that is not a result."""
-    messages.print(Text(visible(line), style), soft_wrap=True)
+def log(line: str, style: str = "") -> None:
+    """Print a line to standard error."""
+    messages.print(Text(escape_controls(line), style), soft_wrap=True)
 
 
-def tell_notes(notes: Iterable[str]) -> None:
+def log_notes(notes: Iterable[str]) -> None:
     """Print each note once."""
     for note in dict.fromkeys(notes):
-        tell(f"Note: {note}", "yellow")
+        log(f"Note: {note}", "yellow")
 
 
 def show_json(document: dict[str, Any]) -> None:
@@ -66,7 +66,8 @@ def show_table(
         justify: Any = "right" if side == ">" else "left"
         table.add_column(Text(_encodable(header)), justify=justify, overflow="fold")
     for number, row in enumerate(rows):
-        table.add_row(*(Text(_encodable(cell)) for cell in row), style="bold" * (number == bold))
+        style = "bold" if number == bold else ""
+        table.add_row(*(Text(_encodable(cell)) for cell in row), style=style)
     show()
     if results.is_terminal:
         results.print(table)
@@ -77,4 +78,6 @@ def show_table(
 
 def _encodable(text: str) -> str:
     """Spell out now what the console cannot encode, so that columns are measured as printed."""
-    return visible(text).encode(results.encoding, "backslashreplace").decode(results.encoding)
+    return (
+        escape_controls(text).encode(results.encoding, "backslashreplace").decode(results.encoding)
+    )

@@ -47,6 +47,6 @@ def evaluate(
         display.show_json(evaluation.to_dict())
     else:
         views.show_evaluation(evaluation)
-    display.tell_notes(evaluation.notes)
+    display.log_notes(evaluation.notes)
     if report is not None:
-        display.tell(f"Wrote the report to {report}")
+        display.log(f"Wrote the report to {report}")

@@ -57,5 +57,7 @@ def explain(
             display.show()
         display.show(f"Row {row:,}: {one.headline()}", "bold")
         display.show_table(HEADERS, one.table(), "<<>")
-        for line in ["", *one.remarks()] if one.remarks() else []:
+        if remarks := one.remarks():
+            display.show()
+        for line in remarks:
             display.show(line)

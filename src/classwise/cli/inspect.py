@@ -63,4 +63,4 @@ def inspect(
     else:
         views.show_data(dataset)
         views.show_columns(dataset)
-    display.tell_notes(dataset.notes)
+    display.log_notes(dataset.notes)

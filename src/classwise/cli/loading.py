@@ -1,4 +1,4 @@
-"""Loading the libraries without the garbage collector, which else takes a quarter of a short run.
+"""Loading the libraries without the garbage collector, which would take a quarter of a short run.
 
 Imports make hundreds of thousands of objects that last as long as the process. The collector would
 walk them again and again as they grow, and several times more at exit.

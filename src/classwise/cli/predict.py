@@ -1,4 +1,4 @@
-"""`classwise predict`: the input's rows with a model's answers beside them, a batch at a time."""
+"""`classwise predict`: the input's rows with a model's predictions beside them, in batches."""
 
 import io
 import sys
@@ -13,7 +13,7 @@ from classwise.cli.paths import check_order, check_output
 if TYPE_CHECKING:
     import polars as pl
 
-_MOST_NOTES = 20
+_MAX_NOTES = 20
 
 
 def predict(
@@ -24,7 +24,7 @@ def predict(
         option("FILE", "A .csv, .xlsx, .parquet or .jsonl file. Default: CSV to standard output."),
     ] = None,
     reasons: Annotated[
-        int, number(int, "N", "Add the N columns that pushed hardest towards each decision.")
+        int, number(int, "N", "Add the N columns that contributed most to each decision.")
     ] = 0,
     overwrite: Annotated[bool, flag("--overwrite", "Replace --out if it exists.")] = False,
     embed: shared.Embed = None,
@@ -54,42 +54,34 @@ def predict(
     check_order(model, data)
     path = check_output("--out", out, model, data, overwrite) if out and out != "-" else None
     on_screen = path is None and sys.stdout.isatty()
-    stream: Any = _Screen() if on_screen else sys.stdout.buffer
-    seen = _Seen()
-    with progress("Predicting", animate=not on_screen) as report:
-        reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
-        loaded = load(model, embed=embed)
-        batches = loaded.score_batches(
-            data, reasons=reasons, cluster=cluster, progress=report, **reading
-        )
-        write_table(seen.watch(batches), path or stream)
-        stream.flush()
-    display.tell_notes(seen.notes)
-    if path is not None:
-        display.tell(f"Wrote {count_of(seen.rows, 'row')} to {path}")
+    stream: Any = _TerminalStream() if on_screen else sys.stdout.buffer
+    n_rows = 0
+    notes: list[str] = []
 
-
-class _Seen:
-    """Counts the rows and keeps the first notes of the batches that pass through it."""
-
-    def __init__(self) -> None:
-        self.rows = 0
-        self.notes: list[str] = []
-
-    def watch(
-        self, batches: Iterable[tuple["pl.DataFrame", Iterable[str]]]
-    ) -> Iterator["pl.DataFrame"]:
-        for frame, notes in batches:
-            self.rows += frame.height
-            self.notes = list(dict.fromkeys([*self.notes, *notes]))[:_MOST_NOTES]
+    def frames(batches: Iterable[tuple["pl.DataFrame", Iterable[str]]]) -> Iterator["pl.DataFrame"]:
+        nonlocal n_rows, notes
+        for frame, new_notes in batches:
+            n_rows += frame.height
+            notes = list(dict.fromkeys([*notes, *new_notes]))[:_MAX_NOTES]
             yield frame
 
+    with progress("Predicting", animate=not on_screen) as report:
+        reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
+        batches = load(model, embed=embed).score_batches(
+            data, reasons=reasons, cluster=cluster, progress=report, **reading
+        )
+        write_table(frames(batches), path or stream)
+        stream.flush()
+    display.log_notes(notes)
+    if path is not None:
+        display.log(f"Wrote {count_of(n_rows, 'row')} to {path}")
 
-class _Screen(io.RawIOBase):
+
+class _TerminalStream(io.RawIOBase):
     """Takes whole lines of UTF-8, and shows them in the terminal's encoding with no escapes."""
 
     def write(self, data: Any) -> int:
-        from classwise.cli.display import visible
+        from classwise.cli.display import escape_controls
 
-        sys.stdout.write("\n".join(map(visible, bytes(data).decode().split("\n"))))
+        sys.stdout.write("\n".join(map(escape_controls, bytes(data).decode().split("\n"))))
         return len(data)

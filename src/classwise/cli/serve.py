@@ -53,4 +53,4 @@ def serve(
         with progress("Warming up"):
             app = create_app(load(model, embed=embed), api_key=key, public=public)
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
-        run(app, listener, lambda: display.tell(f"Ready at {url} (described at {url}/docs)"))
+        run(app, listener, lambda: display.log(f"Ready at {url} (described at {url}/docs)"))

@@ -162,9 +162,8 @@ def train(
     else:
         show_run(run)
         display.show()
-    display.tell_notes(run.notes)
-    (display.tell if as_json else display.show)(
-        f"Saved the model, results and report.html in {run.folder}"
-    )
+    display.log_notes(run.notes)
+    write = display.log if as_json else display.show
+    write(f"Saved the model, results and report.html in {run.folder}")
     if run.interrupted:
         raise typer.Exit(130)

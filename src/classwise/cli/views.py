@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from classwise.compare.findings.fairness import GroupRates
     from classwise.dataset.dataset import Dataset
 
-_MOST_NAMED = 8
-_MOST_CONFUSED_CLASSES = 12
-_MOST_ROWS = 200
+_MAX_NAMED = 8
+_MAX_CONFUSION_CLASSES = 12
+_MAX_ROWS = 200
 
 
 def show_data(dataset: "Dataset") -> None:
@@ -27,9 +27,7 @@ def show_data(dataset: "Dataset") -> None:
     columns = f"{used:,} of {len(dataset.columns):,} columns used"
     show(f"{dataset.name}: {summary['rows']:,} rows, {columns}", "bold")
     if target is not None:
-        sizes = list_some(
-            [f"{name} ({n:,})" for name, n in summary["classes"].items()], _MOST_NAMED
-        )
+        sizes = list_some([f"{name} ({n:,})" for name, n in summary["classes"].items()], _MAX_NAMED)
         positive = None if target.positive is None else target.class_names[target.positive]
         show(f"{'Labels' if target.multilabel else 'Classes'}: {sizes}{_positive(positive)}")
 
@@ -37,7 +35,7 @@ def show_data(dataset: "Dataset") -> None:
 def show_columns(dataset: "Dataset") -> None:
     """Print how each column is read. Of very many, those that are left out come first."""
     columns = list(dataset.columns)
-    if len(columns) > _MOST_ROWS:
+    if len(columns) > _MAX_ROWS:
         columns.sort(key=lambda column: column.used)
     rows = [(c.name, c.kind, "yes" if c.used else "no", c.reason) for c in columns]
     _show_long_table(("Column", "Kind", "Used", "Why"), rows, "")
@@ -47,7 +45,7 @@ def show_run(run: "Run") -> None:
     """Print the data, the leaderboard, and how good the chosen model is."""
     show_data(run.dataset)
     if left_out := [f"{c.name} ({c.reason})" for c in run.dataset.columns if not c.used]:
-        show(f"Left out: {list_some(left_out, _MOST_NAMED, '; ')}")
+        show(f"Left out: {list_some(left_out, _MAX_NAMED, '; ')}")
     _show_leaderboard(run)
     show()
     show(run.why, "bold")
@@ -78,7 +76,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
     show(f"{evaluation.rows:,} labelled rows{_positive(evaluation.positive)}", "bold")
     show_table(("Metric", "Value", "95% interval"), cells.metric_rows(evaluation), "<>>")
     labels, counts = list(map(str, evaluation.confusion.labels)), evaluation.confusion.counts
-    if counts.ndim == 2 and len(labels) <= _MOST_CONFUSED_CLASSES:
+    if counts.ndim == 2 and len(labels) <= _MAX_CONFUSION_CLASSES:
         matrix = zip(labels, counts.tolist(), strict=True)
         rows = [(label, *map(format_cell, row)) for label, row in matrix]
         show_table(("Actual \\ predicted", *labels), rows, "<" + ">" * len(labels))
@@ -101,9 +99,9 @@ def _show_fairness(groups: Sequence["GroupRates"]) -> None:
 
 
 def _show_long_table(headers: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> None:
-    show_table(headers, rows[:_MOST_ROWS], align)
-    if len(rows) > _MOST_ROWS:
-        show(f"and {len(rows) - _MOST_ROWS:,} more; --json gives them all")
+    show_table(headers, rows[:_MAX_ROWS], align)
+    if len(rows) > _MAX_ROWS:
+        show(f"and {len(rows) - _MAX_ROWS:,} more; --json gives them all")
 
 
 def _positive(label: Any) -> str:

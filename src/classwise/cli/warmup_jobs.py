@@ -42,7 +42,7 @@ def warmup_jobs() -> dict[str, Callable[[], None]]:
 
 
 def _fit(name: str) -> None:
-    shapes = [*_SHAPES, *[_VERY_WIDE] * (name in _WITH_KERNELS_FOR_VERY_WIDE)]
+    shapes = [*_SHAPES, _VERY_WIDE] if name in _WITH_KERNELS_FOR_VERY_WIDE else [*_SHAPES]
     for hyperparameters in [{}, *_HYPERPARAMETERS.get(name, [])]:
         estimator = getattr(cw, name)(**hyperparameters)
         sparse = get_tags(estimator).input_tags.sparse and hyperparameters.get("p") != np.inf
@@ -101,7 +101,7 @@ def _train_tables() -> None:
     for cuts in ([0], [-1, 1]):
         classes = np.digitize(numbers.sum(axis=0), cuts)
         _train(table, classes)
-        # Alone and unhurried, this family reaches every encoding, however busy the machine is.
+        # Alone and with time to spare, this family reaches every encoding on any machine.
         _train(table, classes, models="logistic", time_limit=60)
     _train(table, classes, models="tree")  # The winners above may hold no tree to explain.
 

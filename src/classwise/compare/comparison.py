@@ -71,7 +71,7 @@ class Comparison:
         return ensemble, rule
 
 
-def pose_problem(
+def build_problem(
     dataset: Dataset,
     table: Table,
     n_classes: tuple[int, ...],
@@ -124,7 +124,7 @@ def search_models(
     return search
 
 
-def conclude(
+def rank_and_choose(
     search: Search, metric: Metric, plan: DecisionPlan, options: CompareOptions
 ) -> Comparison:
     """Rank what the search has finished, and choose."""

@@ -11,27 +11,43 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Query, Request, Response
 
 from classwise.api.model import Model
-from classwise.serve.guard import MAX_BODY_BYTES, Access, Intake, checked_key, refusal
-from classwise.serve.openapi import EXPLANATION, answer_schema, operation
+from classwise.serve.guard import (
+    MAX_BODY_BYTES,
+    AccessMiddleware,
+    BodyReader,
+    checked_key,
+    error_response,
+)
+from classwise.serve.openapi import EXPLANATION, operation, prediction_schema
 from classwise.serve.page import page
 from classwise.serve.rows import RequestError
-from classwise.serve.service import MAX_EXPLAINED_ROWS, Service, within_limit
+from classwise.serve.service import MAX_EXPLAINED_ROWS, Service, run_with_timeout
 from classwise.version import __version__
 
 _THREADS = 2  # Each request spreads over the cores by itself; more at once would only take memory.
 
 
 def create_app(model: Model, *, api_key: str | None = None, public: bool = False) -> FastAPI:
-    """Return the ASGI application of a model, compiled and warm.
+    """Return the ASGI application that serves a model, with its kernels already compiled.
 
     Parameters
     ----------
     model : Model
         From `classwise.load` or `classwise.train`.
-    api_key : str, optional
-        What every request but `/health` must send.
-    public : bool
+    api_key : str, default=None
+        The bearer token that every request but `/health` must send.
+    public : bool, default=False
         Whether to answer anyone without a key. With neither, only this machine is answered.
+
+    Returns
+    -------
+    fastapi.FastAPI
+        The application, with `/predict`, `/explain`, `/health` and `/docs`.
+
+    Raises
+    ------
+    InputError
+        If `api_key` is empty.
 
     Examples
     --------
@@ -49,37 +65,31 @@ def create_app(model: Model, *, api_key: str | None = None, public: bool = False
         redoc_url=None,
     )
     if api_key is not None or not public:
-        app.add_middleware(Access, key=checked_key(api_key, "api_key"))
-    _add_routes(app, service := Service(model))
-    _add_page(app, page(service))
+        app.add_middleware(AccessMiddleware, key=checked_key(api_key, "api_key"))
+    _add_routes(app, Service(model))
     return app
 
 
-def _add_page(app: FastAPI, html: str) -> None:
-    @app.get("/", include_in_schema=False)
-    @app.get("/docs", include_in_schema=False)
-    async def docs() -> Response:
-        return Response(html.encode(errors="replace"), media_type="text/html")
-
-
 def _add_routes(app: FastAPI, service: Service) -> None:
-    intake, threads = Intake(), CapacityLimiter(_THREADS)
+    body_reader = BodyReader()
+    threads = CapacityLimiter(_THREADS)
+    html = page(service).encode(errors="replace")
 
     async def respond(request: Request, work: Callable[..., bytes], *more: Any) -> Response:
         try:
-            async with intake.body(request) as body:
+            async with body_reader.body(request) as body:
                 if work == service.predict and service.is_quick(body):
-                    answer = within_limit(work, body)
+                    answer = run_with_timeout(work, body)
                 else:
                     answer = await to_thread.run_sync(
-                        within_limit, work, body, *more, limiter=threads
+                        run_with_timeout, work, body, *more, limiter=threads
                     )
         except RequestError as error:
-            return refusal(error)
+            return error_response(error)
         return Response(answer, media_type="application/json")
 
     @app.post(
-        "/predict", openapi_extra=operation(service, service.max_rows, answer_schema(service))
+        "/predict", openapi_extra=operation(service, service.max_rows, prediction_schema(service))
     )
     async def predict(request: Request) -> Response:
         """Give each row its prediction, each class's probability, and warnings."""
@@ -96,3 +106,8 @@ def _add_routes(app: FastAPI, service: Service) -> None:
     async def health() -> dict[str, str]:
         """Answer once the model is ready."""
         return {"status": "ok"}
+
+    @app.get("/", include_in_schema=False)
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        return Response(html, media_type="text/html")

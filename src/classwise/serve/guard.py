@@ -1,4 +1,4 @@
-"""What stands between the network and the routes: who may ask, and how much they may send."""
+"""Authentication, and limits on the size of request bodies."""
 
 import asyncio
 import base64
@@ -22,7 +22,7 @@ MAX_UPLOAD_SECONDS = 60
 _HEADERS = {401: {"WWW-Authenticate": 'Basic realm="classwise"'}, 503: {"Retry-After": "1"}}
 
 
-def refusal(error: RequestError) -> Response:
+def error_response(error: RequestError) -> Response:
     """Return the response that tells a client what was wrong."""
     body = to_json({"detail": error.problems})
     return Response(body, error.status, _HEADERS.get(error.status), "application/json")
@@ -47,11 +47,11 @@ def checked_key(key: str | None, source: str) -> str | None:
     return key
 
 
-class Access:
+class AccessMiddleware:
     """Lets a request through if it has the key. `/health` is open.
 
     Without a key, a request must come from this machine, and ask for it by its own name. A web page
-    could otherwise point another name at this machine, and read the answers.
+    could otherwise point another name at this machine and read the responses (DNS rebinding).
     """
 
     def __init__(self, app: ASGIApp, key: str | None) -> None:
@@ -59,13 +59,13 @@ class Access:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_guarded = scope["type"] == "http" and scope["path"] != "/health"
-        error = self._objection(scope) if is_guarded else None
-        await (refusal(error) if error else self._app)(scope, receive, send)
+        error = self._check(scope) if is_guarded else None
+        await (error_response(error) if error else self._app)(scope, receive, send)
 
-    def _objection(self, scope: Scope) -> RequestError | None:
+    def _check(self, scope: Scope) -> RequestError | None:
         headers = dict(scope["headers"])
         if self._key is not None:
-            if hmac.compare_digest(_offered_key(headers), self._key.encode()):
+            if hmac.compare_digest(_sent_key(headers), self._key.encode()):
                 return None
             return RequestError(401, problem("Send the API key as 'Authorization: Bearer KEY'."))
         host = headers.get(b"host", b"localhost").decode("latin-1")
@@ -80,7 +80,7 @@ class Access:
         return RequestError(403, problem(message))
 
 
-def _offered_key(headers: dict[bytes, bytes]) -> bytes:
+def _sent_key(headers: dict[bytes, bytes]) -> bytes:
     """Return a bearer token, or the password that a browser sends."""
     scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() != b"basic":
@@ -91,11 +91,11 @@ def _offered_key(headers: dict[bytes, bytes]) -> bytes:
         return b""
 
 
-class Intake:
+class BodyReader:
     """Reads bodies, within the limits on each one and on all that are held at once."""
 
     def __init__(self) -> None:
-        self._held = 0  # Only the event loop's thread changes it.
+        self._buffered_bytes = 0  # Only the event loop's thread changes it.
 
     @asynccontextmanager
     async def body(self, request: Request) -> AsyncIterator[bytes]:
@@ -105,7 +105,7 @@ class Intake:
             await self._read(request, body)
             yield bytes(body)
         finally:
-            self._held -= len(body)
+            self._buffered_bytes -= len(body)
 
     async def _read(self, request: Request, body: bytearray) -> None:
         _check_size(int(request.headers.get("content-length", 0)))
@@ -113,9 +113,9 @@ class Intake:
             async with asyncio.timeout(MAX_UPLOAD_SECONDS):
                 async for chunk in request.stream():
                     body += chunk
-                    self._held += len(chunk)
+                    self._buffered_bytes += len(chunk)
                     _check_size(len(body))
-                    if self._held > MAX_WAITING_BYTES:
+                    if self._buffered_bytes > MAX_WAITING_BYTES:
                         raise RequestError(503, problem("The server is busy. Try again."))
         except (TimeoutError, ClientDisconnect):
             message = f"The body did not arrive within {MAX_UPLOAD_SECONDS} s."

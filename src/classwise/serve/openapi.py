@@ -19,7 +19,7 @@ _KINDS: dict[str, dict[str, Any]] = {
         "description": "The bytes of an image file, in Base64.",
     },
 }
-REFUSALS = {
+ERROR_STATUSES = {
     400: "The body is not JSON.",
     401: "The API key is missing or wrong.",
     403: "The server has no key, and answers only this machine, as localhost.",
@@ -57,9 +57,9 @@ EXPLANATION = _object(
 )
 
 
-def answer_schema(service: Service) -> dict[str, Any]:
+def prediction_schema(service: Service) -> dict[str, Any]:
     """Return the schema of one row's answer from `/predict`."""
-    answer = service.example_answer
+    answer = service.example_prediction
     return _object(**{name: {"type": _TYPES[type(value)]} for name, value in answer.items()})
 
 
@@ -70,12 +70,14 @@ def row_fields(service: Service) -> dict[str, dict[str, Any]]:
     return {column.name: _field(column, typical) for column, typical in pairs}
 
 
-def operation(service: Service, most_rows: int, answer: dict[str, Any]) -> dict[str, Any]:
+def operation(service: Service, max_rows: int, answer: dict[str, Any]) -> dict[str, Any]:
     """Return the body and the responses of a route that gives one `answer` a row."""
     fields = row_fields(service)
-    rows = _list(_object(**fields) | {"required": list(fields)}) | {"maxItems": most_rows}
-    refusal = _content(_object(detail=_list(_PROBLEM)))
-    responses = {str(status): {"description": why} | refusal for status, why in REFUSALS.items()}
+    rows = _list(_object(**fields) | {"required": list(fields)}) | {"maxItems": max_rows}
+    error_response = _content(_object(detail=_list(_PROBLEM)))
+    responses = {
+        str(status): {"description": why} | error_response for status, why in ERROR_STATUSES.items()
+    }
     return {
         "requestBody": {"required": True} | _content(rows, example=[service.example]),
         "responses": {"200": _content(_list(answer))} | responses,

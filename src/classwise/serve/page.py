@@ -5,12 +5,12 @@ import json
 from classwise.messages import list_some
 from classwise.report.page import Answer, Block, Section, render_page, table
 from classwise.serve.guard import MAX_BODY_BYTES
-from classwise.serve.openapi import REFUSALS, row_fields
+from classwise.serve.openapi import ERROR_STATUSES, row_fields
 from classwise.serve.service import MAX_EXPLAINED_ROWS, Service
 
 
 def page(service: Service) -> str:
-    """Return the routes, the fields of a row, an example, and the refusals."""
+    """Return the routes, the fields of a row, an example, and the errors."""
     trained = service.model.trained
     routes = [
         ("POST /predict", f"Predictions and probabilities for up to {service.max_rows:,} rows."),
@@ -25,7 +25,7 @@ def page(service: Service) -> str:
     ]
     needed = "A row needs each of these; send null for a missing value. Others are ignored."
     body = f"A body is a JSON list of rows, of at most {MAX_BODY_BYTES:,} bytes."
-    refusals = [(str(status), why) for status, why in REFUSALS.items()]
+    errors = [(str(status), why) for status, why in ERROR_STATUSES.items()]
     parts = {
         "Requests": [
             table("Routes", body, ("Route", "Answer"), routes, texts=2),
@@ -33,9 +33,9 @@ def page(service: Service) -> str:
         ],
         "Example": [
             Block("code", "Send to /predict", "The row is made up.", _json(service.example)),
-            Block("code", "The answer", "One for each row.", _json(service.example_answer)),
+            Block("code", "The answer", "One for each row.", _json(service.example_prediction)),
         ],
-        "Refusals": [table("Statuses", "Each lists its problems.", (), refusals, texts=2)],
+        "Errors": [table("Statuses", "Each lists its problems.", (), errors, texts=2)],
     }
     targets, classes = (
         list_some([f"“{name}”" for name in names])

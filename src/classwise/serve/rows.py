@@ -1,4 +1,4 @@
-"""From the body of a request to a table, or to a refusal that names each bad row and field.
+"""From the body of a request to a table, or to an error that names each bad row and field.
 
 A file with an unreadable number is scored with a warning, since a person reads it. An application
 that sends one has a bug, so it is refused. A category that training never saw is only a warning.
@@ -19,7 +19,7 @@ from classwise.io.raw import MAX_COLUMNS, RawTable
 from classwise.messages import quote
 from classwise.runtime.stopping import checkpoint
 
-_MOST_PROBLEMS = 20
+_MAX_PROBLEMS = 20
 _LARGEST_NUMBER = 1e308
 
 
@@ -43,19 +43,20 @@ def problem(message: str, row: int | None = None, field: str | None = None) -> d
     return {"row": row, "field": field, "message": message}
 
 
-def read_rows(body: bytes, schema: Schema, most: int) -> RawTable:
-    """Return the schema's columns of a JSON list of at most `most` rows."""
+def read_rows(body: bytes, schema: Schema, max_rows: int) -> RawTable:
+    """Return the schema's columns of a JSON list of at most `max_rows` rows."""
     rows = _decode(body)
-    if len(rows) > most:
-        message = f"The request has {len(rows):,} rows, and the limit is {most:,}. Send fewer."
+    if len(rows) > max_rows:
+        message = f"The request has {len(rows):,} rows, and the limit is {max_rows:,}. Send fewer."
         raise RequestError(413, problem(message))
-    problems, table = list[dict[str, Any]](), []
-    for place, row in enumerate(rows):
-        table.append(dict(_cells(row, place, schema, problems)))
-        if len(problems) >= _MOST_PROBLEMS:
+    problems: list[dict[str, Any]] = []
+    table = []
+    for index, row in enumerate(rows):
+        table.append(dict(_cells(row, index, schema, problems)))
+        if len(problems) >= _MAX_PROBLEMS:
             break
     if problems:
-        raise RequestError(422, *problems[:_MOST_PROBLEMS])
+        raise RequestError(422, *problems[:_MAX_PROBLEMS])
     raw = read_in_memory(table, schema.names)
     for column in schema.columns:
         if column.kind == "image" and table:
@@ -75,39 +76,39 @@ def _decode(body: bytes) -> list[Any]:
     return rows
 
 
-def _cells(row: Any, place: int, schema: Schema, problems: list[dict[str, Any]]) -> Iterator[Any]:
+def _cells(row: Any, index: int, schema: Schema, problems: list[dict[str, Any]]) -> Iterator[Any]:
     if not isinstance(row, dict):
-        problems.append(problem('A row must be an object, such as {"column": "value"}.', place))
+        problems.append(problem('A row must be an object, such as {"column": "value"}.', index))
         return
     if len(row) > MAX_COLUMNS:
-        problems.append(problem(f"It has over {MAX_COLUMNS:,} fields. Send fewer.", place))
+        problems.append(problem(f"It has over {MAX_COLUMNS:,} fields. Send fewer.", index))
         return
-    spare = None
+    unmatched = None
     for column in schema.columns:
         try:
             if (field := column.name) not in row:
-                spare = _spare_fields(row, schema) if spare is None else spare
-                field = _spelled_otherwise(field, spare)
+                unmatched = _unmatched_fields(row, schema) if unmatched is None else unmatched
+                field = _match_loosely(field, unmatched)
             yield column.name, _checked(row[field], column)
         except ValueError as error:
-            problems.append(problem(str(error), place, column.name))
-            if len(problems) >= _MOST_PROBLEMS:
+            problems.append(problem(str(error), index, column.name))
+            if len(problems) >= _MAX_PROBLEMS:
                 return
 
 
-def _spare_fields(row: dict[str, Any], schema: Schema) -> dict[str, list[str]]:
-    """Group the fields that are no column's exact name by what is left without case and spaces."""
-    spare: dict[str, list[str]] = {}
+def _unmatched_fields(row: dict[str, Any], schema: Schema) -> dict[str, list[str]]:
+    """Group the fields that are no column's exact name by their names without case and spaces."""
+    unmatched: dict[str, list[str]] = {}
     for field in row.keys() - schema.names:
-        spare.setdefault(name_key(field), []).append(field)
-    return spare
+        unmatched.setdefault(name_key(field), []).append(field)
+    return unmatched
 
 
-def _spelled_otherwise(name: str, spare: dict[str, list[str]]) -> str:
-    alike = spare.pop(name_key(name), [])
-    if len(alike) != 1:
+def _match_loosely(name: str, unmatched: dict[str, list[str]]) -> str:
+    matches = unmatched.pop(name_key(name), [])
+    if len(matches) != 1:
         raise ValueError("It is missing. Send a value, or null if there is none.")
-    return alike[0]
+    return matches[0]
 
 
 def _checked(cell: Any, column: Column) -> Any:
@@ -136,7 +137,7 @@ def _image_bytes(cell: Any) -> bytes:
 def _check_images(raw: RawTable, name: str) -> None:
     reasons = read_each(raw.frame[name], range(raw.frame.height), _decode_image)[1]
     if problems := [problem(why, row, name) for row, why in reasons.items()]:
-        raise RequestError(422, *problems[:_MOST_PROBLEMS])
+        raise RequestError(422, *problems[:_MAX_PROBLEMS])
 
 
 def _decode_image(source: Source) -> None:

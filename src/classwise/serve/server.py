@@ -15,16 +15,16 @@ from classwise.errors import InputError
 
 MAX_HEADER_BYTES, MAX_HEADER_SECONDS = 1_000_000, 60
 
-_SECONDS_TO_FINISH = 10
+_SHUTDOWN_SECONDS = 10
 
 
-class _BoundedHeaders(HttpToolsProtocol):
+class _BoundedHeadersProtocol(HttpToolsProtocol):
     """Drops a connection whose headers go on and on, or never come.
 
     The parser would keep all of them, and Uvicorn times out only the pause after an answer.
     """
 
-    _since_progress = 0
+    _header_bytes = 0
     _timer: asyncio.TimerHandle
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -45,21 +45,21 @@ class _BoundedHeaders(HttpToolsProtocol):
         super().on_headers_complete()
 
     def data_received(self, data: bytes) -> None:
-        self._since_progress += len(data)
+        self._header_bytes += len(data)
         super().data_received(data)
-        if self._since_progress > MAX_HEADER_BYTES:
+        if self._header_bytes > MAX_HEADER_BYTES:
             self.transport.abort()
 
     def on_body(self, body: bytes) -> None:
-        self._since_progress = 0
+        self._header_bytes = 0
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._since_progress = 0
+        self._header_bytes = 0
         super().on_message_complete()
 
 
-class _WithoutMessages(logging.Formatter):
+class _RedactingFormatter(logging.Formatter):
     """Shows where an exception arose and its type, but not its message, which may quote a row."""
 
     def formatException(self, details: Any) -> str:
@@ -69,7 +69,7 @@ class _WithoutMessages(logging.Formatter):
 _LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"()": _WithoutMessages, "fmt": "%(levelname)s: %(message)s"}},
+    "formatters": {"plain": {"()": _RedactingFormatter, "fmt": "%(levelname)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "loggers": {"uvicorn": {"handlers": ["stderr"], "level": "WARNING", "propagate": False}},
 }
@@ -104,8 +104,8 @@ def run(app: ASGIApp, listener: socket.socket, on_ready: Callable[[], None]) -> 
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        http=_BoundedHeaders,
+        http=_BoundedHeadersProtocol,
         ws="none",
-        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     Server(config).run([listener])

@@ -1,4 +1,4 @@
-"""A model's answers to the bodies of requests, as JSON. Nothing here knows of connections."""
+"""From a request's body to its response, both JSON. Nothing here knows of connections."""
 
 import base64
 import io
@@ -35,7 +35,7 @@ class Service:
         self.example = {column.name: _example(column, typical) for column, typical in choices}
         one = to_json([self.example])
         self.predict(to_json([self.example] * _WARM_ROWS))
-        self.example_answer = json.loads(self.predict(one))[0]
+        self.example_prediction = json.loads(self.predict(one))[0]
         self.explain(one)
         self._row_seconds = min(_seconds(lambda: self.predict(one)) for _ in range(5))
 
@@ -47,13 +47,14 @@ class Service:
 
     def predict(self, body: bytes) -> bytes:
         """Return, for each row, the columns that `classwise predict` adds to it."""
-        raw, answers = read_rows(body, self._schema, self.max_rows), []
+        raw = read_rows(body, self._schema, self.max_rows)
+        predictions = []
         for frame, _ in self.model.score_batches(raw) if raw.frame.height else ():
             added = frame.get_columns()[raw.frame.width :]
             names = [column.name for column in added]
             rows = zip(*(column.to_list() for column in added), strict=True)
-            answers += [dict(zip(names, row, strict=True)) for row in rows]
-        return to_json(answers)
+            predictions += [dict(zip(names, row, strict=True)) for row in rows]
+        return to_json(predictions)
 
     def explain(self, body: bytes, change: Sequence[str] = ()) -> bytes:
         """Return, for each row, what `classwise explain --json` prints."""
@@ -67,8 +68,8 @@ def to_json(document: Any) -> bytes:
     return json.dumps(document, allow_nan=False).encode()
 
 
-def within_limit(work: Callable[..., bytes], *arguments: Any) -> bytes:
-    """Return an answer, or raise `RequestError` for the caller's mistake or too long a wait."""
+def run_with_timeout(work: Callable[..., bytes], *arguments: Any) -> bytes:
+    """Return a response, or raise `RequestError` for the caller's mistake or too long a wait."""
     try:
         with scope(clock() + MAX_SECONDS):
             return work(*arguments)

@@ -7,7 +7,7 @@ and the report's own fits. A second one stops the run.
 import math
 
 from classwise.compare.budget import Deadline
-from classwise.compare.comparison import Comparison, conclude
+from classwise.compare.comparison import Comparison, rank_and_choose
 from classwise.compare.findings.estimate import estimate
 from classwise.compare.leaderboard.ranking import justify
 from classwise.compare.search.schedule import Search
@@ -45,7 +45,7 @@ def finish(
 
     with on_ctrl_c(skip_optional_work):
         progress("Ranking the models", 0, 0)
-        comparison = conclude(search, metric, prepared.plan, options.compare)
+        comparison = rank_and_choose(search, metric, prepared.plan, options.compare)
         progress(f"Building {comparison.chosen.name}", 0, 0)
         trained, refit_notes = _build_chosen(comparison, prepared, metric.name, optional_work)
         search.execute = run_on_threads  # The result outlives the cluster and the journal.

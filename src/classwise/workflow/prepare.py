@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from classwise.compare.comparison import pose_problem
+from classwise.compare.comparison import build_problem
 from classwise.compare.decisions.decide import DecisionPlan, plan_decision
 from classwise.compare.trials.problem import Problem
 from classwise.dataset.dataset import Dataset
@@ -47,13 +47,14 @@ def prepare(
         )
     constraints = _monotonic_constraints(options, dataset, target)
     plan = plan_decision(options.decision, options.metric, target)
-    test, n_rows = None, len(dataset.y)
+    test = None
+    n_rows = len(dataset.y)
     if options.test is not None:
         test, dataset = _read_test_rows(options, dataset, target)
     repeats_test = len(dataset.y) < n_rows
     extractor, table = fit_extractor(dataset.schema, dataset.frame, options.embed, progress)
     dataset, table = drop_unreadable(dataset, table)
-    problem = pose_problem(dataset, table, target.n_classes, constraints, options.compare)
+    problem = build_problem(dataset, table, target.n_classes, constraints, options.compare)
     problem.cache.max_bytes = min(problem.cache.max_bytes, options.memory.for_folds)
     background = fit_background(dataset.schema, dataset.frame, table, problem.seed)
     return Prepared(dataset, sample, test, repeats_test, extractor, background, plan, problem)

@@ -1,7 +1,7 @@
 """Speculative execution: starting candidates early, so that more workers than folds are busy.
 
 The search still takes its candidates one at a time, by its own rules. It only finds some of them
-under way, or done. An entry is a pure function of its candidate, so the result stays the same.
+under way, or done. A result is a pure function of its candidate, so the outcome is the same.
 """
 
 from collections.abc import Callable, Iterable
@@ -38,7 +38,7 @@ class Lookahead:
         return candidate in self._started
 
     def take(self, candidate: Candidate) -> CVResult:
-        """Return a candidate's entry, whether or not it was prefetched."""
+        """Return a candidate's result, whether or not it was prefetched."""
         if candidate not in self._started:
             return self._validate(candidate)
         ends_within(self._started[candidate][0])

@@ -36,8 +36,8 @@ _COLD_CACHE_SECONDS = 1.5  # After this much compiling, the other families will 
 class Search:
     """The state of a search, and in the end its result.
 
-    `failures` has a status and a reason for each family that has no entry. `end` is the clock's
-    reading by which the search and the refit after it must be done.
+    `failures` has a status and a reason for each family with no finished candidate. `end` is the
+    clock's reading by which the search and the refit after it must be done.
     """
 
     problem: Problem
@@ -123,7 +123,7 @@ class Search:
             if too_slow and not self._lookahead.has_started(candidate):
                 raise Stopped
             with scope(end):
-                entry = self._lookahead.take(candidate)
+                result = self._lookahead.take(candidate)
         except Stopped:
             self.limit_reached = True
             self.failures[family] = ("timed_out", "it did not fit in the time limit")
@@ -131,14 +131,14 @@ class Search:
             self.failures[family] = ("failed", str(error))
         else:
             self._time_ratio[family] = min(2.0, (clock() - start) / max(expected, 0.05))
-            return entry
+            return result
         return None
 
-    def _add(self, entry: CVResult | None) -> None:
-        if entry is None:
+    def _add(self, result: CVResult | None) -> None:
+        if result is None:
             return
-        self.entries.append(entry)
-        self.selector.add(entry.predictions.proba)
+        self.entries.append(result)
+        self.selector.add(result.predictions.proba)
         self._weights, loss = self.selector.select()
         self._losses.append(loss)
 
@@ -151,8 +151,8 @@ class Search:
 
     def _loss_ratio(self, family: str) -> float:
         """Return the family's best loss over the best of all, capped if the ensemble uses it."""
-        own = [i for i, entry in enumerate(self.entries) if entry.member.family == family]
-        losses = np.array([entry.predictions.loss for entry in self.entries]) + _SMALL_LOSS
+        own = [i for i, result in enumerate(self.entries) if result.member.family == family]
+        losses = np.array([result.predictions.loss for result in self.entries]) + _SMALL_LOSS
         ratio = float(losses[own].min() / losses.min())
         return min(ratio, 1.05) if self._weights[own].any() else ratio
 

@@ -1,0 +1,42 @@
+from types import SimpleNamespace
+
+import pytest
+
+from classwise.compare import budget
+from classwise.compare.budget import Deadline, WorkBudget
+
+PROBLEM = SimpleNamespace(
+    y=range(1_000),
+    table=SimpleNamespace(n_rows=1_000, blocks=(), layout=SimpleNamespace(names="abc")),
+)
+
+
+@pytest.fixture
+def time(monkeypatch):
+    time = SimpleNamespace(now=100.0)
+    monkeypatch.setattr(budget, "clock", lambda: time.now)
+    return time
+
+
+def test_the_work_budget_grows_with_the_limit_and_never_reads_the_clock(monkeypatch):
+    monkeypatch.delattr(budget, "clock")
+    short, long = WorkBudget(10), WorkBudget(100)
+    assert (short.default_folds(1e6), long.default_folds(1e6)) == (4, 8)
+    assert (short.seconds_per_fold(4, 11), long.seconds_per_fold(4, 1)) == (5, 150)
+    assert (short.report_effort(PROBLEM), long.report_effort(PROBLEM)) == (0.5, 1)
+
+
+def test_the_search_leaves_time_for_the_test_rows_and_the_report(time):
+    deadline = Deadline(WorkBudget(60))
+    time.now += 3
+    assert deadline.search_end(PROBLEM, 0, has_report=False) == 160
+    assert deadline.search_end(PROBLEM, 500, has_report=False) == 158
+    assert deadline.search_end(PROBLEM, 0, has_report=True) == pytest.approx(157.9)
+
+
+def test_excluded_time_does_not_count(time):
+    deadline = Deadline(WorkBudget(60))
+    time.now += 70
+    assert deadline.is_overrun
+    deadline.exclude(20)
+    assert (deadline.elapsed, deadline.end, deadline.is_overrun) == (50, 180, False)
