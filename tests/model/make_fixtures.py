@@ -20,7 +20,7 @@ from classwise.compare.trials.trial import Candidate, Trial, run_trial
 from classwise.families import FAMILIES
 from classwise.features.encode import Encoding
 from classwise.model.ensemble import Ensemble, Member
-from classwise.model.file import FORMAT_VERSION
+from classwise.model.migrations import FORMAT_VERSION
 from tests.made_up import applicants
 from tests.made_up_documents import dogs, messages, news, picture, write_photos
 from tests.made_up_encoder import moods, write_encoder

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import classwise as cw
 from classwise.families import FAMILIES
 from classwise.model.file import _checksum
+from classwise.model.migrations import FORMAT_VERSION
 from tests.made_up import applicants
 
 ROWS = applicants(30, seed=1)
@@ -95,8 +96,9 @@ def test_an_edit_is_refused(saved):
 
 
 def test_a_newer_format_asks_for_an_upgrade(saved):
-    with pytest.raises(cw.InputError, match=r"newer model format 2.*Upgrade"):
-        cw.load(_rewrite(saved, lambda entries: entries["model.json"].update(format=2)))
+    newer = FORMAT_VERSION + 1
+    with pytest.raises(cw.InputError, match=rf"newer model format {newer}.*Upgrade"):
+        cw.load(_rewrite(saved, lambda entries: entries["model.json"].update(format=newer)))
 
 
 @pytest.mark.parametrize(

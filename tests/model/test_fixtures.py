@@ -10,7 +10,7 @@ import pytest
 
 import classwise as cw
 from classwise.families import FAMILIES
-from classwise.model.file import FORMAT_VERSION
+from classwise.model.migrations import FORMAT_VERSION
 from classwise.runtime.records import RECORD_TYPES
 from tests.model.make_fixtures import FIXTURES
 

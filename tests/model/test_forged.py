@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 import classwise as cw
-from classwise.model.file import FORMAT_VERSION, _checksum
+from classwise.model.file import _checksum
+from classwise.model.migrations import FORMAT_VERSION
 from classwise.runtime.records import RECORD_TYPES
 from tests.model.make_fixtures import FIXTURES
 

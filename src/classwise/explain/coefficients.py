@@ -110,7 +110,7 @@ def _changes(trained: Trained, place: int, bent: bool) -> list[tuple[str, Any]]:
     if column.kind == "category" or len(choices) == 2:
         first, *others = choices[:_MOST_LEVELS]
         return [(f"{shown(other)}, against {shown(first)}", (first, other)) for other in others]
-    start, unit = background.middle(place), background.unit(place)
+    start, unit = background.median(place), background.unit(place)
     if column.kind == "date":  # Whole years leave the season as it was.
         unit = 364 * DAY if np.ptp(choices) > 364 * DAY else unit
     if bent or column.kind == "date":

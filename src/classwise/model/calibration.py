@@ -1,10 +1,11 @@
-"""Calibration: the step from a classifier's probabilities to ones that hold up.
+"""Probability calibration: temperature scaling (Guo et al., 2017) with a class prior term.
 
-    p'(k)  is proportional to  (p(k) + floor * share(k)) ^ power * share(k) ^ pull
+    p'(k)  is proportional to  (p(k) + floor * prior(k)) ^ power * prior(k) ^ pull
 
-`power` sharpens or softens, `pull` moves towards the class shares, and `floor` keeps a class that
-a tree or a vote ruled out from being impossible. With two classes this is Platt scaling. `power`
-is never negative, so the order of rows, and any monotonic constraint, is kept.
+`power` is the inverse temperature, `pull` is the exponent of the prior, and `floor` is additive
+smoothing, so that a class to which a tree or a vote gave 0 stays possible. With two classes this is
+Platt scaling (1999) of the log-odds. `power` is never negative, which preserves the ranking of the
+rows, and any monotonic constraint.
 """
 
 import numpy as np
@@ -16,14 +17,14 @@ from classwise.runtime.records import record, require, require_array
 _TINY = 1e-300
 
 
-def floored_log(proba: np.ndarray, shares: np.ndarray, floor: float) -> np.ndarray:
-    """Return the logarithms that `power` multiplies."""
-    return np.log(proba + (floor * shares + _TINY))
+def floored_log(proba: np.ndarray, priors: np.ndarray, floor: float) -> np.ndarray:
+    """Return the smoothed log-probabilities, which `power` multiplies."""
+    return np.log(proba + (floor * priors + _TINY))
 
 
 @record("calibration")
 class Calibration:
-    """The three numbers of the module's formula, and each class's share of the training rows."""
+    """The parameters of the module's formula. `shares` holds the class priors."""
 
     n_classes: tuple[int, ...]
     shares: np.ndarray
@@ -43,6 +44,6 @@ class Calibration:
     def check(self) -> None:
         require(min(self.n_classes) >= 2, "at least two classes an output")
         require_array(self.shares, "shares", np.float64, (sum(self.n_classes),))
-        require((self.shares > 0).all(), "positive class shares")
+        require((self.shares > 0).all(), "positive class priors")
         require(np.isfinite([self.power, self.pull, self.floor]).all(), "a finite calibration")
         require(self.power >= 0 and self.floor >= 0, "a calibration that keeps the order")

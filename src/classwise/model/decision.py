@@ -28,7 +28,7 @@ class DecisionRule:
         Indexed [actual, predicted]. The class with the least expected cost is taken.
     coverage, set_cutoff : float or None
         The classes with a probability of at least `set_cutoff` make a row's prediction set, which
-        holds the true class for the share `coverage` of rows.
+        contains the true class for the fraction `coverage` of rows (split conformal prediction).
 
     Examples
     --------
@@ -63,8 +63,8 @@ class DecisionRule:
         elif self.class_weights is not None:
             proba = proba * self.class_weights
         decisions = np.empty((len(proba), len(self.n_classes)), np.int32)
-        for output, own in enumerate(split_outputs(proba, self.n_classes)):
-            decisions[:, output] = own.argmax(axis=1)
+        for output, output_proba in enumerate(split_outputs(proba, self.n_classes)):
+            decisions[:, output] = output_proba.argmax(axis=1)
         return decisions
 
     def prediction_sets(self, proba: np.ndarray) -> np.ndarray:
@@ -74,7 +74,7 @@ class DecisionRule:
         return proba >= self.set_cutoff
 
     def refer(self, proba: np.ndarray) -> np.ndarray:
-        """Return bool (n,): the rows for a person, whose set is not just the decided class."""
+        """Return bool (n,): the rows to review, whose set is not just the predicted class."""
         decided = self.decide(proba) == np.arange(proba.shape[1])
         return (self.prediction_sets(proba) != decided).any(axis=1)
 
@@ -83,8 +83,8 @@ class DecisionRule:
         if self.thresholds is not None:
             low, high = self.thresholds.min(), self.thresholds.max()
             subject = "a label" if len(self.thresholds) > 1 else repr(class_names[self.positive])
-            cutoff = f"{low:.3g}" if low == high else f"its own cut-off, {low:.3g} to {high:.3g}"
-            return f"Predicts {subject} when its probability is at least {cutoff}."
+            value = f"{low:.3g}" if low == high else f"its own threshold, {low:.3g} to {high:.3g}"
+            return f"Predicts {subject} when its probability is at least {value}."
         if self.costs is not None:
             return "Predicts the class with the least expected cost."
         if self.class_weights is not None:
@@ -105,7 +105,7 @@ class DecisionRule:
             require_array(array, name, np.float64, shapes[name])
             require(np.isfinite(array).all(), f"{name} to be finite")
         require(self.thresholds is None or set(sizes) == {2}, "two classes for a threshold")
-        shares = (self.coverage, self.set_cutoff)
-        has_sets = all(isinstance(share, float) and 0 <= share <= 1 for share in shares)
-        require(has_sets or all(share is None for share in shares), "a coverage and its cut-off")
+        rates = (self.coverage, self.set_cutoff)
+        has_sets = all(isinstance(rate, float) and 0 <= rate <= 1 for rate in rates)
+        require(has_sets or all(rate is None for rate in rates), "a coverage and its threshold")
         require(len(sizes) == 1 or (self.costs is None and not has_sets), "a single output")

@@ -1,8 +1,10 @@
-"""Drift: how far each column of new rows has moved from the training rows.
+"""Data drift of each column: the population stability index (PSI), confirmed by a G-test.
 
-A column's values fall into bins: about ten between cuts taken from the background's `choices`, or
-its commonest categories, or a text's lengths. The last bin holds what is missing, and for a
-category all other values. The model keeps only the count in each bin.
+    PSI = sum over the bins of (new - old) * log(new / old),  of the fractions of rows in each bin
+
+A column has about ten bins: between quantiles, for its commonest categories, or of a text's length.
+The last bin holds missing values, and all other categories. The model stores only the training
+counts. The test's significance level is Bonferroni-corrected for the number of columns.
 """
 
 from collections.abc import Sequence
@@ -13,17 +15,17 @@ import numpy as np
 
 from classwise.columns.column import Column
 from classwise.columns.schema import Schema
-from classwise.model.background import Background, cuts_of, value_of
+from classwise.model.background import Background, bin_edges, value_of
 
-_LEAST_PSI, _CHANCE = 0.1, 0.01
-_RARE_ROWS, _RARE_SHARE = 30, 0.05
+_MIN_PSI, _SIGNIFICANCE = 0.1, 0.01
+_RARE_ROWS, _RARE_FRACTION = 30, 0.05
 
 
 @dataclass(frozen=True)
 class Drift:
     """One column's population stability index, and its largest `change` in words.
 
-    It has `drifted` if the index is at least 0.1, and a chi-square test rules out chance.
+    It has `drifted` if the index is at least 0.1, and the G-test is significant.
     """
 
     column: str
@@ -35,36 +37,42 @@ class Drift:
 def measure_drift(
     schema: Schema, background: Background, counts: Sequence[np.ndarray]
 ) -> tuple[Drift, ...]:
-    """Compare new rows' counts in each column's bins with training's. The drifted come first."""
-    found, level = [], _CHANCE / len(schema.columns)
-    parts = zip(schema.columns, background.choices, background.counts, counts, strict=True)
-    for column, choices, old, new in parts:
+    """Compare new rows' bin counts with the training counts. Drifted columns come first."""
+    drifts = []
+    alpha = _SIGNIFICANCE / len(schema.columns)
+    columns = zip(schema.columns, background.choices, background.counts, counts, strict=True)
+    for column, choices, old, new in columns:
         if column.kind == "image":
             continue
         if column.kind == "category":
             old, new = _pool_rare(old, old), _pool_rare(new, old)
         before, after = old / old.sum(), new / new.sum()
-        # One row, spread as both samples together are, keeps an empty bin's logarithm finite.
-        pooled, used = (old + new) / (old + new).sum(), old + new > 0
-        p, q = ((side + pooled)[used] / (side.sum() + 1) for side in (old, new))
-        psi, most = float((q - p) @ np.log(q / p)), int(np.argmax(after - before))
-        name = _bin_names(column, choices)[most]
-        change = f"{name}: {before[most]:.0%} then, {after[most]:.0%} now"
-        drifted = psi >= _LEAST_PSI and _by_chance(old, new) < level
-        found.append(Drift(column.name, psi, drifted, change))
-    return tuple(sorted(found, key=lambda one: (not one.drifted, -one.psi)))
+        largest_rise = int(np.argmax(after - before))
+        name = _bin_names(column, choices)[largest_rise]
+        change = f"{name}: {before[largest_rise]:.0%} then, {after[largest_rise]:.0%} now"
+        psi = _psi(old, new)
+        drifted = psi >= _MIN_PSI and _g_test(old, new) < alpha
+        drifts.append(Drift(column.name, psi, drifted, change))
+    return tuple(sorted(drifts, key=lambda drift: (not drift.drifted, -drift.psi)))
+
+
+def _psi(old: np.ndarray, new: np.ndarray) -> float:
+    # Smoothing by one row of the pooled distribution keeps an empty bin's logarithm finite.
+    pooled = (old + new) / (old + new).sum()
+    p, q = ((counts + pooled)[pooled > 0] / (counts.sum() + 1) for counts in (old, new))
+    return float((q - p) @ np.log(q / p))
 
 
 def _pool_rare(counts: np.ndarray, training: np.ndarray) -> np.ndarray:
-    """Count rare categories as other: the commonest of many are so by luck, which will not last."""
-    rare = training < min(_RARE_ROWS, _RARE_SHARE * training.sum())
+    """Count rare categories as "other". Their training counts are biased upwards by selection."""
+    rare = training < min(_RARE_ROWS, _RARE_FRACTION * training.sum())
     pooled = np.where(rare, 0, counts)
     pooled[-1] += counts[rare].sum()
     return pooled
 
 
-def _by_chance(old: np.ndarray, new: np.ndarray) -> float:
-    """Return the p-value of the likelihood-ratio test, which one stray row cannot sway."""
+def _g_test(old: np.ndarray, new: np.ndarray) -> float:
+    """Return the G-test's p-value, which one stray row sways less than Pearson's chi-square."""
     from scipy.special import chdtrc, rel_entr
 
     table = np.stack([old, new])[:, old + new > 0]
@@ -73,12 +81,13 @@ def _by_chance(old: np.ndarray, new: np.ndarray) -> float:
 
 
 def _bin_names(column: Column, choices: np.ndarray) -> list[str]:
-    cuts = [value_of(column, cut) for cut in cuts_of(column, choices)]
+    edges = [value_of(column, edge) for edge in bin_edges(column, choices)]
     if column.kind == "category":
-        return [*cuts, "other, new or missing"]
-    ends = [f"{cut:%Y-%m-%d}" if column.kind == "date" else f"{cut:,.10g}" for cut in cuts]
-    if not ends:
+        return [*edges, "other, new or missing"]
+    texts = [f"{edge:%Y-%m-%d}" if column.kind == "date" else f"{edge:,.10g}" for edge in edges]
+    if not texts:
         return ["filled", "missing"]
-    names = [f"under {ends[0]}", *(f"{a} to under {b}" for a, b in pairwise(ends))]
-    unit = " characters" * (column.kind == "text")
-    return [*(name + unit for name in [*names, f"{ends[-1]} or more"]), "missing"]
+    names = [f"under {texts[0]}", *(f"{a} to under {b}" for a, b in pairwise(texts))]
+    unit = " characters" if column.kind == "text" else ""
+    names.append(f"{texts[-1]} or more")
+    return [name + unit for name in names] + ["missing"]

@@ -16,15 +16,13 @@ from classwise.model.calibration import Calibration
 from classwise.runtime.pool import parallel_map
 from classwise.runtime.records import record, require, require_array, require_indices
 
-# Rows pass through in blocks, which bounds the encoded matrices. Under the second size, handing
-# pipelines to other threads costs more than it saves.
-_BLOCK_ROWS = 20_000
-_PARALLEL_ROWS = 200
+_BLOCK_ROWS = 20_000  # Bounds the memory of the encoded matrices.
+_MIN_PARALLEL_ROWS = 200  # For fewer, threads cost more than they save.
 
 
 @record("shares")
 class PriorPredictor:
-    """The predictor that gives every row the class shares: the baseline."""
+    """The baseline, which predicts the class priors, `shares`, for every row."""
 
     shares: np.ndarray
 
@@ -67,6 +65,10 @@ class Pipeline:
             proba[:, head.columns] = head.predictor.predict_proba(X)
         return proba
 
+    def head_of(self, columns: range) -> Head:
+        """Return the head that predicts the output with these probability columns."""
+        return next(head for head in self.heads if np.isin(head.columns, columns).any())
+
     def check(self) -> None:
         require(isinstance(self.encoder, Encoder) and self.heads, "an encoder and a head")
         for head in self.heads:
@@ -77,7 +79,7 @@ class Pipeline:
 
 @record("member")
 class Member:
-    """One candidate, as it is saved. `name` describes its settings."""
+    """One candidate, as it is saved. `name` describes its hyperparameters."""
 
     name: str
     family: str
@@ -104,8 +106,13 @@ class Ensemble:
 
     @property
     def width(self) -> int:
-        """The number of probabilities a row."""
-        return self.members[0].pipelines[0].width
+        """The number of probabilities per row."""
+        return self.first_pipeline.width
+
+    @property
+    def first_pipeline(self) -> Pipeline:
+        """The pipeline that represents an ensemble of one member."""
+        return self.members[0].pipelines[0]
 
     def parts(self) -> list[tuple[float, Member, Pipeline]]:
         """Return every pipeline, with its member and its weight in the mean."""
@@ -120,27 +127,28 @@ class Ensemble:
         proba = np.empty((table.n_rows, self.width))
         for start in range(0, table.n_rows, _BLOCK_ROWS):
             rows = np.arange(start, min(start + _BLOCK_ROWS, table.n_rows))
-            proba[rows] = self._predict_block(
-                table if len(rows) == len(proba) else table.take(rows)
-            )
+            block = table if len(rows) == table.n_rows else table.take(rows)
+            proba[rows] = self._predict_block(block)
         return proba
 
     def _predict_block(self, table: Table) -> np.ndarray:
-        sharing: dict[int, list[tuple[float, Member, Pipeline]]] = {}
-        for part in self.parts():
-            sharing.setdefault(id(part[2].encoder), []).append(part)
+        by_encoder: dict[int, list[tuple[float, Member, Pipeline]]] = {}
+        for weight, member, pipeline in self.parts():
+            by_encoder.setdefault(id(pipeline.encoder), []).append((weight, member, pipeline))
 
         def weighted_sum(parts: list[tuple[float, Member, Pipeline]]) -> Any:
-            X = parts[0][2].encoder.transform(table)
-            return sum(w * member.calibrate(one.predict_encoded(X)) for w, member, one in parts)
+            _, _, first = parts[0]
+            X = first.encoder.transform(table)
+            return sum(w * member.calibrate(pipe.predict_encoded(X)) for w, member, pipe in parts)
 
-        n_jobs = 1 if table.n_rows < _PARALLEL_ROWS else None
-        proba: Any = sum(parallel_map(weighted_sum, sharing.values(), n_jobs))
+        n_jobs = 1 if table.n_rows < _MIN_PARALLEL_ROWS else None
+        proba: Any = sum(parallel_map(weighted_sum, by_encoder.values(), n_jobs))
         return proba if self.calibration is None else self.calibration.apply(proba)
 
     def check(self) -> None:
         require_array(self.weights, "weights", np.float64, (len(self.members),))
         require(self.weights.min() > 0 and abs(self.weights.sum() - 1) < 1e-9, "weights of sum 1")
-        require({part[2].width for part in self.parts()} == {self.width}, "members that agree")
+        widths = {pipeline.width for _, _, pipeline in self.parts()}
+        require(widths == {self.width}, "members with the same classes")
         if self.calibration is not None:
             require(len(self.calibration.shares) == self.width, "matching classes")

@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 
 from classwise.errors import InputError
 from classwise.messages import list_some
+from classwise.model.migrations import FORMAT_VERSION, StoredData, migrate
 from classwise.model.serialization import Packer, Unpacker
 from classwise.model.trained import Trained
 from classwise.runtime.files import atomic_write
@@ -22,17 +23,16 @@ from classwise.version import __version__
 T = TypeVar("T")
 
 FILE_NAME = "model.classwise"  # In a run's folder.
-FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 32 * 2**30
 MAX_JSON_BYTES = 2**30
-MAX_PACKING_RATIO = 200
+MAX_COMPRESSION_RATIO = 200
 
 _MANIFEST, _CHECKSUM = "model.json", "checksum"
-# What a wrong zip, JSON document, array header or record can raise while it is read and checked.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
-    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
-)
+# What an invalid zip, JSON document, array header or record can raise while it is read and checked.
+_READ_ERRORS = (
+    zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError,
+    ValueError, TypeError, LookupError, AttributeError, ArithmeticError,
+)  # fmt: skip
 
 
 def write_model(model: Trained, path: str | os.PathLike[str]) -> None:
@@ -63,7 +63,7 @@ def _write_pool(entry: Any, arrays: list[np.ndarray]) -> None:
 
 
 def _checksum(archive: zipfile.ZipFile) -> bytes:
-    """Tie the entries together. Their own CRCs, which reading verifies, cover their contents."""
+    """Hash the list of entries. Their own CRCs, which reading verifies, cover their contents."""
     entries = [entry for entry in archive.infolist() if entry.filename != _CHECKSUM]
     lines = sorted(f"{entry.filename} {entry.file_size} {entry.CRC}\n" for entry in entries)
     return hashlib.sha256("".join(lines).encode()).hexdigest().encode()
@@ -89,7 +89,7 @@ def read_records(file: Path, kind: type[T]) -> T:
         return root
     except (InputError, PermissionError):
         raise
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         raise InputError(
             f"{file} is damaged, or is not a classwise model ({error}). "
             "Copy it again, or train again."
@@ -98,13 +98,14 @@ def read_records(file: Path, kind: type[T]) -> T:
 
 def _read_archive(archive: zipfile.ZipFile, file: Path) -> Any:
     unpacked = sum(entry.file_size for entry in archive.infolist())
-    limit = min(MAX_UNPACKED_BYTES, MAX_PACKING_RATIO * file.stat().st_size)
+    limit = min(MAX_UNPACKED_BYTES, MAX_COMPRESSION_RATIO * file.stat().st_size)
     require(unpacked <= limit, f"at most {limit:,} bytes unpacked, not {unpacked:,}")
     require(archive.getinfo(_MANIFEST).file_size <= MAX_JSON_BYTES, "under 1 GiB of JSON")
     manifest = json.loads(archive.read(_MANIFEST))
-    if manifest["format"] > FORMAT_VERSION:
+    version = manifest["format"]
+    if version > FORMAT_VERSION:
         raise InputError(
-            f"{file} has the newer model format {manifest['format']}, and this classwise "
+            f"{file} has the newer model format {version}, and this classwise "
             f"({__version__}) reads up to format {FORMAT_VERSION}. Upgrade classwise."
         )
     require(archive.read(_CHECKSUM) == _checksum(archive), "the contents that it was saved with")
@@ -114,4 +115,6 @@ def _read_archive(archive: zipfile.ZipFile, file: Path) -> Any:
             with archive.open(name) as entry:
                 pools[name.removesuffix(".npy")] = npy.read_array(entry, allow_pickle=False)
                 require(not entry.read(1), f"nothing after the array in {name}")
-    return Unpacker(pools).build(manifest["records"])
+    data = StoredData(manifest["records"], pools)
+    migrate(data, version)
+    return Unpacker(data.pools).build(data.records)

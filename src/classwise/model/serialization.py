@@ -1,4 +1,4 @@
-"""Records to JSON and flat arrays, and back.
+"""Serialise records to JSON and flat arrays, and back. Unlike pickle, loading runs no code.
 
 Records are listed once each, children first, and refer to earlier ones by position, so a shared
 encoder is stored once and no cycle can be written. The arrays of one dtype lie end to end in one
@@ -26,7 +26,7 @@ class Packer:
         self.records: list[dict[str, Any]] = []
         self.pools: dict[str, list[np.ndarray]] = {}
         self._sizes: dict[str, int] = {}
-        self._seen: dict[int, tuple[Any, Any]] = {}  # Holding each value keeps its id its own.
+        self._seen: dict[int, tuple[Any, Any]] = {}  # Kept alive, so that no id is reused.
 
     def pack(self, value: Any) -> Any:
         """Return `value` as JSON data."""
@@ -46,7 +46,8 @@ class Packer:
 
     def _pack_shared(self, value: Any) -> dict[str, Any]:
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-            pool, start = value.dtype.name, self._sizes.get(value.dtype.name, 0)
+            pool = value.dtype.name
+            start = self._sizes.get(pool, 0)
             self.pools.setdefault(pool, []).append(value)
             self._sizes[pool] = start + value.size
             return {"array": [pool, start, value.shape]}
@@ -102,7 +103,7 @@ class Unpacker:
     def _array(self, pool: str, start: int, shape: list[int]) -> np.ndarray:
         require(min([start, *shape]) >= 0, "an array inside its pool")
         array = self._pools[pool][start : start + math.prod(shape)].reshape(shape)
-        # What was shared when it was saved is shared again. Empty arrays all start alike.
+        # Arrays that were shared are shared again. Empty ones have no position of their own.
         return self._arrays.setdefault((pool, start, *shape), array) if array.size else array
 
 

@@ -8,11 +8,14 @@ import polars as pl
 
 from classwise.columns.schema import Schema, TypedRows
 from classwise.dataset.target import Target
+from classwise.errors import InputError
 from classwise.families import FAMILIES
 from classwise.features.extract import Extractor
 from classwise.features.images.decode import describe_unreadable
 from classwise.features.table import Layout, Table
+from classwise.io.names import name_key
 from classwise.io.raw import RawTable
+from classwise.messages import suggest
 from classwise.model.background import Background
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
@@ -67,6 +70,16 @@ class Trained:
             if not all(hasattr(head.predictor, "record_tag") for head in member.pipelines[0].heads)
         ]
 
+    def column_index(self, name: str | int) -> int:
+        """Return the index of a column that the user names, whatever its case and spacing."""
+        text, names = str(name), self.schema.names
+        if text in names:
+            return names.index(text)
+        keys = [name_key(known) for known in names]
+        if name_key(text) not in keys:
+            raise InputError(f"The model uses no column {name!r}. {suggest(text, names)}")
+        return keys.index(name_key(text))
+
     def score(self, typed: TypedRows, progress: Progress | None = None) -> Scored:
         """Take rows through every step but the decision."""
         table = self.extractor.extract(typed.frame, progress)
@@ -86,10 +99,8 @@ class Trained:
         require(all(map(isinstance, parts, kinds)), "the five parts of a model")
         layout = self.extractor.layout
         _check_layout(layout, self.schema)
-        shapes = {tuple(vars(part[2].encoder.shape).values()) for part in self.ensemble.parts()}
-        require(
-            shapes == {tuple(vars(layout.shape).values())}, "encoders for the extractor's table"
-        )
+        for _, _, pipeline in self.ensemble.parts():
+            require(vars(pipeline.encoder.shape) == vars(layout.shape), "encoders for this table")
         self.background.check_against(self.schema, layout)
         require(self.decision.n_classes == self.target.n_classes, "a decision for each class")
         require(self.ensemble.width == sum(self.target.n_classes), "a probability for each class")
@@ -98,9 +109,9 @@ class Trained:
 def _check_layout(layout: Layout, schema: Schema) -> None:
     columns = schema.columns
     require(layout.names == schema.names, "an extractor for the schema's columns")
-    for at, part in zip(layout.number_columns, layout.number_parts, strict=True):
-        require(columns[at].kind == ("date" if part else "number"), "numbers from numbers or dates")
-    for at, categories in zip(layout.code_columns, layout.categories, strict=True):
-        require(columns[at].categories == categories, "the schema's categories")
+    for index, part in zip(layout.number_columns, layout.number_parts, strict=True):
+        require(columns[index].kind == ("date" if part else "number"), "number or date columns")
+    for index, categories in zip(layout.code_columns, layout.categories, strict=True):
+        require(columns[index].categories == categories, "the schema's categories")
     for block in layout.blocks:
         require(columns[block.column].kind in ("text", "image"), "blocks from texts or images")

@@ -1,0 +1,63 @@
+"""Upgrade the plain data of an older model file, one format at a time, before records are built.
+
+To add or rename a field of a record, change the class and add one step to `MIGRATIONS`, under the
+number of the next unreleased format::
+
+    2: [add_field("model", "trained_at", None), rename_field("model", "weight", "weight_column")],
+
+The highest key is the format that is written. Steps under a released format never change. Any other
+change is a function that edits a `StoredData` in place.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class StoredData(NamedTuple):
+    """A file's records as JSON data, and its flat array of each dtype. See `serialization`."""
+
+    records: list[dict[str, Any]]
+    pools: dict[str, np.ndarray]
+
+    def fields_of(self, tag: str) -> list[dict[str, Any]]:
+        """Return the fields of every record that has this tag."""
+        return [record["fields"] for record in self.records if record["tag"] == tag]
+
+
+MigrationStep = Callable[[StoredData], None]
+
+
+def add_field(tag: str, name: str, value: Any) -> MigrationStep:
+    """Return a step that adds a field. `value` is JSON data, in which a tuple is a list."""
+
+    def step(data: StoredData) -> None:
+        for fields in data.fields_of(tag):
+            fields[name] = value
+
+    return step
+
+
+def rename_field(tag: str, old: str, new: str) -> MigrationStep:
+    """Return a step that renames a field."""
+
+    def step(data: StoredData) -> None:
+        for fields in data.fields_of(tag):
+            fields[new] = fields.pop(old)
+
+    return step
+
+
+# For each format, the steps that lead to it from the one before.
+MIGRATIONS: dict[int, list[MigrationStep]] = {
+    1: [],
+}
+FORMAT_VERSION = max(MIGRATIONS)
+
+
+def migrate(data: StoredData, version: int) -> None:
+    """Upgrade data of format `version` to the current format, in place."""
+    for target in range(version + 1, max(MIGRATIONS) + 1):
+        for step in MIGRATIONS[target]:
+            step(data)
