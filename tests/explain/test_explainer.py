@@ -15,7 +15,9 @@ from PIL import Image
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import classwise as cw
-from classwise.explain.shap.ensemble import Contributions
+from classwise.explain.shap.ensemble import EnsembleShap
+from classwise.explain.shap.exact import ExactShap
+from classwise.explain.shap.sampled import PermutationShap
 from classwise.families import FAMILIES
 from classwise.model.calibration import Calibration
 from tests.made_up import applicants
@@ -78,22 +80,24 @@ def blend():
     return cw.Model(replace(trained, ensemble=ensemble))
 
 
-def test_an_ensemble_adds_up_without_stretching(monkeypatch):
+def test_an_ensemble_adds_up_without_rescaling(monkeypatch):
     trained = blend().trained
-    monkeypatch.setattr("classwise.explain.shap.ensemble.stretch", lambda effects, _: effects)
-    table = trained.background.table(trained.extractor.layout)
-    found = Contributions(trained, seconds=1).effects(table, trained.ensemble.predict_proba(table))
-    first = np.where(found.decided == 0, found.base, 1 - found.base)
+    monkeypatch.setattr(
+        "classwise.explain.shap.ensemble.rescale_to_total", lambda effects, _: effects
+    )
+    table = trained.background_table()
+    found = EnsembleShap(trained, seconds=1).explain(table, trained.ensemble.predict_proba(table))
+    first = np.where(found.predicted == 0, found.base, 1 - found.base)
     assert np.ptp(first) < 1e-6
 
 
 def test_fewer_folds_give_nearly_the_same_effects():
     trained = blend().trained
-    table = trained.background.table(trained.extractor.layout)
+    table = trained.background_table()
     proba = trained.ensemble.predict_proba(table)
-    few, many = Contributions(trained, seconds=1e-3), Contributions(trained, seconds=1)
+    few, many = EnsembleShap(trained, seconds=1e-3), EnsembleShap(trained, seconds=1)
     assert len(few.methods) < len(many.methods)
-    gaps = few.effects(table, proba).columns - many.effects(table, proba).columns
+    gaps = few.explain(table, proba).effects - many.explain(table, proba).effects
     assert np.abs(gaps).mean() < 0.02
 
 
@@ -134,7 +138,7 @@ def test_linear_effects_are_in_proportion_to_the_terms():
 
 
 @pytest.mark.parametrize("family", ["logistic", "bayes", "boosting", "tree", "knn"])
-def test_many_classes_with_gaps_and_absurd_values(family):
+def test_many_classes_with_missing_and_absurd_values(family):
     rows = applicants().with_columns(
         band=(pl.col("income") // 9_000).clip(4, 7).cast(pl.Int64),
         debt=pl.when(pl.col("noise") < 1).then("debt"),
@@ -214,6 +218,39 @@ def test_a_classifier_of_the_user_is_sampled():
     with pytest.warns(UserWarning, match="holds no code"):
         model = train(caused().drop("region"), [QuadraticDiscriminantAnalysis()])
     assert model.explain({"cause": [80_000], "noise": [1]})[0].contributions[0].column == "cause"
+
+
+class Opaque:
+    """A made-up predictor that only predicts, as a new family's may."""
+
+    def __init__(self, linear):
+        self.predict_proba = linear.predict_proba
+
+
+class Additive(Opaque):
+    """The same model, which also offers the terms of its scores."""
+
+    def __init__(self, linear):
+        super().__init__(linear)
+        self.scores, self.intercept = linear.scores, linear.intercept
+        self.score_terms = lambda X, k: X * linear.coef[:, k]
+
+
+@pytest.mark.parametrize(
+    ("kind", "method", "tolerance"), [(Additive, ExactShap, 1e-6), (Opaque, PermutationShap, 0.15)]
+)
+def test_a_new_predictor_gets_the_method_that_it_supports(kind, method, tolerance):
+    trained, rows = train(caused(), "logistic").trained, caused(20, seed=1)
+    pipeline = trained.ensemble.first_pipeline
+    (head,) = pipeline.heads
+    pipeline = replace(pipeline, heads=(replace(head, predictor=kind(head.predictor)),))
+    member = replace(trained.ensemble.members[0], family="new", pipelines=(pipeline,))
+    new = replace(trained, ensemble=replace(trained.ensemble, members=(member,)))
+    assert [type(chosen) for _, chosen in EnsembleShap(new).methods] == [method]
+    found, exact = (cw.Model(model).explain(rows) for model in (new, trained))
+    assert_adds_up(found)
+    names = trained.schema.names
+    np.testing.assert_allclose(effects(found, names), effects(exact, names), atol=tolerance)
 
 
 def test_the_baseline_has_no_reasons():

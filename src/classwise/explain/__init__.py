@@ -1,1 +1,1 @@
-"""Why a model decides as it does: contributions, rules, odds, and what would change a decision."""
+"""Explanations: SHAP values, counterfactuals, partial dependence, rules and odds ratios."""

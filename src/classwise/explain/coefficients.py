@@ -1,7 +1,9 @@
-"""A logistic regression in its own terms: odds ratios per natural unit, and its strongest words.
+"""A linear model's coefficients in the user's terms: odds ratios, and the strongest words.
 
-A ratio is read off the scores of a background row with one cell changed, so it is in the user's
-units whatever the encoding. The calibration's power is included.
+    odds ratio = exp(power * coef @ (features after a change - features before it))
+
+The change is made to one cell of a background row, so the ratio is in the user's units whatever the
+encoding. `power` is the calibration's.
 """
 
 from collections.abc import Iterator
@@ -12,13 +14,12 @@ import numpy as np
 
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.explain.formatting import format_value, outcome_names
-from classwise.explain.parts import first_pipeline
-from classwise.explain.perturbation import encoded_cells
+from classwise.explain.perturbation import encode_grids
 from classwise.model.background import DAY, value_of
 from classwise.model.trained import Trained
 
-_MOST_LEVELS = 12
-_COLUMNS_A_CALL = 200
+_MAX_LEVELS = 12
+_CHANGES_PER_CALL = 200
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class OddsRatio:
 
 @dataclass(frozen=True)
 class TopWords:
-    """The words of a text column that speak most for `outcome`, with their coefficients."""
+    """The words of a text column with the largest coefficients for `outcome`."""
 
     column: str
     outcome: str
@@ -48,11 +49,11 @@ class TopWords:
     weights: tuple[float, ...]
 
 
-def _linear_heads(trained: Trained) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
-    """Yield each head's coefficients with a column for each class, and those classes."""
-    member = trained.ensemble.members[0]
-    power, names = getattr(member.calibration, "power", 1.0), outcome_names(trained.target)
-    for head in first_pipeline(trained).heads:
+def _class_coefficients(trained: Trained) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
+    """Yield each head's (n_features, n_classes) coefficients, class names and proba columns."""
+    power = getattr(trained.ensemble.members[0].calibration, "power", 1.0)
+    names = outcome_names(trained.target)
+    for head in trained.ensemble.first_pipeline.heads:
         if isinstance(head.predictor, LinearPredictor):
             coef = power * head.predictor.coef
             coef = np.hstack([-coef, coef]) / 2 if coef.shape[1] == 1 else coef
@@ -60,47 +61,42 @@ def _linear_heads(trained: Trained) -> Iterator[tuple[np.ndarray, list[str], np.
 
 
 def odds_ratios(trained: Trained) -> tuple[OddsRatio, ...]:
-    """Return the ratios of a single logistic regression, strongest first.
+    """Return the odds ratios of a single logistic regression, strongest first.
 
-    With two classes they are the positive one's. With more, each class stands against the first.
+    With two classes they are the positive one's. With more, the first is the reference class.
     """
-    layout, encoder = trained.extractor.layout, first_pipeline(trained).encoder
-    bent = {
-        c
-        for f in encoder.describe(layout)
-        if f.kind not in ("number", "missing")
-        for c in f.columns
-    }
-    changes = [
-        (place, *change)
-        for place in range(len(layout.names))
-        for change in _changes(trained, place, place in bent)
+    layout, encoder = trained.extractor.layout, trained.ensemble.first_pipeline.encoder
+    curved = (f.columns for f in encoder.describe(layout) if f.kind not in ("number", "missing"))
+    nonlinear = set().union(*curved)
+    contrasts = [
+        (index, text, np.array(cells))
+        for index in range(len(layout.names))
+        for text, cells in _contrasts(trained, index, index in nonlinear)
     ]
     outputs = [output.name for output in trained.target.outputs for _ in output.classes]
+    reference = 1 if trained.target.positive == 0 else 0
     ratios = []
-    for start in range(0, len(changes), _COLUMNS_A_CALL):
-        some = changes[start : start + _COLUMNS_A_CALL]
-        X = encoded_cells(trained, encoder, [(place, np.array(cells)) for place, _, cells in some])
-        for coef, names, columns in _linear_heads(trained):
-            output = outputs[columns[0]]
+    for start in range(0, len(contrasts), _CHANGES_PER_CALL):
+        batch = contrasts[start : start + _CHANGES_PER_CALL]
+        X = encode_grids(trained, encoder, [(index, cells) for index, _, cells in batch])
+        for coef, names, columns in _class_coefficients(trained):
             scores = (X[1::2] - X[::2]) @ coef
-            against = 1 if trained.target.positive == 0 else 0
-            suffix = f" against {names[against]}" * (len(names) > 2)
+            log_ratios = (scores - scores[:, [reference]]).clip(-700, 700)
+            suffix = f" against {names[reference]}" if len(names) > 2 else ""
+            output = outputs[columns[0]]
             ratios += [
-                OddsRatio(layout.names[place], change, name + suffix, float(np.exp(log)), output)
-                for (place, change, _), logs in zip(
-                    some, scores - scores[:, [against]], strict=True
-                )
-                for k, (name, log) in enumerate(zip(names, logs.clip(-700, 700), strict=True))
-                if k != against
+                OddsRatio(layout.names[index], text, name + suffix, float(np.exp(logs[k])), output)
+                for (index, text, _), logs in zip(batch, log_ratios, strict=True)
+                for k, name in enumerate(names)
+                if k != reference
             ]
     return tuple(sorted(ratios, key=lambda odds: -abs(np.log(odds.ratio))))
 
 
-def _changes(trained: Trained, place: int, bent: bool) -> list[tuple[str, Any]]:
+def _contrasts(trained: Trained, index: int, is_nonlinear: bool) -> list[tuple[str, Any]]:
     """Return a column's changes in words, each with its cells before and after."""
-    column, background = trained.schema.columns[place], trained.background
-    choices = background.choices[place]
+    column, background = trained.schema.columns[index], trained.background
+    choices = background.choices[index]
     if len(choices) < 2:
         return []
 
@@ -108,31 +104,30 @@ def _changes(trained: Trained, place: int, bent: bool) -> list[tuple[str, Any]]:
         return format_value(value_of(column, cell))
 
     if column.kind == "category" or len(choices) == 2:
-        first, *others = choices[:_MOST_LEVELS]
+        first, *others = choices[:_MAX_LEVELS]
         return [(f"{shown(other)}, against {shown(first)}", (first, other)) for other in others]
-    start, unit = background.median(place), background.unit(place)
+    start, unit = background.median(index), background.unit(index)
     if column.kind == "date":  # Whole years leave the season as it was.
         unit = 364 * DAY if np.ptp(choices) > 364 * DAY else unit
-    if bent or column.kind == "date":
+    if is_nonlinear or column.kind == "date":
         return [(f"from {shown(start)} to {shown(start + unit)}", (start, start + unit))]
     return [(f"each {format_value(unit)} more", (start, start + unit))]
 
 
 def top_words(trained: Trained, count: int = 10) -> tuple[TopWords, ...]:
     """Return each text column's strongest words for each class of a single linear model."""
-    layout, found = trained.extractor.layout, []
-    features = first_pipeline(trained).encoder.describe(layout)
+    layout, results = trained.extractor.layout, []
+    features = trained.ensemble.first_pipeline.encoder.describe(layout)
     sources = np.array([f.columns[0] if f.kind == "word" else -1 for f in features])
-    for place in np.unique(sources[sources >= 0]):
-        words = np.flatnonzero(sources == place)
-        for coef, names, columns in _linear_heads(trained):
+    for index in np.unique(sources[sources >= 0]):
+        words = np.flatnonzero(sources == index)
+        for coef, names, columns in _class_coefficients(trained):
             weights = coef[words] - coef[words].mean(axis=1, keepdims=True)
             for name, column, weight in zip(names, columns, weights.T, strict=True):
-                if trained.target.multilabel and column % 2 == 0:
+                if trained.target.multilabel and column % 2 == 0:  # The label's absence.
                     continue
                 best = np.argsort(-weight, kind="stable")[: min(count, (weight > 0).sum())]
                 shown = tuple(str(features[word].values[0]) for word in words[best])
-                found.append(
-                    TopWords(layout.names[place], name, shown, tuple(weight[best].tolist()))
-                )
-    return tuple(found)
+                values = tuple(weight[best].tolist())
+                results.append(TopWords(layout.names[index], name, shown, values))
+    return tuple(results)

@@ -1,4 +1,4 @@
-"""Bounds on the work of explaining. Costs come from a model's size, so results always repeat."""
+"""Cost estimates that bound an explanation. They use sizes and no clock, so results repeat."""
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
@@ -7,37 +7,39 @@ from typing import Any
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.model.ensemble import Ensemble, Member, Pipeline
 
-# Seconds on one core: for each row, and for each call whatever its rows.
-_A_TREE, _A_STORED_NUMBER, _A_FEATURE, _A_FOREIGN_MODEL = 1e-8, 4e-11, 1e-8, 2e-5
-CALL_SECONDS = 5e-4
-_SPARSE_WIDTH = 1_000  # Wider matrices are sparse, and cost what their filled cells do.
+SECONDS_PER_CALL, SECONDS_PER_OPERATION = 5e-4, 1e-9
+# Seconds for one row, on one core.
+_PER_TREE, _PER_PARAMETER, _PER_FEATURE, _PER_USER_MODEL = 1e-8, 4e-11, 1e-8, 2e-5
+_SPARSE_WIDTH = 1_000  # Wider matrices are sparse, and cost what their non-zeros do.
 
 
 def predict_seconds(pipeline: Pipeline) -> float:
     """Return about how long a pipeline takes to encode and predict one row of many."""
     width = pipeline.encoder.n_features
-    filled = min(1.0, _SPARSE_WIDTH / width)
-    seconds = 2e-7 + _A_FEATURE * width * filled
+    density = min(1.0, _SPARSE_WIDTH / width)
+    seconds = 2e-7 + _PER_FEATURE * width * density
     for head in pipeline.heads:
         predictor = head.predictor
         if isinstance(predictor, TreePredictor):
-            seconds += _A_TREE * predictor.n_trees * (3 if predictor.link == "mean" else 1)
+            seconds += _PER_TREE * predictor.n_trees * (3 if predictor.link == "mean" else 1)
         elif hasattr(predictor, "record_tag"):
-            seconds += _A_STORED_NUMBER * _stored_numbers(predictor) * filled
+            seconds += _PER_PARAMETER * _n_parameters(predictor) * density
         else:
-            seconds += _A_FOREIGN_MODEL
+            seconds += _PER_USER_MODEL
     return seconds
 
 
-def _stored_numbers(value: Any) -> int:
+def _n_parameters(value: Any) -> int:
     if is_dataclass(value):
-        return sum(_stored_numbers(getattr(value, field.name)) for field in fields(value))
+        return sum(_n_parameters(getattr(value, field.name)) for field in fields(value))
     if isinstance(value, tuple):
-        return sum(map(_stored_numbers, value))
+        return sum(map(_n_parameters, value))
     return int(getattr(value, "size", 0))
 
 
-def fewer_folds(ensemble: Ensemble, seconds: float, cost: Callable[[Member], float]) -> Ensemble:
+def affordable_folds(
+    ensemble: Ensemble, seconds: float, cost: Callable[[Member], float]
+) -> Ensemble:
     """Keep of each member the fold models that its weight's share of `seconds` pays for.
 
     `cost` is that of one of a member's fold models.

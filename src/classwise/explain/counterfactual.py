@@ -1,8 +1,9 @@
-"""A small change to some columns that turns a decision, checked against the whole model.
+"""Counterfactual explanations (Wachter et al., 2017): a small change that flips a prediction.
 
-Every value that each column takes is tried alone, and many of them together. A change's size is the
-share of the training rows that it moves past, summed over the columns. The smallest that works is
-then pulled back towards the row, one column at a time.
+The search needs no gradients, and checks every candidate against the whole model. Each column's
+values are tried alone and in combination: all combinations if they are few, else random ones. The
+distance is the total percentile shift (Ustun et al., 2019), plus a penalty per changed column. The
+nearest candidate that flips is then moved back towards the row, by a line search in each column.
 """
 
 import math
@@ -11,116 +12,110 @@ from collections.abc import Sequence
 import numpy as np
 
 from classwise.errors import InputError
-from classwise.explain.parts import position_of
 from classwise.features.table import Table
 from classwise.model.background import DAY, VARIED_KINDS, round_to, set_cells
 from classwise.model.trained import Trained
 
-_MOST_TRIALS, _MOST_LEVELS, _FINE_TRIALS = 2_000, 100, 50
-_CATEGORY_SIZE = 0.4
-_SIZE_OF_ANY_CHANGE = 0.05  # Of two changes that are about as large, the one of fewer columns wins.
+_MAX_CANDIDATES, _MAX_LEVELS, _LINE_STEPS = 2_000, 100, 50
+_CATEGORY_DISTANCE = 0.4
+_SPARSITY_PENALTY = 0.05  # Of two changes that are about as large, the one of fewer columns wins.
 
 
-def changeable(trained: Trained, names: str | Sequence[str]) -> list[int]:
-    """Return the places of the columns that the user names, alone or joined by commas."""
-    schema, places = trained.schema, []
+def mutable_columns(trained: Trained, names: str | Sequence[str]) -> list[int]:
+    """Return the indices of the columns that the user names, alone or joined by commas."""
+    schema, indices = trained.schema, []
     for given in [names] if isinstance(names, str) else names:
         for name in [given] if given in schema.names else str(given).split(","):
-            places.append(position_of(schema, name.strip()))
-    for column in (schema.columns[place] for place in places):
+            indices.append(trained.column_index(name.strip()))
+    for column in (schema.columns[index] for index in indices):
         if column.kind not in VARIED_KINDS:
             raise InputError(
                 f"--change cannot alter the {column.kind} in {column.name!r}. "
                 "Name numbers, dates or categories."
             )
-    return list(dict.fromkeys(places))
+    return list(dict.fromkeys(indices))
 
 
-class Changes:
-    """The search for one row, a table, whose `cells` in the columns at `places` may change."""
+class CounterfactualSearch:
+    """The search for a table of one row, whose `cells` in these `columns` may change.
 
-    def __init__(self, trained: Trained, row: Table, places: list[int], cells: np.ndarray) -> None:
-        self._trained, self._row, self.places, self.cells = trained, row, places, cells
-        self._trials = self._coarse()
-        self._decided = self.decide(self._trials)
+    A candidate is an array of one cell for each of `columns`.
+    """
 
-    def decide(self, trials: np.ndarray) -> np.ndarray:
-        """Return the decisions for the row with each of these rows of cells put in."""
-        table = self._row.take(np.zeros(len(trials), np.int64))
-        for place, cells in zip(self.places, trials.T, strict=True):
-            set_cells(table, place, cells)
+    def __init__(self, trained: Trained, row: Table, columns: list[int], cells: np.ndarray) -> None:
+        self._trained, self._row, self.columns, self.cells = trained, row, columns, cells
+        self._candidates = self._grid_candidates()
+        self._predictions = self.predict(self._candidates)
+
+    def predict(self, candidates: np.ndarray) -> np.ndarray:
+        """Return (n_candidates, n_outputs) class indices."""
+        table = self._row.take(np.zeros(len(candidates), np.int64))
+        for column, cells in zip(self.columns, candidates.T, strict=True):
+            set_cells(table, column, cells)
         return self._trained.decision.decide(self._trained.ensemble.predict_proba(table))
 
-    def smallest(self, output: int, decided: int) -> np.ndarray | None:
-        """Return the cells of a change that moves an output off a class, or None if none does."""
-        working = self._trials[self._decided[:, output] != decided]
-        if not len(working):
+    def nearest(self, output: int, predicted: int) -> np.ndarray | None:
+        """Return a near candidate for which an output is not class `predicted`, if any is found."""
+        flipping = self._candidates[self._predictions[:, output] != predicted]
+        if not len(flipping):
             return None
-        best = working[self._sizes(working).argmin()]
-        for at in range(len(best)):
-            trials = np.tile(best, (len(line := self._line(at, best[at])), 1))
-            trials[:, at] = line
-            best = next(iter(trials[self.decide(trials)[:, output] != decided]), best)
+        distances = sum(map(self._distance, self.columns, self.cells, flipping.T))
+        best = flipping[np.argmin(distances)]
+        for position, (column, old) in enumerate(zip(self.columns, self.cells, strict=True)):
+            line = self._line(column, old, best[position])
+            candidates = np.tile(best, (len(line), 1))
+            candidates[:, position] = line
+            flipping = candidates[self.predict(candidates)[:, output] != predicted]
+            best = flipping[0] if len(flipping) else best
         return best
 
-    def _options(self, place: int) -> np.ndarray:
-        column, choices = (
-            self._trained.schema.columns[place],
-            self._trained.background.choices[place],
-        )
+    def _grid(self, index: int, old: float) -> np.ndarray:
+        """Return the row's own cell, and then the others to try."""
+        column = self._trained.schema.columns[index]
+        choices = self._trained.background.choices[index]
         if column.kind == "category":
-            return choices[:_MOST_LEVELS]
-        return choices[(choices >= column.low) & (choices <= column.high)]
+            return np.append(old, choices[:_MAX_LEVELS])
+        return np.append(old, choices[(choices >= column.low) & (choices <= column.high)])
 
-    def _coarse(self) -> np.ndarray:
-        pairs = zip(self.places, self.cells, strict=True)
-        options = [np.append(cell, self._options(place)) for place, cell in pairs]
-        sizes = np.array([len(values) for values in options])
-        if math.prod(sizes.tolist()) <= _MOST_TRIALS:
-            picks = np.indices(sizes.tolist()).reshape(len(sizes), -1).T
+    def _grid_candidates(self) -> np.ndarray:
+        grids = list(map(self._grid, self.columns, self.cells))
+        sizes = [len(grid) for grid in grids]
+        if math.prod(sizes) <= _MAX_CANDIDATES:
+            picks = np.indices(sizes).reshape(len(sizes), -1).T
         else:
-            alone = [
-                np.outer(np.arange(size), one)
-                for size, one in zip(sizes, np.eye(len(sizes), dtype=int), strict=True)
-            ]
-            random, shape = np.random.default_rng(0), (_MOST_TRIALS, len(sizes))
-            # Some trials keep most of the row, and some take extremes, where a turn is likeliest.
-            drawn = 1 + (random.beta(0.5, 0.5, shape) * (sizes - 1)).astype(int)
-            moved = random.random(shape) < random.uniform(0.2, 1.3, (_MOST_TRIALS, 1))
-            picks = np.vstack([*alone, np.minimum(drawn, sizes - 1) * moved])
-        return np.column_stack([values[at] for values, at in zip(options, picks.T, strict=True)])
+            axes = np.eye(len(sizes), dtype=int)
+            one_column = [np.outer(np.arange(size), axes[j]) for j, size in enumerate(sizes)]
+            random = np.random.default_rng(0)
+            shape, last = (_MAX_CANDIDATES, len(sizes)), np.array(sizes) - 1
+            # Some candidates keep most of the row. Extreme values, likeliest to flip, are favoured.
+            drawn = np.minimum(1 + (random.beta(0.5, 0.5, shape) * last).astype(int), last)
+            is_moved = random.random(shape) < random.uniform(0.2, 1.3, (_MAX_CANDIDATES, 1))
+            picks = np.vstack([*one_column, np.where(is_moved, drawn, 0)])
+        return np.column_stack([grid[pick] for grid, pick in zip(grids, picks.T, strict=True)])
 
-    def _sizes(self, trials: np.ndarray) -> np.ndarray:
-        columns = zip(self.places, self.cells, trials.T, strict=True)
-        sizes = [
-            is_changed(old, new) * (self._distance(place, old, new) + _SIZE_OF_ANY_CHANGE)
-            for place, old, new in columns
-        ]
-        return np.sum(sizes, axis=0)
-
-    def _distance(self, place: int, old: float, new: np.ndarray) -> np.ndarray | float:
-        choices = self._trained.background.choices[place]
-        is_category = self._trained.schema.columns[place].kind == "category"
+    def _distance(self, index: int, old: float, new: np.ndarray) -> np.ndarray:
+        choices = self._trained.background.choices[index]
+        is_category = self._trained.schema.columns[index].kind == "category"
         if is_category or np.isnan(old) or len(choices) < 2:
-            return _CATEGORY_SIZE
-        # Ranks alone would make a long move through an empty tail look short.
-        ranks = np.interp([old, *new], choices, np.linspace(0, 1, len(choices)))
-        return np.maximum(np.abs(ranks[1:] - ranks[0]), np.abs(new - old) / (4 * choices.std()))
+            shift = np.full(len(new), _CATEGORY_DISTANCE)
+        else:
+            # Percentiles alone would make a long move through an empty tail look short.
+            ranks = np.interp([old, *new], choices, np.linspace(0, 1, len(choices)))
+            shift = np.maximum(abs(ranks[1:] - ranks[0]), abs(new - old) / (4 * choices.std()))
+        return np.where(is_changed(old, new), shift + _SPARSITY_PENALTY, 0.0)
 
-    def _line(self, at: int, new: float) -> np.ndarray:
-        """Return the row's own cell, then round values from there to `new`."""
-        place, old, background = self.places[at], self.cells[at], self._trained.background
-        column, step = self._trained.schema.columns[place], background.steps[place]
+    def _line(self, index: int, old: float, new: float) -> np.ndarray:
+        """Return the row's own cell, and then round values from there to `new`."""
+        column, step = self._trained.schema.columns[index], self._trained.background.steps[index]
         if np.isnan([step, old]).any() or old == new:
             return np.array([old])
-        rough = (
-            DAY if column.kind == "date" else 10 ** np.ceil(np.log10(abs(new - old) / _FINE_TRIALS))
-        )
-        line = round_to(np.linspace(old, new, _FINE_TRIALS + 1), max(step, rough))
-        between = (line - old) * (new - line) > 0
-        return np.append(old, line[between & (line >= column.low) & (line <= column.high)])
+        power_of_ten = 10 ** np.ceil(np.log10(abs(new - old) / _LINE_STEPS))
+        step = max(step, DAY if column.kind == "date" else power_of_ten)
+        line = round_to(np.linspace(old, new, _LINE_STEPS + 1), step)
+        is_between = (line - old) * (new - line) > 0
+        return np.append(old, line[is_between & (line >= column.low) & (line <= column.high)])
 
 
 def is_changed(old: float, new: np.ndarray) -> np.ndarray:
-    """Return whether cells differ, a missing one being equal to another."""
+    """Return whether cells differ. Two missing cells are equal."""
     return (old != new) & ~(np.isnan(old) & np.isnan(new))

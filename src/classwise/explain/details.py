@@ -1,4 +1,7 @@
-"""The sentences in which a model of one family accounts for a decision in its own terms."""
+"""The sentences that only some models add to an explanation: a rule, odds ratios or votes.
+
+A model needs none of them, and a user's own classifier gets none.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,57 +9,56 @@ from functools import cached_property
 import numpy as np
 
 from classwise.classifiers.trees.predictor import TreePredictor
-from classwise.explain.coefficients import odds_ratios
-from classwise.explain.neighbor_votes import describe_votes
-from classwise.explain.parts import first_pipeline, head_of
+from classwise.explain.coefficients import OddsRatio, odds_ratios
+from classwise.explain.neighbor_votes import describe_votes, has_neighbors
 from classwise.explain.rules import Rules
+from classwise.families import FAMILIES
 from classwise.features.table import Table
 from classwise.model.trained import Trained
 from classwise.runtime.outputs import first_columns
 
-_MOST_ODDS = 10
+_MAX_ODDS_RATIOS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Accounts:
-    """Gives the decision rule, and a tree's rule, a regression's odds ratios or a KNN's votes."""
+class ModelDetails:
+    """Describes one model's decision rule, and its prediction in its own terms."""
 
     trained: Trained
 
-    def of(self, row: Table, gaps: np.ndarray, output: int, show_rows: bool) -> tuple[str, ...]:
-        """Return the sentences for one output of a row, whose missing cells are `gaps`."""
-        trained, lines = self.trained, []
-        first = first_columns(trained.target.n_classes)[output]
-        columns = range(first, first + trained.target.n_classes[output])
-        families = [member.family for member in trained.ensemble.members]
-        if not trained.decision.is_plain:
-            lines.append(trained.decision.describe(trained.target.class_names))
-        if families == ["knn"] or (show_rows and "knn" in families):
-            lines += describe_votes(trained, row, columns, show_rows)
+    def lines(self, row: Table, missing: np.ndarray, output: int, show_rows: bool) -> list[str]:
+        """Return the sentences for one output of a row. `missing` marks its empty cells."""
+        trained, target = self.trained, self.trained.target
+        first = first_columns(target.n_classes)[output]
+        columns = range(first, first + target.n_classes[output])
+        members = [member for member in trained.ensemble.members if member.family in FAMILIES]
+        is_single = len(members) == len(trained.ensemble.members) == 1
+        knn = next((m.pipelines[0] for m in members if has_neighbors(m.pipelines[0])), None)
+
+        lines = [] if trained.decision.is_plain else [trained.decision.describe(target.class_names)]
+        if knn and (is_single or show_rows):
+            lines += describe_votes(trained, knn, row, columns, show_rows)
         elif show_rows:
             lines.append("The model has no neighbours to show.")
-        if families == ["tree"]:
-            lines += self._path(row, gaps, columns)
-        if families == ["logistic"]:
-            lines += self._odds[output]
-        return tuple(lines)
+        if is_single:
+            lines += self._decision_path(row, missing, columns)
+            ratios = [odds for odds in self._odds if odds.output == target.outputs[output].name]
+            lines += map(str, ratios[:_MAX_ODDS_RATIOS])
+        return lines
 
-    def _path(self, row: Table, gaps: np.ndarray, columns: range) -> list[str]:
-        pipeline = first_pipeline(self.trained)
-        head = head_of(pipeline, columns)
-        if not isinstance(head.predictor, TreePredictor):
+    def _decision_path(self, row: Table, missing: np.ndarray, columns: range) -> list[str]:
+        pipeline = self.trained.ensemble.first_pipeline
+        head = pipeline.head_of(columns)
+        tree = head.predictor
+        if not (isinstance(tree, TreePredictor) and tree.link == "mean" and tree.n_trees == 1):
             return []
-        rules = Rules(self.trained, head, self.trained.background.gaps | gaps)
-        rule, share = rules.path(pipeline.encoder.transform(row))
-        if not rule:
-            return []
-        return [f"The tree's rule: {rule}. It covers {share:.1%} of the training rows."]
+        rules = Rules(self.trained, head, self.trained.background.gaps | missing)
+        rule, coverage = rules.decision_path(pipeline.encoder.transform(row))
+        sentence = f"The tree's rule: {rule}. It covers {coverage:.1%} of the training rows."
+        return [sentence] if rule else []
 
     @cached_property
-    def _odds(self) -> list[list[str]]:
-        """The strongest odds ratios of each output."""
-        ratios = odds_ratios(self.trained)
-        return [
-            [str(odds) for odds in ratios if odds.output == output.name][:_MOST_ODDS]
-            for output in self.trained.target.outputs
-        ]
+    def _odds(self) -> tuple[OddsRatio, ...]:
+        # The predictor cannot tell: a linear SVM has the same one, but was not fitted to log-odds.
+        is_logistic = self.trained.ensemble.members[0].family == "logistic"
+        return odds_ratios(self.trained) if is_logistic else ()

@@ -1,190 +1,175 @@
-"""From rows as they were read to their explanations."""
+"""Assemble each row's `Explanation` from its SHAP values, details and counterfactual."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from classwise.columns.column import Column, plain_cells
 from classwise.columns.normalization import MISSING, normalized_text, trimmed_text
-from classwise.explain.counterfactual import Changes, changeable, is_changed
-from classwise.explain.details import Accounts
+from classwise.explain.counterfactual import CounterfactualSearch, is_changed, mutable_columns
+from classwise.explain.details import ModelDetails
 from classwise.explain.formatting import format_value
 from classwise.explain.results import Change, Contribution, Explanation
-from classwise.explain.shap.ensemble import Contributions, Effects
+from classwise.explain.shap.ensemble import EnsembleShap
 from classwise.explain.words_and_regions import find_pieces
-from classwise.features.table import Table
 from classwise.io.names import find_columns
 from classwise.model.background import cells_of, value_of
 from classwise.model.trained import Scored, Trained
 from classwise.runtime.pool import for_chunks, serial_blas
 
 
-@dataclass(frozen=True, eq=False)
-class _Batch(Scored):
-    """Scored rows, with each column's values and how they were written."""
+class _InputCell(NamedTuple):
+    """A cell's value, and its text as the user wrote it."""
 
-    values: list[list[Any]]
-    shown: list[list[str]]
+    value: Any
+    text: str
 
 
 class Explainer:
-    """Explains the decisions of one model."""
+    """Explains the predictions of one model."""
 
     def __init__(self, trained: Trained) -> None:
-        self._trained, self._contributions = trained, Contributions(trained)
-        self._accounts = Accounts(trained)
+        self._trained = trained
+        self._shap = EnsembleShap(trained)
+        self._details = ModelDetails(trained)
 
     def explain(
         self, scored: Scored, change: str | Sequence[str] = (), show_rows: bool = False
     ) -> list[Explanation]:
-        """Return each row's whole explanation."""
-        places = changeable(self._trained, change)
-        batch = self._read(scored)
-        found = self._weigh(batch, None)
-        for row, outputs in enumerate(found):
-            table = batch.table.take(slice(row, row + 1))
-            gaps = np.array([value is None for value in batch.frame.row(row)])
-            search = self._search(table, batch.frame[row], places) if places else None
-            for output, one in enumerate(outputs):
-                details = self._accounts.of(table, gaps, output, show_rows)
-                one = replace(one, details=details, warning=batch.warnings[row])
-                if search:
-                    one = self._with_change(one, search, batch, row, output)
-                outputs[output] = one
-        return [_together(outputs) for outputs in found]
+        """Return each row's full explanation."""
+        mutable = mutable_columns(self._trained, change)
+        inputs = self._input_cells(scored)
+        explanations = []
+        for row, outputs in enumerate(self._contributions(scored, inputs)):
+            table, values = scored.table.take(slice(row, row + 1)), scored.frame[row]
+            missing = np.array([value is None for value in values.row(0)])
+            warning = scored.warnings[row]
+            for output, explanation in enumerate(outputs):
+                details = tuple(self._details.lines(table, missing, output, show_rows))
+                outputs[output] = replace(explanation, details=details, warning=warning)
+            if mutable:
+                cells = np.concatenate([cells_of(values.to_series(index)) for index in mutable])
+                search = CounterfactualSearch(self._trained, table, mutable, cells)
+                for output, explanation in enumerate(outputs):
+                    outputs[output] = self._with_changes(explanation, search, inputs[row], output)
+            explanations.append(_combine_outputs(outputs))
+        return explanations
 
     def reasons(self, scored: Scored, count: int) -> list[pl.Series]:
         """Return the columns `reason_1` and so on, null where a row has fewer reasons."""
-        rows = [_together(row).reasons(count) for row in self._weigh(self._read(scored), count)]
-        return [
-            pl.Series(
-                f"reason_{n + 1}", [row[n] if n < len(row) else None for row in rows], pl.String
-            )
-            for n in range(count)
-        ]
+        explained = self._contributions(scored, self._input_cells(scored), top=count)
+        rows = [_combine_outputs(outputs).reasons(count) for outputs in explained]
+        by_rank = ([row[n] if n < len(row) else None for row in rows] for n in range(count))
+        return [pl.Series(f"reason_{n}", texts, pl.String) for n, texts in enumerate(by_rank, 1)]
 
-    def _read(self, scored: Scored) -> _Batch:
-        schema = self._trained.schema
-        raw, values, shown = scored.raw, [], []
-        names = find_columns(raw, schema.names)
+    def _input_cells(self, scored: Scored) -> list[tuple[_InputCell, ...]]:
+        """Return each row's cells, one for each column of the schema."""
+        schema, columns = self._trained.schema, []
+        names = find_columns(scored.raw, schema.names)
         for column, series, name in zip(schema.columns, scored.frame, names, strict=True):
-            cells = plain_cells(raw.frame[name]).to_list()
-            pairs = zip(series.to_list(), cells, strict=True)
-            both = [_as_given(column.kind, value, cell) for value, cell in pairs]
-            values.append([value for value, _ in both])
-            shown.append([text for _, text in both])
-        return _Batch(**vars(scored), values=values, shown=shown)
+            raw_cells = plain_cells(scored.raw.frame[name]).to_list()
+            pairs = zip(series.to_list(), raw_cells, strict=True)
+            columns.append([_input_cell(column.kind, value, raw) for value, raw in pairs])
+        return list(zip(*columns, strict=True))
 
-    def _weigh(self, batch: _Batch, most: int | None) -> list[list[Explanation]]:
-        """Return each row's contributions to each output: all, or the `most` that push hardest."""
-        model, proba = self._contributions, batch.proba
+    def _contributions(
+        self, scored: Scored, inputs: list[tuple[_InputCell, ...]], top: int | None = None
+    ) -> list[list[Explanation]]:
+        """Explain each output of each row by all columns, or the `top` most positive ones."""
 
-        def weigh(start: int, stop: int) -> list[list[Explanation]]:
-            table, frame = batch.table.take(slice(start, stop)), batch.frame[start:stop]
-            effects = model.effects(table, proba[start:stop])
-            pieces = {
-                place: find_pieces(model, table, frame.to_series(place), place, effects)
-                for place in {block.column for block in table.layout.blocks}
-            }
-            outputs = range(effects.score.shape[1])
-            return [
-                [
-                    self._one(batch, start, effects, pieces, (row, output), most)
-                    for output in outputs
-                ]
-                for row in range(stop - start)
-            ]
+        def explain_chunk(start: int, stop: int) -> list[list[Explanation]]:
+            return self._explain_rows(scored, slice(start, stop), inputs[start:stop], top)
 
         with serial_blas():
-            chunks = for_chunks(weigh, len(proba), model.chunk_rows)
+            chunks = for_chunks(explain_chunk, len(inputs), self._shap.chunk_rows)
         return [row for chunk in chunks for row in chunk]
 
-    def _one(
-        self,
-        batch: _Batch,
-        start: int,
-        effects: Effects,
-        pieces: dict[int, Any],
-        at: tuple[int, int],
-        most: int | None,
-    ) -> Explanation:
+    def _explain_rows(
+        self, scored: Scored, rows: slice, inputs: list[tuple[_InputCell, ...]], top: int | None
+    ) -> list[list[Explanation]]:
         target, names = self._trained.target, self._trained.schema.names
-        sizes, row, output = effects.columns[at], start + at[0], target.outputs[at[1]]
-        contributions = tuple(
-            Contribution(
-                names[place],
-                batch.values[place][row],
-                float(sizes[place]),
-                batch.shown[place][row],
-                pieces[place][at[0]][at[1]] if place in pieces else (),
+        table = scored.table.take(rows)
+        shap = self._shap.explain(table, scored.proba[rows])
+        pieces = {
+            index: find_pieces(self._shap, table, scored.frame.to_series(index)[rows], index, shap)
+            for index in {block.column for block in table.layout.blocks}
+        }
+
+        def explain(row: int, output: int) -> Explanation:
+            effects, contributions = shap.effects[row, output], []
+            ranking = np.argsort(-effects if top else -np.abs(effects), kind="stable")
+            for index in ranking[:top].tolist():
+                value, text = inputs[row][index]
+                parts = pieces[index][row][output] if index in pieces else ()
+                effect = float(effects[index])
+                contributions.append(Contribution(names[index], value, effect, text, parts))
+            return Explanation(
+                output=target.outputs[output].name,
+                prediction=target.outputs[output].classes[shap.predicted[row, output]],
+                base=float(shap.base[row, output]),
+                score=float(shap.score[row, output]),
+                contributions=tuple(contributions),
+                is_label=target.multilabel,
             )
-            for place in np.argsort(-sizes if most else -np.abs(sizes), kind="stable")[
-                :most
-            ].tolist()
-        )
-        scores = float(effects.base[at]), float(effects.score[at])
-        decided = output.classes[effects.decided[at]]
-        return Explanation(output.name, decided, *scores, contributions, is_label=target.multilabel)
 
-    def _search(self, table: Table, row: pl.DataFrame, places: list[int]) -> Changes:
-        cells = np.concatenate([cells_of(row.to_series(place)) for place in places])
-        return Changes(self._trained, table, places, cells)
+        outputs = range(len(target.outputs))
+        return [[explain(row, output) for output in outputs] for row in range(len(inputs))]
 
-    def _with_change(
-        self, one: Explanation, search: Changes, batch: _Batch, row: int, output: int
+    def _with_changes(
+        self,
+        explanation: Explanation,
+        search: CounterfactualSearch,
+        inputs: Sequence[_InputCell],
+        output: int,
     ) -> Explanation:
         columns = self._trained.schema.columns
         classes = self._trained.target.outputs[output].classes
-        one = replace(one, tried=tuple(columns[place].name for place in search.places))
-        cells = search.smallest(output, classes.index(one.prediction))
+        tried = tuple(columns[index].name for index in search.columns)
+        cells = search.nearest(output, classes.index(explanation.prediction))
         if cells is None:
-            return one
+            return replace(explanation, tried=tried)
         changes = tuple(
-            _change(columns[place], batch.values[place][row], batch.shown[place][row], cell)
-            for place, old, cell in zip(search.places, search.cells, cells, strict=True)
-            if is_changed(old, cell)
+            _describe_change(columns[index], inputs[index], new)
+            for index, old, new in zip(search.columns, search.cells, cells, strict=True)
+            if is_changed(old, new)
         )
-        instead = classes[search.decide(cells[None])[0, output]]
-        return replace(one, changes=changes, instead=instead)
+        instead = classes[search.predict(cells[None])[0, output]]
+        return replace(explanation, tried=tried, changes=changes, instead=instead)
 
 
-def _change(column: Column, old: Any, was: str, cell: float) -> Change:
-    """Return the change to `cell` of a value that was written as `was`."""
+def _describe_change(column: Column, old: _InputCell, cell: float) -> Change:
     new = value_of(column, cell)
-    now = (
-        f"{format_value(100 * new)}%"
-        if was[-1:] == "%" and isinstance(new, float)
-        else format_value(new)
-    )
-    return Change(column.name, old, new, f"{column.name} {now} (now {was})")
+    is_percentage = old.text.endswith("%") and isinstance(new, float)
+    text = f"{format_value(100 * new)}%" if is_percentage else format_value(new)
+    return Change(column.name, old.value, new, f"{column.name} {text} (now {old.text})")
 
 
-def _as_given(kind: str, value: Any, cell: Any) -> tuple[Any, str]:
-    """Return a cell's value and its text. What could not be read stays as it was written."""
-    if isinstance(cell, bytes):
-        return None, "an image"
-    text = cell.strip() if isinstance(cell, str) else ""
+def _input_cell(kind: str, value: Any, raw: Any) -> _InputCell:
+    """Pair a parsed value with its text. An unseen category stays as it was written."""
+    if isinstance(raw, bytes):
+        return _InputCell(None, "an image")
+    text = raw.strip() if isinstance(raw, str) else ""
     if value is None:
-        unread = kind == "category" and cell is not None and normalized_text(cell) not in MISSING
-        return (
-            (trimmed_text(cell), f"{format_value(cell)} (new)")
-            if unread
-            else (None, format_value(None))
-        )
+        if kind == "category" and raw is not None and normalized_text(raw) not in MISSING:
+            return _InputCell(trimmed_text(raw), f"{format_value(raw)} (new)")
+        return _InputCell(None, format_value(None))
     if kind == "image":
-        return cell, text
-    return value, format_value(text if kind == "number" and text else value)
+        return _InputCell(raw, text)
+    return _InputCell(value, format_value(text if kind == "number" and text else value))
 
 
-def _together(outputs: list[Explanation]) -> Explanation:
+def _combine_outputs(outputs: list[Explanation]) -> Explanation:
+    """Return one explanation that holds all. Predicted labels lead, the most probable first."""
+
+    def label_order(label: Explanation) -> tuple[bool, float]:
+        present = label.score if label.prediction else 1 - label.score
+        return not label.prediction, -present
+
     if len(outputs) == 1:
         return outputs[0]
     if outputs[0].is_label:
-        outputs = sorted(
-            outputs,
-            key=lambda one: (not one.prediction, -(one.score if one.prediction else 1 - one.score)),
-        )
+        outputs = sorted(outputs, key=label_order)
     return replace(outputs[0], outputs=tuple(outputs))

@@ -1,11 +1,11 @@
-"""Values and outcomes as a person names them."""
+"""Values and class names as they appear in explanations."""
 
 from datetime import datetime, time
 from typing import Any
 
 from classwise.dataset.target import Target
 
-_LONGEST = 60
+_MAX_LENGTH = 60
 
 
 def format_value(value: Any) -> str:
@@ -20,9 +20,10 @@ def format_value(value: Any) -> str:
         return str(value.date() if value.time() == time() else value.replace(microsecond=0))
     if isinstance(value, float):
         is_year = value.is_integer() and 1900 <= value <= 2100
-        return f"{value + 0:{'' if is_year else ','}.{12 if abs(value) >= 1e4 else 6}g}"
+        separator = "" if is_year else ","
+        return f"{value:z{separator}.{12 if abs(value) >= 1e4 else 6}g}"
     text = " ".join(str(value).split())
-    return text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
+    return text if len(text) <= _MAX_LENGTH else text[: _MAX_LENGTH - 3] + "..."
 
 
 def outcome_names(target: Target) -> list[str]:

@@ -1,7 +1,7 @@
-"""KNN in its own terms: the neighbours' votes and, on request, the neighbours themselves.
+"""The votes of a row's nearest neighbours and, on request, the neighbours themselves.
 
-The model keeps its rows only as encoded, so their values are found again: a number by bisection on
-its first feature, which rises with it, and a category as the one level that encodes alike.
+The model stores only encoded rows, so the encoding is inverted: a number by bisection on its first
+feature, which increases with it, and a category as the only level with the same features.
 """
 
 from typing import Any
@@ -9,72 +9,82 @@ from typing import Any
 import numpy as np
 
 from classwise.explain.formatting import format_value, outcome_names
-from classwise.explain.parts import head_of
-from classwise.explain.perturbation import encoded_cells
+from classwise.explain.perturbation import encode_grids
 from classwise.features.encode import Encoder
 from classwise.features.table import Table
 from classwise.messages import count_of
-from classwise.model.background import round_to, set_cells, value_of
+from classwise.model.background import category_cells, round_to, set_cells, value_of
+from classwise.model.ensemble import Pipeline
 from classwise.model.trained import Trained
 from classwise.runtime.outputs import first_columns
 
-_MOST_SHOWN = 10
-_BISECTIONS = 50
+_MAX_SHOWN = 10
+_N_BISECTIONS = 50
 
 
-def describe_votes(trained: Trained, row: Table, columns: range, show_rows: bool) -> list[str]:
-    """Return how the model's first KNN votes on the output that has these probability columns."""
-    pipeline = next(m.pipelines[0] for m in trained.ensemble.members if m.family == "knn")
-    head = head_of(pipeline, columns)
-    knn, names = head.predictor, outcome_names(trained.target)
-    if not hasattr(knn, "search"):
+def has_neighbors(pipeline: Pipeline) -> bool:
+    """Whether a pipeline predicts by a neighbour search."""
+    return any(hasattr(head.predictor, "search") for head in pipeline.heads)
+
+
+def describe_votes(
+    trained: Trained, pipeline: Pipeline, row: Table, columns: range, show_rows: bool
+) -> list[str]:
+    """Return how the neighbours vote on the output that has these probability columns."""
+    head = pipeline.head_of(columns)
+    knn = head.predictor
+    if not hasattr(knn, "search"):  # The output had one class in training.
         return []
-    distances, rows = knn.search.nearest(pipeline.encoder.transform(row), knn.n_neighbors)
-    classes = head.columns[knn.y[rows[0]] + first_columns(knn.output_sizes)]
+    (distances,), (rows,) = knn.search.nearest(pipeline.encoder.transform(row), knn.n_neighbors)
+    classes = head.columns[knn.y[rows] + first_columns(knn.output_sizes)]
     classes = classes[np.isin(classes, columns)]
-    counts = np.bincount(classes)
-    votes = [f"{counts[k]} {names[k]}" for k in np.argsort(-counts, kind="stable") if counts[k]]
-    nearer = "; nearer ones count for more" * (knn.weights == "distance")
-    nearer += "; each counts by its weight" * (knn.row_weights is not None)
-    nearest = count_of(len(classes), "training row")
-    lines = [f"Votes of the nearest {nearest}: {', '.join(votes)}{nearer}."]
+    names, counts = outcome_names(trained.target), np.bincount(classes)
+    ranked = np.argsort(-counts, kind="stable")
+    votes = ", ".join(f"{counts[k]} {names[k]}" for k in ranked if counts[k])
+    if knn.weights == "distance":
+        votes += "; nearer ones count for more"
+    if knn.row_weights is not None:
+        votes += "; each counts by its weight"
+    lines = [f"Votes of the nearest {count_of(len(classes), 'training row')}: {votes}."]
     if show_rows:
-        shown = _decode(trained, pipeline.encoder, knn.search.X[rows[0, :_MOST_SHOWN]])
-        for k, distance, cells in zip(classes, distances[0], shown, strict=False):
-            values = "".join(f"; {name} {format_value(value)}" for name, value in cells.items())
-            lines.append(f"{names[k]} at distance {distance:.3g}{values}")
+        decoded = _inverse_transform(trained, pipeline.encoder, knn.search.X[rows[:_MAX_SHOWN]])
+        for k, distance, values in zip(classes, distances, decoded, strict=False):
+            cells = "".join(f"; {name} {format_value(value)}" for name, value in values.items())
+            lines.append(f"{names[k]} at distance {distance:.3g}{cells}")
     return lines
 
 
-def _decode(trained: Trained, encoder: Encoder, X: np.ndarray) -> list[dict[str, Any]]:
-    """Return the values that encoded rows still tell."""
-    layout, rows = trained.extractor.layout, [dict[str, Any]() for _ in X]
-    features, background = encoder.describe(layout), trained.background.table(layout)
-    for place, column in enumerate(trained.schema.columns):
-        own = [j for j, feature in enumerate(features) if feature.columns == (place,)]
+def _inverse_transform(trained: Trained, encoder: Encoder, X: np.ndarray) -> list[dict[str, Any]]:
+    """Return, by column name, the values that can be recovered from encoded rows."""
+    rows = [dict[str, Any]() for _ in X]
+    features = encoder.describe(trained.extractor.layout)
+    for index, column in enumerate(trained.schema.columns):
+        own = [j for j, feature in enumerate(features) if feature.columns == (index,)]
         if own and column.kind == "category":
-            cells = np.append(
-                np.arange(len(column.categories)), [np.nan] * int(trained.background.gaps[place])
-            )
-            levels = encoded_cells(trained, encoder, [(place, cells)])[:, own]
+            codes = category_cells(column, trained.background.gaps[index])
+            levels = encode_grids(trained, encoder, [(index, codes)])[:, own]
             for row, encoded in zip(rows, X[:, own], strict=True):
-                if len(alike := cells[(levels == encoded).all(axis=1)]) == 1:
-                    row[column.name] = value_of(column, alike[0])
+                if len(matches := codes[(levels == encoded).all(axis=1)]) == 1:
+                    row[column.name] = value_of(column, matches[0])
         elif own and column.low is not None:
-            cells = _bisect(trained, encoder, background.take(np.arange(len(X))), place, own[0], X)
-            cells[X[:, [j for j in own if features[j].kind == "missing"]].any(axis=1)] = np.nan
+            cells = _bisect(trained, encoder, index, own[0], X)
+            indicators = [j for j in own if features[j].kind == "missing"]
+            cells[X[:, indicators].any(axis=1)] = np.nan
             for row, cell in zip(rows, cells, strict=True):
                 row[column.name] = value_of(column, cell)
     return rows
 
 
 def _bisect(
-    trained: Trained, encoder: Encoder, rows: Table, place: int, feature: int, X: np.ndarray
+    trained: Trained, encoder: Encoder, index: int, feature: int, X: np.ndarray
 ) -> np.ndarray:
-    column, step = trained.schema.columns[place], trained.background.steps[place]
+    """Return the cells of column `index` that are encoded as `X[:, feature]`."""
+    column, step = trained.schema.columns[index], trained.background.steps[index]
+    rows = trained.background_table().take(np.arange(len(X)))
     low, high = np.full(len(X), column.low, float), np.full(len(X), column.high, float)
-    for _ in range(_BISECTIONS):
-        set_cells(rows, place, middle := (low + high) / 2)
-        short = encoder.transform(rows)[:, feature] < X[:, feature]
-        low, high = np.where(short, middle, low), np.where(short, high, middle)
-    return round_to(high, step if step > 0 else trained.background.unit(place) / 1e4)
+    for _ in range(_N_BISECTIONS):
+        middle = (low + high) / 2
+        set_cells(rows, index, middle)
+        is_below = encoder.transform(rows)[:, feature] < X[:, feature]
+        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+    return round_to(high, step if step > 0 else trained.background.unit(index) / 1e4)

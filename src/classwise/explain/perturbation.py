@@ -1,4 +1,4 @@
-"""Rows made up to probe a model: with a cell put in, or with columns from the background."""
+"""Rows that probe a model: with one cell replaced, or with some columns from the background."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,12 +10,14 @@ from classwise.model.background import set_cells
 from classwise.model.trained import Trained
 from classwise.runtime.stopping import checkpoint
 
-_CELLS_A_CALL = 1_000_000
+_CELLS_PER_CALL = 1_000_000
 _ENCODED_CELLS = 100
 
+Grids = Sequence[tuple[int, np.ndarray]]  # Columns, each with the cells to try in it.
 
-def varied(rows: Table, grids: Sequence[tuple[int, np.ndarray]]) -> Table:
-    """Return all of `rows` once for each cell of each (column, cells), with that cell put in."""
+
+def repeat_over_grids(rows: Table, grids: Grids) -> Table:
+    """Return a copy of `rows` for each cell of each grid, with that cell put in."""
     table = rows.take(np.tile(np.arange(rows.n_rows), sum(len(cells) for _, cells in grids)))
     start = 0
     for column, cells in grids:
@@ -25,34 +27,32 @@ def varied(rows: Table, grids: Sequence[tuple[int, np.ndarray]]) -> Table:
     return table
 
 
-def encoded_cells(
-    trained: Trained, encoder: Encoder, grids: Sequence[tuple[int, np.ndarray]]
-) -> np.ndarray:
-    """Return the features of a typical row with each cell of each (column, cells) put in."""
-    row = trained.background.table(trained.extractor.layout).take(slice(1))
-    return encoder.transform(varied(row, grids))
+def encode_grids(trained: Trained, encoder: Encoder, grids: Grids) -> np.ndarray:
+    """Return the features of one background row, with each cell of each grid put in."""
+    return encoder.transform(repeat_over_grids(trained.background_table().take(slice(1)), grids))
 
 
-def mixed(
+def evaluate_coalitions(
     function: Callable[[Table, np.ndarray], np.ndarray],
     table: Table,
     background: Table,
-    donors: np.ndarray,
-    own: Callable[[np.ndarray], np.ndarray],
+    references: np.ndarray,
+    members: Callable[[np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """Return (n_rows, n_mixes, width): `function` of each mix of each row.
+    """Return (n_rows, n_coalitions, width): `function` of each coalition of each row's columns.
 
-    Mix `k` keeps the columns `own(k)`, and takes the others from background row `donors[k]`.
-    `function` is given some mixed rows, and the row of `table` that each came from.
+    Coalition `k` keeps the columns in the mask `members(k)`, and takes the others from background
+    row `references[k]`. `function` is given a batch of such rows, and the row that each came from.
     """
-    both, count, found = Table.concat([table, background]), table.n_rows * len(donors), []
-    blocks = sum(
+    stacked = Table.concat([table, background])
+    block_cells = sum(
         b.shape[1] if isinstance(b, np.ndarray) else b.nnz // table.n_rows for b in table.blocks
     )
-    size = 1 + _CELLS_A_CALL // (len(table.layout.names) + blocks + _ENCODED_CELLS)
-    for start in range(0, count, size):
+    batch_size = 1 + _CELLS_PER_CALL // (len(table.layout.names) + block_cells + _ENCODED_CELLS)
+    count, results = table.n_rows * len(references), []
+    for start in range(0, count, batch_size):
         checkpoint()
-        rows, mixes = np.divmod(np.arange(start, min(start + size, count)), len(donors))
-        sources = np.where(own(mixes), rows[:, None], table.n_rows + donors[mixes, None])
-        found.append(function(both.mix(sources), rows))
-    return np.concatenate(found).reshape(table.n_rows, len(donors), -1)
+        rows, ks = np.divmod(np.arange(start, min(start + batch_size, count)), len(references))
+        sources = np.where(members(ks), rows[:, None], table.n_rows + references[ks, None])
+        results.append(function(stacked.mix(sources), rows))
+    return np.concatenate(results).reshape(table.n_rows, len(references), -1)

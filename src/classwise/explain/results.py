@@ -10,8 +10,8 @@ from classwise.explain.formatting import format_value
 
 HEADERS = ("Column", "Value", "Effect", "")
 
-_MOST_COLUMNS, _MOST_PIECES, _PIECES_A_REASON = 15, 6, 3
-_NOTHING = 1e-12
+_MAX_COLUMNS, _MAX_PIECES, _PIECES_PER_REASON = 15, 6, 3
+_MIN_EFFECT = 1e-12
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,14 @@ class Contribution:
     pieces: tuple[Piece, ...] = ()
 
     def __str__(self) -> str:
-        names = [repr(piece.name) for piece in self.pieces if piece.effect > 0][:_PIECES_A_REASON]
+        names = [repr(piece.name) for piece in self.pieces if piece.effect > 0][:_PIECES_PER_REASON]
         what = f"{self.column}: {', '.join(names)}" if names else f"{self.column} is {self.shown}"
         return f"{what} ({self.effect:+.2g})"
 
 
 @dataclass(frozen=True)
 class Change:
-    """One column's part in a change that turns the decision."""
+    """One column's part in a counterfactual. `shown` describes it in words."""
 
     column: str
     old: Any
@@ -50,28 +50,42 @@ class Change:
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """Why one row got its decision. `base` plus the effects is `score`.
+    """Why one row got its prediction. `base` plus the effects is `score`.
+
+    `Model.explain` returns these. One prints as a table, and renders in a notebook.
 
     Attributes
     ----------
     output : str
         The target column, or one label of multi-label data.
-    prediction
-        The decided class; for a label, 1 or 0.
-    base, score : float
-        That class's probability for a typical row, and for this one.
+    prediction : label
+        The predicted class; for a label, 1 or 0.
+    base : float
+        That class's probability for a typical row: the SHAP base value.
+    score : float
+        That class's probability for this row.
     contributions : tuple of Contribution
-        Every column, the largest effect first, whatever its sign.
+        Every column, by falling absolute effect. Each has the `column`, its `value`, the text
+        `shown` for it, its SHAP value `effect` and, for a text or an image, `pieces`: words or
+        regions, each with a `name` and an `effect`.
     details : tuple of str
-        The decision rule, and the family's own account: a tree's rule, odds ratios or votes.
-    tried, changes, instead
-        The columns that were allowed to change; a change of them that turns the decision, if one
-        was found; and the class that it gives.
+        The decision rule, and what the model adds: a tree's rule, odds ratios or neighbours' votes.
+    tried : tuple of str
+        The columns that a counterfactual was allowed to change.
+    changes : tuple of Change
+        The counterfactual, or empty if none was found. Each has a `column`, and its `old` and `new`
+        values.
+    instead : label or None
+        The class that is predicted after `changes`.
     warning : str
-        What is unlike training in the row's values.
+        What is unlike the training data in this row, or "".
     outputs : tuple of Explanation
         With several labels or targets, one for each. The other attributes then repeat the first,
-        which among labels is the likeliest.
+        which among labels is the most probable.
+    is_label : bool
+        Whether `output` is a label of multi-label data.
+    unit : str
+        The scale of `base`, `score` and the effects: always "probability".
 
     Examples
     --------
@@ -99,26 +113,38 @@ class Explanation:
 
     @property
     def probability(self) -> float:
-        """The decided class's probability."""
+        """The predicted class's probability, which equals `score`."""
         return self.score
 
     @property
     def shown_outputs(self) -> tuple["Explanation", ...]:
-        """Every target; or the labels that were given, and without any the likeliest."""
+        """The outputs that are printed: all targets, or the predicted labels, or else the first."""
         return tuple(one for one in self.outputs if not one.is_label or one.prediction) or (self,)
 
     def reasons(self, count: int) -> list[str]:
-        """Return up to `count` columns that pushed towards the decision, the strongest first."""
+        """Return the columns that most raised the predicted class's probability.
+
+        Parameters
+        ----------
+        count : int
+            The most reasons to return.
+
+        Returns
+        -------
+        reasons : list of str
+            Such as "income is 23,193 (+0.44)", the strongest first. With several outputs, each item
+            joins their reasons of that rank.
+        """
         lists = []
         for one in self.shown_outputs:
             prefix = f"{one.decision}: " if self.outputs else ""
-            pushing = [c for c in one.contributions if c.effect > _NOTHING]
-            lists.append([f"{prefix}{contribution}" for contribution in pushing[:count]])
+            positive = [c for c in one.contributions if c.effect > _MIN_EFFECT]
+            lists.append([f"{prefix}{contribution}" for contribution in positive[:count]])
         return ["; ".join(filter(None, rank)) for rank in zip_longest(*lists)]
 
     @property
     def decision(self) -> str:
-        """The decision in words."""
+        """The prediction in words, such as "approved = no"."""
         return self._phrase(self.prediction)
 
     def _phrase(self, decided: Any) -> str:
@@ -127,57 +153,82 @@ class Explanation:
         return f"{self.output} = {decided}"
 
     def headline(self) -> str:
-        """Return the decision and its probability as a sentence."""
+        """Describe the prediction and its probability.
+
+        Returns
+        -------
+        headline : str
+            The first line of the printed explanation.
+        """
         typical = f"A typical row has {self.base:.3f}."
         return f"{self.decision}, with probability {self.score:.3f}. {typical}"
 
     def table(self) -> list[tuple[str, str, str, str]]:
-        """Return the cells under `HEADERS`. The smallest effects share the last row."""
+        """Format the contributions as rows of text.
+
+        Returns
+        -------
+        rows : list of tuple of str
+            The column, value, effect and strongest pieces. Columns past the 15th share one row.
+        """
         rows = []
-        for one in self.contributions[:_MOST_COLUMNS]:
-            pieces = ", ".join(f"{p.name} {p.effect:+z.3f}" for p in one.pieces[:_MOST_PIECES])
+        for one in self.contributions[:_MAX_COLUMNS]:
+            pieces = ", ".join(f"{p.name} {p.effect:+z.3f}" for p in one.pieces[:_MAX_PIECES])
             rows.append((one.column, one.shown, f"{one.effect:+z.3f}", pieces))
-        if rest := [one.effect for one in self.contributions[_MOST_COLUMNS:]]:
+        if rest := [one.effect for one in self.contributions[_MAX_COLUMNS:]]:
             rows.append((f"{len(rest):,} more", "", f"{sum(rest):+z.3f}", ""))
         return rows
 
     def remarks(self) -> list[str]:
-        """Return the sentences that follow the table."""
+        """Describe the details, the counterfactual and the warning.
+
+        Returns
+        -------
+        remarks : list of str
+            The sentences that are printed after the table.
+        """
         lines = list(self.details)
         if self.changes:
             steps = " and ".join(change.shown for change in self.changes)
             lines.append(f"It would be {self._phrase(self.instead)} with {steps}.")
         elif self.tried:
-            lines.append(
-                f"No change to {', '.join(self.tried)} alone was found to turn this decision."
-            )
-        return lines + [f"Warning: {self.warning}"] * bool(self.warning)
+            columns = ", ".join(self.tried)
+            lines.append(f"No change to {columns} alone was found to turn this decision.")
+        if self.warning:
+            lines.append(f"Warning: {self.warning}")
+        return lines
 
     def to_dict(self) -> dict[str, Any]:
-        """Return plain data: what `classwise explain --json` prints."""
+        """Convert the explanation to plain data.
+
+        Returns
+        -------
+        document : dict
+            What `classwise explain --json` prints.
+        """
         contributions = [
-            {"column": one.column, "value": _plain(one.value), "effect": one.effect}
+            {"column": one.column, "value": _json_value(one.value), "effect": one.effect}
             | ({"pieces": [dict(vars(piece)) for piece in one.pieces]} if one.pieces else {})
             for one in self.contributions
         ]
         changes = [
-            {"column": one.column, "from": _plain(one.old), "to": _plain(one.new)}
+            {"column": one.column, "from": _json_value(one.old), "to": _json_value(one.new)}
             for one in self.changes
         ]
         names = "output", "prediction", "probability", "unit", "base", "score"
         document = {name: getattr(self, name) for name in names}
         document |= {"contributions": contributions, "changes": changes, "instead": self.instead}
         document |= {"details": list(self.details), "warning": self.warning}
-        return document | (
-            {"outputs": [one.to_dict() for one in self.outputs]} if self.outputs else {}
-        )
+        if self.outputs:
+            document["outputs"] = [output.to_dict() for output in self.outputs]
+        return document
 
     def __repr__(self) -> str:
         sections = []
         for one in self.shown_outputs:
             rows = one.table()
-            name, value = (max(len(row[at]) for row in rows) for at in range(2))
-            table = [f"  {a:{name}}  {b:{value}}  {c}  {d}".rstrip() for a, b, c, d in rows]
+            name_width, width = (max(len(row[j]) for row in rows) for j in range(2))
+            table = [f"  {a:{name_width}}  {b:{width}}  {c}  {d}".rstrip() for a, b, c, d in rows]
             sections.append("\n".join([one.headline(), *table, *one.remarks()]))
         return "\n\n".join(sections)
 
@@ -194,5 +245,5 @@ class Explanation:
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _plain(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
     return format_value(value) if isinstance(value, datetime) else value

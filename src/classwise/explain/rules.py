@@ -1,30 +1,30 @@
 """A decision tree as if-then rules, in the user's columns and units.
 
-A split on any feature of one category, be it an indicator, a code or a class rate, becomes the set
+A split on any feature of one category, be it one-hot, ordinal or target-encoded, becomes the set
 of levels that go each way. Conditions on the same subject merge into one.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
 from classwise.explain.formatting import format_value
-from classwise.explain.parts import first_pipeline
-from classwise.explain.perturbation import encoded_cells
+from classwise.explain.perturbation import encode_grids
 from classwise.features.date_parts import ELAPSED
 from classwise.features.encode import Feature
 from classwise.messages import list_some
-from classwise.model.background import DAY, round_to, value_of
+from classwise.model.background import DAY, category_cells, round_to, value_of
 from classwise.model.ensemble import Head
 from classwise.model.trained import Trained
 
 
 @dataclass(frozen=True)
 class Node:
-    """A place in a tree.
+    """A node of a decision tree, in words.
 
     Attributes
     ----------
@@ -46,20 +46,20 @@ class Node:
 
 
 @dataclass(frozen=True)
-class _Range:
+class _NumericCondition:
     """Values above `low` and up to `high`, or none if not `known`, and perhaps `missing` ones.
 
-    `only` lists the values that the column has, if few.
+    `discrete` lists the values that the column has, if few.
     """
 
     subject: str
     low: Any
     high: Any
     missing: bool
-    only: tuple[float, ...]
+    discrete: tuple[float, ...]
     known: bool = True
 
-    def __and__(self, other: "_Range") -> "_Range":
+    def __and__(self, other: "_NumericCondition") -> "_NumericCondition":
         low = max((end for end in (self.low, other.low) if end is not None), default=None)
         high = min((end for end in (self.high, other.high) if end is not None), default=None)
         missing, known = self.missing and other.missing, self.known and other.known
@@ -69,8 +69,10 @@ class _Range:
         low, high = self.low, self.high
         if not self.known or (None not in (low, high) and low >= high):
             return f"{self.subject} is missing"
-        inside = [v for v in self.only if (low is None or v > low) and (high is None or v <= high)]
-        if len(inside) == 1 and len(self.only) == 2:
+        inside = [
+            v for v in self.discrete if (low is None or v > low) and (high is None or v <= high)
+        ]
+        if len(inside) == 1 and len(self.discrete) == 2:
             text = f"{self.subject} is {format_value(inside[0])}"
         elif high is None:
             text = f"{self.subject} " + ("is known" if low is None else f"> {format_value(low)}")
@@ -81,26 +83,25 @@ class _Range:
 
 
 @dataclass(frozen=True)
-class _Levels:
+class _CategoricalCondition:
     """The levels `inside`, out of `known`. None is a missing or new level."""
 
     subject: str
     inside: frozenset[str | None]
     known: tuple[str | None, ...]
 
-    def __and__(self, other: "_Levels") -> "_Levels":
+    def __and__(self, other: "_CategoricalCondition") -> "_CategoricalCondition":
         return replace(self, inside=self.inside & other.inside)
 
     def __str__(self) -> str:
         inside = [format_value(level) for level in self.known if level in self.inside]
         outside = [format_value(level) for level in self.known if level not in self.inside]
-        verb, shown = (
-            ("is", inside) if len(inside) <= len(outside) or not outside else ("is not", outside)
-        )
-        return f"{self.subject} {verb} {'one of ' * (len(shown) > 1)}{list_some(shown, 8)}"
+        verb, shown = ("is not", outside) if 0 < len(outside) < len(inside) else ("is", inside)
+        one_of = "one of " if len(shown) > 1 else ""
+        return f"{self.subject} {verb} {one_of}{list_some(shown, 8)}"
 
 
-def _merged(conditions: list[Any]) -> str:
+def _conjunction(conditions: list[Any]) -> str:
     subjects: dict[str, Any] = {}
     for condition in conditions:
         subjects[condition.subject] = subjects.get(condition.subject, condition) & condition
@@ -109,7 +110,7 @@ def _merged(conditions: list[Any]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Rules:
-    """Reads one head of a model that is a single tree. Only `gaps` columns are called missing."""
+    """The rules of one head of a single tree. Only columns marked in `gaps` can be missing."""
 
     trained: Trained
     head: Head
@@ -119,16 +120,16 @@ class Rules:
         """Return the whole tree."""
         return self._node(0, [])
 
-    def path(self, X: Any) -> tuple[str, float]:
+    def decision_path(self, X: Any) -> tuple[str, float]:
         """Return the rule that an encoded row follows, and the share of training rows that do."""
         tree, conditions = self._tree, []
         node = leaf = int(tree.apply(X)[0, 0])
         lefts = np.where(tree.feature == LEAF, -2, tree.child)
         while node:
             parent = int(np.argmax((lefts == node) | (lefts == node - 1)))
-            conditions.append(self._sides(parent)[node - lefts[parent]])
+            conditions.append(self._conditions(parent)[node - lefts[parent]])
             node = parent
-        return _merged(conditions[::-1]), float(tree.cover[leaf] / tree.cover[0])
+        return _conjunction(conditions[::-1]), float(tree.cover[leaf] / tree.cover[0])
 
     @property
     def _tree(self) -> TreePredictor:
@@ -136,7 +137,7 @@ class Rules:
 
     @cached_property
     def _features(self) -> list[Feature]:
-        return first_pipeline(self.trained).encoder.describe(self.trained.extractor.layout)
+        return self.trained.ensemble.first_pipeline.encoder.describe(self.trained.extractor.layout)
 
     def _node(self, node: int, conditions: list[Any]) -> Node:
         tree, children = self._tree, tuple[Node, ...]()
@@ -144,41 +145,42 @@ class Rules:
         if tree.feature[node] == LEAF:
             proba[self.head.columns] = tree.values[tree.child[node]]
         else:
-            sides = enumerate(self._sides(node), tree.child[node])
+            sides = enumerate(self._conditions(node), start=tree.child[node])
             children = tuple(self._node(child, [*conditions, side]) for child, side in sides)
             proba += sum(np.multiply(c.probabilities, c.share / share) for c in children)
-        last = _merged(conditions[-1:])
-        return Node(last, _merged(conditions), float(share), tuple(proba.tolist()), children)
+        last = _conjunction(conditions[-1:])
+        return Node(last, _conjunction(conditions), float(share), tuple(proba.tolist()), children)
 
-    def _sides(self, node: int) -> tuple[Any, Any]:
+    def _conditions(self, node: int) -> tuple[Any, Any]:
         """Return the conditions for going left and for going right."""
-        feature = self._features[self._tree.feature[node]]
-        place = feature.columns[0]
-        if len(feature.columns) == 1 and self.trained.schema.columns[place].kind == "category":
-            return self._level_sides(node, place)
-        column, step = self.trained.schema.columns[place], self.trained.background.steps[place]
+        feature, background = self._features[self._tree.feature[node]], self.trained.background
+        index = feature.columns[0]
+        column, step = self.trained.schema.columns[index], background.steps[index]
+        if len(feature.columns) == 1 and column.kind == "category":
+            return self._categorical_conditions(node, index)
         is_date = feature.name == f"{column.name} ({ELAPSED})"
-        subject, is_own = column.name if is_date else feature.name, feature.name == column.name
-        few = is_own and np.isnan(step)
-        only = tuple(self.trained.background.choices[place].tolist()) if few else ()
-        goes_left, gaps = bool(self._tree.missing_left[node]), bool(self.gaps[place])
-        left = _Range(subject, None, None, gaps and goes_left, only)
-        right = replace(left, missing=gaps and not goes_left)
-        if abs(threshold := float(self._tree.threshold[node])) > 1e38:  # Known against missing.
-            return replace(left, known=threshold > 0), replace(right, known=threshold < 0)
-        cut: Any = float(feature.offset + feature.scale * threshold)
+        is_column = feature.name == column.name
+        discrete = tuple(background.choices[index].tolist()) if is_column and np.isnan(step) else ()
+        subject = column.name if is_date else feature.name
+        missing_left, has_missing = bool(self._tree.missing_left[node]), bool(self.gaps[index])
+        left = _NumericCondition(subject, None, None, has_missing and missing_left, discrete)
+        right = replace(left, missing=has_missing and not missing_left)
+        if abs(encoded := float(self._tree.threshold[node])) > 1e38:  # Known against missing.
+            return replace(left, known=encoded > 0), replace(right, known=encoded < 0)
+        threshold: Any = float(feature.offset + feature.scale * encoded)
         if is_date:
-            cut = value_of(column, (np.floor(cut) if step == DAY else cut) * DAY)
-        elif is_own and step > 0:
-            cut = float(round_to(np.floor(cut / step + 1e-4) * step, step))
-        return replace(left, high=cut), replace(right, low=cut)
+            threshold = value_of(column, (np.floor(threshold) if step == DAY else threshold) * DAY)
+        elif is_column and step > 0:
+            threshold = float(round_to(np.floor(threshold / step + 1e-4) * step, step))
+        return replace(left, high=threshold), replace(right, low=threshold)
 
-    def _level_sides(self, node: int, place: int) -> tuple[_Levels, _Levels]:
-        column, tree = self.trained.schema.columns[place], self._tree
-        levels: tuple[str | None, ...] = (*column.categories, *[None] * int(self.gaps[place]))
-        cells = np.append(np.arange(len(column.categories)), np.nan)[: len(levels)]
-        X = encoded_cells(self.trained, first_pipeline(self.trained).encoder, [(place, cells)])
-        goes_left = X[:, tree.feature[node]] <= tree.threshold[node]
-        left = frozenset(level for level, goes in zip(levels, goes_left, strict=True) if goes)
-        right = frozenset(levels) - left
-        return _Levels(column.name, left, levels), _Levels(column.name, right, levels)
+    def _categorical_conditions(self, node: int, index: int) -> tuple[Any, Any]:
+        column = self.trained.schema.columns[index]
+        cells = category_cells(column, self.gaps[index])
+        levels = tuple(value_of(column, cell) for cell in cells)
+        X = encode_grids(
+            self.trained, self.trained.ensemble.first_pipeline.encoder, [(index, cells)]
+        )
+        goes_left = X[:, self._tree.feature[node]] <= self._tree.threshold[node]
+        left = _CategoricalCondition(column.name, frozenset(compress(levels, goes_left)), levels)
+        return left, replace(left, inside=frozenset(levels) - left.inside)

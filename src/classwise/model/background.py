@@ -128,6 +128,12 @@ def cells_of(series: pl.Series) -> np.ndarray:
     return np.where(np.isfinite(cells), cells / (1e6 if series.dtype == pl.Datetime else 1), np.nan)
 
 
+def category_cells(column: Column, with_missing: bool) -> np.ndarray:
+    """Return the cell of each category, and perhaps the missing cell."""
+    codes = np.arange(len(column.categories), dtype=float)
+    return np.append(codes, np.nan) if with_missing else codes
+
+
 def value_of(column: Column, cell: float) -> Any:
     """Return a cell as the user knows it."""
     if np.isnan(cell):

@@ -70,6 +70,10 @@ class Trained:
             if not all(hasattr(head.predictor, "record_tag") for head in member.pipelines[0].heads)
         ]
 
+    def background_table(self) -> Table:
+        """Return the synthetic rows that explanations compare with."""
+        return self.background.table(self.extractor.layout)
+
     def column_index(self, name: str | int) -> int:
         """Return the index of a column that the user names, whatever its case and spacing."""
         text, names = str(name), self.schema.names

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import classwise as cw
 from classwise.classifiers.trees.predictor import LEAF
-from classwise.explain.shap import tree as treeshap
+from classwise.explain.shap import tree
 from classwise.explain.shap.tree import TreeShap
 
 
@@ -81,14 +81,17 @@ def test_equals_brute_force(name, seed):
     estimator, n_classes = MODELS[name]
     X, y = sample(seed, n_classes)
     trees = estimator.fit(X, y).predictor_
-    shap, slopes = TreeShap(trees), np.random.default_rng(seed).normal(size=(150, len(trees.base)))
-    effects = shap.effects(X, slopes)
+    shap, multipliers = (
+        TreeShap(trees),
+        np.random.default_rng(seed).normal(size=(150, len(trees.base))),
+    )
+    effects = shap.effects(X, multipliers)
     for row in (0, 40, 77, 149):
         np.testing.assert_allclose(
-            effects[row], brute_force(trees, X[row]) @ slopes[row], atol=1e-11
+            effects[row], brute_force(trees, X[row]) @ multipliers[row], atol=1e-11
         )
     np.testing.assert_allclose(shap.expected, expected_scores(trees, X[0], ()), atol=1e-12)
-    change = ((trees.scores(X) - shap.expected) * slopes).sum(axis=1)
+    change = ((trees.scores(X) - shap.expected) * multipliers).sum(axis=1)
     np.testing.assert_allclose(effects.sum(axis=1), change, atol=1e-11)
 
 
@@ -111,7 +114,7 @@ def test_a_lone_leaf_has_no_effects():
 
 def test_the_trees_may_be_cut_into_any_calls(monkeypatch):
     X, y = sample(0, 3)
-    shap, slopes = TreeShap(boosted().fit(X, y).predictor_), np.eye(3)[y]
-    whole = shap.effects(X, slopes)
-    monkeypatch.setattr(treeshap, "_NODES_A_CALL", 25)
-    np.testing.assert_array_equal(shap.effects(X, slopes), whole)
+    shap, multipliers = TreeShap(boosted().fit(X, y).predictor_), np.eye(3)[y]
+    whole = shap.effects(X, multipliers)
+    monkeypatch.setattr(tree, "_NODES_PER_CALL", 25)
+    np.testing.assert_array_equal(shap.effects(X, multipliers), whole)

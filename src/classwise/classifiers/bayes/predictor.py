@@ -51,6 +51,10 @@ class GaussianPredictor(_JointLikelihoodPredictor):
     def n_features(self) -> int:
         return self.means.shape[1]
 
+    def score_terms(self, X: np.ndarray, k: int) -> np.ndarray:
+        """Return each feature's term of class `k`'s score."""
+        return -(((X - self.means[k]) * self.scales[k]) ** 2)
+
     def check(self) -> None:
         """Raise `ValueError` unless the arrays fit each other."""
         require_array(self.means, "means", np.float64, (None, None))
@@ -79,6 +83,11 @@ class DiscretePredictor(_JointLikelihoodPredictor):
     @property
     def n_features(self) -> int:
         return len(self.coef if self.n_categories is None else self.n_categories)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the scores are `X @ coef + intercept`."""
+        return self.threshold is None and self.n_categories is None
 
     def check(self) -> None:
         """Raise `ValueError` unless the arrays fit each other."""

@@ -25,6 +25,8 @@ class LinearPredictor(ScoringPredictor):
     coef: np.ndarray
     intercept: np.ndarray
 
+    is_linear = True
+
     @property
     def n_features(self) -> int:
         return self.coef.shape[0]

@@ -1,72 +1,73 @@
-"""From the effects of encoded features back to the user's columns.
+"""Attribute the effects of encoded features to the user's columns.
 
-A feature of one column gives it all of its effect. One of several columns, such as a ratio, shares
-its effect by how far each column moves it in that row, with signs: a good income gets no part of
-the blame for a bad ratio of debt to income.
+A feature of one column gives that column all of its effect. A joint feature, such as a ratio,
+divides its effect by how far each column moves it in that row, with signs: a good income gets no
+part of the blame for a bad ratio of debt to income.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from classwise.explain.perturbation import mixed
+from classwise.explain.perturbation import evaluate_coalitions
 from classwise.features.encode import Encoder
 from classwise.features.table import Table
 
-_DONORS = 4
-_SECONDS_A_CELL = 1e-8
-# Where the columns' moves cancel, this keeps their shares from growing without bound.
-_DAMPING = 0.05
+_N_REFERENCES = 4
+_SECONDS_PER_CELL = 1e-8
+_RIDGE = 0.05  # Where the columns' moves cancel, this keeps their fractions bounded.
 
 
-class Sharing:
-    """How one encoder's features belong to columns. `seconds` is about the work for one row."""
+class ColumnAttribution:
+    """Which columns each feature comes from. `seconds` is the estimated cost of one row."""
 
     def __init__(self, encoder: Encoder, background: Table) -> None:
-        self._background, layout = background, background.layout
-        sources = [[f.columns for f in part.describe(layout)] for part in encoder.parts]
-        joint = [any(len(columns) > 1 for columns in part) for part in sources]
-        parts = tuple(part for part, is_joint in zip(encoder.parts, joint, strict=True) if is_joint)
-        self._encoder = replace(encoder, parts=parts)
-        self.is_joint = np.repeat(joint, list(map(len, sources))).astype(bool)
-        flat = [columns for part in sources for columns in part]
+        self._background = background
+        sources: list[tuple[int, ...]] = []
+        joint_parts, is_joint = [], []
+        for part in encoder.parts:
+            part_sources = [feature.columns for feature in part.describe(background.layout)]
+            sources += part_sources
+            if part_is_joint := any(len(columns) > 1 for columns in part_sources):
+                joint_parts.append(part)
+            is_joint += [part_is_joint] * len(part_sources)
+        self._joint_encoder = replace(encoder, parts=tuple(joint_parts))
+        self.is_joint = np.array(is_joint, bool)
         self._single = np.flatnonzero(~self.is_joint)
-        self._owners = np.array([flat[j][0] for j in self._single], np.int64)
-        self._uses = np.zeros((len(layout.names), int(self.is_joint.sum())), bool)
-        for at, j in enumerate(np.flatnonzero(self.is_joint)):
-            self._uses[flat[j], at] = True
-        self._involved = np.flatnonzero(self._uses.any(axis=1))
-        self.seconds = _SECONDS_A_CELL * _DONORS * len(self._involved) * sum(self._uses.shape)
+        self._single_columns = np.array([sources[j][0] for j in self._single], np.int64)
+        # Indexed [column, joint feature].
+        self._uses = np.zeros((len(background.layout.names), sum(is_joint)), bool)
+        for index, feature in enumerate(np.flatnonzero(self.is_joint)):
+            self._uses[sources[feature], index] = True
+        self._used = np.flatnonzero(self._uses.any(axis=1))
+        self.seconds = _SECONDS_PER_CELL * _N_REFERENCES * len(self._used) * sum(self._uses.shape)
 
-    def shares(self, table: Table, X: np.ndarray) -> np.ndarray | None:
-        """Return (n_rows, involved columns, joint features), which add up to 1 a feature."""
-        if not len(self._involved):
+    def fractions(self, table: Table, X: np.ndarray) -> np.ndarray | None:
+        """Return (n_rows, used columns, joint features), which sum to 1 for each feature."""
+        if not len(self._used):
             return None
-        changed, width = np.repeat(self._involved, _DONORS), len(table.layout.names)
-        others = mixed(
-            lambda rows, _: self._encoder.transform(rows),
+        replaced = np.repeat(self._used, _N_REFERENCES)
+        without_column = evaluate_coalitions(
+            lambda mixed, _: self._joint_encoder.transform(mixed),
             table,
             self._background,
-            np.arange(len(changed)) % _DONORS,
-            lambda mixes: np.arange(width) != changed[mixes, None],
-        ).reshape(table.n_rows, len(self._involved), _DONORS, -1)
-        own, uses = (
-            X[:, self.is_joint][:, None, None].astype(np.float64),
-            self._uses[self._involved],
-        )
-        moves = np.nan_to_num(own - others, posinf=0, neginf=0).mean(axis=2) * uses
+            np.arange(len(replaced)) % _N_REFERENCES,
+            lambda coalitions: np.arange(len(self._uses)) != replaced[coalitions, None],
+        ).reshape(table.n_rows, len(self._used), _N_REFERENCES, -1)
+        actual = X[:, self.is_joint][:, None, None].astype(np.float64)
+        uses = self._uses[self._used]
+        moves = np.nan_to_num(actual - without_column, posinf=0, neginf=0).mean(axis=2) * uses
         sizes = np.abs(moves) + 1e-12 * uses
-        total, spread = moves.sum(axis=1, keepdims=True), (sizes**2).sum(axis=1, keepdims=True)
-        signed = moves * total / (total**2 + _DAMPING * spread)
-        rest = 1 - signed.sum(axis=1, keepdims=True)
-        return signed + rest * sizes / sizes.sum(axis=1, keepdims=True)
+        total = moves.sum(axis=1, keepdims=True)
+        signed = moves * total / (total**2 + _RIDGE * (sizes**2).sum(axis=1, keepdims=True))
+        remainder = 1 - signed.sum(axis=1, keepdims=True)
+        return signed + remainder * sizes / sizes.sum(axis=1, keepdims=True)
 
-    def to_columns(self, effects: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
+    def to_columns(self, effects: np.ndarray, fractions: np.ndarray | None) -> np.ndarray:
         """Return (n_rows, n_columns), given the effects of the features."""
-        width = len(self._uses)
-        columns = np.array(
-            [np.bincount(self._owners, row[self._single], width) for row in effects], float
-        )
-        if shares is not None:
-            columns[:, self._involved] += np.einsum("icj,ij->ic", shares, effects[:, self.is_joint])
+        n_columns = len(self._uses)
+        sums = [np.bincount(self._single_columns, row[self._single], n_columns) for row in effects]
+        columns = np.array(sums, float)
+        if fractions is not None:
+            columns[:, self._used] += np.einsum("icj,ij->ic", fractions, effects[:, self.is_joint])
         return columns

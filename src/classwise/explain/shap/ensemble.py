@@ -1,95 +1,93 @@
-"""The effects of the user's columns on the probability of each decided class.
+"""SHAP values of a whole model: each column's effect on the probability of each predicted class.
 
-Each pipeline's effects are brought to the probability scale, weighted as the ensemble weights it,
-and carried through the ensemble's calibration. The work for a row is bounded: of a costly member
-only some fold models are explained, and the effects are then stretched to the exact probability.
+SHAP values are linear in the model, so an ensemble's are the weighted sum of its pipelines',
+carried through its calibration. The cost of a row is bounded: of a costly member only some fold
+models are explained, and the effects are then rescaled to the exact probability.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
-from classwise.explain.cost import fewer_folds, predict_seconds
-from classwise.explain.shap.exact import Exact, Sampled, donor_seconds, exact_method
-from classwise.explain.shap.link import stretch, through_calibration
+from classwise.explain.cost import affordable_folds, predict_seconds
+from classwise.explain.shap.exact import ExactShap, exact_shap
+from classwise.explain.shap.link import backprop_calibration, rescale_to_total
+from classwise.explain.shap.sampled import PermutationShap, seconds_per_reference
 from classwise.features.table import Table
+from classwise.model.calibration import Calibration
 from classwise.model.ensemble import Member, Pipeline
 from classwise.model.trained import Trained
 from classwise.runtime.outputs import first_columns
 
-SECONDS_A_ROW = 4e-3
-
-_DONORS_A_FOLD = 8
-_PART_SECONDS = 5e-5  # Keeps an ensemble of very cheap models quick to prepare.
-_CHUNK_CELLS, _FEWEST_ROWS, _MOST_ROWS = 4_000_000, 8, 128
+_SECONDS_PER_ROW = 4e-3
+_REFERENCES_PER_FOLD = 8
+_OVERHEAD_SECONDS = 5e-5  # Keeps an ensemble of very cheap models quick to prepare.
+_CHUNK_CELLS, _MIN_CHUNK_ROWS, _MAX_CHUNK_ROWS = 4_000_000, 8, 128
 
 
 @dataclass(frozen=True, eq=False)
-class Effects:
-    """For each row and output: the decided class, and how its probability came about.
+class ShapValues:
+    """For each row and output: the predicted class, and its probability as `base` plus effects.
 
-    `base`, `score` and `decided` are (n_rows, n_outputs), and `columns` adds the columns as a last
-    axis. `slopes` has the weight of each of the members' probabilities in its output's score.
+    `predicted`, `base` and `score` are (n_rows, n_outputs), and `effects` adds an axis of columns.
+    `multipliers` are those of the members' probabilities; see `link`.
     """
 
-    decided: np.ndarray
+    predicted: np.ndarray
     base: np.ndarray
     score: np.ndarray
-    columns: np.ndarray
-    slopes: np.ndarray
+    effects: np.ndarray
+    multipliers: np.ndarray
 
 
-class Contributions:
-    """What a model needs to be explained, prepared once.
+class EnsembleShap:
+    """The SHAP methods of a model, prepared once for about `seconds` of work per row.
 
     `ensemble` holds the fold models that are explained, and `methods` their weights and methods.
     """
 
-    def __init__(self, trained: Trained, seconds: float = SECONDS_A_ROW) -> None:
+    def __init__(self, trained: Trained, seconds: float = _SECONDS_PER_ROW) -> None:
         self.trained = trained
-        self._background = trained.background.table(trained.extractor.layout)
-        self._exact: dict[int, Exact | None] = {}
-        self.ensemble = fewer_folds(trained.ensemble, seconds, self._cost)
-        self.methods: list[tuple[float, Exact | Sampled]] = []
-        for turn, (weight, member, pipeline) in enumerate(self.ensemble.parts()):
-            setting = self._background, trained.target.n_classes
-            method = self._exact_method(member, pipeline) or Sampled(
-                member, pipeline, *setting, weight * seconds, turn
+        n_classes, n_columns = trained.target.n_classes, len(trained.schema.columns)
+        background = trained.background_table()
+
+        @cache
+        def exact(pipeline: Pipeline, calibration: Calibration | None) -> ExactShap | None:
+            return exact_shap(pipeline, calibration, background, n_classes)
+
+        def fold_seconds(member: Member) -> float:
+            pipeline = member.pipelines[0]
+            if method := exact(pipeline, member.calibration):
+                return _OVERHEAD_SECONDS + method.seconds + 3 * predict_seconds(pipeline)
+            sampling = _REFERENCES_PER_FOLD * seconds_per_reference(pipeline, n_columns)
+            return _OVERHEAD_SECONDS + sampling
+
+        self.ensemble = affordable_folds(trained.ensemble, seconds, fold_seconds)
+        self.methods: list[tuple[float, ExactShap | PermutationShap]] = []
+        for seed, (weight, member, pipeline) in enumerate(self.ensemble.parts()):
+            method = exact(pipeline, member.calibration) or PermutationShap(
+                member, pipeline, background, n_classes, weight * seconds, seed
             )
             self.methods.append((weight, method))
-        starts = [weight * method.start for weight, method in self.methods]
-        self._start = np.sum(starts, axis=0, keepdims=True)
-        widest = max(method.pipeline.encoder.n_features for _, method in self.methods)
-        cells = widest + 100 * len(trained.schema.columns) * len(trained.target.outputs)
-        self.chunk_rows = int(np.clip(_CHUNK_CELLS // cells, _FEWEST_ROWS, _MOST_ROWS))
+        expected = [weight * method.expected for weight, method in self.methods]
+        self._expected = np.sum(expected, axis=0, keepdims=True)
+        n_features = max(method.pipeline.encoder.n_features for _, method in self.methods)
+        row_cells = n_features + 100 * n_columns * len(n_classes)
+        self.chunk_rows = int(np.clip(_CHUNK_CELLS // row_cells, _MIN_CHUNK_ROWS, _MAX_CHUNK_ROWS))
 
-    def _exact_method(self, member: Member, pipeline: Pipeline) -> Exact | None:
-        if id(pipeline) not in self._exact:
-            setting = self._background, self.trained.target.n_classes
-            self._exact[id(pipeline)] = exact_method(member, pipeline, *setting)
-        return self._exact[id(pipeline)]
-
-    def _cost(self, member: Member) -> float:
-        pipeline = member.pipelines[0]
-        if exact := self._exact_method(member, pipeline):
-            return _PART_SECONDS + exact.seconds + 3 * predict_seconds(pipeline)
-        return _PART_SECONDS + _DONORS_A_FOLD * donor_seconds(
-            pipeline, len(self.trained.schema.columns)
-        )
-
-    def effects(self, table: Table, proba: np.ndarray) -> Effects:
-        """Return the effects for at most about `chunk_rows`, given the whole model's answers."""
-        trained, calibration = self.trained, self.ensemble.calibration
-        decided = trained.decision.decide(proba)
-        cells = decided + first_columns(trained.target.n_classes)
-        slopes = np.zeros(proba.shape)
-        np.put_along_axis(slopes, cells, 1.0, axis=1)
-        start = self._start
-        if calibration is not None:
-            end = replace(self.ensemble, calibration=None).predict_proba(table)
-            slopes = through_calibration(slopes, calibration, start, end)
-            start = calibration.apply(start)
-        columns = sum(method.effects(table, weight * slopes) for weight, method in self.methods)
-        score = np.take_along_axis(proba, cells, axis=1)
-        columns = stretch(np.asarray(columns), score - start[0, cells])
-        return Effects(decided, score - columns.sum(axis=2), score, columns, slopes)
+    def explain(self, table: Table, proba: np.ndarray) -> ShapValues:
+        """Explain at most about `chunk_rows`, given the whole model's probabilities for them."""
+        predicted = self.trained.decision.decide(proba)
+        explained = predicted + first_columns(self.trained.target.n_classes)
+        multipliers = np.zeros(proba.shape)
+        np.put_along_axis(multipliers, explained, 1.0, axis=1)
+        expected = self._expected
+        if (calibration := self.ensemble.calibration) is not None:
+            uncalibrated = replace(self.ensemble, calibration=None).predict_proba(table)
+            multipliers = backprop_calibration(multipliers, calibration, expected, uncalibrated)
+            expected = calibration.apply(expected)
+        total = sum(method.effects(table, weight * multipliers) for weight, method in self.methods)
+        score = np.take_along_axis(proba, explained, axis=1)
+        effects = rescale_to_total(np.asarray(total), score - expected[0, explained])
+        return ShapValues(predicted, score - effects.sum(axis=2), score, effects, multipliers)

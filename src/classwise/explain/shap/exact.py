@@ -1,139 +1,120 @@
-"""The effects of the user's columns on one pipeline's calibrated probabilities.
+"""Exact SHAP values of a pipeline, for predictors whose structure allows them.
 
-Both methods have `start`, the probabilities that effects are measured from, and `effects`, which
-gives (n_rows, n_outputs, n_columns). An output's effects add up to `slopes` times the change of its
-probabilities.
+The predictor decides the method, never its family's name:
+
+    a TreePredictor                  Tree SHAP
+    `is_linear` is true              Linear SHAP
+    it has `score_terms(X, k)`       Linear SHAP of those terms
+
+Any other predictor is explained by `sampled.PermutationShap`, which needs only `predict_proba`.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from classwise.explain.cost import predict_seconds
-from classwise.explain.perturbation import mixed
-from classwise.explain.shap.columns import Sharing
-from classwise.explain.shap.linear import Scorer, scorer_of
-from classwise.explain.shap.link import through_calibration
+from classwise.classifiers.trees.predictor import TreePredictor
+from classwise.explain.shap.columns import ColumnAttribution
+from classwise.explain.shap.linear import AdditiveShap, LinearShap
+from classwise.explain.shap.link import apply_link, backprop_calibration, backprop_link
+from classwise.explain.shap.tree import TreeShap
 from classwise.features.table import Table
-from classwise.model.background import N_ROWS
-from classwise.model.ensemble import Head, Member, Pipeline, PriorPredictor
-from classwise.runtime.outputs import first_columns
-
-FEWEST_DONORS = 2
+from classwise.model.calibration import Calibration
+from classwise.model.ensemble import Head, Pipeline, PriorPredictor
 
 
-class Exact:
-    """Linear models, naive Bayes and trees. `seconds` is about the work for one row."""
+class ScoreShap(Protocol):
+    """SHAP values of a predictor's scores, in its encoded features."""
+
+    expected: np.ndarray  # The scores that effects are measured from.
+    seconds: float  # The estimated cost of one row.
+
+    def effects(self, X: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
+        """Return (n_rows, n_features). A row sums to `multipliers @ (scores - expected)`."""
+
+
+class ExactShap:
+    """SHAP values of one pipeline's calibrated probabilities, in the user's columns.
+
+    `expected` holds the probabilities that effects are measured from, and `seconds` is the
+    estimated cost of one row.
+    """
 
     def __init__(
         self,
-        member: Member,
         pipeline: Pipeline,
-        scorers: list[tuple[Head, Scorer]],
-        sharing: Sharing,
+        calibration: Calibration | None,
+        heads: list[tuple[Head, ScoreShap]],
         background: Table,
         n_classes: tuple[int, ...],
     ) -> None:
-        self.member, self.pipeline = member, pipeline
-        self._scorers, self._sharing, self._n_classes = scorers, sharing, n_classes
-        self._raw = pipeline.predict_encoded(pipeline.encoder.transform(background.take(slice(1))))
-        for head, scorer in scorers:
-            self._raw[0, head.columns] = scorer.start()
-        self.start = member.calibrate(self._raw)[0]
-        self._outputs = np.repeat(np.arange(len(n_classes)), n_classes)
-        self.seconds = sharing.seconds + sum(
-            scorer.seconds * len(set(self._outputs[head.columns])) for head, scorer in scorers
+        self.pipeline, self._calibration, self._heads = pipeline, calibration, heads
+        self.attribution = ColumnAttribution(pipeline.encoder, background)
+        self._n_outputs = len(n_classes)
+        self._output_of_class = np.repeat(np.arange(len(n_classes)), n_classes)
+        # Any row gives the probabilities of the constant heads. The others are then replaced.
+        any_row = pipeline.encoder.transform(background.take(slice(1)))
+        self._uncalibrated = pipeline.predict_encoded(any_row)
+        self.seconds = self.attribution.seconds
+        for head, shap in heads:
+            self._uncalibrated[0, head.columns] = apply_link(head.predictor, shap.expected)
+            self.seconds += shap.seconds * len(set(self._output_of_class[head.columns]))
+        expected = calibration.apply(self._uncalibrated) if calibration else self._uncalibrated
+        self.expected = expected[0]
+
+    def feature_effects(self, X: Any, multipliers: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each output that is not constant, with the effects of the encoded features."""
+        proba = self.pipeline.predict_encoded(X)
+        multipliers = backprop_calibration(
+            multipliers, self._calibration, self._uncalibrated, proba
         )
-
-    def feature_effects(self, X: Any, slopes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield each output that varies, with the effects of the encoded features."""
-        end = self.pipeline.predict_encoded(X)
-        slopes = through_calibration(slopes, self.member.calibration, self._raw, end)
-        for head, scorer in self._scorers:
-            outputs = self._outputs[head.columns]
+        for head, shap in self._heads:
+            outputs = self._output_of_class[head.columns]
             for output in np.unique(outputs).tolist():
-                yield output, scorer.effects(X, slopes[:, head.columns] * (outputs == output))
+                of_output = np.where(outputs == output, multipliers[:, head.columns], 0.0)
+                of_scores = backprop_link(of_output, head.predictor, shap.expected, X)
+                yield output, shap.effects(_dense(X), of_scores)
 
-    def effects(self, table: Table, slopes: np.ndarray) -> np.ndarray:
+    def effects(self, table: Table, multipliers: np.ndarray) -> np.ndarray:
+        """Return (n_rows, n_outputs, n_columns), which sum to `multipliers` times the change."""
         X = self.pipeline.encoder.transform(table)
-        shares = self._sharing.shares(table, X)
-        found = np.zeros((table.n_rows, len(self._n_classes), len(table.layout.names)))
-        for output, effects in self.feature_effects(X, slopes):
-            found[:, output] = self._sharing.to_columns(effects, shares)
-        return found
+        fractions = self.attribution.fractions(table, X)
+        effects = np.zeros((table.n_rows, self._n_outputs, len(table.layout.names)))
+        for output, of_features in self.feature_effects(X, multipliers):
+            effects[:, output] = self.attribution.to_columns(of_features, fractions)
+        return effects
 
 
-def exact_method(
-    member: Member, pipeline: Pipeline, background: Table, n_classes: tuple[int, ...]
-) -> Exact | None:
-    """Return the exact method for a pipeline, if it has one.
-
-    Indicators of crossed categories have none: no rule says which category one belongs to.
-    """
-    X, scorers = pipeline.encoder.transform(background), []
+def exact_shap(
+    pipeline: Pipeline,
+    calibration: Calibration | None,
+    background: Table,
+    n_classes: tuple[int, ...],
+) -> ExactShap | None:
+    """Return a pipeline's exact method, or None if it has none."""
+    X = pipeline.encoder.transform(background)
+    heads = []
     for head in pipeline.heads:
-        if scorer := scorer_of(head.predictor, X):
-            scorers.append((head, scorer))
+        if shap := _score_shap(head.predictor, X):
+            heads.append((head, shap))
         elif not isinstance(head.predictor, PriorPredictor):
             return None
-    sharing = Sharing(pipeline.encoder, background)
-    if sharing.is_joint.any() and not isinstance(X, np.ndarray):
-        return None
-    return Exact(member, pipeline, scorers, sharing, background, n_classes)
+    exact = ExactShap(pipeline, calibration, heads, background, n_classes)
+    # No rule divides the effect of a one-hot feature cross between its categories.
+    has_crosses = exact.attribution.is_joint.any() and not isinstance(X, np.ndarray)
+    return None if has_crosses else exact
 
 
-def donor_seconds(pipeline: Pipeline, n_columns: int) -> float:
-    """Return about what sampling costs for one row and one background row."""
-    return 2 * n_columns * (predict_seconds(pipeline) + 1e-8 * n_columns)
+def _score_shap(predictor: Any, background: Any) -> ScoreShap | None:
+    if isinstance(predictor, TreePredictor):
+        return TreeShap(predictor)
+    if getattr(predictor, "is_linear", False):
+        return LinearShap(predictor, _dense(background))
+    if hasattr(predictor, "score_terms"):
+        return AdditiveShap(predictor, _dense(background))
+    return None
 
 
-class Sampled:
-    """Any model: each donor, a background row, becomes the row one column at a time.
-
-    It does so in a seeded order and in its reverse, which is exact for a pair of columns that
-    interact. Every row gets the same donors and orders, so no row's effects depend on its batch.
-    """
-
-    def __init__(
-        self,
-        member: Member,
-        pipeline: Pipeline,
-        background: Table,
-        n_classes: tuple[int, ...],
-        seconds: float,
-        turn: int,
-    ) -> None:
-        self.member, self.pipeline, self._background = member, pipeline, background
-        self._firsts, width = first_columns(n_classes), len(background.layout.names)
-        count = 2 ** int(
-            np.log2(np.clip(seconds / donor_seconds(pipeline, width), FEWEST_DONORS, N_ROWS))
-        )
-        donors = (turn * count + np.arange(count)) % N_ROWS
-        ranks = np.random.default_rng(turn).random((count, width)).argsort(axis=1)
-        self._donors, self._ranks = np.tile(donors, 2), np.vstack([ranks, width - 1 - ranks])
-        self._starts = np.tile(self._predict(background.take(donors)), (2, 1))
-        self.start = self._starts.mean(axis=0)
-
-    def _predict(self, table: Table) -> np.ndarray:
-        X = self.pipeline.encoder.transform(table)
-        return self.member.calibrate(self.pipeline.predict_encoded(X))
-
-    def _by_output(self, weighted: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(weighted, self._firsts, axis=-1)
-
-    def effects(self, table: Table, slopes: np.ndarray) -> np.ndarray:
-        n_paths, width = self._ranks.shape
-        along = np.empty((table.n_rows, n_paths, width + 1, len(self._firsts)))
-        along[:, :, 0] = self._by_output(slopes[:, None] * self._starts)
-        along[:, :, -1] = self._by_output(slopes * self._predict(table))[:, None]
-        if steps := width - 1:
-            along[:, :, 1:-1] = mixed(
-                lambda mixes, rows: self._by_output(slopes[rows] * self._predict(mixes)),
-                table,
-                self._background,
-                np.repeat(self._donors, steps),
-                lambda mixes: self._ranks[mixes // steps] <= (mixes % steps)[:, None],
-            ).reshape(table.n_rows, n_paths, steps, -1)
-        gains = np.diff(along, axis=2)[:, np.arange(n_paths)[:, None], self._ranks]
-        return gains.mean(axis=1).transpose(0, 2, 1)
+def _dense(X: Any) -> np.ndarray:
+    return X if isinstance(X, np.ndarray) else X.toarray()
