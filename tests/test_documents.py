@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import classwise as cw
-from classwise.compare.families import repertoire_for
+from classwise.compare.families.boosting import RoundsSweep
+from classwise.compare.families.search_space import search_space
 from classwise.compare.families.size import ProblemSize
 from classwise.compare.trials import sweeps
 from classwise.compare.trials.trial import Refit
@@ -84,14 +85,14 @@ def test_a_label_seen_once_is_kept_and_harms_no_other(family):
 def test_boosting_bins_a_fold_once_for_all_labels(monkeypatch):
     rows, target = flagged_dogs(), ["husky", "large"]
     shared = cw.train(rows, target, models="boosting", **QUICKLY).model.predict_proba(rows)
-    monkeypatch.setattr(sweeps.Rounds, "prepare", sweeps.ParameterSweep.prepare)
+    monkeypatch.setattr(RoundsSweep, "prepare", sweeps.ParameterSweep.prepare)
     apart = cw.train(rows, target, models="boosting", **QUICKLY).model.predict_proba(rows)
     assert_allclose(shared, apart)
 
 
 def test_a_model_sampled_in_the_folds_is_refitted_on_more_rows():
     large = ProblemSize(10**6, 10**5, (2,), 0, (), 1, 100.0, (), budget=1.0)
-    sampled = next(repertoire_for(large).families["linear_svm"](large))
+    sampled = next(search_space("linear_svm").candidates(large))
     assert sampled.for_refit().view.max_rows == 4 * sampled.view.max_rows
 
     comparison = cw.train(dogs(), "size", models="knn", **QUICKLY).comparison

@@ -1,4 +1,4 @@
-"""The portfolio's families. This imports nothing, so that `--help` and a loaded model can ask."""
+"""The registry of model families. It imports no estimator, so `--help` and loading stay fast."""
 
 from typing import NamedTuple
 
@@ -8,33 +8,67 @@ BASELINE, ENSEMBLE = "baseline", "ensemble"  # The leaderboard's two other rows.
 class Family(NamedTuple):
     """A name for `--models`.
 
-    `words` name it in a sentence, and `candidates` is the function in `compare/families/` that
-    yields its candidates. If it `holds_rows`, its models are made of training rows.
+    Attributes
+    ----------
+    description
+        Its name in a sentence.
+    search_space
+        Its `SearchSpace` in `compare/families/`, as "module:name".
+    holds_rows
+        Whether its models store training rows.
+    discrete_probabilities
+        Whether a model gives only a few distinct probabilities. A threshold that was tuned on the
+        fold models must then be transferred to the refitted one.
+    has_odds_ratios
+        Whether a model's coefficients are log odds ratios, which the report can show as they are.
     """
 
-    words: str
-    candidates: str
+    description: str
+    search_space: str
     holds_rows: bool = False
     discrete_probabilities: bool = False
+    has_odds_ratios: bool = False
 
 
-# The most readable family comes first.
+# The most interpretable family comes first: `--prefer simple` follows this order.
 FAMILIES = {
-    "tree": Family("a decision tree", "trees:tree", discrete_probabilities=True),
-    "logistic": Family("logistic regression", "linear:logistic"),
-    "bayes": Family("naive Bayes", "linear:bayes"),
-    "linear_svm": Family("a linear SVM", "linear:linear_svm"),
-    "sgd": Family("a linear model", "linear:sgd"),
-    "knn": Family("nearest neighbours", "local:knn", holds_rows=True),
-    "forest": Family("a random forest", "trees:forest"),
-    "extra_trees": Family("a forest of extra trees", "trees:extra_trees"),
-    "boosting": Family("gradient boosting", "boosting:boosting"),
-    "svm": Family("a support vector machine", "local:svm", holds_rows=True),
-    "mlp": Family("a neural network", "network:mlp"),
+    "tree": Family("a decision tree", "trees:TREE", discrete_probabilities=True),
+    "logistic": Family("logistic regression", "linear:LOGISTIC", has_odds_ratios=True),
+    "bayes": Family("naive Bayes", "bayes:BAYES"),
+    "linear_svm": Family("a linear SVM", "linear:LINEAR_SVM"),
+    "sgd": Family("a linear model", "linear:SGD"),
+    "knn": Family("nearest neighbours", "knn:KNN", holds_rows=True),
+    "forest": Family("a random forest", "trees:FOREST"),
+    "extra_trees": Family("a forest of extra trees", "trees:EXTRA_TREES"),
+    "boosting": Family("gradient boosting", "boosting:BOOSTING"),
+    "svm": Family("a support vector machine", "svm:SVM", holds_rows=True),
+    "mlp": Family("a neural network", "mlp:MLP"),
+}
+
+# The order of the search, with the likeliest winners first in case time is short. A kind of problem
+# goes through its own list and then the default one. A family needs no mention: it then goes last.
+# In the first round each family tries one quick candidate.
+FIRST_ROUND_ORDER = {
+    "default": "logistic boosting bayes linear_svm sgd tree forest extra_trees mlp knn svm",
+    "multilabel": "mlp logistic extra_trees knn forest svm",
+    "dense": "svm logistic mlp",
+    "text": "linear_svm logistic mlp bayes sgd",
+    "text_and_dense": "linear_svm logistic mlp bayes sgd",
+}
+# After that, each mention takes the family's next candidate.
+LATER_ORDER = {
+    "default": (
+        "boosting mlp boosting logistic mlp logistic svm extra_trees "
+        "boosting mlp svm boosting boosting svm boosting knn forest"
+    ),
+    "multilabel": "extra_trees svm mlp forest boosting svm",
+    "dense": "svm mlp logistic mlp",
+    "text": "logistic mlp linear_svm logistic",
+    "text_and_dense": "svm logistic mlp linear_svm logistic",
 }
 
 
 def in_words(family: str) -> str:
-    """Return the family of a leaderboard's row as a sentence would have it."""
+    """Return the family of a leaderboard row as a sentence would name it."""
     others = {ENSEMBLE: "an ensemble of models", BASELINE: "the baseline"}
-    return FAMILIES[family].words if family in FAMILIES else others.get(family, family)
+    return FAMILIES[family].description if family in FAMILIES else others.get(family, family)

@@ -87,7 +87,7 @@ def swept(comparison: Comparison) -> dict[str, CVResult]:
     return {
         one.member.family: one
         for one in entries
-        if len(one.curve) > 1 and one.candidate.sweep.setting in SETTINGS
+        if len(one.curve) > 1 and one.candidate.sweep.parameter in SETTINGS
     }
 
 
@@ -96,7 +96,7 @@ def draw_sweep(ax: Axes, entry: CVResult) -> Axes:
     used = entry.candidate.sweep.values[-1]
     ax.plot([used], [entry.curve[used]], "o", color=ORANGE, markersize=9, fillstyle="none")
     _draw_losses(ax, list(entry.curve), list(entry.curve.values()))
-    return label(ax, SETTINGS[entry.candidate.sweep.setting], "Log loss")
+    return label(ax, SETTINGS[entry.candidate.sweep.parameter], "Log loss")
 
 
 def draw_learning(ax: Axes, rows: Sequence[int], losses: Sequence[float]) -> Axes:

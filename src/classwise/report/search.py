@@ -6,6 +6,7 @@ from functools import partial
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings.learning import LearningCurve
 from classwise.compare.leaderboard.models import RankedModel
+from classwise.families import FAMILIES
 from classwise.messages import count_of
 from classwise.metrics.catalog import Metric
 from classwise.metrics.evaluation import format_cell
@@ -14,11 +15,6 @@ from classwise.plots.learning import draw_learning, draw_sweep, swept
 from classwise.report.cells import unranked_rows
 from classwise.report.leaderboard import leaderboard
 from classwise.report.page import Block, figure, table
-
-_SWEEPS = {
-    "knn": ("The choice of K", "Of the values tried, K = {used:g} was taken."),
-    "boosting": ("Boosting's loss curve", "Held-out loss by round; it was stopped at {used:g}."),
-}
 
 
 def comparison_blocks(comparison: Comparison, metric: Metric, why: str) -> Iterator[Block]:
@@ -41,15 +37,17 @@ def comparison_blocks(comparison: Comparison, metric: Metric, why: str) -> Itera
 
 
 def learning_blocks(comparison: Comparison, curve: LearningCurve | None) -> Iterator[Block]:
-    """Yield the learning curve, and the curves of K and of boosting rounds."""
+    """Yield the learning curve, and the validation curve of each sweep that has a chart."""
     if curve is not None:
         draw = partial(draw_learning, rows=curve.rows, losses=curve.losses)
         yield figure("Would more data help?", _more_data(curve, len(comparison.problem.y)), draw)
-    entries = swept(comparison)
-    for family, (title, reading) in _SWEEPS.items():
-        if entry := entries.get(family):
-            used = entry.candidate.sweep.values[-1]
-            yield figure(title, reading.format(used=used), partial(draw_sweep, entry=entry))
+    results = swept(comparison)
+    for result in (results[family] for family in FAMILIES if family in results):
+        sweep = result.candidate.sweep
+        if sweep.chart:
+            title, caption = sweep.chart
+            caption = caption.format(best=sweep.values[-1])
+            yield figure(title, caption, partial(draw_sweep, entry=result))
 
 
 def _quickest(rows: list[RankedModel], time: str) -> str:

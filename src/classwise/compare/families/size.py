@@ -1,24 +1,48 @@
-"""The sizes of a problem, from which candidates' settings and costs are worked out."""
+"""The dimensions of a problem, from which candidates' hyperparameters and costs are derived."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from classwise.compare.trials.problem import View
+from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
 from classwise.features.table import Table
 
-QUICK = 0.015  # The share of the budget for a family's first candidate.
-_LEAST_ROWS = 1_000
+QUICK_SHARE = 0.015  # The share of the budget for a family's first candidate.
+_MIN_ROWS = 1_000
 
 
 @dataclass(frozen=True)
 class ProblemSize:
-    """One fold's training rows, and the seconds of one core that all candidates have for it.
+    """The dimensions of one fold, and the work that all candidates together may spend on it.
 
-    `budget` comes from `WorkBudget.seconds_per_fold`, and never from the machine, so that
-    every machine tries the same candidates in the same order.
+    Attributes
+    ----------
+    rows, scored_rows
+        The number of training rows, and of validation rows.
+    n_classes
+        The number of classes of each output.
+    numbers, levels, texts
+        The number of numeric columns, of each categorical column's levels, and of text columns.
+    terms
+        The mean number of n-grams in a row.
+    dense_blocks
+        The width of each image or embedding column.
+    budget
+        Seconds of one core. It comes from `WorkBudget.seconds_per_fold` and never from the
+        machine, so that every machine tries the same candidates in the same order.
+    binary_numbers
+        The number of numeric columns that hold only 0 and 1, and so are not encoded piecewise.
+    interpretable
+        Whether models must do without derived features.
+    shareable
+        Whether a model may keep nothing that it learned from a single row.
+    effective_rounds
+        Rounds times learning rate at which quick boosting did best, once that is known. It is
+        large for data with much to learn, and small for noisy data.
     """
 
     rows: int
@@ -27,18 +51,18 @@ class ProblemSize:
     numbers: int
     levels: tuple[int, ...]
     texts: int
-    terms: float  # The mean number of n-grams in a row.
-    dense_blocks: tuple[int, ...]  # The widths of images and embeddings.
+    terms: float
+    dense_blocks: tuple[int, ...]
     budget: float = 0.0
-    flags: int = 0  # The numbers that are only ever 0 or 1, and so get no curve.
-    plain: bool = False  # Whether models must stay readable, with no derived features.
-    private: bool = False  # Whether a model may keep nothing that one row alone taught it.
-    reach: float | None = None  # Rounds times rate at which quick boosting did best, once known.
+    binary_numbers: int = 0
+    interpretable: bool = False
+    shareable: bool = False
+    effective_rounds: float | None = None
 
     @classmethod
     def of(cls, table: Table, n_classes: tuple[int, ...], n_folds: int) -> "ProblemSize":
         sparse = [block for block in table.blocks if not isinstance(block, np.ndarray)]
-        some = table.numbers[:: 1 + table.n_rows // _LEAST_ROWS]
+        sample = table.numbers[:: 1 + table.n_rows // _MIN_ROWS]
         return cls(
             rows=table.n_rows - table.n_rows // n_folds,
             scored_rows=table.n_rows // n_folds,
@@ -48,7 +72,7 @@ class ProblemSize:
             texts=len(sparse),
             terms=sum(block.nnz for block in sparse) / table.n_rows,
             dense_blocks=tuple(b.shape[1] for b in table.blocks if isinstance(b, np.ndarray)),
-            flags=int(((some == 0) | (some == 1)).all(axis=0).sum()),
+            binary_numbers=int(((sample == 0) | (sample == 1)).all(axis=0).sum()),
         )
 
     @property
@@ -57,30 +81,39 @@ class ProblemSize:
 
     @property
     def scores(self) -> int:
-        """How many numbers a model must learn for a row: one for two classes, else one a class."""
+        """How many scores a model gives a row: one for two classes, and else one per class."""
         return sum(k if k > 2 else 1 for k in self.n_classes)
 
     @property
     def is_document(self) -> bool:
-        """Whether text or images are most of the data, rather than a column of a table."""
+        """Whether text or images are most of the data, rather than one column of a table."""
         return bool(self.dense_blocks) or (self.texts > 0 and self.numbers + len(self.levels) < 4)
 
+    @property
+    def kind(self) -> str:
+        """The kind of problem, by which `classwise.families` orders the search."""
+        if not self.is_document:
+            return "multilabel" if self.outputs > 1 else "table"
+        if not self.texts:
+            return "dense"
+        return "text_and_dense" if self.dense_blocks else "text"
+
     def encoding(self, *form: Any, **options: Any) -> Encoding:
-        """Return a dense encoding, in which each text or image gives some components."""
-        components = (128 if self.is_document else 12) if self.texts or self.dense_blocks else None
-        return Encoding(*form, **{"reduce": components, **options})
+        """Return a dense encoding, in which each text or image gives its principal components."""
+        if self.texts or self.dense_blocks:
+            options.setdefault("reduce", 128 if self.is_document else 12)
+        return Encoding(*form, **options)
 
     def width(self, encoding: Encoding) -> float:
-        """Return about how many values, zeros of sparse rows aside, a row has once encoded."""
-        statistics = min(self.scores, 8) + 1
-        most = {"onehot": encoding.max_onehot, "target": 2}.get(encoding.categories, 0)
-        if most:
-            categories = sum(k if k <= most else statistics for k in self.levels)
-        else:
-            categories = len(self.levels)
+        """Return about how many values a row has once encoded, without a sparse row's zeros."""
+        target_statistics = min(self.scores, 8) + 1
+        max_onehot = {"onehot": encoding.max_onehot, "target": 2}.get(encoding.categories, 0)
+        categories = len(self.levels)
+        if max_onehot:
+            categories = sum(k if k <= max_onehot else target_statistics for k in self.levels)
         numbers = self.numbers * (encoding.n_bins + 1 if encoding.numbers == "piecewise" else 1)
-        crossed = encoding.crosses + self.numbers * encoding.repeated_numbers
-        derived = encoding.arithmetic + encoding.rotation + crossed * statistics
+        crosses = encoding.crosses + (self.numbers if encoding.repeated_numbers else 0)
+        derived = encoding.arithmetic + encoding.rotation + crosses * target_statistics
         if encoding.reduce is None:
             blocks = self.terms + sum(self.dense_blocks)
         else:
@@ -90,9 +123,16 @@ class ProblemSize:
     def affordable(
         self, encoding: Encoding, share: float, row_seconds: float
     ) -> tuple[View, float]:
-        """Return the view with as many rows as a `share` of the budget buys, and their seconds."""
-        least = max(_LEAST_ROWS, 20 * max(self.n_classes))
-        rows = max(least, int(share * self.budget / row_seconds))
+        """Return a view of as many rows as `share` of the budget pays for, and their seconds."""
+        rows = max(_MIN_ROWS, 20 * max(self.n_classes), int(share * self.budget / row_seconds))
         if rows >= 0.8 * self.rows:
             return View(encoding), self.rows * row_seconds
-        return View(encoding, int(float(f"{rows:.2g}"))), rows * row_seconds
+        return View(encoding, int(significant(rows, 2))), rows * row_seconds
+
+
+CandidateGenerator = Callable[[ProblemSize], Iterator[Candidate]]
+
+
+def significant(value: float, digits: int) -> float:
+    """Round to so many significant digits, which keeps the candidates' names short."""
+    return float(f"{value:.{digits}g}")

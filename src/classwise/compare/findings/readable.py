@@ -15,6 +15,7 @@ from classwise.compare.trials.cross_validation import cross_validate
 from classwise.compare.trials.problem import Problem, View
 from classwise.compare.trials.trial import Candidate, Trial, run_on_threads, run_trial
 from classwise.explain.rules import Node, Rules
+from classwise.families import FAMILIES
 from classwise.features.encode import Encoding
 from classwise.model.ensemble import Ensemble, Member
 from classwise.model.trained import Trained
@@ -89,7 +90,7 @@ def small_tree(comparison: Comparison, trained: Trained, leaves: int = 8) -> Sma
 
 def readable_linear(comparison: Comparison, trained: Trained) -> Trained:
     """Return the model if it is one logistic regression, and otherwise a plain one of its data."""
-    if trained.family == "logistic":
+    if trained.family in FAMILIES and FAMILIES[trained.family].has_odds_ratios:
         return trained
     problem = _unconstrained(comparison)
     table = problem.table

@@ -1,38 +1,21 @@
-"""Which candidates to try on a problem, and in what order."""
+"""Which candidates to try on a problem, and in what order.
+
+This is a static portfolio, as in auto-sklearn 2.0 (Feurer and others, 2022): a fixed sequence of
+configurations, here scaled to the problem's size.
+"""
 
 from dataclasses import replace
 
 from classwise.compare.budget import WorkBudget
-from classwise.compare.families import repertoire_for
-from classwise.compare.families.boosting import learned_reach
+from classwise.compare.families.search_space import search_space
 from classwise.compare.families.size import ProblemSize
 from classwise.compare.options import CompareOptions
 from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import Problem, View
-from classwise.compare.trials.sweeps import Foreign, Rounds
+from classwise.compare.trials.sweeps import ForeignFit
 from classwise.compare.trials.trial import Candidate
-from classwise.families import FAMILIES
+from classwise.families import FAMILIES, FIRST_ROUND_ORDER, LATER_ORDER
 from classwise.features.table import Table
-
-# The quick round starts with the families that most often win, in case the time is very short.
-_QUICK = (
-    "logistic",
-    "boosting",
-    "bayes",
-    "linear_svm",
-    "sgd",
-    "tree",
-    "forest",
-    "extra_trees",
-    "mlp",
-    "knn",
-    "svm",
-)
-# Each mention takes that family's next candidate; what is left follows in turns.
-_LATER = (
-    *("boosting", "mlp", "boosting", "logistic", "mlp", "logistic", "svm", "extra_trees"),
-    *("boosting", "mlp", "svm", "boosting", "boosting", "svm", "boosting", "knn", "forest"),
-)
 
 
 class Portfolio:
@@ -46,23 +29,29 @@ class Portfolio:
         first = {name: _candidates(name, size)[0] for name in options.models}
         for name, estimator in options.foreign.items():
             view = View(size.encoding("standard", "onehot"))
-            first[name] = Candidate(name, estimator, view, sweep=Foreign(), family=name)
-        obstacles = {name: _obstacle(one, problem, options) for name, one in first.items()}
-        self.skipped = {name: reason for name, reason in obstacles.items() if reason}
-        order = dict.fromkeys([*repertoire_for(size).quick, *_QUICK, *first])
-        self.quick = [first[name] for name in order if name in first and not obstacles[name]]
+            first[name] = Candidate(name, estimator, view, sweep=ForeignFit(), family=name)
+        reasons = {name: _reason_to_skip(one, problem, options) for name, one in first.items()}
+        self.skipped = {name: reason for name, reason in reasons.items() if reason}
+        order = dict.fromkeys([*_order(FIRST_ROUND_ORDER, size), *first])
+        self.quick = [first[name] for name in order if name in first and not reasons[name]]
 
-    def later(self, entries: list[CVResult]) -> list[Candidate]:
-        """Return the other candidates, fitted to what the quick ones' `entries` have shown."""
+    def later(self, quick_results: list[CVResult]) -> list[Candidate]:
+        """Return the other candidates, adapted to what the quick ones have shown."""
         size = self._size
-        for entry in entries:
-            if isinstance(entry.candidate.sweep, Rounds):
-                size = replace(size, reach=learned_reach(entry.candidate, int(max(entry.curve))))
-        names = [entry.member.family for entry in entries if entry.member.family in FAMILIES]
-        queues = {name: _candidates(name, size)[1:] for name in names}
-        turns = [*repertoire_for(size).later, *_LATER]
-        turns += names * max(map(len, queues.values()), default=0)
-        return [queues[name].pop(0) for name in turns if queues.get(name)]
+        families = []
+        for result in quick_results:
+            if (family := result.member.family) in FAMILIES:
+                families.append(family)
+                if update_size := search_space(family).update_size:
+                    size = update_size(size, result)
+        queues = {family: _candidates(family, size)[1:] for family in families}
+        round_robin = families * max(map(len, queues.values()), default=0)
+        turns = _order(LATER_ORDER, size) + round_robin
+        return [queues[family].pop(0) for family in turns if queues.get(family)]
+
+
+def _order(orders: dict[str, str], size: ProblemSize) -> list[str]:
+    return orders.get(size.kind, "").split() + orders["default"].split()
 
 
 def default_folds(table: Table, n_classes: tuple[int, ...], budget: WorkBudget) -> int:
@@ -81,31 +70,29 @@ def _size_of(problem: Problem, options: CompareOptions) -> ProblemSize:
         rows=len(folds[-1].train),
         scored_rows=len(folds[-1].test),
         budget=options.budget.seconds_per_fold(n_folds, len(options.models)),
-        plain=options.prefer == "simple" or not options.may_blend,
-        private=options.shareable,
+        interpretable=options.prefer == "simple" or not options.may_blend,
+        shareable=options.shareable,
     )
 
 
-def _candidates(name: str, size: ProblemSize) -> list[Candidate]:
-    """Return a family's candidates, named in full, and less any that repeat an earlier one."""
+def _candidates(family: str, size: ProblemSize) -> list[Candidate]:
+    """Return a family's candidates under their full names, without duplicates."""
     distinct: dict[object, Candidate] = {}
-    for candidate in repertoire_for(size).families[name](size):
-        rows = candidate.view.max_rows
-        sample = f"{rows:,} rows{' a fold' * bool(candidate.refit)}" if rows else ""
-        parts = name, candidate.name, sample
+    for candidate in search_space(family).candidates(size):
+        name = f"{family}, {candidate.name}" if candidate.name else family
+        if rows := candidate.view.max_rows:
+            name += f", {rows:,} rows a fold" if candidate.refit else f", {rows:,} rows"
         key = candidate.view, repr(candidate.estimator), candidate.sweep
-        distinct.setdefault(
-            key, replace(candidate, family=name, name=", ".join(filter(None, parts)))
-        )
+        distinct.setdefault(key, replace(candidate, family=family, name=name))
     return list(distinct.values())
 
 
-def _obstacle(candidate: Candidate, problem: Problem, options: CompareOptions) -> str | None:
-    ours = FAMILIES.get(candidate.family)
-    if options.shareable and (ours is None or ours.holds_rows):
-        return f"it {'would' if ours else 'might'} store training rows, which --shareable forbids"
-    if problem.monotone and not (ours and "monotonic_cst" in candidate.estimator.get_params()):
+def _reason_to_skip(candidate: Candidate, problem: Problem, options: CompareOptions) -> str | None:
+    family = FAMILIES.get(candidate.family)
+    if options.shareable and (family is None or family.holds_rows):
+        return f"it {'would' if family else 'might'} store training rows, which --shareable forbids"
+    if problem.monotone and not (family and "monotonic_cst" in candidate.estimator.get_params()):
         return "it cannot promise --increasing or --decreasing"
-    if problem.weight is not None and not candidate.sweep.takes_weights(candidate.estimator):
+    if problem.weight is not None and not candidate.sweep.supports_weights(candidate.estimator):
         return "it cannot learn from weighted rows"
     return None

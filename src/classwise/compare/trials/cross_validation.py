@@ -49,7 +49,7 @@ def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) ->
     """Run a candidate on every fold. The first two find how far its sweep is worth taking."""
     folds = range(len(problem.validation.folds))
     results: list[TrialResult] = []
-    if candidate.sweep.pilots and len(problem.n_classes) == 1:
+    if candidate.sweep.early_stopping and len(problem.n_classes) == 1:
         results = execute(problem, [Trial(candidate, fold, pilot=True) for fold in folds[:_PILOTS]])
         candidate = candidate.up_to(min(len(result.probas) for result in results))
     results += execute(problem, [Trial(candidate, fold) for fold in folds[len(results) :]])
@@ -64,7 +64,7 @@ def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) ->
         member=Member(name, candidate.family, pipelines, predictions.calibration),
         predictions=predictions,
         untuned=probas[len(probas) // 2].astype(np.float32),
-        curve=dict(zip(sweep.values, losses, strict=True)) if sweep.setting else {},
+        curve=dict(zip(sweep.values, losses, strict=True)) if sweep.parameter else {},
         fit_seconds=float(np.mean([result.seconds for result in results])),
         predict_seconds=_time_prediction(pipelines[0], problem),
     )

@@ -39,6 +39,12 @@ class EncodedRows:
     def of_output(self, output: int) -> "EncodedRows":
         return replace(self, y=np.ascontiguousarray(self.y[:, output]))
 
+    def fit(self, estimator: Any, **fit_params: Any) -> Any:
+        """Fit `estimator` to these rows, and return it."""
+        if self.weight is not None:
+            fit_params["sample_weight"] = self.weight
+        return estimator.fit(self.X, self.y, **fit_params)
+
     @property
     def n_bytes(self) -> int:
         return int(self.X.nbytes if isinstance(self.X, np.ndarray) else 2 * self.X.data.nbytes)

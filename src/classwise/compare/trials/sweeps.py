@@ -1,9 +1,9 @@
-"""Settings that one fit serves: rounds of boosting, K, a path of penalties, a tree's pruning.
+"""Hyperparameter values that one fit can serve, such as boosting rounds, K or a path of C.
 
-A sweep's `values` run from the cheapest up. `fit` returns a state from which `pick` takes the
-predictor for any of them. A pilot trial is given the rows that it will be scored on, and only uses
-them to end the sweep once later values are no use. Which value is used is decided elsewhere, from
-other folds' rows.
+A sweep's `values` run from the cheapest up. `fit` returns a state, from which `predictor` takes the
+predictor for any of them. A pilot trial is given its validation rows, and uses them only to stop
+the sweep early. Which value is used is chosen elsewhere, on other folds' rows. A sweep that serves
+one family lives in that family's module.
 """
 
 from dataclasses import dataclass, replace
@@ -13,43 +13,45 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from classwise.classifiers.losses import probabilities
-from classwise.classifiers.trees.binning import bin_features
 from classwise.compare.trials.problem import EncodedRows
-from classwise.compare.validation.truth import LEAST_PROBABILITY
+from classwise.compare.validation.truth import MIN_PROBABILITY
 
 
 @dataclass(frozen=True)
 class ParameterSweep:
-    """No sweep at all: one fit, one predictor."""
+    """The base class, which sweeps nothing: one fit gives one predictor."""
 
     values: tuple[Any, ...] = (None,)
 
-    setting: ClassVar[str] = ""  # What the values are, for names and plots.
-    pilots: ClassVar[bool] = False  # Whether watching held-out rows can end it early.
-    calibrated: ClassVar[bool] = False  # Whether raw log loss can rank its values.
+    parameter: ClassVar[str] = ""  # What the values are, for names and plots.
+    early_stopping: ClassVar[bool] = False  # Whether pilot trials can end it early.
+    calibrated: ClassVar[bool] = False  # Whether uncalibrated log loss can rank its values.
+    # The title and caption of its validation curve in the report, if it has one there.
+    chart: ClassVar[tuple[str, str] | None] = None
 
     def prepare(self, estimator: Any, X: Any) -> Any:
-        """Return `X` with the work done that the fits of several outputs can share."""
+        """Return `X` after any preprocessing that the fits of several outputs can share."""
         return X
 
-    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
-        """Return the state. It is the trial's to keep, and holds no more than predicting needs."""
-        return _fit(estimator, train).predictor_
+    def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
+        """Return the fitted state, which holds no more than predicting needs."""
+        return train.fit(estimator).predictor_
 
-    def takes_weights(self, estimator: Any) -> bool:
+    def supports_weights(self, estimator: Any) -> bool:
         """Return whether `fit` can learn from weighted rows."""
         return bool(has_fit_parameter(estimator, "sample_weight"))
 
-    def reached(self, state: Any) -> int:
+    def n_fitted(self, state: Any) -> int:
         """Return how many of the values the state serves."""
         return len(self.values)
 
-    def pick(self, state: Any, index: int) -> Any:
+    def predictor(self, state: Any, index: int) -> Any:
+        """Return the predictor for `values[index]`."""
         return state
 
     def predict(self, state: Any, X: Any) -> list[np.ndarray]:
-        """Return the probabilities for each value reached."""
-        return [self.pick(state, i).predict_proba(X) for i in range(self.reached(state))]
+        """Return the probabilities for each fitted value."""
+        return [self.predictor(state, i).predict_proba(X) for i in range(self.n_fitted(state))]
 
     def first(self, count: int) -> Self:
         return replace(self, values=self.values[:count])
@@ -59,25 +61,19 @@ class ParameterSweep:
         return replace(self, values=self.values[::-step][::-1])
 
     def describe(self, index: int) -> str:
-        return f"{self.setting}={self.values[index]:g}" if self.setting else ""
+        return f"{self.parameter}={self.values[index]:g}" if self.parameter else ""
 
 
-def _fit(estimator: Any, train: EncodedRows, **more: Any) -> Any:
-    if train.weight is not None:
-        more["sample_weight"] = train.weight
-    return estimator.fit(train.X, train.y, **more)
+class ForeignFit(ParameterSweep):
+    """Fits a user's own classifier, which has no `predictor_`."""
 
-
-class Foreign(ParameterSweep):
-    """A user's own classifier, which is its own predictor."""
-
-    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
-        return ForeignPredictor(_fit(estimator, train))
+    def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
+        return ForeignPredictor(train.fit(estimator))
 
 
 @dataclass(frozen=True)
 class ForeignPredictor:
-    """Probabilities from any scikit-learn classifier; rough ones are calibrated later."""
+    """Probabilities from any scikit-learn classifier; they are calibrated later."""
 
     estimator: Any
 
@@ -87,98 +83,33 @@ class ForeignPredictor:
             return proba / proba.sum(axis=1, keepdims=True)
         if hasattr(self.estimator, "decision_function"):
             return probabilities(np.asarray(self.estimator.decision_function(X), np.float64))
-        return 1.0 * (self.estimator.predict(X)[:, None] == self.estimator.classes_)
+        return (self.estimator.predict(X)[:, None] == self.estimator.classes_).astype(float)
 
 
-class Strengths(ParameterSweep):
-    """Values of C, each fitted from the last where the estimator can."""
+class RegularizationPath(ParameterSweep):
+    """Values of C, each warm-started from the last where the estimator can."""
 
-    setting, pilots = "C", True
+    parameter = "C"
+    early_stopping = True
 
-    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
+    def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
         predictors, losses = [], []
         for C in self.values:
-            predictors.append(_fit(estimator.set_params(C=C), train).predictor_)
-            if watched is not None and self.calibrated:
-                losses.append(_log_loss(predictors[-1], estimator.classes_, watched))
+            predictors.append(train.fit(estimator.set_params(C=C)).predictor_)
+            if validation is not None and self.calibrated:
+                losses.append(_log_loss(predictors[-1], estimator.classes_, validation))
                 # A small fold is noisy, so it takes a rise of several nats in all to stop.
-                if losses[-1] > min(losses) * 1.01 + 8 / len(watched.y):
+                if losses[-1] > min(losses) * 1.01 + 8 / len(validation.y):
                     break
         return tuple(predictors)
 
-    def reached(self, state: Any) -> int:
+    def n_fitted(self, state: Any) -> int:
         return len(state)
 
-    def pick(self, state: Any, index: int) -> Any:
+    def predictor(self, state: Any, index: int) -> Any:
         return state[index]
-
-
-class LogisticPath(Strengths):
-    calibrated = True
 
 
 def _log_loss(predictor: Any, classes: np.ndarray, rows: EncodedRows) -> float:
     likelihood = (predictor.predict_proba(rows.X) * (rows.y[:, None] == classes)).sum(axis=1)
-    return float(
-        np.average(-np.log(np.maximum(likelihood, LEAST_PROBABILITY)), weights=rows.weight)
-    )
-
-
-class Rounds(ParameterSweep):
-    """Numbers of boosting rounds."""
-
-    setting, pilots, calibrated = "rounds", True, True
-
-    def prepare(self, estimator: Any, X: Any) -> Any:
-        has_codes = isinstance(estimator.categorical_features, np.ndarray)
-        return X if has_codes else bin_features(X, estimator.max_bins)
-
-    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
-        estimator.set_params(n_estimators=self.values[-1], early_stopping=watched is not None)
-        if watched is None:
-            return _fit(estimator, train).predictor_
-        known = np.isin(watched.y, train.y)
-        weight = None if watched.weight is None else watched.weight[known]
-        held = {"X_val": watched.X[known], "y_val": watched.y[known], "sample_weight_val": weight}
-        return _fit(estimator, train, **held).predictor_
-
-    def reached(self, state: Any) -> int:
-        return max(1, int(np.searchsorted(self.values, state.n_rounds, side="right")))
-
-    def pick(self, state: Any, index: int) -> Any:
-        return state.truncated(min(self.values[index], state.n_rounds))
-
-    def predict(self, state: Any, X: Any) -> list[np.ndarray]:
-        rounds = np.minimum(self.values[: self.reached(state)], state.n_rounds)
-        return list(state.staged_proba(X, rounds))
-
-
-class Neighbours(ParameterSweep):
-    """Values of K, from one search."""
-
-    setting, calibrated = "K", True
-
-    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
-        fitted = estimator.set_params(n_neighbors=1).fit(train.X, train.y)
-        return replace(fitted.predictor_, smoothing=0.5, row_weights=train.weight)
-
-    def takes_weights(self, estimator: Any) -> bool:
-        return True
-
-    def pick(self, state: Any, index: int) -> Any:
-        return replace(state, n_neighbors=min(self.values[index], len(state.y)))
-
-    def predict(self, state: Any, X: Any) -> list[np.ndarray]:
-        return list(state.predict_proba_by_k(X, [min(k, len(state.y)) for k in self.values]))
-
-
-class Pruning(ParameterSweep):
-    """Values of `ccp_alpha`, from the strongest down, all cut from one grown tree."""
-
-    setting = "pruning"
-
-    def fit(self, estimator: Any, train: EncodedRows, watched: EncodedRows | None) -> Any:
-        return tuple(_fit(estimator, train).pruned_predictors(self.values))
-
-    def pick(self, state: Any, index: int) -> Any:
-        return state[index]
+    return float(np.average(-np.log(np.maximum(likelihood, MIN_PROBABILITY)), weights=rows.weight))

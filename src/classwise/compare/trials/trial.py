@@ -78,7 +78,10 @@ class TrialResult:
     def pipeline(self, sweep: ParameterSweep, index: int, width: int) -> Pipeline:
         """Return the fitted pipeline for one value of the sweep."""
         heads = (
-            Head(state if isinstance(state, PriorPredictor) else sweep.pick(state, index), columns)
+            Head(
+                state if isinstance(state, PriorPredictor) else sweep.predictor(state, index),
+                columns,
+            )
             for state, columns in self.states
         )
         return Pipeline(self.encoder, tuple(heads), width)
@@ -120,8 +123,8 @@ def _fit_states(problem: Problem, trial: Trial, encoded: EncodedFold) -> tuple[A
     template = _configure(problem, trial, encoded.encoder)
 
     def fit(output: int) -> tuple[Any, np.ndarray]:
-        watched = encoded.test.of_output(output) if encoded.test and trial.pilot else None
-        state = candidate.sweep.fit(clone(template), train.of_output(output), watched)
+        validation = encoded.test.of_output(output) if encoded.test and trial.pilot else None
+        state = candidate.sweep.fit(clone(template), train.of_output(output), validation)
         return state, columns[output]
 
     if candidate.joint and len(varying) > 1:
@@ -157,8 +160,10 @@ def _predict(
 ) -> tuple[np.ndarray, ...]:
     if test is None:
         return ()
-    reached = [sweep.reached(state) for state, _ in states if not isinstance(state, PriorPredictor)]
-    probas = np.zeros((min(reached, default=len(sweep.values)), len(test.y), width))
+    n_fitted = [
+        sweep.n_fitted(state) for state, _ in states if not isinstance(state, PriorPredictor)
+    ]
+    probas = np.zeros((min(n_fitted, default=len(sweep.values)), len(test.y), width))
     for state, columns in states:
         constant = isinstance(state, PriorPredictor)
         probas[:, :, columns] = 1.0 if constant else sweep.predict(state, test.X)[: len(probas)]

@@ -15,7 +15,7 @@ import numpy as np
 from classwise.runtime.outputs import first_columns
 
 # Beyond this, a mistake costs no more: one hopeless row must not decide a choice.
-LEAST_PROBABILITY = 1e-15
+MIN_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class GroundTruth:
 
     def likelihoods(self, proba: np.ndarray) -> np.ndarray:
         """Return the probability given to the true class: (n_rows, n_outputs)."""
-        return np.maximum(np.take_along_axis(proba, self.cells, axis=1), LEAST_PROBABILITY)
+        return np.maximum(np.take_along_axis(proba, self.cells, axis=1), MIN_PROBABILITY)
 
     def part_losses(self, proba: np.ndarray) -> np.ndarray:
         """Return each part's contribution to the mean log loss."""

@@ -1,0 +1,64 @@
+"""What a family offers the search: its candidates for each kind of problem."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+from classwise.compare.families.documents import on_shared_sample
+from classwise.compare.families.size import CandidateGenerator, ProblemSize
+from classwise.compare.trials.cross_validation import CVResult
+from classwise.compare.trials.trial import Candidate
+from classwise.families import FAMILIES
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    """A family's candidates. Only `table` is required: every other kind of problem can use it.
+
+    Attributes
+    ----------
+    table
+        Yields the candidates for a table: a quick one, then the others, most promising first.
+    text
+        The same for data that is mostly text, if the family can learn from sparse n-grams.
+    dense
+        The same for the principal components of images, embeddings or text.
+    multilabel
+        The same for a table with several outputs.
+    multi_output
+        Wraps whichever of those applies when there are several outputs, as `fit_jointly` does.
+        Without it, each output gets a fit of its own.
+    streaming
+        For an estimator with `partial_fit`: returns the hyperparameters to set before a chunk,
+        given its matrix, the fraction of the file read so far, and whether it is the first.
+    update_size
+        Records what the family's quick candidate showed about the data, for all later candidates.
+    """
+
+    table: CandidateGenerator
+    text: CandidateGenerator | None = None
+    dense: CandidateGenerator | None = None
+    multilabel: CandidateGenerator | None = None
+    multi_output: Callable[[CandidateGenerator, ProblemSize], Iterator[Candidate]] | None = None
+    streaming: Callable[[Any, float, bool], dict[str, Any]] | None = None
+    update_size: Callable[[ProblemSize, CVResult], ProblemSize] | None = None
+
+    def candidates(self, size: ProblemSize) -> Iterator[Candidate]:
+        """Yield the candidates for a problem."""
+        generate = self.table
+        if size.is_document and size.texts and self.text:
+            generate = self.text
+        elif size.is_document:
+            generate = self.dense or partial(on_shared_sample, self.table)
+        elif size.outputs > 1 and self.multilabel:
+            generate = self.multilabel
+        if size.outputs > 1 and self.multi_output:
+            return self.multi_output(generate, size)
+        return generate(size)
+
+
+def search_space(family: str) -> SearchSpace:
+    """Return the search space of a family in `FAMILIES`."""
+    return resolve_name(f"{__package__}.{FAMILIES[family].search_space}")
