@@ -72,7 +72,7 @@ def blend():
         models=["logistic", "boosting", "mlp", "forest"],
         folds=3,
     )
-    trained, entries = run.model.trained, run.comparison.search.entries
+    trained, entries = run.model.trained, run.comparison.search.results
     members = tuple({entry.member.family: entry.member for entry in entries}.values())
     calibration = Calibration((2,), np.array([0.4, 0.6]), power=1.3, pull=0.2, floor=0.01)
     weights = np.full(len(members), 1 / len(members))

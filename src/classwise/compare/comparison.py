@@ -80,14 +80,13 @@ def build_problem(
 ) -> Problem:
     """Choose the folds, and gather what trials need."""
     y, groups, seed = dataset.y, dataset.groups, options.seed
-    n_folds = options.folds or default_folds(table, n_classes, options.budget)
     if dataset.order is not None:
-        validation = folds.forward_in_time(
-            dataset.order, groups, options.folds or 4, options.holdout, seed
-        )
+        n_folds = options.folds or 4
+        validation = folds.forward_in_time(dataset.order, groups, n_folds, options.holdout, seed)
     elif options.holdout is not None:
         validation = folds.holdout(y, groups, options.holdout, seed)
     else:
+        n_folds = options.folds or default_folds(table, n_classes, options.budget)
         validation = folds.cross_validation(y, groups, n_folds, seed)
     weight = None if dataset.weight is None else dataset.weight / dataset.weight.mean()
     return Problem(table, y, n_classes, weight, groups, validation, seed, monotone)
@@ -116,10 +115,9 @@ def search_models(
     ablated = tuple(problem.table.layout.names.index(name) for name in strong)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         search.run(portfolio, ablated, progress, lookahead)
-    if not search.entries:
-        reasons = "; ".join(
-            f"{name} {status}: {why}" for name, (status, why) in search.failures.items()
-        )
+    if not search.results:
+        failures = search.failures.items()
+        reasons = "; ".join(f"{name} {status}: {why}" for name, (status, why) in failures)
         raise InputError(f"No model could be trained ({reasons}). Choose others with --models.")
     return search
 
@@ -128,9 +126,9 @@ def rank_and_choose(
     search: Search, metric: Metric, plan: DecisionPlan, options: CompareOptions
 ) -> Comparison:
     """Rank what the search has finished, and choose."""
-    ranked = rank(gather_models(search, options.may_blend), metric, plan)
+    ranked = rank(gather_models(search, options.has_ensemble), metric, plan)
     failures = dict(search.failures)
-    if options.may_blend:
+    if options.has_ensemble:
         failures[ENSEMBLE] = ("skipped", "no mix does better than the best model alone")
     ranked_families = {one.family for one in ranked}
     unranked = {family: why for family, why in failures.items() if family not in ranked_families}

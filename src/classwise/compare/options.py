@@ -36,26 +36,22 @@ class CompareOptions:
                 f"--prefer is {self.prefer!r}. {suggest(str(self.prefer), PREFERENCES)}"
             )
         seconds = self.budget.time_limit
-        _check_range("time-limit", seconds, Real, 0, math.inf, "a number of seconds above 0")
-        _check_range("seed", self.seed, Integral, -1, 2**32, "a whole number from 0 to 4294967295")
+        _check("time-limit", seconds, Real, 0, math.inf, "a number of seconds above 0")
+        _check("seed", self.seed, Integral, -1, 2**32, "a whole number from 0 to 4294967295")
         if self.folds is not None:
             wanted = f"a whole number from 2 to {MAX_FOLDS}"
-            _check_range("folds", self.folds, Integral, 1, MAX_FOLDS + 1, wanted)
+            _check("folds", self.folds, Integral, 1, MAX_FOLDS + 1, wanted)
         if self.holdout is not None:
-            _check_range(
-                "holdout", self.holdout, Real, 0, 1, "a fraction between 0 and 1, such as 0.2"
-            )
+            _check("holdout", self.holdout, Real, 0, 1, "a fraction between 0 and 1, such as 0.2")
             if self.folds is not None:
                 raise InputError("--folds and --holdout each set the validation. Give one.")
 
     @property
-    def may_blend(self) -> bool:
-        """Whether there is an ensemble: not if the user named a single model."""
+    def has_ensemble(self) -> bool:
+        """Whether an ensemble is tried: not if the user named a single model."""
         return len(self.models) + len(self.foreign) > 1
 
 
-def _check_range(
-    option: str, value: Any, kind: Any, above: float, below: float, wanted: str
-) -> None:
+def _check(option: str, value: Any, kind: Any, above: float, below: float, wanted: str) -> None:
     if not isinstance(value, kind) or not above < value < below:
         raise InputError(f"--{option} is {value!r}. Give {wanted}.")

@@ -83,7 +83,7 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def swept(comparison: Comparison) -> dict[str, CVResult]:
     """Return each family's best entry among those that tried several values of a setting."""
-    entries = sorted(comparison.search.entries, key=lambda one: -one.predictions.loss)
+    entries = sorted(comparison.search.results, key=lambda one: -one.predictions.loss)
     return {
         one.member.family: one
         for one in entries

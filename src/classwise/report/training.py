@@ -102,7 +102,7 @@ class TrainingReport:
         found, trained, dataset = self.estimate, self.trained, self.dataset
         scores = found.evaluation, found.baseline
         headline, doubt = answer.verdict(trained, *scores, "new rows")
-        compared = len(self.comparison.search.entries)
+        compared = len(self.comparison.search.results)
         sentences = [
             doubt,
             f"It was chosen from {compared} models by {self.metric.name.replace('_', ' ')}. "

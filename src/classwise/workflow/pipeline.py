@@ -30,7 +30,7 @@ def run_training(options: TrainOptions, progress: Progress) -> TrainResult:
 
         dataset, sample = load_dataset(options, deadline, progress)
         prepared = prepare(dataset, sample, options, progress)
-        del dataset  # `prepared` may hold a filtered copy.
+        del dataset  # Frees its memory, if `prepared` holds a filtered copy.
 
         execute: Executor = run_on_threads
         lookahead = 0

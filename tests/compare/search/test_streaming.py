@@ -23,7 +23,7 @@ def _rows(run):
 
 
 def _streamed(run):
-    entries = run.comparison.search.entries
+    entries = run.comparison.search.results
     return {entry.member.family: entry for entry in entries if entry.candidate.streamed_rows}
 
 

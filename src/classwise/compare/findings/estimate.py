@@ -107,7 +107,7 @@ def _has_signal(proba: np.ndarray, problem: Problem) -> bool:
 
 def _unselected(search: Search) -> np.ndarray:
     """Return the families' untuned predictions, pulled halfway to the class shares."""
-    first = {entry.member.family: entry.untuned for entry in reversed(search.entries)}
+    first = {entry.member.family: entry.untuned for entry in reversed(search.results)}
     return (
         np.mean(list(first.values()), axis=0, dtype=np.float64) + search.problem.truth.shares
     ) / 2

@@ -38,7 +38,7 @@ def learning_curve(comparison: Comparison, seconds: float = 0.3) -> LearningCurv
     """Return the curve of the best model that `seconds` pay for, or None if rows are too few."""
     whole = comparison.problem
     entry = min(
-        comparison.search.entries,
+        comparison.search.results,
         key=lambda one: (max(_cost(one), seconds), one.predictions.loss),
     )
     problem = _fewer_scored(whole, entry, seconds)

@@ -112,7 +112,7 @@ class RankedModel:
 
 def gather_models(search: Search, with_ensemble: bool) -> list[RankedModel]:
     """Return the models to rank. There is no ensemble if one candidate takes all of its weight."""
-    problem, results = search.problem, search.entries
+    problem, results = search.problem, search.results
     truth = problem.truth
     models = []
     for family in dict.fromkeys(result.member.family for result in results):

@@ -70,7 +70,7 @@ def _size_of(problem: Problem, options: CompareOptions) -> ProblemSize:
         rows=len(folds[-1].train),
         scored_rows=len(folds[-1].test),
         budget=options.budget.seconds_per_fold(n_folds, len(options.models)),
-        interpretable=options.prefer == "simple" or not options.may_blend,
+        interpretable=options.prefer == "simple" or not options.has_ensemble,
         shareable=options.shareable,
     )
 

@@ -28,6 +28,7 @@ from classwise.runtime.stopping import Stopped, clock, compile_seconds, scope
 _PATIENCE, _MIN_GAIN = 12, 0.001
 # A family that the ensemble does not use is dropped if its loss is this many times the best.
 _MAX_LOSS_RATIO = 1.6
+_MEMBER_LOSS_RATIO = 1.05  # A family that the ensemble uses counts as at most this far behind.
 _SMALL_LOSS = 0.01  # Ratios of losses far below this are noise.
 _COLD_CACHE_SECONDS = 1.5  # After this much compiling, the other families will need theirs too.
 
@@ -43,7 +44,7 @@ class Search:
     problem: Problem
     execute: Executor
     end: float
-    entries: list[CVResult] = field(default_factory=list)
+    results: list[CVResult] = field(default_factory=list)
     failures: dict[str, tuple[str, str]] = field(default_factory=dict)
     # The best quick candidate with and without the strong columns.
     ablation: tuple[CVResult, CVResult] | None = None
@@ -64,16 +65,16 @@ class Search:
         try:
             with closing(self._lookahead):
                 self._try_quick(portfolio.quick, progress)
-                if strong and self.entries:
+                if strong and self.results:
                     self._ablate(strong)
-                self._refine(portfolio.later(self.entries), progress)
+                self._refine(portfolio.later(self.results), progress)
         except KeyboardInterrupt:
-            if not self.entries:
+            if not self.results:
                 raise
             self.interrupted = True
-            self.selector = EnsembleSelector.of(
-                self.problem.truth, [e.predictions.proba for e in self.entries]
-            )
+            # Ctrl-C may have come while the selector was being updated.
+            probas = [result.predictions.proba for result in self.results]
+            self.selector = EnsembleSelector.of(self.problem.truth, probas)
             for candidate in portfolio.quick:
                 self.failures.setdefault(candidate.family, ("skipped", "the run was interrupted"))
         finally:
@@ -91,7 +92,7 @@ class Search:
 
     def _refine(self, later: list[Candidate], progress: Progress) -> None:
         waiting = dict(enumerate(later))
-        n_quick = len(self.entries)
+        n_quick = len(self.results)
         while waiting and not self._has_stalled(n_quick):
             ratios = {i: self._loss_ratio(candidate.family) for i, candidate in waiting.items()}
             # A family whose loss is a fifth above the best waits about twice as long.
@@ -104,7 +105,7 @@ class Search:
 
     def _prefetch(self, candidates: Iterable[Candidate]) -> None:
         # The first model has no deadline, so nothing may take the workers from it.
-        if self.entries and not self.limit_reached:
+        if self.results and not self.limit_reached:
             self._lookahead.prefetch(candidates)
 
     def _validate(self, candidate: Candidate) -> CVResult:
@@ -115,10 +116,11 @@ class Search:
         n_folds = len(self.problem.validation.folds)
         expected = candidate.seconds * max(1.0, n_folds / n_threads())
         end = np.inf  # Until one model has finished, the limit does not apply.
-        if self.entries:
-            end = self.end - refit_seconds(self.problem, self.entries, self._weights)
+        if self.results:
+            end = self.end - refit_seconds(self.problem, self.results, self._weights)
         start = clock()
         try:
+            # A family not yet timed is assumed to beat its estimate, so that it gets a chance.
             too_slow = start + expected * self._time_ratio.get(family, 0.5) > end
             if too_slow and not self._lookahead.has_started(candidate):
                 raise Stopped
@@ -137,24 +139,24 @@ class Search:
     def _add(self, result: CVResult | None) -> None:
         if result is None:
             return
-        self.entries.append(result)
+        self.results.append(result)
         self.selector.add(result.predictions.proba)
         self._weights, loss = self.selector.select()
         self._losses.append(loss)
 
     def _ablate(self, strong: tuple[int, ...]) -> None:
         # A streamed model has learned the strong columns already.
-        best = min(self.entries, key=lambda e: (e.candidate.streamed_rows, e.predictions.loss))
+        best = min(self.results, key=lambda e: (e.candidate.streamed_rows, e.predictions.loss))
         view = replace(best.candidate.view, without=strong)
         if without := self._try(replace(best.candidate, view=view)):
             self.ablation = best, without
 
     def _loss_ratio(self, family: str) -> float:
         """Return the family's best loss over the best of all, capped if the ensemble uses it."""
-        own = [i for i, result in enumerate(self.entries) if result.member.family == family]
-        losses = np.array([result.predictions.loss for result in self.entries]) + _SMALL_LOSS
+        own = [i for i, result in enumerate(self.results) if result.member.family == family]
+        losses = np.array([result.predictions.loss for result in self.results]) + _SMALL_LOSS
         ratio = float(losses[own].min() / losses.min())
-        return min(ratio, 1.05) if self._weights[own].any() else ratio
+        return min(ratio, _MEMBER_LOSS_RATIO) if self._weights[own].any() else ratio
 
     def _has_stalled(self, n_quick: int) -> bool:
         if len(self._losses) < n_quick + _PATIENCE:
