@@ -28,8 +28,8 @@ def test_codes_agree_with_thresholds(seed, n_rows, max_bins):
         assert n_bins == min(max_bins, len(np.unique(values[present])))
         assert (codes[~present] == n_bins).all()
         assert binned.bins.has_missing[f] == (~present).any()
-        cuts = binned.bins.thresholds(np.full(n_bins, f), np.arange(n_bins))
-        assert (codes[present] == np.searchsorted(cuts, values[present])).all()
+        thresholds = binned.bins.thresholds(np.full(n_bins, f), np.arange(n_bins))
+        assert (codes[present] == np.searchsorted(thresholds, values[present])).all()
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
@@ -56,13 +56,13 @@ def test_no_limit_gives_ranks():
     binned = bin_features(X, None)
     ranks = [np.unique(column, return_inverse=True)[1] for column in X.T]
     assert (binned.by_column()[0] == ranks[0]).all()
-    assert (binned.fine[0] == ranks[1]).all()
+    assert (binned.ranks[0] == ranks[1]).all()
 
 
-def test_neighbouring_and_infinite_values_are_parted():
+def test_neighbouring_and_infinite_values_are_separated():
     values = np.array([-np.inf, 1.0, np.nextafter(1.0, 2), 1e308, 1.7e308, np.inf])
-    cuts = bin_features(values[:, None]).bins.thresholds(np.zeros(5, int), np.arange(5))
-    assert ((values[:-1] <= cuts) & (cuts < values[1:])).all()
+    thresholds = bin_features(values[:, None]).bins.thresholds(np.zeros(5, int), np.arange(5))
+    assert ((values[:-1] <= thresholds) & (thresholds < values[1:])).all()
 
 
 def test_a_category_is_its_own_bin():
@@ -81,5 +81,5 @@ def test_a_category_must_be_a_code(wrong):
 def test_ranks_are_right_at_every_depth_of_the_search(n_values, has_missing):
     ranks = np.random.default_rng(0).permutation(n_values + has_missing)
     binned = bin_features(np.where(ranks < n_values, ranks - 9.0, np.nan)[:, None], None)
-    assert ((binned.fine if len(ranks) > 256 else binned.by_column()) == ranks[None]).all()
-    assert len(binned.fine) + len(binned.by_column()) == 1
+    assert ((binned.ranks if len(ranks) > 256 else binned.by_column()) == ranks[None]).all()
+    assert len(binned.ranks) + len(binned.by_column()) == 1

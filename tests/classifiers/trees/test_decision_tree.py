@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from sklearn import tree as twin
+from sklearn import tree as sklearn_tree
 from sklearn.base import clone
 from sklearn.datasets import load_iris, make_classification
 
@@ -102,7 +102,7 @@ def test_agrees_with_scikit_learn(options):
     weights = np.random.default_rng(0).uniform(0.5, 2, 1000)  # Unequal, so that no splits tie.
     ours, theirs = (
         kind(random_state=0, **options).fit(X[:1000], y[:1000], weights)
-        for kind in (DecisionTreeClassifier, twin.DecisionTreeClassifier)
+        for kind in (DecisionTreeClassifier, sklearn_tree.DecisionTreeClassifier)
     )
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-12)
     np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-12)
@@ -120,7 +120,7 @@ def test_missing_values_agree_with_scikit_learn():
     queries = np.where(rng.random(X.shape) < 0.3, np.nan, X)
     ours, theirs = (
         kind(max_depth=3, min_samples_leaf=20).fit(X, y).predict_proba(queries)
-        for kind in (DecisionTreeClassifier, twin.DecisionTreeClassifier)
+        for kind in (DecisionTreeClassifier, sklearn_tree.DecisionTreeClassifier)
     )
     np.testing.assert_allclose(ours, theirs)
 
@@ -131,7 +131,7 @@ def test_pruning_path_agrees_with_scikit_learn_and_with_refitting():
     weights = np.random.default_rng(0).integers(10, 40, len(y))
     ours = DecisionTreeClassifier(min_samples_leaf=12, random_state=0)
     path = ours.cost_complexity_pruning_path(X, y, weights)
-    theirs = twin.DecisionTreeClassifier(min_samples_leaf=12)
+    theirs = sklearn_tree.DecisionTreeClassifier(min_samples_leaf=12)
     expected = theirs.cost_complexity_pruning_path(X, y, weights)
     np.testing.assert_allclose(path.ccp_alphas, expected.ccp_alphas, atol=1e-12)
     np.testing.assert_allclose(path.impurities, expected.impurities)
@@ -170,9 +170,9 @@ def test_rules_name_columns_classes_and_missing_values():
         "    if width > 1.75: c (98%), n = 46, split further",
     ]
     assert "if x0 is missing: 1" in model.fit([[1.0], [np.nan]], [0, 1]).rules()
-    gappy = [[1.0], [2.0], [np.nan]]
-    assert "if x0 <= 1.5 or missing: 0" in model.fit(gappy, [0, 1, 0]).rules()
-    assert "if x0 > 1.5 or missing: 1" in model.fit(gappy, [0, 1, 1]).rules()
+    with_nan = [[1.0], [2.0], [np.nan]]
+    assert "if x0 <= 1.5 or missing: 0" in model.fit(with_nan, [0, 1, 0]).rules()
+    assert "if x0 > 1.5 or missing: 1" in model.fit(with_nan, [0, 1, 1]).rules()
     assert "1700000000.5" in model.fit([[1.7e9], [1.7e9 + 1]], [0, 1]).rules()
 
 
@@ -181,12 +181,12 @@ def test_rules_name_columns_classes_and_missing_values():
     [{"max_features": 1.5}, {"min_samples_split": 1}, {"monotonic_cst": [1]}, {"criterion": "mse"}],
     ids=str,
 )
-def test_bad_settings_are_refused(options):
+def test_bad_hyperparameters_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         DecisionTreeClassifier(**options).fit(*made_up(50, n_classes=2))
 
 
-def test_a_search_too_long_for_one_kernel_call_carries_on():
+def test_a_search_too_long_for_one_kernel_call_resumes():
     rng = np.random.default_rng(0)
     X = rng.integers(0, 2, (30_000, 1000), np.uint8).astype(np.float32)
     y = X[:, 7] * (rng.random(len(X)) < 0.9)
@@ -205,7 +205,7 @@ def test_weights_far_apart_are_all_learned(n_classes):
     assert model.score(X, y) == 1
     stumps = [
         kind(max_depth=1).fit(X, y, weights).tree_
-        for kind in (DecisionTreeClassifier, twin.DecisionTreeClassifier)
+        for kind in (DecisionTreeClassifier, sklearn_tree.DecisionTreeClassifier)
     ]
     ours, theirs = (tree.impurity[1:] @ tree.weighted_n_node_samples[1:] for tree in stumps)
     assert ours == pytest.approx(theirs)
@@ -213,13 +213,13 @@ def test_weights_far_apart_are_all_learned(n_classes):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("limits", [{}, {"min_impurity_decrease": 2e-4, "criterion": "entropy"}])
-def test_a_tree_grown_in_branches_is_the_tree_grown_whole(form, limits):
+def test_a_tree_grown_in_subtrees_is_the_tree_grown_whole(form, limits):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6000, 60)).astype(np.float32) * (rng.random((6000, 60)) < 0.7)
     y, weights = X[:, :5].sum(axis=1) + rng.normal(size=6000) > 0, rng.uniform(1, 2, 6000)
     tree = DecisionTreeClassifier(min_samples_leaf=60, max_depth=6, random_state=0, **limits)
     one, two = (clone(tree).set_params(n_jobs=n).fit(form(X), y, weights) for n in (1, 2))
-    whole = tree.set_params(max_leaf_nodes=6000).fit(X, y, weights)  # A limit rules out forks.
+    whole = tree.set_params(max_leaf_nodes=6000).fit(X, y, weights)  # A limit defers no node.
     two.predictor_.check()
     np.testing.assert_array_equal(one.tree_.threshold, two.tree_.threshold)
     np.testing.assert_allclose(two.predict_proba(X), whole.predict_proba(X))

@@ -21,7 +21,7 @@ def made_up(n_samples=500, **options):
 
 @both_forests
 @pytest.mark.parametrize("data", [load_digits(return_X_y=True), made_up(1800)])
-def test_is_as_good_and_as_large_as_its_twin(kind, data):
+def test_is_as_good_and_as_large_as_scikit_learns(kind, data):
     X, y = data
     results = []
     for forest in (kind, getattr(ensemble, kind.__name__)):
@@ -92,10 +92,10 @@ def test_out_of_bag_rows_are_scored_by_the_trees_that_left_them_out():
     votes = np.array([tree.predict_proba(X) for tree in forest.estimators_]) * unseen[:, :, None]
     expected = votes.sum(axis=0) / unseen.sum(axis=0)[:, None]
     np.testing.assert_allclose(forest.oob_decision_function_, expected)
-    guess = forest.oob_decision_function_.argmax(axis=1)
-    assert forest.oob_score_ == (guess == y).mean()
+    predicted = forest.oob_decision_function_.argmax(axis=1)
+    assert forest.oob_score_ == (predicted == y).mean()
     forest.set_params(oob_score=balanced_accuracy_score).fit(X, y)
-    assert forest.oob_score_ == balanced_accuracy_score(y, guess)
+    assert forest.oob_score_ == balanced_accuracy_score(y, predicted)
     with pytest.warns(UserWarning, match="do not have OOB scores"):
         forest.set_params(n_estimators=2).fit(X, y)
 
@@ -121,7 +121,7 @@ def test_rows_are_drawn_in_proportion_to_their_weights():
     np.testing.assert_allclose(counts / 100_000, weights / weights.sum(), rtol=0.1)
 
 
-def test_balanced_subsample_evens_each_root():
+def test_balanced_subsample_balances_each_root():
     X, y = made_up(weights=[0.9])
     forest = RandomForestClassifier(5, class_weight="balanced_subsample").fit(X, y)
     np.testing.assert_allclose([tree.tree_.value[0, 0] for tree in forest.estimators_], 0.5)

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import expit, softmax
 
-from classwise.classifiers.trees import slabs
+from classwise.classifiers.trees.predict import row_blocks
+from classwise.classifiers.trees.predict.traversal import traverse
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
 
 
@@ -66,20 +67,36 @@ def naive_leaf(trees, root, row):
     return node
 
 
+def reference_leaves(trees, X):
+    """The plain traversal's leaves, numbered through all the trees."""
+    return traverse(trees.arrays, X) + trees.starts[:-1]
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.booleans(), st.sampled_from([np.float32, np.float64]))
+def test_the_plain_traversal_follows_the_documented_rules(seed, categories, dtype):
+    trees, X = random_trees(seed, 40, categories=categories), random_rows(seed, 40).astype(dtype)
+    X[np.random.default_rng(seed).random(X.shape) < 0.4] = 0
+    X[::3, 0] = trees.threshold[trees.feature == 0][:1].sum()  # A tie goes left.
+    expected = [[naive_leaf(trees, root, row) for root in trees.starts[:-1]] for row in X]
+    for form in (X, np.asfortranarray(X), sparse.csr_array(X), sparse.csc_matrix(X)):
+        assert (reference_leaves(trees, form) == expected).all()
+
+
 @settings(max_examples=50, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 999),
     n_splits=st.sampled_from([0, 6, 31, 32, 150, 255, 400]),
-    n_rows=st.sampled_from([1, 30, 300]),
+    n_rows=st.sampled_from([1, 30, 50, 300]),
     shape=st.sampled_from([(3, 1), (3, 3), (6, 6)]),
     plain=st.booleans(),
     dtype=st.sampled_from([np.float32, np.float64]),
 )
-def test_scores_match_a_naive_walk(seed, n_splits, n_rows, shape, plain, dtype):
+def test_scores_match_the_plain_traversal(seed, n_splits, n_rows, shape, plain, dtype):
     trees = random_trees(seed, n_splits, *shape, categories=not plain)
     trees.check()
     X = random_rows(seed, n_rows, missing=not plain).astype(dtype)
-    leaves = np.array([[naive_leaf(trees, root, row) for root in trees.starts[:-1]] for row in X])
+    leaves = reference_leaves(trees, X)
     expected = trees.base + trees.values[trees.child[leaves]].reshape(n_rows, -1, shape[0]).sum(1)
     assert (trees.apply(X) == leaves - trees.starts[:-1]).all()
     np.testing.assert_allclose(trees.scores(X), expected)
@@ -90,24 +107,24 @@ def test_scores_match_a_naive_walk(seed, n_splits, n_rows, shape, plain, dtype):
 @given(
     seed=st.integers(0, 999),
     n_splits=st.sampled_from([1, 15, 31, 32, 255, 256]),
-    n_rows=st.sampled_from([19, 20, 64, 65, 513, 1100]),
+    n_rows=st.sampled_from([42, 43, 64, 65, 513, 1100]),
     shared_bits=st.sampled_from([0, 1 << 16, 1 << 26]),
     plain=st.booleans(),
     dtype=st.sampled_from([np.float32, np.float64]),
 )
-def test_repeated_tests_give_the_sums_in_tree_order(
+def test_shared_conditions_give_the_sums_in_tree_order(
     seed, n_splits, n_rows, shared_bits, plain, dtype
 ):
     trees = random_trees(seed, n_splits, n_classes=2, categories=not plain)
     thresholds = np.where(trees.threshold < -1.5, np.inf, trees.threshold.round())
     trees = replace(trees, threshold=thresholds)
     distinct = random_rows(seed, 40, missing=not plain).round().astype(dtype)
-    leaves = [[naive_leaf(trees, root, row) for root in trees.starts[:-1]] for row in distinct]
+    leaves = reference_leaves(trees, distinct)
     chosen = np.random.default_rng(seed).integers(40, size=n_rows)
     added = trees.values[trees.child[leaves]][chosen].reshape(n_rows, 3, 2).swapaxes(0, 1)
     expected = np.cumsum([np.broadcast_to(trees.base, (n_rows, 2)), *added], axis=0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(slabs, "_SMALL_SHARED_BITS", shared_bits)
+        patch.setattr(row_blocks, "_SMALL_SHARED_BITS", shared_bits)
         assert (trees.staged_scores(distinct[chosen], range(4), 1) == expected).all()
     assert (trees.scores(sparse.csr_array(distinct[chosen])) == expected[-1]).all()
 
@@ -123,11 +140,12 @@ def test_stages_are_the_truncated_models():
         trees.staged_proba(X, [7])
 
 
-def test_float32_values_keep_their_side_of_a_float64_threshold():
+@pytest.mark.parametrize("n_rows", [1, 100])
+def test_float32_values_keep_their_side_of_a_float64_threshold(n_rows):
     value = np.float32(0.1)
     trees = random_trees(0, n_splits=1, categories=False)
     trees = replace(trees, threshold=np.full(18, np.nextafter(float(value), 0)))
-    assert (trees.apply(np.full((1, 4), value)) == 2).all()
+    assert (trees.apply(np.full((n_rows, 4), value)) == 2).all()
 
 
 @pytest.mark.parametrize(("n_classes", "width"), [(2, 2), (3, 1)])
@@ -174,7 +192,7 @@ def test_check_refuses_damage(field, index, value):
         trees.check()
 
 
-def test_a_row_scores_the_same_in_any_slab():
+def test_a_row_scores_the_same_in_any_row_block():
     trees, X = random_trees(0, n_splits=150), random_rows(0, 25_000)
     expected = np.concatenate([trees.scores(part) for part in np.split(X, 100)])
     for n_jobs in (1, 3):
@@ -182,9 +200,9 @@ def test_a_row_scores_the_same_in_any_slab():
 
 
 @pytest.mark.parametrize("cover", [1.0, 5e-324, 1e308])
-def test_more_busy_splits_than_a_crown_holds(cover):
-    trees, X = random_trees(0, n_splits=400), random_rows(0, 40)
-    expected = [[naive_leaf(trees, root, row) for root in trees.starts[:-1]] for row in X]
+def test_more_well_covered_splits_than_the_top_levels_hold(cover):
+    trees, X = random_trees(0, n_splits=400), random_rows(0, 60)
+    expected = reference_leaves(trees, X)
     trees = replace(trees, cover=np.full_like(trees.cover, cover))
     assert (trees.apply(X) + trees.starts[:-1] == expected).all()
 
@@ -198,14 +216,14 @@ def test_more_busy_splits_than_a_crown_holds(cover):
     width=st.sampled_from([3, 6]),
     dtype=st.sampled_from([np.float32, np.float64]),
 )
-def test_few_trees_match_a_naive_walk(seed, n_splits, n_trees, n_rows, width, dtype):
+def test_few_trees_match_the_plain_traversal(seed, n_splits, n_trees, n_rows, width, dtype):
     trees = random_trees(seed, n_splits, width, width, "mean", categories=False).subset(0, n_trees)
     trees = replace(trees, base=trees.base * (seed % 2))
     rng, distinct = np.random.default_rng(seed), random_rows(seed, 50).astype(dtype)
     distinct[rng.random(distinct.shape) < 0.6] = 0
-    leaves = [[naive_leaf(trees, root, row) for root in trees.starts[:-1]] for row in distinct]
+    leaves = reference_leaves(trees, distinct)
     chosen = rng.integers(50, size=n_rows)
-    X, leaves = distinct[chosen], np.array(leaves)[chosen]
+    X, leaves = distinct[chosen], leaves[chosen]
     expected = (trees.base + trees.values[trees.child[leaves]].sum(axis=1)) / n_trees
     strided = np.repeat(X, 2, axis=1)[:, ::2]
     for form in (X, np.asfortranarray(X), strided, sparse.csr_array(X), sparse.csc_matrix(X)):

@@ -1,4 +1,4 @@
-"""What the single tree and the forests share: their limits, their targets and their reading."""
+"""What the single tree and the forests share: their hyperparameters, labels and predictions."""
 
 import math
 from numbers import Integral
@@ -10,12 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.inputs import row_weights
 from classwise.classifiers.parameters import ARRAY, NONE, Rule, integer, number, one_of
-from classwise.classifiers.trees.cart.layout import Targets
-from classwise.classifiers.trees.cart.solver import Growth, make_targets
+from classwise.classifiers.trees.binning import BinnedMatrix
+from classwise.classifiers.trees.cart.solver import CartGrower, label_rows
+from classwise.classifiers.trees.cart.state import PARAMS, LabelledRows
 from classwise.classifiers.trees.checks import monotone_signs
 from classwise.classifiers.trees.grown import GrownTrees
 
-_SHARE = Rule(
+_FRACTION = Rule(
     lambda value: not isinstance(value, Integral) and number(above=0, at_most=1).accepts(value),
     "a fraction > 0 and <= 1.0",
 )
@@ -23,10 +24,10 @@ _SHARE = Rule(
 TREE_RULES = {
     "criterion": one_of("gini", "entropy", "log_loss"),
     "max_depth": integer(at_least=1) | NONE,
-    "min_samples_split": integer(at_least=2) | _SHARE,
-    "min_samples_leaf": integer(at_least=1) | _SHARE,
+    "min_samples_split": integer(at_least=2) | _FRACTION,
+    "min_samples_leaf": integer(at_least=1) | _FRACTION,
     "min_weight_fraction_leaf": number(at_least=0, at_most=0.5),
-    "max_features": integer(at_least=1) | _SHARE | one_of("sqrt", "log2", None),
+    "max_features": integer(at_least=1) | _FRACTION | one_of("sqrt", "log2", None),
     "max_leaf_nodes": integer(at_least=2) | NONE,
     "min_impurity_decrease": number(at_least=0),
     "ccp_alpha": number(at_least=0),
@@ -57,49 +58,60 @@ class TreeClassifier(ProbabilisticClassifier):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the fall in impurity."""
+        """Each feature's share of the decrease in impurity."""
         check_is_fitted(self)
         return self._grown.importances()
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the likeliest label for each row of `X`."""
+        """Predict the most probable class of each sample.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            Labels from `classes_`.
+        """
         if getattr(self, "n_outputs_", None) != 1:
             return super().predict(X)
         X = self._check_predict_input(X)
         return self.classes_.take(self.predictor_.likeliest(X, self.n_jobs))
 
-    def _fit_targets(
-        self, y: Any, n_samples: int, sample_weight: Any, class_weight: Any
-    ) -> Targets:
-        labels = self._fit_labels(y, n_samples)
+    def _fit_rows(self, y: Any, n_rows: int, sample_weight: Any, class_weight: Any) -> LabelledRows:
+        labels = self._fit_labels(y, n_rows)
         n_classes = [len(classes) for classes in labels.classes]
         self.n_outputs_ = len(n_classes)
         self.n_classes_ = np.array(n_classes) if len(n_classes) > 1 else n_classes[0]
         weights = row_weights(labels, sample_weight, class_weight)
-        weights = np.ones(n_samples) if weights is None else weights
+        weights = np.ones(n_rows) if weights is None else weights
         if not 0 < weights.sum() < np.inf:
             raise ValueError("The sample and class weights must have a positive, finite total.")
-        return make_targets(labels.codes, n_classes, weights)
+        return label_rows(labels.codes, n_classes, weights)
 
-    def _growth(self, n_samples: int, random_cuts: bool, **sampling: Any) -> Growth:
-        def rows(size: float) -> int:
-            count = size if isinstance(size, Integral) else math.ceil(size * n_samples)
-            return min(int(count), n_samples + 1)
-
-        return Growth(
-            entropy=self.criterion != "gini",
-            random_cuts=random_cuts,
-            max_depth=self.max_depth,
-            min_samples_split=rows(self.min_samples_split),
-            min_samples_leaf=rows(self.min_samples_leaf),
-            min_weight_fraction_leaf=self.min_weight_fraction_leaf,
-            max_features=self._features_per_split(),
-            max_leaf_nodes=self.max_leaf_nodes,
-            min_impurity_decrease=self.min_impurity_decrease,
-            ccp_alpha=self.ccp_alpha,
-            directions=monotone_signs(self),
-            **sampling,
-        )
+    def _grower(
+        self, binned: BinnedMatrix, rows: LabelledRows, splitter: str, n_draws: int, balance: bool
+    ) -> CartGrower:
+        """Translate the hyperparameters for the kernels, whose sizes count rows times outputs."""
+        n_rows, n_outputs = rows.labels.shape
+        min_leaf = _row_count(self.min_samples_leaf, n_rows)
+        params = np.zeros(1, PARAMS)
+        params["n_outputs"], params["n_classes"] = n_outputs, np.sum(self.n_classes_)
+        params["entropy"] = self.criterion != "gini"
+        params["random_splits"] = splitter == "random"
+        params["max_depth"] = min(self.max_depth or n_rows, n_rows)
+        params["min_split"] = max(_row_count(self.min_samples_split, n_rows), 2 * min_leaf)
+        params["min_split"] *= n_outputs
+        params["min_leaf"] = min_leaf * n_outputs
+        params["min_weight_fraction"] = self.min_weight_fraction_leaf
+        params["max_features"] = self._features_per_split()
+        params["max_leaves"] = min(self.max_leaf_nodes or 0, n_rows)
+        params["min_decrease"] = self.min_impurity_decrease
+        params["ccp_alpha"] = self.ccp_alpha
+        params["n_draws"], params["balance"] = n_draws, balance
+        return CartGrower(binned, rows, params, monotone_signs(self), self.n_jobs)
 
     def _features_per_split(self) -> int:
         wanted, available = self.max_features, self.n_features_in_
@@ -115,3 +127,9 @@ class TreeClassifier(ProbabilisticClassifier):
     def _leaves(self, X: Any) -> np.ndarray:
         X = self._check_predict_input(X)
         return self.predictor_.apply(X, self.n_jobs).astype(np.intp)
+
+
+def _row_count(size: float, n_rows: int) -> int:
+    """Return the rows that a number or a fraction asks for, up to one more than there are."""
+    count = size if isinstance(size, Integral) else math.ceil(size * n_rows)
+    return min(int(count), n_rows + 1)

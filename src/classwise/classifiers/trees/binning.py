@@ -1,7 +1,8 @@
 """Replacing each value by the number of its bin, once, for every tree to use.
 
-Each column is sorted whole, in its own precision, so the bins are the same on every run and a
-shift or a change of scale leaves them alone. Only the stored cells of a sparse matrix are coded.
+This is the histogram method of LightGBM (Ke et al., 2017), but without sampling: each column is
+sorted whole, in its own precision, so the bins are the same on every run and a shift or a change of
+scale leaves them alone. Only the stored cells of a sparse matrix are coded.
 """
 
 from dataclasses import dataclass
@@ -12,9 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from classwise.classifiers.arrays import as_matrix
+from classwise.classifiers.trees.bin_search import code_columns
 from classwise.classifiers.trees.bins import MAX_BINS, Bins, empty_bins
-from classwise.classifiers.trees.coding import code_columns
-from classwise.classifiers.trees.transpose import copy_columns
+from classwise.classifiers.trees.predict.transpose import copy_columns
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write
@@ -23,24 +24,25 @@ CELLS_PER_STORED = 12
 """A sparse matrix with a stored cell for at least this many is read faster as dense bytes."""
 
 _CELLS_PER_TASK = 1 << 17
-_SHORT_COLUMN = 24  # So few cells are sorted sooner than NumPy is called.
+# So few cells are sorted sooner than NumPy is called, which halves the time to bin word counts.
+_SHORT_COLUMN = 24
 
 
 @dataclass(frozen=True, eq=False)
 class BinnedMatrix:
-    """A matrix with its values coded by bin; the tree ensembles' `fit` takes it in place of `X`.
+    """A matrix with its values coded by bin; the tree ensembles' `fit` takes it in position of `X`.
 
     Attributes
     ----------
     X : ndarray or sparse array
-        The matrix that was binned, not copied if it lay by rows or by columns.
+        The matrix that was binned, not copied if it was in C or Fortran order.
     bins : Bins
     codes : ndarray of uint8, or csc_array of uint32
         A row for each dense column whose codes fit in a byte, or a sparse matrix's stored cells.
-    fine : ndarray of uint32
+    ranks : ndarray of uint32
         A row for each other dense column. Each of its bins is one value, which only `X` holds.
-    places : ndarray of int32
-        Each column's row of `codes`, or the complement (`~`) of its row of `fine`.
+    positions : ndarray of int32
+        Each column's row of `codes`, or the complement (`~`) of its row of `ranks`.
 
     Examples
     --------
@@ -52,8 +54,8 @@ class BinnedMatrix:
     X: Any
     bins: Bins
     codes: Any
-    fine: np.ndarray
-    places: np.ndarray
+    ranks: np.ndarray
+    positions: np.ndarray
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -61,7 +63,7 @@ class BinnedMatrix:
         return self.X.shape
 
     def by_column(self, columns: np.ndarray | None = None) -> np.ndarray:
-        """Give the codes that fit in bytes, a row for each column, or for each of some columns."""
+        """Return the codes that fit in bytes, a row for each column or for each of `columns`."""
         chosen = slice(None) if columns is None or len(columns) == self.shape[1] else columns
         if not sparse.issparse(self.codes):
             return self.codes[chosen]
@@ -83,16 +85,17 @@ def bin_features(
     ----------
     X : ndarray or sparse array of float32 or float64
         NaN marks a missing value.
-    max_bins : int or None
+    max_bins : int or None, default=255
         At most 255. None gives every distinct value a bin of its own.
-    categorical : ndarray of bool, optional
+    categorical : ndarray of bool, default=None
         The columns that hold category codes: whole numbers from 0 to 254, or NaN.
-    n_jobs : int, optional
+    n_jobs : int, default=None
         The number of threads, which never changes the result.
 
     Returns
     -------
     BinnedMatrix
+        The bins, and the code of each value.
 
     Examples
     --------
@@ -109,8 +112,8 @@ def bin_features(
     _check_categories(X, categorical)
     if sparse.issparse(X):
         return _bin_sparse(X, max_bins, categorical, n_jobs)
-    room = np.full(n_features, min(n_rows, max_bins or MAX_BINS + 1))
-    bins = empty_bins(room, categorical, exact=max_bins is None)
+    capacity = np.full(n_features, min(n_rows, max_bins or MAX_BINS + 1))
+    bins = empty_bins(capacity, categorical, exact=max_bins is None)
     return _bin_dense(as_matrix(X, n_jobs, by_columns=True), max_bins or n_rows, bins, n_jobs)
 
 
@@ -127,21 +130,21 @@ def _check_categories(X: Any, categorical: np.ndarray) -> None:
 
 def _bin_dense(X: np.ndarray, limit: int, bins: Bins, n_jobs: int | None) -> BinnedMatrix:
     n_rows, n_features = X.shape
-    narrow = np.empty((n_features, n_rows), np.uint8)
-    fine = np.empty((n_features if limit > MAX_BINS else 0, n_rows), np.uint32)
-    places, n_fine = np.empty(n_features, np.int32), count()
+    byte_codes = np.empty((n_features, n_rows), np.uint8)
+    ranks = np.empty((n_features if limit > MAX_BINS else 0, n_rows), np.uint32)
+    positions, n_ranked = np.empty(n_features, np.int32), count()
     width = max(_CELLS_PER_TASK // n_rows, 1)
 
     def code(first: int, values: np.ndarray) -> None:
         indptr, span = np.arange(len(values) + 1) * n_rows, slice(first, first + len(values))
         ordered = np.sort(values).ravel()
         codes = code_columns(values.ravel(), ordered, indptr, n_rows, limit, bins, first)
-        codes, is_fine = codes.reshape(values.shape), bins.is_fine(span)
-        if not is_fine.all():
-            narrow[span] = codes
-        for column in np.flatnonzero(is_fine):
-            row = next(n_fine)
-            fine[row], places[first + column] = codes[column], ~row
+        codes, needs_ranks = codes.reshape(values.shape), bins.needs_ranks(span)
+        if not needs_ranks.all():
+            byte_codes[span] = codes
+        for column in np.flatnonzero(needs_ranks):
+            row = next(n_ranked)
+            ranks[row], positions[first + column] = codes[column], ~row
 
     def transpose_and_code(first: int, stop: int) -> None:
         values = np.empty((stop - first, n_rows), X.dtype)
@@ -151,10 +154,10 @@ def _bin_dense(X: np.ndarray, limit: int, bins: Bins, n_jobs: int | None) -> Bin
 
     # A pass over tall rows takes a few columns, though they are then coded one at a time.
     for_chunks(transpose_and_code, n_features, max(width, min(4, n_features // 10)), n_jobs)
-    fine.resize((next(n_fine), n_rows), refcheck=False)
-    kept = np.flatnonzero(~bins.is_fine())
-    places[kept] = np.arange(len(kept))
-    return BinnedMatrix(X, bins, narrow[kept] if len(fine) else narrow, fine, places)
+    ranks.resize((next(n_ranked), n_rows), refcheck=False)
+    kept = np.flatnonzero(~bins.needs_ranks())
+    positions[kept] = np.arange(len(kept))
+    return BinnedMatrix(X, bins, byte_codes[kept] if len(ranks) else byte_codes, ranks, positions)
 
 
 def _bin_sparse(
@@ -175,8 +178,8 @@ def _bin_sparse(
 
     for_chunks(code, n_features, max(1, _CELLS_PER_TASK * n_features // max(cells.nnz, 1)), n_jobs)
     cells.data = codes
-    places = np.arange(n_features, dtype=np.int32)
-    return BinnedMatrix(X, bins, cells, np.empty((0, 0), np.uint32), places)
+    positions = np.arange(n_features, dtype=np.int32)
+    return BinnedMatrix(X, bins, cells, np.empty((0, 0), np.uint32), positions)
 
 
 def _sort_columns(values: np.ndarray, indptr: np.ndarray) -> None:
@@ -191,8 +194,8 @@ def _sort_columns(values: np.ndarray, indptr: np.ndarray) -> None:
 @kernel
 def _insertion_sort(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> None:
     for run in range(len(starts)):
-        for place in range(starts[run] + 1, stops[run]):
-            value, at = read(values, place), place
+        for position in range(starts[run] + 1, stops[run]):
+            value, at = read(values, position), position
             while at > starts[run] and not (read(values, at - 1) <= value or np.isnan(value)):
                 write(values, at, read(values, at - 1))
                 at -= 1

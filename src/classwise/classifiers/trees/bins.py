@@ -1,8 +1,8 @@
-"""Choosing a column's bins from its sorted values.
+"""Choosing a column's bins from its sorted values: equal-frequency binning.
 
 A column with few enough distinct values gets a bin for each. Otherwise the bins hold about equal
-numbers of rows, and a value that would fill a bin by itself gets one. A bin is described by the
-least and the greatest value that fell in it. The bin of a category is its code.
+numbers of rows, and a *heavy* value, which would fill a bin by itself, gets one. A bin is described
+by the least and the greatest value that fell in it. The bin of a category is its code.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from classwise.runtime.scalar import read, write
 MAX_BINS = 255
 """The most bins that leave room in a byte for the missing code."""
 
-_STRETCH = 64  # Sorted values are skipped this many at a time while they repeat.
+_SKIP = 64  # Sorted values are skipped this many at a time while they repeat.
 
 
 class Bins(NamedTuple):
@@ -24,14 +24,14 @@ class Bins(NamedTuple):
     counts: np.ndarray  # also each column's code for NaN
     has_missing: np.ndarray
     categorical: np.ndarray
-    n_parted: np.ndarray  # the most rows that a split could part from the commonest value
+    n_parted: np.ndarray  # the most rows that a split could separate from the most common value
     zero_bin: np.ndarray  # the code of the cells that a sparse matrix does not store
-    starts: np.ndarray  # the bounds of each column's room in `lower` and `upper`
-    lower: np.ndarray  # not filled in for a column whose bins outnumber its room
+    starts: np.ndarray  # where each column's bins start in `lower` and `upper`
+    lower: np.ndarray  # not filled in for a column that needs ranks
     upper: np.ndarray
 
-    def is_fine(self, columns: slice = slice(None)) -> np.ndarray:
-        """Say whether each column has more codes than a byte can hold."""
+    def needs_ranks(self, columns: slice = slice(None)) -> np.ndarray:
+        """Return whether each column has more codes than a byte can hold."""
         return self.counts[columns] + self.has_missing[columns] > MAX_BINS + 1
 
     def select(self, columns: np.ndarray) -> "Bins":
@@ -39,25 +39,25 @@ class Bins(NamedTuple):
         return Bins._make([*(array[columns] for array in self[:-2]), self.lower, self.upper])
 
     def thresholds(self, features: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        """Give the values that part each bin from the next; infinity after a column's last bin."""
+        """Return the values between each bin and the next; infinity after a column's last bin."""
         at = self.starts[features] + codes
         below, above = self.upper.take(at, mode="clip"), self.lower.take(at + 1, mode="clip")
-        cuts = np.empty(at.shape)
-        _midpoints(below.ravel(), above.ravel(), cuts.reshape(-1))
-        return np.where(codes >= self.counts[features] - 1, np.inf, cuts)
+        midpoints = np.empty(at.shape)
+        _midpoints(below.ravel(), above.ravel(), midpoints.reshape(-1))
+        return np.where(codes >= self.counts[features] - 1, np.inf, midpoints)
 
 
-def empty_bins(room: np.ndarray, categorical: np.ndarray, exact: bool) -> Bins:
-    """Leave this much room for each numeric column. Exact bins hold one value each."""
-    starts = np.zeros(len(room) + 1, np.int64)
-    np.cumsum(np.where(categorical, MAX_BINS, room), out=starts[1:])
+def empty_bins(capacity: np.ndarray, categorical: np.ndarray, exact: bool) -> Bins:
+    """Allocate so many bins for each numeric column. Exact bins hold one value each."""
+    starts = np.zeros(len(capacity) + 1, np.int64)
+    np.cumsum(np.where(categorical, MAX_BINS, capacity), out=starts[1:])
     upper = np.zeros(starts[-1])
     return Bins(
-        counts=np.empty(len(room), np.int32),
-        has_missing=np.empty(len(room), bool),
+        counts=np.empty(len(capacity), np.int32),
+        has_missing=np.empty(len(capacity), bool),
         categorical=categorical,
-        n_parted=np.empty(len(room), np.int32),
-        zero_bin=np.zeros(len(room), np.int32),
+        n_parted=np.empty(len(capacity), np.int32),
+        zero_bin=np.zeros(len(capacity), np.int32),
         starts=starts,
         lower=upper if exact else np.zeros(len(upper)),
         upper=upper,
@@ -71,31 +71,35 @@ def choose_bins(
     limit: int,
     bins: Bins,
     column: int,
-    tops: np.ndarray,
+    edges: np.ndarray,
     ends: np.ndarray,
 ) -> int:
-    """Count a column's bins, and leave their greatest values in `tops`; other rows are zeros."""
+    """Choose and count a column's bins, and leave their greatest values in `edges`.
+
+    `ordered` holds its sorted values; any other of the `n_rows` are zeros. `ends` is scratch.
+    """
     lower = bins.lower[bins.starts[column] : bins.starts[column + 1]]
     upper = bins.upper[bins.starts[column] : bins.starts[column + 1]]
-    count = n_runs = _find_runs(ordered, tops, ends)
+    count = n_runs = _find_runs(ordered, edges, ends)
     if len(ordered) < n_rows:
-        _insert_zeros(n_rows - len(ordered), n_runs, tops, ends)
+        _insert_zeros(n_rows - len(ordered), n_runs, edges, ends)
         count = n_runs = n_runs + 1
     bins.has_missing[column] = ends[n_runs] < n_rows
-    commonest = n_rows - ends[n_runs]
+    most_common = n_rows - ends[n_runs]
     for run in range(n_runs):
-        commonest = max(commonest, read(ends, run + 1) - read(ends, run))
-    bins.n_parted[column] = n_rows - commonest
+        most_common = max(most_common, read(ends, run + 1) - read(ends, run))
+    bins.n_parted[column] = n_rows - most_common
     is_grouped = n_runs > limit and not bins.categorical[column]
     if is_grouped:
-        count = _group_runs(tops, ends, n_runs, limit, lower)
+        count = _group_runs(edges, ends, n_runs, limit, lower)
     elif bins.categorical[column] and n_runs:
-        count = int(tops[n_runs - 1]) + 1
+        count = int(edges[n_runs - 1]) + 1
         for code in range(count):
-            tops[code] = code
+            edges[code] = code
     for code in range(count if count <= len(upper) else 0):
-        lower[code], upper[code] = lower[code] if is_grouped else tops[code], tops[code]
-    while len(ordered) < n_rows and tops[bins.zero_bin[column]] < 0:
+        upper[code] = edges[code]
+        lower[code] = lower[code] if is_grouped else edges[code]
+    while len(ordered) < n_rows and edges[bins.zero_bin[column]] < 0:
         bins.zero_bin[column] += 1
     bins.counts[column] = count
     return count
@@ -108,15 +112,16 @@ def _find_runs(ordered: np.ndarray, distinct: np.ndarray, ends: np.ndarray) -> i
     while n_present and np.isnan(ordered[n_present - 1]):
         n_present -= 1
     n_runs, previous = 0, ordered.dtype.type(np.nan)
-    for first in range(0, n_present, _STRETCH):
-        stop = min(first + _STRETCH, n_present)
+    for first in range(0, n_present, _SKIP):
+        stop = min(first + _SKIP, n_present)
         if read(ordered, stop - 1) == previous:
             continue
         for i in range(first, stop):
             value = read(ordered, i)
             write(distinct, n_runs, value)
             write(ends, n_runs, i)
-            n_runs, previous = n_runs + (value != previous), value
+            n_runs += value != previous
+            previous = value
     ends[n_runs] = n_present
     return n_runs
 
@@ -133,26 +138,23 @@ def _insert_zeros(n_zeros: int, n_runs: int, distinct: np.ndarray, ends: np.ndar
 def _group_runs(
     distinct: np.ndarray, ends: np.ndarray, n_runs: int, limit: int, lower: np.ndarray
 ) -> int:
-    """Group the values into `limit` bins at most; keep only each one's greatest in `distinct`."""
+    """Group the values into up to `limit` bins; keep each one's greatest in `distinct`."""
     heavy = -(-ends[n_runs] // limit)
     light_rows, light_bins = np.int64(ends[n_runs]), limit
     for run in range(n_runs):
         size = read(ends, run + 1) - read(ends, run)
-        light_rows, light_bins = light_rows - size * (size > heavy), light_bins - (size > heavy)
+        if size > heavy:
+            light_rows, light_bins = light_rows - size, light_bins - 1
     count = first = 0
     for run in range(n_runs):
-        end, after = read(ends, run + 1), n_runs - run - 1
+        end, n_after = read(ends, run + 1), n_runs - run - 1
         size, is_heavy = end - read(ends, first), end - read(ends, run) > heavy
-        if after > 0 and (
-            count == limit - 1
-            or not (
-                after < limit - count
-                or is_heavy
-                or size * light_bins >= light_rows
-                or read(ends, run + 2) - end > heavy
-            )
-        ):
-            continue
+        if n_after > 0:
+            is_full = is_heavy or size * light_bins >= light_rows
+            next_is_heavy = read(ends, run + 2) - end > heavy
+            has_bins_to_spare = n_after < limit - count
+            if count == limit - 1 or not (is_full or next_is_heavy or has_bins_to_spare):
+                continue
         if not is_heavy:
             light_rows, light_bins = light_rows - size, light_bins - 1
         lower[count], distinct[count] = distinct[first], distinct[run]
@@ -162,7 +164,7 @@ def _group_runs(
 
 @inline
 def midpoint(below: float, above: float) -> float:
-    """Give a threshold that is at least `below` and less than `above`, halfway if there is one."""
+    """Return a threshold at least `below` and less than `above`, halfway if there is one."""
     middle = below / 2 + above / 2
     return middle if below <= middle < above else below
 

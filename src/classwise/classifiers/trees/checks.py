@@ -9,7 +9,7 @@ from classwise.classifiers.inputs import encode_labels
 
 
 def positions(keys: Any, names: Any, parameter: str) -> list[int]:
-    """Give the places of the columns that a parameter names."""
+    """Return the positions of the columns that a parameter names."""
     known = {} if names is None else {name: j for j, name in enumerate(names)}
     if unknown := [key for key in keys if key not in known]:
         raise ValueError(f"{parameter} names {unknown[0]!r}, which is not a column name of X.")
@@ -17,7 +17,7 @@ def positions(keys: Any, names: Any, parameter: str) -> list[int]:
 
 
 def monotone_signs(estimator: Any) -> np.ndarray:
-    """Give -1, 0 or 1 for each column from `monotonic_cst`, once X and y have been checked."""
+    """Return -1, 0 or 1 for each column from `monotonic_cst`, once X and y have been checked."""
     given, signs = estimator.monotonic_cst, np.zeros(estimator.n_features_in_)
     if isinstance(given, Mapping):
         names = getattr(estimator, "feature_names_in_", None)
@@ -36,7 +36,7 @@ def monotone_signs(estimator: Any) -> np.ndarray:
 
 
 def check_warm_start(estimator: Any, y: Any, n_samples: int) -> None:
-    """Refuse to carry on to fewer trees than a fitted ensemble has, or with other classes."""
+    """Refuse to continue with fewer trees than a fitted ensemble has, or with other classes."""
     if estimator.n_estimators < (n_done := estimator.predictor_.n_rounds):
         raise ValueError(
             f"n_estimators={estimator.n_estimators} must be at least the {n_done} trees or "

@@ -1,4 +1,7 @@
-"""Forests: the mean of many trees, each grown by one thread from the same binned matrix."""
+"""Random forests (Breiman, 2001) and extremely randomised trees (Geurts, Ernst and Wehenkel, 2006).
+
+Both average the probabilities of many trees, each grown by one thread from the same binned matrix.
+"""
 
 import logging
 from functools import cached_property
@@ -21,49 +24,93 @@ from classwise.classifiers.trees.cart.solver import grow_trees
 from classwise.classifiers.trees.checks import check_warm_start
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.out_of_bag import out_of_bag_proba
-from classwise.classifiers.trees.store import join
+from classwise.classifiers.trees.store import concatenate
 from classwise.runtime.outputs import first_columns
 
-# With so few features, many rows would share all their bins, and no tree could part them.
+# With so few features, many rows would share all their bins, and no tree could separate them.
 _FEW_FEATURES = 4
 
 
 class RandomForestClassifier(TreeClassifier):
     """Trees grown on bootstrap samples, each split chosen among a few random features.
 
-    It takes NaN and sparse input, and a 2-D `y` for several outputs. The parameters that are not
-    listed here go to each tree, and are those of `DecisionTreeClassifier`.
+    It takes NaN and sparse input, and a 2-D `y` for several outputs.
 
     Parameters
     ----------
-    n_estimators : int
+    n_estimators : int, default=100
         The number of trees.
-    bootstrap : bool
-        Whether each tree draws rows with replacement, in proportion to their weights.
-    oob_score : bool or callable
-        Whether to score each row by the trees that did not draw it: by accuracy, or by a function
-        of the true and the predicted class indices.
-    n_jobs : int, optional
-        The number of threads, which never changes the result; all cores by default.
-    verbose : int
+    criterion : {"gini", "entropy", "log_loss"}, default="gini"
+        The impurity to reduce. The last two are the same.
+    max_depth : int, default=None
+        The most splits from the root to a leaf. None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest samples in a node that is split. A float is a fraction of all samples.
+    min_samples_leaf : int or float, default=1
+        The fewest samples in a leaf. A float is a fraction of all samples.
+    min_weight_fraction_leaf : float, default=0.0
+        The least fraction of the total sample weight in a leaf.
+    max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
+        How many features to draw for each split: a number, a fraction, that function of the number
+        of features, or all of them. More are drawn while all so far are constant.
+    max_leaf_nodes : int, default=None
+        The most leaves in a tree. With a limit, the splits that gain most are made first.
+    min_impurity_decrease : float, default=0.0
+        The least decrease in the whole tree's weighted impurity that a split must bring.
+    bootstrap : bool, default=True
+        Whether each tree draws its samples with replacement, in proportion to their weights.
+    oob_score : bool or callable, default=False
+        Whether to score each sample by the trees that did not draw it: by accuracy, or by a
+        function of the true and the predicted class indices. It needs `bootstrap=True`.
+    n_jobs : int, default=None
+        The number of threads, which never changes the result. None uses all cores.
+    random_state : int or RandomState, default=None
+        Seeds all that the trees draw. An int makes the fit repeatable.
+    verbose : int, default=0
         Above 0, log the forest's size at level INFO.
-    warm_start : bool
+    warm_start : bool, default=False
         Whether `fit` keeps the trees that it has, and adds the rest.
-    class_weight : dict, list of dict, "balanced" or "balanced_subsample", optional
-        The last balances the classes within each tree's bootstrap.
-    max_samples : int or float, optional
-        The size of each bootstrap; a float is a share of the total weight.
-    max_bins : int, "auto" or None
-        The most bins for a feature, up to 255. None tries every threshold. "auto" is 255, or None
-        for up to four features.
+    class_weight : dict, list of dict, "balanced" or "balanced_subsample", default=None
+        The weight of each class, which multiplies `sample_weight`; a list has a dict for each
+        output. "balanced" gives every class the same total. "balanced_subsample" does so within
+        each bootstrap.
+    ccp_alpha : float, default=0.0
+        The cost of a leaf in minimal cost-complexity pruning. 0 prunes nothing.
+    max_samples : int or float, default=None
+        The size of each bootstrap. A float is a fraction of the total sample weight, and None is
+        the number of samples.
+    monotonic_cst : array-like of shape (n_features,) or dict, default=None
+        For two classes: 1 if a feature may only raise the second class's probability, -1 if it may
+        only lower it, and otherwise 0. A dict maps column names to these.
+    max_bins : int, "auto" or None, default="auto"
+        The most bins for a feature, up to 255. None gives each distinct value a bin. "auto" is 255,
+        or None for up to four features.
 
     Attributes
     ----------
-    classes_, n_classes_, n_outputs_, feature_importances_, oob_score_, oob_decision_function_
-        As in scikit-learn.
+    classes_ : ndarray of shape (n_classes,), or list of ndarray
+        The class labels; with several outputs, an array for each.
+    n_classes_ : int or ndarray of shape (n_outputs,)
+        The number of classes of each output.
+    n_outputs_ : int
+        The number of columns of `y`.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had string column names.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the total decrease in impurity.
     estimators_ : list of DecisionTreeClassifier
-        Copies of the trees, made on first use.
+        Copies of the trees, made on first use. They predict class indices.
+    estimators_samples_ : list of ndarray
+        The indices of the samples that each tree drew, with repeats.
+    oob_score_ : float
+        The out-of-bag score, if `oob_score` is set.
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
+        The out-of-bag probabilities, if `oob_score` is set. A sample that every tree drew has
+        zeros.
     predictor_ : TreePredictor
+        The fitted model as plain arrays.
 
     Examples
     --------
@@ -74,7 +121,7 @@ class RandomForestClassifier(TreeClassifier):
     True
     """
 
-    _random_cuts: ClassVar[bool] = False
+    _splitter: ClassVar[str] = "best"
     _rules: ClassVar[dict[str, Rule]] = TREE_RULES | {
         "n_estimators": integer(at_least=1),
         "bootstrap": BOOLEAN,
@@ -129,32 +176,45 @@ class RandomForestClassifier(TreeClassifier):
         self.max_bins = max_bins
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. `X` may be a `BinnedMatrix`, whose bins are then used as they are."""
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training samples. NaN marks a missing value. A `BinnedMatrix` keeps its bins.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each sample. None weights them equally.
+
+        Returns
+        -------
+        self
+            The fitted forest.
+        """
         binned = X if isinstance(X, BinnedMatrix) else None
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         X = self._check_fit_input(binned.X if binned else X, reset=not resumes)
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError("oob_score and max_samples need bootstrap=True.")
         n_kept = self._trees_to_keep(y, X.shape[0]) if resumes else 0
-        per_sample = self.class_weight == "balanced_subsample"
-        class_weight = (None if self.bootstrap else "balanced") if per_sample else self.class_weight
-        targets = self._fit_targets(y, X.shape[0], sample_weight, class_weight)
-        n_draws = self._n_draws(targets.weights)
-        growth = self._growth(
-            X.shape[0], self._random_cuts, n_draws=n_draws, balance=per_sample and self.bootstrap
-        )
+        class_weight, balance = self.class_weight, False
+        if class_weight == "balanced_subsample":
+            class_weight, balance = (None, True) if self.bootstrap else ("balanced", False)
+        rows = self._fit_rows(y, X.shape[0], sample_weight, class_weight)
+        n_draws = self._n_draws(rows.weights)
         if n_kept < self.n_estimators:
             sequence = np.random.SeedSequence(draw_seed(self.random_state))
             seeds = sequence.generate_state(self.n_estimators)[n_kept:].astype(np.int64)
             binned = binned or bin_features(X, self._bin_limit(), n_jobs=self.n_jobs)
-            grown = grow_trees(binned, targets, growth, seeds, self.n_jobs)
-            bags = [Bag(targets.chances, X.shape[0], n_draws, seed) for seed in seeds.tolist()]
+            grown = grow_trees(self._grower(binned, rows, self._splitter, n_draws, balance), seeds)
+            bags = [Bag(rows.table, X.shape[0], n_draws, seed) for seed in seeds.tolist()]
             self._bags: list[Bag] = self._bags + bags if n_kept else bags
-            self._keep(join([self._grown, grown]) if n_kept else grown)
+            self._keep(concatenate([self._grown, grown]) if n_kept else grown)
         for stale in ("estimators_", "oob_score_", "oob_decision_function_"):
             self.__dict__.pop(stale, None)
         if self.oob_score:
-            self._score_out_of_bag(X, targets.labels)
+            self._score_out_of_bag(X, rows.labels)
         if self.verbose:
             sizes = self.n_estimators, len(self.predictor_.feature)
             logging.getLogger(__name__).info("The forest has %d trees and %d nodes.", *sizes)
@@ -164,8 +224,7 @@ class RandomForestClassifier(TreeClassifier):
         check_warm_start(self, y, n_samples)
         n_trees = self.predictor_.n_trees
         if self.n_estimators == n_trees:
-            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warn(message)
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         return n_trees
 
     def _bin_limit(self) -> int | None:
@@ -203,13 +262,15 @@ class RandomForestClassifier(TreeClassifier):
                 "Some inputs do not have OOB scores, since every tree drew them, and are left out "
                 "of oob_score_. Use more trees."
             )
-        truth, guess = labels[scored] - first_columns(n_classes), proba[scored].argmax(axis=2)
+        truth, predicted = labels[scored] - first_columns(n_classes), proba[scored].argmax(axis=2)
         output = slice(None) if self.n_outputs_ > 1 else 0
         self.oob_decision_function_ = proba.transpose(0, 2, 1)[:, :, output]
         if callable(self.oob_score):
-            self.oob_score_ = self.oob_score(truth[:, output], guess[:, output])
+            self.oob_score_ = self.oob_score(truth[:, output], predicted[:, output])
         else:
-            self.oob_score_ = float((truth == guess).all(axis=1).mean()) if len(truth) else np.nan
+            self.oob_score_ = (
+                float((truth == predicted).all(axis=1).mean()) if len(truth) else np.nan
+            )
 
     @cached_property
     def estimators_(self) -> list[DecisionTreeClassifier]:
@@ -219,7 +280,7 @@ class RandomForestClassifier(TreeClassifier):
 
     def _tree(self, index: int) -> DecisionTreeClassifier:
         tree = DecisionTreeClassifier(
-            splitter="random" if self._random_cuts else "best",
+            splitter=self._splitter,
             random_state=self._bags[index].seed,
             **{name: getattr(self, name) for name in TREE_RULES},
         )
@@ -237,11 +298,35 @@ class RandomForestClassifier(TreeClassifier):
         return [np.repeat(np.arange(bag.n_rows), bag.counts()) for bag in self._bags]
 
     def apply(self, X: Any) -> np.ndarray:
-        """Return the number of the leaf that each row reaches in each tree."""
+        """Find the leaf that each sample reaches in each tree.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators)
+            Node indices, each counted from its own tree's root.
+        """
         return self._leaves(X)
 
     def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
-        """Return a matrix with a 1 for each node that a row passes, and where each tree starts."""
+        """Find the nodes that each sample passes in each tree.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        indicator : csr_matrix of shape (n_samples, n_nodes)
+            A 1 for each node on a path from a root to a leaf.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Tree `t` has the columns `n_nodes_ptr[t]:n_nodes_ptr[t + 1]`.
+        """
         leaves = self._leaves(X)
         return structure.paths(self.predictor_, leaves), self.predictor_.starts.copy()
 
@@ -249,8 +334,84 @@ class RandomForestClassifier(TreeClassifier):
 class ExtraTreesClassifier(RandomForestClassifier):
     """A forest that tries one random threshold for each feature drawn, and by default all rows.
 
-    The parameters and attributes are those of `RandomForestClassifier`. A threshold that falls
-    inside a bin moves to that bin's edge.
+    It takes NaN and sparse input, and a 2-D `y` for several outputs. A threshold that falls inside
+    a bin moves to that bin's edge.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    criterion : {"gini", "entropy", "log_loss"}, default="gini"
+        The impurity to reduce. The last two are the same.
+    max_depth : int, default=None
+        The most splits from the root to a leaf. None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest samples in a node that is split. A float is a fraction of all samples.
+    min_samples_leaf : int or float, default=1
+        The fewest samples in a leaf. A float is a fraction of all samples.
+    min_weight_fraction_leaf : float, default=0.0
+        The least fraction of the total sample weight in a leaf.
+    max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
+        How many features to draw for each split: a number, a fraction, that function of the number
+        of features, or all of them. More are drawn while all so far are constant.
+    max_leaf_nodes : int, default=None
+        The most leaves in a tree. With a limit, the splits that gain most are made first.
+    min_impurity_decrease : float, default=0.0
+        The least decrease in the whole tree's weighted impurity that a split must bring.
+    bootstrap : bool, default=False
+        Whether each tree draws its samples with replacement, in proportion to their weights.
+    oob_score : bool or callable, default=False
+        Whether to score each sample by the trees that did not draw it: by accuracy, or by a
+        function of the true and the predicted class indices. It needs `bootstrap=True`.
+    n_jobs : int, default=None
+        The number of threads, which never changes the result. None uses all cores.
+    random_state : int or RandomState, default=None
+        Seeds all that the trees draw. An int makes the fit repeatable.
+    verbose : int, default=0
+        Above 0, log the forest's size at level INFO.
+    warm_start : bool, default=False
+        Whether `fit` keeps the trees that it has, and adds the rest.
+    class_weight : dict, list of dict, "balanced" or "balanced_subsample", default=None
+        The weight of each class, which multiplies `sample_weight`; a list has a dict for each
+        output. "balanced" gives every class the same total. "balanced_subsample" does so within
+        each bootstrap.
+    ccp_alpha : float, default=0.0
+        The cost of a leaf in minimal cost-complexity pruning. 0 prunes nothing.
+    max_samples : int or float, default=None
+        The size of each bootstrap. A float is a fraction of the total sample weight, and None is
+        the number of samples.
+    monotonic_cst : array-like of shape (n_features,) or dict, default=None
+        For two classes: 1 if a feature may only raise the second class's probability, -1 if it may
+        only lower it, and otherwise 0. A dict maps column names to these.
+    max_bins : int, "auto" or None, default="auto"
+        The most bins for a feature, up to 255. None gives each distinct value a bin. "auto" is 255,
+        or None for up to four features.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,), or list of ndarray
+        The class labels; with several outputs, an array for each.
+    n_classes_ : int or ndarray of shape (n_outputs,)
+        The number of classes of each output.
+    n_outputs_ : int
+        The number of columns of `y`.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had string column names.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the total decrease in impurity.
+    estimators_ : list of DecisionTreeClassifier
+        Copies of the trees, made on first use. They predict class indices.
+    estimators_samples_ : list of ndarray
+        The indices of the samples that each tree drew, with repeats.
+    oob_score_ : float
+        The out-of-bag score, if `oob_score` is set.
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
+        The out-of-bag probabilities, if `oob_score` is set. A sample that every tree drew has
+        zeros.
+    predictor_ : TreePredictor
+        The fitted model as plain arrays.
 
     Examples
     --------
@@ -259,7 +420,7 @@ class ExtraTreesClassifier(RandomForestClassifier):
     ['low', 'high']
     """
 
-    _random_cuts: ClassVar[bool] = True
+    _splitter: ClassVar[str] = "random"
 
     def __init__(
         self,

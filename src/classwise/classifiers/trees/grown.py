@@ -20,25 +20,27 @@ class GrownTrees:
     n_samples: np.ndarray
 
     def tree(self, index: int) -> "GrownTrees":
-        """Give one of the trees, for reading: it keeps only the values that it uses."""
+        """Return one of the trees, for reading: it keeps only the values that it uses."""
         nodes = slice(*self.predictor.starts[index : index + 2])
         single = self.predictor.subset(index, index + 1)
         return GrownTrees(single, self.impurity[nodes], self.n_samples[nodes])
 
     def importances(self) -> np.ndarray:
-        """Give each feature's share of the fall in impurity, averaged over the trees."""
+        """Return each feature's share of the impurity decrease, averaged over the trees."""
         trees = self.predictor
         splits, left = trees.splits()
         risk = trees.cover * self.impurity
-        fall = np.maximum(risk[splits] - risk[left] - risk[left + 1], 0)
+        decrease = np.maximum(risk[splits] - risk[left] - risk[left + 1], 0)
         tree = np.searchsorted(trees.starts, splits, side="right") - 1
-        share = np.divide(fall, np.bincount(tree, fall)[tree], out=fall, where=fall > 0)
+        share = np.divide(
+            decrease, np.bincount(tree, decrease)[tree], out=decrease, where=decrease > 0
+        )
         totals = np.bincount(trees.feature[splits], share, trees.n_features)
         return totals / (totals.sum() or 1.0)
 
 
 def parents(trees: TreePredictor) -> np.ndarray:
-    """Give each node's parent; a root has -1."""
+    """Return each node's parent; a root has -1."""
     splits, left = trees.splits()
     parent = np.full(len(trees.feature), -1)
     parent[left] = parent[left + 1] = splits
@@ -46,7 +48,7 @@ def parents(trees: TreePredictor) -> np.ndarray:
 
 
 def node_values(trees: TreePredictor) -> np.ndarray:
-    """Give the value of every node: for a split, the mean of its leaves, weighted by cover."""
+    """Return the value of every node: for a split, the mean of its leaves, weighted by cover."""
     values = trees.values[np.where(trees.feature == LEAF, trees.child, 0)]
     _average_upward(*trees.splits(), trees.cover, values)
     return values

@@ -15,7 +15,7 @@ _TREES_AT_ONCE = 16
 def out_of_bag_proba(
     trees: TreePredictor, bags: Sequence[Bag], X: Any, n_jobs: int | None
 ) -> np.ndarray:
-    """Give each row's out-of-bag probabilities; zeros for a row that every tree drew."""
+    """Return each row's out-of-bag probabilities; zeros for a row that every tree drew."""
     totals, n_votes = np.zeros((X.shape[0], trees.n_classes)), np.zeros(X.shape[0])
     for first in range(0, trees.n_trees, _TREES_AT_ONCE):
         group = trees.subset(first, min(first + _TREES_AT_ONCE, trees.n_trees))

@@ -3,6 +3,8 @@
 The nodes of all the trees lie end to end, each tree's root first. A split's children come after
 it and side by side. A leaf points to a row of `values`, which leaves may share, so that a forest's
 pure leaves cost no more than one row for each class.
+
+`predict.traversal` defines the leaf that a row reaches.
 """
 
 from collections.abc import Sequence
@@ -14,15 +16,13 @@ import numpy as np
 
 from classwise.classifiers.arrays import read_only
 from classwise.classifiers.scoring import row_argmax
-from classwise.classifiers.trees.direct import Followed, Follower, Trees
-from classwise.classifiers.trees.slabs import Slabs
-from classwise.classifiers.trees.walk import Slab
+from classwise.classifiers.trees.predict.interleaved import RowBlock, add_leaves, find_leaves
+from classwise.classifiers.trees.predict.row_blocks import RowBlocker
+from classwise.classifiers.trees.predict.traversal import LEAF, TreeArrays, add_traversed, traverse
 from classwise.runtime.records import record, require, require_array, require_indices
 
-LEAF = -1
-"""The `feature` of a leaf."""
-
-_FEW_TREES = 2  # Laying the rows and the trees out pays only for more.
+# One row, or this many rows times trees, are done sooner than a block of rows is prepared.
+_MAX_PLAIN_TRAVERSALS = 256
 
 
 @record("trees")
@@ -98,13 +98,13 @@ class TreePredictor:
         return self.n_trees // self.trees_per_round
 
     def predict_proba(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
-        """Give the probability of each class for each row of a checked matrix."""
+        """Return the probability of each class for each row of a checked matrix."""
         if self._is_one_tree:
             return self.values.take(self._value_rows(X, n_jobs), axis=0)
         return self.staged_proba(X, [self.n_rounds], n_jobs)[0]
 
     def likeliest(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
-        """Give the index of each row's likeliest class."""
+        """Return the index of each row's most probable class."""
         if self._is_one_tree:
             return self._likeliest_of_values.take(self._value_rows(X, n_jobs))
         return row_argmax(
@@ -112,25 +112,28 @@ class TreePredictor:
         )
 
     def scores(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
-        """Give `base` plus the values of each row's leaves, before the link."""
+        """Return `base` plus the values of each row's leaves, before the link."""
         return self.staged_scores(X, [self.n_rounds], n_jobs)[0]
 
     def staged_proba(self, X: Any, rounds: Sequence[int], n_jobs: int | None = None) -> np.ndarray:
-        """Give the probabilities after each of these ascending numbers of rounds, in one pass."""
+        """Return the probabilities after each of these ascending numbers of rounds, in one pass."""
         return self._staged(X, rounds, n_jobs, self.link)
 
     def staged_scores(self, X: Any, rounds: Sequence[int], n_jobs: int | None = None) -> np.ndarray:
-        """Give the scores after each of these ascending numbers of rounds, in one pass."""
+        """Return the scores after each of these ascending numbers of rounds, in one pass."""
         return self._staged(X, rounds, n_jobs, None)
 
     def apply(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
-        """Give the leaf that each row reaches in each tree, counted from that tree's root."""
+        """Return the leaf that each row reaches in each tree, counted from that tree's root."""
+        self._check_input(X)
+        if self._is_small(X):
+            return traverse(self.arrays, X)
         leaves = np.empty((X.shape[0], self.n_trees), np.int32)
-        self._sender(X).for_each(lambda rows, run: run.find_leaves(leaves[rows]), X, n_jobs)
+        self._row_blocker.for_each(lambda rows, block: find_leaves(block, leaves[rows]), X, n_jobs)
         return leaves
 
     def splits(self) -> tuple[np.ndarray, np.ndarray]:
-        """Give every split and its left child, both numbered through all the trees."""
+        """Return every split and its left child, both numbered through all the trees."""
         splits = np.flatnonzero(self.feature != LEAF)
         roots = np.repeat(self.starts[:-1], np.diff(self.starts))
         return splits, roots[splits] + self.child[splits]
@@ -157,7 +160,7 @@ class TreePredictor:
         )
 
     def check(self) -> None:
-        """Raise `ValueError` unless every walk ends at a leaf and stays within every array."""
+        """Raise `ValueError` unless every traversal ends at a leaf and stays within every array."""
         require(self.link in ("mean", "logistic", "softmax"), "a known link")
         for count in (self.n_features, self.n_classes):
             require(isinstance(count, int) and count > 0, "positive numbers of columns and classes")
@@ -168,7 +171,7 @@ class TreePredictor:
         require(self.values.shape[1] in (1, n_scores), "one value a leaf, or one for each score")
         require(np.isfinite(self.values).all() and np.isfinite(self.base).all(), "finite values")
         require_array(self.starts, "starts", np.int64, (None,))
-        require(len(self.starts) > (self.link == "mean"), "a tree")
+        require(self.n_trees >= (1 if self.link == "mean" else 0), "a tree")
         require(self.n_trees % self.trees_per_round == 0, "whole rounds")
         self._check_nodes()
         self._check_categories()
@@ -205,32 +208,35 @@ class TreePredictor:
     def _staged(
         self, X: Any, rounds: Sequence[int], n_jobs: int | None, link: str | None
     ) -> np.ndarray:
-        require(
-            sorted(bounds := [0, *rounds, self.n_rounds]) == bounds,
-            f"ascending numbers of rounds, up to {self.n_rounds}",
-        )
+        self._check_input(X)
+        bounds = [0, *rounds, self.n_rounds]
+        require(sorted(bounds) == bounds, f"ascending numbers of rounds, up to {self.n_rounds}")
         trees = [int(bound) * self.trees_per_round for bound in bounds]
         scores = np.empty((len(rounds), X.shape[0], len(self.base)))
         result = np.empty((*scores.shape[:2], 2)) if link == "logistic" else scores
-        leaves = (read_only(self.child), read_only(self.values), self._n_pure)
 
-        def add_up(rows: slice, run: Slab | Followed) -> None:
+        def add_up(rows: slice, block: Any) -> None:
+            """Score some rows, given as a `RowBlock` or as the leaves that they reach."""
+            add = add_leaves if isinstance(block, RowBlock) else add_traversed
             for stage, totals in enumerate(scores[:, rows]):
                 totals[:] = scores[stage - 1, rows] if stage else self.base
-                run.add_leaves(trees[stage], trees[stage + 1], *leaves, totals)
+                add(block, self.arrays, trees[stage], trees[stage + 1], self._n_pure, totals)
             if link:
                 _apply_link(link, scores[:, rows], rounds, result[:, rows])
 
-        self._sender(X).for_each(add_up, X, n_jobs)
+        if self._is_small(X):
+            add_up(slice(None), traverse(self.arrays, X))
+        else:
+            self._row_blocker.for_each(add_up, X, n_jobs)
         return result
 
-    def _sender(self, X: Any) -> Slabs | Follower:
-        """Check a matrix, and choose the faster way to send it down the trees."""
+    def _check_input(self, X: Any) -> None:
         require(X.shape[1] == self.n_features, f"{self.n_features} columns, not {X.shape[1]}")
-        if X.dtype not in (np.float32, np.float64):
+        if X.dtype not in (np.float32, np.float64):  # Formatting a dtype is slow.
             require(False, f"float32 or float64, not {X.dtype}")
-        is_direct = self.n_trees <= _FEW_TREES and self.category_sets is None
-        return self._follower if is_direct else self._slabs
+
+    def _is_small(self, X: Any) -> bool:
+        return X.shape[0] == 1 or X.shape[0] * self.n_trees <= _MAX_PLAIN_TRAVERSALS
 
     def _value_rows(self, X: Any, n_jobs: int | None) -> np.ndarray:
         return self.child.take(self.apply(X, n_jobs)[:, 0])
@@ -247,9 +253,11 @@ class TreePredictor:
 
     @cached_property
     def _n_pure(self) -> int:
+        """The number of rows of the identity matrix that `values` starts with: all, or 0."""
         width = self.values.shape[1]
         head = self.values[:width]
-        return width if (head.diagonal() == 1).sum() == np.count_nonzero(head) == width else 0
+        is_identity = (head.diagonal() == 1).sum() == np.count_nonzero(head) == width
+        return width if is_identity else 0
 
     @cached_property
     def _is_one_tree(self) -> bool:
@@ -261,15 +269,18 @@ class TreePredictor:
         return self.values.argmax(axis=1)
 
     @cached_property
-    def _follower(self) -> Follower:
-        arrays = (read_only(getattr(self, name)) for name in Trees._fields)
-        return Follower(Trees._make(arrays), self.n_features)
+    def arrays(self) -> TreeArrays:
+        """The arrays in the form that kernels take."""
+        arrays = {name: getattr(self, name) for name in TreeArrays._fields}
+        if self.categorical is None:
+            arrays["categorical"] = np.zeros(self.n_features, bool)
+        if self.category_sets is None:
+            arrays["category_sets"] = np.empty((0, 32), np.uint8)
+        return TreeArrays._make(map(read_only, arrays.values()))
 
     @cached_property
-    def _slabs(self) -> Slabs:
-        nodes = (self.feature, self.threshold, self.child, self.missing_left)
-        flags = np.zeros(self.n_features, bool) if self.categorical is None else self.categorical
-        return Slabs(self.starts, nodes, self.cover, self.values, flags, self.category_sets)
+    def _row_blocker(self) -> RowBlocker:
+        return RowBlocker(self.arrays)
 
 
 def _apply_link(link: str, scores: np.ndarray, rounds: Sequence[int], out: np.ndarray) -> None:

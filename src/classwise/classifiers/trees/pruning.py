@@ -1,8 +1,12 @@
-"""Minimal cost-complexity pruning, by cutting the weakest link again and again.
+"""Minimal cost-complexity pruning, by weakest-link cutting (Breiman et al., 1984, chapter 3).
 
-A split's strength is the risk that its branch saves for each leaf that it adds. Every node knows
-the weakest strength in its branch, so one cut costs a walk down and back up. One pass gives each
-split the alpha at which it goes, and any pruned tree is then a selection of nodes.
+With `R` the weighted impurity, a split `t` whose branch is `T` has the effective alpha
+
+    (R(t) - R(leaves of T)) / (number of leaves of T - 1)
+
+and the split with the least is pruned first. Every node knows the least in its branch, so one step
+costs a path down and back up. One pass gives each split the `ccp_alpha` at which it is pruned, and
+any pruned tree is then a selection of nodes.
 """
 
 from dataclasses import replace
@@ -15,7 +19,7 @@ from classwise.runtime.jit import inline, kernel
 from classwise.runtime.stopping import checkpoint
 
 _BRANCH = np.dtype(
-    [(name, "f8") for name in ("risk", "leaf_risk", "strength", "weakest", "alpha")]
+    [(name, "f8") for name in ("risk", "leaf_risk", "alpha", "min_alpha", "pruned_at")]
     + [(name, "i8") for name in ("parent", "left", "n_leaves")]
 )
 
@@ -26,7 +30,7 @@ class Pruner:
     Attributes
     ----------
     alphas, impurities : ndarray
-        For the last tree, each alpha at which a branch goes, and its leaves' impurity after that.
+        For the last tree, each alpha at which a branch is pruned, and the leaves' impurity then.
     """
 
     def __init__(self, grown: GrownTrees) -> None:
@@ -41,14 +45,14 @@ class Pruner:
         for root, stop in zip(trees.starts[:-1], trees.starts[1:], strict=True):
             checkpoint()
             path = np.empty((2, stop - root))
-            self.alphas, self.impurities = path[:, : _cut_links(branches, root, stop, path)]
+            self.alphas, self.impurities = path[:, : _prune_to_root(branches, root, stop, path)]
 
     def pruned(self, alpha: float) -> GrownTrees:
-        """Give the trees without the branches whose strength is at most `alpha`; 0 cuts none."""
+        """Return the trees without the branches of effective alpha up to `alpha`; 0 keeps all."""
         grown, trees, parent = self._grown, self._grown.predictor, self._branches["parent"]
         if alpha == 0:
             return grown
-        stays_split = (trees.feature != LEAF) & (self._branches["alpha"] > alpha)
+        stays_split = (trees.feature != LEAF) & (self._branches["pruned_at"] > alpha)
         kept = np.flatnonzero((parent < 0) | stays_split[parent])
         is_split, starts = stays_split[kept], np.searchsorted(kept, trees.starts)
         left = np.searchsorted(kept, self._branches["left"][kept])
@@ -74,30 +78,30 @@ def prune(grown: GrownTrees, alpha: float) -> GrownTrees:
 
 @inline
 def _update(branches: np.ndarray, index: int) -> None:
-    """Work out a branch from its children; a `left` of 0, or a cut, makes it a leaf."""
+    """Compute a branch from its children; a `left` of 0, or pruning, makes it a leaf."""
     node = branches[index]
     if node.left == 0 or node.n_leaves == 1:
-        node.leaf_risk, node.n_leaves, node.weakest = node.risk, 1, np.inf
+        node.leaf_risk, node.n_leaves, node.min_alpha = node.risk, 1, np.inf
         return
     left, right = branches[node.left], branches[node.left + 1]
     node.leaf_risk, node.n_leaves = left.leaf_risk + right.leaf_risk, left.n_leaves + right.n_leaves
-    node.strength = (node.risk - node.leaf_risk) / (node.n_leaves - 1)
-    node.weakest = min(node.strength, left.weakest, right.weakest)
+    node.alpha = (node.risk - node.leaf_risk) / (node.n_leaves - 1)
+    node.min_alpha = min(node.alpha, left.min_alpha, right.min_alpha)
 
 
 @kernel
-def _cut_links(branches: np.ndarray, root: int, stop: int, path: np.ndarray) -> int:
-    """Cut one tree down to its root, noting each node's alpha; count the steps of the path."""
+def _prune_to_root(branches: np.ndarray, root: int, stop: int, path: np.ndarray) -> int:
+    """Prune one tree to its root, filling in `pruned_at`; count the steps of the path."""
     for index in range(stop - 1, root - 1, -1):
-        branches[index].alpha = np.inf
+        branches[index].pruned_at = np.inf
         _update(branches, index)
     path[0, 0], path[1, 0], n_steps = 0.0, branches[root].leaf_risk, 1
     while branches[root].n_leaves > 1:
-        index, weakest = root, branches[root].weakest
-        while branches[index].strength > weakest:
+        index, weakest = root, branches[root].min_alpha
+        while branches[index].alpha > weakest:
             left = branches[index].left
-            index = left + (branches[left].weakest > weakest)
-        path[0, n_steps] = branches[index].alpha = max(weakest, path[0, n_steps - 1])
+            index = left + 1 if branches[left].min_alpha > weakest else left
+        path[0, n_steps] = branches[index].pruned_at = max(weakest, path[0, n_steps - 1])
         branches[index].n_leaves = 1
         while index >= 0:
             _update(branches, index)
@@ -105,5 +109,6 @@ def _cut_links(branches: np.ndarray, root: int, stop: int, path: np.ndarray) -> 
         path[1, n_steps] = branches[root].leaf_risk
         n_steps += 1
     for index in range(root + 1, stop):
-        branches[index].alpha = min(branches[index].alpha, branches[branches[index].parent].alpha)
+        node = branches[index]
+        node.pruned_at = min(node.pruned_at, branches[node.parent].pruned_at)
     return n_steps

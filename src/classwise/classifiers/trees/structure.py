@@ -36,7 +36,7 @@ class Tree:
 
 
 def describe(grown: GrownTrees, n_classes: np.ndarray) -> Tree:
-    """Give the arrays of a single tree, whose outputs have these numbers of classes."""
+    """Return the arrays of a single tree, whose outputs have these numbers of classes."""
     trees = grown.predictor
     is_leaf, child = trees.feature == LEAF, trees.child.astype(np.intp)
     return Tree(
@@ -85,28 +85,28 @@ def paths(trees: TreePredictor, leaves: np.ndarray) -> sparse.csr_matrix:
 
 
 def rules_text(
-    tree: Tree, names: Sequence[str], classes: Sequence[Any], gappy: np.ndarray, max_depth: int
+    tree: Tree, names: Sequence[str], classes: Sequence[Any], has_nan: np.ndarray, max_depth: int
 ) -> str:
     """Write a tree as nested conditions.
 
-    `classes` holds the labels of each output, and `gappy` marks the features that had NaN.
+    `classes` holds the labels of each output, and `has_nan` marks the features that had NaN.
     """
-    lines, pending = [], [(0, 0, "")]
-    while pending:
-        node, depth, condition = pending.pop()
+    lines, stack = [], [(0, 0, "")]
+    while stack:
+        node, depth, condition = stack.pop()
         indent, left = "    " * max(depth - 1, 0), tree.children_left[node]
         if left == NO_CHILD or depth == max_depth:
             shares = zip(classes, tree.value[node], strict=True)
-            verdict = ", ".join(f"{c[p.argmax()]} ({p.max():.0%})" for c, p in shares)
+            prediction = ", ".join(f"{c[p.argmax()]} ({p.max():.0%})" for c, p in shares)
             more = "" if left == NO_CHILD else ", split further"
-            lines.append(f"{indent}{condition} {verdict}, n = {tree.n_node_samples[node]}{more}")
+            lines.append(f"{indent}{condition} {prediction}, n = {tree.n_node_samples[node]}{more}")
             continue
         if condition:
             lines.append(indent + condition)
         feature = tree.feature[node]
-        missing_left = bool(tree.missing_go_to_left[node]) if gappy[feature] else None
+        missing_left = bool(tree.missing_go_to_left[node]) if has_nan[feature] else None
         below, above = _conditions(names[feature], tree.threshold[node], missing_left)
-        pending += [(left + 1, depth + 1, f"if {above}:"), (left, depth + 1, f"if {below}:")]
+        stack += [(left + 1, depth + 1, f"if {above}:"), (left, depth + 1, f"if {below}:")]
     return "\n".join(lines).strip()
 
 
@@ -114,5 +114,5 @@ def _conditions(name: str, threshold: float, missing_left: bool | None) -> tuple
     if threshold == np.inf:
         return f"{name} is present", f"{name} is missing"
     digits = max(6, len(f"{abs(threshold):.0f}") + 2)
-    left, right = (" or missing" * (missing_left is side) for side in (True, False))
+    left, right = (" or missing" if missing_left is side else "" for side in (True, False))
     return f"{name} <= {threshold:.{digits}g}{left}", f"{name} > {threshold:.{digits}g}{right}"

@@ -1,105 +1,107 @@
-"""Growing trees inside one kernel, which can pause between features and carry on.
+"""Growing trees inside one kernel, which can pause between features and resume.
 
-A node is weighed, searched, and then split or made a leaf. Growth is depth first. With a limit on
-leaves, searched nodes wait instead, and the one with the greatest gain is split next. Only the
-nodes that wait have a whole record; a settled one goes to the store, in the form that it will keep.
+Each turn of the loop takes a node, sums its classes, searches for its split, and then partitions it
+or makes it a leaf. Growth is depth first. With a limit on leaves it is best first: searched nodes
+wait in a heap, and the one with the greatest gain is split next. Only waiting nodes have a whole
+`NODE` record; a finished one goes to the store, in the form that it will keep.
 """
 
 import numpy as np
 from numba import int64, uint32, uint64
 
 from classwise.classifiers.trees.bins import midpoint
-from classwise.classifiers.trees.cart.best_first import hold, take_best
-from classwise.classifiers.trees.cart.columns import bound_of, code_range, mark_rows, read_codes
-from classwise.classifiers.trees.cart.gain import NO_SCORE
-from classwise.classifiers.trees.cart.layout import (
-    UNDECIDED,
-    Cells,
-    Matrix,
-    Record,
-    Targets,
-    Workspace,
-)
+from classwise.classifiers.trees.cart import best_first, columns
+from classwise.classifiers.trees.cart.criterion import NO_SCORE
+from classwise.classifiers.trees.cart.node_stats import compute_node_stats
 from classwise.classifiers.trees.cart.sampling import draw_sample
 from classwise.classifiers.trees.cart.splitter import find_split, mark_sides
-from classwise.classifiers.trees.cart.weighing import weigh
+from classwise.classifiers.trees.cart.state import (
+    UNDECIDED,
+    CartWorkspace,
+    FeatureCodes,
+    LabelledRows,
+    Record,
+    SparseCodes,
+)
 from classwise.classifiers.trees.predictor import LEAF
-from classwise.classifiers.trees.store import Nodes
+from classwise.classifiers.trees.store import NodeArrays
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.random import seed_stream
 from classwise.runtime.vector import LANES, load, store_part
 
 HEADROOM = 2
-"""The most places of any array that one step takes; growth stops when fewer are left."""
+"""The most elements of any array that one step takes; growth stops when fewer are left."""
 
 _CELLS_PER_CALL = 10_000_000
-_CELLS_PER_ITEM = 4  # To weigh and divide a node, which on sparse rows outlasts its search.
+_CELLS_PER_SAMPLE = 4  # To sum and partition a node, which on sparse rows outlasts its search.
 _EPSILON = np.finfo(float).eps
 
 
 @kernel
 def grow(
-    matrix: Matrix,
-    cells: Cells | None,
-    targets: Targets,
-    settings: np.ndarray,
+    matrix: FeatureCodes,
+    sparse: SparseCodes | None,
+    rows: LabelledRows,
+    param_array: np.ndarray,
     seeds: np.ndarray,
-    work: Workspace,
-    nodes: Nodes,
+    work: CartWorkspace,
+    nodes: NodeArrays,
 ) -> bool:
-    """Go on growing a tree for each seed, while time and room last; say whether all are done."""
-    rules, progress, search, node = settings[0], work.progress[0], work.search[0], work.node[0]
+    """Grow a tree for each seed, while the budget and arrays last; return whether all are done."""
+    params = param_array[0]
+    progress, search, node = work.progress[0], work.search[0], work.node[0]
     progress.budget = _CELLS_PER_CALL
-    while progress.budget >= 0 and _has_room(progress, work, nodes):
+    while progress.budget >= 0 and _has_capacity(progress, work, nodes):
         if progress.n_pending:
             if not progress.paused:
                 work.node[0] = work.pending[progress.n_pending - 1]
-                weigh(work.sample.items[node.start : node.stop], node, search, rules, work)
-                _start_search(node, progress, search, rules, len(matrix.n_bins))
-                progress.budget -= _CELLS_PER_ITEM * (node.stop - node.start)
-            if _may_split(node, search, rules):
-                progress.paused = not find_split(matrix, cells, targets.labels, rules, node, work)
+                compute_node_stats(node, search, params, work)
+                _start_search(node, params, len(matrix.n_bins), work)
+                progress.budget -= _CELLS_PER_SAMPLE * (node.stop - node.start)
+            if _may_split(node, search, params):
+                progress.paused = not find_split(matrix, sparse, rows.labels, params, work)
                 if progress.paused:
                     break
             progress.n_pending -= 1
             decrease = node.gain / progress.root_cover
-            if node.feature == LEAF or decrease + _EPSILON < rules.min_decrease:
-                _make_leaf(node, search, rules, work, nodes)
+            if node.feature == LEAF or decrease + _EPSILON < params.min_decrease:
+                _make_leaf(node, params, work, nodes)
                 continue
-            if rules.max_leaves:
-                hold(node, progress, work.open)
+            if params.max_leaves:
+                best_first.push(node, progress, work.open)
                 continue
-        elif progress.n_open and rules.max_leaves:
-            take_best(work.node, progress, work.open)
-            if progress.n_nodes - progress.root >= 2 * rules.max_leaves - 1:
-                node.feature, node.depth = LEAF, rules.max_depth
+        elif progress.n_open and params.max_leaves:
+            best_first.pop_best(work.node, progress, work.open)
+            if progress.n_nodes - progress.root >= 2 * params.max_leaves - 1:
+                # The tree is full. At the depth limit, the node comes round again as a leaf.
+                node.feature, node.depth = LEAF, params.max_depth
                 work.pending[0], progress.n_pending = node, 1
                 continue
         else:
             nodes.starts[progress.n_trees] = progress.root = progress.n_nodes
             if progress.n_trees == len(seeds):
                 return True
-            _plant(targets, rules, seeds[progress.n_trees], work)
+            _start_tree(rows, params, seeds[progress.n_trees], work)
             continue
-        _divide(matrix, cells, node, work)
-        _store(node, rules, nodes)
-        if rules.fork_size:
-            _hand_back_fork(rules.fork_size, progress, work)
+        _split_node(matrix, sparse, node, work)
+        _store(node, params, nodes)
+        if params.min_subtree:
+            _defer_large_children(params.min_subtree, progress, work)
     return False
 
 
 @inline
-def _hand_back_fork(fork_size: int, progress: Record, work: Workspace) -> None:
+def _defer_large_children(min_subtree: int, progress: Record, work: CartWorkspace) -> None:
     """Leave the two newest nodes for other threads to grow, if both are large."""
     left, right = work.pending[progress.n_pending - 1], work.pending[progress.n_pending - 2]
-    if min(left.stop - left.start, right.stop - right.start) >= fork_size:
+    if min(left.stop - left.start, right.stop - right.start) >= min_subtree:
         work.open[progress.n_open], work.open[progress.n_open + 1] = left, right
         progress.n_open += 2
         progress.n_pending -= 2
 
 
 @inline
-def _has_room(progress: Record, work: Workspace, nodes: Nodes) -> bool:
+def _has_capacity(progress: Record, work: CartWorkspace, nodes: NodeArrays) -> bool:
     return (
         (progress.n_nodes + HEADROOM <= len(nodes.child))
         & (progress.n_values + HEADROOM <= len(nodes.values))
@@ -109,60 +111,60 @@ def _has_room(progress: Record, work: Workspace, nodes: Nodes) -> bool:
 
 
 @inline
-def _plant(targets: Targets, rules: Record, seed: int, work: Workspace) -> None:
+def _start_tree(rows: LabelledRows, params: Record, seed: int, work: CartWorkspace) -> None:
     """Draw a new tree's sample, and queue its root."""
     progress, root = work.progress[0], work.pending[0]
-    seed_stream(work.sample.random, seed, int64(0))
-    root.stop, root.cover = draw_sample(targets, rules, work.sample, work.classes.weights)
+    seed_stream(work.tree.random, seed, int64(0))
+    root.stop, root.cover = draw_sample(rows, params, work.tree, work.classes.weights)
     root.start = root.depth = root.n_constant = 0
-    root.index, root.least, root.most, root.feature = progress.root, 0.0, 1.0, LEAF
+    root.index, root.lower, root.upper, root.feature = progress.root, 0.0, 1.0, LEAF
     progress.n_pending = 1
     progress.n_trees += 1
     progress.n_nodes += 1
 
 
 @inline
-def _store(node: Record, rules: Record, nodes: Nodes) -> None:
+def _store(node: Record, params: Record, nodes: NodeArrays) -> None:
     at = uint32(node.index)
     nodes.feature[at], nodes.child[at] = node.feature, node.child
     nodes.threshold[at], nodes.missing_left[at] = node.threshold, node.missing_left
     nodes.cover[at], nodes.impurity[at] = node.cover, node.impurity
-    nodes.n_samples[at] = uint32(node.stop - node.start) // uint32(rules.n_outputs)
+    nodes.n_samples[at] = uint32(node.stop - node.start) // uint32(params.n_outputs)
 
 
 @inline
-def _may_split(node: Record, search: Record, rules: Record) -> bool:
+def _may_split(node: Record, search: Record, params: Record) -> bool:
     return (
-        (search.n_present > rules.n_outputs)
-        & (node.depth < rules.max_depth)
-        & (node.stop - node.start >= rules.min_split)
+        (search.n_present > params.n_outputs)
+        & (node.depth < params.max_depth)
+        & (node.stop - node.start >= params.min_split)
     )
 
 
 @inline
-def _start_search(
-    node: Record, progress: Record, search: Record, rules: Record, n_features: int
-) -> None:
+def _start_search(node: Record, params: Record, n_features: int, work: CartWorkspace) -> None:
+    progress, search = work.progress[0], work.search[0]
     if node.depth == 0:
         progress.root_cover = node.cover
-    least = rules.min_weight_fraction * progress.root_cover * rules.n_outputs * search.scale
-    least = min(np.ceil(least * (1 - _EPSILON)), search.total >> search.count_bits)
-    search.min_mass, search.min_count = int64(least) << search.count_bits, rules.min_leaf
-    search.least, search.most = node.least, node.most
+    min_weight = params.min_weight_fraction * progress.root_cover * params.n_outputs * search.scale
+    min_weight = min(np.ceil(min_weight * (1 - _EPSILON)), search.total >> search.count_bits)
+    search.min_packed = int64(min_weight) << search.count_bits
+    search.min_count, search.entropy = params.min_leaf, params.entropy
+    search.lower, search.upper = node.lower, node.upper
     search.best, node.gain = NO_SCORE / 2, -1.0
     search.unread, search.n_drawn = n_features, 0
-    search.n_known = node.n_constant if rules.max_features < n_features else 0
+    search.n_known = node.n_constant if params.max_features < n_features else 0
 
 
 @inline
-def _make_leaf(node: Record, search: Record, rules: Record, work: Workspace, nodes: Nodes) -> None:
+def _make_leaf(node: Record, params: Record, work: CartWorkspace, nodes: NodeArrays) -> None:
     """Point a pure leaf at its class's row of values, and give any other a new row."""
     progress, classes = work.progress[0], work.classes
     node.feature, node.threshold, node.missing_left = LEAF, 0.0, 0
-    n_present = search.n_present
-    if node.least > 0 or node.most < 1:
+    n_present = work.search[0].n_present
+    if node.lower > 0 or node.upper < 1:  # Clip the second class's probability to the bounds.
         second = classes.weights[n_present - 1] * classes.labels[n_present - 1] / node.cover
-        second = min(max(second, node.least), node.most)
+        second = min(max(second, node.lower), node.upper)
         classes.weights[0], classes.weights[1] = (1 - second) * node.cover, second * node.cover
         classes.labels[0], classes.labels[1], n_present = 0, 1, 2
     node.child = classes.labels[0] if n_present == 1 else progress.n_values
@@ -173,38 +175,42 @@ def _make_leaf(node: Record, search: Record, rules: Record, work: Workspace, nod
         for label in range(n_present):
             shares[classes.labels[label]] = classes.weights[label] / node.cover
         progress.n_values += 1
-    _store(node, rules, nodes)
+    _store(node, params, nodes)
 
 
 @inline
-def _divide(matrix: Matrix, cells: Cells | None, node: Record, work: Workspace) -> None:
-    """Part a node's items by its split."""
-    feature, cut, codes = int64(node.feature), int64(node.cut), work.entries.codes
-    items, missing = work.sample.items[node.start : node.stop], int64(matrix.n_bins[feature])
-    read_codes(matrix, cells, feature, items, work)
-    node.threshold = _threshold_of(matrix, node, items, codes)
-    mark_sides(codes, len(items), cut, missing, int64(node.missing_left))
-    n_left = _partition(items, codes, work.entries.masses)  # The search is done with the masses.
+def _split_node(
+    matrix: FeatureCodes, sparse: SparseCodes | None, node: Record, work: CartWorkspace
+) -> None:
+    """Set a node's threshold, partition its samples, and queue its children."""
+    feature, split_bin, codes = int64(node.feature), int64(node.split_bin), work.entries.codes
+    samples, missing = work.tree.samples[node.start : node.stop], int64(matrix.n_bins[feature])
+    columns.read_codes(matrix, sparse, feature, samples, work)
+    node.threshold = _threshold(matrix, node, samples, codes)
+    mark_sides(codes, len(samples), split_bin, missing, int64(node.missing_left))
+    n_left = _partition(samples, codes, work.entries.packed)  # The search is done with them.
+    left_is_larger = 2 * n_left > len(samples)
     if node.missing_left == UNDECIDED:
-        node.missing_left = 2 * n_left > len(items)
-    _queue_children(node, n_left, matrix.directions[feature], work.progress[0], work.pending)
-    if cells is not None:
-        smaller = work.progress[0].n_pending - 1 - (2 * n_left > len(items))
-        mark_rows(work.pending[smaller], work)
+        node.missing_left = left_is_larger
+    _queue_children(node, n_left, matrix.monotonic_cst[feature], work.progress[0], work.pending)
+    if sparse is not None:
+        smaller = work.progress[0].n_pending - (2 if left_is_larger else 1)
+        columns.mark_rows(work.pending[smaller], work)
 
 
 @inline
-def _threshold_of(matrix: Matrix, node: Record, items: np.ndarray, codes: np.ndarray) -> float:
-    """Put a searched cut halfway between the node's values, and move a drawn one out of any bin."""
-    feature, cut, above = int64(node.feature), int64(node.cut), int64(node.cut + 1)
+def _threshold(matrix: FeatureCodes, node: Record, samples: np.ndarray, codes: np.ndarray) -> float:
+    """Put a best split halfway between the node's values, and move a random one out of any bin."""
+    feature, split_bin = int64(node.feature), int64(node.split_bin)
+    above = split_bin + 1
     if np.isnan(node.threshold):
-        above = code_range(codes, len(items), cut, int64(matrix.n_bins[feature]))[0]
+        above = columns.code_range(codes, len(samples), split_bin, int64(matrix.n_bins[feature]))[0]
         if above >= matrix.n_bins[feature]:
             return np.inf
-    elif node.threshold == np.inf or matrix.places[feature] < 0:
+    elif node.threshold == np.inf or matrix.positions[feature] < 0:
         return node.threshold
-    low = bound_of(matrix, matrix.upper, feature, cut, items, codes)
-    high = bound_of(matrix, matrix.lower, feature, above, items, codes)
+    low = columns.bin_edge(matrix, matrix.upper, feature, split_bin, samples, codes)
+    high = columns.bin_edge(matrix, matrix.lower, feature, above, samples, codes)
     return node.threshold if low <= node.threshold < high else midpoint(low, high)
 
 
@@ -214,25 +220,26 @@ def _queue_children(
 ) -> None:
     node.child = progress.n_nodes - progress.root
     for side in range(2):
-        child, rises = pending[progress.n_pending + 1 - side], direction * (2 * side - 1)
+        child = pending[progress.n_pending + 1 - side]  # The left child ends on top.
+        rises = direction if side else -direction
         child.start = node.start + n_left if side else node.start
         child.stop = node.stop if side else node.start + n_left
         child.depth, child.n_constant, child.mark = node.depth + 1, node.n_constant, node.mark
         child.index, child.feature, child.cover = progress.n_nodes + side, LEAF, node.cover
-        child.least = node.middle if rises > 0 else node.least
-        child.most = node.middle if rises < 0 else node.most
+        child.lower = node.middle if rises > 0 else node.lower
+        child.upper = node.middle if rises < 0 else node.upper
     progress.n_nodes += 2
     progress.n_pending += 2
 
 
 @inline
-def _partition(items: np.ndarray, sides: np.ndarray, spare: np.ndarray) -> int:
-    """Move the left side's items to the front, keeping each side in order; count them."""
+def _partition(samples: np.ndarray, sides: np.ndarray, spare: np.ndarray) -> int:
+    """Move the left side's samples to the front, keeping each side in order; count them."""
     n_right = 0
-    for i in range(len(items)):
+    for i in range(len(samples)):
         side = sides[i]
-        items[uint64(i - n_right)] = spare[uint64(n_right)] = items[i]
+        samples[uint64(i - n_right)] = spare[uint64(n_right)] = samples[i]
         n_right += side
     for i in range(0, n_right, LANES):
-        store_part(items, len(items) - n_right + i, load(spare, i, LANES), n_right - i)
-    return len(items) - n_right
+        store_part(samples, len(samples) - n_right + i, load(spare, i, LANES), n_right - i)
+    return len(samples) - n_right

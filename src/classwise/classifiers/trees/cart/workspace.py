@@ -1,112 +1,102 @@
-"""One thread's memory: a few numbers for each row, and room for nodes that grows as they come."""
+"""Allocating one thread's memory: a few numbers for each row, and node arrays that can grow."""
 
 from typing import Any
 
 import numpy as np
 
-from classwise.classifiers.trees.cart import layout, ordering, scan
+from classwise.classifiers.trees.cart import sorted_scan, sorting, state
 from classwise.classifiers.trees.cart.grower import HEADROOM
-from classwise.classifiers.trees.store import Store
+from classwise.classifiers.trees.store import NodeStore
 from classwise.runtime.vector import LANES
 
-_PADDING = 2 * LANES
-_APART = 8
-_FIRST_WAITING = 64
-_FIRST_NODES = 1 << 12
-_FIRST_VALUES = 1 << 8
-_ENLARGED, _LIKE_THE_LAST = 1.25, 1.04
+_VECTOR_PADDING = 2 * LANES
+_CACHE_PADDING = 8
+_INITIAL_QUEUE, _INITIAL_NODES, _INITIAL_VALUES = 64, 1 << 12, 1 << 8
+_GROWTH_FACTOR, _MARGIN = 1.25, 1.04
 
 
 def new_workspace(
-    matrix: layout.Matrix,
-    cells: layout.Cells | None,
-    sample: layout.Sample,
-    n_items: int,
-    rules: Any,
+    matrix: state.FeatureCodes,
+    sparse: state.SparseCodes | None,
+    tree: state.TreeSample,
+    n_samples: int,
+    params: state.Record,
     x_log_x: np.ndarray,
-) -> layout.Workspace:
-    """Allocate what trees of up to `n_items` can use in turn."""
-    n_rows, n_classes = len(sample.weights), int(rules["n_classes"])
-    n_listed = (
-        min(np.diff(cells.column_starts).max() * rules["n_outputs"], n_items) + n_classes
-        if cells
-        else 0
-    )
+) -> state.CartWorkspace:
+    """Allocate what trees of up to `n_samples` can use in turn."""
+    n_classes = int(params["n_classes"])
+    n_column_entries = n_marks = 0
+    if sparse:
+        longest_column = np.diff(sparse.column_starts).max() * params["n_outputs"]
+        n_column_entries, n_marks = min(longest_column, n_samples) + n_classes, len(tree.weights)
     n_cells = (int(matrix.n_bins.max()) + 1) * n_classes
-    n_touched, n_merged, n_keys = ordering.room_needed(max(n_items, n_listed), n_cells)
-    n_entries, n_members = n_items + n_listed + n_merged + _PADDING, n_rows if cells else 0
-    return layout.Workspace(
-        progress=_apart(1, layout.PROGRESS),
-        search=_apart(1, layout.SEARCH),
-        node=_apart(1, layout.NODE),
-        pending=np.empty(_FIRST_WAITING, layout.NODE),
-        open=np.empty(_FIRST_WAITING, layout.NODE),
-        sample=sample,
-        entries=layout.Entries(*(np.empty(n_entries, t) for t in (np.int32, np.uint32, np.int64))),
-        sorter=layout.Sorter(
-            keys=np.empty(n_keys + _PADDING, np.int64),
-            spare=np.empty(n_keys, np.int64),
-            histogram=np.zeros(n_touched, np.int64),
-            counts=np.empty(1 << ordering.RADIX_BITS, np.int32),
+    n_cells, n_merged, n_keys = sorting.buffer_sizes(max(n_samples, n_column_entries), n_cells)
+    n_entries = n_samples + n_column_entries + n_merged + _VECTOR_PADDING
+    return state.CartWorkspace(
+        progress=_padded_zeros(1, state.PROGRESS),
+        search=_padded_zeros(1, state.SEARCH),
+        node=_padded_zeros(1, state.NODE),
+        pending=np.empty(_INITIAL_QUEUE, state.NODE),
+        open=np.empty(_INITIAL_QUEUE, state.NODE),
+        tree=tree,
+        entries=state.Entries(*(np.empty(n_entries, t) for t in (np.int32, np.uint32, np.int64))),
+        buffers=state.ScanBuffers(
+            keys=np.empty(n_keys + _VECTOR_PADDING, np.int64),
+            spare_keys=np.empty(n_keys, np.int64),
+            histogram=np.zeros(n_cells, np.int64),
+            digit_counts=np.empty(1 << sorting.RADIX_BITS, np.int32),
+            left=np.zeros(sorted_scan.BLOCK, np.int64),
+            first_left=np.zeros(sorted_scan.BLOCK, np.int64),
+            left_squares=np.zeros(sorted_scan.BLOCK),
+            right_squares=np.zeros(sorted_scan.BLOCK),
         ),
-        running=layout.Running(
-            *(np.zeros(scan.BLOCK, t) for t in (np.int64, np.int64, float, float))
+        classes=state.NodeClasses(
+            labels=_padded_zeros(n_classes, np.int64),
+            starts=_padded_zeros(n_classes + 1, np.int64),
+            weights=_padded_zeros(n_classes, float),
+            totals=_padded_zeros(n_classes, np.int64),
+            left=_padded_zeros(n_classes, np.int64),
+            terms=_padded_zeros(n_classes, float),
+            x_log_x=x_log_x,
         ),
-        classes=_new_classes(n_classes, x_log_x),
-        members=layout.Members(
-            np.empty(n_members, np.int32),
-            np.zeros(n_members, np.uint32),
-            np.empty(n_classes, np.int64),
+        members=state.RowMembership(
+            np.empty(n_marks, np.int32), np.zeros(n_marks, np.uint32), np.empty(n_classes, np.int64)
         ),
     )
 
 
-def new_sample(targets: layout.Targets, n_features: int, draws: bool) -> layout.Sample:
-    """Allocate room for any tree's sample. One that is not drawn only reads the given weights."""
-    return layout.Sample(
-        random=_apart(1, np.uint64),
-        weights=np.empty(len(targets.weights)) if draws else targets.weights,
-        items=np.empty(len(targets.items), np.int64),
+def new_tree_sample(rows: state.LabelledRows, n_features: int, bootstrap: bool) -> state.TreeSample:
+    """Allocate any tree's sample. Without a bootstrap, the given weights are only read."""
+    return state.TreeSample(
+        random=_padded_zeros(1, np.uint64),
+        weights=np.empty(len(rows.weights)) if bootstrap else rows.weights,
+        samples=np.empty(len(rows.samples), np.int64),
         features=np.empty(n_features, np.int32),
     )
 
 
-def _apart(size: int, dtype: Any) -> np.ndarray:
-    """Give a small array of zeros that shares no cache line with another thread's."""
-    return np.zeros(size + 2 * _APART, dtype)[_APART:-_APART]
+def _padded_zeros(size: int, dtype: Any) -> np.ndarray:
+    """Return a small array of zeros that shares no cache line with another thread's."""
+    return np.zeros(size + 2 * _CACHE_PADDING, dtype)[_CACHE_PADDING:-_CACHE_PADDING]
 
 
-def _new_classes(n_classes: int, x_log_x: np.ndarray) -> layout.Classes:
-    return layout.Classes(
-        labels=_apart(n_classes, np.int64),
-        starts=_apart(n_classes + 1, np.int64),
-        weights=_apart(n_classes, float),
-        totals=_apart(n_classes, np.int64),
-        left=_apart(n_classes, np.int64),
-        terms=_apart(n_classes, float),
-        x_log_x=x_log_x,
-    )
-
-
-def restart(work: layout.Workspace, n_trees: int) -> Store:
-    """Clear a workspace, and give a store a little larger than its last trees needed."""
+def restart(work: state.CartWorkspace, n_trees: int) -> NodeStore:
+    """Clear a workspace, and return a store a little larger than its last trees needed."""
     progress, n_classes = work.progress[0], len(work.classes.labels)
-    n_nodes = max(int(progress["n_nodes"] * _LIKE_THE_LAST), _FIRST_NODES)
-    n_values = max(int(progress["n_values"] * _LIKE_THE_LAST), n_classes + _FIRST_VALUES)
+    n_nodes = max(int(progress["n_nodes"] * _MARGIN), _INITIAL_NODES)
+    n_values = max(int(progress["n_values"] * _MARGIN), n_classes + _INITIAL_VALUES)
     work.progress.fill(0)
     work.members.marks.fill(-1)
     progress["n_values"] = n_classes
-    return Store(n_trees, n_nodes, n_values, n_classes)
+    return NodeStore(n_trees, n_nodes, n_values, n_classes)
 
 
-def make_room(work: layout.Workspace, store: Store) -> None:
+def enlarge(work: state.CartWorkspace, store: NodeStore) -> None:
     """Enlarge, in place, whatever the grower has filled."""
     progress = work.progress[0]
-    filled = progress["n_nodes"], progress["n_values"]
-    pairs = zip(filled, store.room, strict=True)
-    store.reserve(
-        filled, [int((n + HEADROOM) * _ENLARGED) * (n + HEADROOM > room) for n, room in pairs]
-    )
-    for waiting, used in ((work.pending, progress["n_pending"]), (work.open, progress["n_open"])):
-        if used + HEADROOM > len(waiting):
-            waiting.resize(2 * len(waiting), refcheck=False)
+    used = np.array([progress["n_nodes"], progress["n_values"]])
+    needed = used + HEADROOM
+    store.reserve(used, np.where(needed > store.capacity, needed * _GROWTH_FACTOR, 0))
+    for queue, size in ((work.pending, progress["n_pending"]), (work.open, progress["n_open"])):
+        if size + HEADROOM > len(queue):
+            queue.resize(2 * len(queue), refcheck=False)
