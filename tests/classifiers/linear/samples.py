@@ -71,9 +71,14 @@ def exact_scores(X, derivatives, n_scores, C, free_intercept):
         return derivatives(A @ x)[0] + np.sum(ridge * x**2) / 2
 
     for _ in range(300):
-        _, slopes, bends = derivatives(A @ x)
+        _, slopes, hessians = derivatives(A @ x)
         gradient = (A.T @ slopes + ridge * x).T.ravel()
-        hessian = np.block([[A.T * bend @ A for bend in row] for row in bends.transpose(1, 2, 0)])
+        hessian = np.block(
+            [
+                [A.T * hessian_entry @ A for hessian_entry in row]
+                for row in hessians.transpose(1, 2, 0)
+            ]
+        )
         step = np.linalg.solve(hessian + np.diag(ridge.T.ravel()), gradient).reshape(n_scores, -1).T
         if np.abs(A @ step).max() < 1e-3:
             return A @ x

@@ -7,10 +7,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from classwise import LinearSVC, LogisticRegression
-from classwise.classifiers.arrays import as_matrix
-from classwise.classifiers.linear import conjugate
-from classwise.classifiers.linear.problem import Problem
-from classwise.classifiers.losses import LOG
+from classwise.classifiers.linear import objective
 from tests.classifiers.linear.samples import awkward_counts, exact_scores, table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -26,9 +23,9 @@ def test_logistic_probabilities_are_the_optimums(kind, n_classes, C):
 
     def derivatives(scores):
         p = softmax(scores, axis=1)
-        bends = p[:, :, None] * (np.eye(n_classes) - p[:, None, :]) * weights[:, None, None]
+        hessians = p[:, :, None] * (np.eye(n_classes) - p[:, None, :]) * weights[:, None, None]
         loss = -weights @ np.sum(own * log_softmax(scores, axis=1), axis=1)
-        return loss, weights[:, None] * (p - own), bends
+        return loss, weights[:, None] * (p - own), hessians
 
     # Two classes share one score, which halves each one's coefficients.
     best = exact_scores(X, derivatives, n_classes, C / 2 if n_classes == 2 else C, True)
@@ -44,9 +41,9 @@ def test_svm_scores_are_the_optimums(kind, C):
     signs, column = 2.0 * y[:, None] - 1, weights[:, None]
 
     def derivatives(scores):
-        short = np.maximum(0, 1 - signs * scores)
-        bends = 2 * column * (short > 0)
-        return np.sum(column * short**2), -2 * column * signs * short, bends[:, :, None]
+        violation = np.maximum(0, 1 - signs * scores)
+        hessians = 2 * column * (violation > 0)
+        return np.sum(column * violation**2), -2 * column * signs * violation, hessians[:, :, None]
 
     best = exact_scores(X, derivatives, 1, C, False)[:, 0]
     scores = LinearSVC(C=C, random_state=0).fit(X, y, weights).decision_function(X)
@@ -62,7 +59,7 @@ def test_a_fit_that_is_cut_short_warns(n_classes, max_iter):
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_truncated_newton_starts_warm_even_from_far_away(fit_intercept):
+def test_sparse_logistic_starts_warm_even_from_far_away(fit_intercept):
     X, y, weights = awkward_counts("late column")
     X = sparse.hstack([X, fit_intercept * (1e6 + X[:, [0]].toarray())], format="csr")
     model = LogisticRegression(C=30, tol=1e-6, fit_intercept=fit_intercept, warm_start=True)
@@ -73,10 +70,10 @@ def test_truncated_newton_starts_warm_even_from_far_away(fit_intercept):
     assert fit_intercept or model.intercept_ == 0
 
 
-def test_truncated_newton_in_parts_is_the_same_on_any_threads(monkeypatch):
+def test_sparse_gradients_in_chunks_are_the_same_on_any_threads(monkeypatch):
     X, y, weights = awkward_counts("long rows", n=3000, d=800)
     whole = LogisticRegression(tol=1e-10).fit(X, y, weights)
-    monkeypatch.setattr(conjugate, "_CHUNK_CELLS", 1)
+    monkeypatch.setattr(objective, "_BLOCK_BYTES", 1)
     one, three = (LogisticRegression(tol=1e-10, n_jobs=n).fit(X, y, weights) for n in (1, 3))
     np.testing.assert_array_equal(one.coef_, three.coef_)
     np.testing.assert_allclose(one.coef_, whole.coef_, atol=1e-4)
@@ -108,13 +105,3 @@ def test_huge_columns_of_wide_data_cost_no_warning_and_few_more_steps(dtype):
     first, second = (LogisticRegression().fit(rows, y) for rows in (large, huge))
     np.testing.assert_allclose(second.predict_proba(huge), first.predict_proba(large), atol=0.005)
     assert second.n_iter_ < first.n_iter_ + 4
-
-
-def test_the_search_along_a_step_ends_where_newtons_guesses_would_swing():
-    # One row, whose loss bends sharply half way along the step, where the best length lies.
-    problem = Problem(sparse.csr_array([[1.0]]), np.ones(1, np.int32), 2, None, LOG, 1.0, 0.0, 0)
-    newton = conjugate._Newton(problem, as_matrix(problem.X))
-    for bend in np.linspace(21, 60, 400):
-        newton.move_to(np.array([-10.0]), 0.0)
-        length = newton._search(np.array([20.0]), 10 - bend / 2, bend)
-        assert length == pytest.approx(0.5, abs=0.05)

@@ -12,9 +12,9 @@ from classwise import LogisticRegression
 from classwise.classifiers.linear import hessian
 from tests.classifiers.linear.samples import documents, table
 
-# The twin's newest release retires parameters that we keep.
+# scikit-learn's newest release retires parameters that we keep.
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*was deprecated in:FutureWarning")
-Twin = linear_model.LogisticRegression
+Reference = linear_model.LogisticRegression
 
 
 def objective(model, X, y, weights=1.0):
@@ -35,9 +35,9 @@ def test_coefficients_are_scikit_learns(form, n_classes, options):
     X, y, weights = table(n_classes)
     X = X[:, :6]
     ours = LogisticRegression(tol=1e-10, **options).fit(form(X), y, weights)
-    twin = Twin(tol=1e-10, solver="newton-cg", **options).fit(X, y, weights)
-    np.testing.assert_allclose(ours.coef_, twin.coef_, atol=1e-6)
-    np.testing.assert_allclose(ours.predict_proba(form(X)), twin.predict_proba(X), atol=1e-6)
+    reference = Reference(tol=1e-10, solver="newton-cg", **options).fit(X, y, weights)
+    np.testing.assert_allclose(ours.coef_, reference.coef_, atol=1e-6)
+    np.testing.assert_allclose(ours.predict_proba(form(X)), reference.predict_proba(X), atol=1e-6)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -45,9 +45,11 @@ def test_coefficients_are_scikit_learns(form, n_classes, options):
 def test_l1_reaches_scikit_learns_objective_with_exact_zeros(n_classes, l1_ratio):
     X, y, _ = table(n_classes)
     ours = LogisticRegression(C=0.1, l1_ratio=l1_ratio).fit(X, y)
-    twin = Twin(C=0.1, l1_ratio=l1_ratio, solver="saga", tol=1e-8, max_iter=9999).fit(X, y)
-    assert objective(ours, X, y) == pytest.approx(objective(twin, X, y), rel=1e-5)
-    assert np.sum(ours.coef_ == 0) >= max(np.sum(twin.coef_ == 0) - 2, 1)
+    reference = Reference(C=0.1, l1_ratio=l1_ratio, solver="saga", tol=1e-8, max_iter=9999).fit(
+        X, y
+    )
+    assert objective(ours, X, y) == pytest.approx(objective(reference, X, y), rel=1e-5)
+    assert np.sum(ours.coef_ == 0) >= max(np.sum(reference.coef_ == 0) - 2, 1)
 
 
 @pytest.mark.parametrize(
@@ -63,14 +65,17 @@ def test_l1_reaches_scikit_learns_objective_with_exact_zeros(n_classes, l1_ratio
 def test_float32_reaches_the_objective_with_each_preconditioner(n, d, n_classes, form):
     X, y, _ = table(n_classes, n, d)
     ours = LogisticRegression(C=0.1).fit(form(X.astype(np.float32)), y)
-    twin = Twin(C=0.1, tol=1e-8, solver="newton-cg").fit(X, y)
-    assert objective(ours, X, y) == pytest.approx(objective(twin, X, y), rel=1e-4)
+    reference = Reference(C=0.1, tol=1e-8, solver="newton-cg").fit(X, y)
+    assert objective(ours, X, y) == pytest.approx(objective(reference, X, y), rel=1e-4)
 
 
 def test_unscaled_columns_converge_by_default():
     X, y = load_breast_cancer(return_X_y=True)
-    ours, twin = LogisticRegression().fit(X, y), Twin(solver="newton-cholesky", tol=1e-9).fit(X, y)
-    assert objective(ours, X, y) == pytest.approx(objective(twin, X, y), rel=1e-6)
+    ours, reference = (
+        LogisticRegression().fit(X, y),
+        Reference(solver="newton-cholesky", tol=1e-9).fit(X, y),
+    )
+    assert objective(ours, X, y) == pytest.approx(objective(reference, X, y), rel=1e-6)
 
 
 def test_penalty_names_mean_what_l1_ratio_and_c_do():
@@ -92,8 +97,8 @@ def test_penalty_names_mean_what_l1_ratio_and_c_do():
 def test_liblinear_penalises_the_intercept():
     X, y, _ = table()
     options = {"solver": "liblinear", "C": 0.01, "tol": 1e-9, "intercept_scaling": 2}
-    ours, twin = LogisticRegression(**options).fit(X, y), Twin(**options).fit(X, y)
-    np.testing.assert_allclose(ours.intercept_, twin.intercept_, atol=1e-6)
+    ours, reference = LogisticRegression(**options).fit(X, y), Reference(**options).fit(X, y)
+    np.testing.assert_allclose(ours.intercept_, reference.intercept_, atol=1e-6)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -150,8 +155,10 @@ def test_l1_converges_on_collinear_one_hot_columns(n_classes):
     X, y, _ = table(n_classes, 600)
     X = np.hstack([np.eye(5)[np.digitize(column, [-2, -1, 1, 2])] for column in X.T[:6]])
     ours = LogisticRegression(l1_ratio=1).fit(X, y)
-    twin = Twin(l1_ratio=1, solver="saga", tol=1e-7, max_iter=9999, random_state=0).fit(X, y)
-    assert objective(ours, X, y) == pytest.approx(objective(twin, X, y), rel=1e-5)
+    reference = Reference(l1_ratio=1, solver="saga", tol=1e-7, max_iter=9999, random_state=0).fit(
+        X, y
+    )
+    assert objective(ours, X, y) == pytest.approx(objective(reference, X, y), rel=1e-5)
 
 
 def test_float32_copes_with_extreme_scales_and_absurd_ones_are_refused():
@@ -170,7 +177,7 @@ def test_float32_copes_with_extreme_scales_and_absurd_ones_are_refused():
     [{"l1_ratio": 1}, {"l1_ratio": 0.5}, {"l1_ratio": 1, "fit_intercept": False}],
     ids=str,
 )
-def test_l1_on_wide_data_meets_the_conditions_of_the_optimum(form, options):
+def test_l1_on_wide_data_meets_the_kkt_conditions(form, options):
     X, y, weights = table(2, 150, 900)
     X[:, 5] += 1e4 * options.get("fit_intercept", True)
     model = LogisticRegression(C=2, tol=1e-9, **options).fit(form(X), y, weights)
@@ -195,14 +202,14 @@ def test_l1_on_wide_data_starts_warm_even_from_far_away():
 def test_separable_classes_with_rare_columns_converge_under_a_weak_penalty():
     X, y = load_digits(return_X_y=True)
     model = LogisticRegression(C=1e4).fit(X, y)
-    twin = Twin(C=1e4, solver="newton-cholesky", tol=1e-10).fit(X, y)
-    assert objective(model, X, y) < 1.001 * objective(twin, X, y)
+    reference = Reference(C=1e4, solver="newton-cholesky", tol=1e-10).fit(X, y)
+    assert objective(model, X, y) < 1.001 * objective(reference, X, y)
 
 
 def test_curvature_taken_a_few_classes_at_a_time_changes_nothing(monkeypatch):
     X, y, _ = table(19, 600)
     whole = LogisticRegression().fit(X, y)
-    monkeypatch.setattr(hessian, "_FEW_CELLS", 0)
+    monkeypatch.setattr(hessian, "_BATCH_ELEMENTS", 0)
     np.testing.assert_array_equal(LogisticRegression().fit(X, y).coef_, whole.coef_)
 
 
@@ -229,8 +236,8 @@ def test_two_classes_of_text_end_near_the_optimum(dtype, C, share, rare):
     X, y, weights = documents()
     y = (np.arange(len(y)) < 4).astype(int) if rare else y
     ours = LogisticRegression(C=C, max_iter=300).fit(X.astype(dtype), y, weights)
-    twin = Twin(C=C, tol=1e-10, solver="newton-cg").fit(X, y, weights)
-    best = objective(twin, X, y, weights)
+    reference = Reference(C=C, tol=1e-10, solver="newton-cg").fit(X, y, weights)
+    best = objective(reference, X, y, weights)
     assert objective(ours, X, y, weights) == pytest.approx(best, rel=share)
 
 
@@ -240,9 +247,9 @@ def test_two_classes_of_text_end_near_the_optimum(dtype, C, share, rare):
 def test_two_classes_of_text_have_scikit_learns_coefficients(options):
     X, y, weights = documents()
     ours = LogisticRegression(tol=1e-14, **options).fit(X, y, weights)
-    twin = Twin(tol=1e-10, **{"solver": "newton-cg"} | options).fit(X, y, weights)
-    np.testing.assert_allclose(ours.coef_, twin.coef_, atol=1e-6)
-    np.testing.assert_allclose(ours.intercept_, twin.intercept_, atol=1e-6)
+    reference = Reference(tol=1e-10, **{"solver": "newton-cg"} | options).fit(X, y, weights)
+    np.testing.assert_allclose(ours.coef_, reference.coef_, atol=1e-6)
+    np.testing.assert_allclose(ours.intercept_, reference.intercept_, atol=1e-6)
 
 
 @pytest.mark.parametrize("n_before", [0, 800])
@@ -253,5 +260,8 @@ def test_an_unscaled_column_beside_text_does_not_stop_convergence(n_before):
     column = np.random.default_rng(0).uniform(0, 90, (len(y), 1))
     column[:n_before] = 0  # Then the first rows do not show it.
     X = sparse.hstack([X, column], format="csr")
-    ours, twin = LogisticRegression().fit(X, y), Twin(tol=1e-10, solver="newton-cg").fit(X, y)
-    assert objective(ours, X, y) == pytest.approx(objective(twin, X, y), rel=1e-5)
+    ours, reference = (
+        LogisticRegression().fit(X, y),
+        Reference(tol=1e-10, solver="newton-cg").fit(X, y),
+    )
+    assert objective(ours, X, y) == pytest.approx(objective(reference, X, y), rel=1e-5)

@@ -19,7 +19,7 @@ def objective(model, X, y, weights):
     return model.C * np.sum(weights @ losses) + penalty
 
 
-def twin(**options):
+def reference(**options):
     return svm.LinearSVC(tol=1e-7, max_iter=10**6, random_state=0, **options)
 
 
@@ -31,7 +31,7 @@ def twin(**options):
 def test_reaches_scikit_learns_objective(form, n_classes, d, options):
     X, y, weights = table(n_classes, 120, d)
     ours = LinearSVC(C=0.05, random_state=0, **options).fit(form(X.astype(np.float32)), y, weights)
-    best = objective(twin(C=0.05, **options).fit(X, y, weights), X, y, weights)
+    best = objective(reference(C=0.05, **options).fit(X, y, weights), X, y, weights)
     assert objective(ours, X, y, weights) == pytest.approx(best, rel=2e-4)
 
 
@@ -41,7 +41,7 @@ def test_reaches_scikit_learns_objective(form, n_classes, d, options):
 def test_coefficients_are_scikit_learns(loss, n_classes, options):
     X, y, _ = table(n_classes, 100)
     ours = LinearSVC(loss=loss, C=0.02, tol=1e-9, random_state=0, **options).fit(X, y)
-    theirs = twin(loss=loss, C=0.02, **options).fit(X, y)
+    theirs = reference(loss=loss, C=0.02, **options).fit(X, y)
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
 
 
@@ -54,17 +54,17 @@ def test_running_out_of_iterations_warns(loss):
 @pytest.mark.parametrize(
     "options", [{"penalty": "l1", "loss": "hinge"}, {"multi_class": "crammer_singer"}]
 )
-def test_unsupported_settings_are_errors(options):
+def test_unsupported_parameters_are_errors(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         LinearSVC(**options).fit(*table())
 
 
-def test_l1_on_wide_data_weighs_each_class_in_its_own_contest():
+def test_l1_on_wide_data_weighs_each_class_in_its_own_binary_problem():
     X, y, _ = table(3, 90, 600)
     options = {"penalty": "l1", "C": 0.02, "class_weight": {0: 4, 1: 0.5}, "intercept_scaling": 9}
     ours = LinearSVC(tol=1e-9, **options).fit(sparse.csr_array(X), y)
     for k, factor in enumerate([4, 0.5, 1]):
-        theirs = twin(**options | {"class_weight": {True: factor}}).fit(X, y == k)
+        theirs = reference(**options | {"class_weight": {True: factor}}).fit(X, y == k)
         np.testing.assert_allclose(ours.coef_[k], theirs.coef_[0], atol=1e-4)
         assert ours.intercept_[k] == pytest.approx(theirs.intercept_[0], abs=1e-4)
 
@@ -74,7 +74,7 @@ def test_l1_on_wide_data_weighs_each_class_in_its_own_contest():
 def test_momentum_settles_rows_that_contradict_each_other(loss, n_classes):
     X, y, weights = documents(n_classes)
     ours = LinearSVC(loss=loss, C=100, max_iter=200, random_state=0).fit(X, y, weights)
-    best = objective(twin(loss=loss, C=100).fit(X, y, weights), X, y, weights)
+    best = objective(reference(loss=loss, C=100).fit(X, y, weights), X, y, weights)
     assert objective(ours, X, y, weights) == pytest.approx(best, rel=2e-4)
 
 
@@ -103,7 +103,7 @@ def test_l1_converges_on_a_few_long_unscaled_rows():
     X, y, _ = table(2, 100, 480)
     X, weights = 30 * X, np.ones(len(y))
     ours = LinearSVC(penalty="l1", max_iter=100).fit(X, y)
-    best = objective(twin(penalty="l1").fit(X, y), X, y, weights)
+    best = objective(reference(penalty="l1").fit(X, y), X, y, weights)
     assert objective(ours, X, y, weights) == pytest.approx(best, rel=1e-3)
 
 
@@ -111,20 +111,20 @@ def test_l1_converges_on_a_few_long_unscaled_rows():
 @pytest.mark.parametrize(
     "options", [{}, {"fit_intercept": False}, {"intercept_scaling": 9}], ids=str
 )
-def test_weak_l1_meets_the_conditions_of_the_optimum(n, d, n_classes, options):
+def test_weak_l1_meets_the_kkt_conditions(n, d, n_classes, options):
     X, y, weights = table(n_classes, n, d)
     X = np.column_stack([X * np.geomspace(3, 300, d), np.zeros(n)])
     usual, model = (
         LinearSVC(penalty="l1", tol=tol, **options).fit(X, y, weights) for tol in (1e-4, 1e-13)
     )
     signs = np.where(y[:, None] == model.classes_[-len(model.coef_) :], 1, -1)
-    pulls = 2 * weights[:, None] * signs * np.maximum(0, 1 - margins(model, X, y))
-    # Scaled to fit under the penalty, the pulls give a lower bound on each class's objective.
+    residuals = 2 * weights[:, None] * signs * np.maximum(0, 1 - margins(model, X, y))
+    # Scaled to be dual feasible, the residuals give a lower bound on the objective.
     A = np.column_stack([X, np.full(n, model.fit_intercept * model.intercept_scaling)])
-    multipliers = np.abs(pulls) / np.maximum(np.abs(A.T @ pulls).max(axis=0), 1)
+    multipliers = np.abs(residuals) / np.maximum(np.abs(A.T @ residuals).max(axis=0), 1)
     bound = np.sum(multipliers - multipliers**2 / (4 * np.maximum(weights, 1)[:, None]))
     assert objective(model, X, y, weights) == pytest.approx(bound, rel=5e-3)
-    assert not model.coef_[np.abs(X.T @ pulls).T < 0.9].any()
+    assert not model.coef_[np.abs(X.T @ residuals).T < 0.9].any()
     best = objective(model, X, y, weights)
     assert objective(usual, X, y, weights) == pytest.approx(best, rel=1e-5)
     assert usual.n_iter_ < 30

@@ -1,1 +1,1 @@
-"""Naive Bayes: every feature is taken to be independent of the others, given the class."""
+"""Naive Bayes: log P(x, class) = log P(class) + the sum over features of log P(x_j | class)."""

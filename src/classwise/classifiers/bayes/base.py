@@ -1,4 +1,4 @@
-"""What the naive Bayes estimators share: fitting is adding a batch to what has been counted."""
+"""What the naive Bayes estimators share: fitting adds a batch to their sufficient statistics."""
 
 from typing import Any, ClassVar, Self
 
@@ -12,9 +12,9 @@ from classwise.classifiers.scoring import ScoringPredictor
 
 
 class NaiveBayes(ProbabilisticClassifier):
-    """Subclasses define `_learn` and `_predictor`."""
+    """Subclasses define `_update` and `_predictor`."""
 
-    _scores_show_nan: ClassVar[bool] = False  # And infinity, which saves a pass over X.
+    _scores_propagate_nan: ClassVar[bool] = False  # Then `predict` can skip a pass over X.
 
     def __sklearn_is_fitted__(self) -> bool:
         return "class_count_" in vars(self)
@@ -28,46 +28,111 @@ class NaiveBayes(ProbabilisticClassifier):
         return predictor
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from `X` and `y`, forgetting any earlier rows."""
+        """Fit the model, discarding any earlier batches.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training samples. `GaussianNB` and `CategoricalNB` need them dense.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights of the samples. None weights them equally.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X = self._check_fit_input(X, finite=False)
         self.__dict__.pop("class_count_", None)
         return self._add_batch(X, self._fit_labels(y, X.shape[0]), sample_weight)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from these rows too. The first call must give all the `classes`."""
+        """Update the model with a batch of samples.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training samples. `GaussianNB` and `CategoricalNB` need them dense.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        classes : array-like of shape (n_classes,), default=None
+            Every label that can occur. Required in the first call.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights of the samples. None weights them equally.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X = self._check_fit_input(X, reset=not self.__sklearn_is_fitted__(), finite=False)
         return self._add_batch(X, self._partial_fit_labels(y, X.shape[0], classes), sample_weight)
 
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
-        """Return log P(row, class) for each row of `X` and each of `classes_`."""
+        """Compute the joint log probability, log P(x, class), of each sample and class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples. `GaussianNB` and `CategoricalNB` need them dense.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow `classes_`.
+        """
         X = self._check_predict_input(X)
         return self.predictor_.scores(X, self.n_jobs)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """Return the logarithm of `predict_proba`, also where that is too small for a float."""
+        """Predict the logarithm of `predict_proba`, even where that underflows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples. `GaussianNB` and `CategoricalNB` need them dense.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow `classes_`.
+        """
         return log_softmax(self.predict_joint_log_proba(X), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the likeliest label for each row of `X`."""
-        X = self._check_predict_input(X, finite=not self._scores_show_nan)
-        check_finite = self._check_finite if self._scores_show_nan else None
+        """Predict the most probable class of each sample.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples. `GaussianNB` and `CategoricalNB` need them dense.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+        """
+        X = self._check_predict_input(X, finite=not self._scores_propagate_nan)
+        check_finite = self._check_finite if self._scores_propagate_nan else None
         return self.classes_.take(self.predictor_.predict_indices(X, self.n_jobs, check_finite))
 
     def _add_batch(self, X: Matrix, labels: Labels, sample_weight: Any) -> Self:
         weights = check_sample_weight(sample_weight, X.shape[0])
         weights = np.ones(X.shape[0]) if weights is None else weights
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):  # Counts may be zero.
-            self._learn(X, labels.y, weights, fresh=not self.__sklearn_is_fitted__())
+            self._update(X, labels.y, weights, first_batch=not self.__sklearn_is_fitted__())
         return self
 
-    def _learn(self, X: Matrix, y: np.ndarray, weights: np.ndarray, fresh: bool) -> None:
+    def _update(self, X: Matrix, y: np.ndarray, weights: np.ndarray, first_batch: bool) -> None:
         """Refuse values that are not finite, add the batch, and set the fitted attributes."""
         raise NotImplementedError
 
     def _predictor(self) -> Any:
         raise NotImplementedError
 
-    def _given_priors(self, priors: Any) -> np.ndarray:
+    def _check_priors(self, priors: Any) -> np.ndarray:
         priors = np.array(priors, np.float64)
         if priors.shape != self.classes_.shape:
             raise ValueError("Number of priors must match number of classes.")

@@ -1,4 +1,7 @@
-"""What naive Bayes for counts, for presence and for categories share: all but what they count."""
+"""The base class of multinomial, complement, Bernoulli and categorical naive Bayes.
+
+Each estimates its probabilities from weighted counts, with additive (Lidstone) smoothing.
+"""
 
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -12,22 +15,22 @@ from classwise.classifiers.bayes.events import count_events
 from classwise.classifiers.fitting import warn
 from classwise.classifiers.parameters import ARRAY, BOOLEAN, NON_NEGATIVE, NONE, Rule, integer
 
-_LEAST_ALPHA = 1e-10
-_LEAST_PROBABILITY = float(np.finfo(np.float64).tiny)
+_MIN_ALPHA = 1e-10
+_MIN_PROBABILITY = float(np.finfo(np.float64).tiny)
 
 
-def bounded_log(probabilities: np.ndarray) -> np.ndarray:
-    """Take logarithms in place. They stay finite for an event that no smoothing makes possible."""
-    return np.log(np.fmax(probabilities, _LEAST_PROBABILITY, out=probabilities), out=probabilities)
+def clipped_log(probabilities: np.ndarray) -> np.ndarray:
+    """Take logarithms in place, clipped so that a probability of zero stays finite."""
+    return np.log(np.fmax(probabilities, _MIN_PROBABILITY, out=probabilities), out=probabilities)
 
 
-def by_event(by_class: Any) -> np.ndarray:
+def to_event_major(by_class: Any) -> np.ndarray:
     """Return a table with a row for each event, as the predictor holds it; a view if F-ordered."""
     return np.ascontiguousarray(np.transpose(by_class), np.float64)
 
 
 class DiscreteNB(NaiveBayes):
-    """Subclasses define `_estimate` and `_predictor`, and `_count` if events are not X's values."""
+    """Subclasses define `_estimate_log_prob` and `_predictor`, and may override `_count`."""
 
     _takes_sparse = True
     _takes_negative: ClassVar[bool] = False
@@ -65,16 +68,31 @@ class DiscreteNB(NaiveBayes):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from `X` and `y`, forgetting any earlier rows."""
+        """Fit the model, discarding any earlier batches.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training samples. `CategoricalNB` needs them dense.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights of the samples. None weights them equally.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         super().fit(X, y, sample_weight)
         _ = self.feature_log_prob_  # Only `partial_fit` leaves it for later.
         return self
 
     @cached_property
     def feature_log_prob_(self) -> Any:
-        """The smoothed log probabilities. They cost more than a batch, so they wait for a use."""
+        """The smoothed log probabilities. Computed lazily: they cost more than a batch."""
         with np.errstate(invalid="ignore"):  # A class may have no rows yet.
-            return self._estimate()
+            return self._estimate_log_prob()
 
     @property
     def _log_prior(self) -> np.ndarray:
@@ -84,23 +102,27 @@ class DiscreteNB(NaiveBayes):
     def _threshold(self) -> float | None:
         return None
 
-    def _learn(self, X: Matrix, y: np.ndarray, weights: np.ndarray, fresh: bool) -> None:
+    def _update(self, X: Matrix, y: np.ndarray, weights: np.ndarray, first_batch: bool) -> None:
         self._check_finite(X)
         values = X if isinstance(X, np.ndarray) else X.data
         if not self._takes_negative and values.min(initial=0) < 0:
             raise ValueError(f"Negative values in data passed to {type(self).__name__} (input X).")
         alpha = self._smoothing()
-        counts = np.bincount(y, weights, len(self.classes_)) + (0 if fresh else self.class_count_)
+        counts = np.bincount(y, weights, len(self.classes_))
+        if not first_batch:
+            counts += self.class_count_
         log_prior = self._estimate_log_prior(counts)
-        self._count(X, y, weights, fresh)
+        self._count(X, y, weights, first_batch)
         self.class_count_, self.class_log_prior_, self._alpha = counts, log_prior, alpha
         self.__dict__.pop("feature_log_prob_", None)
 
-    def _count(self, X: Matrix, y: np.ndarray, weights: np.ndarray, fresh: bool) -> None:
+    def _count(self, X: Matrix, y: np.ndarray, weights: np.ndarray, first_batch: bool) -> None:
         counts = count_events(X, y, weights, len(self.classes_), self._threshold, None, self.n_jobs)
-        self.feature_count_ = counts if fresh else np.add(counts, self.feature_count_, out=counts)
+        self.feature_count_ = (
+            counts if first_batch else np.add(counts, self.feature_count_, out=counts)
+        )
 
-    def _estimate(self) -> Any:
+    def _estimate_log_prob(self) -> Any:
         """Return `feature_log_prob_`, from the counts and `_alpha`."""
         raise NotImplementedError
 
@@ -110,15 +132,13 @@ class DiscreteNB(NaiveBayes):
             raise ValueError(f"alpha must be one number, or {self.n_features_in_}: one a feature.")
         if not (np.isfinite(alpha).all() and alpha.min() >= 0):
             raise ValueError("All values in alpha must be finite, and at least 0.")
-        if self.force_alpha or alpha.min() >= _LEAST_ALPHA:
+        if self.force_alpha or alpha.min() >= _MIN_ALPHA:
             return alpha
-        message = f"alpha too small: using {_LEAST_ALPHA}. Set force_alpha=True to keep it."
-        warn(message)
-        return np.maximum(alpha, _LEAST_ALPHA)
+        warn(f"alpha too small: using {_MIN_ALPHA}. Set force_alpha=True to keep it.")
+        return np.maximum(alpha, _MIN_ALPHA)
 
     def _estimate_log_prior(self, counts: np.ndarray) -> np.ndarray:
         if self.class_prior is not None:
-            return np.log(self._given_priors(self.class_prior))
-        return np.log(
-            counts / counts.sum() if self.fit_prior else np.ones_like(counts) / len(counts)
-        )
+            return np.log(self._check_priors(self.class_prior))
+        counts = counts if self.fit_prior else np.ones_like(counts)
+        return np.log(counts / counts.sum())

@@ -1,8 +1,9 @@
-"""The one counting core of the discrete models.
+"""Event counts, which all the discrete models share.
 
-Each model reads a row as amounts of events: a column's value, its being above a threshold, or its
-being one category. Fitting sums those amounts for each class, and predicting multiplies them by
-log probabilities. Rows become events a run at a time, so no whole copy of X is made.
+Each model reads a row as counts of events: a feature's value (multinomial), its being above a
+threshold (Bernoulli), or its being one category (categorical). Fitting sums those counts for each
+class, and predicting multiplies them by log probabilities. Rows are converted a batch at a time, so
+no whole copy of X is made.
 """
 
 import numpy as np
@@ -16,31 +17,30 @@ from classwise.runtime.stopping import checkpoint
 from classwise.runtime.tile import load_columns, store_columns
 from classwise.runtime.vector import LANES, bits, convert, load_part, maximum, where
 
-_CELLS_A_RUN = 1 << 16
-_CELLS_A_CHUNK = 1 << 20
+_BATCH_ELEMENTS = 1 << 16
+_CHUNK_ELEMENTS = 1 << 20
 
 
 def event_rows(
     X: Matrix, start: int, stop: int, threshold: float | None, n_categories: np.ndarray | None
 ) -> Rows:
-    """Return a run of rows as events: one-hot categories, 1 above `threshold`, or as they are."""
+    """Return a slice of rows as events: one-hot categories, 1 above `threshold`, or as they are."""
     if n_categories is not None:
         return _one_hot(X[start:stop], n_categories)
     if threshold is None:
         return as_rows(X, start, stop)
     if isinstance(X, np.ndarray):
         return read_only((X[start:stop] > threshold).astype(np.float32))
-    cells = slice(X.indptr[start], X.indptr[stop])
-    present = (X.data[cells] > threshold).astype(np.float32)
-    indptr = X.indptr[start : stop + 1] - cells.start
-    return read_only(present), X.indices[cells], read_only(indptr)
+    stored = slice(X.indptr[start], X.indptr[stop])
+    present = (X.data[stored] > threshold).astype(np.float32)
+    indptr = X.indptr[start : stop + 1] - stored.start
+    return read_only(present), X.indices[stored], read_only(indptr)
 
 
 def _one_hot(X: np.ndarray, n_categories: np.ndarray) -> Rows:
     columns = np.empty(X.shape, np.int32)
-    if not _number_categories(
-        X, n_categories.astype(np.int32), np.empty(X.shape[1], np.int32), columns
-    ):
+    offsets = np.empty(X.shape[1], np.int32)
+    if not _offset_categories(X, n_categories.astype(np.int32), offsets, columns):
         i, j = np.argwhere(~((X >= 0) & (n_categories > X)))[0]
         raise ValueError(
             f"Column {j} holds the category {X[i, j]:g}, but the model knows only 0 to "
@@ -51,21 +51,21 @@ def _one_hot(X: np.ndarray, n_categories: np.ndarray) -> Rows:
 
 
 @kernel
-def _number_categories(
-    X: np.ndarray, n_categories: np.ndarray, firsts: np.ndarray, columns: np.ndarray
+def _offset_categories(
+    X: np.ndarray, n_categories: np.ndarray, offsets: np.ndarray, columns: np.ndarray
 ) -> bool:
-    """Number the categories of all columns in a row, and return whether each was known."""
+    """Write each value's one-hot column to `columns`, and return whether all are known."""
     first, n_unknown = 0, 0
-    for j in range(len(firsts)):
-        firsts[j], first = first, first + n_categories[j]
+    for j in range(len(offsets)):
+        offsets[j], first = first, first + n_categories[j]
     for i in range(len(X)):
-        for j in range(0, len(firsts), LANES):
-            values, count = load_columns(X, i, j), len(firsts) - j
+        for j in range(0, len(offsets), LANES):
+            values, count = load_columns(X, i, j), len(offsets) - j
             sizes = convert(load_part(n_categories, j, count, LANES), values)
             known = (values >= 0) & (values < maximum(sizes, 1))  # Also past the row's end.
             n_unknown += bits(~known) != 0
             codes = convert(where(known, values, 0), np.int32)
-            store_columns(columns, i, j, codes + load_part(firsts, j, count, LANES))
+            store_columns(columns, i, j, codes + load_part(offsets, j, count, LANES))
     return n_unknown == 0
 
 
@@ -78,21 +78,21 @@ def count_events(
     n_categories: np.ndarray | None,
     n_jobs: int | None,
 ) -> np.ndarray:
-    """Return the weighted amount of each event in each class, (n_classes, n_events)."""
+    """Return the weighted count of each event in each class, (n_classes, n_events)."""
     shape = n_classes, X.shape[1] if n_categories is None else int(n_categories.sum())
-    run = max(_CELLS_A_RUN // row_length(X), 1)
+    batch_rows = max(_BATCH_ELEMENTS // row_length(X), 1)
 
     def count(first: int, last: int) -> np.ndarray:
         counts = np.zeros(shape)
-        for start in range(first, last, run):
+        for start in range(first, last, batch_rows):
             checkpoint()
-            stop = min(start + run, last)
+            stop = min(start + batch_rows, last)
             events = event_rows(X, start, stop, threshold, n_categories)
             _add_rows(events, y[start:stop], weights[start:stop], counts)
         return counts
 
     # Each chunk has a table of its own, so it must be much larger than one.
-    size = max(_CELLS_A_CHUNK, 16 * shape[0] * shape[1]) // row_length(X) + 1
+    size = max(_CHUNK_ELEMENTS, 16 * shape[0] * shape[1]) // row_length(X) + 1
     counts, *others = for_chunks(count, len(y), size, n_jobs)
     for other in others:
         counts += other
@@ -105,5 +105,5 @@ def _add_rows(events: Rows, y: np.ndarray, weights: np.ndarray, counts: np.ndarr
         start, stop = span(events, i)
         label, weight = y[i], weights[i]
         for position in range(start, stop):
-            j, amount = cell(events, i, position)
-            write(counts, (label, j), read(counts, (label, j)) + weight * amount)
+            j, count = cell(events, i, position)
+            write(counts, (label, j), read(counts, (label, j)) + weight * count)

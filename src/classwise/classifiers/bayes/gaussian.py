@@ -1,4 +1,4 @@
-"""Gaussian naive Bayes."""
+"""Gaussian naive Bayes: given class k, feature j is N(`theta_[k, j]`, `var_[k, j]`)."""
 
 from typing import Any, ClassVar
 
@@ -9,41 +9,53 @@ from classwise.classifiers.bayes.moments import Moments, class_moments
 from classwise.classifiers.bayes.predictor import GaussianPredictor
 from classwise.classifiers.parameters import ARRAY, NON_NEGATIVE, NONE, Rule
 
-# A column with less than this share of the largest variance is taken to be in other units.
+# A column with less than this fraction of the largest variance is taken to be in other units.
 _COMPARABLE = 1e-6
-_LEAST_SMOOTHING = 1e-30  # Even with none asked for, a class that never varies needs a width.
+_MIN_SMOOTHING = 1e-30  # Even with none asked for, a variance must not be zero.
 
 
-class _Kept:
-    """The last predictor, after the bytes that it was built from. A pickle or copy starts empty."""
+class _PredictorCache:
+    """The bytes of the last predictor's source, and that predictor. A copy starts empty."""
 
     entry: tuple[list[bytes], Any] = [], None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Kept, ()
+        return _PredictorCache, ()
 
 
 class GaussianNB(NaiveBayes):
-    """Naive Bayes with a normal distribution for each class and column.
+    """Naive Bayes with a normal distribution for each class and feature.
 
     Parameters
     ----------
-    priors : array of shape (n_classes,) or None, default=None
-        The classes' probabilities; by default their shares of the training weight.
+    priors : array-like of shape (n_classes,), default=None
+        The classes' prior probabilities. None uses their weighted frequencies.
     var_smoothing : float, default=1e-9
-        The share of the largest column's variance that is added to every variance. A column with
-        under a millionth of that variance gets this share of its own, so that it is not drowned.
-    n_jobs : int or None, default=None
-        Threads to use. It never changes the result.
+        The fraction of the largest feature variance that is added to every variance. A feature with
+        under a millionth of that variance gets this fraction of its own, so that it still counts.
+    n_jobs : int, default=None
+        The number of threads; None uses every usable core. It never changes the result.
 
     Attributes
     ----------
-    classes_, class_count_, class_prior_ : ndarray of shape (n_classes,)
-        The labels, their training weights and their probabilities.
-    theta_, var_ : ndarray of shape (n_classes, n_features)
-        The means, and the smoothed variances.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had string column names.
+    class_count_ : ndarray of shape (n_classes,)
+        The total sample weight of each class.
+    class_prior_ : ndarray of shape (n_classes,)
+        The prior probability of each class.
+    theta_ : ndarray of shape (n_classes, n_features)
+        Each feature's mean in each class.
+    var_ : ndarray of shape (n_classes, n_features)
+        Each feature's smoothed variance in each class.
     epsilon_ : float
-        `var_smoothing` times the largest variance of a column.
+        `var_smoothing` times the largest variance of a feature.
+    predictor_ : GaussianPredictor
+        The fitted model as plain data, which is what a model file stores.
 
     Examples
     --------
@@ -69,14 +81,14 @@ class GaussianNB(NaiveBayes):
         """The model as plain data, built again only if an attribute has changed since."""
         parts = self.theta_, self.var_, self.class_prior_
         source = [np.asarray(part, np.float64).tobytes() for part in parts]
-        entry = self._kept.entry
+        entry = self._cache.entry
         if entry[0] != source:
-            entry = self._kept.entry = source, super().predictor_
+            entry = self._cache.entry = source, super().predictor_
         return entry[1]
 
-    def _learn(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, fresh: bool) -> None:
+    def _update(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, first_batch: bool) -> None:
         moments = class_moments(X, y, weights, len(self.classes_), self.n_jobs)
-        moments = moments if fresh else self._moments().merged(moments)
+        moments = moments if first_batch else self._moments().merged(moments)
         overall = moments.overall_variances()
         if not np.isfinite(overall).all():
             self._check_finite(X)
@@ -86,9 +98,9 @@ class GaussianNB(NaiveBayes):
         largest, self._varies = overall.max(), overall > 0
         self.epsilon_ = self.var_smoothing * largest
         units = np.where(self._varies & (overall < _COMPARABLE * largest), overall, largest or 1)
-        floors = max(self.var_smoothing, _LEAST_SMOOTHING) * units
+        floors = max(self.var_smoothing, _MIN_SMOOTHING) * units
         self._floors = np.maximum(floors, np.finfo(np.float64).tiny)
-        self.var_, self._kept = moments.variances + self._floors, _Kept()
+        self.var_, self._cache = moments.variances + self._floors, _PredictorCache()
 
     def _moments(self) -> Moments:
         """Return the moments of the rows seen so far."""
@@ -103,7 +115,7 @@ class GaussianNB(NaiveBayes):
     def _priors(self, counts: np.ndarray) -> np.ndarray:
         if self.priors is None:
             return counts / counts.sum()
-        priors = self._given_priors(self.priors)
+        priors = self._check_priors(self.priors)
         if not np.isclose(priors.sum(), 1):
             raise ValueError("The sum of the priors should be 1.")
         return priors

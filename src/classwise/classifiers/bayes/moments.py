@@ -1,8 +1,9 @@
-"""Each class's weighted mean and variance of each column, in one pass over the rows.
+"""Each class's weighted mean and variance of each feature, in one pass over the rows.
 
-A chunk of rows sums, in float64, the differences from its first row of each class and their
-squares. An offset so cancels before anything is squared, and a constant column's variance is
-exactly zero. Chunks and batches are merged by Chan's formula.
+This is the shifted-data algorithm: a chunk of rows sums, in float64, the differences from its first
+row of each class and their squares. An offset so cancels before anything is squared, and a constant
+feature's variance is exactly zero. Chunks and batches are merged pairwise (Chan, Golub and LeVeque,
+1979).
 """
 
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from classwise.runtime.pool import for_chunks
 from classwise.runtime.tile import aligned_zeros, round_up
 from classwise.runtime.vector import LANES, convert, load, load_part, store
 
-_CELLS_A_CHUNK = 1 << 20
+_CHUNK_ELEMENTS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,19 @@ class Moments:
     def merged(self, other: "Moments") -> "Moments":
         """Return the moments of both sets of rows together."""
         weights = self.weights + other.weights
-        share = other.weights / np.where(weights > 0, weights, 1)
-        gap = other.means - self.means
-        variances = (1 - share) * (self.variances + share * gap * gap) + share * other.variances
-        return Moments(weights, self.means + share * gap, variances)
+        fraction = other.weights / np.where(weights > 0, weights, 1)
+        delta = other.means - self.means
+        variances = (1 - fraction) * (
+            self.variances + fraction * delta * delta
+        ) + fraction * other.variances
+        return Moments(weights, self.means + fraction * delta, variances)
 
     def overall_variances(self) -> np.ndarray:
         """Return each column's variance over all the classes."""
-        shares = self.weights / self.weights.sum()
-        gaps = self.means - self.means[shares.argmax()]
-        gaps -= (shares * gaps).sum(axis=0)
-        return (shares * (self.variances + gaps * gaps)).sum(axis=0)
+        fractions = self.weights / self.weights.sum()
+        deltas = self.means - self.means[fractions.argmax()]
+        deltas -= (fractions * deltas).sum(axis=0)
+        return (fractions * (self.variances + deltas * deltas)).sum(axis=0)
 
 
 def class_moments(
@@ -50,14 +53,14 @@ def class_moments(
 
     def measure(start: int, stop: int) -> Moments:
         totals = np.zeros((n_classes, 1))
-        sums = aligned_zeros((3, n_classes, round_up(n_features, LANES)), np.float64)
-        _add_differences(X[start:stop], y[start:stop], weights[start:stop], totals, *sums)
-        origins, first, second = sums[:, :, :n_features]
+        buffers = aligned_zeros((3, n_classes, round_up(n_features, LANES)), np.float64)
+        _add_differences(X[start:stop], y[start:stop], weights[start:stop], totals, *buffers)
+        origins, sums, squares = buffers[:, :, :n_features]
         divisors = np.where(totals > 0, totals, 1)
-        shifts = first / divisors
-        return Moments(totals, origins + shifts, np.maximum(second / divisors - shifts**2, 0))
+        shifts = sums / divisors
+        return Moments(totals, origins + shifts, np.maximum(squares / divisors - shifts**2, 0))
 
-    size = max(_CELLS_A_CHUNK // n_features, 128 * n_classes)
+    size = max(_CHUNK_ELEMENTS // n_features, 128 * n_classes)
     return reduce(Moments.merged, for_chunks(measure, len(X), size, n_jobs))
 
 
@@ -68,8 +71,8 @@ def _add_differences(
     weights: np.ndarray,
     totals: np.ndarray,
     origins: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
 ) -> None:
     for i in range(len(X)):
         label, weight = y[i], weights[i]
@@ -81,5 +84,5 @@ def _add_differences(
                 store(origins, at, x)
             difference = x - load(origins, at, LANES)
             weighted = weight * difference
-            store(first, at, load(first, at, LANES) + weighted)
-            store(second, at, load(second, at, LANES) + weighted * difference)
+            store(sums, at, load(sums, at, LANES) + weighted)
+            store(squares, at, load(squares, at, LANES) + weighted * difference)

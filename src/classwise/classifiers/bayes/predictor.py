@@ -14,7 +14,7 @@ from classwise.runtime.jit import inline, kernel
 from classwise.runtime.records import record, require, require_array, require_indices
 from classwise.runtime.vector import LANES, Vec, convert, load, load_part, splat, total
 
-_FARTHEST = 1e300  # Keeps a score finite, however absurd the row.
+_MAX_DISTANCE = 1e300  # Keeps a score finite, however extreme the row.
 
 
 class _JointLikelihoodPredictor(ScoringPredictor):
@@ -115,19 +115,19 @@ def _squares(x: Vec, means: Vec, scales: Vec) -> Vec:
 def _gaussian_scores(
     X: np.ndarray, means: np.ndarray, scales: np.ndarray, intercept: np.ndarray, out: np.ndarray
 ) -> None:
-    rest = X.shape[1] % LANES
-    whole = X.shape[1] - rest
+    n_tail = X.shape[1] % LANES
+    n_full = X.shape[1] - n_tail
     for i in range(len(X)):
-        tail = load_part(X, (i, whole), rest, LANES)
+        tail = load_part(X, (i, n_full), n_tail, LANES)
         for c in range(len(means)):
             sums = splat(0.0, LANES)
-            if rest:
-                at = c, whole
+            if n_tail:
+                at = c, n_full
                 sums = _squares(
-                    tail, load_part(means, at, rest, LANES), load_part(scales, at, rest, LANES)
+                    tail, load_part(means, at, n_tail, LANES), load_part(scales, at, n_tail, LANES)
                 )
-            for j in range(0, whole, LANES):
+            for j in range(0, n_full, LANES):
                 x = load(X, (i, j), LANES)
                 sums += _squares(x, load(means, (c, j), LANES), load(scales, (c, j), LANES))
             distance = total(sums)
-            out[i, c] = intercept[c] - (distance if distance < _FARTHEST else _FARTHEST)
+            out[i, c] = intercept[c] - (distance if distance < _MAX_DISTANCE else _MAX_DISTANCE)

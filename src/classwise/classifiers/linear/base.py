@@ -1,4 +1,4 @@
-"""What the linear estimators share: coefficients, margins, and the warning of a fit cut short."""
+"""What the linear estimators share: coefficients, decision function and convergence warning."""
 
 from typing import Any, Self
 
@@ -13,12 +13,12 @@ from classwise.classifiers.inputs import Labels, check_sample_weight, class_fact
 from classwise.classifiers.linear.predictor import LinearPredictor
 
 
-def weigh_against_rest(
+def one_vs_rest_weights(
     labels: Labels, sample_weight: Any, class_weight: Any
 ) -> tuple[np.ndarray | None, np.ndarray]:
-    """Return the weights of the rows, and each score's factor for the rows of its own class.
+    """Return the rows' weights, and each score's extra weight for its positive rows.
 
-    With several classes, a class's weight counts only in its own contest against the rest.
+    With several classes, a class's weight counts only in its own one-vs-rest problem.
     """
     if labels.n_classes == 2:
         return row_weights(labels, sample_weight, class_weight), np.ones(1)
@@ -27,7 +27,7 @@ def weigh_against_rest(
 
 
 class LinearClassifier(Classifier):
-    """A classifier that is its `coef_` and `intercept_`, so that editing them edits the model."""
+    """A classifier defined by `coef_` and `intercept_`, so that editing them edits the model."""
 
     _takes_sparse = True
 
@@ -52,7 +52,18 @@ class LinearClassifier(Classifier):
         self.coef_, self.intercept_ = predictor.coef.T, predictor.intercept
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return each row's score for each class; with two classes, for the second alone."""
+        """Compute the scores `X @ coef_.T + intercept_`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            A score for each class. With two classes, one score, positive for `classes_[1]`.
+        """
         X = self._check_predict_input(X, finite=False)
         scores = self.predictor_.scores(X, self.n_jobs)
         if not np.isfinite(scores[:, 0]).all():  # One NaN or infinity spoils all of a row's scores.
@@ -60,22 +71,45 @@ class LinearClassifier(Classifier):
         return scores.ravel() if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the label with the highest score for each row of `X`."""
+        """Predict the class with the highest score for each sample.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+        """
         return self._labels_from_scores(self.decision_function(X))
 
     def sparsify(self) -> Self:
-        """Store `coef_` as a sparse array, which saves memory after a strong L1 penalty."""
+        """Store `coef_` as a sparse array, which saves memory after a strong L1 penalty.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         check_is_fitted(self)
         self.coef_ = sparse.csr_array(self.coef_)
         return self
 
     def densify(self) -> Self:
-        """Store `coef_` as a dense array again."""
+        """Store `coef_` as a dense array again.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         check_is_fitted(self)
         self.coef_ = self.predictor_.coef.T
         return self
 
-    def _checked_start(self, start: LinearPredictor, n_classes: int) -> LinearPredictor:
+    def _check_initial_coef(self, start: LinearPredictor, n_classes: int) -> LinearPredictor:
         """Return the coefficients to start from, if they have the shape that the data needs."""
         shape = (1 if n_classes == 2 else n_classes, self.n_features_in_)
         if start.coef.T.shape != shape or start.intercept.shape != shape[:1]:

@@ -9,7 +9,7 @@ from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.fitting import warn
 from classwise.classifiers.inputs import require_two_classes, row_weights
 from classwise.classifiers.linear.base import LinearClassifier
-from classwise.classifiers.linear.problem import Problem
+from classwise.classifiers.linear.problem import LinearProblem
 from classwise.classifiers.linear.solvers import solve
 from classwise.classifiers.losses import LOG, probabilities
 from classwise.classifiers.parameters import (
@@ -35,45 +35,62 @@ def _or_one(value: Any) -> float:
 class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
     """Logistic regression, multinomial for more than two classes, on dense or sparse data.
 
-    Columns need no centring or scaling for the solver's sake, though the penalty still depends on
-    their scale.
+    It minimises `C * sum(sample_weight * log_loss) + penalty`, where the penalty is
+    `l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2 / 2`. The solver needs no centring or scaling
+    of the features, though the penalty still depends on their scale.
 
     Parameters
     ----------
-    penalty : {"auto", "l2", "l1", "elasticnet", None}, default "auto"
-        "auto" leaves the choice to `l1_ratio`.
-    C : float, default 1.0
+    penalty : {"auto", "l2", "l1", "elasticnet", None}, default="auto"
+        The kind of regularisation. "auto" leaves the choice to `l1_ratio`.
+    C : float, default=1.0
         The inverse strength of the penalty; infinity means none.
-    alpha : float, default 1.0
+    alpha : float, default=1.0
         The strength itself, `1 / C`. Set only one of the two.
-    l1_ratio : float, default 0.0
-        The share of L1 in the penalty, if `penalty` is "auto" or "elasticnet".
-    dual, solver
-        Hints: the solver is chosen from the data, and all have one optimum. "liblinear" with two
-        classes penalises the intercept, as that library does.
-    tol : float, default 1e-4
+    l1_ratio : float, default=0.0
+        The fraction of L1 in the penalty, if `penalty` is "auto" or "elasticnet".
+    dual : bool, default=False
+        Accepted for compatibility with scikit-learn. The solver is chosen from the data.
+    tol : float, default=1e-4
         The largest entry of the mean gradient at which to stop. On wide data under L2, the
-        coefficients must also be within `sqrt(10 * tol)` of the best, by their length.
-        Two classes of text under a fair penalty stop within `tol` of the least objective.
-    fit_intercept : bool, default True
-    intercept_scaling : float, default 1
+        coefficients must also be within `sqrt(10 * tol)` of the optimum, relative to their norm.
+        Binary text problems with a moderate `C` stop at a relative duality gap within `tol`.
+    fit_intercept : bool, default=True
+        Whether to add a constant term to each score.
+    intercept_scaling : float, default=1
         With "liblinear", the larger it is, the less the intercept is penalised.
-    class_weight : dict or "balanced", optional
-    random_state, verbose
-        Without effect: the result depends on no seed, and nothing is printed.
-    max_iter : int, default 100
-        Under L2, an iteration can take many passes over the data.
-    warm_start : bool, default False
+    class_weight : dict or "balanced", default=None
+        A weight for each label. "balanced" gives every class the same total weight.
+    random_state : int or RandomState, default=None
+        Accepted for compatibility with scikit-learn. The result depends on no seed.
+    solver : str, default="lbfgs"
+        "auto" or any of scikit-learn's names. It is a hint, as all solvers share one optimum,
+        except that "liblinear" with two classes penalises the intercept, as that library does.
+    max_iter : int, default=100
+        The most iterations. Under L2, an iteration can take many passes over the data.
+    verbose : int, default=0
+        Accepted for compatibility with scikit-learn. Nothing is printed.
+    warm_start : bool, default=False
         Start from the last fit, which makes a path of `C` values cheap.
-    n_jobs : int, optional
-        Threads; by default every usable core.
+    n_jobs : int, default=None
+        The number of threads; None uses every usable core. It never changes the result.
 
     Attributes
     ----------
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The coefficients; one row for two classes. Editing them edits the model.
     intercept_ : ndarray of shape (1,) or (n_classes,)
+        The constant term of each score.
     classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had string column names.
+    predictor_ : LinearPredictor
+        The fitted model as plain data, which is what a model file stores.
     n_iter_ : ndarray of shape (1,)
+        The number of iterations that the solver took.
 
     Examples
     --------
@@ -134,7 +151,22 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn the coefficients from the rows `X` and their labels `y`."""
+        """Fit the coefficients.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training samples.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights of the samples. None weights them equally.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X = self._check_fit_input(X)
         labels = self._fit_labels(y, X.shape[0])
         require_two_classes(labels)
@@ -142,14 +174,16 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         penalised = self.solver == "liblinear" and labels.n_classes == 2
         scaling = _or_one(self.intercept_scaling) if penalised else np.inf
         scaling = scaling if self.fit_intercept else 0
-        problem = Problem(X, labels.y, labels.n_classes, weights, LOG, *self._penalties(), scaling)
+        l2, l1 = self._penalties()
+        ones = np.ones(1 if labels.n_classes == 2 else labels.n_classes)
+        problem = LinearProblem(X, labels.y, labels.n_classes, weights, LOG, l2, l1, scaling, ones)
         start = None
         if self.warm_start and self.__sklearn_is_fitted__():
-            start = self._checked_start(self.predictor_, labels.n_classes)
+            start = self._check_initial_coef(self.predictor_, labels.n_classes)
         with thread_budget(self.n_jobs):
             fit = solve(problem, self.tol, self.max_iter, start)
         self.predictor_, self.n_iter_ = fit.predictor, np.array([fit.n_iter], np.int32)
-        if not (problem.l2 or problem.l1) and self._separates(problem):
+        if not (problem.l2 or problem.l1) and self._separates_classes(problem):
             warn(
                 "The classes are separable, so without a penalty the coefficients have no finite "
                 "best value, and the probabilities are overconfident. Use a penalty, such as C=1.",
@@ -160,7 +194,18 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probability of each of `classes_`, a row for each row of `X`."""
+        """Predict the probability of each class: the sigmoid or softmax of the scores.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow `classes_`.
+        """
         return probabilities(self.decision_function(X))
 
     def _penalties(self) -> tuple[float, float]:
@@ -171,15 +216,14 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
             return 0.0, 0.0
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is 'elasticnet'.")
-        share = {"l2": 0.0, "l1": 1.0}.get(self.penalty, self.l1_ratio or 0.0)
-        if self.l1_ratio and self.l1_ratio != share:
-            message = f"penalty={self.penalty!r} overrules l1_ratio={self.l1_ratio}."
-            warn(message)
+        l1_ratio = {"l2": 0.0, "l1": 1.0}.get(self.penalty, self.l1_ratio or 0.0)
+        if self.l1_ratio and self.l1_ratio != l1_ratio:
+            warn(f"penalty={self.penalty!r} overrules l1_ratio={self.l1_ratio}.")
         strength = self.alpha / _or_one(self.C)
-        return (1 - share) * strength, share * strength
+        return (1 - l1_ratio) * strength, l1_ratio * strength
 
-    def _separates(self, problem: Problem) -> bool:
-        """Return whether the fitted model gets every row of any weight right."""
+    def _separates_classes(self, problem: LinearProblem) -> bool:
+        """Return whether the fitted model classifies every row of non-zero weight correctly."""
         kept = slice(None) if problem.weights is None else problem.weights > 0
         predicted = self.predictor_.predict_proba(problem.X, self.n_jobs).argmax(axis=1)
         return bool(np.array_equal(predicted[kept], problem.y[kept]))

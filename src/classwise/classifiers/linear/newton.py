@@ -1,12 +1,13 @@
-"""The solver for smooth losses: Newton steps while they pay, and quasi-Newton steps in between.
+"""The solver for smooth losses: L-BFGS, preconditioned by a subsampled Hessian.
 
-Every step is one of L-BFGS, preconditioned by an approximate Hessian. That is measured again once
-the objective has moved or a step has overshot, if the steps since the last measurement have cost
-half as much as a new one. So narrow data gets Newton's method, and wide data mostly L-BFGS. An L1
-penalty uses the same Hessian and history in a proximal step.
+It minimises `SmoothObjective`: the log loss or the squared hinge, plus an elastic-net penalty. The
+Hessian is refreshed once the objective has fallen or a step has overshot, if the steps since the
+last refresh have cost half as much as a new one. So narrow data gets Newton's method, and wide data
+mostly L-BFGS. Under an L1 penalty, the same Hessian and history give a proximal quasi-Newton step
+(Lee, Sun and Saunders, 2014).
 
-An L2 penalty promises one finite optimum, however badly conditioned the way to it. There the later
-iterations are rounds of many steps, as those of a truncated Newton method are.
+An L2 penalty guarantees one finite optimum, however ill-conditioned the problem. There, each later
+iteration counts many steps, as the outer iterations of a truncated Newton method do.
 """
 
 import math
@@ -14,44 +15,46 @@ import math
 import numpy as np
 
 from classwise.classifiers.lbfgs import LBFGS
-from classwise.classifiers.linear.columns import measure_columns
-from classwise.classifiers.linear.hessian import Hessian
-from classwise.classifiers.linear.objective import Objective
+from classwise.classifiers.linear.hessian import ApproximateHessian
+from classwise.classifiers.linear.objective import SmoothObjective
 from classwise.classifiers.linear.predictor import LinearPredictor
-from classwise.classifiers.linear.problem import Fit, Problem, settled_gradient
+from classwise.classifiers.linear.problem import LinearProblem, SolverResult
 from classwise.classifiers.linear.proximal import proximal_step
+from classwise.classifiers.linear.scaling import compute_scaling
 from classwise.classifiers.losses import LOG
 from classwise.runtime.pool import serial_blas
 
-_MOVED = 0.98  # The share of the objective that is left when the Hessian counts as outdated.
-_STIFFEST, _TRACE = 1e6, 1e-5
-_SEPARATED = 0.1  # The share of the first objective below which the classes are coming apart.
-_STALE = 10  # Failing that, it is measured again after this many times its cost.
-_SINGLE_STEPS, _ROUND = 60, 50  # After so many steps, an iteration is a round of so many.
+_OUTDATED_RATIO = 0.98  # The Hessian is outdated once the objective falls to this fraction.
+_MAX_L2_FACTOR, _MIN_CURVATURE = 1e6, 1e-5
+_SEPARATED = 0.1  # Below this fraction of the first objective, classes are nearly separable.
+_STALE = 10  # The Hessian is refreshed at the latest after this many times its cost.
+_SINGLE_STEPS = 60  # Under L2, each iteration after these takes `_STEPS_PER_ITER` steps.
+_STEPS_PER_ITER = 50
 
 
-def solve_smooth(
-    problem: Problem, tol: float, max_iter: int, start: LinearPredictor | None = None
-) -> Fit:
-    """Minimise until the mean gradient is within `tol`, and so is the gain that is left."""
-    size = _ROUND if problem.is_ridge else 1
-    max_steps = max_iter + (size - 1) * max(max_iter - _SINGLE_STEPS, 0)
+def solve_newton(
+    problem: LinearProblem, tol: float, max_iter: int, start: LinearPredictor | None = None
+) -> SolverResult:
+    """Minimise until the mean gradient is within `tol`, and so is the predicted decrease."""
+    steps_per_iter = _STEPS_PER_ITER if problem.is_ridge else 1
+    max_steps = max_iter + (steps_per_iter - 1) * max(max_iter - _SINGLE_STEPS, 0)
     # A trial step may overflow; the line search then shortens it.
     with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
-        columns = measure_columns(problem.X, problem.free_intercept)
-        objective = Objective(problem, columns)
-        search = LBFGS(objective, _first_guess(objective, start).ravel())
-        converged = _descend(search, objective, tol, max_steps)
-        params = objective.coefficients(search.x).astype(np.float64)
+        columns = compute_scaling(problem.X, problem.free_intercept)
+        objective = SmoothObjective(problem, columns)
+        optimizer = LBFGS(objective, _initial_point(objective, start).ravel())
+        converged = _minimise(optimizer, objective, tol, max_steps)
+        params = objective.coefficients(optimizer.x).astype(np.float64)
         coef, intercepts = params[: objective.n_features], params[objective.n_features :]
         intercept = intercepts.sum(axis=0) - columns.offset @ coef
     if problem.softmax:
         intercept -= intercept.mean()
-    n_iter = min(search.n_iter, _SINGLE_STEPS + math.ceil((search.n_iter - _SINGLE_STEPS) / size))
-    return Fit(LinearPredictor(coef, intercept), n_iter, converged)
+    later_iter = math.ceil((optimizer.n_iter - _SINGLE_STEPS) / steps_per_iter)
+    n_iter = min(optimizer.n_iter, _SINGLE_STEPS + later_iter)
+    return SolverResult(LinearPredictor(coef, intercept), n_iter, converged)
 
 
-def _first_guess(objective: Objective, start: LinearPredictor | None) -> np.ndarray:
+def _initial_point(objective: SmoothObjective, start: LinearPredictor | None) -> np.ndarray:
     problem, columns, d = objective.problem, objective.columns, objective.n_features
     x = np.zeros(objective.shape, columns.dtype)
     if start is not None:
@@ -66,83 +69,93 @@ def _first_guess(objective: Objective, start: LinearPredictor | None) -> np.ndar
     return x
 
 
-def _stiffness(gained: float, penalty: float) -> float:
-    """Return the factor for a penalty that is small beside what the last steps gained.
+def _l2_inflation(decrease: float, penalty: float) -> float:
+    """Return the factor for the Hessian's L2 term, where the penalty is small beside `decrease`.
 
     Where classes separate, a step would otherwise put weight on rare columns for next to nothing,
     which later steps take off only slowly.
     """
-    return 1 + min(gained / penalty, _STIFFEST) if penalty and gained > 0 else 1.0
+    return 1 + min(decrease / penalty, _MAX_L2_FACTOR) if penalty and decrease > 0 else 1.0
 
 
-def _is_flat(search: LBFGS, limits: np.ndarray) -> bool:
-    return bool((np.abs(search.gradient.reshape(len(limits), -1)) <= limits).all())
+class _HessianSchedule:
+    """Decides when the Hessian is refreshed, and with how many blocks."""
 
-
-class _Refresher:
-    """Decides when the Hessian is measured again, and how."""
-
-    def __init__(self, search: LBFGS, objective: Objective) -> None:
-        self._search, self._objective = search, objective
-        self.hessian, self.stiffness = Hessian(objective), 1.0
-        self._measured_at, self._measured_value = -np.inf, np.inf
-        self._separated = _SEPARATED * search.value if objective.problem.softmax else 0
+    def __init__(self, optimizer: LBFGS, objective: SmoothObjective) -> None:
+        self._optimizer, self._objective = optimizer, objective
+        self.hessian, self.l2_factor = ApproximateHessian(objective), 1.0
+        self._refreshed_at, self._refreshed_value = -np.inf, np.inf
+        self._separated = _SEPARATED * optimizer.value if objective.problem.softmax else 0
 
     def update(self) -> None:
-        search, hessian = self._search, self.hessian
-        n_blocks, cost = hessian.affordable(search.n_iter)
-        age = search.n_iter - self._measured_at
-        moved = search.value < _MOVED * self._measured_value or search.step_size < 0.5
+        optimizer, hessian = self._optimizer, self.hessian
+        n_blocks, cost = hessian.affordable(optimizer.n_iter)
+        age = optimizer.n_iter - self._refreshed_at
+        moved = (
+            optimizer.value < _OUTDATED_RATIO * self._refreshed_value or optimizer.step_size < 0.5
+        )
         outdated = moved or n_blocks > len(hessian.blocks)
         if age < cost / 2 or not (outdated or age >= _STALE * max(cost, 1)):
             return
-        if n_blocks and search.value < self._separated:
-            gained = self._measured_value - search.value
-            self.stiffness = _stiffness(gained, self._objective.ridge(search.x))
-        # A trace of damping keeps a direction with no curvature and no penalty solvable.
-        damping = 1e-6 * min(search.value, len(self._objective.weights) * 1e-3) + 1e-30
-        hessian.refresh(search.x, n_blocks, damping, self.stiffness)
-        self._measured_at, self._measured_value = search.n_iter, search.value
+        if n_blocks and optimizer.value < self._separated:
+            decrease = self._refreshed_value - optimizer.value
+            self.l2_factor = _l2_inflation(decrease, self._objective.l2_penalty(optimizer.x))
+        # A little damping keeps a direction with no curvature and no penalty solvable.
+        damping = 1e-6 * min(optimizer.value, len(self._objective.weights) * 1e-3) + 1e-30
+        hessian.refresh(optimizer.x, n_blocks, damping, self.l2_factor)
+        self._refreshed_at, self._refreshed_value = optimizer.n_iter, optimizer.value
         if outdated and n_blocks:
-            search.clear_history()
+            optimizer.clear_history()
 
 
-def _is_settled(search: LBFGS, objective: Objective, tol: float) -> bool:
-    """Return whether the gradient proves the coefficients near their best, under an L2 penalty."""
-    d, penalty = objective.n_features, objective.ridge(search.x)
-    gradient, l2 = search.gradient.reshape(objective.shape)[:d], objective.l2[:d, 0]
-    # A huge column has next to no penalty, so there the rows are trusted for a trace of curvature.
-    l2 = l2 + np.float64(_TRACE * penalty + 1e-300)
-    # In the units in which the penalty is half the coefficients' squared length.
-    squares = np.einsum("jk,jk->j", gradient, gradient, dtype=np.float64) @ (1 / l2)
-    return bool(squares <= settled_gradient(1.0, 2 * penalty, tol))
+def _is_near_optimum(optimizer: LBFGS, objective: SmoothObjective, tol: float) -> bool:
+    """Return whether the coefficients are within `sqrt(10 * tol)` of the optimum, in relative norm.
+
+    By strong convexity their distance is at most |gradient| / l2, whatever the conditioning. A
+    relative decrease of the objective would not do, as heavy or misclassified rows dominate it.
+    """
+    d, penalty = objective.n_features, objective.l2_penalty(optimizer.x)
+    gradient = optimizer.gradient.reshape(objective.shape)[:d]
+    # A column of huge values has next to no penalty, so the loss is assumed to add some curvature.
+    l2 = objective.l2[:d, 0] + np.float64(_MIN_CURVATURE * penalty + 1e-300)
+    # In the units in which the penalty is half the coefficients' squared norm.
+    squared_distance = np.einsum("jk,jk->j", gradient, gradient, dtype=np.float64) @ (1 / l2)
+    return bool(squared_distance <= 10 * tol * (2 * penalty))
 
 
-def _descend(search: LBFGS, objective: Objective, tol: float, max_steps: int) -> bool:
-    n, refresher = len(objective.weights), _Refresher(search, objective)
-    # The limit is for the columns as they are, unless large values make it unreachable.
-    limits = tol * n * np.maximum(objective.factor, 1) + objective.l1
-    noise = float(np.finfo(search.x.dtype).eps) ** 1.5
+def _minimise(optimizer: LBFGS, objective: SmoothObjective, tol: float, max_steps: int) -> bool:
+    """Take steps until a stopping rule holds, and return whether the fit has converged."""
+    n = len(objective.weights)
+    schedule = _HessianSchedule(optimizer, objective)
+    # The limit is for the unstandardised columns, unless large values make it unreachable.
+    limits = tol * n * np.maximum(objective.inverse_scale, 1) + objective.l1
+    rounding = float(np.finfo(optimizer.x.dtype).eps) ** 1.5
     tall = n > 4 * objective.n_features
 
-    def is_near(share: float) -> bool:
-        # The gain can be far too low where the Hessian is a diagonal, near singular, or slow.
-        trusted = len(refresher.hessian.blocks) and tall and search.n_iter <= _SINGLE_STEPS
-        return _is_flat(search, limits) and bool(
-            trusted or not objective.problem.is_ridge or _is_settled(search, objective, share)
-        )
+    def gradient_is_small(distance_tol: float) -> bool:
+        if not (np.abs(optimizer.gradient.reshape(objective.shape)) <= limits).all():
+            return False
+        # A diagonal or near-singular Hessian can predict far too small a decrease.
+        reliable = len(schedule.hessian.blocks) and tall and optimizer.n_iter <= _SINGLE_STEPS
+        if reliable or not objective.problem.is_ridge:
+            return True
+        return _is_near_optimum(optimizer, objective, distance_tol)
 
     while True:
-        refresher.update()
-        rate = None
+        schedule.update()
+        slope = None
         if objective.problem.l1:
-            step, rate = proximal_step(search, objective, refresher.hessian)
+            step, slope = proximal_step(optimizer, objective, schedule.hessian)
         else:
-            step = search.direction(refresher.hessian.solve)
-        gain = -(rate or float(search.gradient @ step)) / max(search.value, tol * n, 1e-30)
-        if 0 <= gain <= noise or (refresher.stiffness * gain <= tol / 100 and is_near(tol / 5)):
+            step = optimizer.direction(schedule.hessian.solve)
+        # The Newton decrement, relative to the objective.
+        decrease = -(slope or float(optimizer.gradient @ step))
+        decrease /= max(optimizer.value, tol * n, 1e-30)
+        if 0 <= decrease <= rounding:
             return True
-        if search.n_iter >= max_steps:  # The last digits are worth some steps, but not a warning.
-            return gain <= tol**0.5 and is_near(10 * tol)
-        if not search.advance(step, rate):
+        if schedule.l2_factor * decrease <= tol / 100 and gradient_is_small(tol / 5):
+            return True
+        if optimizer.n_iter >= max_steps:  # The last digits are worth some steps, but no warning.
+            return decrease <= tol**0.5 and gradient_is_small(10 * tol)
+        if not optimizer.advance(step, slope):
             return True

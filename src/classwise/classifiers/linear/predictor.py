@@ -15,7 +15,7 @@ from classwise.runtime.records import record, require, require_array
 
 @record("linear")
 class LinearPredictor(ScoringPredictor):
-    """Coefficients, a column a score; a single score is the log-odds of the second of two classes.
+    """`coef` is (n_features, n_scores). A single score is the log-odds of the second class.
 
     >>> predictor = LinearPredictor(np.array([[2.0], [0.0]]), np.array([-1.0]))
     >>> predictor.predict_proba(np.array([[0.5, 7.0]]))

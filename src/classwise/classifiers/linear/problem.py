@@ -10,13 +10,14 @@ from classwise.classifiers.losses import LOG
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Minimise the weighted sum of losses, plus `l2 / 2 * |coef|^2 + l1 * |coef|_1`.
+class LinearProblem:
+    """Minimise `sum(weights * loss(X @ coef + intercept, y)) + l2 / 2 * |coef|^2 + l1 * |coef|_1`.
 
-    Several classes share a softmax under the `LOG` loss, and otherwise each stands against the
-    rest. The intercept is the coefficient of a constant column of `intercept_scaling`, and is
-    penalised as one: 0 means no intercept, and infinity a free one. See `weigh_against_rest` for
-    `own_weights`.
+    With more than two classes, the `LOG` loss is multinomial and the others are one-vs-rest. There,
+    `positive_weights[k]` scales the weights of class k's rows in the binary problem of class k.
+
+    As in LIBLINEAR, the intercept is the coefficient of a constant column of `intercept_scaling`,
+    and is penalised as one: 0 means no intercept, and infinity a free (unpenalised) one.
     """
 
     X: Matrix
@@ -27,15 +28,11 @@ class Problem:
     l2: float
     l1: float
     intercept_scaling: float
-    own_weights: np.ndarray | None = None
+    positive_weights: np.ndarray
 
     @property
     def n_scores(self) -> int:
         return 1 if self.n_classes == 2 else self.n_classes
-
-    @property
-    def own_factors(self) -> np.ndarray:
-        return np.ones(self.n_scores) if self.own_weights is None else self.own_weights
 
     @property
     def softmax(self) -> bool:
@@ -49,21 +46,17 @@ class Problem:
     def free_intercept(self) -> bool:
         return self.intercept_scaling == np.inf
 
+    def binary_subproblem(self, score: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mask of the positive rows and the row weights of one one-vs-rest score."""
+        positive = self.y == (1 if self.n_scores == 1 else score)
+        weights = np.where(positive, self.positive_weights[score], 1)
+        return positive, weights if self.weights is None else weights * self.weights
+
 
 @dataclass(frozen=True)
-class Fit:
+class SolverResult:
     """A solver's answer; `converged` is false if it ran out of iterations."""
 
     predictor: LinearPredictor
     n_iter: int
     converged: bool
-
-
-def settled_gradient(l2: float, squares: float, tol: float) -> float:
-    """Return the squared gradient that proves coefficients, whose `squares` sum so, near enough.
-
-    They lie within the gradient's length over `l2` of the best, however badly the problem is
-    conditioned. This holds that to `sqrt(10 * tol)` of their own length. A share of the objective
-    would not do: heavy rows, or rows that no model gets right, hide all the others in it.
-    """
-    return 10 * tol * l2**2 * squares

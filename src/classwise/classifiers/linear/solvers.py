@@ -1,114 +1,129 @@
 """The choice of a solver, by the loss, the penalty and the shape of the data.
 
-The first line that fits decides.
+The first line that matches decides. scikit-learn's solvers are not used, for speed and because
+these converge on unscaled columns.
 
-    Problem                              Solver     Why
-    L1 SVM, weak, small and dense        interior   Nearly a linear programme
-    L1, no softmax, few rows a column    lasso      Reads only the columns in play
-    Hinge                                dual       The loss has no curvature
-    Squared hinge, wide                  dual       Reads only the rows in play
-    Two-class log loss on text, small C  dual       Needs only a few passes
-    Two-class log loss on other text     conjugate  The dual's passes grow with C
-    Anything else                        newton     Its Hessian makes it blind to scale
+    Problem                              Module          Why
+    Weak L1 SVM, small and dense         interior_point  The others stop short of the optimum
+    L1, no softmax, few rows a column    lasso           Reads only the working set's columns
+    Hinge                                dual            The loss has no curvature
+    Squared hinge, wide                  dual            Reads only the active rows
+    Binary log loss on text, small C     dual            Needs only a few passes
+    Anything else                        newton          Invariant to the columns' scales
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.linear.conjugate import solve_conjugate
 from classwise.classifiers.linear.dual import solve_dual
-from classwise.classifiers.linear.interior import solve_interior
+from classwise.classifiers.linear.interior_point import solve_interior_point
 from classwise.classifiers.linear.lasso import solve_lasso
-from classwise.classifiers.linear.newton import solve_smooth
+from classwise.classifiers.linear.newton import solve_newton
 from classwise.classifiers.linear.predictor import LinearPredictor
-from classwise.classifiers.linear.problem import Fit, Problem
+from classwise.classifiers.linear.problem import LinearProblem, SolverResult
 from classwise.classifiers.losses import HINGE, LOG, SQUARED_HINGE
 from classwise.classifiers.rows import squared_norms
 
-Solver = Callable[[Problem, float, int, LinearPredictor | None], Fit]
-
-_MANY_COLUMNS = 500
-_HARDEST = 50  # C times a row's weight and squared length, with which the dual's passes grow.
-_MOST_LOGISTIC_ROUNDS, _FEWEST_SVM_ROUNDS = 10, 300
-_SAMPLE, _FEW_CELLS = 1 << 13, 1 << 16
-_INTERIOR_CELLS, _INTERIOR_ROWS_A_COLUMN, _INTERIOR_STEPS = 1 << 20, 20, 60
-_WEAK = 50  # C times the length of a typical column, from which L1 counts as weak.
+_WIDE_FEATURES = 500
+_SMALL_ELEMENTS = 1 << 16
+# The dual solver's passes grow with the largest of C * row weight * squared row norm.
+_DUAL_MAX_DIFFICULTY = 50
+_DUAL_MAX_LOGISTIC_ITER = 10
+_DUAL_MIN_SVM_ITER = 300
+_DOMINANCE_SAMPLE = 1 << 13
+_INTERIOR_MAX_ELEMENTS = 1 << 20
+_INTERIOR_MAX_ROWS_PER_FEATURE = 20
+_INTERIOR_MAX_ITER = 60
+_WEAK_L1 = 50  # C times the median column norm, from which an L1 penalty counts as weak.
 
 
 def solve(
-    problem: Problem, tol: float, max_iter: int, start: LinearPredictor | None = None, seed: int = 0
-) -> Fit:
-    """Minimise `problem`. The solvers of the hinges take the `seed` and no `start`."""
-    (n, d), is_sparse = problem.X.shape, not isinstance(problem.X, np.ndarray)
+    problem: LinearProblem,
+    tol: float,
+    max_iter: int,
+    start: LinearPredictor | None = None,
+    seed: int = 0,
+) -> SolverResult:
+    """Minimise `problem`. `start` is a warm start, and `seed` orders the SVM's dual updates."""
+    n_samples, n_features = problem.X.shape
+    is_sparse = not isinstance(problem.X, np.ndarray)
     # The Hessian of such data costs far more than many passes over it.
-    wide = d > _MANY_COLUMNS and (d > n or is_sparse)
+    wide = n_features > _WIDE_FEATURES and (n_features > n_samples or is_sparse)
     if problem.l1 and not problem.softmax:
         return _solve_l1(problem, wide, tol, max_iter, start)
     if problem.loss == HINGE:
         return solve_dual(problem, squared_norms(problem.X), tol, max_iter, seed)
     if wide and problem.loss == SQUARED_HINGE:
-        rounds = min(max_iter, max(max_iter * 3 // 4, _FEWEST_SVM_ROUNDS))
+        dual_iter = min(max_iter, max(max_iter * 3 // 4, _DUAL_MIN_SVM_ITER))
         # The last digit is cheap under the squared hinge, and costs most of the time otherwise.
-        first = solve_dual(problem, squared_norms(problem.X), tol / 10, rounds, seed)
-        return _finish(first, solve_smooth, problem, tol, max_iter)
-    like_text = wide and is_sparse and 4 * d > n
-    if like_text and problem.n_classes == 2 and problem.l2:
-        return _solve_sparse_logistic(problem, tol, max_iter, start)
-    return solve_smooth(problem, tol, max_iter, start)
+        dual = solve_dual(problem, squared_norms(problem.X), tol / 10, dual_iter, seed)
+        return _finish_with_newton(dual, problem, tol, max_iter)
+    like_text = wide and is_sparse and 4 * n_features > n_samples
+    if like_text and problem.n_classes == 2 and problem.l2 and start is None and max_iter:
+        return _solve_sparse_logistic(problem, tol, max_iter)
+    return solve_newton(problem, tol, max_iter, start)
 
 
-def _finish(first: Fit, solver: Solver, problem: Problem, tol: float, max_iter: int) -> Fit:
-    """Go on with another solver, and in float64, where the first has found the problem hard."""
+def _finish_with_newton(
+    first: SolverResult, problem: LinearProblem, tol: float, max_iter: int
+) -> SolverResult:
+    """Continue in float64 from a result that has not converged, if iterations are left."""
     if first.converged or first.n_iter == max_iter:
         return first
     precise = replace(problem, X=problem.X.astype(np.float64, copy=False))
-    rest = solver(precise, tol, max_iter - first.n_iter, first.predictor)
+    rest = solve_newton(precise, tol, max_iter - first.n_iter, first.predictor)
     return replace(rest, n_iter=first.n_iter + rest.n_iter)
 
 
 def _solve_l1(
-    problem: Problem, wide: bool, tol: float, max_iter: int, start: LinearPredictor | None
-) -> Fit:
-    if _is_nearly_linear(problem):
-        fit = solve_interior(problem, tol, min(max_iter, _INTERIOR_STEPS))
+    problem: LinearProblem, wide: bool, tol: float, max_iter: int, start: LinearPredictor | None
+) -> SolverResult:
+    if _is_nearly_linear_program(problem):
+        result = solve_interior_point(problem, tol, min(max_iter, _INTERIOR_MAX_ITER))
         # Otherwise columns that differ by many powers of ten have spoiled it, even as a start.
-        if fit.converged or fit.n_iter == max_iter:
-            return fit
-    # With few rows a column the Hessian is near singular, and proximal steps on all of it crawl.
-    n, d = problem.X.shape
-    few_rows = n < (6 if n * d <= _FEW_CELLS and problem.loss == LOG else 2) * d
-    return (solve_lasso if wide or few_rows else solve_smooth)(problem, tol, max_iter, start)
+        if result.converged or result.n_iter == max_iter:
+            return result
+    # With few rows per feature the Hessian is near singular, and full proximal steps are slow.
+    n_samples, n_features = problem.X.shape
+    small_logistic = problem.loss == LOG and n_samples * n_features <= _SMALL_ELEMENTS
+    min_rows_per_feature = 6 if small_logistic else 2
+    if wide or n_samples < min_rows_per_feature * n_features:
+        return solve_lasso(problem, tol, max_iter, start)
+    return solve_newton(problem, tol, max_iter, start)
 
 
-def _is_nearly_linear(problem: Problem) -> bool:
+def _is_nearly_linear_program(problem: LinearProblem) -> bool:
     """Return whether this is a small, dense SVM under a weak L1 penalty."""
-    X, weight = problem.X, 1.0 if problem.weights is None else problem.weights.mean()
+    X = problem.X
     if problem.loss != SQUARED_HINGE or not isinstance(X, np.ndarray):
         return False
-    small = X.size <= _INTERIOR_CELLS and len(X) <= _INTERIOR_ROWS_A_COLUMN * X.shape[1]
-    return small and weight * np.median(np.einsum("ij,ij->j", X, X)) ** 0.5 > _WEAK * problem.l1
+    if X.size > _INTERIOR_MAX_ELEMENTS or len(X) > _INTERIOR_MAX_ROWS_PER_FEATURE * X.shape[1]:
+        return False
+    mean_weight = 1.0 if problem.weights is None else problem.weights.mean()
+    column_norm = np.median(np.einsum("ij,ij->j", X, X)) ** 0.5
+    return bool(mean_weight * column_norm > _WEAK_L1 * problem.l1)
 
 
-def _solve_sparse_logistic(
-    problem: Problem, tol: float, max_iter: int, start: LinearPredictor | None
-) -> Fit:
-    """Use the dual where it is quick, as on text under a fair penalty, and else Newton's method."""
-    lengths = squared_norms(problem.X)
-    class_weights = np.bincount(problem.y, problem.weights, 2)
-    hardest = (lengths if problem.weights is None else problem.weights * lengths).max() / problem.l2
-    suited = start is None and 0 < hardest <= _HARDEST and class_weights.all()
-    if not (suited and max_iter) or _has_dominant_column(problem.X):
-        return solve_conjugate(problem, tol, max_iter, start)
-    rounds = min(-(-max_iter // 2), _MOST_LOGISTIC_ROUNDS)
-    gap = tol * min(max(hardest / 10, 0.1), 1)  # What a gradient within `tol` leaves grows with C.
-    first = solve_dual(problem, lengths, gap, rounds, seed=0)
-    return _finish(first, solve_conjugate, problem, tol, max_iter)
+def _solve_sparse_logistic(problem: LinearProblem, tol: float, max_iter: int) -> SolverResult:
+    """Use the dual where it is quick, as on TF-IDF with a moderate C, and else Newton's method."""
+    norms = squared_norms(problem.X)
+    weighted_norms = norms if problem.weights is None else problem.weights * norms
+    difficulty = weighted_norms.max() / problem.l2
+    has_both_classes = np.bincount(problem.y, problem.weights, 2).all()
+    is_easy = has_both_classes and 0 < difficulty <= _DUAL_MAX_DIFFICULTY
+    if not is_easy or _has_dominant_column(problem.X):
+        return solve_newton(problem, tol, max_iter)
+    dual_iter = min((max_iter + 1) // 2, _DUAL_MAX_LOGISTIC_ITER)
+    # The gap that a gradient within `tol` leaves grows with C.
+    gap = tol * min(max(difficulty / 10, 0.1), 1)
+    dual = solve_dual(problem, norms, gap, dual_iter, seed=0)
+    return _finish_with_newton(dual, problem, tol, max_iter)
 
 
 def _has_dominant_column(X: Matrix) -> bool:
-    """Return whether one column holds much of the first rows' length, which makes them alike."""
-    squares = np.bincount(X.indices[:_SAMPLE], np.square(X.data[:_SAMPLE], dtype=np.float64))
+    """Return whether one column holds much of the first rows' norm, which makes them collinear."""
+    sample = slice(_DOMINANCE_SAMPLE)
+    squares = np.bincount(X.indices[sample], np.square(X.data[sample], dtype=np.float64))
     return bool(squares.max() > squares.sum() / 3)

@@ -1,8 +1,8 @@
-"""One-against-the-rest training a row at a time, for a vector of classes at once.
+"""One-vs-rest training a row at a time, with a SIMD lane for each class.
 
-Such classes are independent, so each group of `LANES` is a task for one thread, with coefficients
-that stay in its cache. Two classes are a group of one: the second against the first. A few
-classes on long dense rows are each a group too, as a vector of features leaves fewer lanes idle.
+The binary problems are independent, so each group of `LANES` classes is a task for one thread, with
+coefficients that stay in its cache. A binary target is a group of one. With a few classes and long
+dense rows each class is its own group too, as vectorising over features leaves fewer lanes idle.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,14 +22,14 @@ from classwise.runtime.vector import LANES, Vec, iota, splat, where
 
 R = TypeVar("R")
 
-_CELLS_A_CALL = 1 << 24
-_AHEAD = 12
+_ELEMENTS_PER_CALL = 1 << 24
+_PREFETCH_DISTANCE = 12
 _FEW_CLASSES = 5
-_BYTES_A_CLASS = 96  # Of a row, from which each class does better by itself.
+_ROW_BYTES_PER_CLASS = 96  # From this length on, a group for each class is faster.
 
 
 @dataclass(frozen=True)
-class Group:
+class ClassGroup:
     """The scores `start` to `stop` of a model with `n_scores`."""
 
     start: int
@@ -46,30 +46,30 @@ class Group:
         return 1 if self.n_scores == 1 else self.start
 
     def block(self, X: Matrix) -> np.ndarray:
-        """Return zeroed coefficients, in the layout of `rows`."""
+        """Return zeroed coefficients, in the layout of `classifiers.rows`."""
         d = X.shape[1]
         return aligned_zeros(round_up(d, LANES) if self.lanes == 1 else (d, LANES), X.dtype)
 
     def unpadded(self, block: np.ndarray, X: Matrix) -> np.ndarray:
-        """Return the view of a `block` that has a row a feature and a column a class."""
+        """Return the view of a `block` that has the shape (n_features, size)."""
         return block.reshape(-1, self.lanes)[: X.shape[1], : self.size]
 
 
-def for_groups(function: Callable[[Group], R], X: Matrix, n_scores: int) -> list[R]:
+def for_groups(function: Callable[[ClassGroup], R], X: Matrix, n_scores: int) -> list[R]:
     """Return `function` of each group, in order."""
-    long_rows = isinstance(X, np.ndarray) and X[:1].nbytes >= _BYTES_A_CLASS * n_scores
+    long_rows = isinstance(X, np.ndarray) and X[:1].nbytes >= _ROW_BYTES_PER_CLASS * n_scores
     lanes = 1 if n_scores == 1 or (long_rows and n_scores <= _FEW_CLASSES) else LANES
-    return for_chunks(lambda a, b: function(Group(a, b, n_scores, lanes)), n_scores, lanes)
+    return for_chunks(lambda a, b: function(ClassGroup(a, b, n_scores, lanes)), n_scores, lanes)
 
 
-def rows_a_call(X: Matrix) -> int:
+def rows_per_call(X: Matrix) -> int:
     """Return how many steps a kernel finishes soon enough to be stopped between calls."""
-    return _CELLS_A_CALL // (row_length(X) + 32) + 1
+    return _ELEMENTS_PER_CALL // (row_length(X) + 32) + 1
 
 
-def short_runs(X: Matrix, order: np.ndarray) -> Iterator[np.ndarray]:
-    """Cut an order of rows into runs for one call each."""
-    size = rows_a_call(X)
+def interruptible_slices(X: Matrix, order: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield slices of `order` for one kernel call each, with a checkpoint before each."""
+    size = rows_per_call(X)
     for start in range(0, len(order), size):
         checkpoint()
         yield order[start : start + size]
@@ -82,10 +82,12 @@ def signs(label: int, first_class: int, like: Vec) -> Vec:
 
 
 @inline
-def look_ahead(X: Rows, y: np.ndarray, weights: np.ndarray, order: np.ndarray, step: int) -> int:
-    """Start to load a row that comes a few steps later, and return its number."""
-    later = read(order, min(step + _AHEAD, len(order) - 1))
-    prefetch_row(X, later)
-    prefetch(y, later)
-    prefetch(weights, later)
-    return later
+def prefetch_upcoming_row(
+    X: Rows, y: np.ndarray, weights: np.ndarray, order: np.ndarray, step: int
+) -> int:
+    """Prefetch the row that comes a few steps later, and return its index."""
+    upcoming = read(order, min(step + _PREFETCH_DISTANCE, len(order) - 1))
+    prefetch_row(X, upcoming)
+    prefetch(y, upcoming)
+    prefetch(weights, upcoming)
+    return upcoming
