@@ -40,11 +40,16 @@ def suggest(name: str, known: Iterable[str]) -> str:
     names = list(known)
     folded = {candidate.casefold(): candidate for candidate in names}
     wanted = name.casefold()
-    longer = [one for one in folded if len(wanted) > 2 and one.startswith(wanted)]
+    completions = [key for key in folded if len(wanted) > 2 and key.startswith(wanted)]
     closest = get_close_matches(wanted, folded, n=1)
-    if nearest := dict.fromkeys([*sorted(longer, key=len)[:2], *closest]):
-        return f"Did you mean {' or '.join(repr(folded[one]) for one in nearest)}?"
+    if nearest := dict.fromkeys([*sorted(completions, key=len)[:2], *closest]):
+        return f"Did you mean {' or '.join(repr(folded[key]) for key in nearest)}?"
     return f"Choose from {list_some(list(map(repr, names)), 12)}."
+
+
+def first_line(error: Exception) -> str:
+    """Return the first line of a library's error, for quoting in a message."""
+    return str(error).strip().partition("\n")[0]
 
 
 def flag(keyword: str) -> str:

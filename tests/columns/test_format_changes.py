@@ -47,14 +47,14 @@ def test_a_date_with_two_readings_is_refused(old, cell):
         typed(trained(day=written(old)), day=["2024-01-01", cell])
 
 
-def test_the_trained_order_settles_a_doubt_and_outlasts_a_slip():
+def test_the_trained_order_decides_an_ambiguity_and_outlasts_a_typo():
     schema = trained(day=written("%d/%m/%Y"))
     assert typed(schema, day=["12/01/2024"])["day"] == [datetime(2024, 1, 12)]
     days = typed(schema, day=["12/01/2024"] * 40 + ["12/25/2024"])["day"]
     assert days == [datetime(2024, 1, 12)] * 40 + [None]
 
 
-def test_another_column_settles_a_doubt():
+def test_another_column_decides_an_ambiguity():
     rows = typed(trained(a=DAYS, b=DAYS), a=["12/01/2024"], b=["13/01/2024"])
     assert rows["a"] == [datetime(2024, 1, 12)]
     schema = trained(pay=[0.0, 90_000.0], rate=[0.1, 9.5])
@@ -90,6 +90,6 @@ def test_a_lone_number_that_fits_only_with_the_other_mark_is_refused():
 
 
 @pytest.mark.parametrize("slip", ["(1,234", "-1,234-", "1,234e999"])
-def test_a_slip_that_looks_like_thousands_is_only_missing(slip):
+def test_a_typo_that_looks_like_thousands_is_only_missing(slip):
     cells = [slip, *map(str, range(300, 850, 10))]
     assert typed(trained(score=cells), score=[slip, "310"]) == {"score": [None, 310]}

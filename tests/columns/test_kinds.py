@@ -32,14 +32,14 @@ def test_the_whole_column_decides_how_numbers_are_written(cells, numbers):
     assert not reading.notes
 
 
-def test_a_doubtful_mark_is_said_and_the_option_settles_it():
+def test_an_ambiguous_mark_is_said_and_the_option_decides_it():
     reading = read(["1,234", "5,678"])
     assert reading.values.to_list() == [1234, 5678]
     assert "--kind x=number:comma" in reading.notes[0]
     assert read(["1,234", "5,678"], kind="number:comma").values.to_list() == [1.234, 5.678]
 
 
-def test_other_columns_settle_a_doubtful_mark():
+def test_other_columns_decide_an_ambiguous_mark():
     assert read(["1.234", "5.678"], rate=["2,5", "3,75"]).values.to_list() == [1234, 5678]
 
 
@@ -49,7 +49,7 @@ def test_one_late_day_decides_the_date_order():
     assert not reading.notes
 
 
-def test_a_doubtful_date_order_is_said_and_the_option_settles_it():
+def test_an_ambiguous_date_order_is_said_and_the_option_decides_it():
     cells = ["01/02/2024", "03/04/2024"]
     assert "--kind x=date:dmy" in read(cells).notes[0]
     assert read(cells, kind="date:dmy").values[1] == datetime(2024, 4, 3)
@@ -60,7 +60,7 @@ def test_two_digit_years_stay_together():
     assert years.to_list() == [1939, 1956, 1971, 1985]
 
 
-def test_another_column_settles_a_doubtful_date_order():
+def test_another_column_decides_an_ambiguous_date_order():
     reading = read(["01/02/2024", "03/04/2024"], left=["25/02/2024", "26/04/2024"])
     assert (reading.values[0], reading.notes) == (datetime(2024, 2, 1), ())
 
@@ -96,12 +96,12 @@ def test_a_boolean_among_zeros_and_ones_is_one_of_them():
 
 
 @pytest.mark.parametrize("usual", ["yes", "true", "Y", "t"])
-def test_the_commonest_word_for_yes_names_it(usual):
+def test_the_most_frequent_word_for_yes_names_it(usual):
     cells = ["yes", "true", "Y", "t", "no", "no", usual]
     assert read(cells).column.categories == ("no", usual)
 
 
-def test_a_slip_is_missing_and_reported_with_its_row():
+def test_a_typo_is_missing_and_reported_with_its_row():
     reading = read([*map(str, range(50)), "14.6 9"])
     assert reading.values[50] is None
     assert "'14.6 9' at row 51" in reading.notes[0]
@@ -168,7 +168,7 @@ def test_a_forced_kind_must_exist_and_fit():
 
 
 @pytest.mark.parametrize("place", [0, 150, 300])
-def test_one_slip_does_not_turn_thousands_into_decimals(place):
+def test_one_typo_does_not_turn_thousands_into_decimals(place):
     numbers = list(range(700, 9700, 30))
     cells = [f"{number:,}" for number in numbers]
     cells.insert(place, "2,5")

@@ -1,6 +1,8 @@
+import pickle
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -54,18 +56,30 @@ def test_columns_match_by_name_and_parse_as_in_training(row, n):
         ({"credit score": "good"}, None, "'good' is not a number"),
         ({"credit score": float("inf")}, None, "'inf' is not a number"),
         ({"colour": "green"}, None, "'green' is a new category"),
-        (
-            {"born": "12/25/1990"},
-            None,
-            "'12/25/1990' is not in the trained format; use year-month-day",
-        ),
     ],
 )
-def test_a_doubtful_cell_warns_on_its_own_row(change, value, warning, n):
+def test_an_ambiguous_cell_warns_on_its_own_row(change, value, warning, n):
     typed = apply([ROW] * n + [ROW | change])
     (name,) = change
     assert typed.frame[name][n] == value
     assert typed.warnings == [""] * n + [f"{name}: {warning}"]
+
+
+def test_a_date_in_another_order_is_missing_among_many_and_read_alone():
+    other = ROW | {"born": "12/25/1990"}
+    typed = apply([ROW] * 40 + [other])
+    assert typed.frame["born"][40] is None
+    warning = "born: '12/25/1990' is not in the trained format; use year-month-day"
+    assert typed.warnings == [""] * 40 + [warning]
+    alone = apply([other])
+    assert alone.frame["born"][0] == datetime(1990, 12, 25)
+    assert alone.raw.notes == ("Column 'born' is read with the month first, as its table shows.",)
+
+
+def test_filtered_rows_keep_the_format_that_their_table_proved():
+    typed = apply([ROW | {"born": "01/02/1990"}, ROW | {"born": "12/25/1990"}])
+    first = typed.filter(np.array([True, False]))
+    assert pickle.loads(pickle.dumps(first)).frame["born"].to_list() == [datetime(1990, 1, 2)]
 
 
 @pytest.mark.parametrize("n", [0, 1, 40])

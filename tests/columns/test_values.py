@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from classwise.columns.column import Column
 from classwise.columns.dates import ORDERS, choose_century, parse_date
-from classwise.columns.normalization import UNREADABLE
+from classwise.columns.markers import UNREADABLE
 from classwise.columns.numbers import parse_number
 
 quick = settings(max_examples=100, derandomize=True, deadline=None)

@@ -58,5 +58,5 @@ def test_plain_columns_are_taken_and_a_strong_one_is_found_among_many():
         column_140=4 * y + rng.normal(size=500), y=y
     )
     text = frame.cast(pl.String)
-    assert list(wide.read_plain(text, text.columns, ".")) == text.columns
+    assert list(wide.parse_plain_numbers(text, text.columns, ".")) == text.columns
     assert build_dataset(RawTable(text), DataOptions(target="y")).strong == ("column_140",)

@@ -115,7 +115,7 @@ def test_a_repeating_id_becomes_the_group():
     assert same_partition(data.groups, ids)
 
 
-def test_exact_copies_share_a_group_unless_repeats_are_natural():
+def test_exact_duplicates_share_a_group_unless_repeats_are_natural():
     originals = np.arange(N) % 80
     assert same_partition(build({"noise": NOISE[originals]}).groups, originals)
     natural = build({"noise": rng.integers(18, 80, N), "sex": rng.choice(["f", "m"], N)})
@@ -123,7 +123,7 @@ def test_exact_copies_share_a_group_unless_repeats_are_natural():
     assert "natural" in natural.notes[-1]
 
 
-def test_ids_and_copies_are_joined():
+def test_ids_and_duplicates_are_joined():
     ids, noise = np.arange(N) * 7, NOISE.copy()
     ids[1], noise[2] = ids[0], noise[1]
     groups = build({"ID": ids, "noise": noise}).groups

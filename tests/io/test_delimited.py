@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from classwise.errors import InputError
-from classwise.io import decoding, delimited, raw
+from classwise.io import decoding, delimited, limits
 from classwise.io.table import ReadOptions, read_batches, read_table
 
 ROWS = [("Ann", "31", "Oslo"), ("Bo", "45", "Rome"), ("Cy", "28", "Oslo"), ("Di", "52", "Rome")]
@@ -86,7 +86,7 @@ def test_utf_16_without_its_mark_takes_the_option(save):
     assert read_table(path, ReadOptions(encoding="utf-16-le")).frame.rows() == ROWS
 
 
-def test_a_row_that_starts_like_a_packed_file_is_text(save):
+def test_a_row_that_starts_like_a_compressed_file_is_text(save):
     assert read_table(save("f,n\nx^2,1\nx^3,2\n")).frame.rows() == [("x^2", "1"), ("x^3", "2")]
 
 
@@ -104,14 +104,14 @@ def test_another_code_page_takes_the_option(save):
         read_table(path, ReadOptions(encoding="klingon"))
 
 
-def test_an_accent_after_the_first_block_settles_the_encoding(save, monkeypatch):
+def test_an_accent_after_the_first_block_decides_the_encoding(save, monkeypatch):
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 100)
     path = save((PLAIN + "Ed,30,Rome\n" * 50 + "Zoë,20,Genève\n").encode("cp1252"))
     assert read_table(path).frame.row(-1) == ("Zoë", "20", "Genève")
 
 
 @pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
-def test_packed_files(save, suffix, module):
+def test_compressed_files(save, suffix, module):
     packed = module.compress(PLAIN.encode())
     assert read_table(save(packed, f"a.csv.{suffix}")).frame.rows() == ROWS
     with pytest.raises(InputError, match="cannot be read"):
@@ -139,7 +139,7 @@ def test_a_sparse_first_row_without_a_header_is_data(save):
     assert read_table(save("1,,,,u\n" + "2,3,4,5,u\n" * 5)).frame.height == 6
 
 
-def test_expected_names_settle_a_doubtful_header(save):
+def test_expected_names_decide_an_ambiguous_header(save):
     assert read_table(save("2023,2024\n1,2\n"), expected=["2023", "2024"]).frame.height == 1
     assert read_table(save("red,round\n"), expected=["column_1", "column_2"]).frame.height == 1
 
@@ -161,7 +161,7 @@ def test_malformed_rows_are_kept_and_reported_by_line(save):
 
 def test_a_short_row_is_seen_beside_quoted_separators(save):
     table = read_table(save(PLAIN.replace("Ann", '"Lee, Ann"').replace("28,Oslo", "28")))
-    assert table.misfits == {4: 2}
+    assert table.ragged == {4: 2}
 
 
 def test_lines_count_the_breaks_inside_quotes(save):
@@ -199,10 +199,10 @@ def test_limits(save, monkeypatch):
     monkeypatch.setattr(decoding, "MAX_ROW_BYTES", 100)
     with pytest.raises(InputError, match="a line of over 100 bytes"):
         read_table(save("o" * 101))
-    monkeypatch.setattr(decoding, "PACKING_ALLOWANCE", 0)
+    monkeypatch.setattr(limits, "DECOMPRESSION_ALLOWANCE", 0)
     with pytest.raises(InputError, match="unpacks to over"):
         read_table(save(bz2.compress(b"1,2\n" * 100_000), "a.csv.bz2"))
-    monkeypatch.setattr(raw, "MAX_COLUMNS", 2)
+    monkeypatch.setattr(limits, "MAX_COLUMNS", 2)
     with pytest.raises(InputError, match="3 columns, and the limit is 2"):
         read_table(save(PLAIN))
 

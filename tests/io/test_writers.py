@@ -24,7 +24,7 @@ def test_a_workbook_with_an_empty_column_reads_back_in_silence(tmp_path, caplog)
     assert not caplog.records
 
 
-def test_csv_disarms_formulas_but_not_numbers():
+def test_csv_escapes_formulas_but_not_numbers():
     risky, harmless = (
         ["=1+1", "@SUM(A1)", "+cmd", "-2+3", " =A1"],
         ["-5", "+1.5e3", "-", "+", "a=b"],

@@ -15,25 +15,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from classwise.columns.dates import FIRST_YEAR, ORDERS, parse_date, quick_dates
-from classwise.columns.normalization import (
-    FEW_ROWS,
-    MISSING,
-    NO,
-    UNREADABLE,
-    YES,
-    Unreadable,
-    category_key,
-    normalized_text,
-    with_yes_no_synonyms,
-)
-from classwise.columns.numbers import parse_number, quick_numbers
+from classwise.columns.dates import FIRST_YEAR, ORDERS, parse_date, parse_dates_in_bulk
+from classwise.columns.markers import MISSING, NO, UNREADABLE, YES, Unreadable, with_yes_no_synonyms
+from classwise.columns.normalization import category_key, normalized_text
+from classwise.columns.numbers import parse_number, parse_numbers_in_bulk
+from classwise.columns.subsample import FEW_ROWS
 from classwise.errors import InputError
 from classwise.runtime.records import record, require
 
 KINDS = ("number", "category", "text", "date", "image")
 
-_MANY_LEFT = 200
+_MANY_UNPARSED = 200
 _NO_ROWS = np.empty(0, np.int64)
 
 
@@ -46,7 +38,7 @@ class Column:
     name, kind : str
         The kind is one of `KINDS`.
     categories : tuple of str
-        A category's training values, each in its commonest spelling.
+        A category's training values, each in its most frequent spelling.
     low, high : float or None
         The training range of a number, or of a date in seconds since 1970.
     decimal, unit : str
@@ -75,9 +67,9 @@ class Column:
         require(self.kind in KINDS and self.decimal in (".", ","), "a known kind of column")
         is_order = self.date_order in ("", *ORDERS)
         require(is_order and type(self.first_year) is int, "a known date format")
-        ends = (self.low, self.high)
-        is_range = all(isinstance(end, int | float) and math.isfinite(end) for end in ends)
-        require(is_range or ends == (None, None), "a column's range to be two numbers")
+        bounds = (self.low, self.high)
+        is_range = all(isinstance(bound, int | float) and math.isfinite(bound) for bound in bounds)
+        require(is_range or bounds == (None, None), "a column's range to be two numbers")
 
     @cached_property
     def dtype(self) -> Any:
@@ -91,7 +83,7 @@ class Column:
         """A date's order, or a number's decimal mark."""
         return self.date_order if self.kind == "date" else self.decimal
 
-    def written_as(self, format: str) -> "Column":
+    def with_format(self, format: str) -> "Column":
         """Return the column with another `format`."""
         if self.kind == "date":
             return replace(self, date_order=format)
@@ -114,17 +106,17 @@ class Column:
         key = category_key(cell)
         if key in self._by_key or key in MISSING:
             return self._by_key.get(key)
-        alike = {name for n in _exact_numbers(key) for name in self._by_number.get(n, ())}
-        return alike.pop() if len(alike) == 1 else UNREADABLE
+        matches = {name for n in _exact_numbers(key) for name in self._by_number.get(n, ())}
+        return matches.pop() if len(matches) == 1 else UNREADABLE
 
     def _parse_number(self, cell: object) -> float | Unreadable | None:
         number = parse_number(cell, self.decimal, self.unit)
-        if number is UNREADABLE and self._is_flag and normalized_text(cell) in YES | NO:
+        if number is UNREADABLE and self._is_binary and normalized_text(cell) in YES | NO:
             return float(normalized_text(cell) in YES)
         return number
 
     @property
-    def _is_flag(self) -> bool:
+    def _is_binary(self) -> bool:
         return self.low in (0, 1) and self.high in (0, 1)
 
     @cached_property
@@ -153,42 +145,42 @@ class Column:
 
     def _parse_each(self, cells: list) -> tuple[pl.Series, np.ndarray]:
         values = [None if cell is None else self.parse_cell(cell) for cell in cells]
-        unread = [row for row, value in enumerate(values) if value is UNREADABLE]
-        for row in unread:
+        unreadable = [row for row, value in enumerate(values) if value is UNREADABLE]
+        for row in unreadable:
             values[row] = None
         if self.kind == "category":
             typed = pl.Series(self.name, values, pl.String).cast(self.dtype)
         else:
             typed = pl.Series(self.name, values, self.dtype)
-        return typed, np.array(unread) if unread else _NO_ROWS
+        return typed, np.array(unreadable) if unreadable else _NO_ROWS
 
     def _parse_many(self, cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
-        values = self._convert(cells).alias(self.name)
-        rows = _left_over(cells, values)
-        if self.kind == "number" and cells.dtype == pl.String and len(rows) > _MANY_LEFT:
-            decorated = quick_numbers(cells.gather(rows), self.decimal, decorated=True)
-            values = values.scatter(rows, decorated)
-            rows = _left_over(cells, values)
+        values = self._convert_with_polars(cells).alias(self.name)
+        rows = _unparsed_rows(cells, values)
+        if self.kind == "number" and cells.dtype == pl.String and len(rows) > _MANY_UNPARSED:
+            formatted = parse_numbers_in_bulk(cells.gather(rows), self.decimal, formatted=True)
+            values = values.scatter(rows, formatted)
+            rows = _unparsed_rows(cells, values)
         if not len(rows):
             return values, _NO_ROWS
-        rest = cells.gather(rows)
-        distinct = rest.unique()
-        parsed, unread = self._parse_each(distinct.to_list())
-        places = rest.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+        remaining = cells.gather(rows)
+        distinct = remaining.unique()
+        parsed, unreadable = self._parse_each(distinct.to_list())
+        inverse = remaining.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
         # Each row takes its own converted value, or that of its distinct cell, appended below.
         source = np.arange(len(cells))
-        source[rows] = len(cells) + places
-        return pl.concat([values, parsed]).gather(source), rows[np.isin(places, unread)]
+        source[rows] = len(cells) + inverse
+        return pl.concat([values, parsed]).gather(source), rows[np.isin(inverse, unreadable)]
 
-    def _convert(self, cells: pl.Series) -> pl.Series:
+    def _convert_with_polars(self, cells: pl.Series) -> pl.Series:
         """Convert the cells that Polars can, and leave the others null."""
         dtype = cells.dtype
         if self.kind == "category" and dtype != pl.Float64:  # Polars would spell 7 as "7.0".
             return cells.cast(pl.String).cast(self.dtype, strict=False)
         if dtype == pl.String and self.kind == "number":
-            return quick_numbers(cells, self.decimal, decorated=False)
+            return parse_numbers_in_bulk(cells, self.decimal, formatted=False)
         if dtype == pl.String:
-            return quick_dates(cells, self.date_order)
+            return parse_dates_in_bulk(cells, self.date_order)
         if self.kind == "number" and dtype.is_numeric():
             return cells.cast(pl.Float64)
         if self.kind == "date" and dtype in (pl.Date, pl.Datetime):
@@ -196,8 +188,8 @@ class Column:
         return pl.Series(dtype=self.dtype).extend_constant(None, len(cells))
 
     @cached_property
-    def _rough_range(self) -> tuple[float, float]:
-        """The training range, rounded outward. Its exact ends are two rows' own values."""
+    def _rounded_range(self) -> tuple[float, float]:
+        """The training range, rounded outward, since its exact bounds would disclose two rows."""
         low, high = self.low or 0.0, self.high or 0.0
         if self.kind == "date":
             months = np.array([low, high]).astype("M8[s]").astype("M8[M]") + np.array([0, 1])
@@ -205,29 +197,19 @@ class Column:
         tenth = high / 10 - low / 10 or high / 10
         return _rounded(low, tenth, math.floor), _rounded(high, tenth, math.ceil)
 
-    @cached_property
-    def _plausible(self) -> tuple[float, float]:
-        """The rough range, widened on each side by half of its length."""
-        low, high = self._rough_range
-        return low - (high - low) / 2, high + (high - low) / 2
-
-    @cached_property
-    def _one_digit_range(self) -> tuple[float, float]:
-        low, high = self.low or 0.0, self.high or 0.0
-        return _rounded(low, low, math.floor), _rounded(high, high, math.ceil)
-
     def in_range(self, number: float) -> bool:
         """Tell whether a number lies in the training range, with its ends rounded to one digit."""
-        low, high = self._one_digit_range
-        return low <= number <= high
+        low, high = self.low or 0.0, self.high or 0.0
+        return _rounded(low, low, math.floor) <= number <= _rounded(high, high, math.ceil)
 
-    def far_rows(self, values: pl.Series) -> list[int]:
-        """Return the rows of a parsed column that lie far outside the training range."""
+    def outlier_rows(self, values: pl.Series) -> list[int]:
+        """Return the rows of a parsed column outside the training range by over half its length."""
         if self.low is None:
             return []
-        low, high = self._plausible
-        scale = 1e6 if self.kind == "date" else 1
-        low, high = low * scale, high * scale
+        low, high = self._rounded_range
+        margin = (high - low) / 2
+        scale = 1e6 if self.kind == "date" else 1  # Parsed dates count microseconds.
+        low, high = (low - margin) * scale, (high + margin) * scale
         physical = values.cast(pl.Int64) if self.kind == "date" else values
         if len(values) == 1:
             number = physical.to_list()[0]
@@ -236,11 +218,11 @@ class Column:
         return np.flatnonzero((numbers < low) | (numbers > high)).tolist()
 
     def describe_range(self, rough: bool = False) -> str:
-        """Return the training range in the column's own terms; `rough`, for whoever sends rows."""
-        ends = self._rough_range if rough else (self.low or 0.0, self.high or 0.0)
+        """Return the training range as text; if `rough`, rounded outward for privacy."""
+        bounds = self._rounded_range if rough else (self.low or 0.0, self.high or 0.0)
         if self.kind == "date":
-            return " to ".join(str(np.datetime64(int(end // 86_400), "D")) for end in ends)
-        return " to ".join(f"{end:,.10g}" for end in ends)
+            return " to ".join(str(np.datetime64(int(bound // 86_400), "D")) for bound in bounds)
+        return " to ".join(f"{bound:,.10g}" for bound in bounds)
 
 
 def plain_cells(cells: pl.Series) -> pl.Series:
@@ -274,7 +256,7 @@ def _exact_numbers(text: str) -> set[float]:
     return {number for number in numbers if isinstance(number, float) and abs(number) < 1e15}
 
 
-def _left_over(cells: pl.Series, values: pl.Series) -> np.ndarray:
+def _unparsed_rows(cells: pl.Series, values: pl.Series) -> np.ndarray:
     """Return the rows that are filled, but have no finite value yet."""
     is_finite = values.dtype != pl.Float64 or math.isfinite(values.sum())
     if is_finite and values.null_count() == cells.null_count():
@@ -288,8 +270,6 @@ def _locate_images(cells: pl.Series, folder: Path | None) -> pl.Series:
         return cells
     start = (folder or Path()).absolute()
     names = ((cell or "").strip() for cell in cells.cast(pl.String).to_list())
-    paths = [
-        None if normalized_text(name) in MISSING else start / name.replace("\\", "/")
-        for name in names
-    ]
-    return pl.Series([path and str(path) for path in paths], dtype=pl.String)
+    known = (None if normalized_text(name) in MISSING else name for name in names)
+    paths = [name and str(start / name.replace("\\", "/")) for name in known]
+    return pl.Series(paths, dtype=pl.String)

@@ -1,8 +1,9 @@
 """Dates and times as people write them: `2024-03-16`, `16/3/24 2:05 PM`, `16MAR39`.
 
 A column has one order of day, month and year, and one century for two-digit years. `parse_date` is
-the definition; `quick_dates` runs the commonest fixed formats through Polars. A time with an offset
-becomes UTC, so that the same instant has one value.
+the definition; `parse_dates_in_bulk` runs the most common fixed formats through Polars. A time with
+an offset becomes UTC, so that the same instant has one value. dateutil is not used because it
+chooses the order cell by cell, and fills in absent parts from today's date.
 """
 
 import re
@@ -12,12 +13,8 @@ from itertools import pairwise
 
 import polars as pl
 
-from classwise.columns.normalization import (
-    MISSING_OR_PLACEHOLDER,
-    UNREADABLE,
-    Unreadable,
-    normalized_text,
-)
+from classwise.columns.markers import MISSING_OR_PLACEHOLDER, UNREADABLE, Unreadable
+from classwise.columns.normalization import normalized_text
 
 ORDERS = ("mdy", "dmy", "ymd")
 FIRST_YEAR = 1950
@@ -26,31 +23,31 @@ _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
 _MONTHS = {
-    spelling: number
+    abbreviation: number
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for spelling in (name, name[:3], name[:4])
+    for abbreviation in (name, name[:3], name[:4])
 }
 _PART = r"[0-9]{1,4}|[a-z]{3,9}"
-_JOINT = r"(?:st|nd|rd|th)?(?:[-/.年月]|[.,]? |(?<=[0-9])(?=[a-z])|(?<=[a-z])(?=[0-9]))"
+_SEP = r"(?:st|nd|rd|th)?(?:[-/.年月]|[.,]? |(?<=[0-9])(?=[a-z])|(?<=[a-z])(?=[0-9]))"
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?:([0-9]{{4}})([0-9]{{2}})([0-9]{{2}})|({_PART}){_JOINT}({_PART})(?:{_JOINT}({_PART})日?)?)"
+    rf"(?:([0-9]{{4}})([0-9]{{2}})([0-9]{{2}})|({_PART}){_SEP}({_PART})(?:{_SEP}({_PART})日?)?)"
     r"(?:(?:t|,? |:)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]{1,9}))?)?"
     r" ?([ap]m)? ?(?:z|utc|gmt)?(?:([+-])([0-9]{2}):?([0-9]{2})?)?)?"
 )
 # A spreadsheet that loses a cell's format shows the date as a count of days. A count below 3000
-# is more likely a year, and 9999 a gap.
+# is more likely a year, and 9999 a missing value.
 _SERIAL = re.compile(r"(?!9999)(?:[1-6][0-9]|[3-9])[0-9]{3}(?:[.,][0-9]{1,20})?")
 _SHEET_EPOCH = datetime(1899, 12, 30)
 _YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d")
-_DAYS = {"dmy": ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"), "mdy": ("%m/%d/%Y", "%m-%d-%Y")}
+_YEAR_LAST = {"dmy": ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"), "mdy": ("%m/%d/%Y", "%m-%d-%Y")}
 _TIMES = ("", " %H:%M:%S", "T%H:%M:%S", "T%H:%M:%SZ", " %H:%M", " %H:%M:%S%.f", "T%H:%M:%S%.f")
 
 
 def parse_date(
     cell: object, order: str = "", first_year: int = FIRST_YEAR
 ) -> datetime | Unreadable | None:
-    """Return a cell's moment, None if it is missing, or `UNREADABLE`.
+    """Return a cell's timestamp, None if it is missing, or `UNREADABLE`.
 
     Two-digit years fall in the hundred years from `first_year`. With no `order`, a cell that can
     have its day or its month first is unreadable.
@@ -71,33 +68,33 @@ def parse_date(
     if match is None:
         return UNREADABLE
     parts = [part for part in match.groups()[:6] if part]
-    moments = set()
-    for reading in _readings(parts, order):
+    timestamps = set()
+    for year_month_day in _interpretations(parts, order):
         try:
-            moments.add(_day(*reading, first_year) + _time(*match.groups()[6:]))
+            timestamps.add(_day(*year_month_day, first_year) + _time(*match.groups()[6:]))
         except (ValueError, OverflowError):
             continue
-    return moments.pop() if len(moments) == 1 else UNREADABLE
+    return timestamps.pop() if len(timestamps) == 1 else UNREADABLE
 
 
-def _readings(parts: list[str], order: str) -> list[tuple[str, str, str]]:
+def _interpretations(parts: list[str], order: str) -> list[tuple[str, str, str]]:
     """Return the (year, month, day) that the parts can be: several only if `order` cannot say."""
     if len(parts) == 2:
         year, month = sorted(parts, key=lambda part: not (len(part) == 4 and part.isdigit()))
         return [(year, month, "1")] if len(year) == 4 and len(month) > 1 else []
     first, second, third = parts
-    readings = {
+    by_order = {
         "ymd": (first, second, third),
         "dmy": (third, second, first),
         "mdy": (third, first, second),
     }
     if first.isalpha():
-        return [readings["mdy"]]
+        return [by_order["mdy"]]
     if len(first) == 4:
-        return [readings["ymd"]]
+        return [by_order["ymd"]]
     if second.isalpha():
-        return [readings["ymd" if order == "ymd" and len(third) < 3 else "dmy"]]
-    return [readings[order]] if order else [readings["dmy"], readings["mdy"]]
+        return [by_order["ymd" if order == "ymd" and len(third) < 3 else "dmy"]]
+    return [by_order[order]] if order else [by_order["dmy"], by_order["mdy"]]
 
 
 def _day(year: str, month: str, day: str, first_year: int) -> datetime:
@@ -108,15 +105,21 @@ def _day(year: str, month: str, day: str, first_year: int) -> datetime:
 
 
 def _time(*groups: str | None) -> timedelta:
-    hours, minutes, seconds, fraction, half, sign, offset_hours, offset_minutes = groups
+    hours, minutes, seconds, fraction, meridiem, sign, offset_hours, offset_minutes = groups
     hour, minute, second = int(hours or 0), int(minutes or 0), int(seconds or 0)
-    if hour > (12 if half else 24) or minute > 59 or second > 60:
+    if hour > (12 if meridiem else 24) or minute > 59 or second > 60:
         raise ValueError(hours)
-    if half:
-        hour = hour % 12 + 12 * (half == "pm")
+    hour = hour_of_day(hour, meridiem)
     offset = (int(offset_hours or 0) * 60 + int(offset_minutes or 0)) * (-1 if sign == "-" else 1)
     microsecond = int((fraction or "")[:6].ljust(6, "0"))
     return timedelta(hours=hour, minutes=minute - offset, seconds=second, microseconds=microsecond)
+
+
+def hour_of_day(hour: int, meridiem: str | None) -> int:
+    """Return an hour on the 24-hour clock, given "am", "pm" or None."""
+    if meridiem is None:
+        return hour
+    return hour % 12 + (12 if meridiem == "pm" else 0)
 
 
 def looks_like_date(cell: str) -> bool:
@@ -126,19 +129,20 @@ def looks_like_date(cell: str) -> bool:
     return any(isinstance(parse_date(cell, order), datetime) for order in ORDERS)
 
 
-def quick_dates(text: pl.Series, order: str) -> pl.Series:
+def parse_dates_in_bulk(text: pl.Series, order: str) -> pl.Series:
     """Parse, as `parse_date` would, the cells that share a common format with the first."""
     first = text.drop_nulls().head(1).to_list()
-    for pattern in (day + time for day in _YEAR_FIRST + _DAYS.get(order, ()) for time in _TIMES):
+    patterns = _YEAR_FIRST + _YEAR_LAST.get(order, ())
+    for pattern in (day + time for day in patterns for time in _TIMES):
         try:
             datetime.strptime(first[0] if first else "", pattern.replace("%.f", ".%f"))
         except ValueError:
             continue
-        moments = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-        moments = moments.dt.replace_time_zone(None)
+        timestamps = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+        timestamps = timestamps.dt.replace_time_zone(None)
         # Polars takes "24" for the year 24, which is left to the column's century.
-        is_short = moments < datetime(1000, 1, 1)
-        return moments.set(is_short, None) if is_short.any() else moments
+        has_short_year = timestamps < datetime(1000, 1, 1)
+        return timestamps.set(has_short_year, None) if has_short_year.any() else timestamps
     return text.clear(len(text)).cast(pl.Datetime("us"))
 
 

@@ -2,28 +2,23 @@
 
 A trip through a spreadsheet can turn `2024-01-12` into `12/01/2024`, and `1.234` into `1,234`. A
 column keeps its trained format unless its cells, or the other columns, prove another. A cell that
-still has two readings is refused, since either could be a wrong prediction that nobody sees.
+is still ambiguous is refused, since either could be a wrong prediction that nobody sees.
 """
 
 from collections.abc import Iterable
 
 import polars as pl
 
+from classwise.columns import format_evidence
 from classwise.columns.column import Column, plain_cells
-from classwise.columns.format_evidence import (
-    Evidence,
-    cells_with_marks,
-    mark_evidence,
-    order_evidence,
-    telling_days,
-)
-from classwise.columns.normalization import FEW_ROWS
+from classwise.columns.format_evidence import FormatEvidence, mark_evidence, order_evidence
 from classwise.columns.numbers import OTHER_MARK
+from classwise.columns.subsample import FEW_ROWS
 from classwise.errors import InputError
 from classwise.io.raw import RawTable
 from classwise.messages import quote
 
-_DESCRIBED = {
+_IN_WORDS = {
     ".": "a decimal point",
     ",": "a decimal comma",
     "dmy": "the day first",
@@ -34,7 +29,7 @@ _REMEDIES = {
     "number": "Write its numbers with a decimal point and no mark for thousands, as 1234.5000.",
     "date": "Write its dates as year-month-day, or with the month's name.",
 }
-_SLIP_SHARE = 0.05
+_MAX_TYPO_SHARE = 0.05
 _ENOUGH_IN_RANGE = 5
 _NO_MARKS = mark_evidence([])
 
@@ -50,7 +45,7 @@ class FormatTracker:
     def current(self, column: Column) -> Column:
         """Return a trained column with the format in which this table writes it."""
         if column.name in self._changed:
-            return column.written_as(self._changed[column.name])
+            return column.with_format(self._changed[column.name])
         return column
 
     def observe(self, raw: RawTable, columns: Iterable[tuple[Column, pl.Series]]) -> list[str]:
@@ -63,27 +58,31 @@ class FormatTracker:
             and column.name not in self._proven
             and cells.dtype in (pl.String, pl.Categorical, pl.Enum)
         ]
-        # The columns that prove their own format go first, as they can settle the others.
-        for column, cells, evidence in sorted(found, key=lambda each: not each[2].proven):
-            if evidence.proven or evidence.doubtful:
-                self._settle(raw, column, plain_cells(cells), evidence)
+        # The columns that prove their own format go first, as they can decide the others.
+        for column, cells, evidence in sorted(found, key=lambda item: not item[2].proven):
+            if evidence.proven or evidence.ambiguous:
+                self._decide(raw, column, plain_cells(cells), evidence)
         return [
-            f"Column {name!r} is read with {_DESCRIBED[format]}, as its table shows."
+            f"Column {name!r} is read with {_IN_WORDS[format]}, as its table shows."
             for name, format in list(self._changed.items())[n_known:]
         ]
 
-    def _settle(self, raw: RawTable, column: Column, cells: pl.Series, evidence: Evidence) -> None:
+    def _decide(
+        self, raw: RawTable, column: Column, cells: pl.Series, evidence: FormatEvidence
+    ) -> None:
         name, assumed = column.name, self._assumed.get(column.name)
         if assumed and not evidence.proven:
             return
-        choose = _choose_mark if column.kind == "number" else _choose_order
-        chosen = choose(column, cells, evidence, set(self._changed.values()))
+        if column.kind == "number":
+            chosen = _choose_mark(column, evidence, set(self._changed.values()))
+        else:
+            chosen = _choose_order(column, cells, evidence, set(self._changed.values()))
         if chosen is None:
-            raise _ambiguous(raw, column, cells, evidence.doubtful[0])
+            raise _ambiguity_error(raw, column, cells, evidence.ambiguous[0])
         if assumed not in (None, chosen):
             raise InputError(
                 f"{raw.name}: column {name!r} shows only after {raw.where(0)} that it has "
-                f"{_DESCRIBED[chosen]}, and the rows above were read with {_DESCRIBED[assumed]}. "
+                f"{_IN_WORDS[chosen]}, and the rows above were read with {_IN_WORDS[assumed]}. "
                 f"{_REMEDIES[column.kind]}"
             )
         self._assumed[name] = chosen
@@ -93,54 +92,54 @@ class FormatTracker:
             self._changed[name] = chosen
 
 
-def _evidence(column: Column, cells: pl.Series) -> Evidence:
+def _evidence(column: Column, cells: pl.Series) -> FormatEvidence:
     cells = plain_cells(cells)
     if column.kind == "date":
-        return order_evidence(telling_days(cells))
+        return order_evidence(format_evidence.representative_dates(cells))
     if len(cells) > FEW_ROWS:
         first = _evidence(column, cells.head(FEW_ROWS))
         if first.proven == column.decimal:
             return first
-    marked = cells_with_marks(cells)
+    marked = format_evidence.cells_with_marks(cells)
     return mark_evidence(marked, column.unit) if marked else _NO_MARKS
 
 
-def _choose_mark(column: Column, _: pl.Series, evidence: Evidence, others: set[str]) -> str | None:
-    """The two readings differ a thousandfold, so the training range can overrule a stray cell."""
+def _choose_mark(column: Column, evidence: FormatEvidence, table_formats: set[str]) -> str | None:
+    """The two values differ a thousandfold, so the training range can overrule a stray cell."""
     trained, other = column.decimal, OTHER_MARK[column.decimal]
     if evidence.proven == trained:
         return trained
-    doubtful = set(evidence.doubtful)
+    ambiguous = set(evidence.ambiguous)
 
     def n_in_range(reader: Column) -> int:
-        return sum(column.in_range(reader.parse_cell(cell)) for cell in doubtful)
+        return sum(column.in_range(reader.parse_cell(cell)) for cell in ambiguous)
 
-    if evidence.proven or other in others:
-        return other if n_in_range(column.written_as(other)) >= n_in_range(column) else trained
-    if n_in_range(column) or not (as_other := n_in_range(column.written_as(other))):
+    if evidence.proven or other in table_formats:
+        return other if n_in_range(column.with_format(other)) >= n_in_range(column) else trained
+    if n_in_range(column) or not (as_other := n_in_range(column.with_format(other))):
         return trained
     return other if as_other >= _ENOUGH_IN_RANGE else None
 
 
 def _choose_order(
-    column: Column, cells: pl.Series, evidence: Evidence, others: set[str]
+    column: Column, cells: pl.Series, evidence: FormatEvidence, table_formats: set[str]
 ) -> str | None:
     trained = column.date_order
-    shown = [order for order in evidence.formats if order in others]
+    shown = [order for order in evidence.formats if order in table_formats]
     if trained in evidence.formats:
         return shown[0] if len(shown) == 1 and not evidence.proven else trained
-    if trained and len(column.parse(cells)[1]) <= _SLIP_SHARE * cells.count():
+    if trained and len(column.parse(cells)[1]) <= _MAX_TYPO_SHARE * cells.count():
         return trained
     return evidence.proven or (shown[0] if len(shown) == 1 else None)
 
 
-def _ambiguous(raw: RawTable, column: Column, cells: pl.Series, cell: str) -> InputError:
+def _ambiguity_error(raw: RawTable, column: Column, cells: pl.Series, cell: str) -> InputError:
     row = next(iter(cells.str.starts_with(cell).arg_true()), 0)
     if column.kind == "number":
-        readings = [f"{column.written_as(mark).parse_cell(cell):g}" for mark in ".,"]
+        meanings = [f"{column.with_format(mark).parse_cell(cell):g}" for mark in ".,"]
     else:
-        readings = [f"{column.written_as(o).parse_cell(cell):%d %B %Y}" for o in ("dmy", "mdy")]
+        meanings = [f"{column.with_format(o).parse_cell(cell):%d %B %Y}" for o in ("dmy", "mdy")]
     return InputError(
         f"{raw.name}, {raw.where(row)}: {quote(cell)} in column {column.name!r} could be "
-        f"{' or '.join(readings)}, and no other cell shows which. {_REMEDIES[column.kind]}"
+        f"{' or '.join(meanings)}, and no other cell shows which. {_REMEDIES[column.kind]}"
     )

@@ -1,7 +1,7 @@
-"""What the cells of a column prove about its format: the decimal mark, or the order of a date.
+"""What a column's cells prove about its format: the decimal mark, or the order of a date.
 
-Most cells can be read in one way only. Those settle the few, such as `1,234` and `01/02/2024`,
-that can be read in two.
+Most cells can be parsed in one way only. Those decide the ambiguous few, such as `1,234` and
+`01/02/2024`.
 """
 
 import re
@@ -13,22 +13,22 @@ from datetime import datetime
 import polars as pl
 
 from classwise.columns.dates import FIRST_YEAR, ORDERS, parse_date
-from classwise.columns.normalization import FEW_ROWS
 from classwise.columns.numbers import possible_marks
+from classwise.columns.subsample import FEW_ROWS
 
 _ENOUGH_VOTES = 10
-_CELLS_A_SLIP = 50
+_CELLS_PER_TYPO = 50
 _THREE_DIGITS = re.compile(r"[.,][0-9]{3}(?![0-9])")
 _NOT_THOUSANDS = r"[.,]([0-9]{1,2}|[0-9]{4,})([^0-9]|$)|[.,].*[.,]|\b0[.,]|\d{4}"
 _NO_YEAR_FIRST = r"^\D*\d{1,2}\D"
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """The formats that read the most cells, and some cells that have two readings."""
+class FormatEvidence:
+    """The formats that parse the most cells, and some cells that are ambiguous."""
 
     formats: tuple[str, ...]
-    doubtful: tuple[str, ...] = ()
+    ambiguous: tuple[str, ...] = ()
 
     @property
     def proven(self) -> str | None:
@@ -37,31 +37,32 @@ class Evidence:
         return self.formats[0] if is_clear else None
 
 
-def mark_evidence(cells: Iterable[str], unit: str = "") -> Evidence:
+def mark_evidence(cells: Iterable[str], unit: str = "") -> FormatEvidence:
     """Return what some cells show of their decimal mark.
 
     >>> mark_evidence(["1,234", "2,5"]), mark_evidence(["7", "8"]).proven
-    (Evidence(formats=(',',), doubtful=('1,234',)), None)
+    (FormatEvidence(formats=(',',), ambiguous=('1,234',)), None)
     """
     votes: Counter[str] = Counter()
-    uneven: Counter[str] = Counter()
-    doubtful = []
+    not_three_digits: Counter[str] = Counter()
+    ambiguous = []
     for cell in cells:
         marks = possible_marks(cell, unit)
         if len(marks) > 1:
-            doubtful.append(cell)
+            ambiguous.append(cell)
         elif marks:
             votes[marks] += 1
-            uneven[marks] += not _THREE_DIGITS.search(cell)
+            if not _THREE_DIGITS.search(cell):
+                not_three_digits[marks] += 1
             if votes == {marks: _ENOUGH_VOTES}:
                 break
     # Of numbers with three decimals, a tenth would end in a zero that may be dropped. So one `2,5`
-    # among a hundred such as `3,379` is a slip, and does not make them a thousand times smaller.
-    for mark, count in uneven.items():
-        if count * _CELLS_A_SLIP <= sum(mark in cell for cell in doubtful):
+    # among a hundred such as `3,379` is a typo, and does not make them a thousand times smaller.
+    for mark, count in not_three_digits.items():
+        if count * _CELLS_PER_TYPO <= sum(mark in cell for cell in ambiguous):
             votes -= Counter({mark: count})
     formats = (max(sorted(votes), key=votes.__getitem__),) if votes else (".", ",")
-    return Evidence(formats, tuple(doubtful))
+    return FormatEvidence(formats, tuple(ambiguous))
 
 
 def cells_with_marks(cells: pl.Series) -> list[str]:
@@ -71,12 +72,12 @@ def cells_with_marks(cells: pl.Series) -> list[str]:
     marked = cells.filter(cells.str.contains("[.,]"))
     if marked.is_empty():
         return []
-    telling = marked.str.contains(_NOT_THOUSANDS)
-    return [cell for some in (~telling, telling) for cell in marked.filter(some).head(200)]
+    is_decimal = marked.str.contains(_NOT_THOUSANDS)
+    return [cell for mask in (~is_decimal, is_decimal) for cell in marked.filter(mask).head(200)]
 
 
-def telling_days(cells: pl.Series) -> list[str]:
-    """Return a few dates that show every day, month and year of those that start with no year."""
+def representative_dates(cells: pl.Series) -> list[str]:
+    """Return a few dates that cover every day, month and year of those with no year first."""
     if len(cells) <= FEW_ROWS:
         return [cell for cell in cells.to_list() if cell and re.match(_NO_YEAR_FIRST, cell)]
     dates = cells.filter(cells.str.contains(_NO_YEAR_FIRST))
@@ -86,21 +87,23 @@ def telling_days(cells: pl.Series) -> list[str]:
     return days.filter(is_new).to_list()
 
 
-def read_days(days: Iterable[str], order: str, first_year: int = FIRST_YEAR) -> dict[str, datetime]:
-    """Return the moment of each day that can be read in this order."""
-    moments = {day: parse_date(day, order, first_year) for day in days}
-    return {day: moment for day, moment in moments.items() if isinstance(moment, datetime)}
+def parse_each_date(
+    days: Iterable[str], order: str, first_year: int = FIRST_YEAR
+) -> dict[str, datetime]:
+    """Return the timestamp of each date that can be parsed in this order."""
+    parsed = {day: parse_date(day, order, first_year) for day in days}
+    return {day: timestamp for day, timestamp in parsed.items() if isinstance(timestamp, datetime)}
 
 
-def order_evidence(days: list[str]) -> Evidence:
+def order_evidence(days: list[str]) -> FormatEvidence:
     """Return what some dates show of their order.
 
     >>> order_evidence(["01/02/2024", "25/02/2024"])
-    Evidence(formats=('dmy',), doubtful=('01/02/2024',))
+    FormatEvidence(formats=('dmy',), ambiguous=('01/02/2024',))
     """
-    read = {order: read_days(days, order) for order in ORDERS}
-    most = max(map(len, read.values()))
-    doubtful = [
-        day for day, moment in read["mdy"].items() if read["dmy"].get(day, moment) != moment
-    ]
-    return Evidence(tuple(order for order in ORDERS if len(read[order]) == most), tuple(doubtful))
+    parsed = {order: parse_each_date(days, order) for order in ORDERS}
+    best_count = max(map(len, parsed.values()))
+    month_first, day_first = parsed["mdy"], parsed["dmy"]
+    ambiguous = [day for day, value in month_first.items() if day_first.get(day, value) != value]
+    best = tuple(order for order in ORDERS if len(parsed[order]) == best_count)
+    return FormatEvidence(best, tuple(ambiguous))

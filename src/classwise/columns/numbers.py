@@ -1,7 +1,7 @@
 """Numbers as people write them: `$54,321`, `1 234,5`, `12%`, `(80)`, `70 kg` and `14:30`.
 
 `parse_number` is the definition. Whole columns first go through Polars for the plain and the
-commonest decorated forms, and only the distinct cells that remain come here one by one.
+most common formatted forms, and only the distinct cells that remain come here one by one.
 """
 
 import math
@@ -12,11 +12,12 @@ from decimal import Decimal
 
 import polars as pl
 
-from classwise.columns.normalization import MISSING_OR_PLACEHOLDER, UNREADABLE, Unreadable
+from classwise.columns.dates import hour_of_day
+from classwise.columns.markers import MISSING_OR_PLACEHOLDER, UNREADABLE, Unreadable
 
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₱฿₦]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|Rs\.?|kr\.?|zł)"
 _DIGITS = r"[.,]?[0-9](?:[0-9.,' ’]*[0-9])?\.?"
-_WRITTEN = re.compile(
+_NUMBER = re.compile(
     rf"(?:{_CURRENCY} ?)?(?P<open>\()? ?(?P<sign>[+-])? ?(?:{_CURRENCY} ?)?(?P<inner>-)?"
     rf"(?P<digits>{_DIGITS})(?:[eE](?P<power>[+-]?[0-9]{{1,3}}))? ?(?P<percent>%)?"
     rf"(?:{_CURRENCY})?(?P<close>\))?(?P<after>-)?(?: ?{_CURRENCY})?"
@@ -24,14 +25,14 @@ _WRITTEN = re.compile(
 _WITH_UNIT = re.compile(rf"[+-]?{_DIGITS} ?([^\W\d_]{{1,12}}(?:/[^\W_]{{1,6}}|[23])?|°[CF]?)")
 _CLOCK = re.compile(r"([0-9]{1,3}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))? ?([ap]m)?")
 OTHER_MARK = {".": ",", ",": "."}
-_SHAPES = {
+_DIGIT_GROUPS = {
     mark: re.compile(
         rf"([0-9]*|[1-9][0-9]{{0,2}}(?:(?:[{other} '’][0-9]{{3}})+|(?:,[0-9]{{2}})+,[0-9]{{3}}))"
         rf"(?:[{mark}]([0-9]*))?"
     )
     for mark, other in OTHER_MARK.items()
 }
-_COMMON = {
+_COMMON_FORMAT = {
     mark: rf"^ *-?[$€£]?([0-9]+|[1-9][0-9]{{0,2}}([{other}][0-9]{{3}})+)"
     rf"([{mark}][0-9]+)?(%| ?€)? *$"
     for mark, other in OTHER_MARK.items()
@@ -43,7 +44,7 @@ _MAX_LENGTH = 400
 def parse_number(cell: object, decimal: str = ".", unit: str = "") -> float | Unreadable | None:
     """Return a cell's number, None if it is missing, or `UNREADABLE`.
 
-    `decimal` settles cells such as `1,234`. A cell that makes sense only with the other mark is
+    `decimal` decides cells such as `1,234`. A cell that makes sense only with the other mark is
     read with that one.
 
     >>> [parse_number(cell) for cell in ("$54,321", "12.5%", "(80)", "1.234,5", "n/a")]
@@ -53,23 +54,24 @@ def parse_number(cell: object, decimal: str = ".", unit: str = "") -> float | Un
         return UNREADABLE
     if isinstance(cell, int | float | Decimal):
         return _finite(float(cell))
-    text = _normalise(str(cell))
+    text = _normalize(str(cell))
     if text.isascii() and text.isdecimal() and len(text) <= _MAX_LENGTH:
         return _finite(float(text))
     if text.lower() in MISSING_OR_PLACEHOLDER:
         return None
-    written = _match(text, unit)
-    if written is None:
+    match = _match(text, unit)
+    if match is None:
         return _hours(text)
-    digits = written["digits"]
-    shape = _SHAPES[decimal].fullmatch(digits) or _SHAPES[OTHER_MARK[decimal]].fullmatch(digits)
-    signs = [written["sign"] == "-", written["inner"], written["open"], written["after"]]
+    digits = match["digits"]
+    preferred, other = _DIGIT_GROUPS[decimal], _DIGIT_GROUPS[OTHER_MARK[decimal]]
+    grouped = preferred.fullmatch(digits) or other.fullmatch(digits)
+    signs = [match["sign"] == "-", match["inner"], match["open"], match["after"]]
     n_signs = sum(map(bool, signs))
-    if shape is None or n_signs > 1 or bool(written["open"]) != bool(written["close"]):
+    if grouped is None or n_signs > 1 or bool(match["open"]) != bool(match["close"]):
         return UNREADABLE
-    whole = "".join(filter(str.isdigit, shape[1]))
-    power = int(written["power"] or 0) - 2 * bool(written["percent"])
-    return _finite(float(f"{'-' * n_signs}{whole}.{shape[2] or 0}e{power}"))
+    whole = "".join(filter(str.isdigit, grouped[1]))
+    power = int(match["power"] or 0) - (2 if match["percent"] else 0)
+    return _finite(float(f"{'-' if n_signs else ''}{whole}.{grouped[2] or 0}e{power}"))
 
 
 def _hours(text: str) -> float | Unreadable:
@@ -77,15 +79,17 @@ def _hours(text: str) -> float | Unreadable:
     clock = _CLOCK.fullmatch(text.lower())
     if clock is None:
         return UNREADABLE
-    hours = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
+    hours = hour_of_day(int(clock[1]), clock[4])
     return hours + int(clock[2]) / 60 + float(clock[3] or 0) / 3600
 
 
 def _finite(number: float) -> float | Unreadable | None:
-    return number if math.isfinite(number) else None if math.isnan(number) else UNREADABLE
+    if math.isnan(number):
+        return None
+    return number if math.isfinite(number) else UNREADABLE
 
 
-def _normalise(text: str) -> str:
+def _normalize(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     return text.strip()
@@ -96,24 +100,22 @@ def _match(text: str, unit: str = "") -> re.Match[str] | None:
         return None
     if unit and text.lower().endswith(unit):
         text = text[: -len(unit)].rstrip()
-    return _WRITTEN.fullmatch(text)
+    return _NUMBER.fullmatch(text)
 
 
-def quick_numbers(text: pl.Series, decimal: str, decorated: bool) -> pl.Series:
-    """Parse the plain, or else the commonest `decorated`, cells as `parse_number` would."""
-    if decorated:
-        cell = pl.first()
-        bare = cell.str.strip_chars(" €").str.replace_many(
+def parse_numbers_in_bulk(text: pl.Series, decimal: str, formatted: bool) -> pl.Series:
+    """Parse the plain, or else the most common `formatted`, cells as `parse_number` would."""
+    cell = pl.first()
+    if formatted:
+        stripped = cell.str.strip_chars(" €").str.replace_many(
             ["$", "€", "£", OTHER_MARK[decimal], decimal, "%"], ["", "", "", "", ".", "e-2"]
         )
-        common = pl.when(cell.str.contains(_COMMON[decimal])).then(bare)
+        common = pl.when(cell.str.contains(_COMMON_FORMAT[decimal])).then(stripped)
         return text.to_frame().select(common).to_series().cast(pl.Float64, strict=False)
     if decimal == ",":
-        cell = pl.first()
-        pointed = pl.when(~cell.str.contains(r"\.|,(?:[^0-9]|$)")).then(
-            cell.str.replace(",", ".", literal=True)
-        )
-        text = text.to_frame().select(pointed).to_series()
+        is_simple = ~cell.str.contains(r"\.|,(?:[^0-9]|$)")
+        with_point = pl.when(is_simple).then(cell.str.replace(",", ".", literal=True))
+        text = text.to_frame().select(with_point).to_series()
     return text.cast(pl.Float64, strict=False)
 
 
@@ -128,24 +130,22 @@ def possible_marks(cell: str, unit: str = "") -> str:
     >>> [possible_marks(cell) for cell in ("1,234", "2,5", "1,234.5", "7")]
     ['.,', ',', '.', '']
     """
-    if ("," in cell or "." in cell) and (written := _match(_normalise(cell), unit)):
-        marks = "".join(
-            mark for mark, shape in _SHAPES.items() if shape.fullmatch(written["digits"])
-        )
-        # Both readings of a doubtful cell get compared and shown, so both must be numbers.
+    if ("," in cell or "." in cell) and (match := _match(_normalize(cell), unit)):
+        marks = "".join(mark for mark in ".," if _DIGIT_GROUPS[mark].fullmatch(match["digits"]))
+        # Both readings of an ambiguous cell get compared and shown, so both must be numbers.
         if len(marks) < 2 or all(parse_number(cell, m, unit) is not UNREADABLE for m in marks):
             return marks
     return ""
 
 
-def shared_unit(cells: list[str]) -> str:
+def common_unit(cells: list[str]) -> str:
     """Return the unit, such as `kg`, that follows the number in most cells, or ''.
 
-    >>> shared_unit(["70 kg", "81kg"]), shared_unit(["1st", "2nd"])
+    >>> common_unit(["70 kg", "81kg"]), common_unit(["1st", "2nd"])
     ('kg', '')
     """
     if are_plain(cells):
         return ""
-    found = (_WITH_UNIT.fullmatch(_normalise(cell[:_MAX_LENGTH])) for cell in cells)
+    found = (_WITH_UNIT.fullmatch(_normalize(cell[:_MAX_LENGTH])) for cell in cells)
     units = Counter(match[1].lower() for match in found if match)
     return next(iter(units)) if len(units) == 1 and units.total() * 2 > len(cells) else ""

@@ -12,7 +12,7 @@ import polars as pl
 
 from classwise.columns.column import Column
 from classwise.columns.dates import parse_date
-from classwise.columns.normalization import systematic_sample
+from classwise.columns.subsample import systematic_sample
 
 PEOPLE = "client|customer|cust|user|patient|subject|person|member|individual|employee|student"
 RECORDS = "account|acct|applicant|application|passenger|loan|order|case|record|row|sample|policy"
@@ -56,13 +56,13 @@ def is_shared_code(column: Column, values: pl.Series) -> bool:
         return False
     # Amounts repeat at round values, or as often as their neighbours. Codes do neither.
     is_round = counts[np.isin(distinct % 10, (0, 5, 9))].sum() > 0.8 * len(numbers)
-    same = counts @ (counts - 1.0)
-    adjacent = (counts[1:] * counts[:-1])[np.diff(distinct) == 1].sum()
-    is_uneven = np.sort(counts)[-5] >= max(10, 4 * np.median(counts))
-    return bool(is_uneven and not is_round and same > 2 * adjacent)
+    equal_pairs = counts @ (counts - 1.0)
+    adjacent_pairs = (counts[1:] * counts[:-1])[np.diff(distinct) == 1].sum()
+    is_skewed = np.sort(counts)[-5] >= max(10, 4 * np.median(counts))
+    return bool(is_skewed and not is_round and equal_pairs > 2 * adjacent_pairs)
 
 
-def counts_days(column: Column) -> bool:
+def holds_serial_dates(column: Column) -> bool:
     """Tell whether a column named as a date holds a spreadsheet's counts of days, or 20240316."""
     is_named = _DATE_NAME.fullmatch(name_words(column.name)) is not None
     return is_named and all(isinstance(parse_date(x), datetime) for x in (column.low, column.high))

@@ -18,7 +18,7 @@ from classwise.messages import quote
 from classwise.runtime.records import record, require
 
 _MAX_WARNINGS = 5
-_MANY_UNREAD = 10
+_MANY_CELLS = 10
 
 
 @record("schema")
@@ -106,10 +106,10 @@ class TypedRows:
         }
         parsed = []
         for column, cells in _find_cells(raw, self.columns):
-            values, unread = column.parse(cells, raw.folder)
-            _refuse_another_kind(raw, column, cells, unread)
+            values, unreadable = column.parse(cells, raw.folder)
+            _refuse_another_kind(raw, column, cells, unreadable)
             parsed.append(values)
-            for row, problem in _problems(column, cells, values, unread):
+            for row, problem in _problems(column, cells, values, unreadable):
                 problems.setdefault(row, []).append(problem)
         warnings = [""] * raw.frame.height
         for row, texts in problems.items():
@@ -126,13 +126,13 @@ def _find_cells(raw: RawTable, columns: tuple[Column, ...]) -> list[tuple[Column
 
 
 def _refuse_another_kind(
-    raw: RawTable, column: Column, cells: pl.Series, unread: np.ndarray
+    raw: RawTable, column: Column, cells: pl.Series, unreadable: np.ndarray
 ) -> None:
     """Refuse a column of numbers or dates that would be missing in most rows, though filled."""
-    if column.kind == "category" or len(unread) < _MANY_UNREAD or 2 * len(unread) <= cells.count():
+    if column.kind == "category" or len(unreadable) < max(_MANY_CELLS, cells.count() // 2 + 1):
         return
-    if cells.gather(unread).n_unique() >= _MANY_UNREAD:
-        row = int(unread[0])
+    if cells.gather(unreadable).n_unique() >= _MANY_CELLS:
+        row = int(unreadable[0])
         raise InputError(
             f"{raw.name}, {raw.where(row)}: {quote(cells[row])} in column {column.name!r} is not "
             f"a {column.kind}, nor are most of its cells. Write them as in training, where they "
@@ -141,20 +141,20 @@ def _refuse_another_kind(
 
 
 def _problems(
-    column: Column, cells: pl.Series, values: pl.Series, unread: np.ndarray
+    column: Column, cells: pl.Series, values: pl.Series, unreadable: np.ndarray
 ) -> list[tuple[int, str]]:
     problems = []
-    if len(unread):
-        for row, cell in zip(unread.tolist(), cells.gather(unread).to_list(), strict=True):
-            problems.append((row, f"{column.name}: {quote(cell)} is {_flaw(column, cell)}"))
-    if far := column.far_rows(values):
+    if len(unreadable):
+        for row, cell in zip(unreadable.tolist(), cells.gather(unreadable).to_list(), strict=True):
+            problems.append((row, f"{column.name}: {quote(cell)} is {_fault(column, cell)}"))
+    if outliers := column.outlier_rows(values):
         what = f"far outside the training range, about {column.describe_range(rough=True)}"
-        for row, cell in zip(far, cells.gather(far).to_list(), strict=True):
+        for row, cell in zip(outliers, cells.gather(outliers).to_list(), strict=True):
             problems.append((row, f"{column.name}: {trimmed_text(cell)} is {what}"))
     return problems
 
 
-def _flaw(column: Column, cell: object) -> str:
+def _fault(column: Column, cell: object) -> str:
     if column.kind == "date" and looks_like_date(str(cell)):
         return "not in the trained format; use year-month-day"
     return "a new category" if column.kind == "category" else f"not a {column.kind}"

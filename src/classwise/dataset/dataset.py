@@ -10,8 +10,8 @@ import polars as pl
 from classwise.columns.format_inference import ParsedColumn
 from classwise.columns.kinds import infer_columns
 from classwise.columns.schema import Schema
-from classwise.dataset.checks import Verdicts, check_columns, describe_column
-from classwise.dataset.duplicates import find_copies, group_codes, join_groups
+from classwise.dataset.checks import ColumnChecks, check_columns, describe_column
+from classwise.dataset.duplicates import find_duplicates, group_codes, merge_groups
 from classwise.dataset.labels import class_sizes, describe_balance, find_target, select_columns
 from classwise.dataset.leaks import find_strong
 from classwise.dataset.options import DataOptions as DataOptions
@@ -113,22 +113,21 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
     ({'pay': [900.0, 1200.0, 700.0, 2000.0]}, [0, 1, 0, 1])
     """
     notes = list(raw.notes)
-    whole = _whole_rows(raw, notes)
-    target, y, labelled = _read_labels(raw.filter(whole), options, notes)
-    source_rows = np.flatnonzero(whole)[labelled]
-    raw = raw.filter(whole).filter(labelled)
+    aligned = _aligned_rows(raw, notes)
+    target, y, labelled = _read_labels(raw.filter(aligned), options, notes)
+    source_rows = np.flatnonzero(aligned)[labelled]
+    raw = raw.filter(aligned).filter(labelled)
     labels = set(target.columns if target else ())
     names = [name for name in raw.frame.columns if name not in labels]
     roles = Roles.find(raw, options, labels)
     weight = _weights(raw, roles.weight, notes) if roles.weight else None
-    if weight is not None and not (counts := weight > 0).all():
-        raw, y, source_rows = raw.filter(counts), y[counts], source_rows[counts]
-        weight = weight[counts]
-    readings = dict(zip(names, infer_columns(raw, names, options.kind or {}), strict=True))
-    candidates = [reading for name, reading in readings.items() if name not in roles.set_aside]
-    verdicts = check_columns(candidates, target, y, roles.keep)
-    left_out = roles.set_aside | verdicts.left_out
-    used = [reading for name, reading in readings.items() if name not in left_out]
+    if weight is not None and not (keep := weight > 0).all():
+        raw, y, source_rows, weight = raw.filter(keep), y[keep], source_rows[keep], weight[keep]
+    columns = dict(zip(names, infer_columns(raw, names, options.kind or {}), strict=True))
+    candidates = [parsed for name, parsed in columns.items() if name not in roles.set_aside]
+    checks = check_columns(candidates, target, y, roles.keep)
+    left_out = roles.set_aside | checks.left_out
+    used = [parsed for name, parsed in columns.items() if name not in left_out]
     if target and not used:
         reasons = list_some([f"{name!r} is {reason}" for name, reason in left_out.items()])
         raise InputError(
@@ -136,44 +135,44 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
             "Add columns, check --separator, or overrule a check with --keep."
         )
     strong = find_strong(used, target, y) if target else ()
-    notes += [note for reading in used for note in reading.notes]
-    notes += _describe_checks(verdicts, strong)
+    notes += [note for parsed in used for note in parsed.notes]
+    notes += _describe_checks(checks, strong)
     return Dataset(
         name=raw.name,
-        schema=Schema(tuple(reading.column for reading in used)),
-        frame=pl.DataFrame([reading.values for reading in used]),
+        schema=Schema(tuple(parsed.column for parsed in used)),
+        frame=pl.DataFrame([parsed.values for parsed in used]),
         target=target,
         y=y,
         weight=weight,
-        groups=_groups(raw, readings.get(roles.group or ""), verdicts, used, notes),
-        order=read_order(raw, readings[roles.order_by]) if roles.order_by else None,
-        protected=pl.DataFrame([readings[name].values for name in roles.protected]),
+        groups=_groups(raw, columns.get(roles.group or ""), checks, used, notes),
+        order=read_order(raw, columns[roles.order_by]) if roles.order_by else None,
+        protected=pl.DataFrame([columns[name].values for name in roles.protected]),
         source_rows=source_rows,
-        columns=tuple(_report(reading, left_out, roles, strong) for reading in readings.values()),
+        columns=tuple(_column_report(each, left_out, roles, strong) for each in columns.values()),
         strong=strong,
         notes=tuple(notes),
-        n_read=len(whole),
+        n_read=len(aligned),
         weight_column=roles.weight,
     )
 
 
-def _whole_rows(raw: RawTable, notes: list[str]) -> np.ndarray:
-    """Mark the rows whose cells stand under the right names; in a long row, some do not."""
+def _aligned_rows(raw: RawTable, notes: list[str]) -> np.ndarray:
+    """Mark the rows whose cells are under the right names; in a long row, some do not."""
     if raw.frame.is_empty():
         raise InputError(f"{raw.name} has no rows under its header. Give a table with data.")
-    misfits = raw.ragged_rows()
-    long = [row for row, cells in misfits.items() if cells > raw.frame.width]
+    ragged = raw.ragged_rows()
+    long = [row for row, cells in ragged.items() if cells > raw.frame.width]
     if len(long) > max(2, _MAX_LONG_SHARE * raw.frame.height) or len(long) == raw.frame.height:
         raise InputError(
-            f"{raw.name}, {raw.where(long[0])}: the row has {misfits[long[0]]} cells for "
+            f"{raw.name}, {raw.where(long[0])}: the row has {ragged[long[0]]} cells for "
             f"{raw.frame.width} columns, and {len(long) - 1:,} more rows are too long. Put quotes "
             "around cells that hold the separator, or set --separator."
         )
-    whole = np.ones(raw.frame.height, bool)
-    whole[long] = False
+    aligned = np.ones(raw.frame.height, bool)
+    aligned[long] = False
     if long:
         notes.append(f"Left out {count_of(len(long), 'row')} with too many cells.")
-    return whole
+    return aligned
 
 
 def _read_labels(
@@ -193,9 +192,8 @@ def _read_labels(
     )
     y, labelled = target.encode(raw)
     notes += found
-    remedy = (
-        " If a blank means that no label applies, set --blank-labels empty." * target.multilabel
-    )
+    hint = " If a blank means that no label applies, set --blank-labels empty."
+    remedy = hint if target.multilabel else ""
     if not labelled.any():
         raise InputError(f"{raw.name} has no row with all of {list_some(names)} filled.{remedy}")
     if not labelled.all():
@@ -207,11 +205,11 @@ def _read_labels(
     return target, y, labelled
 
 
-def _describe_checks(verdicts: Verdicts, strong: Sequence[str]) -> list[str]:
+def _describe_checks(checks: ColumnChecks, strong: Sequence[str]) -> list[str]:
     notes = [
-        f"Left out {name!r}, {verdicts.left_out[name]}. If it is known before the outcome, "
+        f"Left out {name!r}, {checks.left_out[name]}. If it is known before the outcome, "
         "use it with --keep."
-        for name in verdicts.leaks
+        for name in checks.leaks
     ]
     return notes + [
         f"{name!r} alone comes close to predicting the label. It is used; if it is not known "
@@ -220,15 +218,19 @@ def _describe_checks(verdicts: Verdicts, strong: Sequence[str]) -> list[str]:
     ]
 
 
-def _report(
-    reading: ParsedColumn, left_out: Mapping[str, str], roles: Roles, strong: Sequence[str]
+def _column_report(
+    parsed: ParsedColumn, left_out: Mapping[str, str], roles: Roles, strong: Sequence[str]
 ) -> ColumnReport:
-    name, kind = reading.column.name, reading.column.kind
-    missing = reading.values.null_count() / len(reading.values)
+    name, kind = parsed.column.name, parsed.column.kind
+    missing = parsed.values.null_count() / len(parsed.values)
     if name in left_out:
         return ColumnReport(name, kind, False, left_out[name], missing)
-    remarks = ["kept by --keep"] * (name in roles.keep) + ["very strong"] * (name in strong)
-    return ColumnReport(name, kind, True, "; ".join([describe_column(reading), *remarks]), missing)
+    reason = describe_column(parsed)
+    if name in roles.keep:
+        reason += "; kept by --keep"
+    if name in strong:
+        reason += "; very strong"
+    return ColumnReport(name, kind, True, reason, missing)
 
 
 def _weights(raw: RawTable, name: str, notes: list[str]) -> np.ndarray:
@@ -243,7 +245,7 @@ def _weights(raw: RawTable, name: str, notes: list[str]) -> np.ndarray:
 def _groups(
     raw: RawTable,
     group: ParsedColumn | None,
-    verdicts: Verdicts,
+    checks: ColumnChecks,
     used: Sequence[ParsedColumn],
     notes: list[str],
 ) -> np.ndarray | None:
@@ -255,11 +257,11 @@ def _groups(
                 "out. Give --group a column with several."
             )
         return codes
-    # Several IDs can chain every row into one group, so the one with the fewest values stands.
-    owner = min(verdicts.owners, key=lambda name: verdicts.owners[name].max(), default=None)
-    groupings = [] if owner is None else [verdicts.owners[owner]]
-    if owner is not None:
-        notes.append(f"Rows with the same {owner!r} are kept in the same fold; see --group.")
-    copies, remarks = find_copies(used) if used else (None, [])
-    notes += remarks
-    return join_groups(groupings if copies is None else [*groupings, copies])
+    # Several IDs can chain every row into one group, so only the one with fewest values is used.
+    by_id, ids = None, checks.repeating_ids
+    if ids:
+        name = min(ids, key=lambda name: ids[name].max())
+        by_id = ids[name]
+        notes.append(f"Rows with the same {name!r} are kept in the same fold; see --group.")
+    duplicates = find_duplicates(used, notes) if used else None
+    return merge_groups(by_id, duplicates)

@@ -1,8 +1,8 @@
-"""Rows that must stay in one fold: those of one customer, and exact copies.
+"""Rows that must stay in one fold: those of one customer, and exact duplicates.
 
-A model that meets the same row on both sides of a fold is scored on its memory. But where the
-columns allow only a few different rows, equal rows are different cases, and new data will have them
-too; those are left apart.
+A row that is in both the training and the validation set leaks its label. But where the columns
+allow only a few distinct rows, equal rows are different cases and new data will have them too, so
+those are not grouped.
 """
 
 import math
@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 
 from classwise.columns.format_inference import ParsedColumn
-from classwise.columns.normalization import systematic_sample
+from classwise.columns.subsample import systematic_sample
 from classwise.messages import count_of
 
-_NATURAL_ROOM = 10
+_POSSIBLE_PER_ROW = 10
 _COMMON_SHARE = 0.02
 _COMMON_ROWS = 20
 
@@ -32,51 +32,51 @@ def group_codes(values: pl.Series) -> np.ndarray:
     return (np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts]
 
 
-def find_copies(readings: Sequence[ParsedColumn]) -> tuple[np.ndarray | None, list[str]]:
-    """Return group codes that keep exact copies together, if that is needed, and a note."""
-    n = len(readings[0].values)
+def find_duplicates(columns: Sequence[ParsedColumn], notes: list[str]) -> np.ndarray | None:
+    """Return group codes that keep exact duplicates together, if that is needed; add to `notes`."""
+    n = len(columns[0].values)
     # Rows that differ in a few columns differ, which usually spares hashing all the columns.
-    for some in (readings[:4], readings) if len(readings) > 8 else (readings,):
-        hashes = pl.DataFrame([reading.values.to_physical() for reading in some]).hash_rows()
+    for subset in (columns[:4], columns) if len(columns) > 8 else (columns,):
+        hashes = pl.DataFrame([parsed.values.to_physical() for parsed in subset]).hash_rows()
         if (n_distinct := hashes.n_unique()) == n:
-            return None, []
+            return None
     repeated = f"Found {count_of(n - n_distinct, 'duplicated row')} in {n:,}, by the used columns"
-    if _room(readings, _NATURAL_ROOM * n) <= _NATURAL_ROOM * n:
-        return None, [f"{repeated}, which is natural with so few possible values."]
+    if _n_possible_rows(columns, _POSSIBLE_PER_ROW * n) <= _POSSIBLE_PER_ROW * n:
+        notes.append(f"{repeated}, which is natural with so few possible values.")
+        return None
     codes = group_codes(hashes)
     # One very common row, such as all zeros, is a kind of case, and would unbalance the folds.
     common = np.bincount(codes)[codes] > max(_COMMON_ROWS, _COMMON_SHARE * n)
-    codes = group_codes(hashes.set(pl.Series(common), None)) if common.any() else codes
-    return codes, [f"{repeated}. Copies are kept in the same fold."]
+    notes.append(f"{repeated}. Copies are kept in the same fold.")
+    return group_codes(hashes.set(pl.Series(common), None)) if common.any() else codes
 
 
-def _room(readings: Sequence[ParsedColumn], enough: float) -> float:
+def _n_possible_rows(columns: Sequence[ParsedColumn], enough: float) -> float:
     """Return how many different rows the columns allow, counting no further than `enough`."""
-    room = 1.0
-    for reading in readings:
-        if room > enough:
+    count = 1.0
+    for parsed in columns:
+        if count > enough:
             break
-        if reading.column.kind in ("text", "image"):
+        if parsed.column.kind in ("text", "image"):
             return math.inf
-        numbers = (
-            systematic_sample(reading.values, 100_000).to_physical().cast(pl.Float64).to_numpy()
-        )
-        distinct = np.unique(numbers)
+        sample = systematic_sample(parsed.values, 100_000)
+        distinct = np.unique(sample.to_physical().cast(pl.Float64).to_numpy())
         steps = np.diff(distinct)
         # Many values allow every multiple of their smallest step; a few are just those few.
-        room *= steps.sum() / steps.min() + 1 if len(distinct) > 12 else max(len(distinct), 1)
-    return room
+        count *= steps.sum() / steps.min() + 1 if len(distinct) > 12 else max(len(distinct), 1)
+    return count
 
 
-def join_groups(groupings: Sequence[np.ndarray]) -> np.ndarray | None:
-    """Return the smallest groups that split no group of any of the groupings."""
-    if len(groupings) < 2:
-        return groupings[0] if groupings else None
+def merge_groups(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    """Return the smallest groups that split no group of either: their connected components."""
+    if first is None or second is None:
+        return second if first is None else first
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    n = len(groupings[0])
-    rows = np.tile(np.arange(n), len(groupings))
-    firsts = np.concatenate([np.unique(codes, return_index=True)[1][codes] for codes in groupings])
-    links = coo_array((np.ones(len(rows), bool), (rows, firsts)), shape=(n, n))
+    # Link each row to the first row of each of its groups.
+    n = len(first)
+    heads = [np.unique(codes, return_index=True)[1][codes] for codes in (first, second)]
+    edges = np.tile(np.arange(n), 2), np.concatenate(heads)
+    links = coo_array((np.ones(2 * n, bool), edges), shape=(n, n))
     return connected_components(links, directed=False)[1].astype(np.int64)

@@ -1,7 +1,7 @@
-"""Telling a row's own ID from a code that many rows share, and both from a quantity.
+"""Finding the columns that identify a row and say nothing about it: IDs and row numbers.
 
-Whole numbers alone rarely say which they are: incomes are as unique as account numbers. So the
-column's name counts, and without it a column is an ID or a code only on strong evidence.
+Whole numbers alone rarely show it, since incomes are as unique as account numbers. So the column's
+name counts as evidence, and without a telling name the numbers must be consecutive.
 """
 
 import re
@@ -9,21 +9,15 @@ import re
 import numpy as np
 import polars as pl
 
+from classwise.columns import numeric_codes
 from classwise.columns.column import Column
-from classwise.columns.normalization import systematic_sample
-from classwise.columns.numeric_codes import (
-    ID_NAME,
-    OWNER,
-    PEOPLE,
-    RECORDS,
-    name_words,
-    whole_numbers,
-)
-from classwise.io.names import is_made_up
+from classwise.columns.numeric_codes import ID_NAME, PEOPLE, RECORDS, name_words, whole_numbers
+from classwise.columns.subsample import systematic_sample
+from classwise.io.names import is_generated_name
 
 _SERIAL_NAME = re.compile(
-    rf"{OWNER} ?(?:number|num|nbr|no|nr|key|ref|code)?|(?:row )?(?:index|idx)|no|nr|#|key|ssn"
-    r"|(?:s|sl|sr) ?no|reference|e ?mail(?: address)?"
+    rf"{numeric_codes.OWNER} ?(?:number|num|nbr|no|nr|key|ref|code)?|(?:row )?(?:index|idx)"
+    r"|no|nr|#|key|ssn|(?:s|sl|sr) ?no|reference|e ?mail(?: address)?"
 )
 _PERSON_NAME = re.compile(rf"id|(?:.* )?(?:{PEOPLE}) ?(?:id|number|num|nbr|no|nr|key)")
 _MIN_ROWS = 20
@@ -80,5 +74,5 @@ def _numeric_identifier(
     if is_serial and n_distinct > 0.8 * n:
         return "id"
     in_order = (steps > 0).all() or (steps < 0).all()
-    is_count = in_order or (low <= 1 and high - low == n - 1) or is_made_up(values.name)
+    is_count = in_order or (low <= 1 and high - low == n - 1) or is_generated_name(values.name)
     return "row number" if is_dense and n_distinct == n and is_count else None

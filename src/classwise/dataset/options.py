@@ -57,7 +57,7 @@ class DataOptions:
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that the options name, and why each that is set aside is so."""
+    """The columns that the options name, with the reason for each that is no input."""
 
     weight: str | None
     group: str | None
@@ -69,49 +69,59 @@ class Roles:
     @staticmethod
     def find(raw: RawTable, options: DataOptions, labels: set[str]) -> "Roles":
         """Match the options' names to the table's columns, none of which may be in `labels`."""
-        named = {}
-        for role in ("ignore", "protected", "group", "weight", "order_by", "keep"):
-            option = "--" + role.replace("_", "-")
-            named[role] = select_columns(raw, getattr(options, role) or (), option, labels)
-            if clash := labels.intersection(named[role]):
+
+        def select(option: str, wanted: Names | None, single: bool = False) -> list[str]:
+            names = select_columns(raw, wanted or (), option, labels)
+            if clash := labels.intersection(names):
                 raise InputError(f"Column {min(clash)!r} is the target, so it cannot be {option}.")
-            if len(named[role]) > 1 and role in ("group", "weight", "order_by"):
-                raise InputError(f"{option} takes one column, not {list_some(named[role])}.")
-        set_aside = {"file": "the file's name"} if raw.documents else {}
-        set_aside = {name: why for name, why in set_aside.items() if name not in named["keep"]}
-        for role in ("ignore", "protected", "group", "weight"):
-            set_aside |= dict.fromkeys(named[role], f"set aside by --{role}")
-        if clash := set_aside.keys() & named["keep"]:
+            if single and len(names) > 1:
+                raise InputError(f"{option} takes one column, not {list_some(names)}.")
+            return names
+
+        ignore = select("--ignore", options.ignore)
+        protected = select("--protected", options.protected)
+        group = select("--group", options.group, single=True)
+        weight = select("--weight", options.weight, single=True)
+        order_by = select("--order-by", options.order_by, single=True)
+        keep = set(select("--keep", options.keep))
+        set_aside = {"file": "the file's name"} if raw.documents and "file" not in keep else {}
+        excluded = {"ignore": ignore, "protected": protected, "group": group, "weight": weight}
+        for role, names in excluded.items():
+            set_aside |= dict.fromkeys(names, f"set aside by --{role}")
+        if clash := set_aside.keys() & keep:
             raise InputError(f"Column {min(clash)!r} is {set_aside[min(clash)]}; leave out --keep.")
-        weight, group, order_by = (
-            min(named[r], default=None) for r in ("weight", "group", "order_by")
-        )
-        return Roles(weight, group, order_by, named["protected"], set(named["keep"]), set_aside)
+        return Roles(_only(weight), _only(group), _only(order_by), protected, keep, set_aside)
 
 
-def _refuse_cell(raw: RawTable, name: str, wrong: np.ndarray, need: str) -> None:
-    if wrong.any():
-        row = int(wrong.argmax())
+def _only(names: list[str]) -> str | None:
+    return names[0] if names else None
+
+
+def _refuse_cell(raw: RawTable, name: str, is_invalid: np.ndarray, requirement: str) -> None:
+    if is_invalid.any():
+        row = int(is_invalid.argmax())
         cell = raw.frame.get_column(name)[row]
         shown = "a blank" if cell is None else quote(cell)
-        raise InputError(f"{raw.name}, {raw.where(row)}: column {name!r} has {shown}, but {need}.")
+        raise InputError(
+            f"{raw.name}, {raw.where(row)}: column {name!r} has {shown}, but {requirement}."
+        )
 
 
 def read_weights(raw: RawTable, name: str) -> np.ndarray:
     """Return the rows' weights from the named column."""
     (name,) = find_columns(raw, [name], "which holds the weights")
-    (reading,) = infer_columns(raw, [name], {})
-    column = reading.column if reading.column.kind == "number" else Column(name, "number")
+    (parsed,) = infer_columns(raw, [name], {})
+    column = parsed.column if parsed.column.kind == "number" else Column(name, "number")
     weights = column.parse(raw.frame.get_column(name))[0].to_numpy(writable=True)
     _refuse_cell(raw, name, ~(weights >= 0), "--weight needs a number, 0 or more, in every row")
     return weights
 
 
-def read_order(raw: RawTable, reading: ParsedColumn) -> np.ndarray:
+def read_order(raw: RawTable, parsed: ParsedColumn) -> np.ndarray:
     """Return keys that sort the rows by a column of dates or numbers."""
-    values = reading.values
-    if reading.column.kind not in ("number", "date"):
+    values = parsed.values
+    if parsed.column.kind not in ("number", "date"):
         values, _ = Column(values.name, "number").parse(values)
-    need = "--order-by needs a date or a number in every row"
-    _refuse_cell(raw, values.name, values.is_null().to_numpy(), need)
+    requirement = "--order-by needs a date or a number in every row"
+    _refuse_cell(raw, values.name, values.is_null().to_numpy(), requirement)
     return values.to_physical().to_numpy()

@@ -17,11 +17,11 @@ from classwise.runtime.memory import MemoryBudget
 from classwise.runtime.progress import Progress
 
 # A comparison's peak memory, in bytes a row: for the row itself, for each cell in all its forms,
-# for each class's probabilities from all candidates, and for the n-grams of each byte of prose.
-_A_ROW, _A_CELL, _A_CLASS, _A_BYTE_OF_PROSE = 400, 80, 500, 60
-_PROSE_BYTES = 40
-_LEAST_ROWS = 1_000
-_PROBED_ROWS = 2_000
+# for each class's probabilities from all candidates, and for the n-grams of each byte of text.
+_PER_ROW, _PER_CELL, _PER_CLASS, _PER_TEXT_BYTE = 400, 80, 500, 60
+_MIN_TEXT_BYTES = 40
+_MIN_ROWS = 1_000
+_INSPECTED_ROWS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,29 +47,26 @@ class Sample:
 
 
 def read_within(
-    pieces: Iterator[RawTable],
-    options: DataOptions,
-    budget: MemoryBudget,
-    progress: Progress,
+    pieces: Iterator[RawTable], options: DataOptions, budget: MemoryBudget, progress: Progress
 ) -> tuple[RawTable, Sample | None]:
     """Join the pieces of a table, in one pass. Where there is no sample, all rows are kept."""
-    held: list[RawTable] = []
-    cost, n_rows = _RowCost(options), 0
+    buffered: list[RawTable] = []
+    memory, n_rows = _MemoryEstimate(options), 0
     for piece in pieces:
-        held.append(piece)
-        cost.observe(piece)
-        if (n_rows := n_rows + piece.frame.height) > cost.room(budget):
+        buffered.append(piece)
+        memory.observe(piece)
+        if (n_rows := n_rows + piece.frame.height) > memory.capacity(budget):
             break
     else:
-        return concatenate(held), None
+        return concatenate(buffered), None
     reservoir, checksum = Reservoir(_take, concatenate), 0
-    for piece in chain(_drain(held), pieces):
-        cost.observe(piece)
+    for piece in chain(_drain(buffered), pieces):
+        memory.observe(piece)
         labels = _labels(piece, options)
-        # Rows with no label are the first to make room.
+        # Rows with no label are the first to be dropped.
         blank = labels.select(pl.any_horizontal(pl.all().is_null())).to_series().to_numpy()
-        spare = blank & (options.blank_labels != "empty")
-        reservoir.add(piece, labels.hash_rows().to_numpy(), cost.room(budget), spare)
+        low_priority = blank & (options.blank_labels != "empty")
+        reservoir.add(piece, labels.hash_rows().to_numpy(), memory.capacity(budget), low_priority)
         checksum = hash((checksum, int(piece.frame.hash_rows().to_numpy().sum())))
         progress(f"Sampling, at row {reservoir.n_rows:,}", 0, 0)
     raw, rows, _ = reservoir.result()
@@ -78,7 +75,7 @@ def read_within(
 
 def _labels(raw: RawTable, options: DataOptions) -> pl.DataFrame:
     """Return the target's cells, or zeros if no target is named."""
-    wanted = options.target or ["label"] * (raw.documents and "label" in raw.frame.columns)
+    wanted = options.target or (["label"] if raw.documents and "label" in raw.frame.columns else [])
     names = select_columns(raw, wanted, "--target")
     return raw.frame.select(names or pl.zeros(raw.frame.height))
 
@@ -86,17 +83,17 @@ def _labels(raw: RawTable, options: DataOptions) -> pl.DataFrame:
 def _take(raw: RawTable, keep: np.ndarray) -> RawTable:
     raw = raw.filter(keep)
     lines = raw.line_numbers()
-    return replace(raw, misfits={int(lines[row]): n for row, n in raw.ragged_rows().items()})
+    return replace(raw, ragged={int(lines[row]): n for row, n in raw.ragged_rows().items()})
 
 
-def _drain(held: list[RawTable]) -> Iterable[RawTable]:
-    """Yield the pieces, and let go of each."""
-    while held:
-        yield held.pop(0)
+def _drain(buffered: list[RawTable]) -> Iterable[RawTable]:
+    """Yield the pieces, and release each."""
+    while buffered:
+        yield buffered.pop(0)
 
 
-class _RowCost:
-    """Estimates the memory that a row takes in a comparison, from the rows that have passed."""
+class _MemoryEstimate:
+    """Estimates the memory that a row takes in a comparison, from the rows seen so far."""
 
     def __init__(self, options: DataOptions) -> None:
         self._options = options
@@ -104,17 +101,17 @@ class _RowCost:
         self._rows = self._bytes = self._outputs = 0
 
     def observe(self, raw: RawTable) -> None:
-        frame = raw.frame.head(_PROBED_ROWS)
+        frame = raw.frame.head(_INSPECTED_ROWS)
         labels = _labels(replace(raw, frame=frame), self._options)
         self._outputs = labels.width
         if labels.width == 1 and len(self._classes) < MAX_CLASSES:
             self._classes.update(labels.hash_rows().unique())
-        sizes = frame.select(pl.col(pl.String).str.len_bytes().sum())
-        prose = sum(size.item() for size in sizes if size.item() > _PROSE_BYTES * frame.height)
-        self._bytes += _A_CELL * frame.width * frame.height + _A_BYTE_OF_PROSE * prose
+        sizes = [size.item() for size in frame.select(pl.col(pl.String).str.len_bytes().sum())]
+        text_bytes = sum(size for size in sizes if size > _MIN_TEXT_BYTES * frame.height)
+        self._bytes += _PER_CELL * frame.width * frame.height + _PER_TEXT_BYTE * text_bytes
         self._rows += frame.height
 
-    def room(self, budget: MemoryBudget) -> int:
+    def capacity(self, budget: MemoryBudget) -> int:
         classes = max(2 * self._outputs, min(len(self._classes), MAX_CLASSES))
-        row = _A_ROW + _A_CLASS * classes + self._bytes / max(1, self._rows)
-        return max(_LEAST_ROWS, int(budget.for_rows / row))
+        row = _PER_ROW + _PER_CLASS * classes + self._bytes / max(1, self._rows)
+        return max(_MIN_ROWS, int(budget.for_rows / row))

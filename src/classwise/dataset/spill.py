@@ -1,9 +1,11 @@
-"""The rows that a sample left behind, typed and shuffled on disk.
+"""The rows outside the in-memory sample, typed and shuffled on disk for incremental training.
 
 A file may be sorted, by its label at worst, and a model that learns from it in order forgets the
-start. So the rows go to a nameless file in small pieces, which are read back in a random order.
+start. So the rows go to a temporary file as small Arrow record batches, which are read back in a
+random order (a block shuffle).
 """
 
+import math
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,7 +23,7 @@ from classwise.dataset.sampling import Sample
 from classwise.io.raw import RawTable
 from classwise.runtime.progress import Progress
 
-_PIECES_A_CHUNK, _MOST_CHUNK_ROWS = 256, 200_000
+_BLOCKS_PER_CHUNK, _MAX_CHUNK_ROWS = 256, 200_000
 
 _CLASS, _WEIGHT = "class", "weight"  # The inputs' columns are named by their positions.
 
@@ -61,31 +63,31 @@ def rows_left_out(
 
 
 class Spill:
-    """Pieces of rows in a file, to be read a chunk at a time."""
+    """Blocks of rows in a file, to be read a chunk at a time."""
 
     def __init__(self, file: Any, chunk_rows: int) -> None:
-        self._file, self._piece_rows = file, max(1, chunk_rows // _PIECES_A_CHUNK)
-        self._ends = [0]
+        self._file, self._block_rows = file, max(1, chunk_rows // _BLOCKS_PER_CHUNK)
+        self._offsets = [0]
         self._schema: Any = None
         self.n_rows = 0
 
     def write(self, frame: pl.DataFrame) -> None:
         table = frame.to_arrow().combine_chunks()
         self._schema, self.n_rows = table.schema, self.n_rows + frame.height
-        for piece in table.to_batches(self._piece_rows):
-            self._ends.append(self._ends[-1] + self._file.write(piece.serialize()))
+        for block in table.to_batches(self._block_rows):
+            self._offsets.append(self._offsets[-1] + self._file.write(block.serialize()))
 
     def chunks(self, seed: int) -> Iterator[Chunk]:
-        """Yield every row once, in chunks that are each a fair sample of them."""
-        order = np.random.default_rng(seed).permutation(len(self._ends) - 1)
-        for pieces in np.array_split(order, -(-len(order) // _PIECES_A_CHUNK)):
-            frame = pl.DataFrame(pa.Table.from_batches(map(self._read, np.sort(pieces))))
+        """Yield every row once, in chunks that are each a random sample of them."""
+        order = np.random.default_rng(seed).permutation(len(self._offsets) - 1)
+        for blocks in np.array_split(order, math.ceil(len(order) / _BLOCKS_PER_CHUNK)):
+            frame = pl.DataFrame(pa.Table.from_batches(map(self._read, np.sort(blocks))))
             weight = frame[_WEIGHT].to_numpy() if _WEIGHT in frame else None
             yield frame.drop(_CLASS, _WEIGHT, strict=False), frame[_CLASS].to_numpy(), weight
 
-    def _read(self, piece: int) -> Any:
-        self._file.seek(self._ends[piece])
-        data = self._file.read(self._ends[piece + 1] - self._ends[piece])
+    def _read(self, block: int) -> Any:
+        self._file.seek(self._offsets[block])
+        data = self._file.read(self._offsets[block + 1] - self._offsets[block])
         return pa.ipc.read_record_batch(pa.py_buffer(data), self._schema)
 
 
@@ -93,7 +95,7 @@ class Spill:
 def spill(frames: Iterable[pl.DataFrame], sample: Sample, near: Path | None) -> Iterator[Spill]:
     """Put the rows on disk, in the folder `near` or else the system's, until the block ends."""
     with tempfile.TemporaryFile(dir=near) as file:
-        spilled = Spill(file, min(_MOST_CHUNK_ROWS, len(sample.rows) // 2))
+        spilled = Spill(file, min(_MAX_CHUNK_ROWS, len(sample.rows) // 2))
         for frame in frames:
             spilled.write(frame)
         yield spilled

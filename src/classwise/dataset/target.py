@@ -8,13 +8,8 @@ import numpy as np
 import polars as pl
 
 from classwise.columns.column import plain_cells
-from classwise.columns.normalization import (
-    MISSING_OR_PLACEHOLDER,
-    category_key,
-    normalized_text,
-    trimmed_text,
-    with_yes_no_synonyms,
-)
+from classwise.columns.markers import MISSING_OR_PLACEHOLDER, with_yes_no_synonyms
+from classwise.columns.normalization import category_key, normalized_text, trimmed_text
 from classwise.errors import InputError
 from classwise.io.names import find_columns
 from classwise.io.raw import RawTable
@@ -24,6 +19,7 @@ from classwise.runtime.records import record, require
 FORMS = ("single", "multilabel", "multioutput")
 UNLABELLED = -1
 _UNKNOWN = -2
+_BLANK_CELLS = ("", "?", "nan", "n/a", "null")
 _DTYPES = {"object", "bool", "float32", "float64"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
@@ -60,10 +56,11 @@ class Output:
     @cached_property
     def _lookups(self) -> tuple[Mapping[str, int], Mapping[str, int]]:
         exact = {trimmed_text(label): index for index, label in enumerate(self.classes)}
-        folded: dict[str, int] = {}
+        normalized: dict[str, int] = {}
         for index, label in enumerate(self.classes):
-            folded[normalized_text(label)] = _UNKNOWN if normalized_text(label) in folded else index
-        return exact, with_yes_no_synonyms(folded)
+            key = normalized_text(label)
+            normalized[key] = _UNKNOWN if key in normalized else index
+        return exact, with_yes_no_synonyms(normalized)
 
     def find(self, cell: object) -> int | None:
         """Return the index of the class that a cell names, whatever its padding, case or full stop.
@@ -71,9 +68,10 @@ class Output:
         >>> Output("approved", ("no", "yes")).find(" Yes"), Output("pay", ("<5K", "5K")).find("5K.")
         (1, 1)
         """
-        exact, folded = self._lookups
-        alike = folded.get(normalized_text(cell), folded.get(category_key(cell), _UNKNOWN))
-        index = exact.get(trimmed_text(cell), alike)
+        exact, normalized = self._lookups
+        key = normalized_text(cell)
+        loose_match = normalized.get(key, normalized.get(category_key(cell), _UNKNOWN))
+        index = exact.get(trimmed_text(cell), loose_match)
         return None if index == _UNKNOWN else index
 
 
@@ -161,29 +159,29 @@ class Target:
         return y, labelled
 
     def _encode_joined(self, raw: RawTable, name: str) -> np.ndarray:
-        sets, places = distinct_label_sets(raw.frame.get_column(name), self.separator or "")
+        sets, inverse = distinct_label_sets(raw.frame.get_column(name), self.separator or "")
         known = Output(name, tuple(output.name for output in self.outputs))
-        table = np.zeros((len(sets), len(self.outputs)), np.int32)
-        for place, labels in enumerate(sets):
+        indicators = np.zeros((len(sets), len(self.outputs)), np.int32)
+        for position, labels in enumerate(sets):
             if labels is None:
-                table[place] = UNLABELLED
+                indicators[position] = UNLABELLED
             for label in labels or ():
                 if (index := known.find(label)) is None:
-                    raise _unknown_class(raw, int(np.argmax(places == place)), label, known)
-                table[place, index] = 1
-        return table[places]
+                    raise _unknown_class(raw, int(np.argmax(inverse == position)), label, known)
+                indicators[position, index] = 1
+        return indicators[inverse]
 
 
 def distinct_cells(cells: pl.Series) -> tuple[list[Any], np.ndarray]:
-    """Return a column's distinct cells with None first, and each row's place among them."""
+    """Return a column's distinct cells with None first, and each row's index among them."""
     cells = plain_cells(cells)
     if cells.dtype.is_temporal() or cells.dtype == pl.Binary:
         cells = cells.cast(pl.String, strict=False)
     distinct = cells.drop_nulls().unique().sort()
     if distinct.is_empty():
         return [None], np.zeros(len(cells), np.intp)
-    places = cells.replace_strict(distinct, np.arange(1, len(distinct) + 1), default=0)
-    return [None, *distinct.to_list()], places.to_numpy()
+    inverse = cells.replace_strict(distinct, np.arange(1, len(distinct) + 1), default=0)
+    return [None, *distinct.to_list()], inverse.to_numpy()
 
 
 def distinct_label_sets(
@@ -193,30 +191,28 @@ def distinct_label_sets(
     is_list = cells.dtype == pl.List
     if is_list:
         cells = cells.cast(pl.List(pl.String)).list.join(separator)
-    distinct, places = distinct_cells(cells)
+    distinct, inverse = distinct_cells(cells)
     sets: list[list[str] | None] = []
     for cell in distinct:
         text = "" if cell is None else trimmed_text(cell)
         # Python writes a list into a cell as ['a', 'b'].
-        is_written = text[:1] == "[" and text[-1:] == "]"
-        parts = (text[1:-1] if is_written else text).split(separator)
-        labels = [trimmed_text(part.strip(" '\"") if is_written else part) for part in parts]
-        is_blank = cell is None or (
-            not is_list and normalized_text(text) in ("", "?", "nan", "n/a", "null")
-        )
+        is_list_literal = text[:1] == "[" and text[-1:] == "]"
+        parts = (text[1:-1] if is_list_literal else text).split(separator)
+        labels = [trimmed_text(part.strip(" '\"") if is_list_literal else part) for part in parts]
+        is_blank = cell is None or (not is_list and normalized_text(text) in _BLANK_CELLS)
         sets.append(None if is_blank else [label for label in labels if label])
-    return sets, places
+    return sets, inverse
 
 
 def _encode_column(raw: RawTable, name: str, output: Output) -> np.ndarray:
-    distinct, places = distinct_cells(raw.frame.get_column(name))
+    distinct, inverse = distinct_cells(raw.frame.get_column(name))
     indices = np.full(len(distinct), UNLABELLED, np.int32)
-    for place, cell in enumerate(distinct[1:], 1):
+    for position, cell in enumerate(distinct[1:], 1):
         if (index := output.find(cell)) is not None:
-            indices[place] = index
+            indices[position] = index
         elif normalized_text(cell) not in MISSING_OR_PLACEHOLDER:
-            raise _unknown_class(raw, int(np.argmax(places == place)), cell, output)
-    return indices[places]
+            raise _unknown_class(raw, int(np.argmax(inverse == position)), cell, output)
+    return indices[inverse]
 
 
 def _unknown_class(raw: RawTable, row: int, cell: object, output: Output) -> InputError:

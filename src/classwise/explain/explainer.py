@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from classwise.columns.column import Column, plain_cells
-from classwise.columns.normalization import MISSING, normalized_text, trimmed_text
+from classwise.columns.markers import MISSING
+from classwise.columns.normalization import normalized_text, trimmed_text
 from classwise.explain.counterfactual import CounterfactualSearch, is_changed, mutable_columns
 from classwise.explain.details import ModelDetails
 from classwise.explain.formatting import format_value

@@ -20,7 +20,7 @@ from classwise.explain.shap.link import rescale_to_total
 from classwise.features.encoders.tfidf import Tfidf
 from classwise.features.images.decode import read_each
 from classwise.features.table import Table, stack_rows
-from classwise.features.text.words import split_words, word_effects
+from classwise.features.text.attribution import split_words, word_effects
 from classwise.runtime.outputs import first_columns
 
 _REGIONS = (

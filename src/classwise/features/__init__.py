@@ -1,1 +1,1 @@
-"""Column kinds, column checks, and the encoders for tables, text and images."""
+"""From typed columns to a model's matrix: extraction, and encoders for tables, text and images."""

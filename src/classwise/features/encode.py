@@ -1,7 +1,8 @@
 """From a `Table` to the matrix that a family needs. This step is fitted inside each fold.
 
-An encoder is a row of parts, each of which gives some adjacent columns. The matrix is C-ordered
-float32, or CSR if any part is sparse. It is float64 only where float32 would merge raw values.
+An encoder is a sequence of parts, each giving some adjacent columns, like a `ColumnTransformer`.
+The matrix is C-ordered float32, or CSR if any part is sparse. It is float64 only where float32
+would merge raw values.
 """
 
 from collections.abc import Iterator
@@ -12,20 +13,14 @@ import numpy as np
 
 from classwise.errors import InputError
 from classwise.features.date_parts import ELAPSED
+from classwise.features.encoders import categories
 from classwise.features.encoders.blocks import fit_blocks
-from classwise.features.encoders.categories import (
-    MAX_NATIVE,
-    Codes,
-    fit_codes,
-    fit_onehot,
-    level_counts,
-)
-from classwise.features.encoders.combinations import choose_crosses, fit_crossed_onehot, padded
+from classwise.features.encoders.crosses import choose_crosses, fit_crossed_onehot, padded
 from classwise.features.encoders.derived import fit_arithmetic, fit_rotation
 from classwise.features.encoders.numbers import fit_numbers, n_distinct
-from classwise.features.encoders.part import Encoding, Feature, Fitted, Fold, Part, with_features
-from classwise.features.encoders.statistics import fit_statistics
-from classwise.features.encoders.summary import SAMPLE_ROWS, Summary, summarise
+from classwise.features.encoders.part import Encoding, Feature, FittedPart, Part, TrainingRows
+from classwise.features.encoders.summary import SAMPLE_ROWS, ColumnSummary, summarize
+from classwise.features.encoders.target_encoding import fit_target_encoder
 from classwise.features.table import Layout, Shape, Table
 from classwise.messages import suggest
 from classwise.runtime.records import record, require
@@ -49,13 +44,13 @@ class Encoder:
     @cached_property
     def categorical(self) -> np.ndarray:
         """The mask of the features that hold native category codes."""
-        masks = [np.full(part.width, isinstance(part, Codes)) for part in self.parts]
+        masks = [np.full(part.width, isinstance(part, categories.Codes)) for part in self.parts]
         return np.concatenate(masks) if masks else np.zeros(1, bool)
 
     def transform(self, table: Table) -> Any:
         """Return the matrix of new rows. For the training rows, use what `fit_encoder` gave."""
         require(vars(table.layout.shape) == vars(self.shape), "a table of the training layout")
-        return _side_by_side([part.transform(table) for part in self.parts], table.n_rows)
+        return _hstack([part.transform(table) for part in self.parts], table.n_rows)
 
     def describe(self, layout: Layout) -> list[Feature]:
         """Return what each feature means, given the layout of the extractor or of any table."""
@@ -80,8 +75,9 @@ def fit_encoder(
 ) -> tuple[Encoder, Any]:
     """Learn an encoder from training rows, and return it with their matrix.
 
-    `y` holds class indices, a column for each output. In the matrix, target statistics come from
-    other rows alone, and from other `groups` if given, so it differs from `transform(table)`.
+    `y` holds class indices, a column for each output. In the matrix, target encodings are
+    cross-fitted: they come from other rows alone, and from other `groups` if given. So it differs
+    from `transform(table)`.
 
     Examples
     --------
@@ -92,21 +88,23 @@ def fit_encoder(
     ([[-1.0], [1.0]], 2.0)
     """
     weight = np.ones(table.n_rows) if weight is None else np.asarray(weight, np.float64)
-    fold = Fold(table, y.reshape(table.n_rows, -1), tuple(n_classes), weight, seed, groups)
-    summary = summarise(table.numbers, fold.sample(SAMPLE_ROWS))
-    used, free = _usable_numbers(encoding, table.layout)
+    train = TrainingRows(table, y.reshape(table.n_rows, -1), tuple(n_classes), weight, seed, groups)
+    summary = summarize(table.numbers, train.sample(SAMPLE_ROWS))
+    used, unconstrained = _usable_numbers(encoding, table.layout)
+    numbers: list[Part] = [*fit_numbers(encoding, summary, used, unconstrained)]
+    numbers += _derived_parts(encoding, train, summary, unconstrained)
     fitted = [
-        *_number_parts(encoding, fold, summary, used, free),
-        *_category_parts(encoding, fold, _repeated(encoding, summary, free)),
-        *(with_features(part, table) for part in fit_blocks(encoding, fold)),
+        *(train.fitted(part) for part in numbers if part.width),
+        *_category_parts(encoding, train, _repeated(encoding, summary, unconstrained)),
+        *map(train.fitted, fit_blocks(encoding, train)),
     ]
     fitted = [(part, features) for part, features in fitted if part.width]
     encoder = Encoder(table.layout.shape, tuple(part for part, _ in fitted))
-    return encoder, _side_by_side([features for _, features in fitted], table.n_rows)
+    return encoder, _hstack([features for _, features in fitted], table.n_rows)
 
 
 def _usable_numbers(encoding: Encoding, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    """Return the numbers to use, and those of them that no monotone constraint binds."""
+    """Return the numbers to use, and those of them that have no monotonic constraint."""
     names = [layout.names[column] for column in layout.number_columns]
     for name in encoding.monotone:
         if name not in names:
@@ -114,57 +112,60 @@ def _usable_numbers(encoding: Encoding, layout: Layout) -> tuple[np.ndarray, np.
                 f"Column {name!r} cannot be increasing or decreasing, as it is not among the number"
                 f" and date columns in use. {suggest(name, dict.fromkeys(names))}"
             )
-    free = np.array([name not in encoding.monotone for name in names], bool)
+    unconstrained = np.array([name not in encoding.monotone for name in names], bool)
     ordered = np.array([part in ("", ELAPSED) for part in layout.number_parts], bool)
-    return np.flatnonzero(free | ordered), np.flatnonzero(free)
+    return np.flatnonzero(unconstrained | ordered), np.flatnonzero(unconstrained)
 
 
-def _number_parts(
-    encoding: Encoding, fold: Fold, summary: Summary, used: np.ndarray, free: np.ndarray
-) -> list[Fitted]:
-    parts: list[Part] = [*fit_numbers(encoding, summary, used, free)]
-    varying = free[summary.deviation[free] > 0]
+def _derived_parts(
+    encoding: Encoding, train: TrainingRows, summary: ColumnSummary, unconstrained: np.ndarray
+) -> Iterator[Part]:
+    varying = unconstrained[summary.deviation[unconstrained] > 0]
     if len(varying) > 1 and not encoding.non_negative:
         if encoding.arithmetic:
-            parts.append(fit_arithmetic(fold, varying, encoding.arithmetic))
+            yield fit_arithmetic(train, varying, encoding.arithmetic)
         if encoding.rotation:
-            parts.append(fit_rotation(fold, summary, varying, encoding.rotation))
-    return [with_features(part, fold.table) for part in parts if part.width]
+            yield fit_rotation(train, summary, varying, encoding.rotation)
 
 
-def _repeated(encoding: Encoding, summary: Summary, free: np.ndarray) -> np.ndarray:
+def _repeated(encoding: Encoding, summary: ColumnSummary, unconstrained: np.ndarray) -> np.ndarray:
     """Return the numbers to treat as categories too."""
     if not encoding.repeated_numbers:
-        return free[:0]
-    distinct = n_distinct(summary.ordered[free])
-    return free[(distinct > 2) & (distinct < _DISTINCT_SHARE * summary.n_ordered[free])]
+        return unconstrained[:0]
+    distinct = n_distinct(summary.ordered[unconstrained])
+    n_known = summary.n_ordered[unconstrained]
+    return unconstrained[(distinct > 2) & (distinct < _DISTINCT_SHARE * n_known)]
 
 
-def _category_parts(encoding: Encoding, fold: Fold, repeated: np.ndarray) -> Iterator[Fitted]:
-    table, counts = fold.table, level_counts(fold.table)
+def _category_parts(
+    encoding: Encoding, train: TrainingRows, repeated: np.ndarray
+) -> Iterator[FittedPart]:
+    """Encode each category directly if it has few enough levels, and otherwise by its target."""
+    table, counts = train.table, categories.level_counts(train.table)
     sparse = encoding.categories == "sparse"
     style = "onehot" if encoding.non_negative else encoding.categories
-    limits = {"onehot": encoding.max_onehot, "native": MAX_NATIVE, "target": 2}
-    most = table.n_rows if sparse else limits[style]
+    limits = {"onehot": encoding.max_onehot, "native": categories.MAX_NATIVE, "target": 2}
+    limit = table.n_rows if sparse else limits[style]
     direct = {
         j: count
         for j, count in enumerate(counts)
-        if encoding.non_negative or np.count_nonzero(count[1:]) <= most
+        if encoding.non_negative or np.count_nonzero(count[1:]) <= limit
     }
     if direct and style == "native":
-        yield with_features(fit_codes(direct), table)
+        yield train.fitted(categories.fit_codes(direct))
     elif direct:
-        yield with_features(fit_onehot(direct, sparse, most + 1, not encoding.non_negative), table)
+        drop_if_binary = not encoding.non_negative
+        yield train.fitted(categories.fit_onehot(direct, sparse, limit + 1, drop_if_binary))
     members = [*range(len(counts)), *(len(counts) + repeated).tolist()]
     singles = [(member,) for member in members if member not in direct]
-    combined = padded([*singles, *choose_crosses(fold, members, encoding.crosses)])
+    combined = padded([*singles, *choose_crosses(train, members, encoding.crosses)])
     if len(combined) and sparse:
-        yield with_features(fit_crossed_onehot(table, combined, encoding.min_level_rows), table)
+        yield train.fitted(fit_crossed_onehot(table, combined, encoding.min_level_rows))
     elif len(combined) and not encoding.non_negative:
-        yield fit_statistics(encoding, fold, combined)
+        yield fit_target_encoder(train, combined, encoding.min_level_rows)
 
 
-def _side_by_side(blocks: list[Any], n_rows: int) -> Any:
+def _hstack(blocks: list[Any], n_rows: int) -> Any:
     if not blocks:  # Learners need a column, and from a constant one they learn the class shares.
         return np.zeros((n_rows, 1), np.float32)
     if all(isinstance(block, np.ndarray) for block in blocks):

@@ -2,26 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from classwise.columns.normalization import FEW_ROWS
+from classwise.columns.schema import Schema
+from classwise.columns.subsample import FEW_ROWS
 from classwise.errors import InputError
 from classwise.features.date_parts import DATE_PARTS, useful_parts
 from classwise.features.images.builtin import BuiltinFeatures, fit_builtin
-from classwise.features.images.decode import UnreadableImages
+from classwise.features.images.decode import read_images
 from classwise.features.pretrained.embedding import Embedding, fetch_embedding
 from classwise.features.table import Block, Layout, Table
 from classwise.features.text.vocabulary import Vocabulary, fit_vocabulary
 from classwise.runtime.progress import Progress
 from classwise.runtime.records import record, require
 
-if TYPE_CHECKING:
-    from classwise.columns.schema import Schema
-
-_Read = tuple[Any, dict[int, str]]  # A block, and what is wrong with each broken image in it.
+_Extracted = tuple[Any, dict[int, str]]  # A block, and the reason for each unreadable image in it.
 
 
 @record("extractor")
@@ -33,7 +31,7 @@ class Extractor:
     def extract(self, frame: pl.DataFrame, progress: Progress | None = None) -> Table:
         """Return the table of a typed frame."""
         columns = frame.get_columns()
-        blocks = [_read(one.maker, columns[one.column], progress) for one in self.layout.blocks]
+        blocks = [_extract_block(b.maker, columns[b.column], progress) for b in self.layout.blocks]
         return _table(self.layout, columns, blocks)
 
     def with_embedding(self, embed: str) -> "Extractor":
@@ -54,7 +52,7 @@ class Extractor:
 
 
 def fit_extractor(
-    schema: "Schema",
+    schema: Schema,
     frame: pl.DataFrame,
     embed: str | None = None,
     progress: Progress | None = None,
@@ -66,7 +64,6 @@ def fit_extractor(
     Examples
     --------
     >>> from classwise.columns.column import Column
-    >>> from classwise.columns.schema import Schema
     >>> schema = Schema((Column("size", "number"), Column("note", "text")))
     >>> frame = pl.DataFrame({"size": [1.0, None], "note": ["good dog", "bad dog"]})
     >>> extractor, table = fit_extractor(schema, frame)
@@ -81,16 +78,16 @@ def fit_extractor(
         if kind in ("number", "date")
         for part in (useful_parts(columns[i].to_numpy()) if kind == "date" else [""])
     ]
-    coded = [i for i, kind in enumerate(kinds) if kind == "category"]
+    categorical = [i for i, kind in enumerate(kinds) if kind == "category"]
     embedding = None if embed is None else fetch_embedding(str(embed), kinds)
     blocks = list(_fit_blocks(kinds, columns, embedding, progress))
     layout = Layout(
         names=tuple(column.name for column in schema.columns),
         number_columns=np.array([i for i, _ in numbers], np.int64),
         number_parts=tuple(part for _, part in numbers),
-        code_columns=np.array(coded, np.int64),
-        categories=tuple(tuple(schema.columns[i].categories) for i in coded),
-        blocks=tuple(origin for origin, _ in blocks),
+        code_columns=np.array(categorical, np.int64),
+        categories=tuple(tuple(schema.columns[i].categories) for i in categorical),
+        blocks=tuple(source for source, _ in blocks),
     )
     return Extractor(layout), _table(layout, columns, [block for _, block in blocks])
 
@@ -100,34 +97,35 @@ def _fit_blocks(
     columns: list[pl.Series],
     embedding: Embedding | None,
     progress: Progress | None,
-) -> Iterator[tuple[Block, _Read]]:
+) -> Iterator[tuple[Block, _Extracted]]:
     """A text's embedding goes beside its n-grams, but an image's replaces the far weaker pixels."""
     for i, (kind, column) in enumerate(zip(kinds, columns, strict=True)):
         if kind == "text":
             vocabulary, counts = fit_vocabulary(column, progress)
             yield Block(i, vocabulary), (counts, {})
         if embedding and kind == embedding.column_kind:
-            yield Block(i, embedding), _read(embedding, column, progress)
+            yield Block(i, embedding), _extract_block(embedding, column, progress)
         elif kind == "image":
             builtin = fit_builtin(column)
-            yield Block(i, builtin), _read(builtin, column, progress)
+            yield Block(i, builtin), _extract_block(builtin, column, progress)
 
 
-def _read(maker: Any, column: pl.Series, progress: Progress | None) -> _Read:
-    try:
-        return maker.extract(column, progress), {}
-    except UnreadableImages as error:
-        return error.features, error.reasons
+def _extract_block(maker: Any, column: pl.Series, progress: Progress | None) -> _Extracted:
+    if isinstance(maker, BuiltinFeatures):
+        return read_images(maker, column, progress)
+    if isinstance(maker, Embedding) and maker.column_kind == "image":
+        return read_images(maker.runner, column, progress)
+    return maker.extract(column, progress), {}
 
 
-def _codes(layout: Layout, place: int, column: pl.Series) -> Any:
+def _codes(layout: Layout, position: int, column: pl.Series) -> Any:
     if len(column) <= FEW_ROWS:
-        return [layout.codes_by_category[place][name] for name in column.to_list()]
+        return [layout.codes_by_category[position][name] for name in column.to_list()]
     physical = column.to_physical()
     return np.nan_to_num(physical.to_numpy(), nan=-1) if physical.has_nulls() else physical
 
 
-def _table(layout: Layout, columns: list[pl.Series], read: list[_Read]) -> Table:
+def _table(layout: Layout, columns: list[pl.Series], blocks: list[_Extracted]) -> Table:
     n_rows = len(columns[0]) if columns else 0
     numbers = np.empty((len(layout.number_columns), n_rows))
     for out, i, part in zip(numbers, layout.number_columns, layout.number_parts, strict=True):
@@ -135,12 +133,12 @@ def _table(layout: Layout, columns: list[pl.Series], read: list[_Read]) -> Table
         out[:] = DATE_PARTS[part](values) if part else values
     numbers[np.isinf(numbers)] = np.nan
     codes = np.empty((len(layout.code_columns), n_rows), np.int32)
-    for place, i in enumerate(layout.code_columns):
-        codes[place] = _codes(layout, place, columns[i])
+    for position, i in enumerate(layout.code_columns):
+        codes[position] = _codes(layout, position, columns[i])
     return Table(
         layout,
         np.ascontiguousarray(numbers.T),
         np.ascontiguousarray(codes.T),
-        tuple(block for block, _ in read),
-        {row: reason for _, reasons in read for row, reason in reasons.items()},
+        tuple(block for block, _ in blocks),
+        {row: reason for _, reasons in blocks for row, reason in reasons.items()},
     )

@@ -16,7 +16,7 @@ from classwise.runtime.records import record, require, require_array, require_in
 
 @record("table.block")
 class Block:
-    """One block's origin: a schema column, and the record whose `extract` makes the block.
+    """One block's source: a schema column, and the record whose `extract` makes the block.
 
     The `maker` has a `kind` ("text", "image" or "embedding") and a `width`. A text block is a CSR
     array of n-gram counts; the others are dense.
@@ -81,8 +81,8 @@ class Shape:
 class Table:
     """Rows as numbers (float64, NaN if missing), codes (int32, -1 if missing) and blocks.
 
-    In a table fresh from a frame, `unreadable` says for each row with a broken image what is wrong
-    with it. A blank image stands in its place.
+    In a table that an extractor returns, `unreadable` gives the reason for each row whose image
+    cannot be read. Such a row has the features of a blank image.
     """
 
     layout: Layout
@@ -101,7 +101,7 @@ class Table:
         return Table(self.layout, self.numbers[rows], self.codes[rows], blocks)
 
     def mix(self, rows: np.ndarray) -> "Table":
-        """Return made-up rows: row `i` takes schema column `c` from row `rows[i, c]`."""
+        """Return synthetic rows: row `i` takes schema column `c` from row `rows[i, c]`."""
 
         def gather(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
             return np.ascontiguousarray(np.take_along_axis(matrix, rows[:, columns], axis=0))
@@ -112,7 +112,7 @@ class Table:
             layout,
             gather(self.numbers, layout.number_columns),
             gather(self.codes, layout.code_columns),
-            tuple(block[rows[:, origin.column]] for block, origin in blocks),
+            tuple(block[rows[:, source.column]] for block, source in blocks),
         )
 
     @staticmethod

@@ -1,1 +1,1 @@
-"""Files, folders and frames to one Polars frame with the cells as they were saved."""
+"""Readers and writers: files, folders and frames as a Polars frame of the cells as saved."""

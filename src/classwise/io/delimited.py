@@ -17,27 +17,28 @@ import polars as pl
 from classwise.errors import InputError
 from classwise.io.decoding import text_blocks
 from classwise.io.dialect import Dialect, find_dialect
-from classwise.io.header import SAMPLE_ROWS, find_layout, remove_non_data
-from classwise.io.raw import MAX_CELL_BYTES, RawTable, ReadOptions, check_filled
+from classwise.io.header import SAMPLE_ROWS, find_header, remove_non_data
+from classwise.io.limits import MAX_CELL_BYTES, check_absent_cells
+from classwise.io.raw import RawTable, ReadOptions
 from classwise.messages import list_some
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?(?:\r\n|\n|\r)')
 _SAMPLE_BYTES = 1 << 16
 _MIN_SAMPLE_LINES = 25
 _NEWLINE, _RETURN = 10, 13
-_PACKED_STARTS = (b"x^", b"x\x01", b"x\xda")
-_WIDE = 20
+_ZLIB_HEADERS = (b"x^", b"x\x01", b"x\xda")
+_MANY_COLUMNS = 20
 
 
 @dataclass(frozen=True)
-class _Parsed:
+class _ParsedBlock:
     """A block's rows, the line of each counted from 0, and what is left for the next block."""
 
     frame: pl.DataFrame
     lines: np.ndarray
     n_lines: int
     rest: bytes
-    misfits: dict[int, int] = field(default_factory=dict)
+    ragged: dict[int, int] = field(default_factory=dict)
 
 
 def read_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) -> Iterator[RawTable]:
@@ -51,23 +52,23 @@ def read_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) ->
     sample = _sample(head, path.name)
     dialect = find_dialect(sample, separator)
     rows = list(islice(dialect.rows(sample), SAMPLE_ROWS))
-    layout = find_layout([cells for _, cells, _ in rows], expected, path.name)
-    notes += layout.notes
-    above = sample[: rows[layout.start - 1][2]].encode() if layout.start else b""
+    header = find_header([cells for _, cells, _ in rows], expected, path.name)
+    notes += header.notes
+    above = sample[: rows[header.start - 1][2]].encode() if header.start else b""
     line += len(above.splitlines())
     rest = b""
     for block, final in chain([(head[len(above) :], last)], blocks):
         block = rest + block
         if final and block.endswith((b"\n\n", b"\n\r\n")):
             block = block.rstrip(b"\r\n")
-        parsed = _parse_regular(block, dialect, layout.names, final)
-        parsed = parsed or _parse_any(block, dialect, layout.names, final, path.name)
-        misfits = {line + at: cells for at, cells in parsed.misfits.items()}
+        parsed = _parse_with_polars(block, dialect, header.names, final)
+        parsed = parsed or _parse_in_python(block, dialect, header.names, final, path.name)
+        ragged = {line + at: cells for at, cells in parsed.ragged.items()}
         raw = RawTable(parsed.frame, path.name, tuple(notes), path.parent, parsed.lines + line)
-        raw = replace(raw, unit="line", misfits=misfits, typed=False)
+        raw = replace(raw, unit="line", ragged=ragged, typed=False)
         if len(block) > MAX_CELL_BYTES:
             _check_cell_lengths(raw)
-        yield _note_misfits(remove_non_data(raw, layout.header, final))
+        yield _note_ragged_rows(remove_non_data(raw, header.cells, final))
         notes.clear()
         line, rest = line + parsed.n_lines, parsed.rest
 
@@ -85,17 +86,17 @@ def _sample(head: bytes, name: str) -> str:
     return head[: head.find(b"\n", max(end - 1, _SAMPLE_BYTES)) + 1 or None].decode()
 
 
-def _parse_regular(block: bytes, dialect: Dialect, names: list[str], final: bool) -> _Parsed | None:
+def _parse_with_polars(
+    block: bytes, dialect: Dialect, names: list[str], final: bool
+) -> _ParsedBlock | None:
     """Parse a block with Polars, or return None if that might not give the true rows."""
     separator = dialect.separator
     if separator is None or separator == " " or not separator.isascii() or not block:
         return None
     data = np.frombuffer(block, np.uint8)
-    # Polars would unpack a block that starts like a packed file, and pad any number of short rows.
-    is_sparse = len(names) > _WIDE and np.count_nonzero(data == _NEWLINE) * len(names) > 2 * len(
-        data
-    )
-    if is_sparse or block.startswith(_PACKED_STARTS):
+    # Polars would decompress a block that starts like a zlib stream, and pad any number of rows.
+    n_cells = np.count_nonzero(data == _NEWLINE) * len(names) if len(names) > _MANY_COLUMNS else 0
+    if n_cells > 2 * len(data) or block.startswith(_ZLIB_HEADERS):
         return None
     quotes = np.empty(0, np.intp)
     if dialect.quote.encode() in block:
@@ -129,19 +130,19 @@ def _parse_regular(block: bytes, dialect: Dialect, names: list[str], final: bool
     if n_lines != frame.height:
         outside = np.searchsorted(quotes, np.flatnonzero(data[:-1] == _NEWLINE)) % 2 == 0
         lines = np.append(0, np.flatnonzero(outside) + 1)
-    return _Parsed(frame, lines, n_lines, block[end:]) if len(lines) == frame.height else None
+    return _ParsedBlock(frame, lines, n_lines, block[end:]) if len(lines) == frame.height else None
 
 
 def _quotes_are_regular(data: np.ndarray, quotes: np.ndarray, separator: str) -> bool:
     """Tell whether every pair of quotes opens at a cell's start and closes at its end."""
     if len(quotes) % 2 or not len(quotes):
         return not len(quotes)
-    is_edge = np.zeros(256, bool)
-    is_edge[[ord(separator), _NEWLINE, _RETURN, data[quotes[0]]]] = True
-    # At either end of the block, clipping lands on the quote itself, which counts as an edge.
+    is_boundary = np.zeros(256, bool)
+    is_boundary[[ord(separator), _NEWLINE, _RETURN, data[quotes[0]]]] = True
+    # At either end of the block, clipping lands on the quote itself, which counts as a boundary.
     before = data.take(quotes[::2] - 1, mode="clip")
     after = data.take(quotes[1::2] + 1, mode="clip")
-    return bool(is_edge[before].all() and is_edge[after].all())
+    return bool(is_boundary[before].all() and is_boundary[after].all())
 
 
 def _has_lone_return(block: bytes, data: np.ndarray) -> bool:
@@ -150,34 +151,30 @@ def _has_lone_return(block: bytes, data: np.ndarray) -> bool:
     return bool((data.take(np.flatnonzero(data == _RETURN) + 1, mode="clip") != _NEWLINE).any())
 
 
-def _parse_any(
+def _parse_in_python(
     block: bytes, dialect: Dialect, names: list[str], final: bool, table: str
-) -> _Parsed:
+) -> _ParsedBlock:
     """Split a block row by row. Short rows are padded; surplus cells stay in the last column."""
     text, width = block.decode(), len(names)
-    rows, lines, misfits, end = [], [], {}, 0
+    rows, lines, ragged, end = [], [], {}, 0
     for line, cells, end in dialect.rows(text, width, final):  # noqa: B007
         if not "".join(cells).strip():
             cells = [""] * width
         elif len(cells) < width:
-            misfits[line] = len(cells)
+            ragged[line] = len(cells)
             cells += [""] * (width - len(cells))
         elif len(cells) > width and "".join(cells[width:]).strip():
-            misfits[line] = len(cells)
+            ragged[line] = len(cells)
             cells[width - 1] = (dialect.separator or "").join(cells[width - 1 :])
         rows.append(cells[:width])
         lines.append(line)
-        check_filled(len(rows), width, len(block), table)
+        check_absent_cells(len(rows), width, len(block), table)
     columns = zip(*rows, strict=True) if rows else [()] * width
-    frame = pl.DataFrame(
-        {
-            name: pl.Series([cell or None for cell in cells], dtype=pl.String)
-            for name, cells in zip(names, columns, strict=True)
-        }
-    )
+    series = (pl.Series([cell or None for cell in cells], dtype=pl.String) for cells in columns)
+    frame = pl.DataFrame(dict(zip(names, series, strict=True)))
     rest = text[end:].encode()
     n_lines = len(block[: len(block) - len(rest)].splitlines())
-    return _Parsed(frame, np.array(lines, np.int64), n_lines, rest, misfits)
+    return _ParsedBlock(frame, np.array(lines, np.int64), n_lines, rest, ragged)
 
 
 def _check_cell_lengths(raw: RawTable) -> None:
@@ -190,17 +187,16 @@ def _check_cell_lengths(raw: RawTable) -> None:
             )
 
 
-def _note_misfits(raw: RawTable) -> RawTable:
+def _note_ragged_rows(raw: RawTable) -> RawTable:
     width, notes = raw.frame.width, list(raw.notes)
-    misfits = raw.ragged_rows()
-    for rows, what in (
-        ([row for row, cells in misfits.items() if cells < width], "Fewer"),
-        ([row for row, cells in misfits.items() if cells > width], "More"),
+    ragged = raw.ragged_rows()
+    short = [row for row, n_cells in ragged.items() if n_cells < width]
+    long = [row for row, n_cells in ragged.items() if n_cells > width]
+    for rows, what, remedy in (
+        (short, "Fewer", "the rest are read as blank"),
+        (long, "More", "quote any separator in a cell"),
     ):
         if rows:
-            fate = (
-                "the rest are read as blank" if what == "Fewer" else "quote any separator in a cell"
-            )
             lines = list_some(raw.line_numbers()[rows].tolist())
-            notes.append(f"{what} cells than the {width} columns at line {lines}; {fate}.")
+            notes.append(f"{what} cells than the {width} columns at line {lines}; {remedy}.")
     return replace(raw, notes=tuple(notes))

@@ -1,7 +1,9 @@
-"""How a delimited file separates and quotes its cells, and splitting any text by that rule.
+"""Detecting a delimited file's separator and quote, and splitting text by them.
 
-A cell is quoted only if its closing quote stands just before a separator or a line end. Any other
-quote is a plain character, so one stray quote never swallows the rows after it.
+A cell is quoted only if its closing quote comes just before a separator or a line end. Any other
+quote is a plain character, so one stray quote never merges the rows after it, as it does in the
+standard `csv` module. `csv.Sniffer` is not used because it fails on title lines and ragged rows,
+and takes a decimal comma for the separator.
 """
 
 import re
@@ -12,11 +14,11 @@ from functools import cached_property
 from itertools import islice
 
 from classwise.errors import InputError
-from classwise.io.raw import MAX_CELL_BYTES
+from classwise.io.limits import MAX_CELL_BYTES
 
-# The comma comes late because it also stands inside numbers and sentences.
+# The comma comes late because it also occurs inside numbers and sentences.
 _SEPARATORS = "\t;|,"
-_SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+_BY_NAME = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n|\n|\r|\Z)")
 _LINE_END = re.compile(r"\r\n|\n|\r")
 _SAMPLE_ROWS = 100
@@ -33,7 +35,8 @@ class Dialect:
     quote: str = '"'
 
     @cached_property
-    def _cell(self) -> re.Pattern[str]:
+    def _cell_pattern(self) -> re.Pattern[str]:
+        """Match a cell: quoted with doubled quotes, quoted with backslash escapes, or plain."""
         mark = self.quote
         stop = re.escape(self.separator or "") + r"\r\n"
         pad = "" if self.separator == " " else " *+"
@@ -53,29 +56,29 @@ class Dialect:
         Once a stray quote has been seen, lines that each have `width` cells are separate rows
         even if a quote opens in the first and closes in the last.
         """
-        at, number, strays = 0, 0, False
-        while at < len(text):
-            line = _LINE.match(text, at)
+        position, number, seen_stray = 0, 0, False
+        while position < len(text):
+            line = _LINE.match(text, position)
             assert line is not None
-            cells, end, height = self.split(line[1]), line.end(), 1
+            cells, end, n_lines = self.split(line[1]), line.end(), 1
             if self.quote in line[1]:
-                quoted, stop, stray = self._quoted_row(text, at)
+                quoted, stop, stray = self._quoted_row(text, position)
                 if not final and stray >= 0 and self._may_close_later(text, stray):
                     return
-                strays = strays or stray >= 0
-                parts = _LINE_END.split(text[at:stop])
-                apart = strays and len(parts) > 1
-                if not (apart and all(len(self.split(part)) == width for part in parts)):
+                seen_stray = seen_stray or stray >= 0
+                parts = _LINE_END.split(text[position:stop])
+                may_be_separate = seen_stray and len(parts) > 1
+                if not (may_be_separate and all(len(self.split(part)) == width for part in parts)):
                     line_end = _LINE_END.match(text, stop)
-                    cells, end, height = quoted, line_end.end() if line_end else stop, len(parts)
+                    cells, end, n_lines = quoted, line_end.end() if line_end else stop, len(parts)
             yield number, cells, end
-            at, number = end, number + height
+            position, number = end, number + n_lines
 
-    def _quoted_row(self, text: str, at: int) -> tuple[list[str], int, int]:
-        """Return a row's cells, its end, and where a cell opens a quote in vain (or -1)."""
+    def _quoted_row(self, text: str, position: int) -> tuple[list[str], int, int]:
+        """Return a row's cells, its end, and the position of an unclosed quote (or -1)."""
         cells, stray = [], -1
         while True:
-            cell = self._cell.match(text, at)
+            cell = self._cell_pattern.match(text, position)
             assert cell is not None
             doubled, escaped, plain = cell.groups()
             if doubled is not None:
@@ -84,10 +87,10 @@ class Dialect:
                 cells.append(escaped.replace("\\" + self.quote, self.quote))
             elif plain or self.separator != " ":
                 cells.append(plain)
-                stray = at if plain.startswith(self.quote) else stray
-            at = cell.end() + 1
-            if text[at - 1 : at] != self.separator:
-                return cells, at - 1, stray
+                stray = position if plain.startswith(self.quote) else stray
+            position = cell.end() + 1
+            if text[position - 1 : position] != self.separator:
+                return cells, position - 1, stray
 
     def _may_close_later(self, text: str, opening: int) -> bool:
         unclosed = re.compile(rf"(?:[^{self.quote}]++|{self.quote * 2})*+\Z")
@@ -95,51 +98,52 @@ class Dialect:
 
 
 def find_dialect(sample: str, separator: str | None) -> Dialect:
-    """Return the dialect that splits the sample's lines most evenly.
+    """Return the dialect that gives the sample's lines the most consistent width.
 
     >>> find_dialect("size;price\\n1,5;2,25\\n2,5;3,75\\n", None).separator
     ';'
     """
     quote = _find_quote(sample)
     if separator is not None:
-        separator = _SPELLED.get(separator.lower(), separator)
+        separator = _BY_NAME.get(separator.lower(), separator)
         if len(separator) != 1 or separator in '"\r\n':
             raise InputError(
                 f"--separator {separator!r} must be one character, such as ';' or tab."
             )
         return Dialect(separator, quote)
-    fits = {
-        mark: fit
+    scores = {
+        mark: score
         for mark in _SEPARATORS
-        if mark in sample and (fit := _fit(Dialect(mark, quote), sample))
+        if mark in sample and (score := _consistency(Dialect(mark, quote), sample))
     }
-    if fits:
-        evenest = max(share for share, _ in fits.values())
-        close = [mark for mark, (share, _) in fits.items() if share >= evenest - 0.1]
-        # The true separator also splits the header, so its even lines start first.
-        return Dialect(min(close, key=lambda mark: fits[mark][1]), quote)
-    spaced = _fit(Dialect(" ", quote), sample)
+    if scores:
+        best = max(share for share, _ in scores.values())
+        close = [mark for mark, (share, _) in scores.items() if share >= best - 0.1]
+        # The true separator also splits the header, so its consistent lines start first.
+        return Dialect(min(close, key=lambda mark: scores[mark][1]), quote)
+    spaced = _consistency(Dialect(" ", quote), sample)
     has_numbers = re.search(r"(?m)(?:^| )-?[\d.]+(?: |\r?$)", sample)
     return Dialect(" " if spaced and spaced[0] == 1 and has_numbers else None, quote)
 
 
 def _find_quote(sample: str) -> str:
-    wrapped = len(re.findall(r"(?m)(?:^|[,;\t|])'[^'\r\n]*'(?=[,;\t|\r]|$)", sample))
-    return "'" if '"' not in sample and wrapped * 4 > sample.count("'") > 2 else '"'
+    n_single_quoted = len(re.findall(r"(?m)(?:^|[,;\t|])'[^'\r\n]*'(?=[,;\t|\r]|$)", sample))
+    return "'" if '"' not in sample and n_single_quoted * 4 > sample.count("'") > 2 else '"'
 
 
-def _fit(dialect: Dialect, sample: str) -> tuple[float, int] | None:
+def _consistency(dialect: Dialect, sample: str) -> tuple[float, int] | None:
     """Return the share of rows with the usual width and the first of them, if they are split."""
     rows = islice(dialect.rows(sample), _SAMPLE_ROWS)
     widths = [len(cells) for _, cells, _ in rows if any(cells)]
     split = Counter(width for width in widths if width > 1)
     if not split:
         return None
-    usual, count = split.most_common(1)[0]
-    first = widths.index(usual)
-    # Titles may stand above a table, but under its header nearly every line is split.
+    usual_width, count = split.most_common(1)[0]
+    first = widths.index(usual_width)
+    # Titles may come above a table, but under its header nearly every line is split.
     below = widths[first:]
     unsplit = below.count(1)
-    if unsplit > 0.2 * len(below) + (first == 0) or (first and count < max(2, 0.6 * len(below))):
+    allowed_unsplit = 0.2 * len(below) + (1 if first == 0 else 0)
+    if unsplit > allowed_unsplit or (first > 0 and count < max(2, 0.6 * len(below))):
         return (count / len(widths), first) if widths[0] > 1 and not unsplit else None
     return count / len(widths), first

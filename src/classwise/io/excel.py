@@ -11,17 +11,17 @@ import numpy as np
 import polars as pl
 
 from classwise.errors import InputError
-from classwise.io.decoding import UNPACKING_ERRORS
+from classwise.io.decoding import DECOMPRESSION_ERRORS
 from classwise.io.excel_cells import typed_cells
-from classwise.io.header import SAMPLE_ROWS, find_layout, remove_non_data
+from classwise.io.header import SAMPLE_ROWS, find_header, remove_non_data
 from classwise.io.names import name_key
 from classwise.io.raw import RawTable
 from classwise.io.workbook_limits import check_workbook
-from classwise.messages import suggest
+from classwise.messages import first_line, suggest
 
-_DAMAGE = (fastexcel.FastExcelError, pl.exceptions.PanicException, ExpatError, *UNPACKING_ERRORS)
+_WORKBOOK_ERRORS = (fastexcel.FastExcelError, pl.exceptions.PanicException, ExpatError)
 
-# It warns of each empty column, which the column checks report by name.
+# fastexcel warns of each empty column, which the column checks report by name.
 logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)
 
 
@@ -32,12 +32,11 @@ def read_workbook(path: Path, sheet: str | int | None, expected: Sequence[str]) 
         book = fastexcel.read_excel(path)
         names = book.sheet_names if sheet is None else [_find_sheet(book.sheet_names, sheet, path)]
         grids = {name: _load(book, name, 0, "string") for name in names}
-        chosen = max(grids, key=lambda name: _promise(grids[name], expected))
+        chosen = max(grids, key=lambda name: _sheet_score(grids[name], expected))
         raw = _read_sheet(book, chosen, grids[chosen], path, expected)
-    except _DAMAGE as error:
-        reason = str(error).partition("\n")[0]
+    except (*_WORKBOOK_ERRORS, *DECOMPRESSION_ERRORS) as error:
         raise InputError(
-            f"{path.name} cannot be opened as a workbook ({reason}). "
+            f"{path.name} cannot be opened as a workbook ({first_line(error)}). "
             "Remove any password, and save it again as .xlsx or CSV."
         ) from None
     if len(names) == 1:
@@ -64,15 +63,11 @@ def _load(
     n_rows: int | None = None,
 ) -> pl.DataFrame:
     return book.load_sheet(
-        sheet,
-        header_row=None,
-        skip_rows=start,
-        n_rows=n_rows,
-        dtypes=dtype,
+        sheet, header_row=None, skip_rows=start, n_rows=n_rows, dtypes=dtype
     ).to_polars()
 
 
-def _promise(grid: pl.DataFrame, expected: Sequence[str]) -> tuple[int, int]:
+def _sheet_score(grid: pl.DataFrame, expected: Sequence[str]) -> tuple[int, int]:
     """Rank a sheet by the expected names in any one row near its top, then by its filled cells."""
     keys = {name_key(name) for name in expected}
     found = [len(keys & {name_key(cell) for cell in row if cell}) for row in grid.head(50).rows()]
@@ -84,11 +79,11 @@ def _read_sheet(
     book: fastexcel.ExcelReader, sheet: str, grid: pl.DataFrame, path: Path, expected: Sequence[str]
 ) -> RawTable:
     sample = [[cell or "" for cell in row] for row in grid.head(SAMPLE_ROWS).rows()]
-    layout = find_layout(sample, expected, path.name)
-    body = grid.slice(layout.start).rename(dict(zip(grid.columns, layout.names, strict=True)))
-    lines = np.arange(layout.start, grid.height) + 1
-    raw = RawTable(body, path.name, layout.notes, path.parent, lines, typed=False)
-    raw = remove_non_data(raw, layout.header, last=True)
+    header = find_header(sample, expected, path.name)
+    body = grid.slice(header.start).rename(dict(zip(grid.columns, header.names, strict=True)))
+    lines = np.arange(header.start, grid.height) + 1
+    raw = RawTable(body, path.name, header.notes, path.parent, lines, typed=False)
+    raw = remove_non_data(raw, header.cells, last=True)
     if raw.frame.is_empty():
         return raw
     rows = raw.line_numbers() - 1

@@ -7,9 +7,12 @@ import polars as pl
 
 from classwise.errors import InputError
 from classwise.io.decoding import read_text
-from classwise.io.raw import IMAGE_SUFFIXES, MAX_CELL_BYTES, RawTable
+from classwise.io.limits import MAX_CELL_BYTES
+from classwise.io.raw import RawTable
 from classwise.messages import count_of, list_some
 
+_JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
+IMAGE_SUFFIXES = (*_JPEG_SUFFIXES, ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 TEXT_SUFFIXES = (".txt", ".text", ".md", ".eml", ".rst", ".html", ".htm")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 
@@ -49,8 +52,10 @@ def read_documents(folder: Path, files: list[Path], name: str, encoding: str | N
     has_classes = len(nested) > len(chosen) / 2
     chosen = nested if has_classes else chosen
     paths = ["/".join(file.parts[depth:]) for file in chosen]
-    if broken := [path for path in paths if path != path.encode(errors="replace").decode()]:
-        raise InputError(f"{name}: the name {broken[0]!a} is not Unicode text. Rename the file.")
+    if undecodable := [path for path in paths if path != path.encode(errors="replace").decode()]:
+        raise InputError(
+            f"{name}: the name {undecodable[0]!a} is not Unicode text. Rename the file."
+        )
     columns = {"file": paths}
     if is_images:
         columns["image"] = paths
@@ -60,19 +65,19 @@ def read_documents(folder: Path, files: list[Path], name: str, encoding: str | N
         columns["label"] = [file.parts[depth] for file in chosen]
         _refuse_splits(chosen, depth, name)
     notes = []
-    if strays := ["/".join(file.parts[depth:]) for file in sorted(set(files) - set(chosen))]:
-        notes.append(f"Skipped {count_of(len(strays), 'stray file')}: {list_some(strays)}.")
+    if skipped := ["/".join(file.parts[depth:]) for file in sorted(set(files) - set(chosen))]:
+        notes.append(f"Skipped {count_of(len(skipped), 'stray file')}: {list_some(skipped)}.")
     kinds = {"file": "text", "text": "text", "image": "image", "label": "category"}
     return RawTable(pl.DataFrame(columns), name, tuple(notes), folder, documents=True, kinds=kinds)
 
 
 def _refuse_splits(files: list[Path], depth: int, name: str) -> None:
-    tops = sorted({file.parts[depth] for file in files})
-    deeper = all(len(file.parts) > depth + 2 for file in files)
-    if deeper and _SPLITS.issuperset(top.lower() for top in tops):
+    subfolders = sorted({file.parts[depth] for file in files})
+    have_class_folders = all(len(file.parts) > depth + 2 for file in files)
+    if have_class_folders and _SPLITS.issuperset(subfolder.lower() for subfolder in subfolders):
         raise InputError(
-            f"The subfolders of {name} ({list_some(tops)}) are parts of a data set, not classes. "
-            "Give the folder of one part, and the held-out part with --test."
+            f"The subfolders of {name} ({list_some(subfolders)}) are parts of a data set, not "
+            "classes. Give the folder of one part, and the held-out part with --test."
         )
 
 

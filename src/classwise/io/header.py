@@ -1,48 +1,47 @@
-"""Where the table stands among the lines of a file or the rows of a sheet.
+"""Finding a table's header among the first rows, and removing the rows that are not data.
 
-The header is found from the first rows alone: titles fill few of the table's columns, and a name
-differs from the values under it. Rows inside and below the table that are not data are then
-removed a batch at a time.
+Titles fill few of the table's columns, and a name differs from the values under it. Empty rows,
+repeated headers, totals and footnotes are then removed a batch at a time.
 """
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 import numpy as np
 import polars as pl
 
 from classwise.errors import InputError
-from classwise.io.names import clean_names, is_made_up, name_key
+from classwise.io.names import clean_names, is_generated_name, name_key
 from classwise.io.raw import RawTable
 from classwise.messages import count_of, list_some, quote
 
 SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 50
 _VOTING_COLUMNS = 60
-_FIGURE = re.compile(r"[-+−($€£¥ ]*[.,]?\d[\d.,:/' \-+eET\xa0\u202f]*[%)$€£Z]?")
-_GAP = re.compile(r"|\?|-+|\.|#?n/?a|nan|null|none", re.IGNORECASE)
+_NUMERIC = re.compile(r"[-+−($€£¥ ]*[.,]?\d[\d.,:/' \-+eET\xa0\u202f]*[%)$€£Z]?")
+_MISSING = re.compile(r"|\?|-+|\.|#?n/?a|nan|null|none", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|totale?|totaal", re.IGNORECASE)
 
-Rows = Sequence[Sequence[str]]
+_TextRows = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Layout:
+class Header:
     """The columns' names, the header's cells (empty if there is none) and the first data row."""
 
     names: list[str]
-    header: list[str]
+    cells: list[str]
     start: int
     notes: tuple[str, ...]
 
 
-def find_layout(sample: Rows, expected: Sequence[str], table: str) -> Layout:
-    """Find the header among the first rows of a table; `expected` names settle it if present.
+def find_header(sample: _TextRows, expected: Sequence[str], table: str) -> Header:
+    """Find the header among the first rows of a table; a row with the `expected` names wins.
 
-    >>> find_layout([["Sales"], [], ["city", "sold"], ["Oslo", "3"]], (), "a.csv").names
+    >>> find_header([["Sales"], [], ["city", "sold"], ["Oslo", "3"]], (), "a.csv").names
     ['city', 'sold']
     """
     rows = [[cell.strip() for cell in row] for row in sample]
@@ -52,37 +51,36 @@ def find_layout(sample: Rows, expected: Sequence[str], table: str) -> Layout:
     top = _first_table_row(rows) if named is None else named
     body = [row for row in rows[top + 1 :] if any(row) and row != rows[top]]
     if named is None and not _is_header(rows[top], body, expected):
-        width = _usual_width([rows[top], *body])
-        # With no header to stand above, a sparse row of the table's width is data.
+        width = _modal_width([rows[top], *body])
+        # With no header, there is no title either: a sparse row of the table's width is data.
         while top and len(rows[top - 1]) == width > rows[top - 1].count("") + 1:
             top -= 1
         names = clean_names([None] * width, table)
         note = f"No header was found, so the columns are named column_1 to {names[-1]}."
-        return Layout(names, [], top, (*_skipped(rows[:top], "above the table"), note))
+        return Header(names, [], top, (*_skipped_note(rows[:top], "above the table"), note))
     start = top + 1
-    while start < min(top + 3, len(rows)) and _is_second_header(
-        rows[start], rows[start + 1 :], named is None
-    ):
+    limit = min(top + 3, len(rows))
+    while start < limit and _is_second_header(rows[start], rows[start + 1 :], named is None):
         start += 1
     if named is None:
-        top = max(range(top, start), key=lambda at: (_count_names(rows[at]), at))
-    header = _fit_header(rows[top], [row for row in rows[start:] if any(row)])
-    notes = _skipped(rows[:top], "above the header")
-    notes += _skipped(rows[top + 1 : start], "under the header")
+        top = max(range(top, start), key=lambda index: (_count_names(rows[index]), index))
+    header = _match_width(rows[top], [row for row in rows[start:] if any(row)])
+    notes = _skipped_note(rows[:top], "above the header")
+    notes += _skipped_note(rows[top + 1 : start], "under the header")
     names = clean_names(header, table)
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         notes += (f"Repeated column names were numbered: {list_some(repeated)}.",)
-    return Layout(names, header, start, notes)
+    return Header(names, header, start, notes)
 
 
-def _skipped(rows: Rows, place: str) -> tuple[str, ...]:
+def _skipped_note(rows: _TextRows, place: str) -> tuple[str, ...]:
     texts = [next(filter(None, row)) for row in rows if any(row)]
     if not texts:
         return ()
     return (f"Skipped {count_of(len(texts), 'row')} {place}, starting {quote(texts[0])}.",)
 
 
-def _row_with_names(rows: Rows, expected: Sequence[str]) -> int | None:
+def _row_with_names(rows: _TextRows, expected: Sequence[str]) -> int | None:
     keys = {name_key(name) for name in expected}
     if not keys:
         return None
@@ -93,83 +91,85 @@ def _row_with_names(rows: Rows, expected: Sequence[str]) -> int | None:
             break
     # A title may repeat one name, but it does not fill the table's width.
     top = _first_table_row(rows)
-    best = max(range(len(found)), key=lambda at: (found[at], at >= top))
+    best = max(range(len(found)), key=lambda index: (found[index], index >= top))
     return best if found[best] * 2 > len(keys) else None
 
 
-def _usual_width(rows: Rows) -> int:
+def _modal_width(rows: _TextRows) -> int:
     return Counter(map(len, rows)).most_common(1)[0][0]
 
 
-def _first_table_row(rows: Rows) -> int:
+def _first_table_row(rows: _TextRows) -> int:
     filled = [len(row) - row.count("") for row in rows]
-    used = [at for at, count in enumerate(filled) if count]
-    lower = used[len(used) // 2 :]
-    typical = sorted(filled[at] for at in lower)[len(lower) // 2]
-    width = _usual_width([rows[at] for at in lower])
+    used = [index for index, count in enumerate(filled) if count]
+    lower_half = used[len(used) // 2 :]
+    typical = sorted(filled[index] for index in lower_half)[len(lower_half) // 2]
+    width = _modal_width([rows[index] for index in lower_half])
     top = used[0]
-    for at in used[:_MAX_TITLE_ROWS]:
-        is_remark = rows[at][0].startswith("#") and len(rows[at]) != width
-        if filled[at] >= 0.6 * typical and not is_remark:
-            top = at
+    for index in used[:_MAX_TITLE_ROWS]:
+        is_comment = rows[index][0].startswith("#") and len(rows[index]) != width
+        if filled[index] >= 0.6 * typical and not is_comment:
+            top = index
             break
-    # Details of an export, a name and a value on each line, end with an empty row.
-    for at, after in pairwise(used[:_MAX_TITLE_ROWS]):
-        if at >= top and after > at + 1 and max(filled[: at + 1]) < min(filled[after], 4):
-            return after if not any(map(_FIGURE.fullmatch, rows[after])) else top
+    # Export metadata, a name and a value on each line, ends with an empty row.
+    for index, after in pairwise(used[:_MAX_TITLE_ROWS]):
+        if index >= top and after > index + 1 and max(filled[: index + 1]) < min(filled[after], 4):
+            return after if not any(map(_NUMERIC.fullmatch, rows[after])) else top
     return top
 
 
-def _columns(row: Sequence[str], body: Rows) -> list[tuple[str, list[str]]]:
+def _cells_with_columns(row: Sequence[str], body: _TextRows) -> list[tuple[str, list[str]]]:
     """Pair some cells of `row`, from both of its ends, with the filled cells under each."""
     half = _VOTING_COLUMNS // 2
-    places = [at for at in range(len(row)) if at < half or at >= len(row) - half]
-    return [
-        (row[at], [line[at] for line in body if at < len(line) and not _GAP.fullmatch(line[at])])
-        for at in places
-    ]
+    positions = [index for index in range(len(row)) if index < half or index >= len(row) - half]
+    below = [[line[index] for line in body if index < len(line)] for index in positions]
+    filled = [list(filterfalse(_MISSING.fullmatch, cells)) for cells in below]
+    return [(row[index], cells) for index, cells in zip(positions, filled, strict=True)]
 
 
-def _holds_figures(cells: list[str]) -> bool:
+def _is_numeric_column(cells: list[str]) -> bool:
     some = cells[:30]
-    return sum(map(bool, map(_FIGURE.fullmatch, some))) > 0.8 * len(some)
+    return sum(map(bool, map(_NUMERIC.fullmatch, some))) > 0.8 * len(some)
 
 
-def _is_header(row: Sequence[str], body: Rows, expected: Sequence[str]) -> bool:
+def _is_header(row: Sequence[str], body: _TextRows, expected: Sequence[str]) -> bool:
+    """Let the columns vote: for, if a cell differs in kind from those below; against, if equal."""
     numbered = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 7]
-    if (
-        len(numbered) > 2
-        and numbered == list(range(len(numbered)))
-        and len(row) < len(numbered) + 3
-    ):
+    # pandas names the columns of an array 0, 1, 2 and so on.
+    counts_up = len(numbered) > 2 and numbered == list(range(len(numbered)))
+    if counts_up and len(row) < len(numbered) + 3:
         return True
-    votes, figures = 0, False
-    for cell, below in _columns(row, body):
-        if _GAP.fullmatch(cell):
+    votes, has_numbers = 0, False
+    for cell, below in _cells_with_columns(row, body):
+        if _MISSING.fullmatch(cell):
             continue
-        is_figure = _FIGURE.fullmatch(cell) is not None
-        figures = figures or is_figure
+        is_numeric = _NUMERIC.fullmatch(cell) is not None
+        has_numbers = has_numbers or is_numeric
         if cell in below:
             votes -= 1
-        elif below and not is_figure:
-            votes += _holds_figures(below) or len(set(below)) * 5 <= len(below)
+        elif below and not is_numeric:
+            is_categorical = len(set(below)) * 5 <= len(below)
+            if is_categorical or _is_numeric_column(below):
+                votes += 1
     if votes:
         return votes > 0
-    return not figures and not (expected and all(map(is_made_up, expected)))
+    return not has_numbers and not (expected and all(map(is_generated_name, expected)))
 
 
-def _is_second_header(row: Sequence[str], body: Rows, needs_names: bool) -> bool:
+def _is_second_header(row: Sequence[str], body: _TextRows, needs_names: bool) -> bool:
     """Tell whether a row has words, such as names or units, over the columns of numbers."""
-    pairs = _columns(row, body[:30])
-    over = [cell for cell, below in pairs if len(below) > 2 and _holds_figures(below)]
-    words = sum(not _GAP.fullmatch(cell) for cell in over)
-    is_data = any(map(_FIGURE.fullmatch, over)) or any(cell in below for cell, below in pairs)
+    pairs = _cells_with_columns(row, body[:30])
+    over_numbers = [cell for cell, below in pairs if len(below) > 2 and _is_numeric_column(below)]
+    words = sum(not _MISSING.fullmatch(cell) for cell in over_numbers)
+    repeats_below = any(cell in below for cell, below in pairs)
+    is_data = repeats_below or any(map(_NUMERIC.fullmatch, over_numbers))
     # Units leave the other columns blank, and may be dashes, as is the rule under a printed header.
-    marks = [cell for cell, _ in pairs if not cell.strip("-") and cell]
-    others = sum(bool(cell) for cell, _ in pairs) - words - len(marks)
-    # Under a known header, one word among filled cells is a slip in the first row of data.
+    dashes = [cell for cell, _ in pairs if not cell.strip("-") and cell]
+    others = sum(bool(cell) for cell, _ in pairs) - words - len(dashes)
+    # Under a known header, one word among filled cells is a typo in the first row of data.
     is_data = is_data or (words == 1 and others > 0 and not needs_names)
-    return not is_data and (words * 2 > len(over) or (words + len(marks) > 1 and not others))
+    is_units = words + len(dashes) > 1 and not others
+    return not is_data and (words * 2 > len(over_numbers) or is_units)
 
 
 def _count_names(row: Sequence[str]) -> int:
@@ -177,9 +177,9 @@ def _count_names(row: Sequence[str]) -> int:
     return len({cell for cell in row if cell and cell[0] not in "([-"})
 
 
-def _fit_header(header: Sequence[str], body: Rows) -> list[str]:
+def _match_width(header: Sequence[str], body: _TextRows) -> list[str]:
     """Give the header as many cells as the rows have, where the difference holds no name."""
-    width = _usual_width(body) if body else len(header)
+    width = _modal_width(body) if body else len(header)
     if width <= len(header):
         return list(header if any(header[width:]) else header[:width])
     if not any(any(row[len(header) :]) for row in body if len(row) == width):
@@ -198,14 +198,14 @@ def remove_non_data(raw: RawTable, header: Sequence[str], last: bool) -> RawTabl
     headers = _repeated_headers(frame, header)
     for row in headers:
         keep[row] = False
-        while row > 0 and frame.width > 2 and len(_filled(frame, row - 1)) <= 1:
+        while row > 0 and frame.width > 2 and len(_filled_cells(frame, row - 1)) <= 1:
             row -= 1
             keep[row] = False
     removed = {"an empty row": empty, "a repeated header or its title": ~keep & ~empty}
     if last:
         removed["a total or a footnote"] = footer = _footer(raw, np.flatnonzero(keep))
         keep &= ~footer
-    # Empty rows after the table are how many programs end a file, and need no word.
+    # Empty rows after the table are how many programs end a file, and need no note.
     empty[np.flatnonzero(keep)[-1] if last and keep.any() else len(keep) :] = False
     notes = [
         f"Skipped {what} at {raw.unit} {list_some(lines[rows].tolist())}."
@@ -215,7 +215,7 @@ def remove_non_data(raw: RawTable, header: Sequence[str], last: bool) -> RawTabl
     return replace(raw.filter(keep), notes=(*raw.notes, *notes))
 
 
-def _filled(frame: pl.DataFrame, row: int) -> list[str]:
+def _filled_cells(frame: pl.DataFrame, row: int) -> list[str]:
     cells = (str(cell).strip() for cell in frame.row(row) if cell is not None)
     return [cell for cell in cells if cell]
 
@@ -230,36 +230,36 @@ def _empty_rows(frame: pl.DataFrame) -> np.ndarray:
 
 
 def _repeated_headers(frame: pl.DataFrame, header: Sequence[str]) -> list[int]:
-    named = [at for at, name in enumerate(header) if name]
+    named = [index for index, name in enumerate(header) if name]
     if len(named) < 2 or frame.to_series(named[0]).dtype != pl.String:
         return []
     rows = frame.to_series(named[0]).str.contains(header[named[0]], literal=True).arg_true()
-    for at in named[:20]:
+    for index in named[:20]:
         if len(rows):
-            cells = frame.to_series(at).gather(rows).cast(pl.String).str.strip_chars(" \t\ufeff")
-            rows = rows.filter(cells == header[at])
+            cells = frame.to_series(index).gather(rows).cast(pl.String).str.strip_chars(" \t\ufeff")
+            rows = rows.filter(cells == header[index])
     return rows.to_list()
 
 
 def _footer(raw: RawTable, rows: np.ndarray) -> np.ndarray:
-    """Mark the last rows if they are a total, or remarks set apart by a gap or by their width."""
+    """Mark the last rows if they are a total, or footnotes that are ragged or after a blank."""
     frame, lines = raw.frame, raw.line_numbers()
     footer = np.zeros(frame.height, bool)
     tail = rows[-10:].tolist()
-    remarks: list[int] = []
+    footnotes: list[int] = []
     for row, above in pairwise(reversed(tail)):
-        cells = _filled(frame, row)
+        cells = _filled_cells(frame, row)
         if cells and _TOTAL.fullmatch(cells[0]) and _is_total(frame, row, cells):
-            footer[[*remarks, row]] = True
-        elif len(cells) == 1 and frame.width > 2 and not _FIGURE.fullmatch(cells[0]):
-            remarks.append(row)
-            footer[remarks] |= lines[row] > lines[above] + 1 or lines[row] in raw.misfits
+            footer[[*footnotes, row]] = True
+        elif len(cells) == 1 and frame.width > 2 and not _NUMERIC.fullmatch(cells[0]):
+            footnotes.append(row)
+            footer[footnotes] |= lines[row] > lines[above] + 1 or lines[row] in raw.ragged
         else:
             break
     return footer
 
 
 def _is_total(frame: pl.DataFrame, row: int, cells: list[str]) -> bool:
-    column = frame.to_series(next(at for at, cell in enumerate(frame.row(row)) if cell))
-    figures = all(_FIGURE.fullmatch(cell) for cell in cells[1:])
-    return figures and len(cells) > 1 and (column == column[row]).sum() == 1
+    column = frame.to_series(next(index for index, cell in enumerate(frame.row(row)) if cell))
+    are_numbers = all(_NUMERIC.fullmatch(cell) for cell in cells[1:])
+    return are_numbers and len(cells) > 1 and (column == column[row]).sum() == 1

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from classwise.errors import InputError
-from classwise.io.names import clean_names, is_made_up
+from classwise.io.names import clean_names, is_generated_name
 from classwise.io.raw import RawTable
 
-NAME = RawTable.name
+_TABLE_NAME = RawTable.name
 _DTYPES: dict[frozenset[type], Any] = {
     frozenset([str]): pl.String,
     frozenset([int]): pl.Int64,
@@ -51,21 +51,22 @@ def to_frame(source: Any, expected: Sequence[str]) -> pl.DataFrame:
     return _from_array(source, expected)
 
 
-def _join(names: Sequence[object], columns: list[pl.Series]) -> pl.DataFrame:
+def _named_frame(names: Sequence[object], columns: list[pl.Series]) -> pl.DataFrame:
     if len({len(column) for column in columns}) > 1:
         raise InputError("The table's columns differ in length. Give each one a value a row.")
-    return pl.DataFrame(dict(zip(clean_names(names, NAME), columns, strict=True)))
+    return pl.DataFrame(dict(zip(clean_names(names, _TABLE_NAME), columns, strict=True)))
 
 
 def _from_rows(rows: Sequence[Mapping], expected: Sequence[str]) -> pl.DataFrame:
     keys = list(dict.fromkeys(key for row in rows for key in row) or expected)
-    # A lone row of plain values has no types to reconcile, and one call is three times as quick.
-    if len(rows) == 1 and rows[0] and all(map(_is_simple, rows[0].values())):
-        return pl.DataFrame([dict(zip(clean_names(keys, NAME), rows[0].values(), strict=True))])
-    return _join(keys, [_series([row.get(key) for row in rows]) for key in keys])
+    # A single row of plain values has no types to reconcile, and one call is three times as quick.
+    if len(rows) == 1 and rows[0] and all(map(_is_plain_scalar, rows[0].values())):
+        names = clean_names(keys, _TABLE_NAME)
+        return pl.DataFrame([dict(zip(names, rows[0].values(), strict=True))])
+    return _named_frame(keys, [_series([row.get(key) for row in rows]) for key in keys])
 
 
-def _is_simple(value: Any) -> bool:
+def _is_plain_scalar(value: Any) -> bool:
     if type(value) is str:
         return value.isprintable()
     return value is None or (type(value) in (int, float, bool) and abs(value) < 2**63)
@@ -74,16 +75,14 @@ def _is_simple(value: Any) -> bool:
 def _from_mapping(source: Mapping) -> pl.DataFrame:
     """Read a dict of columns, or a dict of single values as one row."""
     values = list(source.values())
-    if all(
-        isinstance(value, list | tuple | range) or getattr(value, "shape", ()) for value in values
-    ):
-        return _join(list(source), [_series(value) for value in values])
+    if all(isinstance(v, list | tuple | range) or getattr(v, "shape", ()) for v in values):
+        return _named_frame(list(source), [_series(value) for value in values])
     return _from_rows([source], ())
 
 
 def _from_pandas(source: Any) -> pl.DataFrame:
     names = [" ".join(map(str, name)) if isinstance(name, tuple) else name for name in source]
-    return _join(names, [_from_pandas_column(column) for _, column in source.items()])
+    return _named_frame(names, [_from_pandas_column(column) for _, column in source.items()])
 
 
 def _from_pandas_series(source: Any, expected: Sequence[str]) -> pl.DataFrame:
@@ -92,7 +91,7 @@ def _from_pandas_series(source: Any, expected: Sequence[str]) -> pl.DataFrame:
     if source.index.inferred_type in ("string", "mixed-integer") and not is_only_input:
         return _from_mapping(source.where(source.notna(), None).to_dict())
     name = expected[0] if len(expected) == 1 else source.name
-    return _join([name], [_from_pandas_column(source)])
+    return _named_frame([name], [_from_pandas_column(source)])
 
 
 def _from_pandas_column(column: Any) -> pl.Series:
@@ -117,9 +116,9 @@ def _from_array(source: Any, expected: Sequence[str]) -> pl.DataFrame:
             f"A {type(source).__name__} of shape {array.shape} is not a table. Give a path, a "
             "pandas or Polars frame, a 2-D array, a dict, or a list of dicts."
         )
-    by_place = len(expected) == array.shape[1] and not all(map(is_made_up, expected))
-    names = list(expected) if by_place else [None] * array.shape[1]
-    return _join(names, [_series(column) for column in array.T])
+    by_position = len(expected) == array.shape[1] and not all(map(is_generated_name, expected))
+    names = list(expected) if by_position else [None] * array.shape[1]
+    return _named_frame(names, [_series(column) for column in array.T])
 
 
 def _series(values: Any) -> pl.Series:
@@ -130,7 +129,7 @@ def _series(values: Any) -> pl.Series:
         return _from_pandas_column(values)
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biufU":
         return pl.Series(np.ascontiguousarray(values))
-    cells = [_plain(value) for value in values]
+    cells = [_python_value(value) for value in values]
     types = frozenset(map(type, cells)) - {type(None)}
     if types in _DTYPES and (int not in types or all(abs(cell or 0) < 2**63 for cell in cells)):
         return pl.Series(cells, dtype=_DTYPES[types])
@@ -141,19 +140,19 @@ def _series(values: Any) -> pl.Series:
     return pl.Series([None if cell is None else cell_text(cell) for cell in cells], dtype=pl.String)
 
 
-def _plain(value: Any) -> Any:
+def _python_value(value: Any) -> Any:
     if type(value) is str:
         # Half of a surrogate pair, which JSON allows, is no Unicode text.
         return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, np.generic):
         value = (value.astype("M8[us]") if isinstance(value, np.datetime64) else value).item()
     if isinstance(value, set | tuple | np.ndarray):
-        return [_plain(item) for item in value]
+        return [_python_value(item) for item in value]
     return None if isinstance(value, float | datetime) and value != value else value
 
 
 def cell_text(value: Any) -> str:
-    """Return a value that stands among text as text that reads back the same."""
+    """Return a value of a mixed-type column as text that parses back to it."""
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False, default=str)
     # With a decimal comma, the text 1.234 would be read as thousands; 1.2340 cannot be.

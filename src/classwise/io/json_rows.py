@@ -13,12 +13,12 @@ import polars as pl
 from classwise.errors import InputError
 from classwise.io.decoding import read_text, text_blocks
 from classwise.io.in_memory import to_frame
-from classwise.io.raw import MAX_JSON_DEPTH, RawTable, check_filled, check_width
-from classwise.messages import quote
+from classwise.io.limits import MAX_JSON_DEPTH, check_absent_cells, check_width
+from classwise.io.raw import RawTable
+from classwise.messages import first_line, quote
 
-_INFERRED_LINES = (
-    4_000  # Inference takes time by the square of the keys, and each line may add one.
-)
+# Schema inference is quadratic in the number of keys, and each line may add one.
+_INFERRED_LINES = 4_000
 _NO_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++')
 
 
@@ -39,26 +39,27 @@ def read_json(path: Path, encoding: str | None) -> Iterator[RawTable]:
         try:
             frame = pl.read_ndjson(b"\n".join(texts), schema=schema)
         except pl.exceptions.PolarsError:
-            frame = _join([pl.DataFrame(schema=schema), _parse_each(texts, lines, path.name)], path)
+            parsed = _parse_each(texts, lines, path.name)
+            frame = _concat_by_name([pl.DataFrame(schema=schema), parsed], path)
         yield RawTable(frame, path.name, (), path.parent, lines, "line", typed=False)
 
 
 def _lines(
-    path: Path, encoding: str | None, most: int = sys.maxsize
+    path: Path, encoding: str | None, max_lines: int = sys.maxsize
 ) -> Iterator[tuple[list[bytes], np.ndarray]]:
-    """Yield each block's filled lines, at `most` so many at a time, with their numbers."""
+    """Yield each block's filled lines, at most `max_lines` at a time, with their numbers."""
     line = 1
     for block, _ in text_blocks(path, encoding, []):
         texts = block.splitlines()
-        filled = [at for at, text in enumerate(texts) if text.strip()]
-        for start in range(0, len(filled), most):
-            some = filled[start : start + most]
-            yield [texts[at] for at in some], np.add(some, line)
+        filled = [index for index, text in enumerate(texts) if text.strip()]
+        for start in range(0, len(filled), max_lines):
+            chosen = filled[start : start + max_lines]
+            yield [texts[index] for index in chosen], np.add(chosen, line)
         line += len(texts)
 
 
 def _find_schema(path: Path, encoding: str | None) -> pl.Schema:
-    """A key may first appear, or change its type, on any line, so a first pass settles them."""
+    """A key may first appear, or change its type, on any line, so a first pass finds them all."""
     head, n_rows, n_bytes = pl.DataFrame(), 0, 0
     for texts, lines in _lines(path, encoding, _INFERRED_LINES):
         for text, line in zip(texts, lines.tolist(), strict=True):
@@ -69,18 +70,19 @@ def _find_schema(path: Path, encoding: str | None) -> pl.Schema:
         except pl.exceptions.PolarsError:
             schema = _parse_each(texts, lines, path.name).schema
         check_width(len(schema), path.name)
-        head = _join([head, pl.DataFrame(schema=schema)], path)
+        head = _concat_by_name([head, pl.DataFrame(schema=schema)], path)
         n_rows, n_bytes = n_rows + len(texts), n_bytes + len(block)
-        check_filled(n_rows, head.width, 10 * n_bytes, path.name)
+        check_absent_cells(n_rows, head.width, 10 * n_bytes, path.name)
     return head.schema
 
 
-def _join(frames: list[pl.DataFrame], path: Path) -> pl.DataFrame:
+def _concat_by_name(frames: list[pl.DataFrame], path: Path) -> pl.DataFrame:
     try:
         return pl.concat(frames, how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{path.name}: {reason}. Give each key one type of value.") from None
+        raise InputError(
+            f"{path.name}: {first_line(error)}. Give each key one type of value."
+        ) from None
 
 
 def _check_depth(text: bytes, name: str, line: int) -> None:
@@ -102,13 +104,16 @@ def _parse_each(texts: list[bytes], lines: np.ndarray, name: str) -> pl.DataFram
     return _frame_of(rows, numbers, "line", sum(map(len, texts)), name)
 
 
-def _frame_of(rows: list, places: Sequence[int], unit: str, size: int, name: str) -> pl.DataFrame:
-    for row, place in zip(rows, places, strict=True):
+def _frame_of(
+    rows: list, positions: Sequence[int], unit: str, size: int, name: str
+) -> pl.DataFrame:
+    for row, position in zip(rows, positions, strict=True):
         if not isinstance(row, dict):
             raise InputError(
-                f"{name}, {unit} {place}: {quote(row)} is not a JSON object. Give one for each row."
+                f"{name}, {unit} {position}: {quote(row)} is not a JSON object. "
+                "Give one for each row."
             )
-    check_filled(len(rows), len({key for row in rows for key in row}), 10 * size, name)
+    check_absent_cells(len(rows), len({key for row in rows for key in row}), 10 * size, name)
     return to_frame(rows, ())
 
 

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from classwise.errors import InputError
-from classwise.io.raw import RawTable, check_width
+from classwise.io.limits import check_width
+from classwise.io.raw import RawTable
 from classwise.messages import list_some, suggest
 
-_GAPS = re.compile(r"[\s_.\-]+")
-_MADE_UP = re.compile(r"column_\d+|Unnamed: \d+")
+_WORD_SEPARATORS = re.compile(r"[\s_.\-]+")
+_GENERATED_NAME = re.compile(r"column_\d+|Unnamed: \d+")
 
 
 def clean_names(cells: Sequence[object], table: str) -> list[str]:
@@ -20,7 +21,7 @@ def clean_names(cells: Sequence[object], table: str) -> list[str]:
     ['age', 'column_2', 'age_2']
     """
     check_width(len(cells), table)
-    wanted = [tidy_name(cell) or f"column_{place}" for place, cell in enumerate(cells, 1)]
+    wanted = [clean_name(cell) or f"column_{position}" for position, cell in enumerate(cells, 1)]
     taken = set(wanted)
     if len(taken) == len(wanted):
         return wanted
@@ -37,25 +38,25 @@ def clean_names(cells: Sequence[object], table: str) -> list[str]:
     return names
 
 
-def tidy_name(cell: object) -> str:
+def clean_name(cell: object) -> str:
     """Return a name without padding, line breaks or decomposed accents."""
     name = "" if cell is None else unicodedata.normalize("NFC", " ".join(str(cell).split()))
-    return name + "_" if is_pattern(name) else name
+    return name + "_" if is_polars_selector(name) else name
 
 
-def is_pattern(name: str) -> bool:
+def is_polars_selector(name: str) -> bool:
     """Tell whether Polars would take a name for a selection of columns, not for one column."""
     return name == "*" or (name[:1] == "^" and name[-1] == "$")
 
 
 def name_key(name: str) -> str:
-    """Return what is left of a name without its case, spaces and underscores."""
-    return _GAPS.sub("", unicodedata.normalize("NFKC", name).casefold())
+    """Return the key by which names match: no case, spaces, dots, hyphens or underscores."""
+    return _WORD_SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
-def is_made_up(name: str) -> bool:
+def is_generated_name(name: str) -> bool:
     """Tell whether a reader gave this name to a column that had none."""
-    return _MADE_UP.fullmatch(name) is not None
+    return _GENERATED_NAME.fullmatch(name) is not None
 
 
 def find_columns(
@@ -71,23 +72,24 @@ def find_columns(
     if present.issuperset(wanted):
         return wanted
     unclaimed = present.difference(wanted)
-    spare = [name for name in columns if name in unclaimed]
-    alike: dict[str, list[str]] = {}
-    for name in spare:
-        alike.setdefault(name_key(name), []).append(name)
-    found = [[name] if name in present else alike.pop(name_key(str(name)), []) for name in wanted]
+    unmatched = [name for name in columns if name in unclaimed]
+    by_key: dict[str, list[str]] = {}
+    for name in unmatched:
+        by_key.setdefault(name_key(name), []).append(name)
+    found = [[name] if name in present else by_key.pop(name_key(str(name)), []) for name in wanted]
     absent = [name for name, matches in zip(wanted, found, strict=True) if len(matches) != 1]
     if absent:
         if len(absent) > 1:
-            remedy = (
-                f"Check that it is the right table: it has {list_some(list(map(repr, columns)))}."
-            )
-        elif not remedy or get_close_matches(
-            name_key(absent[0]), list(map(name_key, spare)), 1, 0.7
-        ):
-            remedy = suggest(str(absent[0]), spare or columns)
+            shown = list_some(list(map(repr, columns)))
+            remedy = f"Check that it is the right table: it has {shown}."
+        elif not remedy or _has_close_match(absent[0], unmatched):
+            remedy = suggest(str(absent[0]), unmatched or columns)
         raise InputError(
             f"{raw.name} has no column {list_some([repr(name) for name in absent])}"
             f"{role and ', ' + role}. {remedy}"
         )
     return [matches[0] for matches in found]
+
+
+def _has_close_match(name: str, others: list[str]) -> bool:
+    return bool(get_close_matches(name_key(name), list(map(name_key, others)), n=1, cutoff=0.7))

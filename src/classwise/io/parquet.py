@@ -9,16 +9,11 @@ import polars as pl
 from classwise.errors import InputError
 from classwise.io.parquet_limits import check_parquet
 from classwise.io.raw import RawTable
+from classwise.messages import first_line
 
 _BATCH_CELLS = 4_000_000
-# PyArrow raises the built-in ones.
-_DAMAGE = (
-    pl.exceptions.PolarsError,
-    pl.exceptions.PanicException,
-    OSError,
-    ValueError,
-    NotImplementedError,
-)
+_POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_PYARROW_ERRORS = (OSError, ValueError, NotImplementedError)
 
 
 def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterator[RawTable]:
@@ -43,9 +38,10 @@ def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterat
             start += frame.height
     except InputError:
         raise
-    except _DAMAGE as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{name} cannot be read as Parquet ({reason}). Save it again.") from None
+    except (*_POLARS_ERRORS, *_PYARROW_ERRORS) as error:
+        raise InputError(
+            f"{name} cannot be read as Parquet ({first_line(error)}). Save it again."
+        ) from None
 
 
 def _check_integers(schema: pl.Schema, name: str) -> None:

@@ -1,4 +1,4 @@
-"""Refusing a small Parquet file that stands for a huge table, before any of it is expanded.
+"""Refusing a small Parquet file that expands to a huge table, before any of it is decoded.
 
 A run of equal cells takes a few bytes, and a repeated text is stored once, in a dictionary. The
 footer counts the cells. The text is measured by reading the dictionaries' indices as they are.
@@ -10,26 +10,27 @@ from typing import Any
 import polars as pl
 
 from classwise.errors import InputError
-from classwise.io.raw import check_repeated_text
+from classwise.io.limits import check_repeated_text
 
-MAX_CELLS, MAX_CELLS_A_BYTE = 100_000_000, 100
-_HARMLESS_BYTES = 50_000_000
+MAX_CELLS, MAX_CELLS_PER_BYTE = 100_000_000, 100
+_UNCHECKED_BYTES = 50_000_000
 
 
 def check_parquet(parts: list[Path], name: str) -> None:
     """Refuse files that hold far more cells, or far more text, than they have bytes."""
     from pyarrow.parquet import read_metadata
 
-    size, n_cells, n_bytes = sum(part.stat().st_size for part in parts), 0, 0
+    size = sum(part.stat().st_size for part in parts)
+    n_cells = n_bytes = 0
     for part in parts:
         footer = read_metadata(part)
         groups = map(footer.row_group, range(footer.num_row_groups))
         chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
         n_cells += max(footer.num_rows, sum(chunk.num_values for chunk in chunks))
-        if n_cells > MAX_CELLS + MAX_CELLS_A_BYTE * size:
+        if n_cells > MAX_CELLS + MAX_CELLS_PER_BYTE * size:
             raise InputError(
                 f"{name} expands to {n_cells:,} cells or more, and the limit is {MAX_CELLS:,} plus "
-                f"{MAX_CELLS_A_BYTE} for each byte of the file. Keep fewer rows or columns, or "
+                f"{MAX_CELLS_PER_BYTE} for each byte of the file. Keep fewer rows or columns, or "
                 "save the table as CSV."
             )
         texts = [chunk for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"]
@@ -41,12 +42,12 @@ def check_parquet(parts: list[Path], name: str) -> None:
 def _text_bytes(part: Path, chunks: list[Any]) -> int:
     from pyarrow.parquet import ParquetFile
 
-    # No text is longer than its chunk, which clears small files unread.
+    # No text is longer than its chunk, so small chunks need not be read.
     paths = {
         chunk.path_in_schema
         for chunk in chunks
         if chunk.has_dictionary_page
-        and chunk.num_values * chunk.total_uncompressed_size * len(chunks) > _HARMLESS_BYTES
+        and chunk.num_values * chunk.total_uncompressed_size * len(chunks) > _UNCHECKED_BYTES
     }
     # PyArrow cannot read the delta encodings as a dictionary.
     paths -= {chunk.path_in_schema for chunk in chunks if "DELTA" in "".join(chunk.encodings)}

@@ -1,4 +1,4 @@
-"""The way in: any source to a `RawTable`, whole or in batches."""
+"""Reading any source as a `RawTable`, whole or in batches."""
 
 import os
 import re
@@ -12,14 +12,14 @@ import numpy as np
 import polars as pl
 
 from classwise.errors import InputError
-from classwise.io.decoding import UNPACKERS, text_blocks
+from classwise.io.decoding import DECOMPRESSORS, text_blocks
 from classwise.io.delimited import read_delimited
-from classwise.io.folders import TEXT_SUFFIXES, list_files, read_documents
+from classwise.io.folders import IMAGE_SUFFIXES, TEXT_SUFFIXES, list_files, read_documents
 from classwise.io.in_memory import read_in_memory
 from classwise.io.json_rows import read_json
-from classwise.io.names import clean_names, is_pattern
+from classwise.io.limits import check_width
+from classwise.io.names import clean_names, is_polars_selector
 from classwise.io.parquet import read_parquet
-from classwise.io.raw import IMAGE_SUFFIXES, check_width
 from classwise.io.raw import RawTable as RawTable
 from classwise.io.raw import ReadOptions as ReadOptions
 
@@ -42,7 +42,7 @@ def read_table(
     options : ReadOptions
         The encoding, separator and sheet, where the user gave them.
     expected : sequence of str
-        Known column names. They settle the header and the sheet, and name an array's columns.
+        Known column names. They identify the header and the sheet, and name an array's columns.
 
     Examples
     --------
@@ -66,19 +66,19 @@ def read_batches(
     >>> [raw.frame.height for raw in read_batches({"x": [1, 2, 3]}, batch_rows=2)]
     [2, 1]
     """
-    held: list[RawTable] = []
+    pending: list[RawTable] = []
     for piece in read_pieces(source, options, expected, batch_rows):
-        held.append(piece)
-        if sum(raw.frame.height for raw in held) <= batch_rows:
+        pending.append(piece)
+        if sum(raw.frame.height for raw in pending) <= batch_rows:
             continue
-        raw = concatenate(held)
+        raw = concatenate(pending)
         lines = raw.line_numbers()
         while raw.frame.height > batch_rows:
             yield replace(raw, frame=raw.frame.head(batch_rows), lines=lines[:batch_rows])
             lines = lines[batch_rows:]
             raw = replace(raw, frame=raw.frame.slice(batch_rows), lines=lines, notes=())
-        held = [replace(raw, misfits={n: k for n, k in raw.misfits.items() if n >= lines[0]})]
-    yield concatenate(held)
+        pending = [replace(raw, ragged={n: k for n, k in raw.ragged.items() if n >= lines[0]})]
+    yield concatenate(pending)
 
 
 def concatenate(pieces: list[RawTable]) -> RawTable:
@@ -93,14 +93,14 @@ def concatenate(pieces: list[RawTable]) -> RawTable:
         frame=pl.concat([raw.frame for raw in pieces], rechunk=False),
         notes=tuple(notes),
         lines=np.concatenate([raw.line_numbers() for raw in pieces]),
-        misfits={line: cells for raw in pieces for line, cells in raw.misfits.items()},
+        ragged={line: cells for raw in pieces for line, cells in raw.ragged.items()},
     )
 
 
 def read_pieces(
     source: Any, options: ReadOptions, expected: Sequence[str], batch_rows: int | None
 ) -> Iterator[RawTable]:
-    """Yield a source in the pieces that its format gives; Parquet in at most `batch_rows`."""
+    """Yield a source in the blocks that its reader gives; Parquet in at most `batch_rows` rows."""
     pieces: Iterable[RawTable]
     if isinstance(source, RawTable):
         pieces = [source]
@@ -111,7 +111,7 @@ def read_pieces(
         pieces = [read_in_memory(source, expected)]
     for raw in pieces:
         check_width(raw.frame.width, raw.name)
-        if any(map(is_pattern, raw.frame.columns)):
+        if any(map(is_polars_selector, raw.frame.columns)):
             frame = raw.frame.clone()
             frame.columns = clean_names(frame.columns, raw.name)
             raw = replace(raw, frame=frame)
@@ -136,14 +136,14 @@ def _read_path(
         raise InputError(f"{path.name} is not a workbook, so it has no sheets. Leave out --sheet.")
     if suffix in _PARQUET:
         return read_parquet([path], path.name, batch_rows)
-    if suffix in IMAGE_SUFFIXES or _is_one_text(path, options, expected):
+    if suffix in IMAGE_SUFFIXES or _is_single_document(path, options, expected):
         return [read_documents(path.parent, [path], path.name, options.encoding)]
-    if (Path(path.stem).suffix.lower() if suffix in UNPACKERS else suffix) in _JSON:
+    if (Path(path.stem).suffix.lower() if suffix in DECOMPRESSORS else suffix) in _JSON:
         return read_json(path, options.encoding)
     return read_delimited(path, options, expected)
 
 
-def _is_one_text(path: Path, options: ReadOptions, expected: Sequence[str]) -> bool:
+def _is_single_document(path: Path, options: ReadOptions, expected: Sequence[str]) -> bool:
     """Tell a document from a table: the model reads only `text`, and no header names it."""
     if path.suffix.lower() not in TEXT_SUFFIXES or list(expected) != ["text"]:
         return False

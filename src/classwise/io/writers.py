@@ -17,9 +17,10 @@ from classwise.runtime.files import atomic_write
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
-_HARMLESS = r"^\s*[+\-]\s*$|^\s*[+\-][$€£¥]?[.,]?\d[\d.,\s']*(?:[eE][+\-]?\d+)?\s*[%$€£¥]?\s*$"
+_SIGNED_NUMBER = r"^\s*[+\-]\s*$|^\s*[+\-][$€£¥]?[.,]?\d[\d.,\s']*(?:[eE][+\-]?\d+)?\s*[%$€£¥]?\s*$"
 _PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
 _MAYBE_THOUSANDS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_FORMATS = {"date": "yyyy-mm-dd", "time": "hh:mm:ss", "datetime": "yyyy-mm-dd hh:mm:ss"}
 _TEXTS = (pl.String, pl.Categorical, pl.Enum)
 
 Batches = Iterable[pl.DataFrame]
@@ -42,7 +43,7 @@ def write_table(batches: Batches, destination: str | os.PathLike[str] | IO[bytes
         return
     path = Path(destination)
     name = path.name.lower()
-    write = next((write for ending, write in _WRITERS.items() if name.endswith(ending)), None)
+    write = next((write for suffix, write in _WRITERS.items() if name.endswith(suffix)), None)
     if write is None:
         raise InputError(
             f"{path.name} does not name a format. End it with one of {', '.join(_WRITERS)}."
@@ -54,7 +55,7 @@ def write_table(batches: Batches, destination: str | os.PathLike[str] | IO[bytes
 
 
 def _flatten(frame: pl.DataFrame) -> pl.DataFrame:
-    """Turn what has no place in a cell of text, such as lists and durations, into text."""
+    """Turn the types that CSV and xlsx lack, such as lists and durations, into text."""
     return frame.with_columns(
         pl.Series(column.name, [_as_text(cell) for cell in column.to_list()], pl.String)
         for column in frame
@@ -65,32 +66,36 @@ def _flatten(frame: pl.DataFrame) -> pl.DataFrame:
 def _as_text(cell: Any) -> str | None:
     if isinstance(cell, list | dict):
         return json.dumps(cell, ensure_ascii=False, default=str)
-    return None if cell is None else cell.hex() if isinstance(cell, bytes) else str(cell)
+    if isinstance(cell, bytes):
+        return cell.hex()
+    return None if cell is None else str(cell)
 
 
-def _disarm(column: pl.Series) -> pl.Series:
+def _escape_formulas(column: pl.Series) -> pl.Series:
+    """Guard against CSV injection: prefix an apostrophe to text that a spreadsheet would run."""
     if column.dtype not in _TEXTS:
         return column
     text = column.cast(pl.String)
-    risky = text.str.contains(_FORMULA)
-    if not risky.any():
+    is_formula = text.str.contains(_FORMULA)
+    if not is_formula.any():
         return column
-    return ("'" + text).zip_with(risky & ~text.str.contains(_HARMLESS), text).alias(column.name)
+    is_formula &= ~text.str.contains(_SIGNED_NUMBER)
+    return ("'" + text).zip_with(is_formula, text).alias(column.name)
 
 
 def _write_csv(batches: Batches, file: IO[bytes], separator: str = ",") -> None:
     for number, frame in enumerate(batches):
-        parts = [pl.DataFrame([_disarm(column) for column in _flatten(frame)])]
+        parts = [pl.DataFrame([_escape_formulas(column) for column in _flatten(frame)])]
         if number == 0:
-            names = _disarm(pl.Series(frame.columns, dtype=pl.String))
+            names = _escape_formulas(pl.Series(frame.columns, dtype=pl.String))
             parts.insert(0, pl.DataFrame([names.to_list()], orient="row"))
         for part in parts:
             file.write(part.write_csv(include_header=False, separator=separator).encode())
 
 
-def _write_packed_csv(batches: Batches, file: IO[bytes]) -> None:
-    with gzip.open(file, "wb", compresslevel=3) as packed:
-        _write_csv(batches, packed)  # type: ignore[arg-type]
+def _write_gzipped_csv(batches: Batches, file: IO[bytes]) -> None:
+    with gzip.open(file, "wb", compresslevel=3) as compressed:
+        _write_csv(batches, compressed)  # type: ignore[arg-type]
 
 
 def _write_json_lines(batches: Batches, file: IO[bytes]) -> None:
@@ -113,15 +118,15 @@ def _as_numbers(column: pl.Series) -> pl.Series:
     """Return the text of plain numbers as numbers, which a spreadsheet can sum and sort."""
     if column.dtype != pl.String or not column.str.contains(_PLAIN_NUMBER).all():
         return column
-    marked = column.filter(column.str.contains(".", literal=True))
-    if len(marked) and marked.str.contains(_MAYBE_THOUSANDS).all():
+    with_point = column.filter(column.str.contains(".", literal=True))
+    if len(with_point) and with_point.str.contains(_MAYBE_THOUSANDS).all():
         return column
     numbers = column.cast(pl.Float64)
     # The codes 1.1 and 1.10 are not one number.
     return numbers if numbers.n_unique() == column.n_unique() else column
 
 
-def _fitting(batches: Batches) -> Iterator[pl.DataFrame]:
+def _checked_batches(batches: Batches) -> Iterator[pl.DataFrame]:
     """Yield the batches once all are known to fit, as filling a sheet takes far longer."""
     n_rows, sizes = 0, []
     with TemporaryFile() as spool:
@@ -134,7 +139,7 @@ def _fitting(batches: Batches) -> Iterator[pl.DataFrame]:
 
 
 def _sheet_rows(batches: Batches) -> Iterator[tuple]:
-    for number, frame in enumerate(_fitting(batches)):
+    for number, frame in enumerate(_checked_batches(batches)):
         if number == 0:
             yield tuple(frame.columns)
         yield from pl.DataFrame(list(map(_as_numbers, frame))).iter_rows()
@@ -143,17 +148,10 @@ def _sheet_rows(batches: Batches) -> Iterator[tuple]:
 def _write_workbook(batches: Batches, file: IO[bytes]) -> None:
     from xlsxwriter import Workbook
 
-    settings = {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
-    with Workbook(file, settings) as book:
+    options = {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
+    with Workbook(file, options) as book:
         sheet = book.add_worksheet()
-        styles = {
-            name: book.add_format({"num_format": style})
-            for name, style in (
-                ("date", "yyyy-mm-dd"),
-                ("time", "hh:mm:ss"),
-                ("datetime", "yyyy-mm-dd hh:mm:ss"),
-            )
-        }
+        styles = {name: book.add_format({"num_format": code}) for name, code in _FORMATS.items()}
         for row, cells in enumerate(_sheet_rows(batches)):
             for column, cell in enumerate(cells):
                 _write_cell(sheet, row, column, cell, styles)
@@ -161,9 +159,8 @@ def _write_workbook(batches: Batches, file: IO[bytes]) -> None:
 
 def _check_fits(frame: pl.DataFrame, n_rows: int) -> None:
     texts = [pl.Series(frame.columns, dtype=pl.String), *(c for c in frame if c.dtype in _TEXTS)]
-    too_long = any(
-        (text.cast(pl.String).str.len_chars() > _SHEET_CELL_LENGTH).any() for text in texts
-    )
+    lengths = (text.cast(pl.String).str.len_chars() for text in texts)
+    too_long = any((length > _SHEET_CELL_LENGTH).any() for length in lengths)
     if n_rows >= _SHEET_ROWS or frame.width > _SHEET_COLUMNS or too_long:
         raise InputError(
             f"The table does not fit in a sheet, which holds {_SHEET_ROWS - 1:,} rows, "
@@ -192,7 +189,7 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any, styles: dict[str, 
 _WRITERS: dict[str, Callable[[Batches, IO[bytes]], None]] = {
     ".csv": _write_csv,
     ".tsv": lambda batches, file: _write_csv(batches, file, "\t"),
-    ".csv.gz": _write_packed_csv,
+    ".csv.gz": _write_gzipped_csv,
     ".xlsx": _write_workbook,
     ".parquet": _write_parquet,
     ".jsonl": _write_json_lines,

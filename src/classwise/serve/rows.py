@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from classwise.columns.column import Column
-from classwise.columns.normalization import UNREADABLE
+from classwise.columns.markers import UNREADABLE
 from classwise.columns.schema import Schema
 from classwise.features.images.decode import Source, open_image, read_each
 from classwise.io.in_memory import read_in_memory
+from classwise.io.limits import MAX_COLUMNS
 from classwise.io.names import name_key
-from classwise.io.raw import MAX_COLUMNS, RawTable
+from classwise.io.raw import RawTable
 from classwise.messages import quote
 from classwise.runtime.stopping import checkpoint
 

@@ -31,7 +31,7 @@ def test_sparse_agrees_with_scikit_learn(random):
     assert_array_equal(X.toarray(), OneHotEncoder().fit_transform(values).toarray())
 
 
-def test_native_codes_name_their_levels_and_give_way_to_statistics():
+def test_native_codes_name_their_levels_and_give_way_to_target_encodings():
     table = table_of(few=category(["a", "c"] * 149 + [None, "b"]), many=category(range(300)))
     encoder, _ = encode(table.take(slice(298)), categories="native")
     assert encoder.categorical.tolist() == [True, False, False]
@@ -39,13 +39,13 @@ def test_native_codes_name_their_levels_and_give_way_to_statistics():
     assert_array_equal(encoder.transform(table)[-4:, 0], [0, 1, np.nan, np.nan])
 
 
-def test_statistics_are_smoothed_weighted_log_odds(random):
+def test_target_encodings_are_smoothed_weighted_log_odds(random):
     levels, y, weight = random.integers(5, size=200), random.random(200) < 0.3, random.random(200)
     table = table_of(c=category(levels))
-    encoder, _ = encode(table, y, weight, categories="target", smoothing=3)
+    encoder, _ = encode(table, y, weight, categories="target")
     weight = weight / weight.mean()
     prior = (weight @ y + 0.5) / 201
-    share = (np.bincount(levels, weight * y) + 3 * prior) / (np.bincount(levels, weight) + 3)
+    share = (np.bincount(levels, weight * y) + 4 * prior) / (np.bincount(levels, weight) + 4)
     shift = np.log(share / (1 - share)) - np.log(prior / (1 - prior))
     expected = np.column_stack([shift, np.log1p(np.bincount(levels)) / 4])[levels]
     assert_allclose(encoder.transform(table), expected, atol=1e-5)

@@ -10,7 +10,7 @@ STYLES = ["raw", "standard", "robust", "quantile", "piecewise"]
 SKEWED = np.random.default_rng(0).lognormal(size=1001)
 
 
-def test_standard_agrees_with_scikit_learn_and_flags_gaps():
+def test_standard_agrees_with_scikit_learn_and_flags_missing_values():
     values = np.append(SKEWED, np.nan)
     table = table_of(x=values)
     encoder, X = encode(table, numbers="standard")
@@ -33,7 +33,7 @@ def test_quantile_gives_the_normal_score_of_the_mid_rank(values):
     assert np.abs(X[:, 0] - norm.ppf(rankdata(values) / 1002)).mean() < 0.02
 
 
-def test_ramps_add_up_to_the_value():
+def test_piecewise_linear_features_add_up_to_the_value():
     table = table_of(x=SKEWED)
     encoder, X = encode(table, numbers="piecewise", n_bins=5)
     ramps = encoder.describe(table.layout)[1:]

@@ -1,5 +1,4 @@
 import io
-import pickle
 import struct
 import zlib
 
@@ -12,7 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
 from classwise.features.images.builtin import BuiltinFeatures
-from classwise.features.images.decode import UnreadableImages
+from classwise.features.images.decode import describe_unreadable, read_images
 from tests.features.tables import encode, extracted, table_of
 
 COLOUR = BuiltinFeatures(56, colour=True)
@@ -89,11 +88,9 @@ def test_every_unusable_image_is_named(tmp_path):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     paths = [str(tmp_path / name) for name in (*files, "absent.png")]
-    with pytest.raises(UnreadableImages) as caught:
-        COLOUR.extract(pl.Series(paths))
-    error = pickle.loads(pickle.dumps(caught.value))
-    assert table_of(image=paths).unreadable == error.reasons
-    assert list(error.reasons) == [1, 2, 3, 4, 5]
+    _, reasons = read_images(COLOUR, pl.Series(paths))
+    assert table_of(image=paths).unreadable == reasons
+    assert list(reasons) == [1, 2, 3, 4, 5]
     for words in (
         "cut.png' cannot be read",
         "notes.jpg' is not a PNG",
@@ -101,7 +98,7 @@ def test_every_unusable_image_is_named(tmp_path):
         "vast.png' has more",
         "absent.png' cannot",
     ):
-        assert words in str(error)
+        assert words in describe_unreadable(reasons)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -113,8 +110,9 @@ def test_a_damaged_image_is_read_or_named(kind):
         damaged = whole[: random.integers(8, 2 * len(whole))].copy()
         damaged[random.integers(len(damaged), size=2)] = random.integers(256, size=2)
         images.append(damaged.tobytes())
-    with pytest.raises(UnreadableImages, match=r"The image in row \d+"):
-        COLOUR.extract(pl.Series(images))
+    _, reasons = read_images(COLOUR, pl.Series(images))
+    assert reasons
+    assert all(text.startswith(f"The image in row {row + 1} ") for row, text in reasons.items())
 
 
 @pytest.fixture(scope="module")

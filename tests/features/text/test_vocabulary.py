@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from classwise.features.text import grams, vocabulary
+from classwise.features.text import ngrams, vocabulary
+from classwise.features.text.attribution import split_words, word_effects
 from classwise.features.text.vocabulary import fit_vocabulary
-from classwise.features.text.words import split_words, word_effects
 from tests.features.tables import encode, extracted, names, table_of
 
 TEXTS = [
@@ -71,7 +71,7 @@ def test_words_in_any_script(text, words):
 
 def test_chunks_change_nothing_and_report_progress(monkeypatch):
     whole, counts = fit_vocabulary(pl.Series(TEXTS * 5))
-    monkeypatch.setattr(grams, "_CHUNK_CHARACTERS", 30)
+    monkeypatch.setattr(ngrams, "_CHUNK_CHARACTERS", 30)
     steps = []
     cut, cut_counts = fit_vocabulary(pl.Series(TEXTS * 5), lambda *step: steps.append(step))
     assert cut.terms == whole.terms and (cut_counts != counts).nnz == 0
@@ -79,7 +79,7 @@ def test_chunks_change_nothing_and_report_progress(monkeypatch):
 
 
 def test_the_densest_longest_text_fits_a_chunk():
-    texts = pl.Series(["!" * (grams._CHUNK_CHARACTERS - 2), "!" * 10**6])
+    texts = pl.Series(["!" * (ngrams._CHUNK_CHARACTERS - 2), "!" * 10**6])
     found, counts = fit_vocabulary(texts)
     assert counts[:, [found.terms.index("!")]].toarray().tolist() == [[255], [255]]
 
@@ -134,7 +134,7 @@ def test_an_empty_text_and_an_unseen_word_have_no_features():
     assert "prize" not in extractor.layout.blocks[0].maker.terms
 
 
-def test_the_commonest_terms_are_kept():
+def test_the_most_frequent_terms_are_kept():
     table = table_of(note=["x y", "x y", "x"])
     assert names(encode(table, characters=False, max_terms=1)[0], table) == ['note has "x"']
 

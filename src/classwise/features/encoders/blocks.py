@@ -1,4 +1,4 @@
-"""Texts, images and embeddings, whole or as their principal components.
+"""Texts, images and embeddings, whole or as principal components (for text, LSA).
 
 Components share one scale, so they keep the distances between rows, and their mean variance is 1.
 """
@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from classwise.features.encoders.components import main_directions, project
-from classwise.features.encoders.part import Encoding, Feature, Fold, Part
+from classwise.features.encoders.part import Encoding, Feature, Part, TrainingRows
+from classwise.features.encoders.svd import project, randomized_svd
 from classwise.features.encoders.tfidf import Tfidf, fit_tfidf
 from classwise.features.table import Layout, Shape, Table
 from classwise.runtime.records import record, require, require_array
@@ -31,7 +31,7 @@ def _block_width(shape: Shape, block: int) -> int:
 
 
 @record("encoder.whole")
-class Whole:
+class ScaledBlock:
     """Every column of a dense block, shifted and scaled, and if asked kept from going below 0."""
 
     block: int
@@ -57,7 +57,7 @@ class Whole:
 
 
 @record("encoder.reduced")
-class Reduced:
+class BlockComponents:
     """The components of a dense block, or of a text block under `tfidf`."""
 
     block: int
@@ -86,35 +86,38 @@ class Reduced:
         require_array(self.directions, "directions", np.float32, (n_inputs, self.width))
 
 
-def fit_blocks(encoding: Encoding, fold: Fold) -> Iterator[Part]:
+def fit_blocks(encoding: Encoding, train: TrainingRows) -> Iterator[Part]:
     """Yield a part for each block of the table."""
-    table, count = fold.table, None if encoding.non_negative else encoding.reduce
-    has_text = any(origin.maker.kind == "text" for origin in table.layout.blocks)
-    for block, origin in enumerate(table.layout.blocks):
-        if origin.maker.kind == "text" and count is None:
+    table, count = train.table, None if encoding.non_negative else encoding.reduce
+    has_text = any(source.maker.kind == "text" for source in table.layout.blocks)
+    for block, source in enumerate(table.layout.blocks):
+        if source.maker.kind == "text" and count is None:
             yield fit_tfidf(table, block, encoding.max_terms, encoding.characters)
             continue
-        sample = table.blocks[block][fold.sample(_SAMPLE_ROWS)]
-        if origin.maker.kind == "text" and count is not None:
-            most = min(encoding.max_terms, _REDUCED_TERMS)
-            tfidf = fit_tfidf(table, block, most, encoding.characters)
+        sample = table.blocks[block][train.sample(_SAMPLE_ROWS)]
+        if source.maker.kind == "text" and count is not None:
+            limit = min(encoding.max_terms, _REDUCED_TERMS)
+            tfidf = fit_tfidf(table, block, limit, encoding.characters)
             weights = tfidf.weigh(sample)
-            yield _reduced(block, tfidf, weights, main_directions(weights, count, fold.random()))
+            directions = randomized_svd(weights, count, train.rng())
+            yield _components(block, tfidf, weights, directions)
             continue
         mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
         centred = sample - mean
-        factor = _balance(centred, origin.maker.sections)
+        factor = _section_factors(centred, source.maker.sections)
         if encoding.non_negative:
-            yield Whole(block, sample.min(axis=0).astype(np.float32), factor, non_negative=True)
+            minimum = sample.min(axis=0).astype(np.float32)
+            yield ScaledBlock(block, minimum, factor, non_negative=True)
         elif count is None:  # Beside TF-IDF, whose rows have length 1, a block's have too.
-            yield Whole(block, mean, factor * (1 if has_text else len(mean)) ** 0.5, False)
+            row_norm = 1.0 if has_text else len(mean) ** 0.5
+            yield ScaledBlock(block, mean, factor * row_norm, non_negative=False)
         else:
             centred *= factor
-            directions = main_directions(centred, count, fold.random()) * factor[:, None]
-            yield _reduced(block, None, sample, directions)
+            directions = randomized_svd(centred, count, train.rng()) * factor[:, None]
+            yield _components(block, None, sample, directions)
 
 
-def _balance(centred: np.ndarray, sections: tuple[tuple[int, float], ...]) -> np.ndarray:
+def _section_factors(centred: np.ndarray, sections: tuple[tuple[int, float], ...]) -> np.ndarray:
     """Return the factors that give each (width, weight) section its share of a variance of 1."""
     widths, weights = np.transpose(sections)
     variance = np.einsum("ij,ij->j", centred, centred) / len(centred)
@@ -123,8 +126,10 @@ def _balance(centred: np.ndarray, sections: tuple[tuple[int, float], ...]) -> np
     return np.repeat(np.sqrt(squares), widths.astype(int)).astype(np.float32)
 
 
-def _reduced(block: int, tfidf: Tfidf | None, sample: Any, directions: np.ndarray) -> Reduced:
+def _components(
+    block: int, tfidf: Tfidf | None, sample: Any, directions: np.ndarray
+) -> BlockComponents:
     components = project(sample, directions)
     variance = float(components.var(axis=0).sum()) / max(1, directions.shape[1])
     factor = variance**-0.5 if variance > 1e-10 else 1.0
-    return Reduced(block, tfidf, directions * factor, components.mean(axis=0) * factor)
+    return BlockComponents(block, tfidf, directions * factor, components.mean(axis=0) * factor)

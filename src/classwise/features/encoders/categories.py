@@ -1,7 +1,8 @@
-"""Categories as indicator columns, or as small codes for a learner that splits on sets of them.
+"""One-hot encoding, and ordinal codes for a learner that splits on sets of categories.
 
-Both are one look-up. The levels of the chosen columns lie end to end in `slots`, each column's
-preceded by an entry for missing or unseen.
+Both are one table look-up. The levels of the chosen columns lie end to end in `slots`, each
+column's preceded by an entry for missing or unseen. scikit-learn's encoders are not used because a
+fitted encoder must be plain data that predicts without scikit-learn.
 """
 
 from functools import cached_property
@@ -40,7 +41,7 @@ def indicators(positions: np.ndarray, width: int, sparse: bool) -> Any:
 
 
 @record("encoder.lookup")
-class Lookup:
+class LevelLookup:
     """A whole number, or -1, for each level of the category columns `sources`."""
 
     sources: np.ndarray
@@ -68,16 +69,16 @@ class Lookup:
         require_indices(self.slots, "slots", stop, start=-1)
 
 
-def _lookup(sources: list[int], slots: list[np.ndarray]) -> Lookup:
+def _lookup(sources: list[int], slots: list[np.ndarray]) -> LevelLookup:
     starts = np.cumsum([0, *map(len, slots)], dtype=np.int64)
-    return Lookup(np.array(sources, np.int64), starts, np.concatenate(slots, dtype=np.int32))
+    return LevelLookup(np.array(sources, np.int64), starts, np.concatenate(slots, dtype=np.int32))
 
 
 @record("encoder.onehot")
 class OneHot:
     """A column for each common level, and one that the rare levels of a category share."""
 
-    lookup: Lookup
+    lookup: LevelLookup
     sparse: bool
 
     @cached_property
@@ -97,19 +98,21 @@ class OneHot:
         return features
 
     def check_against(self, shape: Shape) -> None:
-        require(isinstance(self.lookup, Lookup), "a look-up")
+        require(isinstance(self.lookup, LevelLookup), "a look-up")
         self.lookup.check_against(shape, len(self.lookup.slots))
 
 
-def fit_onehot(counts: dict[int, np.ndarray], sparse: bool, most: int, drop_twin: bool) -> OneHot:
-    """Give columns to the `most` commonest levels of each category.
+def fit_onehot(
+    counts: dict[int, np.ndarray], sparse: bool, limit: int, drop_if_binary: bool
+) -> OneHot:
+    """Give columns to the `limit` most frequent levels of each category.
 
-    With `drop_twin`, a category of two levels gets a column for the rarer alone.
+    With `drop_if_binary`, a category of two levels gets a column for the rarer alone.
     """
     slots, width = [], 0
     for count in counts.values():
-        common = np.argsort(-count, kind="stable")[: min(most, np.count_nonzero(count))]
-        if drop_twin and len(common) == 2:
+        common = np.argsort(-count, kind="stable")[: min(limit, np.count_nonzero(count))]
+        if drop_if_binary and len(common) == 2:
             common, pooled = common[1:], np.zeros(len(count), bool)
         else:
             common = common if sparse else common[count[common] >= _RARE_ROWS]
@@ -118,7 +121,7 @@ def fit_onehot(counts: dict[int, np.ndarray], sparse: bool, most: int, drop_twin
         slot = np.where(pooled & has_pool, width + len(common), -1)
         slot[np.sort(common)] = width + np.arange(len(common))
         slots.append(slot)
-        width += len(common) + has_pool
+        width += len(common) + int(has_pool)
     return OneHot(_lookup(list(counts), slots), sparse)
 
 
@@ -126,7 +129,7 @@ def fit_onehot(counts: dict[int, np.ndarray], sparse: bool, most: int, drop_twin
 class Codes:
     """The levels seen in training, numbered from zero; NaN for any other."""
 
-    lookup: Lookup
+    lookup: LevelLookup
 
     @property
     def width(self) -> int:
@@ -144,7 +147,7 @@ class Codes:
         return features
 
     def check_against(self, shape: Shape) -> None:
-        require(isinstance(self.lookup, Lookup), "a look-up")
+        require(isinstance(self.lookup, LevelLookup), "a look-up")
         self.lookup.check_against(shape, MAX_NATIVE)
 
 

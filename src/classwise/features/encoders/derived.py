@@ -1,12 +1,16 @@
-"""Features of several numbers, which a tree could only approach in many small steps."""
+"""Features of several numbers, which a tree could only approximate with many splits.
+
+These are arithmetic combinations of two numbers, and projections on the linear discriminants
+(Fisher, 1936) and principal components.
+"""
 
 import numpy as np
 
-from classwise.features.encoders.components import main_directions, project
 from classwise.features.encoders.numbers import robust, standard
-from classwise.features.encoders.part import Feature, Fold
+from classwise.features.encoders.part import Feature, TrainingRows
 from classwise.features.encoders.scaling import Scaler
-from classwise.features.encoders.summary import SAMPLE_ROWS, Summary, summarise
+from classwise.features.encoders.summary import SAMPLE_ROWS, ColumnSummary, summarize
+from classwise.features.encoders.svd import project, randomized_svd
 from classwise.features.table import Layout, Shape, Table
 from classwise.runtime.pool import serial_blas
 from classwise.runtime.records import record, require, require_array, require_indices
@@ -61,27 +65,28 @@ class Arithmetic:
         require(len(self.scaler.sources) == self.width, "an output for each recipe")
 
 
-def _strengths(candidates: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Return how much the centred targets vary between the quantile bins of each row."""
+def _binned_scores(candidates: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return each candidate's between-bin sum of squares of the targets, over its quantile bins."""
     order = np.argsort(candidates, axis=1)
     starts = np.unique(np.arange(_SEARCH_BINS) * order.shape[1] // _SEARCH_BINS)
     sums = (np.add.reduceat(target[order], starts, axis=1) for target in targets.T)
-    return np.sum([np.square(each).sum(axis=1) for each in sums], axis=0)
+    return np.sum([np.square(bin_sums).sum(axis=1) for bin_sums in sums], axis=0)
 
 
-def fit_arithmetic(fold: Fold, free: np.ndarray, count: int) -> Arithmetic:
-    """Choose the results that tell the most about the labels beyond what either operand does."""
-    rows = fold.sample(_SEARCH_ROWS)
-    numbers = fold.table.numbers[rows]
-    targets = (fold.targets[rows] - fold.targets[rows].mean(axis=0)).astype(np.float32)
-    alone = _strengths(numbers.T, targets)
-    best = free[np.argsort(-alone[free], kind="stable")[:_SEARCH_COLUMNS]]
+def fit_arithmetic(train: TrainingRows, unconstrained: np.ndarray, count: int) -> Arithmetic:
+    """Choose the combinations that predict the labels best, relative to their better operand."""
+    rows = train.sample(_SEARCH_ROWS)
+    numbers = train.table.numbers[rows]
+    targets = (train.targets[rows] - train.targets[rows].mean(axis=0)).astype(np.float32)
+    single_scores = _binned_scores(numbers.T, targets)
+    best = unconstrained[np.argsort(-single_scores[unconstrained], kind="stable")[:_SEARCH_COLUMNS]]
     pairs = best[np.column_stack(np.triu_indices(len(best), 1))]
     recipes = np.vstack([np.insert(pairs, 0, code, axis=1) for code in range(len(_OPERATIONS))])
-    gains = _strengths(_calculate(numbers, recipes), targets) - alone[recipes[:, 1:]].max(axis=1)
+    best_operand = single_scores[recipes[:, 1:]].max(axis=1)
+    gains = _binned_scores(_calculate(numbers, recipes), targets) - best_operand
     recipes = recipes[np.argsort(-gains, kind="stable")[:count]]
-    results = _calculate(fold.table.numbers[fold.sample(SAMPLE_ROWS)], recipes).T
-    summary = summarise(results, np.arange(len(results)))
+    results = _calculate(train.table.numbers[train.sample(SAMPLE_ROWS)], recipes).T
+    summary = summarize(results, np.arange(len(results)))
     return Arithmetic(recipes, robust(summary, np.arange(len(recipes))))
 
 
@@ -113,22 +118,24 @@ def _discriminants(X: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return the directions that best predict the targets, which for classes are Fisher's."""
     X, targets = X - X.mean(axis=0, dtype=np.float64), targets - targets.mean(axis=0)
     targets /= np.maximum(targets.std(axis=0), 1e-12)
-    # The ridge grows with columns per row, so that few rows cannot write their labels into it.
+    # The ridge grows with columns per row, so that few rows cannot overfit their labels.
     ridge = (1e-4 + 10 * (X.shape[1] / len(X)) ** 2) * len(X) * np.eye(X.shape[1])
     weights = np.linalg.solve(X.T @ X + ridge, X.T @ targets)
-    strengths, rotation = np.linalg.eigh(targets.T @ X @ weights)
-    return weights @ rotation[:, strengths > 1e-6 * len(X)][:, ::-1]
+    eigenvalues, eigenvectors = np.linalg.eigh(targets.T @ X @ weights)
+    return weights @ eigenvectors[:, eigenvalues > 1e-6 * len(X)][:, ::-1]
 
 
-def fit_rotation(fold: Fold, summary: Summary, free: np.ndarray, count: int) -> Rotation:
+def fit_rotation(
+    train: TrainingRows, summary: ColumnSummary, used: np.ndarray, count: int
+) -> Rotation:
     """Return `count` directions: the discriminant ones first, then the principal ones."""
-    rows = fold.sample(4 * SAMPLE_ROWS)
-    scaler = standard(summary, free)
-    X = scaler.apply(fold.table.numbers[rows])
-    directions = main_directions(X[:SAMPLE_ROWS], count, fold.random())
-    if len(free) <= min(_MAX_DISCRIMINANT_COLUMNS, len(X) // 10):
+    rows = train.sample(4 * SAMPLE_ROWS)
+    scaler = standard(summary, used)
+    X = scaler.apply(train.table.numbers[rows])
+    directions = randomized_svd(X[:SAMPLE_ROWS], count, train.rng())
+    if len(used) <= min(_MAX_DISCRIMINANT_COLUMNS, len(X) // 10):
         with serial_blas():
-            directions = np.hstack([_discriminants(X, fold.targets[rows]), directions])
+            directions = np.hstack([_discriminants(X, train.targets[rows]), directions])
     directions = directions[:, :count].astype(np.float32)
-    spread = project(X, directions).std(axis=0)
-    return Rotation(scaler, np.ascontiguousarray(directions / np.maximum(spread, 1e-6)))
+    std = project(X, directions).std(axis=0)
+    return Rotation(scaler, np.ascontiguousarray(directions / np.maximum(std, 1e-6)))

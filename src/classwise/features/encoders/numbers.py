@@ -1,20 +1,14 @@
-"""Number columns, in the form that each family learns best from."""
+"""Number columns, in the form that each family learns best from.
+
+The forms are standard and robust scaling, rank-based normal scores, and piecewise linear encoding
+(Gorishniy, Rubachev and Babenko, 2022), in which each feature rises from 0 to 1 over one bin.
+"""
 
 import numpy as np
 
 from classwise.features.encoders.part import Encoding, Feature
-from classwise.features.encoders.scaling import (
-    BEND,
-    FACTOR,
-    FILL,
-    LOW,
-    OFFSET,
-    Curves,
-    Scaler,
-    join,
-    scaler,
-)
-from classwise.features.encoders.summary import Summary
+from classwise.features.encoders.scaling import QuantileMap, Scaler, make_scaler, stack_scalers
+from classwise.features.encoders.summary import ColumnSummary
 from classwise.features.table import Layout, Shape, Table
 from classwise.runtime.records import record, require
 
@@ -24,10 +18,10 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @record("encoder.numbers")
-class Numbers:
+class NumberFeatures:
     """Features that each depend on one number."""
 
-    mapping: Scaler | Curves
+    mapping: Scaler | QuantileMap
 
     @property
     def width(self) -> int:
@@ -42,42 +36,43 @@ class Numbers:
     def _feature(self, layout: Layout, j: int) -> Feature:
         source = self.mapping.sources[j]
         name, columns = layout.number_name(source), (int(layout.number_columns[source]),)
-        if isinstance(self.mapping, Curves):
+        if isinstance(self.mapping, QuantileMap):
             return Feature(name, columns, "curve")
-        rule = self.mapping.rules[:, j].tolist()
-        if rule[FACTOR] == 0 and rule[FILL] == 1:
+        offset, factor, low, _, fill, softness = self.mapping.rules[:, j].tolist()
+        if factor == 0 and fill == 1:
             return Feature(f"{name} is missing", columns, "missing")
-        offset, scale = rule[OFFSET], 1 / (rule[FACTOR] or 1)
-        if rule[LOW] == 0:
+        scale = 1 / (factor or 1)
+        if low == 0:
             name = f"{name} from {offset:.10g} to {offset + scale:.10g}"
-        is_straight = rule[LOW] < 0 and rule[BEND] == 0
-        return Feature(name, columns, "number" if is_straight else "curve", offset, scale)
+        is_linear = low < 0 and softness == 0
+        return Feature(name, columns, "number" if is_linear else "curve", offset, scale)
 
     def check_against(self, shape: Shape) -> None:
-        require(isinstance(self.mapping, Scaler | Curves), "a map of numbers")
+        require(isinstance(self.mapping, Scaler | QuantileMap), "a map of numbers")
         self.mapping.check_against(shape.n_numbers)
 
 
 def fit_numbers(
-    encoding: Encoding, summary: Summary, used: np.ndarray, free: np.ndarray
-) -> list[Numbers]:
-    """Return the parts for the `used` numbers. Only the `free` ones may have a missing flag."""
+    encoding: Encoding, summary: ColumnSummary, used: np.ndarray, unconstrained: np.ndarray
+) -> list[NumberFeatures]:
+    """Return the parts for the `used` numbers. Only `unconstrained` get a missing indicator."""
     if encoding.numbers == "raw" and not encoding.non_negative:
-        return [Numbers(_raw(summary, used))]
-    flags = scaler(free[summary.n_missing[free] > 0], spread=0.0, fill=1.0)
+        return [NumberFeatures(_raw(summary, used))]
+    with_missing = unconstrained[summary.n_missing[unconstrained] > 0]
+    indicators = make_scaler(with_missing, spread=0.0, fill=1.0)
     if encoding.non_negative:
         n_bins = encoding.n_bins if encoding.numbers == "piecewise" else 1
-        return [Numbers(join([_ramps(summary, used, n_bins), flags]))]
+        binned = _piecewise_linear(summary, used, n_bins)
+        return [NumberFeatures(stack_scalers([binned, indicators]))]
     if encoding.numbers == "quantile":
-        return [Numbers(_normal_scores(summary, used)), Numbers(flags)]
+        return [NumberFeatures(_normal_scores(summary, used)), NumberFeatures(indicators)]
     if encoding.numbers == "standard":
-        return [Numbers(join([standard(summary, used), flags]))]
+        return [NumberFeatures(stack_scalers([standard(summary, used), indicators]))]
     scalers = [robust(summary, used)]
     if encoding.numbers == "piecewise":
-        scalers.append(
-            _ramps(summary, used[n_distinct(summary.ordered)[used] > 2], encoding.n_bins)
-        )
-    return [Numbers(join([*scalers, flags]))]
+        non_binary = used[n_distinct(summary.ordered)[used] > 2]
+        scalers.append(_piecewise_linear(summary, non_binary, encoding.n_bins))
+    return [NumberFeatures(stack_scalers([*scalers, indicators]))]
 
 
 def n_distinct(ordered: np.ndarray) -> np.ndarray:
@@ -85,19 +80,19 @@ def n_distinct(ordered: np.ndarray) -> np.ndarray:
     return 1 + np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1)
 
 
-def standard(summary: Summary, used: np.ndarray) -> Scaler:
-    """Return the map to mean 0 and deviation 1."""
-    return scaler(used, summary.mean[used], summary.deviation[used])
+def standard(summary: ColumnSummary, used: np.ndarray) -> Scaler:
+    """Return the map to mean 0 and standard deviation 1."""
+    return make_scaler(used, summary.mean[used], summary.deviation[used])
 
 
-def robust(summary: Summary, used: np.ndarray) -> Scaler:
-    """Return the map by median and quartiles, bent so that outliers stay near."""
+def robust(summary: ColumnSummary, used: np.ndarray) -> Scaler:
+    """Return the map by median and quartiles, with a smooth clip of outliers."""
     lower, median, upper = summary.quantiles(np.array([0.25, 0.5, 0.75]))[used].T
     spread = np.where(upper > lower, upper - lower, 2 * summary.deviation[used])
-    return scaler(used, median, spread, soft=True)
+    return make_scaler(used, median, spread, soft=True)
 
 
-def _raw(summary: Summary, used: np.ndarray) -> Scaler:
+def _raw(summary: ColumnSummary, used: np.ndarray) -> Scaler:
     """Keep values as they are, but centre or widen them where float32 would merge them."""
     ordered = summary.ordered[used]
     median = summary.quantiles(np.array([0.5]))[used]
@@ -105,13 +100,13 @@ def _raw(summary: Summary, used: np.ndarray) -> Scaler:
         plain = n_distinct(ordered.astype(np.float32))
         centred = n_distinct((ordered - median).astype(np.float32))
     if (np.maximum(plain, centred) < (1 - _MERGED_SHARE) * n_distinct(ordered)).any():
-        return scaler(used, low=-np.inf, high=np.inf, fill=np.nan, wide=True)
+        return make_scaler(used, low=-np.inf, high=np.inf, fill=np.nan, wide=True)
     is_far = np.abs(median[:, 0]) > 1000 * summary.deviation[used]
     offset = np.where(is_far | (centred > plain), median[:, 0], 0)
-    return scaler(used, offset, low=-_FLOAT32_MAX, high=_FLOAT32_MAX, fill=np.nan)
+    return make_scaler(used, offset, low=-_FLOAT32_MAX, high=_FLOAT32_MAX, fill=np.nan)
 
 
-def _ramps(summary: Summary, used: np.ndarray, n_bins: int) -> Scaler:
+def _piecewise_linear(summary: ColumnSummary, used: np.ndarray, n_bins: int) -> Scaler:
     """Return features that each rise from 0 to 1 between two neighbouring quantiles."""
     edges = summary.quantiles(np.linspace(0, 1, n_bins + 1))[used]
     edges[:, 0], edges[:, -1] = summary.low[used], summary.high[used]
@@ -120,19 +115,19 @@ def _ramps(summary: Summary, used: np.ndarray, n_bins: int) -> Scaler:
     start, spread = edges[row, step], np.diff(edges)[row, step]
     median = summary.quantiles(np.array([0.5]))[used[row], 0]
     fill = np.clip((median - start) / spread, 0, 1)
-    return scaler(used[row], start, spread, low=0.0, high=1.0, fill=fill)
+    return make_scaler(used[row], start, spread, low=0.0, high=1.0, fill=fill)
 
 
-def _normal_scores(summary: Summary, used: np.ndarray) -> Curves:
-    """Return the map from a value's rank to the normal curve. Equal values take their mid-rank."""
+def _normal_scores(summary: ColumnSummary, used: np.ndarray) -> QuantileMap:
+    """Return the map from a value's rank to its normal score. Equal values take their mid-rank."""
     from scipy.special import ndtr, ndtri
 
     knots = summary.quantiles(ndtr(np.linspace(-3, 3, _N_KNOTS)))[used]
     knots[:, 0] = np.minimum(knots[:, 0], summary.low[used])
     knots[:, -1] = np.maximum(knots[:, -1], summary.high[used])
     ranks = np.empty_like(knots)
-    for out, column, at in zip(ranks, used, knots, strict=True):
+    for out, column, values in zip(ranks, used, knots, strict=True):
         known = summary.ordered[column, : summary.n_ordered[column]]
-        twice_rank = known.searchsorted(at, "left") + known.searchsorted(at, "right")
+        twice_rank = known.searchsorted(values, "left") + known.searchsorted(values, "right")
         out[:] = (twice_rank + 1) / (2 * len(known) + 2)
-    return Curves(used, knots, ndtri(ranks))
+    return QuantileMap(used, knots, ndtri(ranks))

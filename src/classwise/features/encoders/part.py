@@ -1,4 +1,4 @@
-"""What the parts of an encoder share: the request, the training fold, and a feature's meaning."""
+"""What the parts of an encoder share: the options, the training rows, and a feature's meaning."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,21 +21,21 @@ class Encoding:
     Attributes
     ----------
     numbers
-        "raw" keeps values and NaN, for trees. The rest fill gaps and flag them: "standard" scales
-        by mean and deviation, "robust" by median and quartiles with a smooth clip, "quantile" maps
-        towards a normal curve, and "piecewise" adds `n_bins` ramps to the robust value.
+        "raw" keeps values and NaN, for trees. The rest impute missing values and add an indicator:
+        "standard" scales by mean and standard deviation, "robust" by median and quartiles with a
+        smooth clip, "quantile" maps to normal scores, and "piecewise" adds a piecewise linear
+        encoding with `n_bins` bins to the robust value.
     categories
-        "onehot" pools rare levels, and gives way to target statistics beyond `max_onehot` levels.
-        "native" gives codes up to 254 levels, and statistics beyond. "target" gives statistics
-        beyond two levels. "sparse" gives each level a column of a CSR matrix.
+        "onehot" pools rare levels, and uses target encoding beyond `max_onehot` levels. "native"
+        gives ordinal codes up to 254 levels, and target encoding beyond. "target" uses target
+        encoding beyond two levels. "sparse" gives each level a column of a CSR matrix.
     crosses
-        How many pairs, and then triples, of categories get statistics, or columns under "sparse".
+        How many feature crosses (pairs, then triples of categories) are target encoded, or one-hot
+        encoded under "sparse".
     repeated_numbers
         Whether numbers with many repeated values are also treated as categories.
-    smoothing
-        How many rows' worth of the overall class shares each statistic starts from.
     min_level_rows
-        Statistics forget a level with fewer rows, which would otherwise record one row's label.
+        Target encoding drops a level with fewer rows, which would otherwise record a row's label.
     arithmetic
         How many ratios, differences, sums and products of two numbers to add.
     rotation
@@ -64,7 +64,6 @@ class Encoding:
     max_onehot: int = 32
     crosses: int = 0
     repeated_numbers: bool = False
-    smoothing: float = 4.0
     min_level_rows: int = 2
     arithmetic: int = 0
     rotation: int = 0
@@ -116,11 +115,11 @@ class Part(Protocol):
         """Raise `ValueError` unless the part can safely read tables of this shape."""
 
 
-Fitted = tuple[Part, Any]  # A part, and its features for the training rows.
+FittedPart = tuple[Part, Any]  # A part, and its features for the training rows.
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
+class TrainingRows:
     """The training rows that an encoder learns from."""
 
     table: Table
@@ -130,32 +129,32 @@ class Fold:
     seed: int
     groups: np.ndarray | None
 
-    def random(self) -> np.random.Generator:
+    def rng(self) -> np.random.Generator:
         """Return a fresh generator, so that no part's draws depend on which others are used."""
         return np.random.default_rng(self.seed)
 
     def sample(self, size: int) -> np.ndarray:
         """Return up to `size` different rows, in random order."""
-        return self.random().choice(self.table.n_rows, min(size, self.table.n_rows), replace=False)
+        return self.rng().choice(self.table.n_rows, min(size, self.table.n_rows), replace=False)
 
     @cached_property
     def targets(self) -> np.ndarray:
         """The labels as a few columns between 0 and 1.
 
         These are class indicators while there are few. Otherwise each column stands for a random
-        half of the classes, so that every class still has a pattern of its own.
+        half of the classes, so that every class still has a code of its own (error-correcting
+        output codes; Dietterich and Bakiri, 1995).
         """
         starts, columns = first_columns(self.n_classes), np.arange(sum(self.n_classes))
-        shown = np.setdiff1d(columns, starts[np.equal(self.n_classes, 2)])
-        if len(shown) <= _MAX_TARGETS:
-            patterns = (columns[:, None] == shown).astype(np.float64)
+        informative = np.setdiff1d(columns, starts[np.equal(self.n_classes, 2)])
+        if len(informative) <= _MAX_TARGETS:
+            class_codes = (columns[:, None] == informative).astype(np.float64)
         else:
-            halves = np.tile(columns[:, None] % 2, _MAX_TARGETS)
-            patterns = self.random().permuted(halves, axis=0) / len(self.n_classes)
-        rows = (patterns[start + y] for start, y in zip(starts, self.y.T, strict=True))
-        return sum(rows, start=np.zeros(patterns.shape[1]))
+            random_halves = np.tile(columns[:, None] % 2, _MAX_TARGETS)
+            class_codes = self.rng().permuted(random_halves, axis=0) / len(self.n_classes)
+        rows = (class_codes[start + y] for start, y in zip(starts, self.y.T, strict=True))
+        return sum(rows, start=np.zeros(class_codes.shape[1]))
 
-
-def with_features(part: Part, table: Table) -> Fitted:
-    """Pair a part with its features, for a part that treats training rows like any others."""
-    return part, part.transform(table)
+    def fitted(self, part: Part) -> FittedPart:
+        """Pair a part with its features for these rows, if it needs no cross-fitting."""
+        return part, part.transform(self.table)

@@ -1,4 +1,7 @@
-"""What scaling needs to know of each column: moments from every row, quantiles from a sample."""
+"""What scaling needs to know of each column: moments from every row, quantiles from a sample.
+
+The moments take one pass, shifted by the sample median to avoid cancellation.
+"""
 
 from dataclasses import dataclass
 
@@ -9,12 +12,12 @@ from classwise.runtime.jit import kernel
 
 SAMPLE_ROWS = 4096
 
-_LARGEST = 1e150  # Its square is finite.
+_MAX_SHIFTED = 1e150  # Its square is finite.
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
-    """Figures for each column, over its known values. They are zero for a column with none."""
+class ColumnSummary:
+    """Statistics for each column, over its known values. They are zero for a column with none."""
 
     ordered: np.ndarray  # (n_columns, n_sampled), each row ascending with NaN last.
     n_ordered: np.ndarray
@@ -24,32 +27,32 @@ class Summary:
     low: np.ndarray
     high: np.ndarray
 
-    def quantiles(self, shares: np.ndarray) -> np.ndarray:
-        """Return (n_columns, n_shares) values, each of which occurs in its column."""
-        return _quantiles(self.ordered, self.n_ordered, shares)
+    def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return (n_columns, n_probabilities) values, each of which occurs in its column."""
+        return _quantiles(self.ordered, self.n_ordered, probabilities)
 
 
-def _quantiles(ordered: np.ndarray, n_ordered: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    positions = np.rint(np.outer(np.maximum(n_ordered - 1, 0), shares)).astype(np.intp)
+def _quantiles(ordered: np.ndarray, n_ordered: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    positions = np.rint(np.outer(np.maximum(n_ordered - 1, 0), probabilities)).astype(np.intp)
     return np.nan_to_num(np.take_along_axis(ordered, positions, axis=1))
 
 
 @kernel
 def _accumulate(values: np.ndarray, centre: np.ndarray, totals: np.ndarray) -> None:
-    count, first, second, low, high = totals[0], totals[1], totals[2], totals[3], totals[4]
+    count, total, total_squares, low, high = totals[0], totals[1], totals[2], totals[3], totals[4]
     for i in range(len(values)):
         for j in range(len(centre)):
             value = values[i, j]
             known = value == value
-            gap = min(max(value - centre[j], -_LARGEST), _LARGEST) if known else 0.0
+            shifted = min(max(value - centre[j], -_MAX_SHIFTED), _MAX_SHIFTED) if known else 0.0
             count[j] += known
-            first[j] += gap
-            second[j] += gap * gap
+            total[j] += shifted
+            total_squares[j] += shifted * shifted
             low[j] = value if value < low[j] else low[j]
             high[j] = value if value > high[j] else high[j]
 
 
-def summarise(values: np.ndarray, sample: np.ndarray) -> Summary:
+def summarize(values: np.ndarray, sample: np.ndarray) -> ColumnSummary:
     """Summarise the columns of a float64 matrix, taking quantiles from the rows in `sample`."""
     ordered = np.ascontiguousarray(values[sample].T)
     ordered.sort(axis=1)
@@ -57,7 +60,8 @@ def summarise(values: np.ndarray, sample: np.ndarray) -> Summary:
     centre = _quantiles(ordered, n_ordered, np.array([0.5])).ravel()
     totals = np.repeat([[0], [0], [0], [np.inf], [-np.inf]], values.shape[1], axis=1)
     _accumulate(read_only(values), centre, totals)
-    count, first, second, low, high = np.where(totals[0] > 0, totals, 0)
-    shift = first / np.maximum(count, 1)
-    deviation = np.sqrt(np.maximum(second / np.maximum(count, 1) - shift**2, 0))
-    return Summary(ordered, n_ordered, len(values) - count, centre + shift, deviation, low, high)
+    count, total, total_squares, low, high = np.where(totals[0] > 0, totals, 0)
+    shift = total / np.maximum(count, 1)
+    deviation = np.sqrt(np.maximum(total_squares / np.maximum(count, 1) - shift**2, 0))
+    n_missing = len(values) - count
+    return ColumnSummary(ordered, n_ordered, n_missing, centre + shift, deviation, low, high)

@@ -1,7 +1,9 @@
 """TF-IDF, with the terms and their weights learned from one fold's training rows.
 
-A count `c` weighs `(1 + log c) * idf`. A row's words and its character n-grams are each scaled to
-the same length, so that the many n-grams do not drown the few words, and the row to length 1.
+A count `c` has the weight `(1 + log c) * idf`, with `idf = 1 + log((1 + n) / (1 + df))`: sublinear
+term frequency and smoothed IDF. Unlike in scikit-learn's `TfidfTransformer`, a row's words and its
+character n-grams are each scaled to the same norm, so that the many n-grams do not outweigh the few
+words. The whole row has norm 1.
 """
 
 import math
@@ -12,18 +14,20 @@ import numpy as np
 from classwise.classifiers.arrays import read_only
 from classwise.features.encoders.part import Feature
 from classwise.features.table import Layout, Shape, Table
-from classwise.features.text.vocabulary import commonest
+from classwise.features.text.vocabulary import most_frequent
 from classwise.runtime.jit import kernel
 from classwise.runtime.records import record, require, require_array, require_indices
 from classwise.runtime.scalar import read
 from classwise.runtime.stopping import checkpoint
 
-_TERM_WEIGHT = np.log(np.arange(256).clip(1), dtype=np.float32) + 1
-_ROWS_A_CALL = 16_384
+_SUBLINEAR_TF = np.log(np.arange(256).clip(1), dtype=np.float32) + 1
+_ROWS_PER_CALL = 16_384
 
 
 @kernel
-def _weigh(counts: tuple, features: np.ndarray, idf: np.ndarray, n_words: int, out: tuple) -> None:
+def _tfidf_rows(
+    counts: tuple, features: np.ndarray, idf: np.ndarray, n_words: int, out: tuple
+) -> None:
     """Append rows to the CSR arrays `out`, from the position that its `indptr` starts with."""
     data, indices, indptr = counts
     out_data, out_indices, out_indptr = out
@@ -33,7 +37,7 @@ def _weigh(counts: tuple, features: np.ndarray, idf: np.ndarray, n_words: int, o
         for k in range(indptr[i], indptr[i + 1]):
             feature = read(features, read(indices, k))
             if feature >= 0:
-                value = _TERM_WEIGHT[read(data, k)] * read(idf, feature)
+                value = _SUBLINEAR_TF[read(data, k)] * read(idf, feature)
                 out_data[end], out_indices[end] = value, feature
                 words += value * value * (feature < n_words)
                 characters += value * value * (feature >= n_words)
@@ -43,12 +47,6 @@ def _weigh(counts: tuple, features: np.ndarray, idf: np.ndarray, n_words: int, o
         for k in range(start, end):
             out_data[k] *= word_scale if out_indices[k] < n_words else scale
         out_indptr[i + 1] = end
-
-
-@kernel
-def _count_rows(indices: np.ndarray, n_rows: np.ndarray) -> None:
-    for term in indices:
-        n_rows[term] += 1
 
 
 @record("encoder.tfidf")
@@ -76,21 +74,21 @@ class Tfidf:
         features[self.terms] = np.arange(self.width)
         data, indices = np.empty(counts.nnz, np.float32), np.empty(counts.nnz, counts.indices.dtype)
         indptr = np.zeros(n_rows + 1, counts.indptr.dtype)
-        for start in range(0, n_rows, _ROWS_A_CALL):
+        for start in range(0, n_rows, _ROWS_PER_CALL):
             checkpoint()
-            rows = slice(start, start + _ROWS_A_CALL + 1)
+            rows = slice(start, start + _ROWS_PER_CALL + 1)
             source = tuple(map(read_only, (counts.data, counts.indices, counts.indptr[rows])))
             out = data, indices, indptr[rows]
-            _weigh(source, features, read_only(self.idf), self.n_words, out)
+            _tfidf_rows(source, features, read_only(self.idf), self.n_words, out)
         return csr_array((data[: indptr[-1]], indices[: indptr[-1]], indptr), (n_rows, self.width))
 
     def describe(self, layout: Layout) -> list[Feature]:
-        origin = layout.blocks[self.block]
-        name, terms = layout.names[origin.column], [origin.maker.terms[t] for t in self.terms]
-        columns, words, runs = (origin.column,), terms[: self.n_words], terms[self.n_words :]
+        source = layout.blocks[self.block]
+        name, terms = layout.names[source.column], [source.maker.terms[t] for t in self.terms]
+        columns, words, ngrams = (source.column,), terms[: self.n_words], terms[self.n_words :]
         return [
             *(Feature(f'{name} has "{word}"', columns, "word", values=(word,)) for word in words),
-            *(Feature(f'{name} has "…{run}…"', columns, "letters", values=(run,)) for run in runs),
+            *(Feature(f'{name} has "…{s}…"', columns, "letters", values=(s,)) for s in ngrams),
         ]
 
     def check_against(self, shape: Shape) -> None:
@@ -102,10 +100,11 @@ class Tfidf:
 
 
 def fit_tfidf(table: Table, block: int, max_terms: int, characters: bool) -> Tfidf:
-    """Keep the commonest terms that at least two of these rows have, and weigh them by rarity."""
+    """Keep the terms of highest document frequency, at least 2 in these rows, and fit their IDF."""
     n_words = table.layout.blocks[block].maker.n_words
-    n_rows = np.zeros(table.blocks[block].shape[1], np.int64)
-    _count_rows(read_only(table.blocks[block].indices), n_rows)
-    terms = commonest(n_rows if characters else n_rows[:n_words], max_terms).astype(np.int32)
-    idf = 1 + np.log((1 + table.n_rows) / (1 + n_rows[terms]), dtype=np.float32)
+    counts = table.blocks[block]
+    frequency = np.bincount(counts.indices, minlength=counts.shape[1])
+    candidates = frequency if characters else frequency[:n_words]
+    terms = most_frequent(candidates, max_terms).astype(np.int32)
+    idf = 1 + np.log((1 + table.n_rows) / (1 + frequency[terms]), dtype=np.float32)
     return Tfidf(block, terms, idf, int(terms.searchsorted(n_words)))

@@ -5,28 +5,22 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from classwise.features.images.decode import BACKGROUND, Source, open_image, read_column, read_each
-from classwise.features.images.descriptors import (
-    N_COLOURS,
-    N_GRADIENTS,
-    N_PIXELS,
-    SMALL_SIDE,
-    describe_images,
-)
-from classwise.runtime.progress import Progress
+from classwise.features.images import descriptors
+from classwise.features.images.decode import BACKGROUND, Source, open_image, read_each
+from classwise.features.images.descriptors import N_COLOURS, N_GRADIENTS, N_PIXELS, SMALL_SIDE
 from classwise.runtime.records import record, require
 
 _SIDES = (SMALL_SIDE, 2 * SMALL_SIDE)
-_BATCH = 128
-_PROBED = 100
+_SAMPLE_IMAGES = 100
 
 
 @record("image.builtin")
 class BuiltinFeatures:
-    """Images are squeezed to `side` by `side` pixels, in colour or in grey."""
+    """Images are resized to `side` by `side` pixels, in colour or in grey."""
 
     kind: ClassVar[str] = "image"
     dtype: ClassVar[type] = np.uint8
+    batch_size: ClassVar[int] = 128
 
     side: int
     colour: bool
@@ -34,7 +28,8 @@ class BuiltinFeatures:
     @property
     def sections(self) -> tuple[tuple[int, float], ...]:
         """The width and the weight of pixels, gradients and colour."""
-        return ((N_PIXELS, 1.0), (N_GRADIENTS, 2.0), (N_COLOURS, 1.0))[: 3 if self.colour else 2]
+        grey = (N_PIXELS, 1.0), (N_GRADIENTS, 2.0)
+        return (*grey, (N_COLOURS, 1.0)) if self.colour else grey
 
     @property
     def width(self) -> int:
@@ -53,10 +48,7 @@ class BuiltinFeatures:
         return np.asarray(image if image.mode == mode else image.convert(mode))
 
     def features(self, images: np.ndarray) -> np.ndarray:
-        return describe_images(images)
-
-    def extract(self, column: pl.Series, progress: Progress | None = None) -> np.ndarray:
-        return read_column(self, column, _BATCH, progress)
+        return descriptors.describe_images(images)
 
     def check(self) -> None:
         require(isinstance(self.side, int) and self.side in _SIDES, "a side of 28 or 56")
@@ -65,12 +57,14 @@ class BuiltinFeatures:
 def fit_builtin(column: pl.Series) -> BuiltinFeatures:
     """Choose the size and the colours from images spread over the column."""
 
-    def probe(source: Source) -> tuple[int, bool]:
+    def size_and_colour(source: Source) -> tuple[int, bool]:
         image = open_image(source, _SIDES[1])
         small = np.asarray(image.resize((16, 16)).convert("RGB"))
         return max(image.size), bool(np.ptp(small, axis=2).max() > 4)
 
     known = column.drop_nulls()
-    probed, _ = read_each(known, range(0, len(known), max(1, len(known) // _PROBED)), probe)
-    sizes, colours = zip(*probed.values(), strict=True) if probed else ((0,), (False,))
-    return BuiltinFeatures(_SIDES[int(np.median(sizes) > 1.1 * SMALL_SIDE)], any(colours))
+    step = max(1, len(known) // _SAMPLE_IMAGES)
+    sampled, _ = read_each(known, range(0, len(known), step), size_and_colour)
+    sizes, colours = zip(*sampled.values(), strict=True) if sampled else ((0,), (False,))
+    side = _SIDES[1] if np.median(sizes) > 1.1 * SMALL_SIDE else _SIDES[0]
+    return BuiltinFeatures(side, any(colours))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from classwise.errors import InputError
 from classwise.runtime.progress import Progress, map_with_progress
 
 if TYPE_CHECKING:
@@ -20,52 +19,39 @@ MAX_PIXELS = 89_000_000
 BACKGROUND = 128  # Behind transparency. Neither a black nor a white drawing vanishes on grey.
 
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF", "PPM")  # Some others run a program.
-_NAMED = 10
+_MAX_NAMED = 10
 
 Source = str | bytes
 
 
-class UnreadableImages(InputError):
-    """Some images cannot be used. `reasons` has a sentence for each of their row positions.
-
-    `features` has every row, with a blank image for each of those, for whoever can go on.
-    """
-
-    def __init__(self, reasons: dict[int, str], features: np.ndarray) -> None:
-        self.reasons, self.features = reasons, features
-        super().__init__(describe_unreadable(reasons))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.reasons, self.features)
-
-
 def describe_unreadable(reasons: dict[int, str]) -> str:
     """Return the first few reasons, and how many more there are."""
-    more = f" So it is with {len(reasons) - _NAMED:,} more." if len(reasons) > _NAMED else ""
-    return " ".join(list(reasons.values())[:_NAMED]) + more
+    n_more = len(reasons) - _MAX_NAMED
+    more = f" So it is with {n_more:,} more." if n_more > 0 else ""
+    return " ".join(list(reasons.values())[:_MAX_NAMED]) + more
 
 
-def open_image(source: Source, at_least: int) -> "Image":
-    """Return an upright, opaque image in mode L or RGB. A JPEG may shrink to `at_least` a side."""
+def open_image(source: Source, min_side: int) -> "Image":
+    """Return an upright, opaque image in mode L or RGB. A JPEG may shrink to `min_side` a side."""
     from PIL import Image, ImageOps
 
     with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
         image: Image.Image = Image.open(file, formats=_FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
-        image.draft(None, (at_least, at_least))
+        image.draft(None, (min_side, min_side))
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
     if image.mode[0] in "IF":
-        image = Image.fromarray(_eight_bits(np.asarray(image)))
+        image = Image.fromarray(_to_uint8(np.asarray(image)))
     if image.has_transparency_data:
-        backdrop = Image.new("RGBA", image.size, (BACKGROUND,) * 3)
-        image = Image.alpha_composite(backdrop, image.convert("RGBA"))
+        background = Image.new("RGBA", image.size, (BACKGROUND,) * 3)
+        image = Image.alpha_composite(background, image.convert("RGBA"))
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
-def _eight_bits(values: np.ndarray) -> np.ndarray:
-    """Scale deep greys by their own peak, as most use only part of their range."""
+def _to_uint8(values: np.ndarray) -> np.ndarray:
+    """Scale 16-bit and float images by their maximum, as most use only part of their range."""
     values = np.nan_to_num(values.astype(np.float32), posinf=0).clip(0)
     return np.rint(values / (values.max() or 1) * 255).astype(np.uint8)
 
@@ -93,18 +79,22 @@ def read_each(
     return results, reasons
 
 
-def read_column(maker: Any, column: pl.Series, batch: int, progress: Progress | None) -> np.ndarray:
-    """Return `maker.features` of `maker.pixels` of each image. A missing image is a blank one."""
-    blank = maker.pixels(None)
-    out = np.empty((len(column), maker.width), maker.dtype)
+def read_images(
+    reader: Any, column: pl.Series, progress: Progress | None = None
+) -> tuple[np.ndarray, dict[int, str]]:
+    """Return the features of each image, and the reason for each row whose image is unreadable.
+
+    The `reader` is `BuiltinFeatures` or a `Backbone`. A missing or unreadable image is a blank one.
+    """
+    blank = reader.pixels(None)
+    out = np.empty((len(column), reader.width), reader.dtype)
 
     def fill(rows: range) -> dict[int, str]:
-        images, reasons = read_each(column, rows, maker.pixels)
-        out[rows.start : rows.stop] = maker.features(np.array([images.get(r, blank) for r in rows]))
+        images, reasons = read_each(column, rows, reader.pixels)
+        out[rows] = reader.features(np.array([images.get(row, blank) for row in rows]))
         return reasons
 
-    batches = [range(len(column))[at : at + batch] for at in range(0, len(column), batch)]
+    n_rows, size = len(column), reader.batch_size
+    batches = [range(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
     failures = map_with_progress(fill, batches, "Reading images", progress)
-    if reasons := {row: reason for each in failures for row, reason in each.items()}:
-        raise UnreadableImages(reasons, out)
-    return out
+    return out, {row: reason for batch in failures for row, reason in batch.items()}

@@ -11,14 +11,15 @@ from classwise.features.table import Layout, Table
 from classwise.messages import count_of
 
 # Built-in features do poorly if their loss is above this share of the baseline's.
-_POOR = 0.4
+_POOR_LOSS_RATIO = 0.4
 
 
 def drop_unreadable(dataset: Dataset, table: Table) -> tuple[Dataset, Table]:
     """Leave out the rows with a broken image, and say which. If most are broken, refuse."""
     if not table.unreadable:
         return dataset, table
-    named, rows = describe_unreadable(table.unreadable), count_of(len(table.unreadable), "row")
+    named = describe_unreadable(table.unreadable)
+    rows = count_of(len(table.unreadable), "row")
     if 2 * len(table.unreadable) > table.n_rows:
         raise InputError(
             f"{dataset.name} has {rows} of {table.n_rows:,} with an image that cannot be used. "
@@ -33,7 +34,7 @@ def drop_unreadable(dataset: Dataset, table: Table) -> tuple[Dataset, Table]:
 def suggest_encoder(layout: Layout, loss: float, baseline_loss: float) -> list[str]:
     """Return a note if a model with this log loss gets little from the built-in image features."""
     builtin = any(block.maker.kind == "image" for block in layout.blocks)
-    if not builtin or loss <= _POOR * baseline_loss:
+    if not builtin or loss <= _POOR_LOSS_RATIO * baseline_loss:
         return []
     return [
         "The built-in image features explain little of these labels. For photographs a pretrained "

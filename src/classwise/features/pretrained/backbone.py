@@ -1,4 +1,4 @@
-"""An image backbone on Transformers. Pillow prepares the images, as the model's settings say."""
+"""An image backbone on Transformers. Pillow prepares the images, as the model's config says."""
 
 import json
 import re
@@ -7,16 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from classwise.errors import InputError, missing_extra
-from classwise.features.images.decode import BACKGROUND, Source, open_image, read_column
-from classwise.features.pretrained.sentences import unit_rows
+from classwise.features.images.decode import BACKGROUND, Source, open_image
+from classwise.features.pretrained.sentences import l2_normalize
 from classwise.messages import list_some
-from classwise.runtime.progress import Progress
 
-_BATCH = 2
-_USUAL_SIDE = 224
+_DEFAULT_SIDE = 224
 _UNUSED = re.compile("pooler|mask_token|num_batches_tracked")
 
 
@@ -36,7 +33,7 @@ def load_network(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
             dtype=torch.float32,
             output_loading_info=True,
         )
-    # Transformers fills these at random, anew at each load. The unused ones shape no state.
+    # Transformers fills these at random, anew at each load. The unused ones affect no output.
     if absent := sorted(k for k in loading["missing_keys"] if not _UNUSED.search(k)):
         raise InputError(
             f"The encoder in {folder} has no weights for {list_some(absent, 2)}. Give one whose"
@@ -58,7 +55,7 @@ def load_network(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Hold back Transformers' bar, and its report on the classifier's head that is left out."""
+    """Suppress Transformers' progress bar, and its report on the unused classification head."""
     from transformers.utils import logging
 
     level, had_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -78,18 +75,19 @@ def _side(size: int | dict[str, int]) -> int:
 
 
 class Backbone:
-    """Gives each image its class token, if it has one, and its mean state, each at length 1."""
+    """Gives each image its class token, if any, and its mean-pooled state, each L2-normalized."""
 
     dtype = np.float32
+    batch_size = 2
 
     def __init__(self, folder: Path) -> None:
         try:
-            settings = json.loads((folder / "preprocessor_config.json").read_text("utf-8"))
-            size = _side(settings.get("size", _USUAL_SIDE))
-            self._side = _side(settings.get("crop_size") or size)
-            self._kept = min(1.0, settings.get("crop_pct") or self._side / size)
-            self._mean = np.array(settings.get("image_mean", 0.0), np.float32)
-            self._deviation = np.array(settings.get("image_std", 1.0), np.float32)
+            config = json.loads((folder / "preprocessor_config.json").read_text("utf-8"))
+            size = _side(config.get("size", _DEFAULT_SIDE))
+            self._side = _side(config.get("crop_size") or size)
+            self._crop_share = min(1.0, config.get("crop_pct") or self._side / size)
+            self._mean = np.array(config.get("image_mean", 0.0), np.float32)
+            self._std = np.array(config.get("image_std", 1.0), np.float32)
             self._network = load_network(folder)
             self.width = self.features(self.pixels(None)[None]).shape[1]
         except InputError:
@@ -98,22 +96,19 @@ class Backbone:
             raise InputError(f"The encoder in {folder} cannot be run: {error}") from error
 
     def pixels(self, source: Source | None) -> np.ndarray:
-        """Return the middle of an image, as the uint8 square that `features` takes a stack of."""
+        """Return an image's centre crop, as the uint8 square that `features` takes a stack of."""
         from PIL.Image import Resampling
 
         if source is None:
             return np.full((self._side, self._side, 3), BACKGROUND, np.uint8)
         image = open_image(source, 2 * self._side).convert("RGB")
-        x, y, half = image.width / 2, image.height / 2, self._kept * min(image.size) / 2
+        x, y, half = image.width / 2, image.height / 2, self._crop_share * min(image.size) / 2
         box = (x - half, y - half, x + half, y + half)
         return np.asarray(image.resize((self._side, self._side), Resampling.BICUBIC, box))
 
     def features(self, images: np.ndarray) -> np.ndarray:
-        scaled = (images / np.float32(255) - self._mean) / self._deviation
+        scaled = (images / np.float32(255) - self._mean) / self._std
         states = self._network(np.ascontiguousarray(scaled.transpose(0, 3, 1, 2)))
         has_tokens = states.ndim == 3
         pooled = [states[:, 0], states[:, 1:].mean(1)] if has_tokens else [states.mean((2, 3))]
-        return np.hstack([unit_rows(vectors) for vectors in pooled])
-
-    def extract(self, column: pl.Series, progress: Progress | None) -> np.ndarray:
-        return read_column(self, column, _BATCH, progress)
+        return np.hstack([l2_normalize(vectors) for vectors in pooled])

@@ -51,13 +51,14 @@ class Embedding:
         return _RUNNERS[self.extra](folder)
 
     def extract(self, column: pl.Series, progress: Progress | None = None) -> np.ndarray:
+        """Return the embeddings of texts. Images go through `read_images`, with the `runner`."""
         return self.runner.extract(column, progress)
 
     def moved(self, name: str) -> "Embedding":
         """Return this encoder as found under another name or folder, downloading it if need be."""
         # The repository's bare name means the commit that training used, not its latest.
         name = self.name if name == self.name.partition("@")[0] else name
-        return replace(self, name=files.lasting_name(name, files.download(name, self.extra)))
+        return replace(self, name=files.pinned_name(name, files.download(name, self.extra)))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "runner"}
@@ -76,8 +77,8 @@ def fetch_embedding(name: str, kinds: list[str]) -> Embedding:
             "--embed needs a column of texts or images, and none is in use. Leave it out, or mark"
             " a column with --kind COLUMN=text."
         )
-    settings = (*files.SETTINGS["text"], *files.SETTINGS["vision"])
-    extra = files.purpose(files.download(name, wanted[0], settings), name)
+    configs = (*files.CONFIG_FILES["text"], *files.CONFIG_FILES["vision"])
+    extra = files.required_extra(files.download(name, wanted[0], configs), name)
     if extra not in wanted:
         raise InputError(
             f"--embed {name!r} is a {extra} encoder, and no column in use is of that kind. Try"
@@ -85,6 +86,6 @@ def fetch_embedding(name: str, kinds: list[str]) -> Embedding:
         )
     folder = files.download(name, extra)
     checksum, runner = files.checksum(folder, extra), _RUNNERS[extra](folder)
-    embedding = Embedding(files.lasting_name(name, folder), extra, checksum, runner.width)
+    embedding = Embedding(files.pinned_name(name, folder), extra, checksum, runner.width)
     vars(embedding)["runner"] = runner
     return embedding

@@ -8,33 +8,34 @@ from pathlib import Path
 from typing import Any
 
 from classwise.errors import InputError, missing_extra
+from classwise.messages import first_line
 
 # Nothing else is fetched or read, so no code and no pickle from a model's authors ever runs.
-SETTINGS = {
+CONFIG_FILES = {
     "text": ("tokenizer.json", "tokenizer_config.json", "1_Pooling/config.json"),
     "vision": ("config.json", "preprocessor_config.json"),
 }
-WEIGHTS = {"text": ("onnx/model.onnx", "model.onnx"), "vision": ("model.safetensors",)}
-_MARKS = {"vision": "preprocessor_config.json", "text": "tokenizer.json"}
+WEIGHT_FILES = {"text": ("onnx/model.onnx", "model.onnx"), "vision": ("model.safetensors",)}
+_IDENTIFYING_FILE = {"vision": "preprocessor_config.json", "text": "tokenizer.json"}
 
 
-def purpose(folder: Path, name: str) -> str:
+def required_extra(folder: Path, name: str) -> str:
     """Return the extra, "text" or "vision", that runs the encoder in a folder."""
-    for extra in _MARKS:
-        if (folder / _MARKS[extra]).is_file():
+    for extra in _IDENTIFYING_FILE:
+        if (folder / _IDENTIFYING_FILE[extra]).is_file():
             return extra
-    raise _unknown(name)
+    raise _unsupported(name)
 
 
 def weights(folder: Path, extra: str) -> Path:
     """Return the file of weights in a folder that has all that this kind of encoder needs."""
-    for name in WEIGHTS[extra]:
-        if (folder / name).is_file() and (folder / SETTINGS[extra][0]).is_file():
+    for name in WEIGHT_FILES[extra]:
+        if (folder / name).is_file() and (folder / CONFIG_FILES[extra][0]).is_file():
             return folder / name
-    raise _unknown(str(folder))
+    raise _unsupported(str(folder))
 
 
-def _unknown(name: str) -> InputError:
+def _unsupported(name: str) -> InputError:
     return InputError(
         f"{name} is not an encoder that --embed can run. One for text has tokenizer.json and"
         " onnx/model.onnx, as Xenova/all-MiniLM-L6-v2 does. One for images has config.json,"
@@ -42,7 +43,7 @@ def _unknown(name: str) -> InputError:
     )
 
 
-def lasting_name(name: str, folder: Path) -> str:
+def pinned_name(name: str, folder: Path) -> str:
     """Return a name that will still mean these files: a whole path, or the repository's commit."""
     if Path(name).expanduser().is_dir():
         return str(folder.resolve())
@@ -52,7 +53,7 @@ def lasting_name(name: str, folder: Path) -> str:
 def checksum(folder: Path, extra: str) -> str:
     """Return one SHA-256 over the files that decide what the encoder gives."""
     total = hashlib.sha256()
-    for path in (weights(folder, extra), *(folder / name for name in SETTINGS[extra])):
+    for path in (weights(folder, extra), *(folder / name for name in CONFIG_FILES[extra])):
         if path.is_file():
             with path.open("rb") as file:
                 total.update(hashlib.file_digest(file, "sha256").digest())
@@ -76,18 +77,17 @@ def _folder(name: str, extra: str, files: tuple[str, ...], offline: bool) -> Pat
                 f"This model needs the encoder {name!r}, which is not on this machine."
                 " Give its name or its folder with --embed; a name is then downloaded."
             ) from error
-        reason = str(error).strip().partition("\n")[0]
         raise InputError(
             f"--embed {name!r} is neither a folder nor a Hugging Face model that can be fetched"
-            f" ({reason}). Check the name and the connection."
+            f" ({first_line(error)}). Check the name and the connection."
         ) from error
 
 
 def download(name: str, extra: str, files: tuple[str, ...] = ()) -> Path:
     """Return the folder `name`, or else fetch these files of a model: by default all it needs."""
-    return _folder(name, extra, files or SETTINGS[extra] + WEIGHTS[extra], offline=False)
+    return _folder(name, extra, files or CONFIG_FILES[extra] + WEIGHT_FILES[extra], offline=False)
 
 
 def find(name: str, extra: str) -> Path:
     """Return the folder of an encoder that is already on this machine."""
-    return _folder(name, extra, SETTINGS[extra] + WEIGHTS[extra], offline=True)
+    return _folder(name, extra, CONFIG_FILES[extra] + WEIGHT_FILES[extra], offline=True)

@@ -12,26 +12,26 @@ import polars as pl
 
 from classwise.errors import InputError, missing_extra
 from classwise.features.pretrained.files import weights
-from classwise.features.text.grams import MAX_CHARACTERS
+from classwise.features.text.ngrams import MAX_CHARACTERS
 from classwise.runtime.progress import Progress, map_with_progress
 
 MAX_TOKENS = 256
 
-_TOKENS_A_BATCH = 384
-_TEXTS_A_CHUNK = 4096
+_TOKENS_PER_BATCH = 384
+_TEXTS_PER_CHUNK = 4096
 
 
-def _settings(path: Path) -> dict:
+def _read_config(path: Path) -> dict:
     return json.loads(path.read_text("utf-8")) if path.is_file() else {}
 
 
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    """Return each row at length 1; a row of zeros stays so."""
+def l2_normalize(vectors: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1; a row of zeros stays so."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
 class SentenceEncoder:
-    """Gives each text the unit vector along the mean of its tokens' states."""
+    """Embeds a text by mean pooling, or by its class token if the model's config asks for that."""
 
     def __init__(self, folder: Path) -> None:
         try:
@@ -43,14 +43,15 @@ class SentenceEncoder:
         options.intra_op_num_threads = 1
         model = weights(folder, "text")
         try:
-            limit = _settings(folder / "tokenizer_config.json").get("model_max_length", MAX_TOKENS)
-            pooling = _settings(folder / "1_Pooling/config.json")
-            self._first_only = bool(pooling.get("pooling_mode_cls_token"))
+            config = _read_config(folder / "tokenizer_config.json")
+            limit = config.get("model_max_length", MAX_TOKENS)
+            pooling = _read_config(folder / "1_Pooling/config.json")
+            self._cls_pooling = bool(pooling.get("pooling_mode_cls_token"))
             self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             self._tokenizer.no_padding()
             self._tokenizer.enable_truncation(int(min(limit, MAX_TOKENS)))
             self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-            self._inputs = [each.name for each in self._session.get_inputs()]
+            self._inputs = [item.name for item in self._session.get_inputs()]
             self.width = self._run(np.zeros((1, 2), np.int64)).shape[1]
         except Exception as error:  # Neither library has a narrower class for a bad file.
             raise InputError(f"The encoder in {folder} cannot be run: {error}") from error
@@ -60,16 +61,16 @@ class SentenceEncoder:
         feed = {name: known.get(name, np.zeros_like(tokens)) for name in self._inputs}
         states = self._session.run(None, feed)[0]
         if states.ndim == 3:
-            states = states[:, 0] if self._first_only else states.mean(axis=1)
-        return unit_rows(states)
+            states = states[:, 0] if self._cls_pooling else states.mean(axis=1)
+        return l2_normalize(states)
 
     def extract(self, column: pl.Series, progress: Progress | None) -> np.ndarray:
         texts = column.cast(pl.String).fill_null("").str.slice(0, MAX_CHARACTERS)
         rows_of: dict[tuple[int, ...], list[int]] = {}
-        for start in range(0, len(texts), _TEXTS_A_CHUNK):
-            encoded = self._tokenizer.encode_batch(texts[start : start + _TEXTS_A_CHUNK].to_list())
-            for row, each in enumerate(encoded, start):
-                rows_of.setdefault(tuple(each.ids), []).append(row)
+        for start in range(0, len(texts), _TEXTS_PER_CHUNK):
+            chunk = texts[start : start + _TEXTS_PER_CHUNK].to_list()
+            for row, item in enumerate(self._tokenizer.encode_batch(chunk), start):
+                rows_of.setdefault(tuple(item.ids), []).append(row)
         out = np.zeros((len(texts), self.width), np.float32)
 
         def fill(batch: list[tuple[int, ...]]) -> None:
@@ -86,7 +87,7 @@ def _batches(sequences: list[tuple[int, ...]]) -> list[list[tuple[int, ...]]]:
     for tokens in filter(None, sequences):
         by_length.setdefault(len(tokens), []).append(tokens)
     return [
-        group[start : start + _TOKENS_A_BATCH // length]
+        group[start : start + _TOKENS_PER_BATCH // length]
         for length, group in by_length.items()
-        for start in range(0, len(group), _TOKENS_A_BATCH // length)
+        for start in range(0, len(group), _TOKENS_PER_BATCH // length)
     ]

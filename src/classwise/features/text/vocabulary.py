@@ -4,30 +4,24 @@ The vocabulary only saves each fold from reading the texts again: it holds every
 rows share. Which of those a model uses, and their weights, are learned inside the fold.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 
 from classwise.features.table import stack_rows
-from classwise.features.text.grams import (
-    FIRST_CHARACTER_KEY,
-    Grams,
-    chunks,
-    code_points,
-    find_grams,
-    normalise,
-)
+from classwise.features.text import ngrams
+from classwise.features.text.ngrams import NgramCounts, code_points, count_ngrams, normalize
 from classwise.runtime.pool import parallel_map
 from classwise.runtime.progress import Progress, map_with_progress
 from classwise.runtime.records import record, require, require_array
 
-MIN_ROWS = 2
+_MIN_DOCUMENT_FREQUENCY = 2
 
 _MAX_TERMS = 1 << 18
 _LONGEST_TERM = 60
-# Character n-grams take six times the room of words, and add little once there is much text.
+# Character n-grams take six times the memory of words, and add little once there is much text.
 _CHARACTER_BUDGET = 8_000_000
 
 
@@ -47,7 +41,7 @@ class Vocabulary:
     @cached_property
     def n_words(self) -> int:
         """How many of the terms are words or pairs of words."""
-        return int(self.keys.searchsorted(FIRST_CHARACTER_KEY))
+        return int(self.keys.searchsorted(ngrams.FIRST_CHARACTER_KEY))
 
     @cached_property
     def terms(self) -> list[str]:
@@ -57,11 +51,11 @@ class Vocabulary:
         """Return the CSR counts of the known n-grams in each text."""
 
         def count(chunk: pl.Series) -> Any:
-            grams = find_grams(chunk, characters=self.n_words < self.width)
-            return _counts(grams, *locate(self.keys, grams.keys), self.width)
+            counted = count_ngrams(chunk, characters=self.n_words < self.width)
+            return _counts(counted, *locate(self.keys, counted.keys), self.width)
 
-        pieces = chunks(normalise(texts))
-        return stack_rows(map_with_progress(count, pieces, "Reading texts", progress))
+        chunks = ngrams.chunks(normalize(texts))
+        return stack_rows(map_with_progress(count, chunks, "Reading texts", progress))
 
     def check(self) -> None:
         require_array(self.keys, "keys", np.uint64, (None,))
@@ -72,56 +66,56 @@ class Vocabulary:
 
 def locate(keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return which of the `wanted` are among the ascending `keys`, and where those are."""
-    at = keys.searchsorted(wanted)
-    known = np.flatnonzero(keys.take(at, mode="clip") == wanted) if len(keys) else at[:0]
-    return known, at[known].astype(np.int32)
+    index = keys.searchsorted(wanted)
+    known = np.flatnonzero(keys.take(index, mode="clip") == wanted) if len(keys) else index[:0]
+    return known, index[known].astype(np.int32)
 
 
-def _counts(grams: Grams, known: np.ndarray, terms: np.ndarray, width: int) -> Any:
+def _counts(counted: NgramCounts, known: np.ndarray, terms: np.ndarray, width: int) -> Any:
     from scipy.sparse import csc_array, csr_array
 
-    shape = grams.n_texts, len(grams.keys)
-    rows = csc_array((grams.counts, grams.rows, grams.indptr), shape)[:, known].tocsr()
-    return csr_array((rows.data, terms[rows.indices], rows.indptr), (grams.n_texts, width))
+    shape = counted.n_texts, len(counted.keys)
+    rows = csc_array((counted.counts, counted.rows, counted.indptr), shape)[:, known].tocsr()
+    return csr_array((rows.data, terms[rows.indices], rows.indptr), (counted.n_texts, width))
 
 
-def commonest(n_rows: np.ndarray, most: int) -> np.ndarray:
-    """Return the ascending positions of up to `most` terms, of those that two rows share."""
-    shared = np.flatnonzero(n_rows >= MIN_ROWS)
-    if len(shared) <= most:
+def most_frequent(frequency: np.ndarray, limit: int) -> np.ndarray:
+    """Return the ascending positions of up to `limit` terms, of those that two rows share."""
+    shared = np.flatnonzero(frequency >= _MIN_DOCUMENT_FREQUENCY)
+    if len(shared) <= limit:
         return shared
-    return np.sort(shared[np.argsort(-n_rows[shared], kind="stable")[:most]])
+    return np.sort(shared[np.argsort(-frequency[shared], kind="stable")[:limit]])
 
 
 def fit_vocabulary(texts: pl.Series, progress: Progress | None = None) -> tuple[Vocabulary, Any]:
     """Return the vocabulary of a column, and the counts of its texts."""
-    texts = normalise(texts)
+    texts = normalize(texts)
     characters = int(texts.str.len_chars().cast(pl.Int64).sum()) <= _CHARACTER_BUDGET
-    pieces = chunks(texts)
-    found = map_with_progress(
-        lambda p: find_grams(p, characters), pieces, "Reading texts", progress
-    )
-    every, term = np.unique(np.concatenate([grams.keys for grams in found]), return_inverse=True)
-    n_rows = np.bincount(term, np.concatenate([np.diff(grams.indptr) for grams in found]))
-    keys = every[commonest(n_rows, _MAX_TERMS)]
-    places = parallel_map(lambda grams: locate(keys, grams.keys), found)
-    counts = parallel_map(lambda i: _counts(found[i], *places[i], len(keys)), range(len(found)))
-    return Vocabulary(keys, _spell(len(keys), pieces, found, places)), stack_rows(counts)
+    chunks = ngrams.chunks(texts)
+    count = partial(count_ngrams, characters=characters)
+    found = map_with_progress(count, chunks, "Reading texts", progress)
+    chunk_keys = np.concatenate([counted.keys for counted in found])
+    all_keys, term = np.unique(chunk_keys, return_inverse=True)
+    frequency = np.bincount(term, np.concatenate([np.diff(counted.indptr) for counted in found]))
+    keys = all_keys[most_frequent(frequency, _MAX_TERMS)]
+    located = parallel_map(lambda counted: locate(keys, counted.keys), found)
+    counts = parallel_map(lambda i: _counts(found[i], *located[i], len(keys)), range(len(found)))
+    return Vocabulary(keys, _encode_terms(len(keys), chunks, found, located)), stack_rows(counts)
 
 
-def _spell(
+def _encode_terms(
     width: int,
-    pieces: list[pl.Series],
-    found: list[Grams],
-    places: list[tuple[np.ndarray, np.ndarray]],
+    chunks: list[pl.Series],
+    found: list[NgramCounts],
+    located: list[tuple[np.ndarray, np.ndarray]],
 ) -> np.ndarray:
     """Read each term from the first chunk that has it."""
-    spellings, is_spelled = [""] * width, np.zeros(width, bool)
-    for piece, grams, (known, terms) in zip(pieces, found, places, strict=True):
-        new = ~is_spelled[terms]
-        is_spelled[terms] = True
-        text = code_points(piece)[0].tobytes().decode("utf-32-le") if new.any() else ""
-        spans = np.column_stack([terms[new], grams.starts[known[new]], grams.stops[known[new]]])
+    spellings, is_read = [""] * width, np.zeros(width, bool)
+    for chunk, counted, (known, terms) in zip(chunks, found, located, strict=True):
+        new = ~is_read[terms]
+        is_read[terms] = True
+        text = code_points(chunk)[0].tobytes().decode("utf-32-le") if new.any() else ""
+        spans = np.column_stack([terms[new], counted.starts[known[new]], counted.stops[known[new]]])
         for term, start, stop in spans.tolist():
             spellings[term] = text[start:stop][:_LONGEST_TERM] + "\n"
     return np.frombuffer("".join(spellings).encode(), np.uint8)

@@ -1,8 +1,8 @@
-"""Levels of one, two or three columns taken together, known by a hash of their values.
+"""Feature crosses: the joint levels of one, two or three columns, identified by a 48-bit hash.
 
-A member is a category column, or a number column counted after the categories. A key holds its
-combination's position in the top bits, so the keys of all combinations make one ascending array,
-and one search finds a row's level in each.
+A member of a combination is a category column, or a number column counted after the categories. A
+key holds its combination's position in the top 16 bits, so the keys of all combinations make one
+ascending array, and one binary search finds a row's level in each.
 """
 
 from itertools import combinations, islice
@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 
 from classwise.features.encoders.categories import indicators
-from classwise.features.encoders.part import Feature, Fold
+from classwise.features.encoders.part import Feature, TrainingRows
 from classwise.features.table import Layout, Shape, Table
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.records import record, require, require_array, require_indices
 
 _HASH_BITS = 48
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-_KEYS_A_CHUNK = 1 << 16
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_KEYS_PER_CHUNK = 1 << 16
 _RANKING_ROWS = 20_000
 
 
-def _values(table: Table, members: np.ndarray) -> np.ndarray:
-    """Return (n_members, n_rows) words that are equal where the values are; zero for member -1."""
+def _value_bits(table: Table, members: np.ndarray) -> np.ndarray:
+    """Return (n_members, n_rows) integers, equal where the values are; zero for member -1."""
     n_codes = table.codes.shape[1]
     out = np.zeros((len(members), table.n_rows), np.uint64)
     is_code, is_number = (members >= 0) & (members < n_codes), members >= n_codes
@@ -36,12 +36,12 @@ def _values(table: Table, members: np.ndarray) -> np.ndarray:
 def hash_rows(table: Table, members: np.ndarray, chosen: slice = slice(None)) -> np.ndarray:
     """Return a row of keys for each chosen combination. Each is padded with -1 to three members."""
     distinct, position = np.unique(members[chosen], return_inverse=True)
-    values = _values(table, distinct)
+    values = _value_bits(table, distinct)
     keys = np.zeros((len(position), table.n_rows), np.uint64)
     for column in position.T:
         keys ^= values[column]
         keys ^= keys >> np.uint64(32)
-        keys *= _MIXER
+        keys *= _HASH_MULTIPLIER
     keys >>= np.uint64(64 - _HASH_BITS)
     keys |= np.arange(len(members), dtype=np.uint64)[chosen, None] << np.uint64(_HASH_BITS)
     return keys
@@ -49,11 +49,11 @@ def hash_rows(table: Table, members: np.ndarray, chosen: slice = slice(None)) ->
 
 def padded(chosen: list[tuple[int, ...]]) -> np.ndarray:
     """Return combinations as the rows of a matrix."""
-    return np.array([(*each, -1, -1)[:3] for each in chosen], np.int64).reshape(-1, 3)
+    return np.array([(*members, -1, -1)[:3] for members in chosen], np.int64).reshape(-1, 3)
 
 
 @record("encoder.levels")
-class Levels:
+class CrossLevels:
     """The known levels of some combinations."""
 
     members: np.ndarray
@@ -65,11 +65,11 @@ class Levels:
 
         def search(start: int, stop: int) -> None:
             wanted = hash_rows(table, self.members, slice(start, stop))
-            at = self.keys.searchsorted(wanted)
-            np.copyto(found[start:stop], at, where=self.keys.take(at, mode="clip") == wanted)
+            index = self.keys.searchsorted(wanted)
+            np.copyto(found[start:stop], index, where=self.keys.take(index, mode="clip") == wanted)
 
         if len(self.keys):
-            for_chunks(search, len(found), 1 + _KEYS_A_CHUNK // max(1, table.n_rows))
+            for_chunks(search, len(found), 1 + _KEYS_PER_CHUNK // max(1, table.n_rows))
         return found.T
 
     def sources(self, layout: Layout) -> list[tuple[str, tuple[int, ...]]]:
@@ -95,7 +95,7 @@ class Levels:
 class CrossedOneHot:
     """A sparse column for each known level of some combinations."""
 
-    levels: Levels
+    levels: CrossLevels
 
     @property
     def width(self) -> int:
@@ -109,7 +109,7 @@ class CrossedOneHot:
         return [features[i] for i in (self.levels.keys >> np.uint64(_HASH_BITS)).tolist()]
 
     def check_against(self, shape: Shape) -> None:
-        require(isinstance(self.levels, Levels), "levels")
+        require(isinstance(self.levels, CrossLevels), "levels")
         self.levels.check_against(shape)
 
 
@@ -120,18 +120,19 @@ def fit_crossed_onehot(table: Table, members: np.ndarray, min_rows: int) -> Cros
         keys, counts = np.unique(hash_rows(table, members, slice(start, stop)), return_counts=True)
         return keys[counts >= min_rows]
 
-    return CrossedOneHot(Levels(members, np.concatenate(for_chunks(common, len(members), 1))))
+    return CrossedOneHot(CrossLevels(members, np.concatenate(for_chunks(common, len(members), 1))))
 
 
-def choose_crosses(fold: Fold, members: list[int], count: int) -> list[tuple[int, ...]]:
-    """Return `count` pairs, and then triples, drawing first on the members that tell the most."""
+def choose_crosses(train: TrainingRows, members: list[int], count: int) -> list[tuple[int, ...]]:
+    """Return `count` pairs, then triples, starting with the members most related to the label."""
     if count == 0 or len(members) < 2:
         return []
-    rows = fold.sample(_RANKING_ROWS)
-    sample = Table(fold.table.layout, fold.table.numbers[rows], fold.table.codes[rows])
-    targets = fold.targets[rows] - fold.targets[rows].mean(axis=0)
-    strengths = [_strength(values, targets) for values in _values(sample, np.array(members))]
-    ranked = [members[i] for i in np.argsort(np.negative(strengths), kind="stable")]
+    rows = train.sample(_RANKING_ROWS)
+    sample = Table(train.table.layout, train.table.numbers[rows], train.table.codes[rows])
+    targets = train.targets[rows] - train.targets[rows].mean(axis=0)
+    columns = _value_bits(sample, np.array(members))
+    scores = [_between_level_variance(values, targets) for values in columns]
+    ranked = [members[i] for i in np.argsort(np.negative(scores), kind="stable")]
     crosses = (
         (*stronger, member)
         for size in (1, 2)
@@ -141,8 +142,8 @@ def choose_crosses(fold: Fold, members: list[int], count: int) -> list[tuple[int
     return list(islice(crosses, count))
 
 
-def _strength(values: np.ndarray, targets: np.ndarray) -> float:
-    """Return the variation of centred targets between levels, beyond what chance would give."""
+def _between_level_variance(values: np.ndarray, targets: np.ndarray) -> float:
+    """Return the between-level sum of squares of centred targets, less its null expectation."""
     _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
     between = sum((np.bincount(level, target) ** 2 / counts).sum() for target in targets.T)
     return float(between - (len(counts) - 1) * targets.var(axis=0).sum())

@@ -1,12 +1,13 @@
-"""Finding the n-grams of many texts at once, in any script.
+"""Finding the word and character n-grams of many texts at once, in any script.
 
-A chunk of texts becomes one array of code points, with a mark before and after each text. A word
-is a run of letters and digits. Each sign, emoji, or character of a script written without spaces is
-a word of its own, so that pairs of words serve Chinese or Thai too. Character n-grams lie within
-one run of non-spaces, padded with a space at each end.
+A chunk of texts becomes one array of code points, with a boundary before and after each text. A
+word is a run of letters and digits. Each symbol, emoji, or character of a script written without
+spaces is a word of its own, so that word bigrams serve Chinese or Thai too. Character n-grams lie
+within one run of non-spaces, padded with a space at each end, as with scikit-learn's `char_wb`.
 
-An n-gram is known by a hash, its key, whose top bit is set for characters. The kernel packs each
-key above its running number, so one sort groups equal n-grams in order of text: a CSC matrix.
+An n-gram is identified by a hash, its key, whose top bit is set for characters. The kernel packs
+each key above its index, so one sort groups equal n-grams in order of text: a CSC matrix. This
+avoids the Python string that scikit-learn's vectorizers make for each n-gram.
 """
 
 import unicodedata
@@ -19,15 +20,16 @@ import polars as pl
 from classwise.runtime.jit import inline, kernel
 
 MAX_CHARACTERS = 100_000  # Only so much of one text is read.
-LONGEST_RUN = 4  # The most characters in a character n-gram; the fewest is two.
+_MAX_NGRAM = 4  # The most characters in a character n-gram; the fewest is two.
 
-_UNKNOWN, LETTER, SIGN, SPACE, END = range(5)
-_NUMBER_BITS = np.uint64(20)
+_UNKNOWN, LETTER, SYMBOL, SPACE, END = range(5)
+_INDEX_BITS = np.uint64(20)
+_INDEX_MASK = (np.uint64(1) << _INDEX_BITS) - np.uint64(1)
 _CHUNK_CHARACTERS = 1 << 16  # With one longest text more, a chunk still has under 2**20 n-grams.
-_GRAMS_A_CHARACTER = 2 + LONGEST_RUN - 1
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_NGRAMS_PER_CHARACTER = 2 + _MAX_NGRAM - 1
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _TOP_BIT = np.uint64(1 << 63)
-FIRST_CHARACTER_KEY = _TOP_BIT >> _NUMBER_BITS
+FIRST_CHARACTER_KEY = _TOP_BIT >> _INDEX_BITS
 _UNSPACED = ("CJK ", "HIRAGANA", "KATAKANA", "THAI ", "LAO ", "KHMER ", "MYANMAR ", "TIBETAN ")
 
 _classes = np.zeros(0x110000, np.uint8)  # Filled in as code points are met.
@@ -39,17 +41,17 @@ def _classify(character: str) -> int:
         return SPACE
     name = unicodedata.name(character, "")
     is_letter = category[0] in "LNM" and not name.startswith((*_UNSPACED, "VARIATION "))
-    return LETTER if is_letter or character == "_" else SIGN
+    return LETTER if is_letter or character == "_" else SYMBOL
 
 
-def normalise(texts: pl.Series) -> pl.Series:
+def normalize(texts: pl.Series) -> pl.Series:
     """Return texts in lower case and one Unicode form; a missing one is empty."""
     folded = texts.cast(pl.String).fill_null("").str.normalize("NFKC").str.to_lowercase()
     return folded.str.slice(0, MAX_CHARACTERS)
 
 
 def chunks(texts: pl.Series) -> list[pl.Series]:
-    """Cut normalised texts into at least one run, each short enough for `find_grams`."""
+    """Cut normalised texts into at least one chunk, each short enough for `count_ngrams`."""
     sizes = texts.str.len_chars().to_numpy().astype(np.int64) + 1
     cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // _CHUNK_CHARACTERS)) + 1
     return [texts[start:stop] for start, stop in pairwise([0, *cuts.tolist(), len(texts)])]
@@ -70,42 +72,42 @@ def code_points(texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 @inline
-def _mix(state: np.uint64, value: np.uint64) -> np.uint64:
-    state = (state ^ np.uint64(value)) * _MIXER
+def _hash_step(state: np.uint64, value: np.uint64) -> np.uint64:
+    state = (state ^ np.uint64(value)) * _HASH_MULTIPLIER
     return state ^ (state >> np.uint64(29))
 
 
 @inline
 def _emit(out: tuple, count: int, state: np.uint64, kind: np.uint64, start: int, stop: int) -> int:
     packed, starts, stops = out
-    key = ((state * _MIXER) >> np.uint64(1) | kind) >> _NUMBER_BITS
-    packed[count], starts[count], stops[count] = key << _NUMBER_BITS | np.uint64(count), start, stop
+    key = ((state * _HASH_MULTIPLIER) >> np.uint64(1) | kind) >> _INDEX_BITS
+    packed[count], starts[count], stops[count] = key << _INDEX_BITS | np.uint64(count), start, stop
     return count + 1
 
 
 @kernel
-def _scan(points: np.ndarray, classes: np.ndarray, longest_run: int, out: tuple) -> int:
+def _scan(points: np.ndarray, classes: np.ndarray, max_ngram: int, out: tuple) -> int:
     count, start, previous_start = 0, 0, -1
-    word = previous = _MIXER
+    word = previous = _HASH_MULTIPLIER
     for i in range(len(points) - 1):
         if classes[i] == END:
             previous_start = -1
         if classes[i] >= SPACE:
-            start, word = i + 1, _MIXER
+            start, word = i + 1, _HASH_MULTIPLIER
         else:
-            word = _mix(word, points[i])
-            if classes[i] == SIGN or classes[i + 1] != LETTER:
+            word = _hash_step(word, points[i])
+            if classes[i] == SYMBOL or classes[i + 1] != LETTER:
                 count = _emit(out, count, word, np.uint64(0), start, i + 1)
                 if previous_start >= 0:
-                    pair = _mix(previous * _MIXER, word)
+                    pair = _hash_step(previous * _HASH_MULTIPLIER, word)
                     count = _emit(out, count, pair, np.uint64(0), previous_start, i + 1)
-                previous, previous_start, start, word = word, start, i + 1, _MIXER
+                previous, previous_start, start, word = word, start, i + 1, _HASH_MULTIPLIER
         if classes[i] < SPACE or classes[i + 1] < SPACE:
-            run = _mix(_MIXER, points[i])
-            for j in range(i + 1, i + longest_run):
-                run = _mix(run, points[j])
-                count = _emit(out, count, run, _TOP_BIT, i, j + 1)
-                if classes[j] >= SPACE:  # The closing mark ends every run before the array does.
+            ngram = _hash_step(_HASH_MULTIPLIER, points[i])
+            for j in range(i + 1, i + max_ngram):
+                ngram = _hash_step(ngram, points[j])
+                count = _emit(out, count, ngram, _TOP_BIT, i, j + 1)
+                if classes[j] >= SPACE:  # The last boundary keeps `j` inside the array.
                     break
     return count
 
@@ -121,16 +123,17 @@ class Occurrences:
 
 def occurrences(points: np.ndarray, classes: np.ndarray, characters: bool) -> Occurrences:
     """Find the words, pairs of words, and if asked the character n-grams, of a chunk."""
-    room = _GRAMS_A_CHARACTER * len(points)
-    packed, (starts, stops) = np.empty(room, np.uint64), np.empty((2, room), np.int32)
-    packed = packed[: _scan(points, classes, LONGEST_RUN * characters, (packed, starts, stops))]
+    capacity = _NGRAMS_PER_CHARACTER * len(points)
+    packed, (starts, stops) = np.empty(capacity, np.uint64), np.empty((2, capacity), np.int32)
+    max_ngram = _MAX_NGRAM if characters else 0
+    packed = packed[: _scan(points, classes, max_ngram, (packed, starts, stops))]
     packed.sort()
-    order = (packed & ~(~np.uint64(0) << _NUMBER_BITS)).view(np.int64)
-    return Occurrences(packed >> _NUMBER_BITS, starts.take(order), stops.take(order))
+    order = (packed & _INDEX_MASK).view(np.int64)
+    return Occurrences(packed >> _INDEX_BITS, starts.take(order), stops.take(order))
 
 
 @dataclass(frozen=True, eq=False)
-class Grams:
+class NgramCounts:
     """A chunk's counts, as the arrays of a CSC matrix with a column for each ascending key.
 
     `starts` and `stops` give one place where each n-gram occurs.
@@ -145,21 +148,21 @@ class Grams:
     stops: np.ndarray
 
 
-def find_grams(texts: pl.Series, characters: bool) -> Grams:
+def count_ngrams(texts: pl.Series, characters: bool) -> NgramCounts:
     """Count the n-grams in a chunk of normalised texts, up to 255 of each in one text."""
     points, classes = code_points(texts)
     found = occurrences(points, classes, characters)
     rows = (np.cumsum(classes == END, dtype=np.int32) - 1).take(found.starts)
-    is_new_key = _changes(found.keys)
-    cells = np.flatnonzero(is_new_key | _changes(rows))
+    is_new_key = _differs_from_previous(found.keys)
+    cells = np.flatnonzero(is_new_key | _differs_from_previous(rows))
     counts = np.minimum(np.diff(cells, append=len(rows)), 255).astype(np.uint8)
     indptr = np.append(np.flatnonzero(is_new_key.take(cells)), len(cells)).astype(np.int32)
     first = cells.take(indptr[:-1])
     keys, starts, stops = found.keys[first], found.starts[first], found.stops[first]
-    return Grams(len(texts), keys, indptr, rows.take(cells), counts, starts, stops)
+    return NgramCounts(len(texts), keys, indptr, rows.take(cells), counts, starts, stops)
 
 
-def _changes(values: np.ndarray) -> np.ndarray:
+def _differs_from_previous(values: np.ndarray) -> np.ndarray:
     changed = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=changed[1:])
     return changed

@@ -1,4 +1,4 @@
-"""From the effects of a row's features back to the words of its text."""
+"""Attributing the effects of a row's n-gram features to the words of its text."""
 
 import numpy as np
 import polars as pl
@@ -6,13 +6,13 @@ import polars as pl
 from classwise.features.encode import Encoder
 from classwise.features.encoders.tfidf import Tfidf
 from classwise.features.table import Layout
-from classwise.features.text.grams import LETTER, SPACE, code_points, normalise, occurrences
+from classwise.features.text.ngrams import LETTER, SPACE, code_points, normalize, occurrences
 from classwise.features.text.vocabulary import locate
 
 
-def _read(text: str | None) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _word_spans(text: str | None) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return a text's code points and their classes, and where its words start and stop."""
-    points, classes = code_points(normalise(pl.Series([text], dtype=pl.String)))
+    points, classes = code_points(normalize(pl.Series([text], dtype=pl.String)))
     joined = (classes[1:] == LETTER) & (classes[:-1] == LETTER)
     starts = np.flatnonzero((classes[1:] < SPACE) & ~joined) + 1
     stops = np.flatnonzero((classes[:-1] < SPACE) & ~joined) + 1
@@ -25,7 +25,7 @@ def split_words(text: str | None) -> list[str]:
     >>> split_words("Win £5, 今日!")
     ['win', '£', '5', ',', '今', '日', '!']
     """
-    points, _, starts, stops = _read(text)
+    points, _, starts, stops = _word_spans(text)
     return [points[a:b].tobytes().decode("utf-32-le") for a, b in zip(starts, stops, strict=True)]
 
 
@@ -37,16 +37,16 @@ def word_effects(
     An n-gram's effect goes equally to its occurrences, and each occurrence's to the words that it
     touches. Only n-grams that the text has are counted, and reduced features are not.
     """
-    points, classes, starts, stops = _read(text)
-    steps, at = np.zeros(len(starts) + 1), 0
+    points, classes, starts, stops = _word_spans(text)
+    differences, offset = np.zeros(len(starts) + 1), 0
     for part in encoder.parts:
         if isinstance(part, Tfidf) and layout.blocks[part.block].column == column:
             found = occurrences(points, classes, characters=True)
             known, features = locate(layout.blocks[part.block].maker.keys[part.terms], found.keys)
             first = stops.searchsorted(found.starts[known], "right")
             last = starts.searchsorted(found.stops[known], "left")
-            shares = effects[at + features] / np.bincount(features)[features] / (last - first)
-            np.add.at(steps, first, shares)
-            np.subtract.at(steps, last, shares)
-        at += part.width
-    return np.cumsum(steps)[:-1]
+            shares = effects[offset + features] / np.bincount(features)[features] / (last - first)
+            np.add.at(differences, first, shares)
+            np.subtract.at(differences, last, shares)
+        offset += part.width
+    return np.cumsum(differences)[:-1]
