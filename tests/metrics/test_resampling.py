@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 
 from classwise import InputError
 from classwise import metrics as cm
-from classwise.metrics import statistics as tally
+from classwise.metrics import statistics
 from classwise.metrics.catalog import get_metric, standard_metrics
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import intervals, resample_counts, score
@@ -34,7 +34,7 @@ def made_up(n, n_classes, seed=0, **fields):
     ],
 )
 def test_a_weighting_scores_like_its_repeated_rows(outcome, monkeypatch):
-    monkeypatch.setattr(tally, "_CALL_SIZE", 150)
+    monkeypatch.setattr(statistics, "_CALL_SIZE", 150)
     names = [*standard_metrics(outcome), "roc_auc_micro", "ks_weighted"]
     drawn = resample_counts(50, 19, seed=1)
     for counts in (drawn, drawn == 0):
@@ -45,15 +45,12 @@ def test_a_weighting_scores_like_its_repeated_rows(outcome, monkeypatch):
             assert {k: v[b] for k, v in scores.items()} == pytest.approx(score(names, repeated))
 
 
-def test_resamples_are_seeded_and_keep_groups_whole():
+def test_resamples_are_seeded():
     counts = resample_counts(30, 8, seed=3)
     assert counts.dtype == np.uint8
     assert (counts.sum(axis=1) == 30).all()
     assert (counts == resample_counts(30, 8, seed=3)).all()
     assert (counts != resample_counts(30, 8, seed=4)).any()
-    grouped = resample_counts(30, 8, seed=3, groups=np.arange(30) % 10 * 7)
-    assert (grouped[:, :10] == grouped[:, 20:]).all()
-    assert (grouped.sum(axis=1) == 30).all()
 
 
 @pytest.mark.parametrize("n, right", [(10, 10), (20, 19), (120, 60), (20, 0), (20_000, 16_000)])

@@ -1,20 +1,11 @@
 """Classification metrics, for labels of any type, with intervals. An undefined value is NaN.
 
-`y_true` and `y_pred` are lists, arrays or series; for multi-label data, matrices or frames of 0
-and 1. `proba` and `scores` have a column for each class, or just the positive class's.
+Labels are lists, arrays or series; for multi-label data, matrices or frames of 0 and 1. Without
+`labels`, a frame of scores whose columns are named for the classes may have them in any order.
+An average over classes leaves out those for which the metric is undefined.
 
-Other Parameters
-----------------
-labels : sequence
-    The classes, in the order of the columns of `proba`. By default those seen, sorted. A frame
-    whose columns are named for them may then have any order.
-positive : label
-    The positive one of two classes. By default the one that reads as 1, true or yes, else the
-    rarer one; but a single column of scores is taken to be the last class's.
-sample_weight : array-like
-average : {"macro", "micro", "weighted"}
-    By default the value is the positive class's if there are two, and else the macro average.
-    A metric of scores is the positive class's of two under any average.
+scikit-learn's metrics are not used, because these score all bootstrap resamples in one pass, and
+evaluating a saved model does not import it.
 
 Examples
 --------

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +27,11 @@ class Metric:
 
     name: str
     label: str
-    greater_is_better: bool
-    needs_decision: bool
+    _: KW_ONLY
+    greater_is_better: bool = True
+    needs_decision: bool = True
 
-    def compute(self, tally: OutcomeStatistics) -> np.ndarray:
+    def compute(self, stats: OutcomeStatistics) -> np.ndarray:
         """Return the value under each weighting."""
         raise NotImplementedError
 
@@ -37,19 +39,19 @@ class Metric:
         """Return the least and the greatest possible value."""
         return 0.0, 1.0
 
-    def sample_size(self, tally: OutcomeStatistics) -> np.ndarray:
-        """Return the number of rows that the value in effect rests on."""
-        return tally.total
+    def sample_size(self, stats: OutcomeStatistics) -> np.ndarray:
+        """Return the effective number of rows behind the value."""
+        return stats.total
 
 
 @dataclass(frozen=True)
-class RowMean(Metric):
-    """The mean of one value a row."""
+class RowMeanMetric(Metric):
+    """The mean of a value per row."""
 
     formula: Callable[[OutcomeStatistics], np.ndarray]
 
-    def compute(self, tally: OutcomeStatistics) -> np.ndarray:
-        return self.formula(tally)
+    def compute(self, stats: OutcomeStatistics) -> np.ndarray:
+        return self.formula(stats)
 
     def bounds(self, outcome: Outcome) -> tuple[float, float]:
         if self.name == "cost" and outcome.costs is not None:
@@ -58,8 +60,8 @@ class RowMean(Metric):
             return 0.0, 2.0
         return 0.0, np.inf if self.name == "log_loss" else 1.0
 
-    def sample_size(self, tally: OutcomeStatistics) -> np.ndarray:
-        return tally.total * (len(tally.outcome.n_classes) if self.name == "hamming_loss" else 1)
+    def sample_size(self, stats: OutcomeStatistics) -> np.ndarray:
+        return stats.total * (len(stats.outcome.n_classes) if self.name == "hamming_loss" else 1)
 
 
 @dataclass(frozen=True)
@@ -70,29 +72,29 @@ class CountMetric(Metric):
         """Return the value for `counts`; `outcome` gives only the kind of problem."""
         raise NotImplementedError
 
-    def compute(self, tally: OutcomeStatistics) -> np.ndarray:
-        return self.from_counts(tally.class_counts, tally.outcome)
+    def compute(self, stats: OutcomeStatistics) -> np.ndarray:
+        return self.from_counts(stats.class_counts, stats.outcome)
 
 
 @dataclass(frozen=True)
-class Agreement(CountMetric):
+class MulticlassMetric(CountMetric):
     """A formula over all the classes of an output, averaged over the outputs."""
 
     formula: Callable[[ClassCounts], np.ndarray]
-    least: float = 0.0
+    minimum: float = 0.0
 
     def from_counts(self, counts: ClassCounts, outcome: Outcome) -> np.ndarray:
         return formulas.over_outputs(self.formula, counts, outcome)
 
     def bounds(self, outcome: Outcome) -> tuple[float, float]:
-        return self.least, 1.0
+        return self.minimum, 1.0
 
-    def sample_size(self, tally: OutcomeStatistics) -> np.ndarray:
-        return _size_of_mean(tally.actual)
+    def sample_size(self, stats: OutcomeStatistics) -> np.ndarray:
+        return _effective_size(stats.actual)
 
 
 @dataclass(frozen=True)
-class ClassRate(CountMetric):
+class PerClassMetric(CountMetric):
     """A fraction for each class: the positive class's, or else an average."""
 
     formula: Callable[[ClassCounts], Fraction]
@@ -103,9 +105,9 @@ class ClassRate(CountMetric):
         weights = counts.actual if self.average == "weighted" else 1.0
         return mean_of_defined(ratio(*self.formula(counts)), weights)
 
-    def sample_size(self, tally: OutcomeStatistics) -> np.ndarray:
-        sizes = self.formula(self._select(tally.class_counts, tally.outcome))[1]
-        return sizes.sum(axis=0) if self.average == "weighted" else _size_of_mean(sizes)
+    def sample_size(self, stats: OutcomeStatistics) -> np.ndarray:
+        sizes = self.formula(self._select(stats.class_counts, stats.outcome))[1]
+        return sizes.sum(axis=0) if self.average == "weighted" else _effective_size(sizes)
 
     def _select(self, counts: ClassCounts, outcome: Outcome) -> ClassCounts:
         if self.average is None and outcome.positive is not None:
@@ -114,57 +116,62 @@ class ClassRate(CountMetric):
 
 
 @dataclass(frozen=True)
-class ClassRanking(Metric):
-    """A field of each class's `Ranking`, stretched to run from `least` to 1.
+class RankingMetric(Metric):
+    """A field of each class's `RankingScores`, rescaled to run from `minimum` to 1.
 
     Two classes have one ranking, the positive one's, whatever the average.
     """
 
     field: str
-    least: float = 0.0
+    minimum: float = 0.0
     average: str | None = None
+    _: KW_ONLY
+    needs_decision: bool = False
 
-    def compute(self, tally: OutcomeStatistics) -> np.ndarray:
-        if self.average == "micro" and tally.outcome.positive is None:
-            tally = tally.pooled
-        positive = tally.outcome.positive
-        classes = list(range(len(tally.outcome.scored))) if positive is None else [positive]
-        values = np.stack([getattr(tally.ranking(index), self.field) for index in classes])
-        weights = tally.actual[classes] if self.average == "weighted" else 1.0
-        return self.least + (1 - self.least) * mean_of_defined(values, weights)
+    def compute(self, stats: OutcomeStatistics) -> np.ndarray:
+        if self.average == "micro" and stats.outcome.positive is None:
+            stats = stats.pooled
+        positive = stats.outcome.positive
+        classes = list(range(len(stats.outcome.scored))) if positive is None else [positive]
+        values = np.stack([getattr(stats.ranking(index), self.field) for index in classes])
+        weights = stats.actual[classes] if self.average == "weighted" else 1.0
+        return self.minimum + (1 - self.minimum) * mean_of_defined(values, weights)
 
     def bounds(self, outcome: Outcome) -> tuple[float, float]:
-        return self.least, 1.0
+        return self.minimum, 1.0
 
-    def sample_size(self, tally: OutcomeStatistics) -> np.ndarray:
-        if self.average in ("micro", "weighted") and tally.outcome.positive is None:
-            return tally.actual.sum(axis=0)
-        return _size_of_mean(tally.actual)
+    def sample_size(self, stats: OutcomeStatistics) -> np.ndarray:
+        if self.average in ("micro", "weighted") and stats.outcome.positive is None:
+            return stats.actual.sum(axis=0)
+        return _effective_size(stats.actual)
 
 
-def _size_of_mean(sizes: np.ndarray) -> np.ndarray:
+def _effective_size(sizes: np.ndarray) -> np.ndarray:
     """Return the size of a sample whose rate is as precise as the mean of the classes' rates."""
     return (sizes > 0).sum(axis=0) / mean_of_defined(ratio(np.ones(1), sizes))
 
 
+_PROBABILITY_LOSS: dict[str, Any] = {"greater_is_better": False, "needs_decision": False}
 _METRICS = {
     metric.name: metric
     for metric in (
-        RowMean("accuracy", "Accuracy", True, True, formulas.accuracy),
-        RowMean("subset_accuracy", "Subset accuracy", True, True, formulas.accuracy),
-        RowMean("hamming_loss", "Hamming loss", False, True, formulas.hamming_loss),
-        RowMean("cost", "Cost per row", False, True, formulas.cost),
-        RowMean("log_loss", "Log loss", False, False, formulas.log_loss),
-        RowMean("brier", "Brier score", False, False, formulas.brier),
-        Agreement("balanced_accuracy", "Balanced accuracy", True, True, formulas.balanced_accuracy),
-        Agreement("mcc", "MCC", True, True, formulas.mcc, least=-1.0),
-        ClassRate("precision", "Precision", True, True, formulas.precision),
-        ClassRate("recall", "Recall", True, True, formulas.recall),
-        ClassRate("specificity", "Specificity", True, True, formulas.specificity),
-        ClassRanking("roc_auc", "ROC AUC", True, False, "roc_auc"),
-        ClassRanking("average_precision", "Average precision", True, False, "average_precision"),
-        ClassRanking("gini", "Gini", True, False, "roc_auc", least=-1.0),
-        ClassRanking("ks", "KS", True, False, "ks"),
+        RowMeanMetric("accuracy", "Accuracy", formulas.accuracy),
+        RowMeanMetric("subset_accuracy", "Subset accuracy", formulas.accuracy),
+        RowMeanMetric(
+            "hamming_loss", "Hamming loss", formulas.hamming_loss, greater_is_better=False
+        ),
+        RowMeanMetric("cost", "Cost per row", formulas.cost, greater_is_better=False),
+        RowMeanMetric("log_loss", "Log loss", formulas.log_loss, **_PROBABILITY_LOSS),
+        RowMeanMetric("brier", "Brier score", formulas.brier, **_PROBABILITY_LOSS),
+        MulticlassMetric("balanced_accuracy", "Balanced accuracy", formulas.balanced_accuracy),
+        MulticlassMetric("mcc", "MCC", formulas.mcc, minimum=-1.0),
+        PerClassMetric("precision", "Precision", formulas.precision),
+        PerClassMetric("recall", "Recall", formulas.recall),
+        PerClassMetric("specificity", "Specificity", formulas.specificity),
+        RankingMetric("roc_auc", "ROC AUC", "roc_auc"),
+        RankingMetric("average_precision", "Average precision", "average_precision"),
+        RankingMetric("gini", "Gini", "roc_auc", minimum=-1.0),
+        RankingMetric("ks", "KS", "ks"),
     )
 }
 _SYNONYMS = {
@@ -174,8 +181,8 @@ _SYNONYMS = {
     "brier_score": "brier",
     "sensitivity": "recall",
 }
-_WON_BY = {
-    "precision": "a model that names a class only for its one surest row",
+_TRIVIAL_WINNERS = {
+    "precision": "a model that predicts a class only for its one surest row",
     "recall": "a model that calls every row positive",
     "specificity": "a model that calls no row positive",
 }
@@ -195,7 +202,7 @@ def find_metric(name: str) -> Metric:
         raise InputError(f"There is no metric {name!r}. {suggest(name, _choices())}")
     if average is None:
         return metric
-    if not isinstance(metric, ClassRate | ClassRanking):
+    if not isinstance(metric, PerClassMetric | RankingMetric):
         raise InputError(f"{metric.label} has no {average} form. Use {metric.name!r}.")
     label = f"{metric.label} ({average})"
     return replace(metric, name=f"{metric.name}_{average}", label=label, average=average)
@@ -208,7 +215,7 @@ def get_metric(name: str) -> Metric:
     True
     """
     metric = find_metric(name)
-    if winner := _WON_BY.get(metric.name.split("_")[0]):
+    if winner := _TRIVIAL_WINNERS.get(metric.name.split("_")[0]):
         raise InputError(
             f"{metric.label} alone cannot choose a model, because it is won by {winner}. Use f1, "
             "f2 (favours recall), f0.5 (favours precision), balanced_accuracy or --min-precision."
@@ -230,14 +237,16 @@ def standard_metrics(outcome: Outcome) -> tuple[str, ...]:
     if outcome.proba is not None:
         names += " log_loss brier roc_auc average_precision"
         names += "" if outcome.positive is None else " gini ks"
-    return tuple(names.split()) + (() if outcome.costs is None else ("cost",))
+    if outcome.costs is not None:
+        names += " cost"
+    return tuple(names.split())
 
 
-def _f_measure(name: str) -> ClassRate | None:
+def _f_measure(name: str) -> PerClassMetric | None:
     if not re.fullmatch(r"f_?\d{1,6}(\.\d+)?", name) or not (beta := float(name.lstrip("f_"))):
         return None
     text = np.format_float_positional(beta, trim="-")
-    return ClassRate(f"f{text}", f"F{text}", True, True, partial(formulas.fbeta, beta=beta))
+    return PerClassMetric(f"f{text}", f"F{text}", partial(formulas.fbeta, beta=beta))
 
 
 def _choices() -> list[str]:

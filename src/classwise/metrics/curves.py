@@ -1,4 +1,4 @@
-"""What happens to one class as the cut-off on its score falls: curves and the decile table."""
+"""One class against the rest as its threshold falls: ROC and precision-recall curves, and lift."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -35,7 +35,7 @@ class ThresholdCounts:
 def threshold_counts(
     is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray
 ) -> ThresholdCounts:
-    """Count the rows that each cut-off would call positive."""
+    """Count the true and false positives at each threshold."""
     rising, steps = np.unique(scores, return_inverse=True)
     tp, fp = (np.bincount(steps, weights * side)[::-1] for side in (is_positive, ~is_positive))
     return ThresholdCounts(rising[::-1], tp.cumsum(), fp.cumsum())
@@ -46,18 +46,40 @@ def roc_curve(
 ) -> pl.DataFrame:
     """Return the ROC curve of the positive class against the rest.
 
-    The first row is the point (0, 0), with an infinite threshold. A row is called positive when
+    The first row is the point (0, 0), with an infinite threshold. A row is predicted positive when
     its score is at least the threshold.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    scores : array-like of shape (n_samples, n_classes) or (n_samples,)
+        Probabilities or any other scores of each class, or only of the positive one.
+    positive : label, default=None
+        The class to score against the rest, required if there are more than two. None means the one
+        that reads as 1, true or yes, or else the rarer one; but a single column of scores is taken
+        to be the last class's.
+    labels : array-like, default=None
+        The classes, in the order of the columns of any scores. None means those seen, sorted.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
+
+    Returns
+    -------
+    curve : polars.DataFrame
+        The columns `threshold`, `false_positive_rate` and `recall`, by falling threshold.
 
     Examples
     --------
     >>> roc_curve([0, 1, 1], [0.2, 0.2, 0.9]).select("false_positive_rate", "recall").rows()
     [(0.0, 0.0), (0.0, 0.5), (1.0, 1.0)]
     """
-    found = _read_cutoffs(y_true, scores, positive, labels, sample_weight)
-    found = ThresholdCounts(np.r_[np.inf, found.thresholds], np.r_[0, found.tp], np.r_[0, found.fp])
-    rates = {"false_positive_rate": found.false_positive_rate, "recall": found.recall}
-    return pl.DataFrame({"threshold": found.thresholds, **rates})
+    counts = _read_counts(y_true, scores, positive, labels, sample_weight)
+    counts = ThresholdCounts(
+        np.r_[np.inf, counts.thresholds], np.r_[0, counts.tp], np.r_[0, counts.fp]
+    )
+    rates = {"false_positive_rate": counts.false_positive_rate, "recall": counts.recall}
+    return pl.DataFrame({"threshold": counts.thresholds, **rates})
 
 
 def precision_recall_curve(
@@ -65,14 +87,34 @@ def precision_recall_curve(
 ) -> pl.DataFrame:
     """Return the positive class's precision and recall at each threshold, from the highest.
 
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    scores : array-like of shape (n_samples, n_classes) or (n_samples,)
+        Probabilities or any other scores of each class, or only of the positive one.
+    positive : label, default=None
+        The class to score against the rest, required if there are more than two. None means the one
+        that reads as 1, true or yes, or else the rarer one; but a single column of scores is taken
+        to be the last class's.
+    labels : array-like, default=None
+        The classes, in the order of the columns of any scores. None means those seen, sorted.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
+
+    Returns
+    -------
+    curve : polars.DataFrame
+        The columns `threshold`, `precision` and `recall`, with a row for each distinct score.
+
     Examples
     --------
     >>> precision_recall_curve([0, 1, 0, 1], [0.2, 0.2, 0.2, 0.9]).rows()
     [(0.9, 1.0, 0.5), (0.2, 0.5, 1.0)]
     """
-    found = _read_cutoffs(y_true, scores, positive, labels, sample_weight)
-    rates = {"precision": found.precision, "recall": found.recall}
-    return pl.DataFrame({"threshold": found.thresholds, **rates})
+    counts = _read_counts(y_true, scores, positive, labels, sample_weight)
+    rates = {"precision": counts.precision, "recall": counts.recall}
+    return pl.DataFrame({"threshold": counts.thresholds, **rates})
 
 
 def decile_table(
@@ -80,8 +122,29 @@ def decile_table(
 ) -> pl.DataFrame:
     """Return the rows in ten bands from the highest score, with each band's rate and lift.
 
-    `captured` is the share of all positives down to that band, and `ks` its lead over the share of
-    all negatives. Rows with equal scores stay in one band, so there can be fewer than ten.
+    Rows with equal scores stay in one band, so there can be fewer than ten.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    scores : array-like of shape (n_samples, n_classes) or (n_samples,)
+        Probabilities or any other scores of each class, or only of the positive one.
+    positive : label, default=None
+        The class to score against the rest, required if there are more than two. None means the one
+        that reads as 1, true or yes, or else the rarer one; but a single column of scores is taken
+        to be the last class's.
+    labels : array-like, default=None
+        The classes, in the order of the columns of any scores. None means those seen, sorted.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
+
+    Returns
+    -------
+    table : polars.DataFrame
+        The columns `decile`, `min_score`, `rows`, `positives`, `rate` (of positives), `lift` (that
+        rate over the overall one), `captured` (the fraction of all positives down to this band) and
+        `ks` (`captured` less the same fraction of negatives).
 
     Examples
     --------
@@ -89,34 +152,34 @@ def decile_table(
     >>> table.select("decile", "rows", "rate", "lift", "captured").row(0)
     (1, 2.0, 1.0, 5.0, 0.5)
     """
-    found = _read_cutoffs(y_true, scores, positive, labels, sample_weight)
-    reached = found.tp + found.fp
+    counts = _read_counts(y_true, scores, positive, labels, sample_weight)
+    n_above = counts.tp + counts.fp
     # The margin keeps rounding from pushing an exact tenth into the next band.
-    tenths = reached[-1] * np.arange(1, 11) / 10 * (1 - 1e-12)
-    ends, first_decile = np.unique(np.searchsorted(reached, tenths), return_index=True)
-    rows, positives = np.diff(reached[ends], prepend=0), np.diff(found.tp[ends], prepend=0)
+    tenths = n_above[-1] * np.arange(1, 11) / 10 * (1 - 1e-12)
+    ends, first_decile = np.unique(np.searchsorted(n_above, tenths), return_index=True)
+    rows, positives = np.diff(n_above[ends], prepend=0), np.diff(counts.tp[ends], prepend=0)
     return pl.DataFrame(
         {
             "decile": first_decile + 1,
-            "min_score": found.thresholds[ends],
+            "min_score": counts.thresholds[ends],
             "rows": rows,
             "positives": positives,
             "rate": ratio(positives, rows),
-            "lift": ratio(positives * reached[-1], rows * found.tp[-1]),
-            "captured": found.recall[ends],
-            "ks": (found.recall - found.false_positive_rate)[ends],
+            "lift": ratio(positives * n_above[-1], rows * counts.tp[-1]),
+            "captured": counts.recall[ends],
+            "ks": (counts.recall - counts.false_positive_rate)[ends],
         }
     )
 
 
-def _read_cutoffs(
+def _read_counts(
     y_true: Any, scores: Any, positive: Any, labels: Any, weight: Any
 ) -> ThresholdCounts:
     outcome, names = read_outcome(y_true, labels=labels)
-    among_many = outcome.n_classes != (2,)
-    if among_many and positive not in names:
+    is_one_vs_rest = outcome.n_classes != (2,)
+    if is_one_vs_rest and positive not in names:
         raise InputError(f"A curve is of one class. Set positive to one of {names[:12]}.")
-    if among_many:
+    if is_one_vs_rest:
         column = outcome.scored[names.index(positive)]
         is_positive = (outcome.y + outcome.offsets == column).any(axis=1)
         if np.ndim(scores) > 1:
@@ -126,7 +189,7 @@ def _read_cutoffs(
     outcome, _ = read_outcome(
         y_true, None, scores, labels=labels, positive=positive, sample_weight=weight
     )
-    if not (weighed := outcome.row_weights > 0).all():  # The others would set thresholds.
-        outcome = outcome.take(weighed)
+    if not (has_weight := outcome.row_weights > 0).all():  # The others would set thresholds.
+        outcome = outcome.take(has_weight)
     own_scores = np.asarray(outcome.proba)[:, outcome.positive]
     return threshold_counts(outcome.y[:, 0] == outcome.positive, own_scores, outcome.row_weights)

@@ -20,11 +20,15 @@ _SHOWN_CLASSES = 30
 
 @dataclass(frozen=True, eq=False)
 class Confusion:
-    """A confusion matrix: `counts[actual, predicted]`, in the order of `labels`.
+    """A confusion matrix.
 
-    For multi-label data `counts` has one such matrix for each label, over absent and present.
-    Several categorical targets lie along the diagonal of one matrix. With weights, the counts
-    are sums of weights.
+    Attributes
+    ----------
+    labels : tuple
+        The classes, in the order of the rows and columns of `counts`.
+    counts : ndarray of shape (n_classes, n_classes) or (n_labels, 2, 2)
+        Rows, or sums of weights, indexed [actual, predicted]. Multi-label data has a matrix for
+        each label, over absent and present. Several targets lie along the diagonal of one matrix.
 
     Examples
     --------
@@ -36,23 +40,32 @@ class Confusion:
     counts: np.ndarray
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the labels and counts as lists, for JSON."""
+        """Convert the matrix to plain data for JSON.
+
+        Returns
+        -------
+        document : dict
+            `labels` and `counts`, as lists.
+        """
         return {"labels": list(self.labels), "counts": self.counts.tolist()}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """How good some predictions are.
+    """The quality of some predictions. It prints as two tables.
 
     Attributes
     ----------
-    metrics : dict of Interval
+    metrics : dict of str to Interval
+        Each metric's value and 95% interval, by name.
     confusion : Confusion
+        The confusion matrix.
     per_class : polars.DataFrame
-        A row for each class, or for each label of multi-label data.
+        A row for each class or label, with the columns of `class_table`.
     notes : tuple of str
         What a reader of the numbers should know, such as a class that is almost never predicted.
     rows : int
+        The number of rows that were scored.
     positive : label or None
         The class that precision, recall and the like refer to, if there are two.
 
@@ -72,7 +85,13 @@ class Evaluation:
     positive: Any = None
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the evaluation as plain data for JSON, where undefined is None."""
+        """Convert the evaluation to plain data for JSON.
+
+        Returns
+        -------
+        document : dict
+            A key for each attribute. An undefined value is None.
+        """
         return {
             "rows": self.rows,
             "positive": self.positive,
@@ -116,12 +135,11 @@ def evaluate_outcome(
     of multi-label data, or the classes of several targets one after another.
     """
     names = dict.fromkeys([*standard_metrics(outcome), *extra_metrics])
-    table = tabulate_classes(outcome, class_names)
     return Evaluation(
         metrics=intervals(names, outcome, seed, groups),
         confusion=count_confusions(outcome, class_names),
-        per_class=table,
-        notes=(*notes, *class_notes(outcome, class_names)),
+        per_class=tabulate_classes(outcome, class_names),
+        notes=(*notes, *_class_notes(outcome, class_names)),
         rows=outcome.n_rows,
         positive=None if outcome.positive is None else class_names[outcome.positive],
     )
@@ -129,44 +147,45 @@ def evaluate_outcome(
 
 def count_confusions(outcome: Outcome, class_names: Sequence[Any]) -> Confusion:
     """Return the confusion matrix."""
-    predicted, size = OutcomeStatistics(outcome).predicted, sum(outcome.n_classes)
+    predicted = OutcomeStatistics(outcome).predicted
+    size = sum(outcome.n_classes)
     shape = (size // 2, 2, 2) if outcome.multilabel else (size, size)
     columns = predicted if outcome.multilabel else predicted + outcome.offsets
     cells = (outcome.y + outcome.offsets) * shape[-1] + columns
     weights = None if outcome.weight is None else np.repeat(outcome.row_weights, cells.shape[1])
     counts = np.bincount(cells.ravel(), weights, minlength=size * shape[-1])
-    return Confusion(tuple(class_names), _whole_if_possible(counts).reshape(shape))
+    return Confusion(tuple(class_names), _as_integers_if_whole(counts).reshape(shape))
 
 
 def tabulate_classes(outcome: Outcome, class_names: Sequence[Any]) -> pl.DataFrame:
     """Return each class's size and its rates against the rest."""
-    tally = OutcomeStatistics(outcome)
-    counts = tally.class_counts
+    statistics = OutcomeStatistics(outcome)
+    counts = statistics.class_counts
     columns = {
-        "actual": _whole_if_possible(counts.actual),
-        "predicted": _whole_if_possible(counts.predicted),
+        "actual": _as_integers_if_whole(counts.actual),
+        "predicted": _as_integers_if_whole(counts.predicted),
         "precision": ratio(*formulas.precision(counts)),
         "recall": ratio(*formulas.recall(counts)),
         "specificity": ratio(*formulas.specificity(counts)),
         "f1": ratio(*formulas.fbeta(counts, 1.0)),
     }
     if outcome.proba is not None:
-        # Two classes have one area, and one minus a tiny score would have lost its rank.
+        # Two classes have the same AUC. The positive's is used, as 1 - p rounds tiny p to ties.
         ranked = range(len(class_names)) if outcome.positive is None else [outcome.positive] * 2
-        columns["roc_auc"] = np.stack([tally.ranking(k).roc_auc for k in ranked])
+        columns["roc_auc"] = np.stack([statistics.ranking(k).roc_auc for k in ranked])
     names = pl.Series("class", list(class_names), strict=False)
     return pl.DataFrame([names, *(pl.Series(key, part[:, 0]) for key, part in columns.items())])
 
 
-def class_notes(outcome: Outcome, class_names: Sequence[Any]) -> list[str]:
-    """Name the classes that the metrics could hide: the neglected ones, and the absent ones."""
+def _class_notes(outcome: Outcome, class_names: Sequence[Any]) -> list[str]:
+    """Name the classes that the metrics could hide: the underpredicted, and the absent."""
     counts = OutcomeStatistics(outcome).class_counts
-    actual, called = counts.actual[:, 0], counts.predicted[:, 0]
+    actual, predicted = counts.actual[:, 0], counts.predicted[:, 0]
     notes = []
-    if (neglected := np.flatnonzero(called < 0.1 * actual)).size:
-        how_often = "almost never" if called[neglected].any() else "never"
+    if (underpredicted := np.flatnonzero(predicted < 0.1 * actual)).size:
+        how_often = "almost never" if predicted[underpredicted].any() else "never"
         remedy = "f1_macro" if outcome.multilabel else "balanced_accuracy"
-        names = [repr(class_names[k]) for k in neglected.tolist()]
+        names = [repr(class_names[k]) for k in underpredicted.tolist()]
         notes.append(
             f"The model {how_often} predicts {list_some(names)}. "
             f"If those rows matter, train with --metric {remedy}."
@@ -177,7 +196,7 @@ def class_notes(outcome: Outcome, class_names: Sequence[Any]) -> list[str]:
     return notes
 
 
-def _whole_if_possible(counts: np.ndarray) -> np.ndarray:
+def _as_integers_if_whole(counts: np.ndarray) -> np.ndarray:
     is_whole = (counts % 1 == 0).all() and counts.max(initial=0) < 2**53
     return counts.astype(np.int64) if is_whole else counts
 

@@ -17,8 +17,8 @@ _SMALLEST_PROBABILITY = np.finfo(np.float64).eps
 
 def mean_of_defined(values: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
     """Average over the first axis, leaving out NaN."""
-    shares = np.where(np.isnan(values), 0.0, weights)
-    return ratio((np.nan_to_num(values) * shares).sum(axis=0), shares.sum(axis=0))
+    weights = np.where(np.isnan(values), 0.0, weights)
+    return ratio((np.nan_to_num(values) * weights).sum(axis=0), weights.sum(axis=0))
 
 
 # These four give a numerator and a denominator for each class, against the rest.
@@ -34,8 +34,8 @@ def recall(counts: ClassCounts) -> Fraction:
 
 
 def specificity(counts: ClassCounts) -> Fraction:
-    others = counts.total - counts.actual
-    return np.maximum(others - (counts.predicted - counts.correct), 0), others
+    negatives = counts.total - counts.actual
+    return np.maximum(negatives - (counts.predicted - counts.correct), 0), negatives
 
 
 def fbeta(counts: ClassCounts, beta: float) -> Fraction:
@@ -47,20 +47,20 @@ def balanced_accuracy(counts: ClassCounts) -> np.ndarray:
 
 
 def mcc(counts: ClassCounts) -> np.ndarray:
-    actual, called, total = counts.actual, counts.predicted, counts.total
-    covariance = counts.correct.sum(axis=0) * total - (actual * called).sum(axis=0)
-    spreads = [(part * (total - part)).sum(axis=0) for part in (actual, called)]
-    return ratio(covariance, np.sqrt(np.maximum(spreads[0] * spreads[1], 0)))
+    actual, predicted, total = counts.actual, counts.predicted, counts.total
+    covariance = counts.correct.sum(axis=0) * total - (actual * predicted).sum(axis=0)
+    variances = [(part * (total - part)).sum(axis=0) for part in (actual, predicted)]
+    return ratio(covariance, np.sqrt(np.maximum(variances[0] * variances[1], 0)))
 
 
 def over_outputs(
     formula: Callable[[ClassCounts], np.ndarray], counts: ClassCounts, outcome: Outcome
 ) -> np.ndarray:
     """Average a formula that reads all the classes of one output."""
-    return mean_of_defined(np.stack([formula(part) for part in outputs(counts, outcome)]))
+    return mean_of_defined(np.stack([formula(part) for part in _split_outputs(counts, outcome)]))
 
 
-def outputs(counts: ClassCounts, outcome: Outcome) -> Iterator[ClassCounts]:
+def _split_outputs(counts: ClassCounts, outcome: Outcome) -> Iterator[ClassCounts]:
     """Yield the counts of each output's classes."""
     for index, (start, size) in enumerate(zip(outcome.offsets, outcome.n_classes, strict=True)):
         if outcome.multilabel:
@@ -69,29 +69,28 @@ def outputs(counts: ClassCounts, outcome: Outcome) -> Iterator[ClassCounts]:
             yield counts.take(slice(start, start + size))
 
 
-def accuracy(tally: OutcomeStatistics) -> np.ndarray:
-    return tally.mean((tally.predicted == tally.outcome.y).all(axis=1))
+def accuracy(stats: OutcomeStatistics) -> np.ndarray:
+    return stats.mean((stats.predicted == stats.outcome.y).all(axis=1))
 
 
-def hamming_loss(tally: OutcomeStatistics) -> np.ndarray:
-    return tally.mean((tally.predicted != tally.outcome.y).mean(axis=1))
+def hamming_loss(stats: OutcomeStatistics) -> np.ndarray:
+    return stats.mean((stats.predicted != stats.outcome.y).mean(axis=1))
 
 
-def cost(tally: OutcomeStatistics) -> np.ndarray:
-    if tally.outcome.costs is None:
+def cost(stats: OutcomeStatistics) -> np.ndarray:
+    if stats.outcome.costs is None:
         raise InputError("The metric 'cost' needs the cost of each mistake. Give --costs FILE.")
-    return tally.mean(tally.outcome.costs[tally.outcome.y[:, 0], tally.predicted[:, 0]])
+    return stats.mean(stats.outcome.costs[stats.outcome.y[:, 0], stats.predicted[:, 0]])
 
 
-def log_loss(tally: OutcomeStatistics) -> np.ndarray:
-    truth = np.take_along_axis(tally.proba, tally.outcome.y + tally.outcome.offsets, axis=1)
-    return tally.mean(-np.log(np.maximum(truth, _SMALLEST_PROBABILITY)).mean(axis=1))
+def log_loss(stats: OutcomeStatistics) -> np.ndarray:
+    truth = np.take_along_axis(stats.proba, stats.outcome.y + stats.outcome.offsets, axis=1)
+    return stats.mean(-np.log(np.maximum(truth, _SMALLEST_PROBABILITY)).mean(axis=1))
 
 
-def brier(tally: OutcomeStatistics) -> np.ndarray:
-    outcome = tally.outcome
-    errors = tally.proba.copy()
-    errors[np.arange(len(errors))[:, None], outcome.y + outcome.offsets] -= 1
+def brier(stats: OutcomeStatistics) -> np.ndarray:
+    outcome = stats.outcome
+    errors = stats.proba - outcome.one_hot()
     # Two classes repeat one error, which by convention counts once.
     scale = np.repeat([0.5 if size == 2 else 1.0 for size in outcome.n_classes], outcome.n_classes)
-    return tally.mean(np.einsum("ij,ij,j->i", errors, errors, scale) / len(outcome.n_classes))
+    return stats.mean(np.einsum("ij,ij,j->i", errors, errors, scale) / len(outcome.n_classes))

@@ -1,4 +1,4 @@
-"""The metrics as plain functions of labels and probabilities. The package describes the options."""
+"""The public metric functions, which take labels and probabilities as users hold them."""
 
 from typing import Any, TypedDict, Unpack
 
@@ -29,64 +29,191 @@ class Options(TypedDict, total=False):
 
 
 def accuracy(y_true: Any, y_pred: Any, **options: Unpack[Options]) -> float:
-    """Return the share of rows that are right.
+    """Return the fraction of rows that are predicted correctly.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    accuracy : float
+        From 0 to 1, and higher is better.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        All of the classes. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means 1, true or yes, or else the rarer one.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
     >>> accuracy(["cat", "cat", "dog", "dog"], ["cat", "dog", "dog", "dog"])
     0.75
     """
-    return _value("accuracy", y_true, y_pred, None, options)
+    return _compute("accuracy", y_true, y_pred, None, options)
 
 
 def balanced_accuracy(y_true: Any, y_pred: Any, **options: Unpack[Options]) -> float:
     """Return the mean of the classes' recalls.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    balanced_accuracy : float
+        From 0 to 1, and higher is better. Classes without rows are left out.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        All of the classes. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means 1, true or yes, or else the rarer one.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
     >>> balanced_accuracy([0, 0, 0, 1], [0, 0, 0, 0])
     0.5
     """
-    return _value("balanced_accuracy", y_true, y_pred, None, options)
+    return _compute("balanced_accuracy", y_true, y_pred, None, options)
 
 
 def precision(
     y_true: Any, y_pred: Any, *, average: str | None = None, **options: Unpack[Options]
 ) -> float:
-    """Return the share of the rows called positive that are positive.
+    """Return the fraction of predicted positives that are positive: TP / (TP + FP).
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    average : {"binary", "macro", "micro", "weighted"} or None, default=None
+        "macro" is the mean over the classes, "weighted" weights them by size, and "micro" pools
+        them. "binary" takes the positive class, as None does if there are two; else None is
+        "macro".
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    precision : float
+        From 0 to 1, and higher is better. NaN if no row is predicted positive.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        All of the classes. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means 1, true or yes, or else the rarer one.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
     >>> precision(["no", "yes"], ["yes", "yes"])
     0.5
     """
-    return _value("precision", y_true, y_pred, None, options, average)
+    return _compute("precision", y_true, y_pred, None, options, average)
 
 
 def recall(
     y_true: Any, y_pred: Any, *, average: str | None = None, **options: Unpack[Options]
 ) -> float:
-    """Return the share of the positive rows that are found.
+    """Return the fraction of positives that are predicted positive: TP / (TP + FN).
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    average : {"binary", "macro", "micro", "weighted"} or None, default=None
+        "macro" is the mean over the classes, "weighted" weights them by size, and "micro" pools
+        them. "binary" takes the positive class, as None does if there are two; else None is
+        "macro".
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    recall : float
+        From 0 to 1, and higher is better. NaN if no row is positive.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        All of the classes. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means 1, true or yes, or else the rarer one.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
     >>> recall(["cat", "cat", "dog", "dog"], ["cat", "dog", "dog", "dog"], positive="cat")
     0.5
     """
-    return _value("recall", y_true, y_pred, None, options, average)
+    return _compute("recall", y_true, y_pred, None, options, average)
 
 
 def specificity(
     y_true: Any, y_pred: Any, *, average: str | None = None, **options: Unpack[Options]
 ) -> float:
-    """Return the share of the negative rows that are called negative.
+    """Return the fraction of negatives that are predicted negative: TN / (TN + FP).
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    average : {"binary", "macro", "micro", "weighted"} or None, default=None
+        "macro" is the mean over the classes, "weighted" weights them by size, and "micro" pools
+        them. "binary" takes the positive class, as None does if there are two; else None is
+        "macro".
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    specificity : float
+        From 0 to 1, and higher is better. NaN if no row is negative.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        All of the classes. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means 1, true or yes, or else the rarer one.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
     >>> specificity([0, 0, 1, 1], [0, 1, 1, 1])
     0.5
     """
-    return _value("specificity", y_true, y_pred, None, options, average)
+    return _compute("specificity", y_true, y_pred, None, options, average)
 
 
 def f1(
@@ -94,18 +221,74 @@ def f1(
 ) -> float:
     """Return the harmonic mean of precision and recall.
 
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    average : {"binary", "macro", "micro", "weighted"} or None, default=None
+        "macro" is the mean over the classes, "weighted" weights them by size, and "micro" pools
+        them. "binary" takes the positive class, as None does if there are two; else None is
+        "macro".
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    f1 : float
+        From 0 to 1, and higher is better. NaN if no row is positive or predicted so.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        All of the classes. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means 1, true or yes, or else the rarer one.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
+
     Examples
     --------
     >>> f1([0, 0, 1, 1], [0, 1, 1, 1])
     0.8
     """
-    return _value("f1", y_true, y_pred, None, options, average)
+    return _compute("f1", y_true, y_pred, None, options, average)
 
 
 def fbeta(
     y_true: Any, y_pred: Any, *, beta: float, average: str | None = None, **options: Unpack[Options]
 ) -> float:
-    """Return the F-measure in which recall counts `beta` times as much as precision.
+    """Return the weighted harmonic mean of precision and recall.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    beta : float
+        How many times as much recall counts as precision. Must be positive.
+    average : {"binary", "macro", "micro", "weighted"} or None, default=None
+        "macro" is the mean over the classes, "weighted" weights them by size, and "micro" pools
+        them. "binary" takes the positive class, as None does if there are two; else None is
+        "macro".
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    fbeta : float
+        From 0 to 1, and higher is better. NaN if no row is positive or predicted so.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        All of the classes. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means 1, true or yes, or else the rarer one.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
@@ -115,75 +298,220 @@ def fbeta(
     if not 0 < beta < 1e6:
         raise InputError(f"beta must be a positive number below a million, not {beta!r}.")
     name = "f" + np.format_float_positional(float(beta), trim="-")
-    return _value(name, y_true, y_pred, None, options, average)
+    return _compute(name, y_true, y_pred, None, options, average)
 
 
 def mcc(y_true: Any, y_pred: Any, **options: Unpack[Options]) -> float:
-    """Return Matthews' correlation between the truth and the predictions, from -1 to 1.
+    """Return the Matthews correlation coefficient of the true and the predicted labels.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    mcc : float
+        From -1 to 1, and 0 for guessing. NaN if either side has only one class.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        All of the classes. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means 1, true or yes, or else the rarer one.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
     >>> round(mcc([0, 0, 1, 1], [0, 1, 1, 1]), 3)
     0.577
     """
-    return _value("mcc", y_true, y_pred, None, options)
+    return _compute("mcc", y_true, y_pred, None, options)
 
 
 def hamming_loss(y_true: Any, y_pred: Any, **options: Unpack[Options]) -> float:
-    """Return the share of all labels, over rows and columns, that are wrong.
+    """Return the fraction of all labels, over rows and columns, that are wrong.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    hamming_loss : float
+        From 0 to 1, and lower is better.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        All of the classes. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means 1, true or yes, or else the rarer one.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
     >>> hamming_loss([[1, 0], [1, 1]], [[1, 0], [0, 1]])
     0.25
     """
-    return _value("hamming_loss", y_true, y_pred, None, options)
+    return _compute("hamming_loss", y_true, y_pred, None, options)
 
 
 def subset_accuracy(y_true: Any, y_pred: Any, **options: Unpack[Options]) -> float:
-    """Return the share of rows in which every label is right.
+    """Return the fraction of rows in which every label is right.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    subset_accuracy : float
+        From 0 to 1, and higher is better.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        All of the classes. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means 1, true or yes, or else the rarer one.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
     >>> subset_accuracy([[1, 0], [1, 1]], [[1, 0], [0, 1]])
     0.5
     """
-    return _value("subset_accuracy", y_true, y_pred, None, options)
+    return _compute("subset_accuracy", y_true, y_pred, None, options)
 
 
 def log_loss(y_true: Any, proba: Any, **options: Unpack[Options]) -> float:
     """Return the mean negative logarithm of the probability given to the true class.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    proba : array-like of shape (n_samples, n_classes) or (n_samples,)
+        The probability of each class, or only of the positive one.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    log_loss : float
+        At least 0, and lower is better. Clipping limits one row's loss to about 36.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        The classes, in the order of the columns of any scores. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means the one that reads as 1, true or yes, or else
+        the rarer one; but a single column of scores is taken to be the last class's.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
     >>> round(log_loss(["no", "yes"], [[0.9, 0.1], [0.2, 0.8]]), 3)
     0.164
     """
-    return _value("log_loss", y_true, None, proba, options)
+    return _compute("log_loss", y_true, None, proba, options)
 
 
 def brier(y_true: Any, proba: Any, **options: Unpack[Options]) -> float:
     """Return the mean squared error of the probabilities, summed over classes if more than two.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    proba : array-like of shape (n_samples, n_classes) or (n_samples,)
+        The probability of each class, or only of the positive one.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    brier : float
+        From 0 to 1, or to 2 for more than two classes. Lower is better.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        The classes, in the order of the columns of any scores. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means the one that reads as 1, true or yes, or else
+        the rarer one; but a single column of scores is taken to be the last class's.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
     >>> brier([0, 1], [0.5, 1.0])
     0.125
     """
-    return _value("brier", y_true, None, proba, options)
+    return _compute("brier", y_true, None, proba, options)
 
 
 def roc_auc(
     y_true: Any, scores: Any, *, average: str | None = None, **options: Unpack[Options]
 ) -> float:
-    """Return the chance that a positive row scores above a negative one.
+    """Return the area under the ROC curve: the chance that a positive outscores a negative.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    scores : array-like of shape (n_samples, n_classes) or (n_samples,)
+        Probabilities or any other scores of each class, or only of the positive one.
+    average : {"binary", "macro", "micro", "weighted"} or None, default=None
+        Each class is scored against the rest. "macro" or None takes their mean, "weighted" weights
+        them by size, and "micro" pools them. Two classes always give the positive one's value, and
+        "binary" requires two.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    roc_auc : float
+        From 0 to 1, and 0.5 for guessing. NaN without both positive and negative rows.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        The classes, in the order of the columns of any scores. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means the one that reads as 1, true or yes, or else
+        the rarer one; but a single column of scores is taken to be the last class's.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
     >>> roc_auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.75
     """
-    return _value("roc_auc", y_true, None, scores, options, average)
+    return _compute("roc_auc", y_true, None, scores, options, average)
 
 
 def average_precision(
@@ -191,12 +519,40 @@ def average_precision(
 ) -> float:
     """Return the area under the precision-recall curve, as a sum of steps.
 
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    scores : array-like of shape (n_samples, n_classes) or (n_samples,)
+        Probabilities or any other scores of each class, or only of the positive one.
+    average : {"binary", "macro", "micro", "weighted"} or None, default=None
+        Each class is scored against the rest. "macro" or None takes their mean, "weighted" weights
+        them by size, and "micro" pools them. Two classes always give the positive one's value, and
+        "binary" requires two.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    average_precision : float
+        From 0 to 1, and higher is better. NaN if no row is positive.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        The classes, in the order of the columns of any scores. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means the one that reads as 1, true or yes, or else
+        the rarer one; but a single column of scores is taken to be the last class's.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
+
     Examples
     --------
     >>> round(average_precision([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]), 3)
     0.833
     """
-    return _value("average_precision", y_true, None, scores, options, average)
+    return _compute("average_precision", y_true, None, scores, options, average)
 
 
 def gini(
@@ -204,29 +560,108 @@ def gini(
 ) -> float:
     """Return the Gini coefficient of credit scoring: twice the ROC AUC, less one.
 
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    scores : array-like of shape (n_samples, n_classes) or (n_samples,)
+        Probabilities or any other scores of each class, or only of the positive one.
+    average : {"binary", "macro", "micro", "weighted"} or None, default=None
+        Each class is scored against the rest. "macro" or None takes their mean, "weighted" weights
+        them by size, and "micro" pools them. Two classes always give the positive one's value, and
+        "binary" requires two.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    gini : float
+        From -1 to 1, and 0 for guessing. NaN without both positive and negative rows.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        The classes, in the order of the columns of any scores. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means the one that reads as 1, true or yes, or else
+        the rarer one; but a single column of scores is taken to be the last class's.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
+
     Examples
     --------
     >>> gini([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.5
     """
-    return _value("gini", y_true, None, scores, options, average)
+    return _compute("gini", y_true, None, scores, options, average)
 
 
 def ks(
     y_true: Any, scores: Any, *, average: str | None = None, **options: Unpack[Options]
 ) -> float:
-    """Return the widest gap between the positives' and the negatives' distributions of scores.
+    """Return the Kolmogorov-Smirnov statistic between the positives' and the negatives' scores.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    scores : array-like of shape (n_samples, n_classes) or (n_samples,)
+        Probabilities or any other scores of each class, or only of the positive one.
+    average : {"binary", "macro", "micro", "weighted"} or None, default=None
+        Each class is scored against the rest. "macro" or None takes their mean, "weighted" weights
+        them by size, and "micro" pools them. Two classes always give the positive one's value, and
+        "binary" requires two.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    ks : float
+        From 0 to 1, and higher is better. NaN without both positive and negative rows.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        The classes, in the order of the columns of any scores. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means the one that reads as 1, true or yes, or else
+        the rarer one; but a single column of scores is taken to be the last class's.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
     >>> ks([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.5
     """
-    return _value("ks", y_true, None, scores, options, average)
+    return _compute("ks", y_true, None, scores, options, average)
 
 
 def confusion_matrix(y_true: Any, y_pred: Any, **options: Unpack[Options]) -> Confusion:
-    """Return the classes, and the counts with a row for each actual class.
+    """Count the rows of each pair of a true and a predicted class.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    confusion : Confusion
+        The `labels`, and the `counts` with a row for each true class.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        All of the classes. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means 1, true or yes, or else the rarer one.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
@@ -240,9 +675,34 @@ def confusion_matrix(y_true: Any, y_pred: Any, **options: Unpack[Options]) -> Co
 def class_table(
     y_true: Any, y_pred: Any, proba: Any = None, **options: Unpack[Options]
 ) -> pl.DataFrame:
-    """Return each class's or label's size, precision, recall, specificity and F1.
+    """Score each class, or each label, against the rest.
 
-    With `proba`, the table has each one's ROC AUC too.
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    proba : array-like of shape (n_samples, n_classes) or (n_samples,), default=None
+        The probability of each class, or only of the positive one.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    table : polars.DataFrame
+        The columns `class`, `actual` and `predicted` (row counts), `precision`, `recall`,
+        `specificity`, `f1` and, given `proba`, `roc_auc`.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        The classes, in the order of the columns of any scores. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means the one that reads as 1, true or yes, or else
+        the rarer one; but a single column of scores is taken to be the last class's.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
@@ -261,16 +721,37 @@ def interval(
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Interval:
-    """Return a metric's value and its 95% bootstrap interval.
+    """Return a metric's value and its 95% bootstrap confidence interval.
 
     Parameters
     ----------
     metric : str
         Such as "accuracy", "f2", "f1_macro" or "roc_auc".
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
     answers : array-like
         What that metric's function takes: predicted labels, or else probabilities or scores.
-    groups : array-like, optional
+    groups : array-like of shape (n_samples,), default=None
         Rows that share a group, such as a customer, are resampled together.
+    seed : int, default=0
+        Seeds the bootstrap.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    interval : Interval
+        The `value`, and the ends `low` and `high`.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        The classes, in the order of the columns of any scores. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means the one that reads as 1, true or yes, or else
+        the rarer one; but a single column of scores is taken to be the last class's.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
@@ -291,7 +772,37 @@ def evaluate(
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Evaluation:
-    """Return the usual metrics with intervals, the confusion matrix and the table of classes.
+    """Compute the standard metrics with intervals, the confusion matrix and a table of classes.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        True labels of any type. Multi-label data is a matrix of 0 and 1.
+    y_pred : array-like of the shape of `y_true`
+        Predicted labels.
+    proba : array-like of shape (n_samples, n_classes) or (n_samples,), default=None
+        The probability of each class, or only of the positive one.
+    groups : array-like of shape (n_samples,), default=None
+        Rows that share a group, such as a customer, are resampled together.
+    seed : int, default=0
+        Seeds the bootstrap.
+    **options : dict
+        `labels`, `positive` and `sample_weight`, as below.
+
+    Returns
+    -------
+    evaluation : Evaluation
+        It includes the metrics of probabilities only if `proba` is given.
+
+    Other Parameters
+    ----------------
+    labels : array-like, default=None
+        The classes, in the order of the columns of any scores. None means those seen, sorted.
+    positive : label, default=None
+        The positive one of two classes. None means the one that reads as 1, true or yes, or else
+        the rarer one; but a single column of scores is taken to be the last class's.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Non-negative row weights.
 
     Examples
     --------
@@ -304,7 +815,7 @@ def evaluate(
     return evaluate_outcome(outcome, names, seed=seed, groups=_read_groups(groups, outcome))
 
 
-def _value(
+def _compute(
     name: str, y_true: Any, y_pred: Any, proba: Any, options: Options, average: str | None = None
 ) -> float:
     if average not in (None, "binary", *AVERAGES):

@@ -30,7 +30,7 @@ def read_outcome(
 ) -> tuple[Outcome, list[Any]]:
     """Return the outcome, and the names of its scored classes."""
     truth = _read_labels(y_true, "y_true")
-    y_pred = _in_order(y_pred, getattr(y_true, "columns", []))
+    y_pred = _reorder_columns(y_pred, getattr(y_true, "columns", []))
     given = [truth] if y_pred is None else [truth, _read_labels(y_pred, "y_pred")]
     if given[-1].shape != truth.shape:
         raise InputError(
@@ -39,17 +39,19 @@ def read_outcome(
         )
     multilabel = truth.shape[1] > 1 and all(np.isin(part, (0, 1)).all() for part in given)
     if truth.shape[1] == 1:
-        indices, names = _encode([part[:, 0] for part in given], labels, positive)
+        indices, names = _encode_labels([part[:, 0] for part in given], labels, positive)
         outcome = _outcome(indices[..., None], (len(names),))
     else:
         headers = list(labels if labels is not None else getattr(y_true, "columns", []))
         outcome, names = _read_outputs(given, headers or list(range(truth.shape[1])), multilabel)
     if labels is None:
-        proba = _in_order(proba, names)
+        proba = _reorder_columns(proba, names)
     scores = None if proba is None else _read_scores(proba, len(truth))
     outcome = replace(outcome, weight=_read_weights(sample_weight, len(truth)))
     outcome = replace(outcome, positive=_find_positive(outcome, names, positive, scores))
-    return replace(outcome, proba=None if scores is None else _spread(scores, outcome)), names
+    return replace(
+        outcome, proba=None if scores is None else _complete_scores(scores, outcome)
+    ), names
 
 
 def require_probabilities(outcome: Outcome) -> None:
@@ -66,7 +68,7 @@ def require_probabilities(outcome: Outcome) -> None:
         )
 
 
-def _in_order(frame: Any, names: Sequence[Any]) -> Any:
+def _reorder_columns(frame: Any, names: Sequence[Any]) -> Any:
     """Return a frame whose columns are `names` in their order, and anything else as it is."""
     columns = {str(column): column for column in getattr(frame, "columns", [])}
     wanted = list(map(str, names))
@@ -87,7 +89,7 @@ def _read_outputs(
         raise InputError(f"labels must name each of the {given[0].shape[1]} columns of y_true.")
     if multilabel:
         return _outcome(np.stack(given).astype(np.int32), (2,) * len(headers), True), headers
-    columns = [_encode([part[:, j] for part in given], None) for j in range(len(headers))]
+    columns = [_encode_labels([part[:, j] for part in given], None) for j in range(len(headers))]
     indices, classes = zip(*columns, strict=True)
     names = [f"{head}: {k}" for head, ks in zip(headers, classes, strict=True) for k in ks]
     return _outcome(np.stack(indices, axis=-1), tuple(map(len, classes))), names
@@ -117,7 +119,7 @@ def _check_label(label: Any, name: str) -> None:
         raise InputError(f"{name} has a missing label. Leave those rows out.")
 
 
-def _refuse_scores(actual: list[Any], predicted: list[Any]) -> None:
+def _check_not_scores(actual: list[Any], predicted: list[Any]) -> None:
     """Refuse fractions as labels where the other side shows that they are not classes."""
     fractions = [
         [label for label in side if isinstance(label, float | np.floating) and label % 1]
@@ -136,14 +138,14 @@ def _refuse_scores(actual: list[Any], predicted: list[Any]) -> None:
         )
 
 
-def _encode(
+def _encode_labels(
     columns: list[np.ndarray], labels: Any, positive: Any = None
 ) -> tuple[np.ndarray, list[Any]]:
     """Return int32 (len(columns), n) class indices, and the classes."""
     try:
         parts = [np.unique(column, return_inverse=True) for column in columns]
         if labels is None and len(parts) == 2:
-            _refuse_scores(parts[0][0].tolist(), parts[1][0].tolist())
+            _check_not_scores(parts[0][0].tolist(), parts[1][0].tolist())
         seen = sorted(dict.fromkeys(label for found, _ in parts for label in found.tolist()))
         if labels is None and len(seen) == 1 and positive not in (None, *seen):
             seen = sorted([*seen, positive])
@@ -159,7 +161,7 @@ def _encode(
     index = {label: k for k, label in enumerate(classes)}
     if unknown := [label for label in seen if label not in index]:
         raise InputError(f"The label {unknown[0]!r} is not in labels. Add it there.")
-    codes = [np.array([index[k] for k in found.tolist()], np.int32)[at] for found, at in parts]
+    codes = [np.array([index[k] for k in unique.tolist()], np.int32)[i] for unique, i in parts]
     return np.stack(codes), classes
 
 
@@ -212,7 +214,7 @@ def _find_positive(
     return names.index(positive)
 
 
-def _spread(scores: np.ndarray, outcome: Outcome) -> np.ndarray:
+def _complete_scores(scores: np.ndarray, outcome: Outcome) -> np.ndarray:
     """Return a column for every class, where only the positive ones may have been given."""
     n_rows, width = scores.shape
     if width == sum(outcome.n_classes):

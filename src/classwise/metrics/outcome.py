@@ -1,4 +1,4 @@
-"""What every metric is computed from: the truth, the probabilities and the decisions."""
+"""What every metric is computed from: true labels, probabilities and predicted labels."""
 
 from dataclasses import dataclass, replace
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from classwise.runtime.outputs import first_columns
 
-_BY_ROW = "y", "proba", "predicted", "weight", "folds"
+_PER_ROW_FIELDS = "y", "proba", "predicted", "weight", "folds"
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A model's answers on some rows, beside the truth.
+    """A model's predictions for some rows, with the true labels.
 
     A problem is a list of outputs: one for an ordinary target, one a label for multi-label data
     (absent, present), and one a column for several categorical targets.
@@ -29,7 +29,8 @@ class Outcome:
     sample : (int64 (n,), int) or None
         If these rows stand for more: their positions among all, and how many there are.
     folds : int64 (n,) or None
-        If several models gave the answers: each row's. ROC AUC then pairs only rows of one fold.
+        If several models made the predictions: each row's fold.
+        ROC AUC then pairs only rows of one fold.
     """
 
     y: np.ndarray
@@ -63,8 +64,14 @@ class Outcome:
         """The weights as float64, ones if there are none."""
         return np.ones(len(self.y)) if self.weight is None else np.asarray(self.weight, np.float64)
 
+    def one_hot(self) -> np.ndarray:
+        """Return bool (n, sum(n_classes)): whether each class is the row's true one."""
+        is_true = np.zeros((len(self.y), sum(self.n_classes)), bool)
+        np.put_along_axis(is_true, self.y + self.offsets, True, axis=1)
+        return is_true
+
     def take(self, rows: np.ndarray) -> "Outcome":
         """Return the outcome of some rows, given by index or by mask."""
-        parts = {name: getattr(self, name) for name in _BY_ROW}
+        parts = {name: getattr(self, name) for name in _PER_ROW_FIELDS}
         taken = {name: part[rows] for name, part in parts.items() if part is not None}
         return replace(self, **taken, sample=None)

@@ -1,9 +1,12 @@
-"""Scores on bootstrap resamples, and the 95% intervals that come from them.
+"""95% confidence intervals by the bootstrap (Efron, 1979), of rows or of whole groups.
 
-A resample is a weighting of the rows: how often it drew each. Percentiles of the resampled scores
-are too narrow near a metric's bounds, and collapse to a point on a sample without mistakes. So a
-bounded metric gets the Wilson interval of a proportion with the bootstrap's variance (Korn and
-Graubard's effective sample size), and never one that promises more than a flawless sample could.
+A resample is a weighting of the rows: how often it drew each. Percentile intervals are too narrow
+near a metric's bounds, and collapse to a point on a sample without errors. So a bounded metric gets
+the Wilson (1927) interval of a proportion p, at the effective sample size of Korn and Graubard
+(1998), p * (1 - p) / the bootstrap variance. Its lower end never exceeds that of a perfect score on
+as many rows, nor its upper end fall below that of the opposite score.
+
+`scipy.stats.bootstrap` would recompute, and so sort again, each metric for each resample.
 """
 
 from collections.abc import Iterable
@@ -18,14 +21,23 @@ from classwise.metrics.outcome import Outcome
 from classwise.metrics.statistics import OutcomeStatistics
 
 _Z = 1.959963984540054
-# More rows or groups than this are dealt at random into this many bundles, which are resampled
-# whole. The bundles are independent, so the variance is the same, and the counts stay in cache.
+# More rows or groups than this are assigned at random to this many buckets, which are resampled
+# whole. The buckets are independent, so the variance is the same, and the counts stay in cache.
 _MAX_UNITS = 4096
 
 
 @dataclass(frozen=True)
 class Interval:
-    """A value and its 95% interval. All three are NaN if the value is undefined.
+    """A value and its 95% confidence interval. All three are NaN if the value is undefined.
+
+    Attributes
+    ----------
+    value : float
+        The point estimate.
+    low : float
+        The interval's lower end.
+    high : float
+        The interval's upper end.
 
     Examples
     --------
@@ -40,7 +52,13 @@ class Interval:
     high: float
 
     def to_dict(self) -> dict[str, float | None]:
-        """Return the three numbers for JSON, where undefined is None."""
+        """Convert the interval to plain data for JSON.
+
+        Returns
+        -------
+        document : dict
+            `value`, `low` and `high`, which are None if undefined.
+        """
         return {key: None if isnan(number) else number for key, number in vars(self).items()}
 
     def __str__(self) -> str:
@@ -53,29 +71,21 @@ class Interval:
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 
-def resample_counts(
-    n_rows: int, n_resamples: int, seed: int, groups: np.ndarray | None = None
-) -> np.ndarray:
-    """Return uint8 (n_resamples, n_rows): how often each resample draws each row, or its group.
-
-    The array is in Fortran order, which `score` reads without a copy.
-    """
-    units = _units(n_rows, groups)
-    n_units = int(units.max(initial=-1)) + 1
+def resample_counts(n_units: int, n_resamples: int, seed: int) -> np.ndarray:
+    """Return uint8 (n_resamples, n_units): how often each resample draws each unit."""
     rng = np.random.default_rng(seed)
     counts = np.empty((n_resamples, n_units), np.uint8)
     for resample in counts:
         resample[:] = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)
-    by_unit = np.ascontiguousarray(counts.T)
-    return (by_unit if groups is None else by_unit[units]).T
+    return np.asfortranarray(counts)  # Which `OutcomeStatistics` reads without a copy.
 
 
 def score(
     names: Iterable[str], outcome: Outcome, counts: np.ndarray | None = None
 ) -> dict[str, Any]:
     """Return each metric's value, or its values under the weightings `counts` (B, n_rows)."""
-    tally = OutcomeStatistics(outcome, counts)
-    values = {name: find_metric(name).compute(tally) for name in names}
+    statistics = OutcomeStatistics(outcome, counts)
+    values = {name: find_metric(name).compute(statistics) for name in names}
     return {name: float(value[0]) for name, value in values.items()} if counts is None else values
 
 
@@ -94,18 +104,18 @@ def resample_scores(
 
     Outcomes on the same rows get the same resamples from one seed, so differences are paired.
     """
-    tally, n_groups = _bootstrap(outcome, seed, groups)
-    values = {name: find_metric(name).compute(tally) for name in names}
+    statistics, n_groups = _bootstrap(outcome, seed, groups)
+    values = {name: find_metric(name).compute(statistics) for name in names}
     return {name: (float(value[0]), value[1:]) for name, value in values.items()}, n_groups
 
 
 def mean_interval(
     values: np.ndarray, weight: np.ndarray | None, seed: int = 0, groups: np.ndarray | None = None
 ) -> Interval:
-    """Return the weighted mean of one value a row, with its interval. Booleans make a share."""
+    """Return the weighted mean of per-row values, with its interval. Booleans give a proportion."""
     rows = Outcome(np.zeros((len(values), 1), np.int32), None, None, (1,), weight)
-    tally, n_groups = _bootstrap(rows, seed, groups)
-    means = tally.mean(values)
+    statistics, n_groups = _bootstrap(rows, seed, groups)
+    means = statistics.mean(values)
     bounds = (0.0, 1.0) if values.dtype == bool else (-np.inf, np.inf)
     return _interval(float(means[0]), means[1:], bounds, n_groups)
 
@@ -128,12 +138,13 @@ def intervals_around(
 def _bootstrap(
     outcome: Outcome, seed: int, groups: np.ndarray | None
 ) -> tuple[OutcomeStatistics, int]:
-    """Return a tally of the sample itself and then its resamples, and the number of groups."""
-    units = _units(len(outcome.y), groups)
+    """Return the statistics of the sample and then of its resamples, and the number of groups."""
+    n_rows = len(outcome.y)
+    units = np.arange(n_rows) if groups is None else np.unique(groups, return_inverse=True)[1]
     n_groups = int(units.max(initial=-1)) + 1
     if n_groups > _MAX_UNITS:
         units = (np.random.default_rng(seed).permutation(n_groups) % _MAX_UNITS)[units]
-    n_resamples = int(np.clip(2e7 / max(1, len(units) * len(outcome.scored)), 200, 1000))
+    n_resamples = int(np.clip(2e7 / max(1, n_rows * len(outcome.scored)), 200, 1000))
     counts = resample_counts(min(n_groups, _MAX_UNITS), n_resamples, seed)
     return OutcomeStatistics(
         outcome, np.vstack([np.ones_like(counts[:1]), counts]), units
@@ -146,24 +157,21 @@ def _interval(
     if isnan(value):
         return Interval(value, value, value)
     resampled = np.append(resampled[~np.isnan(resampled)], value)
-    least, span = bounds[0], bounds[1] - bounds[0]
+    minimum, span = bounds[0], bounds[1] - bounds[0]
     if 0 < span < np.inf:
-        share = min(max((value - least) / span, 0.0), 1.0)
-        spread = share * (1 - share)
-        low, high = wilson(share, resampled.var() / span**2 / spread if spread > 1e-12 else 0.0)
-        low = least + span * min(low, wilson(1.0, 1 / size)[0])
-        high = least + span * max(high, wilson(0.0, 1 / size)[1])
+        proportion = min(max((value - minimum) / span, 0.0), 1.0)
+        variance = proportion * (1 - proportion)
+        inverse_size = resampled.var() / span**2 / variance if variance > 1e-12 else 0.0
+        low, high = wilson(proportion, inverse_size)
+        low = minimum + span * min(low, wilson(1.0, 1 / size)[0])
+        high = minimum + span * max(high, wilson(0.0, 1 / size)[1])
     else:
         low, high = np.quantile(resampled, [0.025, 0.975])
     return Interval(value, float(min(low, value)), float(max(high, value)))
 
 
-def wilson(share: float, inverse_size: float) -> tuple[float, float]:
-    """Return the ends of Wilson's 95% interval for a share."""
-    pull = _Z**2 * inverse_size
-    centre, reach = share + pull / 2, (pull * share * (1 - share) + pull**2 / 4) ** 0.5
-    return max((centre - reach) / (1 + pull), 0.0), min((centre + reach) / (1 + pull), 1.0)
-
-
-def _units(n_rows: int, groups: np.ndarray | None) -> np.ndarray:
-    return np.arange(n_rows) if groups is None else np.unique(groups, return_inverse=True)[1]
+def wilson(p: float, inverse_size: float) -> tuple[float, float]:
+    """Return Wilson's 95% interval for a proportion `p` of `1 / inverse_size` trials."""
+    k = _Z**2 * inverse_size
+    centre, half_width = p + k / 2, (k * p * (1 - p) + k**2 / 4) ** 0.5
+    return max((centre - half_width) / (1 + k), 0.0), min((centre + half_width) / (1 + k), 1.0)
