@@ -7,6 +7,7 @@ from itertools import zip_longest
 from typing import Any
 
 from classwise.explain.formatting import format_value
+from classwise.metrics.evaluation import align_columns
 
 HEADERS = ("Column", "Value", "Effect", "")
 
@@ -226,9 +227,7 @@ class Explanation:
     def __repr__(self) -> str:
         sections = []
         for one in self.shown_outputs:
-            rows = one.table()
-            name_width, width = (max(len(row[j]) for row in rows) for j in range(2))
-            table = [f"  {a:{name_width}}  {b:{width}}  {c}  {d}".rstrip() for a, b, c, d in rows]
+            table = [f"  {line}" for line in align_columns(one.table())]
             sections.append("\n".join([one.headline(), *table, *one.remarks()]))
         return "\n\n".join(sections)
 

@@ -178,9 +178,8 @@ class Rules:
         column = self.trained.schema.columns[index]
         cells = category_cells(column, self.gaps[index])
         levels = tuple(value_of(column, cell) for cell in cells)
-        X = encode_grids(
-            self.trained, self.trained.ensemble.first_pipeline.encoder, [(index, cells)]
-        )
+        encoder = self.trained.ensemble.first_pipeline.encoder
+        X = encode_grids(self.trained, encoder, [(index, cells)])
         goes_left = X[:, self._tree.feature[node]] <= self._tree.threshold[node]
         left = _CategoricalCondition(column.name, frozenset(compress(levels, goes_left)), levels)
         return left, replace(left, inside=frozenset(levels) - left.inside)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ class Metric:
     _: KW_ONLY
     greater_is_better: bool = True
     needs_decision: bool = True
+    minimum: float = 0.0
 
     def compute(self, stats: OutcomeStatistics) -> np.ndarray:
         """Return the value under each weighting."""
@@ -37,7 +39,7 @@ class Metric:
 
     def bounds(self, outcome: Outcome) -> tuple[float, float]:
         """Return the least and the greatest possible value."""
-        return 0.0, 1.0
+        return self.minimum, 1.0
 
     def sample_size(self, stats: OutcomeStatistics) -> np.ndarray:
         """Return the effective number of rows behind the value."""
@@ -81,13 +83,13 @@ class MulticlassMetric(CountMetric):
     """A formula over all the classes of an output, averaged over the outputs."""
 
     formula: Callable[[ClassCounts], np.ndarray]
-    minimum: float = 0.0
 
     def from_counts(self, counts: ClassCounts, outcome: Outcome) -> np.ndarray:
-        return formulas.over_outputs(self.formula, counts, outcome)
-
-    def bounds(self, outcome: Outcome) -> tuple[float, float]:
-        return self.minimum, 1.0
+        if outcome.multilabel:
+            outputs = [counts.take(slice(k, k + 1)).with_rest() for k in range(len(outcome.scored))]
+        else:
+            outputs = [counts.take(slice(*ends)) for ends in pairwise([*outcome.offsets, None])]
+        return mean_of_defined(np.stack([self.formula(output) for output in outputs]))
 
     def sample_size(self, stats: OutcomeStatistics) -> np.ndarray:
         return _effective_size(stats.actual)
@@ -123,7 +125,6 @@ class RankingMetric(Metric):
     """
 
     field: str
-    minimum: float = 0.0
     average: str | None = None
     _: KW_ONLY
     needs_decision: bool = False
@@ -136,9 +137,6 @@ class RankingMetric(Metric):
         values = np.stack([getattr(stats.ranking(index), self.field) for index in classes])
         weights = stats.actual[classes] if self.average == "weighted" else 1.0
         return self.minimum + (1 - self.minimum) * mean_of_defined(values, weights)
-
-    def bounds(self, outcome: Outcome) -> tuple[float, float]:
-        return self.minimum, 1.0
 
     def sample_size(self, stats: OutcomeStatistics) -> np.ndarray:
         if self.average in ("micro", "weighted") and stats.outcome.positive is None:

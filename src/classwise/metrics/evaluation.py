@@ -106,8 +106,8 @@ class Evaluation:
         metrics = [[find_metric(name).label, str(value)] for name, value in self.metrics.items()]
         classes = [[format_cell(cell) for cell in row] for row in self.per_class.rows()]
         lines = [f"Evaluation of {self.rows:,} rows, with 95% intervals{positive}", ""]
-        lines += [*_aligned(metrics), ""]
-        lines += _aligned([self.per_class.columns, *classes[:_SHOWN_CLASSES]])
+        lines += [*align_columns(metrics), ""]
+        lines += align_columns([self.per_class.columns, *classes[:_SHOWN_CLASSES]])
         if len(classes) > _SHOWN_CLASSES:
             lines.append(f"and {len(classes) - _SHOWN_CLASSES} more in per_class")
         return "\n".join([*lines, *self.notes])
@@ -201,6 +201,7 @@ def _as_integers_if_whole(counts: np.ndarray) -> np.ndarray:
     return counts.astype(np.int64) if is_whole else counts
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
+def align_columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return each row of cells as a line of a plain-text table."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

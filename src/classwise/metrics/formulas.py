@@ -3,12 +3,9 @@
 An undefined value is NaN. An average over classes or outputs leaves the undefined ones out.
 """
 
-from collections.abc import Callable, Iterator
-
 import numpy as np
 
 from classwise.errors import InputError
-from classwise.metrics.outcome import Outcome
 from classwise.metrics.statistics import ClassCounts, OutcomeStatistics, ratio
 
 # A certain and wrong answer costs a log loss of 36, not infinity.
@@ -51,22 +48,6 @@ def mcc(counts: ClassCounts) -> np.ndarray:
     covariance = counts.correct.sum(axis=0) * total - (actual * predicted).sum(axis=0)
     variances = [(part * (total - part)).sum(axis=0) for part in (actual, predicted)]
     return ratio(covariance, np.sqrt(np.maximum(variances[0] * variances[1], 0)))
-
-
-def over_outputs(
-    formula: Callable[[ClassCounts], np.ndarray], counts: ClassCounts, outcome: Outcome
-) -> np.ndarray:
-    """Average a formula that reads all the classes of one output."""
-    return mean_of_defined(np.stack([formula(part) for part in _split_outputs(counts, outcome)]))
-
-
-def _split_outputs(counts: ClassCounts, outcome: Outcome) -> Iterator[ClassCounts]:
-    """Yield the counts of each output's classes."""
-    for index, (start, size) in enumerate(zip(outcome.offsets, outcome.n_classes, strict=True)):
-        if outcome.multilabel:
-            yield counts.take(slice(index, index + 1)).with_rest()
-        else:
-            yield counts.take(slice(start, start + size))
 
 
 def accuracy(stats: OutcomeStatistics) -> np.ndarray:

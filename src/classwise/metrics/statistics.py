@@ -33,11 +33,9 @@ class ClassCounts:
         actual, predicted, correct = (part.sum(axis=0, keepdims=True) for part in parts)
         return ClassCounts(actual, predicted, correct, self.total * len(self.correct))
 
-    def take(self, classes: slice) -> "ClassCounts":
+    def take(self, part: slice) -> "ClassCounts":
         """Return the counts of some of the classes."""
-        return ClassCounts(
-            self.actual[classes], self.predicted[classes], self.correct[classes], self.total
-        )
+        return ClassCounts(self.actual[part], self.predicted[part], self.correct[part], self.total)
 
     def with_rest(self) -> "ClassCounts":
         """Return one class and all the other rows, as two classes."""

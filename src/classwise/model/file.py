@@ -55,6 +55,7 @@ def write_records(root: Any, file: BinaryIO) -> None:
 
 
 def _write_pool(entry: Any, arrays: list[np.ndarray]) -> None:
+    """Write arrays as one `.npy`. `np.save` would need a joined copy of the whole model."""
     shape = (sum(array.size for array in arrays),)
     header = {"descr": npy.dtype_to_descr(arrays[0].dtype), "fortran_order": False, "shape": shape}
     npy.write_array_header_1_0(entry, header)

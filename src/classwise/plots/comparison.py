@@ -10,24 +10,26 @@ from classwise.compare.leaderboard.models import RankedModel
 from classwise.errors import InputError
 from classwise.families import BASELINE
 from classwise.metrics.catalog import Metric
+from classwise.plots import style
 from classwise.plots.inputs import require_run
-from classwise.plots.style import (
-    BLUE,
-    GREY,
-    PALE,
-    label,
-    literal,
-    log_x,
-    name_rows,
-    prepare,
-    short,
-)
 
 _TIMES = {"fit": "Seconds to fit", "predict": "Seconds for 1,000 rows"}
 
 
 def leaderboard(run: Any, *, ax: Axes | None = None) -> Axes:
     """Draw each model's score and 95% interval. Filled points are tied with the best.
+
+    Parameters
+    ----------
+    run : Run
+        The result of `classwise.train`.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -37,16 +39,30 @@ def leaderboard(run: Any, *, ax: Axes | None = None) -> Axes:
     'Log loss'
     """
     require_run(run)
-    rows, ax = [one for one in run.comparison.ranked if one.score is not None], prepare(ax)
-    places = range(len(rows))
-    ax.hlines(places, [one.low for one in rows], [one.high for one in rows], color=GREY)
-    _draw_points(ax, [one.score for one in rows], places, rows)
-    name_rows(ax, [one.name for one in rows], 36)
-    return label(ax, run.metric.label)
+    rows, ax = [one for one in run.comparison.ranked if one.score is not None], style.prepare(ax)
+    positions = range(len(rows))
+    ax.hlines(positions, [one.low for one in rows], [one.high for one in rows], color=style.GREY)
+    _draw_points(ax, [one.score for one in rows], positions, rows)
+    style.label_rows(ax, [one.name for one in rows], 36)
+    return style.set_labels(ax, run.metric.label)
 
 
 def speed(run: Any, time: str = "fit", *, ax: Axes | None = None) -> Axes:
-    """Draw each model's score against its time to "fit" or to "predict".
+    """Draw each model's score against its time.
+
+    Parameters
+    ----------
+    run : Run
+        The result of `classwise.train`.
+    time : {"fit", "predict"}, default="fit"
+        The time to fit, or to predict 1,000 rows.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -57,7 +73,7 @@ def speed(run: Any, time: str = "fit", *, ax: Axes | None = None) -> Axes:
     require_run(run)
     if time not in _TIMES:
         raise InputError(f"time is {time!r}. Give 'fit' or 'predict'.")
-    return draw_speed(prepare(ax), timed(run.comparison.ranked), run.metric, time)
+    return draw_speed(style.prepare(ax), timed(run.comparison.ranked), run.metric, time)
 
 
 def timed(models: Sequence[RankedModel]) -> list[RankedModel]:
@@ -70,7 +86,7 @@ def draw_speed(ax: Axes, rows: Sequence[RankedModel], metric: Metric, time: str)
     seconds = [max(getattr(one, f"{time}_seconds"), 1e-5) for one in rows]
     scores = np.array([one.score for one in rows], float)
     _draw_points(ax, seconds, scores, rows)
-    log_x(ax)
+    style.set_log_x(ax)
     ax.locator_params(axis="y", nbins=4)
     ax.yaxis.set_inverted(not metric.greater_is_better)
     ax.autoscale(False)
@@ -79,13 +95,13 @@ def draw_speed(ax: Axes, rows: Sequence[RankedModel], metric: Metric, time: str)
     points = to_axes.transform(np.column_stack([seconds, scores]))
     leaders = np.full((len(rows), 3, 2), np.nan)
     leaders[:, 0], leaders[:, 1, 0], leaders[:, 1, 1] = points, 1, heights
-    ax.plot(*leaders.reshape(-1, 2).T, color=PALE, linewidth=0.6, transform=ax.transAxes)
+    ax.plot(*leaders.reshape(-1, 2).T, color=style.PALE, linewidth=0.6, transform=ax.transAxes)
     for one, height in zip(rows, heights, strict=True):
-        name = short(one.family, 14)
-        ax.text(1.02, height, name, va="center", transform=ax.transAxes, **literal(name))
-    return label(ax, _TIMES[time], metric.label)
+        name = style.shorten(one.family, 14)
+        ax.text(1.02, height, name, va="center", transform=ax.transAxes, **style.literal_text(name))
+    return style.set_labels(ax, _TIMES[time], metric.label)
 
 
 def _draw_points(ax: Axes, x: Any, y: Any, rows: Sequence[RankedModel]) -> None:
-    faces = [BLUE if one.tied_with_best else "white" for one in rows]
-    ax.scatter(x, y, s=28, facecolors=faces, edgecolors=BLUE, zorder=3)
+    faces = [style.BLUE if one.tied_with_best else "white" for one in rows]
+    ax.scatter(x, y, s=28, facecolors=faces, edgecolors=style.BLUE, zorder=3)

@@ -1,4 +1,4 @@
-"""From a run, a classwise model or any scikit-learn classifier to the answers that are drawn."""
+"""Turn a run, a classwise model or a scikit-learn classifier into the outcome that is drawn."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,19 +17,18 @@ class NamedOutcome:
     outcome: Outcome
     names: tuple[Any, ...]
 
-    def sides(self, most_cells: int = 600_000) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return, a column a class, whether a row has it and its score; and the rows' weights.
+    def one_vs_rest(self, max_cells: int = 600_000) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the one-hot labels and the scores, both (n_rows, n_classes), and the weights.
 
         More rows than a figure can show are sampled.
         """
-        outcome, size = self.outcome, max(1_000, most_cells // len(self.names))
+        outcome, size = self.outcome, max(1_000, max_cells // len(self.names))
         if len(outcome.y) > size:
             outcome = outcome.take(np.random.default_rng(0).choice(len(outcome.y), size, False))
         if outcome.proba is None:
             raise InputError("This figure needs predict_proba or decision_function.")
-        has = np.zeros(outcome.proba.shape, bool)
-        np.put_along_axis(has, outcome.y + outcome.offsets, True, axis=1)
-        return has[:, outcome.scored], outcome.proba[:, outcome.scored], outcome.row_weights
+        scored = outcome.scored
+        return outcome.one_hot()[:, scored], outcome.proba[:, scored], outcome.row_weights
 
 
 def is_run(model: Any) -> bool:
@@ -63,24 +62,22 @@ def require_classifier(model: Any, X: Any, y: Any) -> None:
 
 
 def outcome_of(model: Any, X: Any = None, y: Any = None, positive: Any = None) -> NamedOutcome:
-    """Return a run's held-out answers, or a model's on the given rows."""
+    """Return a run's held-out outcome, or a model's on the given rows."""
     if isinstance(model, NamedOutcome):
         return model
     if is_run(model) and X is None:
-        answers = NamedOutcome(model.estimate.outcome, model.model.trained.target.class_names)
-    elif ours := model_of(model):
+        named = NamedOutcome(model.estimate.outcome, model.model.trained.target.class_names)
+    elif fitted := model_of(model):
         if X is None or y is not None:
             raise InputError("Give a classwise model one table, with the labels in it.")
-        answers = NamedOutcome(ours.outcome(X)[0], ours.trained.target.class_names)
+        named = NamedOutcome(fitted.outcome(X)[0], fitted.trained.target.class_names)
     else:
-        answers = _of_classifier(model, X, y)
+        named = _of_classifier(model, X, y)
     if positive is None:
-        return answers
-    if answers.outcome.positive is None or positive not in answers.names:
+        return named
+    if named.outcome.positive is None or positive not in named.names:
         raise InputError(f"positive is {positive!r}. It must be one of exactly two classes.")
-    return replace(
-        answers, outcome=replace(answers.outcome, positive=answers.names.index(positive))
-    )
+    return replace(named, outcome=replace(named.outcome, positive=named.names.index(positive)))
 
 
 def _of_classifier(model: Any, X: Any, y: Any) -> NamedOutcome:

@@ -1,4 +1,4 @@
-"""How the loss moves with a setting, with training, and with the number of rows."""
+"""Validation curves, learning curves and training loss curves."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,14 +11,32 @@ from classwise.compare.findings import learning
 from classwise.compare.trials.cross_validation import CVResult
 from classwise.errors import InputError
 from classwise.messages import suggest
+from classwise.plots import style
 from classwise.plots.inputs import is_run, require_classifier, require_run
-from classwise.plots.style import BLUE, ORANGE, label, legend, line, log_x, prepare
 
-SETTINGS = {"K": "Neighbours (K)", "rounds": "Rounds of boosting", "C": "C (less penalty)"}
+_AXIS_LABELS = {
+    "K": "Neighbours (K)",
+    "rounds": "Rounds of boosting",
+    "C": "C (less penalty)",
+}
 
 
 def sweep(run: Any, family: str = "knn", *, ax: Axes | None = None) -> Axes:
-    """Draw a family's held-out loss against K ("knn"), rounds ("boosting") or C ("logistic").
+    """Draw a validation curve: a family's held-out log loss against one hyperparameter.
+
+    Parameters
+    ----------
+    run : Run
+        The result of `classwise.train`.
+    family : str, default="knn"
+        "knn" for the number of neighbours, "boosting" for the rounds, or "logistic" for C.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -29,14 +47,31 @@ def sweep(run: Any, family: str = "knn", *, ax: Axes | None = None) -> Axes:
     'Neighbours (K)'
     """
     require_run(run)
-    entries = swept(run.comparison)
-    if family not in entries:
-        raise InputError(f"This run has no curve for {family!r}. {suggest(family, entries)}")
-    return draw_sweep(prepare(ax), entries[family])
+    results = swept(run.comparison)
+    if family not in results:
+        raise InputError(f"This run has no curve for {family!r}. {suggest(family, results)}")
+    return draw_sweep(style.prepare(ax), results[family])
 
 
 def learning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw the held-out loss against the number of training rows. Copies of the model are fitted.
+
+    Parameters
+    ----------
+    model : Run or classifier
+        A run, which shows the log loss; or a scikit-learn classifier, which shows its cross-
+        validated error rate.
+    X : array-like of shape (n_samples, n_features), default=None
+        The rows, for a scikit-learn classifier only.
+    y : array-like of shape (n_samples,), default=None
+        The true labels, for a scikit-learn classifier only.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -47,18 +82,31 @@ def learning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None 
     if is_run(model):
         if (curve := learning.learning_curve(model.comparison, seconds=5.0)) is None:
             raise InputError("There are too few rows for a learning curve.")
-        return draw_learning(prepare(ax), curve.rows, curve.losses)
+        return draw_learning(style.prepare(ax), curve.rows, curve.losses)
     from sklearn import model_selection  # Slow to load, and not for reports.
 
     require_classifier(model, X, y)
     rows, _, scores = model_selection.learning_curve(
         model, X, y, train_sizes=np.geomspace(0.125, 1, 4), shuffle=True, random_state=0
     )
-    return label(draw_learning(prepare(ax), rows, 1 - scores.mean(axis=1)), "Rows", "Error rate")
+    ax = draw_learning(style.prepare(ax), rows, 1 - scores.mean(axis=1))
+    return style.set_labels(ax, "Rows", "Error rate")
 
 
 def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the loss as a fitted network or boosting model learned.
+    """Draw the loss after each epoch of a network, or each round of boosting.
+
+    Parameters
+    ----------
+    model : classifier
+        A fitted classifier with `loss_curve_`, `train_score_` or `validation_score_`.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. None makes a new pyplot figure.
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -75,28 +123,28 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     }
     if not curves:
         raise InputError("This model has no loss_curve_ or train_score_. Try cw.plots.sweep.")
-    ax = prepare(ax)
-    lines = [ax.plot(curve, **line(i))[0] for i, curve in enumerate(curves.values())]
-    legend(ax, lines, list(curves))
-    return label(ax, "Epoch" if _has(model, "loss_curve_") else "Round", "Loss")
+    ax = style.prepare(ax)
+    lines = [ax.plot(curve, **style.line_style(i))[0] for i, curve in enumerate(curves.values())]
+    style.add_legend(ax, lines, list(curves))
+    return style.set_labels(ax, "Epoch" if _has(model, "loss_curve_") else "Round", "Loss")
 
 
 def swept(comparison: Comparison) -> dict[str, CVResult]:
-    """Return each family's best entry among those that tried several values of a setting."""
-    entries = sorted(comparison.search.results, key=lambda one: -one.predictions.loss)
+    """Return each family's best result among those that tried several values of a parameter."""
+    results = sorted(comparison.search.results, key=lambda one: -one.predictions.loss)
     return {
         one.member.family: one
-        for one in entries
-        if len(one.curve) > 1 and one.candidate.sweep.parameter in SETTINGS
+        for one in results
+        if len(one.curve) > 1 and one.candidate.sweep.parameter in _AXIS_LABELS
     }
 
 
-def draw_sweep(ax: Axes, entry: CVResult) -> Axes:
-    """Draw an entry's curve, and ring the value that it took."""
-    used = entry.candidate.sweep.values[-1]
-    ax.plot([used], [entry.curve[used]], "o", color=ORANGE, markersize=9, fillstyle="none")
-    _draw_losses(ax, list(entry.curve), list(entry.curve.values()))
-    return label(ax, SETTINGS[entry.candidate.sweep.parameter], "Log loss")
+def draw_sweep(ax: Axes, result: CVResult) -> Axes:
+    """Draw a result's curve, and ring the value that it took."""
+    used = result.candidate.sweep.values[-1]
+    ax.plot([used], [result.curve[used]], "o", color=style.ORANGE, markersize=9, fillstyle="none")
+    _draw_losses(ax, list(result.curve), list(result.curve.values()))
+    return style.set_labels(ax, _AXIS_LABELS[result.candidate.sweep.parameter], "Log loss")
 
 
 def draw_learning(ax: Axes, rows: Sequence[int], losses: Sequence[float]) -> Axes:
@@ -104,13 +152,13 @@ def draw_learning(ax: Axes, rows: Sequence[int], losses: Sequence[float]) -> Axe
     _draw_losses(ax, rows, losses)
     ax.set_xticks(rows)
     ax.xaxis.set_major_formatter("{x:,.0f}")
-    return label(ax, "Training rows", "Log loss")
+    return style.set_labels(ax, "Training rows", "Log loss")
 
 
 def _draw_losses(ax: Axes, x: Sequence[float], losses: Sequence[float]) -> None:
-    ax.plot(x, losses, color=BLUE, marker="o", markersize=3)
+    ax.plot(x, losses, color=style.BLUE, marker="o", markersize=3)
     ax.locator_params(axis="y", nbins=4)
-    log_x(ax)
+    style.set_log_x(ax)
 
 
 def _has(model: Any, name: str) -> bool:

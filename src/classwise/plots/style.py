@@ -1,4 +1,4 @@
-"""What the figures share: colours, and a way to draw the user's names so that they stay text."""
+"""Shared style: the Okabe-Ito palette, and text properties that draw users' names literally."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -16,7 +16,8 @@ COLOURS = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#000000")
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "os^DvPX*"
 _SCRIPTS = ("CJK", "YaHei", "PingFang", "Hiragino", "Malgun", "Nirmala", "Arial Uni", "Noto Sans ")
-_MOST_FALLBACKS = 40
+_MAX_FALLBACKS = 40
+_LAST_CYRILLIC = "\u052f"  # Later scripts may be missing from the default font.
 
 
 def prepare(ax: Axes | None) -> Axes:
@@ -34,24 +35,24 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def line(index: int) -> dict[str, Any]:
+def line_style(index: int) -> dict[str, Any]:
     """Return a class's colour and dashes, which tell it apart in grey print too."""
     return {"color": colour(index), "linestyle": _DASHES[index % len(_DASHES)]}
 
 
-def point(index: int) -> dict[str, Any]:
+def point_style(index: int) -> dict[str, Any]:
     """Return a class's colour and marker."""
     return {"color": colour(index), "marker": _MARKERS[index % len(_MARKERS)]}
 
 
-def short(name: Any, width: int = 24) -> str:
+def shorten(name: Any, width: int = 24) -> str:
     """Return a name on one line. A long one loses its middle, since names often differ at the end.
 
-    >>> short("a very long column name, in cm", 16), short("重量重量重量", 9)
+    >>> shorten("a very long column name, in cm", 16), shorten("重量重量重量", 9)
     ('a very l…, in cm', '重量…重量')
     """
     text = "".join(c if c.isprintable() else " " for c in " ".join(str(name).split()))
-    widths = np.array([1 + (east_asian_width(c) in "WF") for c in text])
+    widths = np.array([2 if east_asian_width(c) in "WF" else 1 for c in text])
     if widths.sum() <= width:
         return text
     head = (widths.cumsum() <= width // 2).sum()
@@ -59,68 +60,68 @@ def short(name: Any, width: int = 24) -> str:
     return f"{text[:head]}…{text[len(text) - tail :]}"
 
 
-def literal(*texts: str) -> dict[str, Any]:
+def literal_text(*texts: str) -> dict[str, Any]:
     """Return the text properties that draw these texts as they are, in any script."""
-    settings: dict[str, Any] = {"parse_math": False, "usetex": False}
-    if max("".join(texts), default="") > "ԯ" and rcParams["svg.fonttype"] != "none":
-        settings["fontfamily"] = [*rcParams["font.family"], *_fallback_fonts()]
-    return settings
+    properties: dict[str, Any] = {"parse_math": False, "usetex": False}
+    if max("".join(texts), default="") > _LAST_CYRILLIC and rcParams["svg.fonttype"] != "none":
+        properties["fontfamily"] = [*rcParams["font.family"], *_fallback_fonts()]
+    return properties
 
 
 @cache
 def _fallback_fonts() -> list[str]:
     installed = sorted({font.name for font in fontManager.ttflist})
     found = (name for script in _SCRIPTS for name in installed if script in name)
-    return list(dict.fromkeys(found))[:_MOST_FALLBACKS]
+    return list(dict.fromkeys(found))[:_MAX_FALLBACKS]
 
 
-def label(ax: Axes, x: str = "", y: str = "") -> Axes:
+def set_labels(ax: Axes, x: str = "", y: str = "") -> Axes:
     """Name the axes."""
-    ax.set_xlabel(x, **literal(x))
-    ax.set_ylabel(y, **literal(y))
+    ax.set_xlabel(x, **literal_text(x))
+    ax.set_ylabel(y, **literal_text(y))
     return ax
 
 
-def name_rows(ax: Axes, names: Sequence[Any], width: int = 24) -> None:
+def label_rows(ax: Axes, names: Sequence[Any], width: int = 24) -> None:
     """Name the rows 0, 1, … from the top."""
-    texts = [short(name, width) for name in names]
-    ax.set_yticks(range(len(texts)), texts, **literal(*texts))
+    texts = [shorten(name, width) for name in names]
+    ax.set_yticks(range(len(texts)), texts, **literal_text(*texts))
     ax.set_ylim(max(len(texts), 1) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
 
 
-def room(ax: Axes) -> float:
+def width_in_characters(ax: Axes) -> float:
     """Return about how many characters fit across the axes."""
     return float(ax.bbox.width / ax.figure.dpi * 72 / (0.62 * rcParams["font.size"]))
 
 
-def legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any]) -> None:
+def add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any]) -> None:
     """Put a legend above the axes, where it covers nothing."""
-    texts = [short(name, 30) for name in names]
-    columns = int(np.clip((room(ax) + 6) // (max(map(len, texts)) + 6), 1, 4))
-    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0}
+    texts = [shorten(name, 30) for name in names]
+    columns = int(np.clip((width_in_characters(ax) + 6) // (max(map(len, texts)) + 6), 1, 4))
+    above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0}
     box = ax.legend(
-        handles, texts, ncols=columns, frameon=False, fontsize="small", columnspacing=1, **place
+        handles, texts, ncols=columns, frameon=False, fontsize="small", columnspacing=1, **above
     )
     for text in box.get_texts():
-        text.set(**literal(*texts))
+        text.set(**literal_text(*texts))
 
 
-def log_x(ax: Axes) -> None:
+def set_log_x(ax: Axes) -> None:
     """Make the x axis logarithmic, with plain numbers. Call it once the data is drawn."""
     ax.set_xscale("log")
     low, high = ax.get_xlim()
     steps = (1,) if high > 100 * low else (1, 3) if high > 20 * low else (1, 2, 5)
     ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=6))
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.xaxis.set_major_formatter(FuncFormatter(compact))
+    ax.xaxis.set_major_formatter(FuncFormatter(format_compact))
 
 
-def compact(value: float, _position: Any = None) -> str:
+def format_compact(value: float, _position: Any = None) -> str:
     """Return a tick's number in few characters.
 
-    >>> compact(2_500_000), compact(12_000), compact(2024), compact(0.25)
-    ('2.5M', '12k', '2024', '0.25')
+    >>> [format_compact(value) for value in (2_500_000, 12_000, 2024, 0.25)]
+    ['2.5M', '12k', '2024', '0.25']
     """
     for least, unit, suffix in ((1e6, 1e6, "M"), (1e4, 1e3, "k")):
         if least <= abs(value) < 1e10:
@@ -128,10 +129,10 @@ def compact(value: float, _position: Any = None) -> str:
     return f"{value:zg}"
 
 
-def bars(ax: Axes, names: Sequence[Any], values: Any, spans: Any = None) -> None:
+def draw_bars(ax: Axes, names: Sequence[Any], values: Any, spans: Any = None) -> None:
     """Draw a named bar for each value, with a line from each low to each high of `spans`."""
     ax.barh(range(len(names)), values, height=0.65, color=BLUE)
     if spans is not None:
         ax.hlines(range(len(names)), *np.reshape(spans, (-1, 2)).T, color="black", linewidth=1)
     ax.locator_params(axis="x", nbins=4)
-    name_rows(ax, names)
+    label_rows(ax, names)

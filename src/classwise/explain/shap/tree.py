@@ -142,13 +142,13 @@ class TreeShap:
         return _PathStack._make([*indices, np.ones(levels), *vectors])
 
 
-def _expected_scores(trees: TreePredictor, node_fractions: np.ndarray) -> np.ndarray:
-    """Return the scores' mean over the leaves, weighted by cover."""
+def _expected_scores(trees: TreePredictor, fractions: np.ndarray) -> np.ndarray:
+    """Return the scores' mean over the leaves, given each node's fraction of the cover."""
     leaves, means = np.flatnonzero(trees.feature == LEAF), []
     tree_in_round = np.arange(trees.n_trees) % trees.trees_per_round
     group = np.repeat(tree_in_round, np.diff(trees.starts))[leaves]
     for k in range(trees.trees_per_round):
-        weights = np.where(group == k, node_fractions[leaves], 0.0)
+        weights = np.where(group == k, fractions[leaves], 0.0)
         means.append(np.bincount(trees.child[leaves], weights, len(trees.values)) @ trees.values)
     return trees.base + np.concatenate(means)
 
@@ -167,7 +167,7 @@ def _cover_fraction(cover: np.ndarray, left: int, side: int) -> float:
 @kernel
 def _node_depths(
     depth: np.ndarray,
-    node_fractions: np.ndarray,
+    fractions: np.ndarray,
     starts: np.ndarray,
     feature: np.ndarray,
     child: np.ndarray,
@@ -180,9 +180,7 @@ def _node_depths(
                 left = starts[tree] + child[node]
                 for side in range(2):
                     depth[left + side] = depth[node] + 1
-                    node_fractions[left + side] = node_fractions[node] * _cover_fraction(
-                        cover, left, side
-                    )
+                    fractions[left + side] = fractions[node] * _cover_fraction(cover, left, side)
 
 
 @inline
