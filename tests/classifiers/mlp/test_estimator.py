@@ -73,7 +73,7 @@ def test_multi_label():
         twins()[0].fit(rows, 2 * sets)
 
 
-def test_partial_fit_goes_on_through_a_pickle_and_a_change_of_storage():
+def test_partial_fit_continues_through_a_pickle_and_a_change_of_storage():
     ours, theirs = twins()
     for i, rows in enumerate(np.array_split(np.arange(len(y)), 5)):
         batch = sparse.csr_array(X[rows]) if i % 2 else X[rows]
@@ -202,7 +202,7 @@ def test_steps_shared_between_threads_give_one_result():
     ],
     ids=str,
 )
-def test_settings_that_cannot_work_are_refused(options):
+def test_hyperparameters_that_cannot_work_are_refused(options):
     with pytest.raises(ValueError, match=list(options)[-1]):
         MLPClassifier(**options).fit(X, y)
 

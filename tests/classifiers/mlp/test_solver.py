@@ -1,4 +1,4 @@
-"""The gradient against finite differences, and the recipe's steps against a naive network."""
+"""The gradient against finite differences, and the optimiser's steps against a naive network."""
 
 import numpy as np
 import pytest
@@ -10,11 +10,11 @@ from scipy.special import expit, log_expit, log_softmax
 
 from classwise import MLPClassifier
 from classwise.classifiers.arrays import as_matrix
-from classwise.classifiers.mlp.epochs import Schedule
-from classwise.classifiers.mlp.propagation import Targets
-from classwise.classifiers.mlp.settings import Settings
-from classwise.classifiers.mlp.solver import FullObjective, Training, initial_layers
-from classwise.classifiers.mlp.updates import SUM_GRADIENTS, Optimiser, steps
+from classwise.classifiers.mlp.epochs import EpochPlan
+from classwise.classifiers.mlp.hyperparameters import MLPHyperparameters
+from classwise.classifiers.mlp.optimisers import SUM_GRADIENTS, Optimiser, step_table
+from classwise.classifiers.mlp.propagation import MLPTargets
+from classwise.classifiers.mlp.solver import FullBatchObjective, TrainingProblem, initial_layers
 
 FUNCTIONS = {
     "identity": lambda z: z,
@@ -30,17 +30,17 @@ def problem(n_samples, sizes, task, container=np.asarray, smoothing=0.0, **optio
     X = random.normal(size=(n_samples, sizes[0])) * (random.rand(n_samples, sizes[0]) < 0.7)
     n_units, n_outputs = {"binary": (1, 1), "softmax": (19, 1), "labels": (3, 3)}[task]
     codes = random.randint(19 if task == "softmax" else 2, size=(n_samples, n_outputs))
-    targets = Targets(codes.astype(np.int32), random.rand(n_samples) + 0.1, smoothing)
+    targets = MLPTargets(codes.astype(np.int32), random.rand(n_samples) + 0.1, smoothing)
     model = MLPClassifier(**options)
     layers = initial_layers([*sizes, n_units], model.activation, np.dtype(float), random)
-    chosen = Settings.of(model)
-    return Training(as_matrix(container(X)), targets, layers, chosen)
+    params = MLPHyperparameters.of(model)
+    return TrainingProblem(as_matrix(container(X)), targets, layers, params)
 
 
 def naive_objective(training, weights):
     """A difference across the corner of "relu" is no slope, so each unit stays on its side."""
     values = start = training.X
-    matrices, activation = training.layout.matrices(weights), training.settings.activation
+    matrices, activation = training.layout.matrices(weights), training.params.activation
     for matrix, coef, bias in zip(matrices, *training.layers(), strict=True):
         scores = values @ matrix[:-1] + matrix[-1]
         start = FUNCTIONS[activation](start @ coef + bias)
@@ -52,7 +52,7 @@ def naive_objective(training, weights):
     else:
         target = np.eye(scores.shape[1])[codes[:, 0]] * (1 - smoothing)
         losses = -(target + smoothing / scores.shape[1]) * log_softmax(scores, axis=1)
-    penalty = training.settings.alpha / 2 * sum(np.sum(m[:-1] ** 2) for m in matrices)
+    penalty = training.params.alpha / 2 * sum(np.sum(m[:-1] ** 2) for m in matrices)
     return (row_weights @ losses.sum(axis=1) + penalty) / row_weights.sum()
 
 
@@ -79,31 +79,35 @@ def assert_is_gradient(gradient, function, training):
 )
 def test_the_objective_and_its_gradient(n_samples, sizes, task, container, smoothing, activation):
     training = problem(n_samples, sizes, task, container, smoothing, activation=activation, alpha=2)
-    value, gradient = FullObjective(training)(training.weights.copy())
+    value, gradient = FullBatchObjective(training)(training.weights.copy())
     assert value == pytest.approx(naive_objective(training, training.weights), rel=1e-11)
     assert_is_gradient(gradient, lambda weights: naive_objective(training, weights), training)
 
 
-def test_sparse_rows_reach_every_run_of_weights():
+def test_sparse_rows_reach_every_block_of_weights():
     training = problem(20, [700, 130], "binary", sparse.csr_array)
     assert np.sum(training.layout.tasks(20)[:, 0] == 0) > 2
-    _, gradient = FullObjective(training)(training.weights.copy())
+    _, gradient = FullBatchObjective(training)(training.weights.copy())
     assert_is_gradient(gradient, lambda weights: naive_objective(training, weights), training)
 
 
 def test_the_gradient_under_dropout_is_that_of_the_thinned_network():
     training = problem(60, [5, 40, 20], "softmax", activation="tanh", dropout=0.3)
-    _, gradient = FullObjective(training)(training.weights.copy())
-    assert_is_gradient(gradient, lambda weights: FullObjective(training)(weights)[0], training)
+    _, gradient = FullBatchObjective(training)(training.weights.copy())
+    assert_is_gradient(gradient, lambda weights: FullBatchObjective(training)(weights)[0], training)
 
 
 def test_dropout_keeps_the_mean_and_drops_units_independently():
     training = problem(2000, [1, 64], "binary", activation="identity", dropout=0.25)
     training.layout.matrices(training.weights)[0][:] = [[0], [1]]
-    epochs, sums, one = training.epochs(2000), np.zeros_like(training.weights), np.ones(1)
+    epoch_runner, sums, one = (
+        training.epoch_runner(2000),
+        np.zeros_like(training.weights),
+        np.ones(1),
+    )
     optimiser = Optimiser(SUM_GRADIENTS, sums, sums, np.ones(0), 0.0, 0.0, 0.0)
-    epochs.run(optimiser, Schedule(np.arange(2000), steps(1, one, 1, 1), 7))
-    units = epochs._network.values[:, 16:80]
+    epoch_runner.run(optimiser, EpochPlan(np.arange(2000), step_table(1, one, 1, 1), 7))
+    units = epoch_runner._network.values[:, 16:80]
     assert_allclose(np.unique(units), [0, 4 / 3])
     assert units.mean() == pytest.approx(1, abs=0.01)
     assert np.abs(np.corrcoef(units.T) - np.eye(64)).max() < 0.1

@@ -10,14 +10,16 @@ IDENTITY, LOGISTIC, TANH, RELU, SILU = range(len(ACTIVATIONS))
 
 @inline
 def activate(kind: int, z: Vec) -> tuple[Vec, Vec]:
-    """Return the activation numbered `kind` at `z`, and its slope there. NaN stays NaN."""
+    """Return the activation `ACTIVATIONS[kind]` at `z`, and its derivative. NaN propagates."""
     one = splat(1, z)
     if kind == RELU:
         return maximum(0, z), where(z > 0, one, 0)
     if kind == IDENTITY:
         return z, one
-    s = sigmoid(z + z if kind == TANH else z)
-    bell = s - s * s
+    s = sigmoid(z + z if kind == TANH else z)  # tanh(z) = 2 sigmoid(2z) - 1
+    derivative = s - s * s
     if kind == SILU:
-        return z * s, s + z * bell
-    return (s + s - one, 4 * bell) if kind == TANH else (s, bell)
+        return z * s, s + z * derivative
+    if kind == TANH:
+        return s + s - one, 4 * derivative
+    return s, derivative

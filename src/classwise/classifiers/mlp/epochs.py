@@ -1,8 +1,9 @@
-"""A pass over the rows, batch by batch, inside one kernel and on any number of threads.
+"""One epoch of minibatch training, run inside one kernel on any number of threads.
 
-A step has two phases. Blocks of the batch's rows go through the network and back; then each run of
-weights gets its gradient from the whole batch, and moves. A phase's tasks are dealt out in turn to
-the members of a team, and no sum depends on who did what.
+A step has two phases. First, row blocks of the batch go through the forward and backward passes.
+Then each block of weights gets its gradient from the whole batch and is updated. A phase's tasks
+are assigned round-robin to the task slots. No sum spans two tasks, so the result does not depend on
+the number of threads.
 """
 
 from typing import NamedTuple
@@ -10,22 +11,24 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
+from classwise.classifiers.mlp.activations import ACTIVATIONS
+from classwise.classifiers.mlp.hyperparameters import MLPHyperparameters
 from classwise.classifiers.mlp.layout import (
-    INPUTS_AT,
+    FORWARD_BACKWARD,
+    INPUT_COLUMN,
     N_INPUTS,
     N_UNITS,
-    PROPAGATE,
     WIDTH,
-    Layout,
+    NetworkLayout,
 )
+from classwise.classifiers.mlp.optimisers import Optimiser, update, update_transposed
 from classwise.classifiers.mlp.propagation import (
+    MLPTargets,
     Network,
-    Outputs,
-    Targets,
-    propagate,
+    OutputBuffers,
+    forward_backward,
     weight_gradient,
 )
-from classwise.classifiers.mlp.updates import Optimiser, transpose_rows, update
 from classwise.classifiers.rows import Rows, as_rows, row_length
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import n_threads, usable_cores
@@ -35,128 +38,145 @@ from classwise.runtime.views import matrix_at
 from classwise.runtime.workers import claim, finish, new_task_slots, post, run_workers
 
 # Work is counted in multiply-adds of the forward pass.
-_WORK_A_CALL = 3e8
-_WORK_A_THREAD = 2e6  # In a step. With less, moving data between the cores costs what they gain.
-_WORK_A_TEAM = 5e7  # In an epoch, to repay gathering the threads.
-_WORK_OF_UPDATE = 12  # For each weight.
+_WORK_PER_CALL = 3e8
+_MIN_WORK_PER_THREAD = 2e6  # Per step. With less, cache traffic cancels the gain.
+_MIN_PARALLEL_WORK = 5e7  # Per epoch, to repay starting the workers.
+_WORK_PER_WEIGHT_UPDATE = 12
 
 
-class Schedule(NamedTuple):
-    """An epoch: the rows' order, a row of `updates.steps` for each batch, and dropout's seed."""
+class EpochPlan(NamedTuple):
+    """An epoch's sample order, its `optimisers.step_table`, and the seed of its dropout masks."""
 
     order: np.ndarray
     steps: np.ndarray
     seed: int
 
 
-class Epochs:
+class EpochRunner:
     """Runs epochs on one data set, changing `weights` in place."""
 
     def __init__(
         self,
         X: Matrix,
-        targets: Targets,
-        layout: Layout,
+        targets: MLPTargets,
+        layout: NetworkLayout,
         weights: np.ndarray,
-        activation: int,
-        dropout: float,
+        params: MLPHyperparameters,
         batch_size: int,
-        n_jobs: int | None,
     ) -> None:
         layers = layout.layers
-        values, slopes, deltas = aligned_zeros((3, batch_size, layout.n_columns), weights.dtype)
+        activation, dropout = ACTIVATIONS.index(params.activation), float(params.dropout)
+        values, derivatives, deltas = aligned_zeros(
+            (3, batch_size, layout.n_columns), weights.dtype
+        )
         if layout.dense:
-            values[:, layers[0, INPUTS_AT] + layers[0, N_INPUTS]] = 1
-        arrays = layers, weights, layout.transpose(weights), values, slopes, deltas
-        self._network = Network(*arrays, activation, dropout)
-        self._X, self._targets, self._tasks = as_rows(X), targets, layout.tasks(batch_size)
-        self._n_blocks = int(np.sum(self._tasks[:, 0] == PROPAGATE))
+            values[:, layers[0, INPUT_COLUMN] + layers[0, N_INPUTS]] = 1
+        transposed = layout.transpose(weights)
+        self._network = Network(
+            layers, weights, transposed, values, derivatives, deltas, activation, dropout
+        )
+        self._X, self._targets = as_rows(X), targets
+        self._tasks = layout.tasks(batch_size)
+        self._n_blocks = int(np.sum(self._tasks[:, 0] == FORWARD_BACKWARD))
         products = layers[1:, N_INPUTS] @ layers[1:, WIDTH] + row_length(X) * layers[0, WIDTH]
-        work = batch_size * int(products) + _WORK_OF_UPDATE * layout.n_weights
-        wanted = max(int(work / _WORK_A_THREAD), 1)
-        worthwhile = work * X.shape[0] / batch_size > _WORK_A_TEAM
-        size = min(n_threads(n_jobs), usable_cores(), wanted) if worthwhile else 1
-        # The phases of a huge step are cut up, so that each still fits in a call.
-        longest = max(int(_WORK_A_CALL / work * len(self._tasks)), 1) * size
-        cuts = range(0, self._n_blocks, longest), range(self._n_blocks, len(self._tasks), longest)
-        self._phases = np.array([*cuts[0], *cuts[1], len(self._tasks)])
-        self._phases_a_call = max(int(2 * _WORK_A_CALL / work), 1)
-        self._rooms = [self._room() for _ in range(size)]
+        work = batch_size * int(products) + _WORK_PER_WEIGHT_UPDATE * layout.n_weights
+        max_threads = max(int(work / _MIN_WORK_PER_THREAD), 1)
+        is_parallel = work * X.shape[0] / batch_size > _MIN_PARALLEL_WORK
+        n_slots = min(n_threads(params.n_jobs), usable_cores(), max_threads) if is_parallel else 1
+        # The phases of a huge step are split, so that Ctrl-C is still checked often.
+        max_tasks = max(int(_WORK_PER_CALL / work * len(self._tasks)), 1) * n_slots
+        pass_starts = range(0, self._n_blocks, max_tasks)
+        update_starts = range(self._n_blocks, len(self._tasks), max_tasks)
+        self._phases = np.array([*pass_starts, *update_starts, len(self._tasks)])
+        self._phases_per_call = max(int(2 * _WORK_PER_CALL / work), 1)
+        self._buffers = [self._thread_buffers() for _ in range(n_slots)]
 
-    def run(self, optimiser: Optimiser, schedule: Schedule) -> np.ndarray:
-        """Take every step of `schedule`; return each batch's summed loss and penalty."""
-        losses = np.empty((len(schedule.steps), len(self._tasks)))
+    def run(self, optimiser: Optimiser, plan: EpochPlan) -> np.ndarray:
+        """Take every step of `plan`; return each batch's summed loss and penalty."""
+        losses = np.empty((len(plan.steps), len(self._tasks)))
         n_phases = len(losses) * (len(self._phases) - 1)
-        problem = self._X, self._targets, self._network, optimiser, schedule
-        plan = self._tasks, self._phases, new_task_slots(len(self._rooms)), np.zeros(1, np.int64)
+        problem = self._X, self._targets, self._network, optimiser, plan
+        scheduling = (
+            self._tasks,
+            self._phases,
+            new_task_slots(len(self._buffers)),
+            np.zeros(1, np.int64),
+        )
 
-        def work(member: int, first: int = 0, last: int = self._phases_a_call) -> bool:
-            room = self._rooms[member]
-            return _run_phases(*problem, *plan, member, first, last, losses, *room)
+        def work(thread_id: int, first: int = 0, last: int = self._phases_per_call) -> bool:
+            buffers = self._buffers[thread_id]
+            return _run_phases(*problem, *scheduling, thread_id, first, last, losses, *buffers)
 
-        def lead() -> None:
-            for first in range(0, n_phases, self._phases_a_call):
+        def main() -> None:
+            for first in range(0, n_phases, self._phases_per_call):
                 checkpoint()
-                work(0, first, min(first + self._phases_a_call, n_phases))
+                work(0, first, min(first + self._phases_per_call, n_phases))
 
-        run_workers(lead, work, len(self._rooms))
+        run_workers(main, work, len(self._buffers))
         return losses.sum(axis=1)
 
-    def _room(self) -> tuple[Outputs, np.ndarray]:
+    def _thread_buffers(self) -> tuple[OutputBuffers, np.ndarray]:
         layers, dtype = self._network.layers, self._network.weights.dtype
-        kinds, starts, stops = self._tasks[self._n_blocks :].T
+        task_layers, starts, stops = self._tasks[self._n_blocks :].T
         n_units, n_outputs = layers[-1, N_UNITS], self._targets.codes.shape[1]
-        cells = np.zeros(self._tasks[0, 2] * n_units, dtype)
-        scores = cells.reshape(-1, n_units // n_outputs)
-        outputs = Outputs(cells, scores, np.zeros(len(scores), np.int32), np.zeros_like(cells))
-        return outputs, aligned_zeros(int(np.max((stops - starts) * layers[kinds, WIDTH])), dtype)
+        values = np.zeros(self._tasks[0, 2] * n_units, dtype)
+        scores = values.reshape(-1, n_units // n_outputs)
+        outputs = OutputBuffers(
+            values, scores, np.zeros(len(scores), np.int32), np.zeros_like(values)
+        )
+        return outputs, aligned_zeros(
+            int(np.max((stops - starts) * layers[task_layers, WIDTH])), dtype
+        )
 
 
 @kernel
 def _run_phases(
     X: Rows,
-    targets: Targets,
+    targets: MLPTargets,
     net: Network,
     optimiser: Optimiser,
-    schedule: Schedule,
+    plan: EpochPlan,
     tasks: np.ndarray,
     phases: np.ndarray,
     task_slots: np.ndarray,
-    current: np.ndarray,
-    member: int,
+    current_phase: np.ndarray,
+    thread_id: int,
     first: int,
     last: int,
     losses: np.ndarray,
-    outputs: Outputs,
-    room: np.ndarray,
+    outputs: OutputBuffers,
+    gradient_buffer: np.ndarray,
 ) -> bool:
-    """As member 0, lead the phases from `first` to `last`; as another, help with as many.
+    """Post and run the phases from `first` to `last`. A worker joins in that many phases.
 
-    Return whether a helper stopped early for want of work.
+    Phases are numbered through the whole epoch. Return whether a worker ran out of tasks.
     """
     for number in range(first, last):
-        if member == 0:
-            current[0] = number
+        if thread_id == 0:
+            current_phase[0] = number
             post(task_slots, True)
-        part = claim(task_slots, member) if member else member
-        if part < 0:
+        slot = thread_id if thread_id == 0 else claim(task_slots, thread_id)
+        if slot < 0:
             return True
-        while part >= 0:
-            batch, phase = divmod(current[0], len(phases) - 1)
+        while slot >= 0:
+            batch, phase = divmod(current_phase[0], len(phases) - 1)
             offset = batch * len(net.values)
-            rows = schedule.order[offset : offset + len(net.values)]
-            for task in range(phases[phase] + part, phases[phase + 1], len(task_slots)):
+            rows = plan.order[offset : offset + len(net.values)]
+            for task in range(phases[phase] + slot, phases[phase + 1], len(task_slots)):
                 index, start, stop = tasks[task, 0], tasks[task, 1], tasks[task, 2]
-                if index == PROPAGATE:
-                    seed = schedule.seed + offset + start
-                    loss = propagate(X, rows[start:stop], start, net, targets, outputs, seed)
+                if index == FORWARD_BACKWARD:
+                    seed = plan.seed + offset + start
+                    loss = forward_backward(X, rows[start:stop], start, net, targets, outputs, seed)
                 else:
-                    layer, step = net.layers[index], schedule.steps[batch]
-                    gradient = matrix_at(room, 0, stop - start, layer[WIDTH], layer[WIDTH])
+                    layer, step = net.layers[index], plan.steps[batch]
+                    gradient = matrix_at(
+                        gradient_buffer, 0, stop - start, layer[WIDTH], layer[WIDTH]
+                    )
                     weight_gradient(X, rows, net, index, start, gradient)
                     loss = update(net.weights, layer, start, gradient, optimiser, step)
-                    transpose_rows(net.weights, net.transposed, layer, start, stop if index else 0)
+                    if index > 0:
+                        update_transposed(net.weights, net.transposed, layer, start, stop)
                 losses[batch, task] = loss
-            finish(task_slots, part)
-            part = -1 if member else claim(task_slots, member)
+            finish(task_slots, slot)
+            slot = claim(task_slots, thread_id) if thread_id == 0 else -1  # Only thread 0 steals.
     return False

@@ -12,23 +12,23 @@ from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.fitting import warn
 from classwise.classifiers.inputs import check_sample_weight, check_target, draw_seed, encode_labels
-from classwise.classifiers.mlp.course import History, descend
+from classwise.classifiers.mlp.hyperparameters import RULES, MLPHyperparameters
 from classwise.classifiers.mlp.predictor import MLPPredictor
-from classwise.classifiers.mlp.propagation import Targets
-from classwise.classifiers.mlp.settings import RULES, Settings
+from classwise.classifiers.mlp.propagation import MLPTargets
 from classwise.classifiers.mlp.solver import (
     Layers,
-    Memory,
-    Outcome,
-    Training,
+    OptimiserState,
+    TrainingProblem,
+    TrainingResult,
     initial_layers,
-    minimise_fully,
+    train_lbfgs,
 )
+from classwise.classifiers.mlp.training_loop import History, train_minibatch
 
-_BLOWN_UP = 1e3  # A last loss this many times the first is divergence, though it is finite.
+_DIVERGENCE_RATIO = 1e3  # A final loss this many times the first counts as divergence.
 
 
-def _encode(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
+def _encode_target(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the target as int32, (n_samples, n_outputs), and its classes or labels."""
     y = check_target(y.toarray() if issparse(y) else y, n_samples, multi_output=True)
     if y.ndim == 1 or y.shape[1] == 1:
@@ -54,7 +54,7 @@ class MLPClassifier(ProbabilisticClassifier):
     solver : {"adam", "sgd", "lbfgs"}, default="adam"
         The first two step after each batch; "lbfgs" uses all rows at once, and suits small data.
     alpha : float, default=0.0001
-        The strength of the L2 penalty, against the summed loss of a batch.
+        The strength of the L2 penalty, relative to the summed loss of a batch.
     batch_size : int or "auto", default="auto"
         Rows in a batch; "auto" is 200.
     learning_rate : {"constant", "invscaling", "adaptive", "cosine"}, default="constant"
@@ -67,13 +67,13 @@ class MLPClassifier(ProbabilisticClassifier):
     power_t : float, default=0.5
         The exponent of "invscaling".
     max_iter : int, default=200
-        The most epochs, or iterations of L-BFGS.
+        The maximum number of epochs, or of iterations of L-BFGS.
     shuffle : bool, default=True
         Whether each epoch takes the rows in a new order.
     random_state : int, RandomState or None, default=None
-        Seeds the first weights, the order of rows, dropout and the validation split.
+        Seeds the initial weights, the shuffling, dropout and the validation split.
     tol : float, default=1e-4
-        The least change that counts as progress; for L-BFGS, the gradient at which to stop.
+        The smallest change that counts as improvement; for L-BFGS, the gradient at which to stop.
     verbose : bool, default=False
         Whether to log each epoch's loss to the "classwise" logger, at level INFO.
     warm_start : bool, default=False
@@ -81,23 +81,27 @@ class MLPClassifier(ProbabilisticClassifier):
     momentum : float, default=0.9
         SGD's momentum.
     nesterovs_momentum : bool, default=True
-        Whether SGD looks ahead along its momentum.
+        Whether SGD uses Nesterov's momentum.
     early_stopping : bool, default=False
         Whether to judge progress by accuracy on held-out rows, and keep the best epoch.
     validation_fraction : float, default=0.1
-        The share of rows held out for that.
-    beta_1, beta_2, epsilon : float, default=0.9, 0.999, 1e-8
-        Adam's decay of its two moments, and the floor of its denominator.
+        The fraction of samples held out for `early_stopping`.
+    beta_1 : float, default=0.9
+        The decay rate of Adam's first moment.
+    beta_2 : float, default=0.999
+        The decay rate of Adam's second moment.
+    epsilon : float, default=1e-8
+        The constant added to Adam's denominator.
     n_iter_no_change : int, default=10
         Training stops after more epochs than this without progress.
     max_fun : int, default=15000
         L-BFGS starts no iteration after this many evaluations.
     dropout : float, default=0
-        The chance that a hidden unit is left out for a training row.
+        The probability that a hidden unit is dropped for a training sample.
     weight_decay : float, default=0
         Each step shrinks the weights by this times the rate, apart from the gradient, as in AdamW.
     label_smoothing : float, default=0
-        The share of each target that is spread evenly over the classes.
+        The fraction of each target that is spread evenly over the classes.
     scale_inputs : bool, default=False
         Whether to learn a scale for each input, which lets useless ones fade. It ends up in
         `coefs_[0]`.
@@ -106,16 +110,38 @@ class MLPClassifier(ProbabilisticClassifier):
 
     Attributes
     ----------
-    classes_ : ndarray
-        The labels, or for multi-label data the numbers of the columns.
-    coefs_, intercepts_ : list of ndarray
-        Each layer's weights, (inputs, units), and biases.
-    loss_, best_loss_, loss_curve_ : float, float, list of float
-        The training objective: at the end, at its lowest, and in each epoch.
-    validation_scores_, best_validation_score_ : list of float, float
-        The held-out accuracy, with `early_stopping`.
-    n_iter_, t_ : int
-        The epochs of the last call, and the rows seen in all.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, or for multi-label data the column indices of `y`.
+    coefs_ : list of ndarray of shape (n_inputs, n_units)
+        Each layer's weights.
+    intercepts_ : list of ndarray of shape (n_units,)
+        Each layer's biases.
+    loss_ : float
+        The training objective at the end of the fit.
+    best_loss_ : float or None
+        The lowest training objective; None with `early_stopping`.
+    loss_curve_ : list of float
+        The training objective in each epoch; empty for L-BFGS.
+    validation_scores_ : list of float or None
+        The validation accuracy after each epoch, with `early_stopping`.
+    best_validation_score_ : float or None
+        The highest of `validation_scores_`.
+    n_iter_ : int
+        The epochs, or iterations of L-BFGS, of the last call.
+    t_ : int
+        The samples that Adam or SGD has seen, over all epochs.
+    n_layers_ : int
+        The number of layers, with the input and output layers.
+    n_outputs_ : int
+        The number of output units.
+    out_activation_ : {"softmax", "logistic"}
+        The output layer's function.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if `X` had string names.
+    predictor_ : MLPPredictor
+        The fitted network as plain data.
 
     Examples
     --------
@@ -213,31 +239,74 @@ class MLPClassifier(ProbabilisticClassifier):
         return self.out_activation_ == "logistic" and self.n_outputs_ > 1
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on `X` and `y`, from new weights unless `warm_start` is set."""
-        fresh = not (self.warm_start and self.__sklearn_is_fitted__())
-        X = self._check_fit_input(X, reset=fresh)
-        codes, classes = _encode(y, X.shape[0])
-        if not (fresh or np.array_equal(classes, self.classes_)):
+        """Train the network, from new weights unless `warm_start` is set.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training samples.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Class labels, or a 0/1 matrix for multi-label data.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each sample's weight in the loss. None weighs them equally.
+
+        Returns
+        -------
+        MLPClassifier
+            This estimator, fitted.
+        """
+        first_fit = not (self.warm_start and self.__sklearn_is_fitted__())
+        X = self._check_fit_input(X, reset=first_fit)
+        codes, classes = _encode_target(y, X.shape[0])
+        if not (first_fit or np.array_equal(classes, self.classes_)):
             raise ValueError(f"warm_start needs the same classes, {self.classes_}, not {classes}.")
         self.classes_ = classes
-        return self._train(X, codes, sample_weight, fresh, incremental=False)
+        return self._train(X, codes, sample_weight, first_fit, incremental=False)
 
     @available_if(lambda self: self.solver != "lbfgs")
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
-        """Train for one more epoch on these rows. The first call must give all the `classes`."""
+        """Train for one more epoch on these samples, with Adam or SGD.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training samples.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Class labels, or a 0/1 matrix for multi-label data.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each sample's weight in the loss. None weighs them equally.
+        classes : array-like of shape (n_classes,), default=None
+            Every label that can occur. The first call needs it, unless `y` is multi-label.
+
+        Returns
+        -------
+        MLPClassifier
+            This estimator, updated.
+        """
         if self.early_stopping or self.learning_rate == "cosine":
             raise ValueError("partial_fit supports neither early_stopping nor a cosine rate.")
-        fresh = not self.__sklearn_is_fitted__()
-        X = self._check_fit_input(X, reset=fresh)
-        codes, found = _encode(y, X.shape[0])
+        first_fit = not self.__sklearn_is_fitted__()
+        X = self._check_fit_input(X, reset=first_fit)
+        codes, batch_classes = _encode_target(y, X.shape[0])
         if codes.shape[1] == 1:
-            codes = self._partial_fit_labels(found[codes[:, 0]], len(codes), classes).codes
-        elif fresh:
-            self.classes_ = found
-        return self._train(X, codes, sample_weight, fresh, incremental=True)
+            codes = self._partial_fit_labels(batch_classes[codes[:, 0]], len(codes), classes).codes
+        elif first_fit:
+            self.classes_ = batch_classes
+        return self._train(X, codes, sample_weight, first_fit, incremental=True)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probability of each of `classes_`; for multi-label data, of each label."""
+        """Predict the probability of each class, or for multi-label data of each label.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow `classes_`.
+        """
         X = self._check_predict_input(X, finite=False)
         try:
             proba = self.predictor_.predict_proba(X, self.n_jobs)
@@ -249,42 +318,53 @@ class MLPClassifier(ProbabilisticClassifier):
         return proba if len(self.classes_) > 1 else np.ones((len(proba), 1))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the likeliest label for each row; for multi-label data, a 0/1 matrix."""
+        """Predict the most probable class of each sample.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+            Labels from `classes_`, or a 0/1 matrix for multi-label data.
+        """
         proba = self.predict_proba(X)
         return (proba > 0.5).astype(int) if self._multilabel else self._labels_from_scores(proba)
 
     def _train(
-        self, X: Matrix, codes: np.ndarray, sample_weight: Any, fresh: bool, incremental: bool
+        self, X: Matrix, codes: np.ndarray, sample_weight: Any, first_fit: bool, incremental: bool
     ) -> Self:
-        layers = self._start(X, codes) if fresh else self._resume(codes)
+        layers = self._initialise(X, codes) if first_fit else self._resume(codes)
         weights = check_sample_weight(sample_weight, len(codes))
         weights = (np.ones(len(codes)) if weights is None else weights).astype(layers[0][0].dtype)
-        targets = Targets(codes, weights, float(self.label_smoothing))
-        training = Training(X, targets, layers, Settings.of(self))
-        memory = self.__dict__.pop("_memory", None)  # A call that fails must not pass it on.
-        if fresh or not (incremental and memory and memory.fits(training)):
-            memory = training.new_memory(draw_seed(self.random_state))
+        targets = MLPTargets(codes, weights, float(self.label_smoothing))
+        training = TrainingProblem(X, targets, layers, MLPHyperparameters.of(self))
+        state = self.__dict__.pop("_optimiser_state", None)  # A failed call must not leave it.
+        if first_fit or not (incremental and state and state.matches(training)):
+            state = training.new_optimiser_state(draw_seed(self.random_state))
         if self.solver == "lbfgs":
-            outcome = minimise_fully(training)
+            result = train_lbfgs(training)
         else:
             n_epochs = 1 if incremental else self.max_iter
-            outcome = descend(training, memory, self._history, n_epochs)
-        self._keep(outcome, memory)
-        if not (outcome.converged or incremental):
+            result = train_minibatch(training, state, self._history, n_epochs)
+        self._store_result(result, state)
+        if not (result.converged or incremental):
             message = f"The MLP has not converged after {self.n_iter_} iterations; raise max_iter."
             warn(message, ConvergenceWarning)
         return self
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        Settings.of(self)  # Refuses a clash before the last fit is forgotten.
+        MLPHyperparameters.of(self)  # Raises on a conflict before the last fit is discarded.
 
     def _output_layer(self, codes: np.ndarray) -> tuple[int, str]:
         softmax = codes.shape[1] == 1 and len(self.classes_) > 2
         return (len(self.classes_), "softmax") if softmax else (codes.shape[1], "logistic")
 
-    def _start(self, X: Matrix, codes: np.ndarray) -> Layers:
-        """Forget the last fit, and return new weights."""
+    def _initialise(self, X: Matrix, codes: np.ndarray) -> Layers:
+        """Discard the last fit, and return new weights."""
         self.__dict__.pop("coefs_", None)
         self.n_outputs_, self.out_activation_ = self._output_layer(codes)
         sizes = [X.shape[1], *map(int, np.ravel(self.hidden_layer_sizes)), self.n_outputs_]
@@ -298,15 +378,15 @@ class MLPClassifier(ProbabilisticClassifier):
             raise ValueError("y must have the same columns as when the training began.")
         return list(self.predictor_.coefs), list(self.predictor_.intercepts)
 
-    def _keep(self, outcome: Outcome, memory: Memory) -> None:
-        if not outcome.loss < _BLOWN_UP * max(memory.first_loss, 1):
+    def _store_result(self, result: TrainingResult, state: OptimiserState) -> None:
+        if not result.loss < _DIVERGENCE_RATIO * max(state.first_loss, 1):
             raise ValueError(
-                f"Training diverged: the loss reached {outcome.loss:.3g}. To avoid divergence, "
+                f"Training diverged: the loss reached {result.loss:.3g}. To avoid divergence, "
                 "lower learning_rate_init or scale the features."
             )
-        self.coefs_, self.intercepts_ = outcome.layers
-        self._memory = memory
-        self.loss_, self.n_iter_, self.t_ = outcome.loss, outcome.n_iter, self._history.rows_seen
+        self.coefs_, self.intercepts_ = result.layers
+        self._optimiser_state = state
+        self.loss_, self.n_iter_, self.t_ = result.loss, result.n_iter, self._history.rows_seen
         self.loss_curve_, scores = self._history.losses, self._history.scores
         self.best_loss_ = None if scores else min(self.loss_curve_, default=self.loss_)
         self.validation_scores_ = scores or None

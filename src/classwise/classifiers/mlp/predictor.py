@@ -11,7 +11,7 @@ from classwise.runtime.jit import kernel
 from classwise.runtime.records import record, require, require_array
 from classwise.runtime.vector import LANES, load_part, store_part
 
-_CHUNK_PRODUCTS = 1 << 24
+_PRODUCTS_PER_CHUNK = 1 << 24
 
 
 @record("mlp")
@@ -58,7 +58,7 @@ class MLPPredictor(ScoringPredictor):
 
     def _rows_per_chunk(self, X: Matrix) -> int:
         products = row_length(X) * len(self.intercepts[0]) + sum(c.size for c in self.coefs[1:])
-        return min(max(_CHUNK_PRODUCTS // products, 96), 960)
+        return min(max(_PRODUCTS_PER_CHUNK // products, 96), 960)
 
     def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
         out[:] = self._forward(as_rows(X, start, stop), stop - start)
@@ -68,7 +68,7 @@ class MLPPredictor(ScoringPredictor):
         for layer, (coef, intercept) in enumerate(zip(self.coefs, self.intercepts, strict=True)):
             values = np.empty((n_rows, coef.shape[1]), coef.dtype)
             multiply(rows, np.ascontiguousarray(coef), intercept, values)
-            if layer == 0:  # One bad cell spoils all its sums, but an activation could hide that.
+            if layer == 0:  # A NaN or infinity reaches every unit, but an activation could hide it.
                 _require_finite(values[:, 0])
             if layer < len(self.coefs) - 1:
                 _activate_all(ACTIVATIONS.index(self.activation), values.ravel())

@@ -1,8 +1,12 @@
-"""Back-propagation: rows of a batch through the network and back, and the weights' gradient.
+"""Back-propagation (Rumelhart, Hinton and Williams, 1986), with dropout (Srivastava et al., 2014).
 
-The forward pass leaves each unit's value and its slope, both times its dropout factor, so the
-backward pass is the same for every activation. All products go through one routine on the register
-tile. `layout` describes the arrays.
+    forward:   z[l] = a[l-1] @ W[l],   a[l] = f(z[l]) * mask
+    backward:  delta[l-1] = (delta[l] @ W[l].T) * f'(z[l-1]) * mask
+    gradient:  a[l-1].T @ delta[l]
+
+The forward pass stores each unit's activation and derivative, both times its dropout mask, so the
+backward pass is the same for every activation. `layout` describes the arrays. The matrix products
+use the register tile and not BLAS, whose sums can vary with its thread count.
 """
 
 from typing import Any, NamedTuple
@@ -13,15 +17,15 @@ from numba import types
 from classwise.classifiers.losses import LOG, margin_losses, softmax_loss
 from classwise.classifiers.mlp.activations import activate
 from classwise.classifiers.mlp.layout import (
-    BACK_START,
-    BACK_STRIDE,
-    INPUTS_AT,
+    INPUT_COLUMN,
     N_INPUTS,
     N_UNITS,
+    OUTPUT_COLUMN,
     PAD,
     START,
     STRIDE,
-    UNITS_AT,
+    TRANSPOSED_START,
+    TRANSPOSED_STRIDE,
     WIDTH,
 )
 from classwise.classifiers.rows import Rows, cell, prefetch_row, span
@@ -42,35 +46,35 @@ from classwise.runtime.vector import (
 )
 from classwise.runtime.views import matrix_at
 
-_DEPTH = 128  # So many rows of a panel stay in the nearest cache while all the tiles use them.
+_PANEL_ROWS = 128  # This many rows of B stay in the L1 cache while all the tiles use them.
 
 
 class Network(NamedTuple):
-    """The weights, and room for one batch's activations, (batch_size, n_columns) each."""
+    """The weights, and buffers for one batch, each of shape (batch_size, n_columns)."""
 
     layers: np.ndarray
     weights: np.ndarray
     transposed: np.ndarray
     values: np.ndarray
-    slopes: np.ndarray
-    deltas: np.ndarray  # The loss's gradient in each unit's input.
+    derivatives: np.ndarray
+    deltas: np.ndarray  # The gradient of the loss with respect to each pre-activation.
     activation: int
     dropout: float
 
 
-class Targets(NamedTuple):
-    """Class indices, (n_samples, n_outputs), and each row's weight."""
+class MLPTargets(NamedTuple):
+    """Class indices of shape (n_samples, n_outputs), sample weights, and the label smoothing."""
 
     codes: np.ndarray
     weights: np.ndarray
     smoothing: float
 
 
-class Outputs(NamedTuple):
-    """One thread's room for a block's output units, unpadded, as the shared losses take them."""
+class OutputBuffers(NamedTuple):
+    """One thread's buffers for a block's output units, unpadded, as `losses` takes them."""
 
-    cells: np.ndarray
-    scores: np.ndarray  # The same memory: a row a sample for softmax, else a single column.
+    values: np.ndarray
+    scores: np.ndarray  # A view of `values`: one row per sample for softmax, else one column.
     labels: np.ndarray
     weights: np.ndarray
 
@@ -106,8 +110,8 @@ def _multiply_panels(
 def _multiply(A: np.ndarray, B: np.ndarray, C: np.ndarray) -> None:
     """Set `C` to `A @ B`."""
     wide, middle, narrow = _zero_vectors(C)
-    for start in range(0, len(B), _DEPTH):
-        stop = min(start + _DEPTH, len(B))
+    for start in range(0, len(B), _PANEL_ROWS):
+        stop = min(start + _PANEL_ROWS, len(B))
         column = _multiply_panels(A, B, C, start, stop, 0, wide)
         column = _multiply_panels(A, B, C, start, stop, column, middle)
         _multiply_panels(A, B, C, start, stop, column, narrow)
@@ -128,7 +132,7 @@ def _clear(matrix: np.ndarray) -> None:
 
 @specialise
 def _first_product(X: Any, rows: Any, inputs: Any, W: Any, out: Any) -> Any:
-    """Set `out` to the first layer's sums. Dense rows are gathered into `inputs` on the way."""
+    """Set `out` to the first layer's pre-activations. Dense rows are gathered into `inputs`."""
 
     def dense(X: Rows, rows: np.ndarray, inputs: np.ndarray, W: Any, out: Any) -> None:
         for i in range(len(rows)):
@@ -178,94 +182,108 @@ def _first_gradient(
 
 
 @inline
-def _dropout_factors(key: np.uint32, column: int, dropout: float, like: Vec) -> Vec:
-    """Return 0 for the dropped units, drawn by a hash of `key` and the column."""
-    word = (iota(np.uint32, PAD) + (key + column)) * 0x9E3779B1
-    word = (word ^ (word >> 15)) * 0x85EBCA6B
-    return where(word < np.uint32(dropout * 2.0**32), 0, splat(1 / (1 - dropout), like))
+def _dropout_mask(key: np.uint32, column: int, dropout: float, like: Vec) -> Vec:
+    """Return 0 for dropped units and 1 / (1 - dropout) for others, by a hash of key and column."""
+    hashed = (iota(np.uint32, PAD) + (key + column)) * 0x9E3779B1
+    hashed = (hashed ^ (hashed >> 15)) * 0x85EBCA6B
+    return where(hashed < np.uint32(dropout * 2.0**32), 0, splat(1 / (1 - dropout), like))
 
 
 @subroutine
 def _activate_rows(
-    values: np.ndarray, slopes: np.ndarray, kind: int, dropout: float, seed: int
+    values: np.ndarray, derivatives: np.ndarray, kind: int, dropout: float, seed: int
 ) -> None:
     for i in range(len(values)):
         key = np.uint32(scramble(np.uint64(seed + i)))
         for k in range(0, values.shape[1], PAD):
-            value, slope = activate(kind, load(values, (i, k), PAD))
+            value, derivative = activate(kind, load(values, (i, k), PAD))
             if dropout > 0:
-                factors = _dropout_factors(key, k, dropout, value)
-                value, slope = value * factors, slope * factors
+                mask = _dropout_mask(key, k, dropout, value)
+                value, derivative = value * mask, derivative * mask
             store(values, (i, k), value)
-            store(slopes, (i, k), slope)
+            store(derivatives, (i, k), derivative)
 
 
 @subroutine
 def _output_loss(
-    values: np.ndarray, deltas: np.ndarray, rows: np.ndarray, targets: Targets, room: Outputs
+    values: np.ndarray,
+    deltas: np.ndarray,
+    rows: np.ndarray,
+    targets: MLPTargets,
+    buffers: OutputBuffers,
 ) -> float:
-    """Return the rows' weighted loss, and write its gradient in the output units to `deltas`."""
+    """Return the weighted log loss, and write its gradient in the output units to `deltas`."""
     n_rows, n_units = values.shape
-    softmax = room.scores.shape[1] > 1
+    is_softmax = buffers.scores.shape[1] > 1
     n_outputs = targets.codes.shape[1]
     for i in range(n_rows):
         for k in range(n_units):
-            write(room.cells, i * n_units + k, read(values, (i, k)))
+            write(buffers.values, i * n_units + k, read(values, (i, k)))
         for k in range(n_outputs):
-            write(room.labels, i * n_outputs + k, read(targets.codes, (read(rows, i), k)))
-            write(room.weights, i * n_outputs + k, read(targets.weights, read(rows, i)))
-    scores = room.scores[: n_rows * n_outputs]
-    if softmax:
-        loss = softmax_loss(scores, room.labels, room.weights)
+            write(buffers.labels, i * n_outputs + k, read(targets.codes, (read(rows, i), k)))
+            write(buffers.weights, i * n_outputs + k, read(targets.weights, read(rows, i)))
+    scores = buffers.scores[: n_rows * n_outputs]
+    if is_softmax:
+        loss = softmax_loss(scores, buffers.labels, buffers.weights)
     else:
-        loss = margin_losses(LOG, scores, room.labels, room.weights, False)
-    # Smoothing moves the target towards even shares, which adds a term linear in the scores.
-    even = 1 / max(room.scores.shape[1], 2)
+        loss = margin_losses(LOG, scores, buffers.labels, buffers.weights, False)
+    # Label smoothing mixes the target with the uniform one: a term linear in the scores.
+    uniform = 1 / max(buffers.scores.shape[1], 2)
     for i in range(n_rows):
-        moved = targets.smoothing * read(room.weights, i * n_outputs)
+        smoothing = targets.smoothing * read(buffers.weights, i * n_outputs)
         for k in range(n_units):
-            own = read(room.labels, i) == k if softmax else read(room.labels, i * n_units + k) == 1
-            shift = moved * (own - even)
+            if is_softmax:
+                is_target = read(buffers.labels, i) == k
+            else:
+                is_target = read(buffers.labels, i * n_units + k) == 1
+            shift = smoothing * (is_target - uniform)
             loss += shift * read(values, (i, k))
-            write(deltas, (i, k), read(room.cells, i * n_units + k) + shift)
+            write(deltas, (i, k), read(buffers.values, i * n_units + k) + shift)
     return loss
 
 
 @inline
-def propagate(
-    X: Rows, rows: np.ndarray, start: int, net: Network, targets: Targets, room: Outputs, seed: int
+def forward_backward(
+    X: Rows,
+    rows: np.ndarray,
+    start: int,
+    net: Network,
+    targets: MLPTargets,
+    buffers: OutputBuffers,
+    seed: int,
 ) -> float:
-    """Take `rows` of X, which lie in the batch from `start` on, there and back; return the loss."""
+    """Run both passes on `X[rows]`, at position `start` of the batch, and return the loss."""
     n_rows, stride, last = len(rows), net.values.shape[1], len(net.layers) - 1
-    for index in range(last + 1):
+    for index in range(last + 1):  # Forward.
         layer = net.layers[index]
-        n_inputs, at, width = layer[N_INPUTS] + 1, layer[UNITS_AT], layer[WIDTH]
+        n_inputs, column, width = layer[N_INPUTS] + 1, layer[OUTPUT_COLUMN], layer[WIDTH]
         W = matrix_at(net.weights, layer[START], n_inputs, width, layer[STRIDE])
-        inputs = matrix_at(net.values, (start, layer[INPUTS_AT]), n_rows, n_inputs, stride)
-        values = matrix_at(net.values, (start, at), n_rows, width, stride)
+        inputs = matrix_at(net.values, (start, layer[INPUT_COLUMN]), n_rows, n_inputs, stride)
+        values = matrix_at(net.values, (start, column), n_rows, width, stride)
         if index == 0:
             _first_product(X, rows, inputs, W, values)
         else:
             _multiply(inputs, W, values)
         if index < last:
-            slopes = matrix_at(net.slopes, (start, at), n_rows, width, stride)
-            _activate_rows(values, slopes, net.activation, net.dropout, seed + (index << 54))
+            derivatives = matrix_at(net.derivatives, (start, column), n_rows, width, stride)
+            _activate_rows(values, derivatives, net.activation, net.dropout, seed + (index << 54))
             for i in range(start, start + n_rows):
-                write(net.values, (i, at + layer[N_UNITS]), 1)
-    at, n_units = net.layers[last, UNITS_AT], net.layers[last, N_UNITS]
-    scores = matrix_at(net.values, (start, at), n_rows, n_units, stride)
-    loss = _output_loss(
-        scores, matrix_at(net.deltas, (start, at), n_rows, n_units, stride), rows, targets, room
-    )
-    for index in range(last, 0, -1):
+                write(net.values, (i, column + layer[N_UNITS]), 1)
+    column, n_units = net.layers[last, OUTPUT_COLUMN], net.layers[last, N_UNITS]
+    scores = matrix_at(net.values, (start, column), n_rows, n_units, stride)
+    output_deltas = matrix_at(net.deltas, (start, column), n_rows, n_units, stride)
+    loss = _output_loss(scores, output_deltas, rows, targets, buffers)
+    for index in range(last, 0, -1):  # Backward.
         layer, width = net.layers[index], net.layers[index - 1, WIDTH]
-        at, n_units = layer[INPUTS_AT], layer[N_UNITS]
-        back = matrix_at(net.transposed, layer[BACK_START], n_units, width, layer[BACK_STRIDE])
-        deltas = matrix_at(net.deltas, (start, layer[UNITS_AT]), n_rows, n_units, stride)
-        _multiply(deltas, back, matrix_at(net.deltas, (start, at), n_rows, width, stride))
+        column, n_units = layer[INPUT_COLUMN], layer[N_UNITS]
+        transposed = matrix_at(
+            net.transposed, layer[TRANSPOSED_START], n_units, width, layer[TRANSPOSED_STRIDE]
+        )
+        deltas = matrix_at(net.deltas, (start, layer[OUTPUT_COLUMN]), n_rows, n_units, stride)
+        _multiply(deltas, transposed, matrix_at(net.deltas, (start, column), n_rows, width, stride))
         for i in range(start, start + n_rows):
-            for k in range(at, at + width, PAD):
-                delta = load(net.deltas, (i, k), PAD) * load(net.slopes, (i, k), PAD)
+            for k in range(column, column + width, PAD):
+                delta = load(net.deltas, (i, k), PAD) * load(net.derivatives, (i, k), PAD)
                 store(net.deltas, (i, k), delta)
     return loss
 
@@ -274,10 +292,12 @@ def propagate(
 def weight_gradient(
     X: Rows, rows: np.ndarray, net: Network, index: int, start: int, gradient: np.ndarray
 ) -> None:
-    """Set `gradient` to the batch's sum for a layer's rows of weights from `start` on."""
+    """Set `gradient` to the batch's sum for the weight rows of layer `index` from `start` on."""
     layer, stride = net.layers[index], net.values.shape[1]
-    inputs = matrix_at(net.values, (0, layer[INPUTS_AT] + start), len(rows), len(gradient), stride)
-    deltas = matrix_at(net.deltas, (0, layer[UNITS_AT]), len(rows), layer[WIDTH], stride)
+    inputs = matrix_at(
+        net.values, (0, layer[INPUT_COLUMN] + start), len(rows), len(gradient), stride
+    )
+    deltas = matrix_at(net.deltas, (0, layer[OUTPUT_COLUMN]), len(rows), layer[WIDTH], stride)
     if index == 0:
         _first_gradient(X, rows, inputs, deltas, start, layer[N_INPUTS], gradient)
     else:

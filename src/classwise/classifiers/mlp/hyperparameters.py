@@ -1,4 +1,4 @@
-"""The network's parameters: the values that each may take, and those that training needs."""
+"""The MLP's hyperparameters: their valid values, and those that the solvers read."""
 
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -40,7 +40,7 @@ RULES = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class MLPHyperparameters:
     """The estimator's parameters that training needs, under the same names."""
 
     activation: str
@@ -70,12 +70,17 @@ class Settings:
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
-        """Return the estimator's settings, if they go together."""
-        s = cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
-        stepwise = s.dropout, s.weight_decay, s.scale_inputs, s.learning_rate == "cosine"
-        if s.solver == "lbfgs" and any(stepwise):
+        """Return the estimator's hyperparameters, or raise `ValueError` if they conflict."""
+        params = cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
+        minibatch_only = (
+            params.dropout,
+            params.weight_decay,
+            params.scale_inputs,
+            params.learning_rate == "cosine",
+        )
+        if params.solver == "lbfgs" and any(minibatch_only):
             raise ValueError(
                 "dropout, weight_decay, scale_inputs and learning_rate='cosine' need the solver "
                 "'adam' or 'sgd'."
             )
-        return s
+        return params
