@@ -63,7 +63,7 @@ def assert_is_gradient(gradient, function, training):
         for part in slice(-1), -1:
             step = np.zeros_like(weights)
             view = training.layout.matrices(step)[layer][part]
-            view[:] = 1e-7 * random.normal(size=view.shape)
+            view[:] = 1e-5 * random.normal(size=view.shape)
             slope = (function(weights + step) - function(weights - step)) / 2
             assert gradient @ step == pytest.approx(slope, rel=1e-5, abs=1e-14)
 
