@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn import neighbors as twin
+from sklearn import neighbors as reference
 from sklearn.model_selection import cross_val_score
 
 from classwise import KNeighborsClassifier, KNeighborsRegressor
@@ -27,9 +27,9 @@ SETTINGS = [
 
 
 @pytest.mark.parametrize("settings", SETTINGS)
-def test_the_classifier_agrees_with_its_twin(settings):
-    ours = KNeighborsClassifier(**settings).fit(X, Y)
-    theirs = twin.KNeighborsClassifier(**settings).fit(X, Y)
+def test_the_classifier_agrees_with_scikit_learn(params):
+    ours = KNeighborsClassifier(**params).fit(X, Y)
+    theirs = reference.KNeighborsClassifier(**params).fit(X, Y)
     assert ours.effective_metric_ == theirs.effective_metric_
     for queries in QUERIES, None:
         assert_allclose(ours.kneighbors(queries), theirs.kneighbors(queries), atol=1e-9)
@@ -38,17 +38,17 @@ def test_the_classifier_agrees_with_its_twin(settings):
 
 @pytest.mark.parametrize("settings", SETTINGS[:3])
 @pytest.mark.parametrize("y", [X[:, 0], X[:, :1], X[:, :3]], ids=["flat", "column", "matrix"])
-def test_the_regressor_agrees_with_its_twin(settings, y):
+def test_the_regressor_agrees_with_scikit_learn(params, y):
     queries = np.vstack([QUERIES, X[:3]])
-    expected = twin.KNeighborsRegressor(**settings).fit(X, y).predict(queries)
-    found = KNeighborsRegressor(**settings).fit(X, y).predict(queries)
+    expected = reference.KNeighborsRegressor(**params).fit(X, y).predict(queries)
+    found = KNeighborsRegressor(**params).fit(X, y).predict(queries)
     assert_allclose(found, expected, strict=True)
 
 
 def test_several_outputs():
     y = np.column_stack([Y, X[:, 2] > 0])
     ours = KNeighborsClassifier(weights="distance").fit(X, y)
-    theirs = twin.KNeighborsClassifier(weights="distance").fit(X, y)
+    theirs = reference.KNeighborsClassifier(weights="distance").fit(X, y)
     assert_array_equal(ours.predict(QUERIES), theirs.predict(QUERIES))
     assert_allclose(
         np.hstack(ours.predict_proba(QUERIES)), np.hstack(theirs.predict_proba(QUERIES))
@@ -56,9 +56,9 @@ def test_several_outputs():
 
 
 @pytest.mark.parametrize("mode", ["connectivity", "distance"])
-def test_the_graph_agrees_with_its_twin(mode):
+def test_the_graph_agrees_with_scikit_learn(mode):
     ours = KNeighborsClassifier().fit(X, Y).kneighbors_graph(QUERIES, 3, mode)
-    theirs = twin.KNeighborsClassifier().fit(X, Y).kneighbors_graph(QUERIES, 3, mode)
+    theirs = reference.KNeighborsClassifier().fit(X, Y).kneighbors_graph(QUERIES, 3, mode)
     assert type(ours) is type(theirs)
     assert_allclose(ours.toarray(), theirs.toarray())
 
@@ -88,7 +88,7 @@ def test_a_tied_vote_goes_to_the_nearer_class(near, far):
     assert_allclose(proba, 0.5, rtol=1e-14)
 
 
-def test_a_row_is_not_its_own_neighbour_among_copies():
+def test_a_row_is_not_its_own_neighbour_among_duplicates():
     rows = KNeighborsClassifier(2).fit(np.zeros((5, 1)), [0] * 5).kneighbors()[1]
     assert_array_equal(rows, [[1, 2], [0, 2], [0, 1], [0, 1], [0, 1]])
 
@@ -105,16 +105,18 @@ def test_a_row_is_not_its_own_neighbour_among_copies():
         ({"weights": np.negative}, X, "at least 0"),
     ],
 )
-def test_mistakes_are_named(settings, rows, message):
+def test_mistakes_are_named(params, rows, message):
     with pytest.raises(ValueError, match=message):
-        KNeighborsClassifier(**settings).fit(rows, Y).predict(rows)
+        KNeighborsClassifier(**params).fit(rows, Y).predict(rows)
 
 
 def test_one_search_serves_every_k():
     predictor = replace(KNeighborsClassifier(weights="distance").fit(X, Y).predictor_, smoothing=2)
     for k, proba in zip([1, 9, 4], predictor.predict_proba_by_k(QUERIES, [1, 9, 4]), strict=True):
         assert_array_equal(proba, replace(predictor, n_neighbors=k).predict_proba(QUERIES))
-        plain = twin.KNeighborsClassifier(k, weights="distance").fit(X, Y).predict_proba(QUERIES)
+        plain = (
+            reference.KNeighborsClassifier(k, weights="distance").fit(X, Y).predict_proba(QUERIES)
+        )
         assert_allclose(proba, (k * plain + 2 * np.bincount(Y) / len(Y)) / (k + 2))
 
 

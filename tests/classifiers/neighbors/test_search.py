@@ -26,7 +26,7 @@ def assert_exact(X, queries, k, p=2.0, form=np.asarray):
     assert_array_equal(rows, expected[1])
 
 
-def thin(rng, shape):
+def mostly_zeros(rng, shape):
     return rng.normal(size=shape) * (rng.random(shape) < 0.05)
 
 
@@ -80,26 +80,13 @@ def test_rows_near_a_subspace_are_pruned_by_its_axes():
     rows[::100] += 1e4
     search = NeighborSearch(rows[:5000])
     assert_array_equal(search.nearest(rows[5000:], 5)[1], naive(rows[:5000], rows[5000:], 5)[1])
-    assert search._index(None).grid.axes is not None
+    assert search._index(None).quantiser.axes is not None
 
 
 @pytest.mark.parametrize("kind", ["normal", "ties", "heavy tails", "far clusters"])
 def test_many_neighbours_in_a_tree_of_several_subtrees(kind):
     rows = KINDS[kind](np.random.default_rng(0), (40_040, 3))
     assert_exact(rows[40:], rows[:40], 300)
-
-
-@pytest.mark.parametrize("kind", ["normal", "ties"])
-def test_a_first_search_for_few_queries_needs_no_index_and_finds_the_same(kind):
-    rows = KINDS[kind](np.random.default_rng(0), (15_009, 19))
-    search = NeighborSearch(rows[9:])
-    distances, found = search.nearest(rows[:9], 40)
-    assert "index" not in vars(search)
-    assert_array_equal(found, naive(rows[9:], rows[:9], 40)[1])
-    again = search.nearest(rows[:9], 40)
-    assert "index" in vars(search)
-    assert_array_equal(again[0], distances)
-    assert_array_equal(again[1], found)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +117,7 @@ def test_distances_that_overflow_still_name_real_rows():
 
 @pytest.mark.parametrize("p", [1.0, 2.0])
 def test_sparse_rows_with_ties_and_an_offset(p):
-    rows = np.round(2 * thin(np.random.default_rng(0), (700, 90)))
+    rows = np.round(2 * mostly_zeros(np.random.default_rng(0), (700, 90)))
     assert_exact(rows[:600], rows[600:], 7, p, sparse.csr_array)
     rows[:, 0] += 1.7e9
     assert_exact(rows[:600], rows[600:], 7, p, sparse.csr_array)
@@ -139,7 +126,7 @@ def test_sparse_rows_with_ties_and_an_offset(p):
 @pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("asked", [np.asarray, sparse.csr_array])
 def test_cosine_distances_with_rows_of_zeros(stored, asked):
-    rows = thin(np.random.default_rng(0), (260, 60))
+    rows = mostly_zeros(np.random.default_rng(0), (260, 60))
     rows[[0, -1]] = 0
     X, queries = rows[:200], rows[200:]
     distances, found = NeighborSearch(stored(X), "cosine").nearest(asked(queries), 200)
@@ -148,7 +135,7 @@ def test_cosine_distances_with_rows_of_zeros(stored, asked):
     assert_allclose(distances, np.take_along_axis(expected, found, axis=1), atol=1e-12)
 
 
-def test_given_distances_dense_or_stored():
+def test_precomputed_distances_dense_or_sparse():
     given = np.array([[3.0, 1, 1, 0], [2, 5, 4, 9]])
     search = NeighborSearch(np.zeros((4, 4)), "precomputed")
     assert_array_equal(search.nearest(given, 2)[1], [[3, 1], [0, 2]])

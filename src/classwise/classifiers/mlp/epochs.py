@@ -66,15 +66,11 @@ class EpochRunner:
     ) -> None:
         layers = layout.layers
         activation, dropout = ACTIVATIONS.index(params.activation), float(params.dropout)
-        values, derivatives, deltas = aligned_zeros(
-            (3, batch_size, layout.n_columns), weights.dtype
-        )
-        if layout.dense:
-            values[:, layers[0, INPUT_COLUMN] + layers[0, N_INPUTS]] = 1
+        batch_buffers = aligned_zeros((3, batch_size, layout.n_columns), weights.dtype)
         transposed = layout.transpose(weights)
-        self._network = Network(
-            layers, weights, transposed, values, derivatives, deltas, activation, dropout
-        )
+        self._network = Network(layers, weights, transposed, *batch_buffers, activation, dropout)
+        if layout.dense:  # The column of ones.
+            self._network.values[:, layers[0, INPUT_COLUMN] + layers[0, N_INPUTS]] = 1
         self._X, self._targets = as_rows(X), targets
         self._tasks = layout.tasks(batch_size)
         self._n_blocks = int(np.sum(self._tasks[:, 0] == FORWARD_BACKWARD))
@@ -96,12 +92,8 @@ class EpochRunner:
         losses = np.empty((len(plan.steps), len(self._tasks)))
         n_phases = len(losses) * (len(self._phases) - 1)
         problem = self._X, self._targets, self._network, optimiser, plan
-        scheduling = (
-            self._tasks,
-            self._phases,
-            new_task_slots(len(self._buffers)),
-            np.zeros(1, np.int64),
-        )
+        task_slots, current_phase = new_task_slots(len(self._buffers)), np.zeros(1, np.int64)
+        scheduling = self._tasks, self._phases, task_slots, current_phase
 
         def work(thread_id: int, first: int = 0, last: int = self._phases_per_call) -> bool:
             buffers = self._buffers[thread_id]
@@ -121,12 +113,9 @@ class EpochRunner:
         n_units, n_outputs = layers[-1, N_UNITS], self._targets.codes.shape[1]
         values = np.zeros(self._tasks[0, 2] * n_units, dtype)
         scores = values.reshape(-1, n_units // n_outputs)
-        outputs = OutputBuffers(
-            values, scores, np.zeros(len(scores), np.int32), np.zeros_like(values)
-        )
-        return outputs, aligned_zeros(
-            int(np.max((stops - starts) * layers[task_layers, WIDTH])), dtype
-        )
+        labels, weights = np.zeros(len(scores), np.int32), np.zeros_like(values)
+        largest_block = int(np.max((stops - starts) * layers[task_layers, WIDTH]))
+        return OutputBuffers(values, scores, labels, weights), aligned_zeros(largest_block, dtype)
 
 
 @kernel
@@ -145,7 +134,7 @@ def _run_phases(
     last: int,
     losses: np.ndarray,
     outputs: OutputBuffers,
-    gradient_buffer: np.ndarray,
+    buffer: np.ndarray,
 ) -> bool:
     """Post and run the phases from `first` to `last`. A worker joins in that many phases.
 
@@ -169,9 +158,7 @@ def _run_phases(
                     loss = forward_backward(X, rows[start:stop], start, net, targets, outputs, seed)
                 else:
                     layer, step = net.layers[index], plan.steps[batch]
-                    gradient = matrix_at(
-                        gradient_buffer, 0, stop - start, layer[WIDTH], layer[WIDTH]
-                    )
+                    gradient = matrix_at(buffer, 0, stop - start, layer[WIDTH], layer[WIDTH])
                     weight_gradient(X, rows, net, index, start, gradient)
                     loss = update(net.weights, layer, start, gradient, optimiser, step)
                     if index > 0:

@@ -72,13 +72,8 @@ class MLPHyperparameters:
     def of(cls, estimator: Any) -> Self:
         """Return the estimator's hyperparameters, or raise `ValueError` if they conflict."""
         params = cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
-        minibatch_only = (
-            params.dropout,
-            params.weight_decay,
-            params.scale_inputs,
-            params.learning_rate == "cosine",
-        )
-        if params.solver == "lbfgs" and any(minibatch_only):
+        is_regularised = params.dropout or params.weight_decay or params.scale_inputs
+        if params.solver == "lbfgs" and (is_regularised or params.learning_rate == "cosine"):
             raise ValueError(
                 "dropout, weight_decay, scale_inputs and learning_rate='cosine' need the solver "
                 "'adam' or 'sgd'."

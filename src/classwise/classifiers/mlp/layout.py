@@ -21,7 +21,7 @@ PAD = 16  # Whole vectors on every CPU, so a pickled model can continue training
 
 # The columns of the table of layers.
 N_INPUTS, N_UNITS, WIDTH = range(3)  # The width is the number of units, padded.
-STRIDE, START, TRANSPOSED_STRIDE, TRANSPOSED_START = range(3, 7)  # In the weight arrays.
+STRIDE, START, T_STRIDE, T_START = range(3, 7)  # Of the weights, and of their transposed copy.
 INPUT_COLUMN, OUTPUT_COLUMN = range(7, 9)  # In the activations.
 FORWARD_BACKWARD = -1  # In a task, in place of a layer: both passes over a block of samples.
 
@@ -75,20 +75,16 @@ class NetworkLayout:
         """Return the transposed copies."""
         transposed = aligned_zeros(self.n_transposed, weights.dtype)
         for layer, matrix in zip(self.layers[1:], self.matrices(weights)[1:], strict=True):
-            rows = transposed[layer[TRANSPOSED_START] :][
-                : layer[N_UNITS] * layer[TRANSPOSED_STRIDE]
-            ]
+            rows = transposed[layer[T_START] :][: layer[N_UNITS] * layer[T_STRIDE]]
             rows.reshape(layer[N_UNITS], -1)[:, : layer[N_INPUTS]] = matrix[:-1].T
         return transposed
 
     def tasks(self, batch_size: int) -> np.ndarray:
         """Return a step's tasks as (layer, start, stop): blocks of samples, then of weight rows."""
-        n_blocks = (
-            1 if batch_size <= _ROWS_PER_TASK else 2 * ceil(batch_size / (2 * _ROWS_PER_TASK))
-        )
-        tasks = _blocks(
-            FORWARD_BACKWARD, batch_size, round_up(ceil(batch_size / n_blocks), TILE_ROWS)
-        )
+        n_blocks = ceil(batch_size / _ROWS_PER_TASK)
+        n_blocks = round_up(n_blocks, 2) if n_blocks > 1 else 1  # Two threads share them evenly.
+        block_size = round_up(ceil(batch_size / n_blocks), TILE_ROWS)
+        tasks = _blocks(FORWARD_BACKWARD, batch_size, block_size)
         for layer, (n_inputs, _, width, *_) in enumerate(self.layers.tolist()):
             has_sparse_input = layer == 0 and not self.dense
             size = _SPARSE_WEIGHTS_PER_TASK // width if has_sparse_input else 0

@@ -24,8 +24,8 @@ from classwise.classifiers.mlp.layout import (
     PAD,
     START,
     STRIDE,
-    TRANSPOSED_START,
-    TRANSPOSED_STRIDE,
+    T_START,
+    T_STRIDE,
 )
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import read, write
@@ -80,9 +80,8 @@ def _update_moments(optimiser: Optimiser, offset: int, gradient: Vec, rate: floa
         first_moment, change = first_moment + gradient, splat(0, gradient)
     else:
         first_moment = beta_1 * first_moment - rate * gradient
-        change = (
-            beta_1 * first_moment - rate * gradient if optimiser.kind == NESTEROV else first_moment
-        )
+        look_ahead = beta_1 * first_moment - rate * gradient
+        change = look_ahead if optimiser.kind == NESTEROV else first_moment
     store(optimiser.first_moment, offset, _flush_to_zero(first_moment))
     return change
 
@@ -116,9 +115,8 @@ def update(
         penalty += alpha / 2 * total(squares)
         if has_scale:
             log_gradient = splat(total(log_scale_terms), 1)
-            log_change = _update_moments(
-                optimiser, len(weights) + row, log_gradient, _SCALE_RATE_FACTOR * rate
-            )
+            scale_rate = _SCALE_RATE_FACTOR * rate
+            log_change = _update_moments(optimiser, len(weights) + row, log_gradient, scale_rate)
             growth = np.exp(lane(log_change, 0))
             optimiser.scales[row] *= growth
             for k in range(offset, offset + gradient.shape[1], PAD):
@@ -133,9 +131,6 @@ def update_transposed(
     """Copy the layer's weight rows from `start` to `stop` into its transposed copy."""
     stride, stop = layer[STRIDE], min(stop, layer[N_INPUTS])
     for unit in range(layer[N_UNITS]):
-        source, target = (
-            layer[START] + unit,
-            layer[TRANSPOSED_START] + unit * layer[TRANSPOSED_STRIDE],
-        )
+        source, target = layer[START] + unit, layer[T_START] + unit * layer[T_STRIDE]
         for row in range(start, stop):
             write(transposed, target + row, read(weights, source + row * stride))

@@ -24,8 +24,8 @@ from classwise.classifiers.mlp.layout import (
     PAD,
     START,
     STRIDE,
-    TRANSPOSED_START,
-    TRANSPOSED_STRIDE,
+    T_START,
+    T_STRIDE,
     WIDTH,
 )
 from classwise.classifiers.rows import Rows, cell, prefetch_row, span
@@ -276,9 +276,7 @@ def forward_backward(
     for index in range(last, 0, -1):  # Backward.
         layer, width = net.layers[index], net.layers[index - 1, WIDTH]
         column, n_units = layer[INPUT_COLUMN], layer[N_UNITS]
-        transposed = matrix_at(
-            net.transposed, layer[TRANSPOSED_START], n_units, width, layer[TRANSPOSED_STRIDE]
-        )
+        transposed = matrix_at(net.transposed, layer[T_START], n_units, width, layer[T_STRIDE])
         deltas = matrix_at(net.deltas, (start, layer[OUTPUT_COLUMN]), n_rows, n_units, stride)
         _multiply(deltas, transposed, matrix_at(net.deltas, (start, column), n_rows, width, stride))
         for i in range(start, start + n_rows):
@@ -294,9 +292,8 @@ def weight_gradient(
 ) -> None:
     """Set `gradient` to the batch's sum for the weight rows of layer `index` from `start` on."""
     layer, stride = net.layers[index], net.values.shape[1]
-    inputs = matrix_at(
-        net.values, (0, layer[INPUT_COLUMN] + start), len(rows), len(gradient), stride
-    )
+    column = layer[INPUT_COLUMN] + start
+    inputs = matrix_at(net.values, (0, column), len(rows), len(gradient), stride)
     deltas = matrix_at(net.deltas, (0, layer[OUTPUT_COLUMN]), len(rows), layer[WIDTH], stride)
     if index == 0:
         _first_gradient(X, rows, inputs, deltas, start, layer[N_INPUTS], gradient)

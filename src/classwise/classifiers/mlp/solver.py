@@ -87,9 +87,8 @@ class TrainingProblem:
     ) -> None:
         coefs, intercepts = layers
         self.X, self.targets, self.params = X, targets, params
-        self.layout = NetworkLayout.of(
-            [X.shape[1], *map(len, intercepts)], isinstance(X, np.ndarray)
-        )
+        sizes = [X.shape[1], *map(len, intercepts)]
+        self.layout = NetworkLayout.of(sizes, dense=isinstance(X, np.ndarray))
         self.weights = aligned_zeros(self.layout.n_weights, coefs[0].dtype)
         for matrix, coef, bias in zip(self.layout.matrices(self.weights), *layers, strict=True):
             matrix[:-1], matrix[-1] = coef, bias
@@ -120,7 +119,7 @@ class MinibatchSolver:
         params = self._params = training.params
         self._epoch_runner = training.epoch_runner(batch_size)
         self._order, self._optimiser_state = rows.copy(), state
-        self._sample_weights = training.targets.weights
+        self._weights = training.targets.weights
         self._starts = np.arange(0, len(rows), batch_size)
         sizes = np.diff(self._starts, append=len(rows))
         self._batch_fractions = sizes / len(rows)
@@ -133,10 +132,9 @@ class MinibatchSolver:
             kind = NESTEROV if params.nesterovs_momentum else MOMENTUM
             beta_1 = params.momentum
         scales = state.scales if params.scale_inputs else np.ones(0)
-        decays = float(beta_1), float(params.beta_2)
-        self._optimiser = Optimiser(
-            kind, state.first_moment, state.second_moment, scales, *decays, float(params.epsilon)
-        )
+        moments = state.first_moment, state.second_moment
+        constants = float(beta_1), float(params.beta_2), float(params.epsilon)
+        self._optimiser = Optimiser(kind, *moments, scales, *constants)
 
     def run_epoch(self) -> float:
         """Take a step for each batch, and return the mean of their objectives."""
@@ -148,16 +146,11 @@ class MinibatchSolver:
         decay = 1 - params.weight_decay * rates
         if params.solver == "adam":  # Bias correction.
             rates *= np.sqrt(1 - params.beta_2**step_numbers) / (1 - params.beta_1**step_numbers)
-        batch_weights = np.add.reduceat(
-            self._sample_weights[self._order], self._starts, dtype=np.float64
-        )
-        normalisers = np.divide(
-            1, batch_weights, out=np.zeros(len(batch_weights)), where=batch_weights > 0
-        )
+        totals = np.add.reduceat(self._weights[self._order], self._starts, dtype=np.float64)
+        normalisers = np.divide(1, totals, out=np.zeros(len(totals)), where=totals > 0)
         seed = state.seed + (state.n_steps << 24)
-        table = step_table(
-            rates, normalisers * self._batch_fill, params.alpha * self._batch_fill, decay
-        )
+        alphas = params.alpha * self._batch_fill
+        table = step_table(rates, normalisers * self._batch_fill, alphas, decay)
         plan = EpochPlan(self._order, table, seed)
         with np.errstate(invalid="ignore", over="ignore"):  # The caller reports divergence.
             losses = self._epoch_runner.run(self._optimiser, plan) * normalisers
@@ -201,8 +194,7 @@ def train_lbfgs(training: TrainingProblem) -> TrainingResult:
     with serial_blas(), np.errstate(invalid="ignore", over="ignore"):
         lbfgs, improving = LBFGS(objective, training.weights.copy()), True
         while improving and lbfgs.n_iter < params.max_iter and objective.n_calls < params.max_fun:
-            improving = (
-                lbfgs.advance(lbfgs.direction()) and np.abs(lbfgs.gradient).max() > params.tol
-            )
+            moved = lbfgs.advance(lbfgs.direction())
+            improving = moved and np.abs(lbfgs.gradient).max() > params.tol
     training.weights[:] = lbfgs.x
     return TrainingResult(training.layers(), lbfgs.value, lbfgs.n_iter, not improving)

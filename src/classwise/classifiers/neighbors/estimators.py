@@ -71,10 +71,10 @@ class _Neighbors(Estimator):
         return "_search" in vars(self)
 
     def _order(self) -> float:
-        settings = dict(self.metric_params or {})
-        p = settings.pop("p", self.p) if self.metric == "minkowski" else _ORDERS.get(self.metric, 2)
-        if settings:
-            raise ValueError(f"metric_params can hold only Minkowski's 'p', not {list(settings)}.")
+        extra = dict(self.metric_params or {})
+        p = extra.pop("p", self.p) if self.metric == "minkowski" else _ORDERS.get(self.metric, 2)
+        if extra:
+            raise ValueError(f"metric_params can hold only Minkowski's 'p', not {list(extra)}.")
         if not _ORDER.accepts(p):
             raise ValueError(f"The Minkowski metric's 'p' must be {_ORDER.description}, not {p!r}.")
         return float(p)
@@ -97,10 +97,23 @@ class _Neighbors(Estimator):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """Return the distances and the numbers of the training rows nearest to each row of `X`.
+        """Find each sample's nearest training rows, by distance and then by row index.
 
-        They come in order of distance, and then of row number. With no `X`, the training rows are
-        the queries, and none is its own neighbour.
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), default=None
+            The queries. None stands for the training rows, and then none is its own neighbour.
+        n_neighbors : int, default=None
+            How many to find. None uses the estimator's `n_neighbors`.
+        return_distance : bool, default=True
+            Whether to return the distances as well as the indices.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            The distances, nearest first. Only with `return_distance`.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            The neighbours' positions in the training data.
         """
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         if not _N_NEIGHBORS.accepts(k):
@@ -120,13 +133,28 @@ class _Neighbors(Estimator):
             )
         distances, rows = self._search.nearest(self._search.X, k + 1, self.n_jobs)
         others = rows != np.arange(n)[:, None]
-        others[others.all(axis=1), -1] = False  # Earlier copies crowded the row itself out.
+        others[others.all(axis=1), -1] = False  # Earlier duplicates displaced the row itself.
         return distances[others].reshape(n, k), rows[others].reshape(n, k)
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
-        """Return `kneighbors` as a CSR matrix of ones, or of distances if `mode` is "distance"."""
+        """Return `kneighbors` as a sparse adjacency matrix.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features), default=None
+            The queries. None stands for the training rows, and then none is its own neighbour.
+        n_neighbors : int, default=None
+            How many to find. None uses the estimator's `n_neighbors`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether the stored values are ones or distances.
+
+        Returns
+        -------
+        CSR matrix of shape (n_queries, n_samples_fit_)
+            An entry for each query and each of its neighbours.
+        """
         if mode not in ("connectivity", "distance"):
             raise ValueError(f"mode must be 'connectivity' or 'distance', not {mode!r}.")
         distances, rows = self.kneighbors(X, n_neighbors)
@@ -137,7 +165,7 @@ class _Neighbors(Estimator):
 
 
 class KNeighborsClassifier(_Neighbors, ProbabilisticClassifier):
-    """Classify a row by the vote of its exact nearest neighbours.
+    """Classify a sample by the vote of its exact nearest neighbours.
 
     Rows at equal distances are taken in their order. A tied vote goes to the class with the
     nearest row, whose probability is higher by a rounding-sized amount.
@@ -145,29 +173,41 @@ class KNeighborsClassifier(_Neighbors, ProbabilisticClassifier):
     Parameters
     ----------
     n_neighbors : int, default=5
-    weights : {"uniform", "distance"} or callable, default="uniform"
-        Equal votes, votes of one over the distance, or a function of an array of distances.
+        The number of neighbours that decide a prediction.
+    weights : {"uniform", "distance"}, callable or None, default="uniform"
+        Equal weights (also for None), one over the distance, or a function of a distance array.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
-        A hint only, as is `leaf_size`: one search serves for all, and finds the same rows.
+        Has no effect: one exact search serves for all.
     leaf_size : int, default=30
+        Has no effect: a leaf is as wide as the CPU's vector registers allow.
     p : float, default=2
         The order of the Minkowski metric.
     metric : str, default="minkowski"
         Or "euclidean" ("l2"), "manhattan" ("l1", "cityblock"), "chebyshev", "cosine", or
         "precomputed", for which `X` holds the distances to the training rows.
-    metric_params : dict, optional
-        May hold `p`.
-    n_jobs : int, optional
-        The number of threads; by default, all cores. It never changes a result.
+    metric_params : dict, default=None
+        May hold "p", which then overrides `p`.
+    n_jobs : int, default=None
+        The number of threads; None uses all cores. It never changes a result.
 
     Attributes
     ----------
-    classes_ : ndarray, or a list of them for a 2-D `y`
     effective_metric_ : str
+        The metric in use, such as "euclidean" for the Minkowski metric of order 2.
     effective_metric_params_ : dict
+        The order of a Minkowski metric that has no name of its own; otherwise empty.
     n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if `X` had string names.
+    classes_ : ndarray of shape (n_classes,)
+        The labels. With several outputs, a list with one such array for each.
     outputs_2d_ : bool
+        Whether `y` had several outputs.
     predictor_ : NeighborsPredictor
+        The fitted model as plain data.
 
     Examples
     --------
@@ -179,7 +219,20 @@ class KNeighborsClassifier(_Neighbors, ProbabilisticClassifier):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Keep a copy of the rows and their labels; `y` may have a column for each output."""
+        """Store a copy of the samples and their labels. The first search builds the index.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training samples, or with `metric="precomputed"` their square distance matrix.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Class labels.
+
+        Returns
+        -------
+        KNeighborsClassifier
+            This estimator, fitted.
+        """
         X = self._check_fit_input(X)
         labels = self._fit_labels(y, X.shape[0])
         self._fit_search(X)
@@ -191,9 +244,17 @@ class KNeighborsClassifier(_Neighbors, ProbabilisticClassifier):
         return self
 
     def predict_proba(self, X: Any) -> Any:
-        """Return each class's share of the vote, or a list of such arrays for several outputs.
+        """Predict each class's share of the neighbours' vote.
 
-        `X=None` gives the vote of each training row's neighbours, without the row itself.
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features) or None
+            The samples. None predicts each training row from the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+            Columns follow `classes_`. With several outputs, a list with one such array for each.
         """
         neighbors = self.kneighbors(X)
         predictor, weights = self.predictor_, self.weights or "uniform"
@@ -206,9 +267,40 @@ class KNeighborsClassifier(_Neighbors, ProbabilisticClassifier):
 
 
 class KNeighborsRegressor(RegressorMixin, _Neighbors):
-    """Predict a row's target as the weighted mean of those of its exact nearest neighbours.
+    """Predict a sample's target as the weighted mean of those of its exact nearest neighbours.
 
-    The parameters and the searches are those of `KNeighborsClassifier`.
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The number of neighbours that decide a prediction.
+    weights : {"uniform", "distance"}, callable or None, default="uniform"
+        Equal weights (also for None), one over the distance, or a function of a distance array.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+        Has no effect: one exact search serves for all.
+    leaf_size : int, default=30
+        Has no effect: a leaf is as wide as the CPU's vector registers allow.
+    p : float, default=2
+        The order of the Minkowski metric.
+    metric : str, default="minkowski"
+        Or "euclidean" ("l2"), "manhattan" ("l1", "cityblock"), "chebyshev", "cosine", or
+        "precomputed", for which `X` holds the distances to the training rows.
+    metric_params : dict, default=None
+        May hold "p", which then overrides `p`.
+    n_jobs : int, default=None
+        The number of threads; None uses all cores. It never changes a result.
+
+    Attributes
+    ----------
+    effective_metric_ : str
+        The metric in use, such as "euclidean" for the Minkowski metric of order 2.
+    effective_metric_params_ : dict
+        The order of a Minkowski metric that has no name of its own; otherwise empty.
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if `X` had string names.
 
     Examples
     --------
@@ -217,7 +309,20 @@ class KNeighborsRegressor(RegressorMixin, _Neighbors):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Keep a copy of the rows and their targets; `y` may have a column for each output."""
+        """Store a copy of the samples and their targets. The first search builds the index.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training samples, or with `metric="precomputed"` their square distance matrix.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Numeric targets.
+
+        Returns
+        -------
+        KNeighborsRegressor
+            This estimator, fitted.
+        """
         X = self._check_fit_input(X)
         y = check_target(y, X.shape[0], multi_output=True)
         self._y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
@@ -225,7 +330,18 @@ class KNeighborsRegressor(RegressorMixin, _Neighbors):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's target. `X=None` predicts each training row from the others."""
+        """Predict the weighted mean of the neighbours' targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features) or None
+            The samples. None predicts each training row from the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+            The predicted targets.
+        """
         distances, rows = self.kneighbors(X)
-        shares = neighbor_weights(distances, self.weights or "uniform")
-        return np.einsum("qk,qk...->q...", shares, self._y[rows])
+        weights = neighbor_weights(distances, self.weights or "uniform")
+        return np.einsum("qk,qk...->q...", weights, self._y[rows])

@@ -14,7 +14,7 @@ from classwise.runtime.outputs import first_columns
 from classwise.runtime.records import record, require, require_array, require_indices
 from classwise.runtime.scalar import read, write
 
-_NUDGE = 1 + 2e-15
+_TIE_BREAK_FACTOR = 1 + 2e-15
 
 
 def neighbor_weights(distances: np.ndarray, weights: Any) -> np.ndarray:
@@ -44,7 +44,7 @@ def neighbor_weights(distances: np.ndarray, weights: Any) -> np.ndarray:
 
 @record("neighbors")
 class NeighborsPredictor:
-    """The vote of the nearest rows. Of tied classes, the one with the nearest row wins by a hair.
+    """The vote of the k nearest rows (Cover and Hart, 1967). A tie goes to the nearest row's class.
 
     Copies made with `dataclasses.replace` share the search and its index.
 
@@ -119,15 +119,15 @@ class NeighborsPredictor:
 
     def vote(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the probabilities that all of these neighbours, found by `search`, give."""
-        offsets, class_shares = self._outputs
-        prior = self.smoothing / (rows.shape[1] + self.smoothing)
+        offsets, class_priors = self._outputs
+        prior_weight = self.smoothing / (rows.shape[1] + self.smoothing)
         votes = np.ascontiguousarray(neighbor_weights(distances, self.weights))
         if self.row_weights is not None:
             votes *= self.row_weights[rows]
             votes /= votes.sum(axis=1, keepdims=True)
-        votes *= 1 - prior
+        votes *= 1 - prior_weight
         proba = np.empty((len(rows), self.n_classes))
-        proba[:] = prior * class_shares
+        proba[:] = prior_weight * class_priors
         _add_votes(read_only(rows), votes, read_only(self.y), offsets, proba)
         return proba
 
@@ -144,6 +144,7 @@ class NeighborsPredictor:
 def _add_votes(
     rows: np.ndarray, votes: np.ndarray, y: np.ndarray, offsets: np.ndarray, proba: np.ndarray
 ) -> None:
+    """Add the votes to `proba`. Of tied classes, raise the nearest by a rounding-sized factor."""
     for query in range(len(rows)):
         for output in range(y.shape[1]):
             start, stop = read(offsets, output), read(offsets, output + 1)
@@ -159,6 +160,6 @@ def _add_votes(
             for column in range(start, stop):
                 n_tied += read(proba, (query, column)) == best
             if n_tied > 1:
-                write(proba, (query, winner), best * _NUDGE)
+                write(proba, (query, winner), best * _TIE_BREAK_FACTOR)
             elif best > 1:  # The shares were rounded upwards.
                 write(proba, (query, winner), 1.0)

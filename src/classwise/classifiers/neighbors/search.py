@@ -8,24 +8,21 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix, as_matrix
-from classwise.classifiers.neighbors.exact import nearest_of_all
-from classwise.classifiers.neighbors.grid import rows_a_chunk
-from classwise.classifiers.neighbors.index import DenseIndex
-from classwise.classifiers.neighbors.norms import Norm, norm_of_order, unpowered
-from classwise.classifiers.neighbors.ranking import Rankings
-from classwise.classifiers.neighbors.sparse import SparseIndex, nearest_given
+from classwise.classifiers.neighbors.dense import DenseIndex
+from classwise.classifiers.neighbors.norms import Norm, norm_of_order, to_distances
+from classwise.classifiers.neighbors.quantisation import rows_per_chunk
+from classwise.classifiers.neighbors.sparse import SparseIndex, nearest_precomputed
+from classwise.classifiers.neighbors.top_k import TopK
 from classwise.classifiers.stored import dense_if_full, require_matrix
 from classwise.runtime.pool import for_chunks, thread_budget
 from classwise.runtime.records import record, require
 
-_CELLS_A_BATCH = 1 << 24
-_FEW_QUERIES = 32  # An index costs about as much as measuring every row this many times.
-_MANY_CELLS = 1 << 18
+_VALUES_PER_BATCH = 1 << 24
 
 
 @record("neighbor_search")
 class NeighborSearch:
-    """Finds the exact nearest rows of `X`, in order of distance and then of row number.
+    """Finds the exact nearest rows of `X`, in order of distance and then of row index.
 
     The index is built when a search first needs it, and is no part of the record.
 
@@ -62,7 +59,7 @@ class NeighborSearch:
     def nearest(
         self, queries: Matrix, k: int, n_jobs: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the distances and the numbers of each query's `k` nearest rows."""
+        """Return the distances and the indices of each query's `k` nearest rows."""
         n_samples, n_features = self.X.shape
         require(queries.shape[1] == n_features, f"X to have {n_features} columns")
         if not 1 <= k <= n_samples:
@@ -71,44 +68,33 @@ class NeighborSearch:
                 f"n_samples_fit = {n_samples}."
             )
         if self.metric == "precomputed":
-            return nearest_given(as_matrix(queries), k, n_jobs)[:2]
+            return nearest_precomputed(as_matrix(queries), k, n_jobs)[:2]
         with thread_budget(n_jobs):
-            powered, rows, counts = self._search(self._as_searched(queries), k, n_jobs)
+            if self.metric == "cosine":
+                queries = _on_unit_sphere(queries, training=False)
+            reduced, rows, counts = _search_index(self._index(n_jobs), queries, k, n_jobs)
         require((counts == k).all(), "X to hold no NaN")
-        return powered / 2 if self.metric == "cosine" else unpowered(self._norm, powered), rows
-
-    def _search(self, queries: Matrix, k: int, n_jobs: int | None) -> Rankings:
-        is_first = "_rows" not in vars(self)  # A second search is a sign of many more.
-        X = self._rows
-        dense = isinstance(X, np.ndarray) and isinstance(queries, np.ndarray)
-        few = queries.shape[0] <= _FEW_QUERIES and k * k <= X.shape[0]
-        if is_first and dense and few and X.size > _MANY_CELLS:
-            return nearest_of_all(X, self._norm, as_matrix(queries), k, n_jobs)
-        return _search_in_form(self._index(n_jobs), queries, k, n_jobs)
-
-    @cached_property
-    def _rows(self) -> Matrix:
-        return as_matrix(dense_if_full(self._as_searched(self.X, training=True)))
+        distances = reduced / 2 if self.metric == "cosine" else to_distances(self._norm, reduced)
+        return distances, rows
 
     @cached_property
     def _norm(self) -> Norm:
         return norm_of_order(2 if self.metric == "cosine" else self.p or math.inf)
 
     def _index(self, n_jobs: int | None) -> DenseIndex | SparseIndex:
+        # Not `cached_property`, whose lock in Python 3.11 is shared by all instances.
         if "index" not in vars(self):
-            X, norm = self._rows, self._norm
+            X = _on_unit_sphere(self.X, training=True) if self.metric == "cosine" else self.X
+            X, norm = as_matrix(dense_if_full(X)), self._norm
             dense = isinstance(X, np.ndarray)
             vars(self)["index"] = DenseIndex(X, norm, n_jobs) if dense else SparseIndex(X, norm)
         return vars(self)["index"]
-
-    def _as_searched(self, X: Matrix, training: bool = False) -> Matrix:
-        return _on_unit_sphere(X, training) if self.metric == "cosine" else X
 
 
 def _on_unit_sphere(X: Matrix, training: bool) -> Matrix:
     """Return rows whose squared distances are twice the cosine distances of those of `X`.
 
-    A row of zeros is at right angles to all others. It goes on an axis of its own, one for the
+    A row of zeros is orthogonal to all others. It goes on an axis of its own, one for the
     training rows and one for the queries.
     """
     if isinstance(X, np.ndarray):
@@ -116,23 +102,25 @@ def _on_unit_sphere(X: Matrix, training: bool) -> Matrix:
 
         def fill(start: int, stop: int) -> None:
             rows = X[start:stop].astype(np.float64)
-            lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-            rows /= np.where(lengths, lengths, 1)[:, None]
-            unit[start:stop, :-2], unit[start:stop, training - 2] = rows, lengths == 0
+            norms = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+            rows /= np.where(norms, norms, 1)[:, None]
+            unit[start:stop, :-2] = rows
+            unit[start:stop, -1 if training else -2] = norms == 0
 
-        for_chunks(fill, len(X), rows_a_chunk(X))
+        for_chunks(fill, len(X), rows_per_chunk(X))
         return unit
     from scipy.sparse import csr_array, hstack
 
     X = X.astype(np.float64)
-    lengths = np.sqrt(X.power(2).sum(axis=1)).ravel()
-    X.data /= np.repeat(np.where(lengths, lengths, 1), np.diff(X.indptr))
-    return hstack([X, csr_array(np.outer(lengths == 0, [not training, training]))], format="csr")
+    norms = np.sqrt(X.power(2).sum(axis=1)).ravel()
+    X.data /= np.repeat(np.where(norms, norms, 1), np.diff(X.indptr))
+    extra_axes = np.outer(norms == 0, [not training, training])
+    return hstack([X, csr_array(extra_axes)], format="csr")
 
 
-def _search_in_form(
+def _search_index(
     index: DenseIndex | SparseIndex, queries: Matrix, k: int, n_jobs: int | None
-) -> Rankings:
+) -> TopK:
     """Search with the queries made dense or sparse, as the index is."""
     if isinstance(index, SparseIndex):
         from scipy.sparse import csr_array
@@ -140,7 +128,7 @@ def _search_in_form(
         return index.nearest(as_matrix(csr_array(queries)), k, n_jobs)
     if isinstance(queries, np.ndarray):
         return index.nearest(as_matrix(queries), k, n_jobs)
-    size = max(1, _CELLS_A_BATCH // queries.shape[1])
+    size = max(1, _VALUES_PER_BATCH // queries.shape[1])
     batches = (queries[start : start + size] for start in range(0, queries.shape[0] or 1, size))
     found = [index.nearest(as_matrix(batch.toarray()), k, n_jobs) for batch in batches]
-    return Rankings(*map(np.concatenate, zip(*found, strict=True)))
+    return TopK(*map(np.concatenate, zip(*found, strict=True)))
