@@ -26,7 +26,7 @@ SETTINGS = [
 ]
 
 
-@pytest.mark.parametrize("settings", SETTINGS)
+@pytest.mark.parametrize("params", SETTINGS)
 def test_the_classifier_agrees_with_scikit_learn(params):
     ours = KNeighborsClassifier(**params).fit(X, Y)
     theirs = reference.KNeighborsClassifier(**params).fit(X, Y)
@@ -36,7 +36,7 @@ def test_the_classifier_agrees_with_scikit_learn(params):
         assert_allclose(ours.predict_proba(queries), theirs.predict_proba(queries), atol=1e-9)
 
 
-@pytest.mark.parametrize("settings", SETTINGS[:3])
+@pytest.mark.parametrize("params", SETTINGS[:3])
 @pytest.mark.parametrize("y", [X[:, 0], X[:, :1], X[:, :3]], ids=["flat", "column", "matrix"])
 def test_the_regressor_agrees_with_scikit_learn(params, y):
     queries = np.vstack([QUERIES, X[:3]])
@@ -94,7 +94,7 @@ def test_a_row_is_not_its_own_neighbour_among_duplicates():
 
 
 @pytest.mark.parametrize(
-    "settings, rows, message",
+    "params, rows, message",
     [
         ({"n_neighbors": 401}, X, "n_neighbors <= n_samples_fit"),
         ({"metric_params": {"w": 1}}, X, "metric_params"),

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import svm as twin
+from sklearn import svm as reference
 from sklearn.datasets import load_iris, make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
@@ -42,11 +42,11 @@ def dense(matrix):
     ],
     ids=str,
 )
-def test_agrees_with_its_twin(options, n_classes):
+def test_agrees_with_scikit_learn(options, n_classes):
     X, y = made_up(n_classes=n_classes)
     weight = np.linspace(0.5, 2, len(y))
     ours = SVC(tol=1e-8, **options).fit(X, y, weight)
-    theirs = twin.SVC(tol=1e-8, **options).fit(X, y, weight)
+    theirs = reference.SVC(tol=1e-8, **options).fit(X, y, weight)
     for name in "support_", "n_support_", "support_vectors_", "class_weight_", "shape_fit_":
         assert_array_equal(getattr(ours, name), getattr(theirs, name))
     assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=5e-3)
@@ -93,10 +93,10 @@ def test_neither_the_cache_nor_the_threads_change_the_result(shape):
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize("n_samples", [200, 1300])
-def test_sparse_rows_agree_with_the_twin(kernel, n_samples):
+def test_sparse_rows_agree_with_scikit_learn(kernel, n_samples):
     X = sparse.random_array((n_samples, 300), density=0.03, rng=0, format="csr")
     y = X[:, :100].sum(axis=1) > X[:, 100:200].sum(axis=1)
-    ours, theirs = (kind(kernel=kernel, tol=1e-6).fit(X, y) for kind in (SVC, twin.SVC))
+    ours, theirs = (kind(kernel=kernel, tol=1e-6).fit(X, y) for kind in (SVC, reference.SVC))
     for queries in X, X.toarray():
         assert_allclose(ours.decision_function(queries), theirs.decision_function(X), atol=1e-4)
     assert sparse.issparse(ours.support_vectors_) and sparse.issparse(ours.dual_coef_)
@@ -105,7 +105,7 @@ def test_sparse_rows_agree_with_the_twin(kernel, n_samples):
 
 
 @pytest.mark.parametrize("n_samples, n_classes", [(200, 3), (1200, 2)])
-def test_given_and_callable_kernels(n_samples, n_classes):
+def test_precomputed_and_callable_kernels(n_samples, n_classes):
     X, y = made_up(n_samples, n_classes)
     expected = SVC(gamma="auto", tol=1e-6).fit(X, y).decision_function(X[:50])
     given = SVC(kernel="precomputed", tol=1e-6).fit(rbf_kernel(X), y)
@@ -227,7 +227,7 @@ def test_tied_votes_do_not_depend_on_the_names_of_the_classes():
     predicted = SVC(**options).fit(X, y).predict(queries)
     assert_array_equal(SVC(**options).fit(X, -y).predict(queries), -predicted)
     by_order = SVC(break_ties=False, **options).fit(X, y).predict(queries)
-    assert_array_equal(by_order, twin.SVC(**options).fit(X, y).predict(queries))
+    assert_array_equal(by_order, reference.SVC(**options).fit(X, y).predict(queries))
     assert (by_order != predicted).any()
 
 
@@ -255,6 +255,6 @@ def test_a_damaged_record_is_refused(change):
 def test_a_linear_kernel_on_sparse_rows_however_many_weights_it_has(n_features):
     X, y = made_up(200, 3)
     wide = sparse.hstack([sparse.csr_array((200, n_features)), X], format="csr")
-    ours, theirs = (kind(kernel="linear", tol=1e-6) for kind in (SVC, twin.SVC))
+    ours, theirs = (kind(kernel="linear", tol=1e-6) for kind in (SVC, reference.SVC))
     expected = theirs.fit(X, y).decision_function(X)
     assert_allclose(ours.fit(wide, y).decision_function(wide), expected, atol=1e-3)

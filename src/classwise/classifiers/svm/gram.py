@@ -1,8 +1,12 @@
-"""Blocks of the kernel matrix.
+"""Blocks of the kernel (Gram) matrix of dense rows.
 
-Dense rows are multiplied in register tiles against panels, (panel, column, lane). The products
-become kernel values while they are still in the nearest cache. A block's rows go to chosen `slots`
-of the output, so they can fill a cache in place.
+    linear: x.y                          rbf: exp(-gamma (|x|^2 + |y|^2 - 2 x.y))
+    poly:   (gamma x.y + coef0)^degree   sigmoid: tanh(gamma x.y + coef0)
+
+Rows are multiplied in register tiles against packed panels, of shape (panel, feature, lane), as in
+Goto and van de Geijn (2008). Unlike with BLAS, the products become kernel values while they are
+still in the L1 cache. A block's rows go to chosen `slots` of the output, so they can fill the row
+cache in place.
 """
 
 from typing import NamedTuple
@@ -38,8 +42,8 @@ from classwise.runtime.vector import (
 
 KERNELS = ("linear", "poly", "rbf", "sigmoid")
 _LINEAR, _POLY, _RBF, _SIGMOID = range(4)
-_PANEL_BYTES_AT_ONCE = 1 << 15
-_COLUMNS_AT_ONCE = 1024  # Their part of two panels stays in the second cache.
+_PANEL_BLOCK_BYTES = 1 << 15
+_FEATURE_BLOCK = 1024  # This many features of two panels stay in the L2 cache.
 
 
 class KernelFunction(NamedTuple):
@@ -50,28 +54,28 @@ class KernelFunction(NamedTuple):
 
 
 @kernel
-def narrow(
+def centre_rows(
     X: np.ndarray,
     rows: np.ndarray,
     center: np.ndarray,
-    largest: float,
+    limit: float,
     values: np.ndarray,
-    squares: np.ndarray,
+    squared_norms: np.ndarray,
 ) -> None:
-    """Set `values` to `X[rows] - center`, clipped to `largest`, and their squared lengths.
+    """Set `values` to `X[rows] - center`, clipped to `limit`, and their squared norms.
 
     The last row fills any further `values`.
     """
     for i in range(len(values)):
-        row, square = read(rows, min(i, len(rows) - 1)), splat(0.0, LANES)
-        following = read(rows, min(i + 2, len(rows) - 1))
+        row, squared_norm = read(rows, min(i, len(rows) - 1)), splat(0.0, LANES)
+        ahead = read(rows, min(i + 2, len(rows) - 1))
         for j in range(0, X.shape[1], LANES):
-            prefetch(X, (following, j))
+            prefetch(X, (ahead, j))
             x = convert(load_columns(X, row, j), np.float64) - load_columns(center, 0, j)
-            x = minimum(maximum(x, -largest), largest)
+            x = minimum(maximum(x, -limit), limit)
             store_columns(values, i, j, convert(x, values.dtype))
-            square += x * x
-        write(squares, i, total(square))
+            squared_norm += x * x
+        write(squared_norms, i, total(squared_norm))
 
 
 @kernel
@@ -109,14 +113,14 @@ def subtract_rows(
 
 @kernel
 def apply_kernel(
-    function: KernelFunction, out: np.ndarray, square: float, squares: np.ndarray
+    function: KernelFunction, out: np.ndarray, squared_norm: float, squared_norms: np.ndarray
 ) -> None:
-    """Turn one point's products with others into kernel values, given all their squared lengths."""
+    """Turn one point's products with others into kernel values, given all their squared norms."""
     kind, gamma, coef0, degree = function
     lanes = load(out, 0)
     if kind == _RBF:
         for j in range(0, len(out), lane_count(lanes)):
-            half_distance = (load(squares, j) + square) * 0.5 - load(out, j)
+            half_distance = (load(squared_norms, j) + squared_norm) * 0.5 - load(out, j)
             store(out, j, exp(minimum(half_distance * (-2 * gamma), 0)))
     elif kind != _LINEAR:
         for j in range(0, len(out), lane_count(lanes)):
@@ -152,9 +156,9 @@ def _add_products(
 def fill_dense(
     function: KernelFunction,
     values: np.ndarray,
-    value_squares: np.ndarray,
+    row_norms: np.ndarray,
     panels: np.ndarray,
-    squares: np.ndarray,
+    squared_norms: np.ndarray,
     out: np.ndarray,
     slots: np.ndarray,
     start: int,
@@ -164,23 +168,23 @@ def fill_dense(
 ) -> None:
     """Write the kernel of `values` and the panels' points, and subtract any `steps` times it.
 
-    Up to a thousand columns, a row is subtracted as soon as it is made, so its slot can be used
+    Up to `_FEATURE_BLOCK` features, a row is subtracted at once, so its slot can be used
     again after `TILE_ROWS` rows.
     """
     _, n_features, lanes = panels.shape
-    step = lanes * min(max(_PANEL_BYTES_AT_ONCE // (4 * TILE_WIDTH * n_features), 2), 8)
+    step = lanes * min(max(_PANEL_BLOCK_BYTES // (4 * TILE_WIDTH * n_features), 2), 8)
     for first in range(start, stop, step):
         end = min(first + step, stop)
-        for column in range(0, n_features, _COLUMNS_AT_ONCE):
-            until = min(column + _COLUMNS_AT_ONCE, n_features)
+        for column in range(0, n_features, _FEATURE_BLOCK):
+            until = min(column + _FEATURE_BLOCK, n_features)
             for row in range(0, len(values), TILE_ROWS):
-                made = slice(row, min(row + TILE_ROWS, len(values)))
+                done = slice(row, min(row + TILE_ROWS, len(values)))
                 for j in range(first, end, lanes):
                     _add_products(values, row, panels[j // lanes], column, until, out, slots, j)
                 if until < n_features:
                     continue
-                for i in range(made.start, made.stop):
+                for i in range(done.start, done.stop):
                     products = out[read(slots, i)][first:end]
-                    apply_kernel(function, products, read(value_squares, i), squares[first:end])
+                    apply_kernel(function, products, read(row_norms, i), squared_norms[first:end])
                 if len(steps):
-                    subtract_rows(out, slots[made], steps[made], gradient[first:end], first)
+                    subtract_rows(out, slots[done], steps[done], gradient[first:end], first)

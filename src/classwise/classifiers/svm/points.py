@@ -1,11 +1,11 @@
 """Sets of rows between which kernel values can be computed, for training and predicting alike.
 
-`Points` write the kernel values between other points and a run of their own. Dense points are
-centred and narrowed to the working dtype, sparse points stay as they are, and given points read a
-matrix that the user computed. Each lays itself out for `gram` when first asked, and that is the
-only copy of its rows.
+`KernelPoints` write the kernel values between other points and a range of their own. Dense points
+are centred and cast to the working dtype, sparse points stay as they are, and precomputed points
+read the user's matrix. Each packs its rows when first asked, and that is the only copy of them.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -15,18 +15,17 @@ import numpy as np
 
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.rows import as_rows
-from classwise.classifiers.svm.gram import KernelFunction, fill_dense, narrow, transpose
-from classwise.classifiers.svm.sparse import Index, fill_sparse, index_of
+from classwise.classifiers.svm.gram import KernelFunction, centre_rows, fill_dense, transpose
+from classwise.classifiers.svm.sparse import InvertedIndex, fill_sparse, invert
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.tile import TILE_WIDTH, aligned_empty, round_up
 
-_CELLS_A_CHUNK = 1 << 18
-_CELLS_A_BATCH = 1 << 21
-_WORK_A_RUN = 1 << 26
-_BAND = 3 * TILE_WIDTH
-_WORTH_MIRRORING = 500  # The cost of a value.
-_NOTHING = np.zeros(0)
-_LARGEST_FLOAT32 = 1e15  # A sum of such squares is still finite.
+_VALUES_PER_CHUNK = 1 << 18
+_VALUES_PER_BAND = 1 << 21
+_WORK_PER_CHUNK = 1 << 26
+
+_EMPTY = np.zeros(0)
+_MAX_FLOAT32 = 1e15  # A sum of such squares is still finite.
 
 
 def padded(count: int) -> int:
@@ -34,13 +33,14 @@ def padded(count: int) -> int:
     return round_up(count, TILE_WIDTH)
 
 
-def even_runs(count: int, n_runs: int) -> int:
-    """Return the length that cuts `count` points into one run, or an even number of like runs."""
-    return padded(max(-(-count // (round_up(n_runs, 2) if n_runs > 1 else 1)), 1))
+def even_chunk_size(count: int, n_chunks: int) -> int:
+    """Return the padded size that splits `count` points into one chunk, or an even number."""
+    n_chunks = round_up(n_chunks, 2) if n_chunks > 1 else 1
+    return padded(max(math.ceil(count / n_chunks), 1))
 
 
 @dataclass(frozen=True)
-class Points:
+class KernelPoints:
     """The rows `rows` of `X`."""
 
     X: Matrix
@@ -59,16 +59,16 @@ class Points:
         return replace(self, rows=self.rows[chosen])
 
     def prepare(self, others: Self) -> None:
-        """Lay out what `fill` needs, so that threads do not each do so."""
+        """Pack what `fill` needs, so that threads do not each do so."""
 
     def fill(self, others: Self, out: np.ndarray, slots: np.ndarray, start: int, stop: int) -> None:
-        """Set `out[slots[i], j]` to the kernel of `others[i]` and our point `j`, for a run of `j`.
+        """Set `out[slots[i], j]` to the kernel of `others[i]` and point `j`, for a range of `j`.
 
         `start` and `stop` are multiples of `TILE_WIDTH`.
         """
         raise NotImplementedError
 
-    def against(self, others: Self) -> np.ndarray:
+    def kernel_block(self, others: Self) -> np.ndarray:
         """Return the whole block, with a row for each of `others`."""
         out = aligned_empty((len(others), padded(len(self))), self.dtype)
         self.fill(others, out, np.arange(len(others)), 0, out.shape[1])
@@ -80,37 +80,39 @@ class Points:
         It is made in bands of rows. What lies right of the diagonal is copied from later bands.
         """
         out = aligned_empty((len(self), padded(len(self))), self.dtype)
-        most = _BAND if self.cost > _WORTH_MIRRORING else len(self)
-        size = min(most, 1 + _CELLS_A_BATCH // self.cost)
+        size = 1 + _VALUES_PER_BAND // self.cost
         for start in range(0, len(self), size):
             stop = min(start + size, len(self))
-            others = self.take(slots := np.arange(start, stop))
+            slots = np.arange(start, stop)
+            others = self.take(slots)
             self.prepare(others)
-            self.for_runs(partial(self.fill, others, out, slots), len(slots) * self.cost, stop)
+            fill = partial(self.fill, others, out, slots)
+            self.for_column_ranges(fill, len(slots) * self.cost, stop)
             out[:start, start:stop] = out[start:stop, :start].T
             out[:start, len(self) :] = 0
         return out
 
-    def for_runs(
-        self, function: Callable[[int, int], None], work_a_point: int, count: int = 0
+    def for_column_ranges(
+        self, function: Callable[[int, int], None], work_per_point: int, count: int = 0
     ) -> None:
-        """Share runs of all points, or the first `count`, among threads, as `fill` takes them."""
+        """Call `function` in parallel on ranges of all points, or of the first `count`."""
         width = padded(count or len(self))
-        for_chunks(function, width, even_runs(width, 1 + width * work_a_point // _WORK_A_RUN))
+        n_chunks = 1 + width * work_per_point // _WORK_PER_CHUNK
+        for_chunks(function, width, even_chunk_size(width, n_chunks))
 
 
 @dataclass(frozen=True)
-class GivenPoints(Points):
-    """`X` is the matrix of kernel values, and `rows` are the points' places along its side."""
+class PrecomputedPoints(KernelPoints):
+    """`X` is the matrix of kernel values, and `rows` are the points' indices in it."""
 
     def fill(self, others: Self, out: np.ndarray, slots: np.ndarray, start: int, stop: int) -> None:
-        own = self.rows[start:stop]
-        out[slots, start : start + len(own)] = self.X[np.ix_(others.rows, own)]
-        out[slots, start + len(own) : stop] = 0
+        columns = self.rows[start:stop]
+        out[slots, start : start + len(columns)] = self.X[np.ix_(others.rows, columns)]
+        out[slots, start + len(columns) : stop] = 0
 
 
 @dataclass(frozen=True)
-class DensePoints(Points):
+class DensePoints(KernelPoints):
     function: KernelFunction
     center: np.ndarray
 
@@ -120,54 +122,60 @@ class DensePoints(Points):
 
     @cached_property
     def as_rows(self) -> tuple[np.ndarray, np.ndarray]:
-        """The centred rows, and their squared lengths."""
+        """The centred rows, and their squared norms."""
         values = np.empty((len(self), self.X.shape[1]), self.dtype)
-        squares = np.empty(len(self), self.dtype)
-        self._in_chunks(lambda a, b: self.narrow(slice(a, b), values[a:b], squares[a:b]), len(self))
-        return values, squares
+        norms = np.empty(len(self), self.dtype)
+
+        def pack(start: int, stop: int) -> None:
+            self.centre_rows(slice(start, stop), values[start:stop], norms[start:stop])
+
+        self._in_chunks(pack, len(self))
+        return values, norms
 
     @cached_property
     def as_panels(self) -> tuple[np.ndarray, np.ndarray]:
-        """The centred points in panels, and their squared lengths."""
+        """The centred points in panels, and their squared norms."""
         width = padded(len(self))
-        panels, squares = self.empty_panels(width), np.empty(width, self.dtype)
+        panels, norms = self.empty_panels(width), np.empty(width, self.dtype)
 
-        def lay_out(start: int, stop: int) -> None:
+        def pack(start: int, stop: int) -> None:
             values = np.empty((stop - start, self.X.shape[1]), self.dtype)
-            self.narrow(slice(start, stop), values, squares[start:stop])
+            self.centre_rows(slice(start, stop), values, norms[start:stop])
             transpose(values, panels[start // panels.shape[2] :])
 
-        self._in_chunks(lay_out, width)
-        return panels, squares
+        self._in_chunks(pack, width)
+        return panels, norms
 
     def empty_panels(self, width: int) -> np.ndarray:
         """Return room for a padded number of points."""
         lanes = TILE_WIDTH * 4 // self.dtype.itemsize
         return aligned_empty((width // lanes, self.X.shape[1], lanes), self.dtype)
 
-    def narrow(self, chosen: slice | np.ndarray, values: np.ndarray, squares: np.ndarray) -> None:
-        """Write the chosen points, centred, and their squared lengths; the last fills any rest."""
-        largest = _LARGEST_FLOAT32 if self.dtype == np.float32 else np.inf
-        narrow(self.X, self.rows[chosen], self.center[None], largest, values, squares)
+    def centre_rows(
+        self, chosen: slice | np.ndarray, values: np.ndarray, norms: np.ndarray
+    ) -> None:
+        """Write the chosen points, centred, and their squared norms; the last fills any rest."""
+        limit = _MAX_FLOAT32 if self.dtype == np.float32 else np.inf
+        centre_rows(self.X, self.rows[chosen], self.center[None], limit, values, norms)
 
     def _in_chunks(self, function: Callable[[int, int], None], count: int) -> None:
-        for_chunks(function, count, padded(1 + _CELLS_A_CHUNK // self.X.shape[1]))
+        for_chunks(function, count, padded(1 + _VALUES_PER_CHUNK // self.X.shape[1]))
 
     def prepare(self, others: Self) -> None:
         _ = self.as_panels, others.as_rows
 
     def fill(self, others: Self, out: np.ndarray, slots: np.ndarray, start: int, stop: int) -> None:
         operands = *others.as_rows, *self.as_panels
-        fill_dense(self.function, *operands, out, slots, start, stop, _NOTHING, _NOTHING)
+        fill_dense(self.function, *operands, out, slots, start, stop, _EMPTY, _EMPTY)
 
 
 @dataclass(frozen=True)
-class SparsePoints(Points):
+class SparsePoints(KernelPoints):
     function: KernelFunction
 
     @cached_property
-    def _as_index(self) -> Index:
-        return index_of(self.X, self.rows, padded(len(self)))
+    def _as_index(self) -> InvertedIndex:
+        return invert(self.X, self.rows, padded(len(self)))
 
     def prepare(self, others: Self) -> None:
         _ = self._as_index
@@ -177,7 +185,7 @@ class SparsePoints(Points):
         fill_sparse(self.function, *operands, out, slots, start, stop)
 
 
-def points_of(X: Matrix, function: KernelFunction, center: np.ndarray, dtype: Any) -> Points:
+def points_of(X: Matrix, function: KernelFunction, center: np.ndarray, dtype: Any) -> KernelPoints:
     """Return all rows of `X`. Sparse rows cannot be centred, and so are kept in float64."""
     rows = np.arange(X.shape[0])
     if not isinstance(X, np.ndarray):

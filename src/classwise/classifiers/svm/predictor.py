@@ -14,25 +14,25 @@ from classwise.classifiers.stored import require_matrix
 from classwise.classifiers.svm.gram import KERNELS, KernelFunction
 from classwise.classifiers.svm.points import (
     DensePoints,
-    GivenPoints,
-    Points,
-    even_runs,
+    KernelPoints,
+    PrecomputedPoints,
+    even_chunk_size,
     padded,
     points_of,
 )
-from classwise.classifiers.svm.voting import add_margins, favour, pair_table, tally
+from classwise.classifiers.svm.voting import add_margins, aggregate, pair_table, promote_winners
 from classwise.runtime.pool import for_chunks, thread_budget
 from classwise.runtime.records import record, require, require_array, require_indices
 
 MAX_DEGREE = 1000
-_VALUES_A_CHUNK = 1 << 20
+_VALUES_PER_CHUNK = 1 << 20
 _FEW_QUERIES = 6
-_MOST_WEIGHTS = 1 << 22  # Sparse vectors take less room than more would.
+_MAX_DENSE_WEIGHTS = 1 << 22  # Beyond this, sparse support vectors take less memory than weights.
 
 
 @record("kernel_svm")
 class KernelPredictor:
-    """One-against-one margins, laid out as in libsvm: a positive one favours the first class.
+    """One-vs-one decision values, laid out as in LIBSVM: a positive one favours the first class.
 
     Attributes
     ----------
@@ -44,7 +44,7 @@ class KernelPredictor:
     single_precision : bool
         Whether float32 is accurate enough for the kernel values.
     support : ndarray of int32
-        The support vectors' numbers among the training rows, class by class.
+        The support vectors' indices among the training rows, class by class.
     vectors : ndarray, CSR array, or None for a precomputed kernel
     n_support : ndarray of int32, shape (n_classes,)
     dual_coef : ndarray of float64, shape (n_classes - 1, n_vectors)
@@ -84,6 +84,10 @@ class KernelPredictor:
     def n_classes(self) -> int:
         return len(self.n_support)
 
+    @property
+    def _dtype(self) -> type:
+        return np.float32 if self.single_precision else np.float64
+
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
@@ -113,19 +117,20 @@ class KernelPredictor:
 
     def scores(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
         """Return each class's votes, plus less than a third for the sum of its margins."""
-        return self._map_margins(lambda m: tally(m, self.n_classes, self.slopes)[0], X, n_jobs)
+        return self._map_margins(lambda m: aggregate(m, self.n_classes, self.slopes)[0], X, n_jobs)
 
     def predict_proba(self, X: Matrix, n_jobs: int | None = None) -> np.ndarray:
         """Return the pairs' coupled probabilities, among which the vote's winner is the highest."""
 
         def couple(margins: np.ndarray) -> np.ndarray:
-            scores, proba = tally(margins, self.n_classes, self.slopes)
-            return favour(proba, (scores if self.break_ties else scores.round()).argmax(axis=0))
+            scores, proba = aggregate(margins, self.n_classes, self.slopes)
+            votes = scores if self.break_ties else scores.round()
+            return promote_winners(proba, votes.argmax(axis=0))
 
         return self._map_margins(couple, X, n_jobs)
 
     def hyperplanes(self) -> tuple[Matrix, np.ndarray]:
-        """Return a linear kernel's weights, a row a pair, and their intercepts without `center`."""
+        """Return a linear kernel's weights, a row per pair, and their uncentred intercepts."""
         from scipy.sparse import csr_array
 
         pairs = np.repeat(pair_table(self.n_classes), self.n_support, axis=0).T
@@ -139,7 +144,7 @@ class KernelPredictor:
     def _map_margins(
         self, summarise: Callable[[np.ndarray], np.ndarray], X: Matrix, n_jobs: int | None
     ) -> np.ndarray:
-        """Summarise the margins, which have a column a query, chunk by chunk."""
+        """Summarise the margins, which have a column per query, chunk by chunk."""
         require(X.shape[1] == self.n_features, f"X to have {self.n_features} columns")
         with thread_budget(n_jobs):
             X, vectors = as_matrix(X), self._vectors
@@ -150,47 +155,45 @@ class KernelPredictor:
             if isinstance(vectors, LinearPredictor):
                 margins[:, : stop - start] = vectors.scores(queries, 1).T
             else:
-                add_margins(
-                    _kernel_values(vectors, self._as_points(queries)), *self._layout, margins
-                )
+                values = _kernel_values(vectors, self._as_points(queries))
+                add_margins(values, *self._layout, margins)
                 margins += self.intercept[:, None]
             return summarise(margins)[:, : stop - start].T
 
-        n_rows = len(self.intercept) + (len(vectors) if isinstance(vectors, Points) else 0)
+        n_rows = len(self.intercept) + (len(vectors) if isinstance(vectors, KernelPoints) else 0)
         # Several panels of queries share each pass over the vectors, and every thread gets some.
-        least = 320 if isinstance(X, np.ndarray) else 1024  # A sparse pass has more to share.
-        most = min(max(_VALUES_A_CHUNK // n_rows, 128), max(X.shape[0] // 8, least), 4096)
-        size = even_runs(X.shape[0], 1 + X.shape[0] // most)
+        min_size = 320 if isinstance(X, np.ndarray) else 1024  # A sparse pass costs more.
+        cached_size = max(_VALUES_PER_CHUNK // n_rows, 128)
+        max_size = min(cached_size, max(X.shape[0] // 8, min_size), 4096)
+        size = even_chunk_size(X.shape[0], 1 + X.shape[0] // max_size)
         return np.concatenate(for_chunks(chunk, X.shape[0], size, n_jobs) or [chunk(0, 0)])
 
     @cached_property
-    def _vectors(self) -> Points | LinearPredictor:
+    def _vectors(self) -> KernelPoints | LinearPredictor:
         if self.kernel == "precomputed":
-            return GivenPoints(None, self.support, np.dtype(np.float64))
+            return PrecomputedPoints(None, self.support, np.dtype(np.float64))
         dense = isinstance(self.vectors, np.ndarray)
         n_weights = len(self.intercept) * self.n_features
-        if self.kernel == "linear" and (dense or n_weights <= _MOST_WEIGHTS):
+        if self.kernel == "linear" and (dense or n_weights <= _MAX_DENSE_WEIGHTS):
             weights, intercept = self.hyperplanes()
             weights = weights if dense else weights.toarray()
             return LinearPredictor(np.ascontiguousarray(weights.T), intercept)
         vectors = self._as_points(self.vectors)
         if isinstance(vectors, DensePoints):
-            _ = vectors.as_rows  # Before the threads would each lay them out.
+            _ = vectors.as_rows  # Pack them once, before the threads start.
         return vectors
 
     @cached_property
     def _layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        coef = np.array(
-            self.dual_coef, np.float32 if self.single_precision else np.float64, order="C"
-        )
+        coef = np.array(self.dual_coef, self._dtype, order="C")
         return coef, np.append(0, np.cumsum(self.n_support)), pair_table(self.n_classes)
 
-    def _as_points(self, X: Matrix) -> Points:
+    def _as_points(self, X: Matrix) -> KernelPoints:
         """Return rows as points that are dense or sparse, as the support vectors are."""
         if self.kernel == "precomputed":
             if not isinstance(X, np.ndarray):
                 raise TypeError("Sparse precomputed kernels are not supported.")
-            return GivenPoints(X.T, np.arange(len(X)), np.dtype(np.float64))
+            return PrecomputedPoints(X.T, np.arange(len(X)), np.dtype(np.float64))
         if isinstance(self.vectors, np.ndarray):
             X = X if isinstance(X, np.ndarray) else X.toarray()
         elif isinstance(X, np.ndarray):
@@ -198,15 +201,14 @@ class KernelPredictor:
 
             X = csr_array(X)
         function = KernelFunction(KERNELS.index(self.kernel), self.gamma, self.coef0, self.degree)
-        dtype = np.float32 if self.single_precision else np.float64
-        return points_of(as_matrix(X), function, read_only(self.center), dtype)
+        return points_of(as_matrix(X), function, read_only(self.center), self._dtype)
 
 
-def _kernel_values(vectors: Points, queries: Points) -> np.ndarray:
+def _kernel_values(vectors: KernelPoints, queries: KernelPoints) -> np.ndarray:
     """Return a row for each vector and a column for each query."""
     if len(queries) > _FEW_QUERIES or not isinstance(queries, DensePoints):
-        return queries.against(vectors)
+        return queries.kernel_block(vectors)
     # A few queries would leave most lanes of a tile empty, so the vectors fill them.
     values = np.zeros((len(vectors), padded(len(queries))), vectors.dtype)
-    values[:, : len(queries)] = vectors.against(queries)[:, : len(vectors)].T
+    values[:, : len(queries)] = vectors.kernel_block(queries)[:, : len(vectors)].T
     return values

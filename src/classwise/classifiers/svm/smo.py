@@ -1,12 +1,16 @@
-"""Sequential minimal optimisation of one working set, whose kernel matrix is at hand.
+"""Sequential minimal optimisation (Platt, 1998) of one working set, given its kernel matrix.
 
-The dual is written in signed coefficients: `beta[i]` lies between `low[i]` and `high[i]`, one of
-which is 0, and the betas sum to 0. `gradient = y - K @ beta` is the intercept that would put each
-row exactly on its margin. The optimum is reached when no row that can rise has a larger gradient
-than a row that can fall; the largest such difference is the *gap*.
+The dual is written in signed coefficients, beta = y * alpha:
 
-Each step raises the row with the largest gradient, and lowers the row with which that gains most
-by the second-order rule of Fan, Chen and Lin.
+    maximise  y.beta - beta.K.beta / 2   subject to  low <= beta <= high,  sum(beta) = 0
+
+Its gradient, y - K @ beta, is the intercept that would put each row exactly on its margin. A row is
+in the *up* set if its beta can increase, and in the *down* set if it can decrease. The KKT
+conditions hold when no up row has a larger gradient than a down row; the largest such difference,
+the maximal violation, is the *gap*.
+
+Each step increases the up row with the largest gradient, and decreases the down row that gains most
+by the second-order rule of Fan, Chen and Lin (2005).
 """
 
 from dataclasses import dataclass
@@ -37,30 +41,30 @@ from classwise.runtime.vector import (
 )
 
 # The rows of the scratch array. A barrier is 0 where the move is allowed, and else infinite.
-_GRADIENT, _RISE_BARRIER, _FALL_BARRIER, _DIAGONAL = range(4)
-_LEAST_CURVATURE = 1e-12
+_GRADIENT, _UP_BARRIER, _DOWN_BARRIER, _DIAGONAL = range(4)
+_MIN_CURVATURE = 1e-12
 
 
-class Survey(NamedTuple):
+class KKTStatus(NamedTuple):
     """How far a dual problem is from its optimum."""
 
-    rising: np.ndarray  # The gradients of the rows that can rise, and else minus infinity.
-    falling: np.ndarray  # Those of the rows that can fall, and else infinity.
-    top: float
-    bottom: float
+    up: np.ndarray  # The gradients of the up set, and elsewhere minus infinity.
+    down: np.ndarray  # Those of the down set, and elsewhere infinity.
+    max_up: float
+    min_down: float
     intercept: float
 
     @property
     def gap(self) -> float:
-        return self.top - self.bottom
+        return self.max_up - self.min_down
 
-    def unsettled(self) -> np.ndarray:
-        """Return which rows could take part in a step that gains."""
-        return (self.rising >= self.bottom) | (self.falling <= self.top)
+    def active(self) -> np.ndarray:
+        """Return which rows are in a violating pair. Shrinking sets the others aside."""
+        return (self.up >= self.min_down) | (self.down <= self.max_up)
 
 
 @dataclass(frozen=True)
-class Dual:
+class DualProblem:
     """The state of a dual problem. `beta` and `gradient` change as it is solved."""
 
     beta: np.ndarray
@@ -71,63 +75,64 @@ class Dual:
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self.beta[rows], self.gradient[rows], self.low[rows], self.high[rows])
 
-    def adopt(self, part: Self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Take over the betas of `rows`, and return the changes and the rows that they are in."""
-        steps = part.beta - self.beta[rows]
-        self.beta[rows] = part.beta
+    def merge(self, subproblem: Self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Copy a subproblem's betas into `rows`, and return the changes and their rows."""
+        steps = subproblem.beta - self.beta[rows]
+        self.beta[rows] = subproblem.beta
         moved = steps.nonzero()[0]
         return steps[moved], rows[moved]
 
-    def survey(self) -> Survey:
-        rising, falling = np.empty((2, len(self.beta)))
-        ends = _survey(self.beta, self.gradient, self.low, self.high, rising, falling)
-        return Survey(rising, falling, *ends)
+    def kkt_status(self) -> KKTStatus:
+        up, down = np.empty((2, len(self.beta)))
+        summary = _kkt_status(self.beta, self.gradient, self.low, self.high, up, down)
+        return KKTStatus(up, down, *summary)
 
 
 @kernel
-def _survey(
+def _kkt_status(
     beta: np.ndarray,
     gradient: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
-    rising: np.ndarray,
-    falling: np.ndarray,
+    up: np.ndarray,
+    down: np.ndarray,
 ) -> tuple[float, float, float]:
     zeros = splat(0.0)
-    tops, bottoms, free_sum, n_free = zeros - np.inf, zeros + np.inf, zeros, zeros
+    maxima, minima = zeros - np.inf, zeros + np.inf
+    free_sum = n_free = zeros
     for i in range(0, len(beta), LANES_64):
         count = len(beta) - i
         betas, values = load_part(beta, i, count), load_part(gradient, i, count)
-        can_rise, can_fall = betas < load_part(high, i, count), betas > load_part(low, i, count)
-        up, down = where(can_rise, values, -np.inf), where(can_fall, values, np.inf)
-        store_part(rising, i, up, count)
-        store_part(falling, i, down, count)
-        tops, bottoms = maximum(up, tops), minimum(down, bottoms)
-        free = convert(can_rise & can_fall, np.float64)
+        is_up, is_down = betas < load_part(high, i, count), betas > load_part(low, i, count)
+        ups, downs = where(is_up, values, -np.inf), where(is_down, values, np.inf)
+        store_part(up, i, ups, count)
+        store_part(down, i, downs, count)
+        maxima, minima = maximum(ups, maxima), minimum(downs, minima)
+        free = convert(is_up & is_down, np.float64)
         free_sum, n_free = free_sum + free * values, n_free + free
-    top, bottom = largest(tops), smallest(bottoms)
-    # With no free row, the midpoint. Either way, any gradient that is not finite shows.
-    middle = 0.0 if total(n_free) else (top + bottom) / 2
-    return top, bottom, middle + total(free_sum) / max(total(n_free), 1)
+    max_up, min_down = largest(maxima), smallest(minima)
+    # The intercept is the free rows' mean gradient, or else the midpoint. NaN propagates to it.
+    middle = 0.0 if total(n_free) else (max_up + min_down) / 2
+    return max_up, min_down, middle + total(free_sum) / max(total(n_free), 1)
 
 
-def optimise(gram: np.ndarray, dual: Dual, tol: float, max_steps: int) -> int:
+def optimise(gram: np.ndarray, dual: DualProblem, tol: float, max_steps: int) -> int:
     """Change `dual.beta` until the gap is below `tol`, and return the number of steps.
 
-    The gradient is followed in the dtype of `gram`, on a copy, so the caller must update its own.
+    The gradient is tracked in the dtype of `gram`, on a copy, so the caller must update its own.
     """
     scratch = aligned_zeros((4, gram.shape[1]), gram.dtype)
     return _optimise(gram, dual.beta, dual.gradient, dual.low, dual.high, scratch, tol, max_steps)
 
 
 @inline
-def _set_barriers(scratch: np.ndarray, i: int, can_rise: bool, can_fall: bool) -> None:
-    write(scratch, (_RISE_BARRIER, i), 0 if can_rise else np.inf)
-    write(scratch, (_FALL_BARRIER, i), 0 if can_fall else np.inf)
+def _set_barriers(scratch: np.ndarray, i: int, is_up: bool, is_down: bool) -> None:
+    write(scratch, (_UP_BARRIER, i), 0 if is_up else np.inf)
+    write(scratch, (_DOWN_BARRIER, i), 0 if is_down else np.inf)
 
 
 @inline
-def _position(values: Vec, starts: Vec, best: float) -> int:
+def _argmax(values: Vec, starts: Vec, best: float) -> int:
     """Return where `best` is, given the start of the vector from which each lane's value came."""
     positions = starts + convert(iota(np.int32, values), values)
     return int(smallest(where(values == best, positions, 1e9)))
@@ -150,41 +155,45 @@ def _optimise(
         write(scratch, (_DIAGONAL, i), read(gram, (i, i)))
         _set_barriers(scratch, i, read(beta, i) < read(high, i), read(beta, i) > read(low, i))
     for i in range(len(beta), width):
-        write(scratch, (_RISE_BARRIER, i), np.inf)
-        write(scratch, (_FALL_BARRIER, i), np.inf)
+        write(scratch, (_UP_BARRIER, i), np.inf)
+        write(scratch, (_DOWN_BARRIER, i), np.inf)
     up, down, step = 0, 0, 0.0
     for n_steps in range(max_steps):
-        # Apply the last step to the gradient, and find the row to raise.
-        tops, bottoms, starts = splat(-np.inf, zeros), splat(np.inf, zeros), zeros
+        # Apply the last step to the gradient, and find the row to increase.
+        maxima, minima, starts = splat(-np.inf, zeros), splat(np.inf, zeros), zeros
         for j in range(0, width, lane_count(zeros)):
             change = load(gram, (up, j), zeros) - load(gram, (down, j), zeros)
-            slopes = load(scratch, (_GRADIENT, j), zeros) - step * change
-            store(scratch, (_GRADIENT, j), slopes)
-            rising = slopes - load(scratch, (_RISE_BARRIER, j), zeros)
-            starts = where(rising > tops, j, starts)
-            tops = maximum(rising, tops)
-            bottoms = minimum(slopes + load(scratch, (_FALL_BARRIER, j), zeros), bottoms)
-        top = largest(tops)
-        if not tol <= top - smallest(bottoms) < np.inf:
+            gradients = load(scratch, (_GRADIENT, j), zeros) - step * change
+            store(scratch, (_GRADIENT, j), gradients)
+            ups = gradients - load(scratch, (_UP_BARRIER, j), zeros)
+            starts = where(ups > maxima, j, starts)
+            maxima = maximum(ups, maxima)
+            minima = minimum(gradients + load(scratch, (_DOWN_BARRIER, j), zeros), minima)
+        max_up = largest(maxima)
+        if not tol <= max_up - smallest(minima) < np.inf:
             return n_steps
-        up = _position(tops, starts, top)
+        up = _argmax(maxima, starts, max_up)
 
-        gains, starts, own = zeros, zeros, read(scratch, (_DIAGONAL, up))
+        # Find the row to decrease.
+        gains = starts = zeros
+        k_up = read(scratch, (_DIAGONAL, up))
         for j in range(0, width, lane_count(zeros)):
-            slopes = load(scratch, (_GRADIENT, j), zeros)
-            falling = slopes + load(scratch, (_FALL_BARRIER, j), zeros)
-            curvatures = load(scratch, (_DIAGONAL, j), zeros) + own - 2 * load(gram, (up, j), zeros)
-            gaps = maximum(top - falling, 0)
-            gain = gaps * gaps / maximum(curvatures, _LEAST_CURVATURE)
+            gradients = load(scratch, (_GRADIENT, j), zeros)
+            downs = gradients + load(scratch, (_DOWN_BARRIER, j), zeros)
+            diagonal = load(scratch, (_DIAGONAL, j), zeros)
+            curvatures = diagonal + k_up - 2 * load(gram, (up, j), zeros)
+            gaps = maximum(max_up - downs, 0)
+            gain = gaps * gaps / maximum(curvatures, _MIN_CURVATURE)
             starts = where(gain > gains, j, starts)
             gains = maximum(gain, gains)
         best = largest(gains)
         if not best > 0:
             return n_steps
-        down = _position(gains, starts, best)
+        down = _argmax(gains, starts, best)
 
-        curvature = own + read(scratch, (_DIAGONAL, down)) - 2.0 * read(gram, (up, down))
-        step = (top - read(scratch, (_GRADIENT, down))) / max(curvature, _LEAST_CURVATURE)
+        # Take Newton's step along the pair, clipped to the bounds.
+        curvature = k_up + read(scratch, (_DIAGONAL, down)) - 2.0 * read(gram, (up, down))
+        step = (max_up - read(scratch, (_GRADIENT, down))) / max(curvature, _MIN_CURVATURE)
         room_up, room_down = read(high, up) - read(beta, up), read(beta, down) - read(low, down)
         step = min(step, room_up, room_down)
         write(beta, up, read(high, up) if step == room_up else read(beta, up) + step)

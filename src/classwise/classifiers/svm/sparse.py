@@ -11,27 +11,27 @@ from classwise.runtime.jit import inline, kernel
 from classwise.runtime.scalar import read, write
 
 
-class Index(NamedTuple):
+class InvertedIndex(NamedTuple):
     """Column `j` has the entries `starts[j]:starts[j + 1]`, in the order of their points."""
 
     starts: np.ndarray
     points: np.ndarray
     values: np.ndarray
-    squares: np.ndarray  # Each point's squared length.
+    squared_norms: np.ndarray
 
 
-def index_of(X: Matrix, rows: np.ndarray, width: int) -> Index:
+def invert(X: Matrix, rows: np.ndarray, width: int) -> InvertedIndex:
     """Return the index of some rows of a CSR matrix, with empty points up to `width`."""
     size = (X.indptr[rows + 1] - X.indptr[rows]).sum()
     starts = np.zeros(X.shape[1] + 2, np.int64)
-    index = Index(starts, np.empty(size, np.int32), np.empty(size), np.zeros(width))
+    index = InvertedIndex(starts, np.empty(size, np.int32), np.empty(size), np.zeros(width))
     _invert(as_rows(X), rows, index)
     return index
 
 
 @kernel
-def _invert(X: Rows, rows: np.ndarray, index: Index) -> None:
-    """Sort by counting. Filling a column moves its start to its end, which is the next's start."""
+def _invert(X: Rows, rows: np.ndarray, index: InvertedIndex) -> None:
+    """Counting sort. Filling a column moves its start to its end, which is the next's start."""
     starts = index.starts
     for row in rows:
         for position in range(*span(X, row)):
@@ -39,7 +39,7 @@ def _invert(X: Rows, rows: np.ndarray, index: Index) -> None:
     for column in range(1, len(starts)):
         starts[column] += starts[column - 1]
     for point, row in enumerate(rows):
-        index.squares[point] = squared_norm(X, row, index.squares)
+        index.squared_norms[point] = squared_norm(X, row, index.squared_norms)
         for position in range(*span(X, row)):
             column, value = cell(X, row, position)
             entry = starts[column + 1]
@@ -47,10 +47,10 @@ def _invert(X: Rows, rows: np.ndarray, index: Index) -> None:
 
 
 @inline
-def _first_at_least(values: np.ndarray, low: int, high: int, least: int) -> int:
-    while low < high and read(values, low) < least:
+def _lower_bound(values: np.ndarray, low: int, high: int, target: int) -> int:
+    while low < high and read(values, low) < target:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if read(values, middle) < least else (low, middle)
+        low, high = (middle + 1, high) if read(values, middle) < target else (low, middle)
     return low
 
 
@@ -59,14 +59,14 @@ def fill_sparse(
     function: KernelFunction,
     X: Rows,
     rows: np.ndarray,
-    index: Index,
+    index: InvertedIndex,
     out: np.ndarray,
     slots: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Write the kernel of some rows of `X` and a run of the points of `index`."""
-    starts, points, values, squares = index
+    """Write the kernel of some rows of `X` and a range of the points of `index`."""
+    starts, points, values, squared_norms = index
     for i, row in enumerate(rows):
         products = out[slots[i]]
         for j in range(start, stop):
@@ -74,11 +74,11 @@ def fill_sparse(
         for position in range(*span(X, row)):
             column, value = cell(X, row, position)
             first, end = read(starts, column), read(starts, column + 1)
-            if stop - start < len(squares):
-                first = _first_at_least(points, first, end, start)
-                end = _first_at_least(points, first, end, stop)
+            if stop - start < len(squared_norms):
+                first = _lower_bound(points, first, end, start)
+                end = _lower_bound(points, first, end, stop)
             for entry in range(first, end):
                 j = read(points, entry)
                 write(products, j, read(products, j) + value * read(values, entry))
-        square = squared_norm(X, row, squares)
-        apply_kernel(function, products[start:stop], square, squares[start:stop])
+        row_norm = squared_norm(X, row, squared_norms)
+        apply_kernel(function, products[start:stop], row_norm, squared_norms[start:stop])

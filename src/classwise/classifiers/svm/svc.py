@@ -20,11 +20,11 @@ from classwise.classifiers.inputs import check_sample_weight, class_factors, req
 from classwise.classifiers.parameters import BOOLEAN, CALLABLE, Rule, integer, number, one_of
 from classwise.classifiers.stored import dense_if_full
 from classwise.classifiers.svm.gram import KERNELS
-from classwise.classifiers.svm.pairs import Problem, fit_pairs, slope_factor
+from classwise.classifiers.svm.kernel_setup import set_up_kernel
+from classwise.classifiers.svm.one_vs_one import MulticlassProblem, fit_pairs, slope_factor
+from classwise.classifiers.svm.platt import estimate_span
 from classwise.classifiers.svm.predictor import MAX_DEGREE
-from classwise.classifiers.svm.slopes import typical_span
-from classwise.classifiers.svm.solver import Settings, Solution
-from classwise.classifiers.svm.space import choose_space
+from classwise.classifiers.svm.solver import BinarySolution, SolverOptions
 from classwise.runtime.pool import thread_budget
 
 
@@ -46,48 +46,65 @@ class SVC(Classifier):
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
         A function takes two sets of rows, and returns the matrix of their kernel values.
     degree : int, default=3
-        Of the polynomial kernel.
+        The degree of the polynomial kernel.
     gamma : {"scale", "auto"} or float, default="scale"
         "auto" is `1 / n_features`, and "scale" divides that by `X.var()`. For the RBF kernel, the
         differences between the columns' means are left out of that variance if they dwarf the rest.
     coef0 : float, default=0.0
         The constant of the polynomial and sigmoid kernels.
     shrinking : bool, default=True
-        Whether rows that have settled are set aside until the end.
+        Whether to use the shrinking heuristic, which sets aside rows that stay at a bound.
     probability : bool, default=False
         Whether to calibrate `predict_proba` on held-out rows. It agrees with `predict`.
     tol : float, default=1e-3
-        The largest violation of the optimality conditions that is left.
+        The largest violation of the KKT conditions at which the solver stops.
     cache_size : float, default=200
         Megabytes for rows of the kernel matrix, over all threads. It never changes a result.
-    class_weight : dict or "balanced", optional
-        Factors of `C`.
+    class_weight : dict or "balanced", default=None
+        Each class's factor of `C`. "balanced" is inversely proportional to its frequency.
     verbose : bool, default=False
         Whether to log the size of the solution.
     max_iter : int, default=-1
-        The most steps for a pair. -1 stops only a problem that is too badly scaled to be solved.
+        The limit on SMO steps for a pair. -1 stops only a problem too badly scaled to be solved.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
         A column for each class, or for each pair.
     break_ties : bool, default=True
         Whether the margins settle a tied vote. Otherwise the first class wins.
-    random_state : int, optional
+    random_state : int, default=None
         Has no effect, as nothing is drawn at random.
-    n_jobs : int, optional
-        The number of threads; by default, all cores. It never changes a result.
+    n_jobs : int, default=None
+        The number of threads; None uses all cores. It never changes a result.
 
     Attributes
     ----------
-    classes_, class_weight_ : ndarray of shape (n_classes,)
-    support_, support_vectors_, n_support_
-        The support vectors' row numbers and rows, class by class, and each class's count.
-    dual_coef_ : ndarray of shape (n_classes - 1, n_vectors)
-    intercept_, n_iter_ : ndarray of shape (n_pairs,)
-    coef_ : ndarray of shape (n_pairs, n_features)
-        For the linear kernel only.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    class_weight_ : ndarray of shape (n_classes,)
+        Each class's factor of `C`.
+    support_ : ndarray of shape (n_vectors,)
+        The support vectors' indices in the training data, class by class.
+    support_vectors_ : {ndarray, sparse matrix} of shape (n_vectors, n_features)
+        The support vectors; empty for a precomputed or callable kernel.
+    n_support_ : ndarray of shape (n_classes,)
+        The number of support vectors of each class.
+    dual_coef_ : {ndarray, sparse matrix} of shape (n_classes - 1, n_vectors)
+        Each support vector's signed coefficient against each of the other classes.
+    intercept_ : ndarray of shape (n_pairs,)
+        The constant of each pair's decision function.
+    n_iter_ : ndarray of shape (n_pairs,)
+        The SMO steps that each pair took.
+    coef_ : {ndarray, sparse matrix} of shape (n_pairs, n_features)
+        Each pair's feature weights, for the linear kernel only.
     fit_status_ : int
         0 if every pair converged, and else 1.
     shape_fit_ : tuple of int
+        The shape of the training matrix.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if `X` had string names.
     predictor_ : KernelPredictor
+        The fitted model as plain data.
 
     Examples
     --------
@@ -158,13 +175,28 @@ class SVC(Classifier):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit a machine for each pair of classes. A row's weight is a factor of its `C`."""
+        """Fit a binary SVM for each pair of classes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training samples, or with `kernel="precomputed"` their square kernel matrix.
+        y : array-like of shape (n_samples,)
+            Class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each sample's factor of `C`. None weighs them equally.
+
+        Returns
+        -------
+        SVC
+            This estimator, fitted.
+        """
         X = self._training_matrix(X)
         labels = self._fit_labels(y, X.shape[0])
         require_two_classes(labels)
         self.class_weight_ = class_factors(self.class_weight, self.classes_, labels.y)
-        given = check_sample_weight(sample_weight, X.shape[0])
-        weight = self.class_weight_[labels.y] * (1 if given is None else given)
+        sample_weight = check_sample_weight(sample_weight, X.shape[0])
+        weight = self.class_weight_[labels.y] * (1 if sample_weight is None else sample_weight)
         if np.count_nonzero(np.bincount(labels.y, weight)) < 2:
             raise ValueError("Training needs rows of positive weight in at least 2 classes.")
         with thread_budget(self.n_jobs):
@@ -174,7 +206,7 @@ class SVC(Classifier):
         self.predictor_ = replace(
             predictor, slopes=factor * predictor.slopes, break_ties=bool(self.break_ties)
         )
-        self._describe(X, solutions)
+        self._set_fitted_attributes(X, solutions)
         return self
 
     def _training_matrix(self, X: Any) -> Matrix:
@@ -196,17 +228,17 @@ class SVC(Classifier):
         values = values.toarray() if issparse(values) else values
         return as_matrix(check_array(values, dtype=np.float64, input_name="The kernel"))
 
-    def _problem(self, X: Matrix, y: np.ndarray, weight: np.ndarray) -> Problem:
+    def _problem(self, X: Matrix, y: np.ndarray, weight: np.ndarray) -> MulticlassProblem:
         bounds = np.multiply(self.C, weight, out=np.zeros(len(y)), where=weight > 0)
         kernel = "precomputed" if callable(self.kernel) else self.kernel
         accuracy = 0.2 * self.tol / max(1, bounds.mean())
-        space = choose_space(X, kernel, self.gamma, float(self.coef0), int(self.degree), accuracy)
+        setup = set_up_kernel(X, kernel, self.gamma, float(self.coef0), int(self.degree), accuracy)
         max_iter = None if self.max_iter == -1 else int(self.max_iter)
-        cache_bytes, span = self.cache_size * 2**20, typical_span(space.points)
-        settings = Settings(float(self.tol), max_iter, bool(self.shrinking), cache_bytes, span)
-        return Problem(space, y, len(self.classes_), bounds, settings)
+        cache_bytes, span = self.cache_size * 2**20, estimate_span(setup.points)
+        options = SolverOptions(float(self.tol), max_iter, bool(self.shrinking), cache_bytes, span)
+        return MulticlassProblem(setup, y, len(self.classes_), bounds, options)
 
-    def _describe(self, X: Matrix, solutions: list[Solution]) -> None:
+    def _set_fitted_attributes(self, X: Matrix, solutions: list[BinarySolution]) -> None:
         """Set the fitted attributes. With two classes, a positive margin favours the second."""
         predictor = self.predictor_
         self.shape_fit_ = X.shape
@@ -253,7 +285,19 @@ class SVC(Classifier):
         return self._call_kernel(X)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return the margins: one a row for two classes, else as `decision_function_shape` says."""
+        """Compute the decision values of each sample.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples, or with `kernel="precomputed"` their kernel values with the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
+            With two classes, a margin that is positive for the second. Otherwise, for "ovr" each
+            class's votes plus less than a third for its margins, and for "ovo" each pair's margin.
+        """
         X = self._queries(X)
         if len(self.classes_) == 2:
             return -self.predictor_.margins(X, self.n_jobs)[:, 0]
@@ -262,17 +306,50 @@ class SVC(Classifier):
         return self.predictor_.scores(X, self.n_jobs)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the label that wins the most pairs, for each row of `X`."""
+        """Predict the class that wins the most pairs.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples, or with `kernel="precomputed"` their kernel values with the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+        """
         X = self._queries(X)
         return self._labels_from_scores(self.predictor_.predict_proba(X, self.n_jobs))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probability of each of `classes_`. The highest is that of `predict`."""
+        """Predict the probability of each class. This needs `probability=True`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples, or with `kernel="precomputed"` their kernel values with the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow `classes_`. The most probable class is that of `predict`.
+        """
         X = self._queries(X)
         return self.predictor_.predict_proba(X, self.n_jobs)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """Return the logarithm of `predict_proba`."""
+        """Predict the natural logarithm of each class's probability.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The samples, or with `kernel="precomputed"` their kernel values with the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The logarithm of `predict_proba`.
+        """
         return np.log(self.predict_proba(X))

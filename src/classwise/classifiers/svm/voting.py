@@ -1,11 +1,14 @@
-"""From kernel values to the margins of the class pairs, and from those to one score a class.
+"""From kernel values to the one-vs-one margins, and from those to a score for each class.
 
 Pairs are in the order (0, 1), (0, 2), …, (1, 2), …, and a margin of at least 0 is a vote for the
-first class. Arrays have a column a query, padded to whole vectors.
+first class. Arrays have a column per query, padded to whole vectors.
 
-Probabilities couple the pairs as Price, Knerr, Personnaz and Dreyfus do: the odds against a class
-are the sum of its odds of losing to each other class. This is the softmax when the margins are
-differences of scores, and the pairs in which a class has no part do not disturb it.
+Probabilities come from the pairwise coupling of Price, Knerr, Personnaz and Dreyfus (1995):
+
+    p_a is proportional to 1 / (1 + sum over b of exp(-log_odds_ab))
+
+This is the softmax when the margins are differences of scores, and the pairs in which a class has
+no part do not disturb it.
 """
 
 from functools import cache
@@ -19,9 +22,9 @@ from classwise.runtime.scalar import read
 from classwise.runtime.tile import TILE_ROWS, product_tile, wide_zeros
 from classwise.runtime.vector import Vec, convert, lane_count, load, maximum, minimum, store
 
-_SUMMED_AT_ONCE = 96  # In the kernel's dtype; longer sums go on in float64.
-_LARGEST_LOG_ODDS = 300
-_NUDGE = 1 + 2e-15
+_SUM_BLOCK = 96  # In the kernel's dtype; longer sums go on in float64.
+_MAX_LOG_ODDS = 300
+_TIE_BREAK_FACTOR = 1 + 2e-15
 
 
 @cache
@@ -43,21 +46,20 @@ def add_margins(
 ) -> None:
     """Add the support vectors' terms to `margins`. Those of class `c` begin at `starts[c]`."""
     zeros = wide_zeros(values)
-    for own in range(len(pairs)):
-        for first in range(read(starts, own), read(starts, own + 1), _SUMMED_AT_ONCE):
-            end = min(first + _SUMMED_AT_ONCE, read(starts, own + 1))
+    for label in range(len(pairs)):
+        for first in range(read(starts, label), read(starts, label + 1), _SUM_BLOCK):
+            end = min(first + _SUM_BLOCK, read(starts, label + 1))
             for j in range(0, margins.shape[1], lane_count(zeros)):
                 for row in range(0, len(coef), TILE_ROWS):
                     tile = product_tile(coef, row, values, j, first, end, zeros)
                     for i in range(min(TILE_ROWS, len(coef) - row)):
-                        _add(
-                            margins, (read(pairs, (own, row + i)), j), convert(tile[i], np.float64)
-                        )
+                        pair = read(pairs, (label, row + i))
+                        _add(margins, (pair, j), convert(tile[i], np.float64))
 
 
 @kernel
-def _tally(margins: np.ndarray, slopes: np.ndarray, tallies: np.ndarray) -> None:
-    votes, sums, odds = tallies[0], tallies[1], tallies[2]
+def _sum_pairs(margins: np.ndarray, slopes: np.ndarray, totals: np.ndarray) -> None:
+    votes, sums, odds = totals[0], totals[1], totals[2]
     pair, step = 0, lane_count(load(margins, (0, 0)))
     for a in range(len(votes)):
         for b in range(a + 1, len(votes)):
@@ -65,7 +67,7 @@ def _tally(margins: np.ndarray, slopes: np.ndarray, tallies: np.ndarray) -> None
                 margin = minimum(maximum(load(margins, (pair, j)), -1e300), 1e300)
                 won = convert(margin >= 0, np.float64)
                 log_odds = read(slopes, pair) * margin
-                ratio = exp(minimum(maximum(log_odds, -_LARGEST_LOG_ODDS), _LARGEST_LOG_ODDS))
+                ratio = exp(minimum(maximum(log_odds, -_MAX_LOG_ODDS), _MAX_LOG_ODDS))
                 _add(votes, (a, j), won)
                 _add(votes, (b, j), 1 - won)
                 _add(sums, (a, j), margin)
@@ -75,24 +77,26 @@ def _tally(margins: np.ndarray, slopes: np.ndarray, tallies: np.ndarray) -> None
             pair += 1
 
 
-def tally(margins: np.ndarray, n_classes: int, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def aggregate(
+    margins: np.ndarray, n_classes: int, slopes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return each class's score and its coupled probability.
 
     A score is the class's votes, plus less than a third for the sum of its margins.
     """
-    tallies = np.zeros((3, n_classes, margins.shape[1]))
-    _tally(margins, read_only(slopes), tallies)
-    votes, sums, odds = tallies
+    totals = np.zeros((3, n_classes, margins.shape[1]))
+    _sum_pairs(margins, read_only(slopes), totals)
+    votes, sums, odds = totals
     proba = 1 / (1 + odds)
     return votes + sums / (3 * (np.abs(sums) + 1)), proba / proba.sum(axis=0)
 
 
-def favour(proba: np.ndarray, winners: np.ndarray) -> np.ndarray:
-    """Make each query's winner its likeliest class, by levelling the classes that were ahead."""
+def promote_winners(proba: np.ndarray, winners: np.ndarray) -> np.ndarray:
+    """Make each vote's winner the most probable class, by averaging it with those above it."""
     queries = np.flatnonzero(proba.argmax(axis=0) != winners)
     if queries.size:
         part = proba[:, queries]
         ahead = part >= proba[winners[queries], queries]
         proba[:, queries] = np.where(ahead, part.mean(axis=0, where=ahead), part)
-        proba[winners[queries], queries] *= _NUDGE
+        proba[winners[queries], queries] *= _TIE_BREAK_FACTOR
     return proba
