@@ -27,13 +27,11 @@ from classwise.runtime.tile import (
 from classwise.runtime.vector import (
     LANES,
     convert,
-    interleave,
     lane_count,
     load,
     load_part,
     maximum,
     minimum,
-    section,
     splat,
     store,
     store_part,
@@ -78,23 +76,10 @@ def centre_rows(
         write(squared_norms, i, total(squared_norm))
 
 
-@kernel
-def transpose(X: np.ndarray, panels: np.ndarray) -> None:
-    """Fill the panels with the rows of `X`, four by four."""
+def pack_panels(X: np.ndarray, panels: np.ndarray) -> None:
+    """Fill the first panels with the rows of `X`, which must fill whole ones."""
     _, n_features, lanes = panels.shape
-    for i in range(0, len(X), 4):
-        panel, lane = i // lanes, i % lanes
-        for j in range(0, n_features - 3, 4):
-            first = interleave(load(X, (i, j), 4), load(X, (i + 2, j), 4))
-            second = interleave(load(X, (i + 1, j), 4), load(X, (i + 3, j), 4))
-            block = interleave(first, second)
-            store(panels, (panel, j, lane), section(block, 0, 4))
-            store(panels, (panel, j + 1, lane), section(block, 4, 4))
-            store(panels, (panel, j + 2, lane), section(block, 8, 4))
-            store(panels, (panel, j + 3, lane), section(block, 12, 4))
-        for j in range(n_features - n_features % 4, n_features):
-            for k in range(4):
-                write(panels, (panel, j, lane + k), read(X, (i + k, j)))
+    panels[: len(X) // lanes] = X.reshape(-1, lanes, n_features).transpose(0, 2, 1)
 
 
 @kernel

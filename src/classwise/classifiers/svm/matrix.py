@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.classifiers.svm.cache import COSTLY, READ_COST, CacheBatch, RowCache
-from classwise.classifiers.svm.gram import KernelFunction, fill_dense, subtract_rows, transpose
+from classwise.classifiers.svm.gram import KernelFunction, fill_dense, pack_panels, subtract_rows
 from classwise.classifiers.svm.points import DensePoints, KernelPoints
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import n_threads, usable_cores
@@ -118,7 +118,7 @@ class _FusedKernelMatrix(KernelMatrix):
     def gram(self, rows: np.ndarray) -> np.ndarray:
         operands = self.operands
         self.points.centre_rows(rows, operands.values, operands.squared_norms)
-        transpose(operands.values, operands.products[_GRAM].panels)
+        pack_panels(operands.values, operands.products[_GRAM].panels)
         self._compute(_GRAM, len(rows), 0, 0)
         return operands.products[_GRAM].out[: len(rows)]
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.rows import as_rows
-from classwise.classifiers.svm.gram import KernelFunction, centre_rows, fill_dense, transpose
+from classwise.classifiers.svm.gram import KernelFunction, centre_rows, fill_dense, pack_panels
 from classwise.classifiers.svm.sparse import InvertedIndex, fill_sparse, invert
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.tile import TILE_WIDTH, aligned_empty, round_up
@@ -141,7 +141,7 @@ class DensePoints(KernelPoints):
         def pack(start: int, stop: int) -> None:
             values = np.empty((stop - start, self.X.shape[1]), self.dtype)
             self.centre_rows(slice(start, stop), values, norms[start:stop])
-            transpose(values, panels[start // panels.shape[2] :])
+            pack_panels(values, panels[start // panels.shape[2] :])
 
         self._in_chunks(pack, width)
         return panels, norms
