@@ -66,11 +66,12 @@ class EpochRunner:
     ) -> None:
         layers = layout.layers
         activation, dropout = ACTIVATIONS.index(params.activation), float(params.dropout)
-        batch_buffers = aligned_zeros((3, batch_size, layout.n_columns), weights.dtype)
-        transposed = layout.transpose(weights)
-        self._network = Network(layers, weights, transposed, *batch_buffers, activation, dropout)
+        shape = batch_size, layout.n_columns
+        values, derivatives, deltas = aligned_zeros((3, *shape), weights.dtype)
+        arrays = layers, weights, layout.transpose(weights), values, derivatives, deltas
+        self._network = Network(*arrays, activation, dropout)
         if layout.dense:  # The column of ones.
-            self._network.values[:, layers[0, INPUT_COLUMN] + layers[0, N_INPUTS]] = 1
+            values[:, layers[0, INPUT_COLUMN] + layers[0, N_INPUTS]] = 1
         self._X, self._targets = as_rows(X), targets
         self._tasks = layout.tasks(batch_size)
         self._n_blocks = int(np.sum(self._tasks[:, 0] == FORWARD_BACKWARD))

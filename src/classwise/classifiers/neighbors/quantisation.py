@@ -44,7 +44,7 @@ _SAMPLE_SIZE = 64
 _QUERY_HEADROOM = 1.3
 _OUTLIER_RATIO = 32
 # Their squares, summed over any number of columns, still fit float32 and float64.
-_MAX_FLOAT32, _MAX_FLOAT64 = 1e15, 1e149
+_FLOAT32_CLIP, _FLOAT64_CLIP = 1e15, 1e149
 _N_AXES = 32
 _PCA_SAMPLE_SIZE = 512
 
@@ -87,7 +87,7 @@ def fit_quantiser(
     largest_radius = max(for_chunks(lambda a, b: radii(rows[a:b]).max(), len(rows), size, n_jobs))
     typical_radius = np.sort(radii(sample))[len(sample) * 7 // 8]
     extent = min(_QUERY_HEADROOM * largest_radius, _OUTLIER_RATIO * typical_radius)
-    quantiser = Quantiser(center, RADIUS / max(float(extent), 1 / _MAX_FLOAT64), is_euclidean)
+    quantiser = Quantiser(center, RADIUS / max(float(extent), 1 / _FLOAT64_CLIP), is_euclidean)
     if not is_euclidean or X.shape[1] <= _N_AXES or len(rows) < 8 * _PCA_SAMPLE_SIZE:
         return quantiser
     return quantiser._replace(axes=_principal_axes(quantiser, X, rows))
@@ -150,7 +150,7 @@ def _clip(values: Vec, limit: float) -> Vec:
 @inline
 def _centred(X: np.ndarray, row: int, j: int, center: np.ndarray) -> Vec:
     values = convert(load_columns(X, row, j), np.float64)
-    return _clip(values - load(center, j, LANES), _MAX_FLOAT64)
+    return _clip(values - load(center, j, LANES), _FLOAT64_CLIP)
 
 
 @inline
@@ -191,7 +191,7 @@ def _quantise(
         for j in range(0, X.shape[1], LANES):
             values = _centred(X, row, j, center)
             if j < coordinates.shape[1]:
-                coordinate = convert(_clip(values * scale, _MAX_FLOAT32), np.float32)
+                coordinate = convert(_clip(values * scale, _FLOAT32_CLIP), np.float32)
                 store_columns(coordinates, i, j, coordinate)
             codes = convert(rint(_clip(convert(values * factor, np.float32), RADIUS)), np.int32)
             pairs = reinterpret(convert(codes, np.int16), np.int32)

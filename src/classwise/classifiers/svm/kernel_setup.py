@@ -37,8 +37,8 @@ def set_up_kernel(
     n_samples, n_features = X.shape
     origin = read_only(np.zeros(n_features))
     if kernel == "precomputed":
-        points = PrecomputedPoints(X, np.arange(n_samples), np.dtype(np.float64))
-        return KernelSetup(X, kernel, KernelFunction(0, 0.0, coef0, degree), origin, points)
+        precomputed = PrecomputedPoints(X, np.arange(n_samples), np.dtype(np.float64))
+        return KernelSetup(X, kernel, KernelFunction(0, 0.0, coef0, degree), origin, precomputed)
     mean, norms, variance = _moments(X)
     if isinstance(gamma, str):
         scale = _inverse_variance(kernel, mean, variance) if gamma == "scale" else 1

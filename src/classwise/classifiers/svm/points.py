@@ -25,7 +25,7 @@ _VALUES_PER_BAND = 1 << 21
 _WORK_PER_CHUNK = 1 << 26
 
 _EMPTY = np.zeros(0)
-_MAX_FLOAT32 = 1e15  # A sum of such squares is still finite.
+_FLOAT32_CLIP = 1e15  # A sum of such squares is still finite.
 
 
 def padded(count: int) -> int:
@@ -155,7 +155,7 @@ class DensePoints(KernelPoints):
         self, chosen: slice | np.ndarray, values: np.ndarray, norms: np.ndarray
     ) -> None:
         """Write the chosen points, centred, and their squared norms; the last fills any rest."""
-        limit = _MAX_FLOAT32 if self.dtype == np.float32 else np.inf
+        limit = _FLOAT32_CLIP if self.dtype == np.float32 else np.inf
         centre_rows(self.X, self.rows[chosen], self.center[None], limit, values, norms)
 
     def _in_chunks(self, function: Callable[[int, int], None], count: int) -> None:

@@ -85,7 +85,7 @@ class KernelPredictor:
         return len(self.n_support)
 
     @property
-    def _dtype(self) -> type:
+    def _dtype(self) -> type[np.floating]:
         return np.float32 if self.single_precision else np.float64
 
     def __getstate__(self) -> dict[str, Any]:

@@ -60,7 +60,8 @@ def solve(
     n_iter = _decompose(points, dual, options, options.cache_bytes, max_iter)
     status = dual.kkt_status()
     converged = status.gap < options.tol
-    if not math.isfinite(status.intercept) or (max_iter and not n_iter and not converged):
+    could_not_step = max_iter > 0 and n_iter == 0 and not converged
+    if could_not_step or not math.isfinite(status.intercept):
         raise ValueError(
             "The dual coefficients or intercepts are not finite. "
             "The input data may contain large values, and need to be scaled."
@@ -115,9 +116,11 @@ class _OuterLoop:
         """Merge any solved `part`, and iterate until the end or until the problem can shrink."""
         self.can_shrink = False
         while (part is None or self._merge(part)) and self.n_iter < self.max_iter:
-            if not (status := self.dual.kkt_status()).gap >= self.tol:
+            status = self.dual.kkt_status()
+            if not status.gap >= self.tol:  # Converged, or NaN.
                 return
-            if np.count_nonzero(active := status.active()) < self.shrink_threshold:
+            active = status.active()
+            if np.count_nonzero(active) < self.shrink_threshold:
                 self.working, self.can_shrink = np.flatnonzero(active), True
                 return
             self.working = next_working_set(status, self.working, self.size)
@@ -146,7 +149,8 @@ def _solve_full_gram(
         n_iter += optimise(block, part, _TOL_MARGIN * options.tol, min(budget, max_iter - n_iter))
         steps, moved = dual.merge(part, working)
         subtract_rows(gram, moved, steps, dual.gradient, 0)
-        if not (moved.size and (status := dual.kkt_status()).gap >= options.tol):
+        status = dual.kkt_status()
+        if not (moved.size and status.gap >= options.tol):
             break
         budget = min(2 * budget, _STEPS_PER_CALL)
         if options.shrinking:

@@ -3,7 +3,7 @@
 A working set is the rows that violate the KKT conditions most, and the free rows of the last set,
 without which successive sets would undo each other. The selection is a bucketed approximate top-k:
 row `i` is in bucket `i % size`, and only each bucket's worst violator is ranked. That takes one
-pass, and as few outer iterations as a full ranking.
+pass, and as few outer iterations as a full ranking. NumPy's `argmin` would copy the gradients.
 """
 
 import numpy as np
