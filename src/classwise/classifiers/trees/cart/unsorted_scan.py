@@ -140,5 +140,5 @@ def _sum_by_label(code: int, entries: Entries, start: int, stop: int, sums: np.n
     for label in range(len(sums)):
         sums[label] = 0
     for i in range(start, stop):
-        packed = read(entries.packed, i)
-        sums[read(entries.labels, i)] += packed if read(entries.codes, i) == code else 0
+        is_left = read(entries.codes, i) == code  # A branch on it would be mispredicted.
+        sums[read(entries.labels, i)] += read(entries.packed, i) * is_left
