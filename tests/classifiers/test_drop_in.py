@@ -1,4 +1,4 @@
-"""scikit-learn's own tools, with only the import changed. The twins give the expected answers."""
+"""scikit-learn's tools, with only the import changed. Its estimators give the expected answers."""
 
 from pkgutil import resolve_name
 from types import SimpleNamespace
@@ -174,5 +174,5 @@ def mixed_columns_in_a_frame(models):
         (mixed_columns_in_a_frame, 0.02),
     ],
 )
-def test_the_answer_is_the_twins(use, tolerance):
+def test_the_answer_is_scikit_learns(use, tolerance):
     assert_allclose(use(classwise), use(TWINS), rtol=0, atol=tolerance)

@@ -34,13 +34,13 @@ LOSSES += ["epsilon_insensitive", "squared_epsilon_insensitive"]
 )
 def test_without_shuffling_every_step_is_scikit_learns(form, n_classes, options):
     X, y, weights = table(n_classes, 100, 21)
-    ours, twin = (
+    ours, reference = (
         estimator(**IN_ORDER, **options).fit(form(X), y, sample_weight=weights + 0.5)
         for estimator in (SGDClassifier, linear_model.SGDClassifier)
     )
-    np.testing.assert_allclose(ours.coef_, twin.coef_, atol=1e-7)
-    np.testing.assert_allclose(ours.intercept_, twin.intercept_, atol=1e-7)
-    assert (ours.n_iter_, ours.t_) == (twin.n_iter_, twin.t_)
+    np.testing.assert_allclose(ours.coef_, reference.coef_, atol=1e-7)
+    np.testing.assert_allclose(ours.intercept_, reference.intercept_, atol=1e-7)
+    assert (ours.n_iter_, ours.t_) == (reference.n_iter_, reference.t_)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -66,16 +66,16 @@ def test_batches_add_up_to_one_epoch(average):
 @pytest.mark.parametrize("options", [{}, {"learning_rate": "adaptive"}, {"early_stopping": True}])
 def test_stops_by_itself_as_near_the_optimum_as_scikit_learn(options):
     X, y, _ = table(3, 3000)
-    ours, twin = (
+    ours, reference = (
         estimator(alpha=0.05, random_state=0, **options).fit(X.astype(np.float32), y)
         for estimator in (SGDClassifier, linear_model.SGDClassifier)
     )
     reached = [
         np.maximum(0, 1 - margins(model, X, y)).mean(axis=0).sum() + 0.025 * np.sum(model.coef_**2)
-        for model in (ours, twin)
+        for model in (ours, reference)
     ]
     assert reached[0] < 1.01 * reached[1]
-    assert ours.n_iter_ < 2 * twin.n_iter_
+    assert ours.n_iter_ < 2 * reference.n_iter_
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -83,8 +83,8 @@ def test_stops_by_itself_as_near_the_optimum_as_scikit_learn(options):
 def test_probabilities_are_scikit_learns_and_agree_with_predict(loss, n_classes):
     X, y, _ = table(n_classes)
     ours = SGDClassifier(loss, **IN_ORDER, **CONSTANT).fit(X, y)
-    twin = linear_model.SGDClassifier(loss, **IN_ORDER, **CONSTANT).fit(X, y)
-    np.testing.assert_allclose(ours.predict_proba(X), twin.predict_proba(X), atol=1e-9)
+    reference = linear_model.SGDClassifier(loss, **IN_ORDER, **CONSTANT).fit(X, y)
+    np.testing.assert_allclose(ours.predict_proba(X), reference.predict_proba(X), atol=1e-9)
     np.testing.assert_array_equal(ours.predict_proba(X * 1e3).argmax(axis=1), ours.predict(X * 1e3))
     assert not hasattr(SGDClassifier(), "predict_proba")
 
@@ -118,7 +118,7 @@ def test_divergence_is_an_error_and_a_short_fit_a_warning():
         {"l1_ratio": None, "penalty": "elasticnet"},
     ],
 )
-def test_settings_that_cannot_work_are_errors(options):
+def test_parameters_that_cannot_work_are_errors(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         SGDClassifier(**options).partial_fit([[0.0], [1.0]], [0, 1], classes=[0, 1])
 
