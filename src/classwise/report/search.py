@@ -47,7 +47,7 @@ def learning_blocks(comparison: Comparison, curve: LearningCurve | None) -> Iter
         if sweep.chart:
             title, caption = sweep.chart
             caption = caption.format(best=sweep.values[-1])
-            yield figure(title, caption, partial(draw_sweep, entry=result))
+            yield figure(title, caption, partial(draw_sweep, result=result))
 
 
 def _quickest(rows: list[RankedModel], time: str) -> str:
