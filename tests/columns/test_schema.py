@@ -174,7 +174,7 @@ def test_a_column_that_is_mostly_unreadable_is_refused():
     with pytest.raises(
         InputError, match="row 1: 'about 600' in column 'credit score' is not a num"
     ):
-        apply(rows)
+        _ = apply(rows).frame
     assert all(apply([ROW | {"credit score": "refused"}] * 10).warnings)
 
 

@@ -143,4 +143,4 @@ def _check_images(raw: RawTable, name: str) -> None:
 
 def _decode_image(source: Source) -> None:
     checkpoint()
-    open_image(source, at_least=1)
+    open_image(source, min_side=1)
