@@ -70,7 +70,7 @@ def drift_blocks(found: Sequence[Drift]) -> Iterator[Block]:
     reading = "No column has clearly drifted from training."
     if count:
         reading = f"{count:,} of {count_of(len(found), 'column')} drifted from training (hatched)."
-    yield figure("How far each column moved", reading, partial(draw_drift, found=top), len(top))
+    yield figure("How far each column moved", reading, partial(draw_drift, drifts=top), len(top))
     rows = [
         (one.column, "Drifted" if one.drifted else "No", one.change, f"{one.psi:.2f}")
         for one in found
