@@ -10,22 +10,22 @@ from classwise import GradientBoostingClassifier
 
 @settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.integers(0, 999), st.sampled_from([None, np.asarray, sparse.csr_array]), st.booleans())
-def test_listed_columns_give_the_model_of_whole_ones(seed, form_of_watched, holds_out):
+def test_compressed_columns_give_the_model_of_dense_ones(seed, validation_form, holds_out):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(9000, 90)) * (rng.random((9000, 90)) < 0.04)
     X[:, 0] = rng.normal(size=9000)
     X[6000::3, 0] = 0  # The column has no zero in training.
     y = np.digitize(X[:, :30].sum(axis=1), [-1, 1])
     X[rng.random(X.shape) < 0.005] = np.nan
-    watched = {"X_val": form_of_watched(X[6000:]), "y_val": y[6000:]} if form_of_watched else {}
-    whole, listed = (
+    validation = {"X_val": validation_form(X[6000:]), "y_val": y[6000:]} if validation_form else {}
+    dense, compressed = (
         GradientBoostingClassifier(n_estimators=3, early_stopping=holds_out, random_state=0).fit(
-            form(X[:6000]), y[:6000], **watched
+            form(X[:6000]), y[:6000], **validation
         )
         for form in (np.asarray, sparse.csr_array)
     )
-    np.testing.assert_array_equal(listed.decision_function(X), whole.decision_function(X))
-    np.testing.assert_array_equal(listed.validation_score_, whole.validation_score_)
+    np.testing.assert_array_equal(compressed.decision_function(X), dense.decision_function(X))
+    np.testing.assert_array_equal(compressed.validation_score_, dense.validation_score_)
 
 
 def test_memory_follows_the_stored_cells():

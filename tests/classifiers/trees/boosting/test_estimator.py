@@ -93,7 +93,7 @@ def test_weights():
     assert_allclose(by_class.predict_proba(X), booster().fit(X, y, 1 + 3 * y).predict_proba(X))
 
 
-def test_weightless_rows_are_as_good_as_absent():
+def test_zero_weight_rows_are_as_good_as_absent():
     rows = X.round()
     weighted = booster().fit(rows, y, np.arange(900) < 600)
     alone = booster().fit(rows[:600], y[:600])

@@ -83,7 +83,7 @@ def test_columns_in_many_groups_and_blocks(n_features):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_a_cut_may_leave_just_the_fewest_rows(sign):
+def test_a_split_may_leave_just_the_fewest_rows(sign):
     X, y = np.tile(sign * np.arange(1.0, 41)[:, None], GROUP), np.arange(40) >= 35
     model = fit(X, y, n_estimators=1, min_samples_leaf=5)
     assert sorted(model.predictor_.cover) == [5, 35, 40]
@@ -101,7 +101,7 @@ def score(gradients, hessians, leaves):
     return sum((g**2 / h).sum() for g, h in sums)
 
 
-def every_cut(X):
+def every_split(X):
     for column in X.T:
         for value in np.unique(column[~np.isnan(column)]):
             yield column <= value
@@ -119,7 +119,7 @@ def test_each_level_of_a_symmetric_multi_output_tree_is_the_best(seed, n_classes
         options = {"symmetric": True, "multi_strategy": "multi_output_tree", "max_depth": depth}
         model = fit(wide, y, weights, n_estimators=1, min_samples_leaf=1, **options)
         leaves = model.predictor_.apply(wide)[:, 0]
-        best = max(score(*derivatives, 2 * above + cut) for cut in every_cut(X))
+        best = max(score(*derivatives, 2 * above + split) for split in every_split(X))
         assert score(*derivatives, leaves) == pytest.approx(best, rel=1e-4)
         above = leaves
 
@@ -240,7 +240,7 @@ def test_noise_varies_the_first_split(noise):
         {"symmetric": True, "multi_strategy": "multi_output_tree", "categorical_features": [3]},
     ],
 )
-def test_a_team_of_threads_grows_the_same_trees(parameters):
+def test_any_number_of_threads_grows_the_same_trees(parameters):
     X, y, weights = made_up(20_000, 40, 3)
     X[:, 3] = np.abs(X[:, 3] * 8).round()
     X[:, 4:] += np.random.default_rng(0).random((20_000, 36))
@@ -276,5 +276,5 @@ def test_histograms_that_are_built_again_change_nothing(monkeypatch, options, n_
     y = np.digitize(X[:, 0] % 3 + X[:, 1:6].sum(axis=1), [0, 2])
     model = GradientBoostingClassifier(n_estimators=3, random_state=0, n_jobs=n_jobs, **options)
     expected = model.fit(X, y).decision_function(X)
-    monkeypatch.setattr("classwise.classifiers.trees.boosting.workspace.CACHE_BYTES", 0)
+    monkeypatch.setattr("classwise.classifiers.trees.boosting.solver.POOL_BYTES", 0)
     np.testing.assert_array_equal(model.fit(X, y).decision_function(X), expected)

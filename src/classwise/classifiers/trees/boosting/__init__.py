@@ -1,1 +1,13 @@
-"""Histogram-based gradient boosting."""
+"""Histogram-based gradient boosting (Friedman, 2001; Ke et al., 2017).
+
+Read from the top down:
+
+    estimator, solver   validate, allocate the `workspace`, and call the kernel until it is done
+    booster             the kernel: gradients, a tree, the score update, early stopping
+    grower, nodes       the order in which a tree grows, and the operations on its nodes
+    scheduler           which thread does which task
+    protocol            what the grower asks of the rows
+    splits, histograms  from histograms to each feature's best split
+    shard, gradients    the rows and their scores, which answer requests with integer sums
+    codes, layout       the binned columns, and where each bin lies in a histogram
+"""

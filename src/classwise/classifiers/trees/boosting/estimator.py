@@ -1,7 +1,6 @@
 """The gradient boosting estimator."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,98 +30,124 @@ from classwise.classifiers.parameters import (
 )
 from classwise.classifiers.trees.binning import BinnedMatrix, bin_features
 from classwise.classifiers.trees.bins import MAX_BINS
-from classwise.classifiers.trees.boosting.columns import (
+from classwise.classifiers.trees.boosting.categories import (
     categorical_mask,
     encode_categories,
     find_categories,
 )
-from classwise.classifiers.trees.boosting.result import Boosted
-from classwise.classifiers.trees.boosting.settings import Settings
-from classwise.classifiers.trees.boosting.solver import Problem, boost
+from classwise.classifiers.trees.boosting.solver import BoostingProblem, boost
 from classwise.classifiers.trees.checks import check_warm_start, monotone_signs
 
 _AUTO_STOPPING_ROWS = 10_000
 _MAX_ROWS, _MAX_CELLS = 1 << 28, 1 << 33
 _STAGED_CELLS = 1 << 22
-_SHARE = number(above=0, at_most=1)
+_FRACTION = number(above=0, at_most=1)
 
 
 class GradientBoostingClassifier(ProbabilisticClassifier):
-    """Boosted trees, grown from histograms, like `HistGradientBoostingClassifier`.
+    """Histogram-based gradient boosting, like scikit-learn's `HistGradientBoostingClassifier`.
 
     Parameters
     ----------
-    loss : {"log_loss"}
-    learning_rate : float
-        The factor on each leaf's Newton step.
-    n_estimators : int
-        The most rounds. A round adds a tree, or with many classes one for each class.
-    max_leaf_nodes, max_depth : int or None
-        Limits on a tree, which grows best leaf first.
-    min_samples_leaf : int
-        The fewest rows in a leaf. Rows of no weight do not count.
-    min_child_weight : float
+    loss : {"log_loss"}, default="log_loss"
+        The loss to minimise: binary or multinomial cross-entropy.
+    learning_rate : float, default=0.1
+        The shrinkage: the factor on each leaf's Newton step.
+    n_estimators : int, default=100
+        The most boosting rounds. A round adds a tree, or with many classes one for each class.
+    max_leaf_nodes : int or None, default=31
+        The most leaves of a tree, which grows best leaf first. None sets no limit.
+    max_depth : int or None, default=None
+        The most splits between the root and a leaf. None sets no limit.
+    min_samples_leaf : int, default=20
+        The fewest rows in a leaf. Rows of zero weight do not count.
+    min_child_weight : float, default=1e-3
         The least sum of Hessians in a leaf.
-    l2_regularization : float
-        Added to each leaf's sum of Hessians.
-    max_delta_step : float or None
+    l2_regularization : float, default=0.0
+        The L2 penalty on leaf values, which is added to each leaf's sum of Hessians.
+    max_delta_step : float or None, default=10.0
         The largest Newton step, before `learning_rate`. Without one, rare classes can diverge.
-    subsample : float
+    subsample : float, default=1.0
         Each row's chance of being used in a round.
-    colsample_bytree, max_features : float
-        The share of the columns drawn for each tree, and the share of those for each split.
-    splitter : {"best", "random"}
-        With "random", each column offers one random cut among those that gain anything.
-    random_strength : float
-        Noise in the choice between columns. At 1 it is as large as a useless split's score.
-    symmetric : bool
-        Split all the leaves of a level alike. A tree has as many levels as `max_depth` allows and
-        `max_leaf_nodes` can hold.
-    multi_strategy : {"one_output_per_tree", "multi_output_tree"}
+    colsample_bytree : float, default=1.0
+        The fraction of the features drawn for each tree.
+    max_features : float, default=1.0
+        The fraction of a tree's features drawn for each split.
+    splitter : {"best", "random"}, default="best"
+        With "random", each feature offers one random threshold among those that gain anything.
+    random_strength : float, default=0.0
+        Noise in the choice between features. At 1 it is as large as a useless split's score.
+    symmetric : bool, default=False
+        Whether to split all the leaves of a level alike (oblivious trees). A tree then has as many
+        levels as `max_depth` allows and `max_leaf_nodes` can hold.
+    multi_strategy : {"one_output_per_tree", "multi_output_tree"}, default="one_output_per_tree"
         With many classes: a tree for each class, or one tree whose leaves hold a value for each.
-    sketch_size : int
-        A multi-output tree seeks its splits for this many random sets of classes, or for each
-        class if there are no more.
-    max_bins : int
-        The most bins of a numeric column, up to 255. Missing values have one more.
-    categorical_features : "from_dtype", array of names, positions or booleans, or None
-        Columns that are split by sets of categories, of which each may have 255. In a frame they
-        hold any labels, and in an array the codes 0 to 254.
-    monotonic_cst : array or dict of -1, 0 and 1, or None
-        For two classes, the columns in which the second's probability only falls or only rises.
-    early_stopping : "auto" or bool
-        "auto" stops early if there are over 10,000 rows, or `X_val` is given.
-    scoring : {"loss"}
-    validation_fraction : float, int or None
-        The share or number of rows to hold out, without `X_val`. None watches the training loss.
-    n_iter_no_change, patience_fraction, min_estimators, tol
-        Stop once the loss has not fallen by `tol` for `n_iter_no_change` rounds and for
-        `patience_fraction` of the rounds up to the best, but not before `min_estimators` rounds.
-        Every tree is kept.
-    warm_start : bool
+    sketch_size : int, default=4
+        A multi-output tree finds its splits from the gradients of this many random groups of
+        classes, or of each class if there are no more.
+    max_bins : int, default=255
+        The most bins of a numeric feature, up to 255. Missing values have one more.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The features that are split by sets of categories, as names, positions or a boolean mask.
+        "from_dtype" takes a frame's categorical columns. Each may have 255 categories: any labels
+        in a frame, and the codes 0 to 254 in an array.
+    monotonic_cst : array-like, dict or None, default=None
+        For two classes, 1 for each feature in which the second class's probability may only rise,
+        -1 where it may only fall, and otherwise 0. A dict is keyed by feature name.
+    early_stopping : "auto" or bool, default="auto"
+        Whether to stop once the monitored loss no longer falls. Every tree is kept. "auto" stops
+        early if there are over 10,000 rows, or `X_val` is given.
+    scoring : {"loss"}, default="loss"
+        What early stopping monitors.
+    validation_fraction : float, int or None, default=0.1
+        The fraction or number of rows to hold out for early stopping, without `X_val`. None
+        monitors the training loss.
+    n_iter_no_change : int, default=10
+        The number of rounds to wait for the loss to fall by `tol`.
+    patience_fraction : float, default=0.0
+        Also wait for this fraction of the number of rounds up to the best one.
+    min_estimators : int, default=0
+        The fewest rounds before an early stop.
+    tol : float, default=1e-7
+        The least fall of the mean loss that counts as an improvement.
+    warm_start : bool, default=False
         Whether `fit` keeps the trees that it has, and adds rounds up to `n_estimators`. It holds
         out the same rows again, and the wait for an early stop begins anew.
-    class_weight : dict, "balanced" or None
-    random_state : int, RandomState or None
-    n_jobs : int or None
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the weights of each class's rows. "balanced" gives all classes the same total.
+    random_state : int, RandomState or None, default=None
+        The seed for the held-out rows, the samples of rows and features, and all other noise.
+    n_jobs : int or None, default=None
         The number of threads, which never changes the result.
 
     Attributes
     ----------
-    classes_, n_features_in_, feature_names_in_
+    classes_ : ndarray of shape (n_classes,)
+        The sorted class labels.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a frame whose column names are strings.
     predictor_ : TreePredictor
-    n_iter_, best_iteration_ : int
-        The number of rounds, and the number after which the watched loss was lowest.
+        The fitted trees, as plain arrays.
+    n_iter_ : int
+        The number of boosting rounds.
+    best_iteration_ : int
+        The number of rounds after which the monitored loss was lowest.
     n_trees_per_iteration_ : int
-    train_score_, validation_score_ : ndarray
-        Minus the mean log loss before the first round and after each. The second is empty if no
-        rows were held out.
-    feature_importances_ : ndarray
-        Each column's share of the splits' gain.
-    is_categorical_ : ndarray of bool, or None
+        The number of trees that a round adds.
+    train_score_ : ndarray of shape (n_iter_ + 1,)
+        Minus the mean training log loss, before the first round and after each.
+    validation_score_ : ndarray of shape (n_iter_ + 1,) or (0,)
+        The same for the validation rows. It is empty if there were none.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the total gain of the splits.
+    is_categorical_ : ndarray of shape (n_features_in_,) or None
+        Whether each feature is categorical, or None if none is.
     categories_ : dict
         For each categorical column of a frame, the label of each code.
     do_early_stopping_ : bool
+        Whether early stopping was on.
 
     Examples
     --------
@@ -132,7 +157,6 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     array([0, 1, 2])
     """
 
-    _boosted: Boosted
     _takes_sparse = _takes_nan = _takes_fortran = True
     _rules: ClassVar[dict[str, Rule]] = {
         "loss": one_of("log_loss"),
@@ -144,9 +168,9 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         "min_child_weight": NON_NEGATIVE,
         "l2_regularization": NON_NEGATIVE,
         "max_delta_step": number(above=0) | NONE,
-        "subsample": _SHARE,
-        "colsample_bytree": _SHARE,
-        "max_features": _SHARE,
+        "subsample": _FRACTION,
+        "colsample_bytree": _FRACTION,
+        "max_features": _FRACTION,
         "splitter": one_of("best", "random"),
         "random_strength": NON_NEGATIVE,
         "symmetric": BOOLEAN,
@@ -241,45 +265,72 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Learn from `X`, which may be a `BinnedMatrix`, and track the loss on `X_val` if given."""
+        """Fit the boosted trees.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, BinnedMatrix} of shape (n_samples, n_features)
+            The training rows. NaN marks a missing value.
+        y : array-like of shape (n_samples,)
+            Their class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights. None weighs all rows alike.
+        X_val : {array-like, sparse matrix} of shape (n_val, n_features), default=None
+            Validation rows, whose loss is monitored in place of that of held-out rows.
+        y_val : array-like of shape (n_val,), default=None
+            Their class labels.
+        sample_weight_val : array-like of shape (n_val,), default=None
+            Their weights.
+
+        Returns
+        -------
+        self : GradientBoostingClassifier
+            The fitted estimator.
+        """
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("Give X_val and y_val together, and sample_weight_val only with them.")
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         binned = self._bin(X, resumes)
         if resumes:
-            self._check_resuming(binned, y)
+            self._check_warm_start(binned, y)
         labels = self._fit_labels(y, binned.shape[0])
         require_two_classes(labels)
         self._seed: int = self._seed if resumes else draw_seed(self.random_state)
         if X_val is not None:
             X_val = self._check_X(encode_categories(self.categories_, X_val), False, True)
-        stops = self.early_stopping
-        if stops == "auto":
-            stops = X_val is not None or binned.shape[0] > _AUTO_STOPPING_ROWS
-        self.do_early_stopping_ = stops = bool(stops)
-        y, weights = self._weigh(labels, sample_weight, X_val, y_val, sample_weight_val)
-        monotone, earlier = self._monotone(binned), self.predictor_ if resumes else None
-        problem = Problem(binned, X_val, y, weights, labels.n_classes, monotone, stops, earlier)
-        settings = Settings(**{f.name: getattr(self, f.name) for f in fields(Settings)})
-        result = boost(problem, settings, self._seed)
-        self._keep(self._boosted.then(result) if resumes else result, binned.bins.categorical)
+        wants_auto_stop = X_val is not None or binned.shape[0] > _AUTO_STOPPING_ROWS
+        is_auto = self.early_stopping == "auto"
+        self.do_early_stopping_ = wants_auto_stop if is_auto else bool(self.early_stopping)
+        y, weights = self._weigh_rows(labels, sample_weight, X_val, y_val, sample_weight_val)
+        signs, categorical = monotone_signs(self), binned.bins.categorical
+        if signs[categorical].any():
+            raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
+        trees = self.predictor_ if resumes else None
+        problem = BoostingProblem(self, binned, X_val, y, weights, signs, trees)
+        self.predictor_, losses, gains = boost(problem, self._seed)
+        self.n_iter_ = self.predictor_.n_rounds
+        self.n_trees_per_iteration_ = self.predictor_.trees_per_round
+        self.is_categorical_ = categorical if categorical.any() else None
+        self._gains: np.ndarray = self._gains + gains if resumes else gains
+        self.feature_importances_ = self._gains / (self._gains.sum() or 1.0)
+        losses = np.hstack([self._losses[:, :-1], losses]) if resumes else losses
+        self._store_losses(losses, is_validated=bool(weights[1].any()))
         return self
 
-    def _keep(self, result: Boosted, categorical: np.ndarray) -> None:
-        self._boosted, self.predictor_ = result, result.predictor
-        self.n_iter_, self.best_iteration_ = result.predictor.n_rounds, result.best_round
-        self.n_trees_per_iteration_ = result.predictor.trees_per_round
-        self.train_score_, self.validation_score_ = -result.train_loss, -result.validation_loss
-        self.feature_importances_ = result.gains / (result.gains.sum() or 1.0)
-        self.is_categorical_ = categorical if categorical.any() else None
+    def _store_losses(self, losses: np.ndarray, is_validated: bool) -> None:
+        if not is_validated:
+            losses[1] = np.nan  # A later warm start must not find its best round among these.
+        self._losses: np.ndarray = losses
+        self.train_score_ = -losses[0]
+        self.validation_score_ = -losses[1] if is_validated else np.empty(0)
+        self.best_iteration_ = int(np.nanargmin(losses[1] if is_validated else losses[0]))
 
-    def _check_resuming(self, binned: BinnedMatrix, y: Any) -> None:
+    def _check_warm_start(self, binned: BinnedMatrix, y: Any) -> None:
         check_warm_start(self, y, binned.shape[0])
         was_categorical = False if self.is_categorical_ is None else self.is_categorical_
-        has_vectors = self.multi_strategy == "multi_output_tree" and len(self.classes_) > 2
-        if (binned.bins.categorical != was_categorical).any() or has_vectors != (
-            self.predictor_.values.shape[1] > 1
-        ):
+        is_multi_output = self.multi_strategy == "multi_output_tree" and len(self.classes_) > 2
+        was_multi_output = self.predictor_.values.shape[1] > 1
+        if any(binned.bins.categorical != was_categorical) or is_multi_output != was_multi_output:
             raise ValueError(
                 "warm_start needs the categorical_features and multi_strategy of the first fit."
             )
@@ -305,16 +356,16 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         categorical = categorical_mask(self.categorical_features, X, n_features)
         return bin_features(checked, self.max_bins, categorical, self.n_jobs)
 
-    def _weigh(
-        self, labels: Labels, given: Any, X_val: Any, y_val: Any, given_val: Any
+    def _weigh_rows(
+        self, labels: Labels, weight: Any, X_val: Any, y_val: Any, weight_val: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Give the classes of the rows of X and X_val, and their weights in each role."""
-        y, weight = labels.y, _weights(given, len(labels.codes))
+        """Return the classes of the rows of X and X_val, and their weights in each role."""
+        y, weight = labels.y, _weights(weight, len(labels.codes))
         factors = class_factors(self.class_weight, self.classes_, y, weight)
         held_out = np.zeros(len(y), bool)
         if X_val is not None:
             y_val = encode_labels(y_val, X_val.shape[0], known=self.classes_).y
-            y, weight = np.append(y, y_val), np.append(weight, _weights(given_val, len(y_val)))
+            y, weight = np.append(y, y_val), np.append(weight, _weights(weight_val, len(y_val)))
             held_out = np.arange(len(y)) >= len(held_out)
         elif self.do_early_stopping_ and self.validation_fraction is not None:
             held_out = hold_out(y, weight, self.validation_fraction, self._seed)
@@ -323,28 +374,55 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
             raise ValueError("Every training row has a weight of zero; check class_weight.")
         return y, weights
 
-    def _monotone(self, binned: BinnedMatrix) -> np.ndarray:
-        signs = monotone_signs(self)
-        if signs[binned.bins.categorical].any():
-            raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
-        return signs
-
     def _check_predict_input(self, X: Any, finite: bool = True) -> Matrix:
         X = encode_categories(getattr(self, "categories_", {}), X)
         return super()._check_predict_input(X, finite)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the likeliest label for each row of `X`."""
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The most probable labels.
+        """
         X = self._check_predict_input(X)
         return self.classes_.take(self.predictor_.likeliest(X, self.n_jobs))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return the log-odds of the second class, or with more classes a score for each."""
+        """Return the raw scores, before the logistic or softmax function.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The log-odds of the second class, or with more classes a score for each.
+        """
         X = self._check_predict_input(X)
         return _flattened(self.predictor_.scores(X, self.n_jobs))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `decision_function` after each round."""
+        """Yield `decision_function` after each boosting round.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to predict.
+
+        Yields
+        ------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The result from the trees so far.
+        """
         X = self._check_predict_input(X)
         predictor = self.predictor_
         batch = max(_STAGED_CELLS // (X.shape[0] * len(predictor.base)), 16)
@@ -353,11 +431,33 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
             yield from map(_flattened, predictor.staged_scores(X, rounds, self.n_jobs))
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `predict_proba` after each round."""
+        """Yield `predict_proba` after each boosting round.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to predict.
+
+        Yields
+        ------
+        proba : ndarray of shape (n_samples, n_classes)
+            The result from the trees so far.
+        """
         yield from map(probabilities, self.staged_decision_function(X))
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `predict` after each round."""
+        """Yield `predict` after each boosting round.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to predict.
+
+        Yields
+        ------
+        y : ndarray of shape (n_samples,)
+            The result from the trees so far.
+        """
         yield from map(self._labels_from_scores, self.staged_predict_proba(X))
 
 

@@ -1,17 +1,29 @@
-"""From scores to gradients, and from gradients to packed words.
+"""Gradients and Hessians of the log loss, and their quantisation (Shi et al., 2022).
 
-Scores lie class by class, so a vector holds one class of neighbouring rows, and a softmax needs no
-sum across lanes. Only each row's top score and normaliser are kept from it. A class's derivatives
-are found from those when they are needed, which is always before its tree changes its scores.
+For a class of probability p, a row of weight w has g = w (p - y) and h = w p (1 - p). Scores lie
+class by class, so a vector holds one class of neighbouring rows, and a softmax needs no sum across
+lanes. Only each row's top score and normaliser are kept from it. A class's derivatives are found
+from those when they are needed, which is always before its tree changes its scores.
+
+A *packed gradient* is an int64 that holds, from the high bits to the low, g / gradient_scale,
+h / hessian_scale and a count of one. The scales are chosen for each tree so that the sums just fit,
+and rounding is stochastic, so unbiased. One addition then updates a histogram's bin, and sums are
+exact in any order. Packed gradients only choose the splits; leaves' values use finer ones.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from classwise.classifiers.losses import log_loss
 from classwise.classifiers.trees.boosting.layout import GROUP
-from classwise.classifiers.trees.boosting.state import CHUNK, Record, Targets
+from classwise.classifiers.trees.boosting.protocol import ShardAnswers, ShardRequest
+from classwise.classifiers.trees.boosting.structs import Record, new_record
 from classwise.runtime.elementary import exp, log
 from classwise.runtime.jit import inline, subroutine
+from classwise.runtime.scalar import read
+from classwise.runtime.tile import aligned_zeros
 from classwise.runtime.vector import (
     Vec,
     convert,
@@ -25,28 +37,84 @@ from classwise.runtime.vector import (
     where,
 )
 
+CHUNK = 512
+"""Rows whose floating-point sums are taken together. Shards are whole chunks."""
+
+LEAF_PRECISION = 2.0**24
+"""Leaves sum derivatives as integers too, but this much finer than packed gradients."""
+
+_HEADROOM = 0.9  # of a packed field; the rest is for rounding up by chance
+_MIN_SUM = 1e-9
+_MIN_QUANTIZED_HESSIAN = 4  # A smaller sum is mostly rounding.
 _ZERO = np.float32(0)
-_LEAST_SCORE = -50
+_MIN_SCORE = -50
 _NEGLIGIBLE = 1e-15  # Squares of smaller derivatives would be subnormal, which is slow.
 
 
+class ScoredRows(NamedTuple):
+    """Each row's label, weight and scores. Rows are padded to whole vectors, with zero weight."""
+
+    y: np.ndarray
+    weights: np.ndarray  # (2, rows): in training, in validation
+    scores: np.ndarray  # (scores, rows); two classes have one score
+    softmax: np.ndarray  # (2, rows): the top score, and 1 / sum(exp(score - top score))
+    derivatives: np.ndarray  # (2, rows): the gradients and Hessians of one score
+    in_bag: np.ndarray  # whether the tree in progress is fitted to the row
+
+
+def new_scored_rows(y: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> ScoredRows:
+    """Copy the rows into padded arrays. `scores` is (scores, rows), or else (scores, 1)."""
+    # An odd number of vectors keeps the classes of one row off the same cache set.
+    n_padded = (-(-len(y) // GROUP) | 1) * GROUP
+    rows = ScoredRows(
+        y=aligned_zeros(n_padded, np.int32),
+        weights=aligned_zeros((2, n_padded), np.float32),
+        scores=aligned_zeros((len(scores), n_padded), np.float32),
+        softmax=aligned_zeros((2, n_padded if len(scores) > 1 else 0), np.float32),
+        derivatives=aligned_zeros((2, n_padded), np.float32),
+        in_bag=aligned_zeros(n_padded, np.uint8),
+    )
+    rows.y[: len(y)], rows.weights[:, : len(y)], rows.scores[:, : len(y)] = y, weights, scores
+    return rows
+
+
+def new_quantization(n_rows: int) -> Record:
+    """Share the bits of a packed gradient, for sums over `n_rows`. Each tree sets the rest."""
+    count_bits = n_rows.bit_length()
+    hessian_bits = min((64 - count_bits) // 2, 30)
+    return new_record(
+        count_bits=count_bits,
+        hessian_bits=hessian_bits,
+        gradient_bits=min(64 - count_bits - hessian_bits, 31),
+        gradient_scale=1.0,
+        hessian_scale=1.0,
+        min_hessian=_MIN_QUANTIZED_HESSIAN,  # of a leaf, in units of `hessian_scale`
+    )
+
+
 @inline
-def mix(counters: Vec) -> Vec:
+def row_count(quantization: Record, packed: int) -> int:
+    """Return the number of rows in a sum of packed gradients."""
+    return packed & ((1 << quantization.count_bits) - 1)
+
+
+@inline
+def hash32(counters: Vec) -> Vec:
     """Return 32 well-mixed bits for each lane of uint32."""
-    word = counters * 0x9E3779B1
-    word = (word ^ (word >> 15)) * 0x85EBCA6B
-    word = (word ^ (word >> 13)) * 0xC2B2AE35
-    return word ^ (word >> 16)
+    mixed = counters * 0x9E3779B1
+    mixed = (mixed ^ (mixed >> 15)) * 0x85EBCA6B
+    mixed = (mixed ^ (mixed >> 13)) * 0xC2B2AE35
+    return mixed ^ (mixed >> 16)
 
 
 @inline
-def _fraction(bits: Vec) -> Vec:
+def _uniform(bits: Vec) -> Vec:
     """Return the low 16 bits as a float between 0 and 1."""
     return (convert(convert(bits & 0xFFFF, np.int32), np.float32) + 0.5) * 2.0**-16
 
 
 @inline
-def _flushed(gradient: Vec, hessian: Vec) -> tuple[Vec, Vec]:
+def _flush_tiny(gradient: Vec, hessian: Vec) -> tuple[Vec, Vec]:
     return where(abs(gradient) > _NEGLIGIBLE, gradient, 0), where(hessian > _NEGLIGIBLE, hessian, 0)
 
 
@@ -59,93 +127,126 @@ def _store_pair(out: np.ndarray, i: int, pair: tuple[Vec, Vec]) -> None:
 @inline
 def _softmax(scores: np.ndarray, y: Vec, i: int, out: np.ndarray) -> Vec:
     """Store the top score and the normaliser of the rows from `i` on, and return their losses."""
-    top = load(scores, (0, i), GROUP)
+    max_score = load(scores, (0, i), GROUP)
     for k in range(1, len(scores)):
-        top = maximum(top, load(scores, (k, i), GROUP))
-    mass = own = splat(_ZERO, GROUP)
+        max_score = maximum(max_score, load(scores, (k, i), GROUP))
+    exp_sum = true_score = splat(_ZERO, GROUP)
     for k in range(len(scores)):
-        shifted = load(scores, (k, i), GROUP) - top
-        mass, own = mass + exp(maximum(shifted, _LEAST_SCORE)), where(y == k, shifted, own)
-    _store_pair(out, i, (top, 1 / mass))
-    return log(mass) - own
+        shifted = load(scores, (k, i), GROUP) - max_score
+        exp_sum += exp(maximum(shifted, _MIN_SCORE))
+        true_score = where(y == k, shifted, true_score)
+    _store_pair(out, i, (max_score, 1 / exp_sum))
+    return log(exp_sum) - true_score
 
 
 @inline
-def _derivatives(targets: Targets, k: int, i: int) -> tuple[Vec, Vec]:
+def _derivatives(rows: ScoredRows, k: int, i: int) -> tuple[Vec, Vec]:
     """Return the gradients and Hessians of score `k`, for the rows from `i` on."""
-    if len(targets.scores) == 1:
-        return load(targets.derivatives, (0, i), GROUP), load(targets.derivatives, (1, i), GROUP)
-    shifted = load(targets.scores, (k, i), GROUP) - load(targets.softmax, (0, i), GROUP)
-    p = exp(maximum(shifted, _LEAST_SCORE)) * load(targets.softmax, (1, i), GROUP)
-    weight, is_own = load(targets.weights, (0, i), GROUP), load(targets.y, i, GROUP) == k
-    return _flushed(weight * where(is_own, p - 1, p), weight * p * (1 - p))
+    if len(rows.scores) == 1:
+        return load(rows.derivatives, (0, i), GROUP), load(rows.derivatives, (1, i), GROUP)
+    shifted = load(rows.scores, (k, i), GROUP) - load(rows.softmax, (0, i), GROUP)
+    p = exp(maximum(shifted, _MIN_SCORE)) * load(rows.softmax, (1, i), GROUP)
+    weight, is_true_class = load(rows.weights, (0, i), GROUP), load(rows.y, i, GROUP) == k
+    return _flush_tiny(weight * where(is_true_class, p - 1, p), weight * p * (1 - p))
 
 
 @inline
-def store_derivatives(targets: Targets, k: int, start: int, stop: int) -> None:
-    """Make `targets.derivatives` those of score `k`, for the rows `start:stop`."""
-    for i in range(start, stop if len(targets.scores) > 1 else start, GROUP):
-        _store_pair(targets.derivatives, i, _derivatives(targets, k, i))
+def store_derivatives(rows: ScoredRows, k: int, start: int, stop: int) -> None:
+    """Make `rows.derivatives` those of score `k`, for the rows `start:stop`."""
+    if len(rows.scores) > 1:  # A single score's are there already.
+        for i in range(start, stop, GROUP):
+            _store_pair(rows.derivatives, i, _derivatives(rows, k, i))
 
 
 @subroutine
-def derive(targets: Targets, start: int, stop: int) -> None:
+def compute_gradients(rows: ScoredRows, start: int, stop: int, answers: ShardAnswers) -> None:
     """Begin a round for the rows `start:stop`, and find each chunk's losses and sums."""
-    y, weights, scores, softmax, out, chunk_losses, chunk_sums, _ = targets
+    y, weights, scores = rows.y, rows.weights, rows.scores
+    chunk_losses, chunk_sums = answers.chunk_losses, answers.chunk_sums
     zero = splat(_ZERO, GROUP)
     for first in range(start, stop, CHUNK):
         chunk, last = first // CHUNK, min(first + CHUNK, stop)
-        fitted = held_out = zero
+        train_loss = validation_loss = zero
         for i in range(first, last, GROUP):
             labels, weight = load(y, i, GROUP), load(weights, (0, i), GROUP)
             if len(scores) == 1:
                 sign = convert(2 * labels - 1, np.float32)
                 loss, slope, curvature = log_loss(sign * load(scores, (0, i), GROUP))
-                _store_pair(out, i, _flushed(weight * sign * slope, weight * curvature))
+                derivatives = _flush_tiny(weight * sign * slope, weight * curvature)
+                _store_pair(rows.derivatives, i, derivatives)
             else:
-                loss = _softmax(scores, labels, i, softmax)
-            fitted += loss * weight
-            held_out += loss * load(weights, (1, i), GROUP)
-        chunk_losses[chunk, 0], chunk_losses[chunk, 1] = total(fitted), total(held_out)
+                loss = _softmax(scores, labels, i, rows.softmax)
+            train_loss += loss * weight
+            validation_loss += loss * load(weights, (1, i), GROUP)
+        chunk_losses[chunk, 0], chunk_losses[chunk, 1] = total(train_loss), total(validation_loss)
         for k in range(len(scores)):
-            sizes = squares = hessians = zero
+            magnitudes = squares = hessians = zero
             for i in range(first, last, GROUP):
-                gradient, hessian = _derivatives(targets, k, i)
-                sizes, squares = sizes + abs(gradient), squares + gradient * gradient
+                gradient, hessian = _derivatives(rows, k, i)
+                magnitudes += abs(gradient)
+                squares += gradient * gradient
                 hessians += hessian
-            chunk_sums[chunk, k, 0], chunk_sums[chunk, k, 1] = total(sizes), total(squares)
+            chunk_sums[chunk, k, 0], chunk_sums[chunk, k, 1] = total(magnitudes), total(squares)
             chunk_sums[chunk, k, 2] = total(hessians)
 
 
+@inline
+def choose_scales(request: ShardRequest, sums: np.ndarray, min_hessian: float) -> float:
+    """Choose the finest scales at which no output group's sums overflow, given the chunks' sums.
+
+    Return sum(g²) / sum(h), which is about the gain that a useless split has by chance.
+    """
+    quantization, classes = request.quantization, request.classes
+    n_outputs = request.header.n_outputs
+    max_gradient = max_hessian = total_hessian = _MIN_SUM
+    squares = 0.0
+    for output in range(n_outputs):
+        gradient = hessian = 0.0
+        for position in range(output, len(classes), n_outputs):
+            for chunk in range(len(sums)):
+                gradient += read(sums, (chunk, read(classes, position), 0))
+                squares += read(sums, (chunk, read(classes, position), 1))
+                hessian += read(sums, (chunk, read(classes, position), 2))
+        max_gradient, max_hessian = max(max_gradient, gradient), max(max_hessian, hessian)
+        total_hessian += hessian
+    gradient_range = _HEADROOM * (1 << (quantization.gradient_bits - 1))
+    quantization.gradient_scale = max_gradient / gradient_range
+    quantization.hessian_scale = max_hessian / (_HEADROOM * (1 << quantization.hessian_bits))
+    quantized = min(min_hessian / quantization.hessian_scale, 2.0**30)
+    quantization.min_hessian = max(math.ceil(quantized), _MIN_QUANTIZED_HESSIAN)
+    return squares / total_hessian
+
+
 @subroutine
-def pack(
-    plan: Record, targets: Targets, start: int, stop: int, words: np.ndarray, sampled: np.ndarray
+def quantize(
+    request: ShardRequest, rows: ScoredRows, start: int, stop: int, packed: np.ndarray
 ) -> None:
-    """Draw the tree's sample of the rows `start:stop`, and give each of them its words."""
-    weights, classes = targets.weights, targets.classes
-    per_gradient, per_hessian = 1 / plan.gradient_unit, 1 / plan.hessian_unit
-    hessian_shift, gradient_shift = plan.count_bits, plan.count_bits + plan.hessian_bits
-    rounding_salt, sample_salt, subsample = plan.rounding_salt, plan.sample_salt, plan.subsample
-    n_planes = len(words)
+    """Draw the tree's sample of the rows `start:stop`, and pack their gradients; others get 0."""
+    header, quantization, classes = request.header, request.quantization, request.classes
+    per_gradient, per_hessian = 1 / quantization.gradient_scale, 1 / quantization.hessian_scale
+    hessian_shift = quantization.count_bits
+    gradient_shift = hessian_shift + quantization.hessian_bits
+    rounding_seed, subsample_seed = header.rounding_seed, header.subsample_seed
+    subsample, n_outputs = header.subsample, len(packed)
     for i in range(start, stop, GROUP):
-        rows = iota(np.uint32, GROUP) + i
-        chosen = load(weights, (0, i), GROUP) > 0
+        row_ids = iota(np.uint32, GROUP) + i
+        sampled = load(rows.weights, (0, i), GROUP) > 0
         if subsample < 1:
-            chosen &= _fraction(mix(rows + sample_salt)) < subsample
-        store(sampled, i, convert(chosen, np.uint8))
-        dither = mix(rows + rounding_salt)
-        for plane in range(n_planes):
+            sampled &= _uniform(hash32(row_ids + subsample_seed)) < subsample
+        store(rows.in_bag, i, convert(sampled, np.uint8))
+        dither = hash32(row_ids + rounding_seed)
+        for output in range(n_outputs):
             gradient = hessian = splat(_ZERO, GROUP)
-            position = plane
+            position = output
             while position < len(classes):
-                slope, curvature = _derivatives(targets, classes[position], i)
-                gradient, hessian = gradient + slope, hessian + curvature
-                position += n_planes
-            high = _whole(gradient * per_gradient + _fraction(dither)) << gradient_shift
-            middle = _whole(hessian * per_hessian + _fraction(dither >> 16)) << hessian_shift
-            store(words, (plane, i), where(chosen, high + middle + 1, 0))
+                class_gradient, class_hessian = _derivatives(rows, classes[position], i)
+                gradient, hessian = gradient + class_gradient, hessian + class_hessian
+                position += n_outputs
+            high = _round_down(gradient * per_gradient + _uniform(dither)) << gradient_shift
+            middle = _round_down(hessian * per_hessian + _uniform(dither >> 16)) << hessian_shift
+            store(packed, (output, i), where(sampled, high + middle + 1, 0))
 
 
 @inline
-def _whole(units: Vec) -> Vec:
-    return convert(convert(floor(units), np.int32), np.int64)
+def _round_down(values: Vec) -> Vec:
+    return convert(convert(floor(values), np.int32), np.int64)

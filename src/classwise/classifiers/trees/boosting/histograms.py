@@ -1,75 +1,104 @@
-"""Building histograms: the smaller child's from its rows, and its sibling's by subtraction."""
+"""Histograms of packed gradients, and histogram subtraction (Ke et al., 2017).
+
+A node's histogram holds, for each output group, feature and bin, the sum of the packed gradients of
+its rows in that bin; `layout` says where. The sums are integers, so parent = left + right exactly,
+and only the smaller child's histogram is built from rows.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from classwise.classifiers.trees.boosting.layout import GROUP, UNROLL, Cells, Layout
-from classwise.classifiers.trees.boosting.state import Histograms
+from classwise.classifiers.trees.boosting.layout import (
+    GROUP,
+    UNROLL,
+    HistogramLayout,
+    RowCells,
+    bin_of,
+)
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import prefetch, read, write
+from classwise.runtime.tile import aligned_empty
 from classwise.runtime.vector import lane, load, splat, store
 
-_AHEAD = 32  # rows; `order` is padded so that reading this far past a run is harmless
+PREFETCH_ROWS = 32
+
+
+class HistogramPool(NamedTuple):
+    """The histograms of open leaves. Worker `t` builds its shard's part of one in slot `t - 1`."""
+
+    slots: np.ndarray  # (slots, outputs, cells)
+    has_partial: np.ndarray  # (threads, padding against false sharing): whether a worker did so
+    totals: np.ndarray  # (nodes, outputs): the sum of each node's packed gradients
+
+
+def new_pool(shape: tuple[int, int], n_slots: int, n_nodes: int, n_threads: int) -> HistogramPool:
+    """Allocate the workers' histograms of this shape, and then `n_slots` for leaves."""
+    return HistogramPool(
+        slots=aligned_empty((n_threads - 1 + n_slots, *shape), np.int64),
+        has_partial=np.zeros((n_threads, 16), np.int64),
+        totals=np.zeros((n_nodes, shape[0]), np.int64),
+    )
 
 
 @subroutine
-def accumulate(
-    cells: Cells,
-    words: np.ndarray,
-    order: np.ndarray,
-    start: int,
-    stop: int,
-    histogram: np.ndarray,
-    fresh: bool,
+def build_histogram(
+    cells: RowCells, packed: np.ndarray, rows: np.ndarray, histogram: np.ndarray, clear: bool
 ) -> None:
-    """Add the words of the rows `order[start:stop]` to a histogram, emptied first if `fresh`."""
-    blocks, entries = cells
+    """Add `rows` but their last `PREFETCH_ROWS` to a histogram, emptied first if `clear`."""
+    blocks, offsets = cells.blocks, cells.offsets
     for b in range(len(blocks)):
-        base, first, width = blocks[b].cell, blocks[b].entry, blocks[b].width
-        for plane in range(len(words)):
-            sums, plane_words = histogram[plane][base:], words[plane]
-            if fresh:
-                for cell in range(0, blocks[b].stop - base, GROUP):
+        first_cell, first_offset, width = blocks[b].cell, blocks[b].offset, blocks[b].width
+        for output in range(len(packed)):
+            sums, gradients = histogram[output][first_cell:], packed[output]
+            if clear:
+                for cell in range(0, blocks[b].stop - first_cell, GROUP):
                     store(sums, cell, splat(0, GROUP))
-            for i in range(start, stop):
-                coming = read(order, i + _AHEAD)
-                prefetch(entries, first + coming * width)
-                prefetch(entries, first + coming * width + width - 1)
-                prefetch(plane_words, coming)
-                row = read(order, i)
-                word, at = read(plane_words, row), first + row * width
-                end = at + width
-                while at < end:
+            for i in range(len(rows) - PREFETCH_ROWS):
+                later_row = read(rows, i + PREFETCH_ROWS)
+                prefetch(offsets, first_offset + later_row * width)
+                prefetch(offsets, first_offset + later_row * width + width - 1)
+                prefetch(gradients, later_row)
+                row = read(rows, i)
+                gradient = read(gradients, row)
+                position = first_offset + row * width
+                end = position + width
+                while position < end:
                     for j in range(UNROLL):
-                        cell = read(entries, at + j)
-                        write(sums, cell, read(sums, cell) + word)
-                    at += UNROLL
+                        cell = read(offsets, position + j)
+                        write(sums, cell, read(sums, cell) + gradient)
+                    position += UNROLL
 
 
 @inline
-def complete(
-    layout: Layout, histograms: Histograms, group: int, node: int, slot: int, rest: int
+def complete_group(
+    layout: HistogramLayout, pool: HistogramPool, group: int, node: int, slot: int, parent_slot: int
 ) -> None:
-    """Finish a group of the node's histogram in `slot`, and take it from the one in `rest`."""
-    slots, helped, totals = histograms
-    first = layout.groups[group].cell
-    last = first + layout.groups[group].n_lines * GROUP
-    for plane in range(totals.shape[1]):
-        sums = slots[slot, plane]
-        for member in range(1, len(helped)):
-            if helped[member, 0]:
-                for cell in range(first, last, GROUP):
-                    share = load(slots, (member - 1, plane, cell), GROUP)
-                    store(sums, cell, load(sums, cell, GROUP) + share)
-        if layout.groups[group].skips:
-            unlisted = splat(totals[node, plane], GROUP)
-            for cell in range(first, last, GROUP):
-                unlisted -= load(sums, cell, GROUP)
+    """Finish one feature group of the histogram that the shards just built for `node` in `slot`.
+
+    Add the workers' parts, and fill in each feature's dominant bin from the node's total. Then, if
+    `parent_slot` is not negative, subtract the result from it, which leaves the sibling's there.
+    """
+    slots, has_partial, totals = pool.slots, pool.has_partial, pool.totals
+    start = layout.groups[group].cell
+    stop = start + layout.groups[group].n_bins * GROUP
+    for output in range(totals.shape[1]):
+        sums = slots[slot, output]
+        for thread_id in range(1, len(has_partial)):
+            if has_partial[thread_id, 0]:
+                for cell in range(start, stop, GROUP):
+                    partial = load(slots, (thread_id - 1, output, cell), GROUP)
+                    store(sums, cell, load(sums, cell, GROUP) + partial)
+        if layout.groups[group].has_dominant:
+            remainder = splat(totals[node, output], GROUP)
+            for cell in range(start, stop, GROUP):
+                remainder -= load(sums, cell, GROUP)
             for j in range(GROUP):
                 column = layout.lanes[group * GROUP + j]
-                if column.skipped >= 0:
-                    line = (column.skipped + 1) * (column.skipped != column.n_bins)
-                    write(sums, column.cell + line * GROUP, lane(unlisted, j))
-        if rest >= 0:
-            others = slots[rest, plane]
-            for cell in range(first, last, GROUP):
-                store(others, cell, load(others, cell, GROUP) - load(sums, cell, GROUP))
+                if column.dominant_code >= 0:
+                    dominant_bin = bin_of(column.dominant_code, column.n_codes)
+                    write(sums, column.cell + dominant_bin * GROUP, lane(remainder, j))
+        if parent_slot >= 0:
+            parent = slots[parent_slot, output]
+            for cell in range(start, stop, GROUP):
+                store(parent, cell, load(parent, cell, GROUP) - load(sums, cell, GROUP))

@@ -1,13 +1,13 @@
-"""Where each bin lives in a histogram, and which cells each row adds to.
+"""Where each bin lies in a histogram, and which cells each row adds to.
 
 Features are sorted by their number of bins and cut into groups of `GROUP`. A group's part of the
-histogram has a *line* of `GROUP` cells for each bin, a lane for each feature, so one vector scans
-all its features at once. Line 0 is for missing values, and line `b + 1` for bin `b`.
+histogram is (bins, GROUP), with a SIMD lane for each feature, so one vector scans all its features
+at once. Bin 0 is for missing values, and bin `c + 1` for code `c`.
 
-Neighbouring groups form a block that fits the fastest cache. For each block, a row lists the cells
-that it adds to as 16-bit offsets. A bin that holds most of a column's rows is left out, and found
-later by subtraction, so one-hot and sparse columns cost only their other cells. The lists are
-padded to one width with cells of a spare line at the block's start.
+Neighbouring groups form a block that fits the L1 cache. For each block, a row lists the cells that
+it adds to as 16-bit offsets. A *dominant* bin, which holds most of a feature's rows, is left out
+and found later by subtraction, so one-hot and sparse features cost only their other cells. The
+lists are padded to one width with `GROUP` spare cells at the block's start.
 """
 
 from typing import NamedTuple
@@ -16,36 +16,35 @@ import numpy as np
 from numba import int64
 
 from classwise.classifiers.trees.bins import Bins
-from classwise.classifiers.trees.boosting.codes import Codes, line_of
-from classwise.runtime.jit import kernel
+from classwise.classifiers.trees.boosting.codes import BinCodes, dense_column
+from classwise.classifiers.trees.boosting.structs import record_dtype
+from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write
 from classwise.runtime.tile import aligned_empty, round_up
 
 GROUP = 16
-MAX_LINES = 257
+MAX_HISTOGRAM_BINS = 257
 UNROLL = 4
 
 _CACHED_CELLS = 5500
 _ADDRESSABLE_CELLS = 1 << 16
-_ENTRIES_WORTH_A_PASS = 8
+_MIN_CELLS_PER_PASS = 8
 _SAMPLE_ROWS = 256
 _TILE_ROWS = 512
 _CELLS_PER_TASK = 1 << 20
 
 
-def fields(**dtypes: type) -> np.dtype:
-    """Give the dtype of a record whose fields a kernel reads by name."""
-    return np.dtype(list(dtypes.items()), align=True)
+# `cell` is that of the feature's bin 0, and `dominant_code` is -1 if no code is left out.
+_LANE = record_dtype(feature=np.int32, n_codes=np.int32, dominant_code=np.int32, cell=np.int32)
+_GROUP = record_dtype(
+    cell=np.int64, n_bins=np.int64, n_missing_sides=np.int64, categorical=bool, has_dominant=bool
+)
+# A block spans `cell:stop`, and its rows' lists of `width` cells each start at `offset`.
+_BLOCK = record_dtype(cell=np.int64, stop=np.int64, offset=np.int64, width=np.int64)
 
 
-# `skipped` is the code that rows leave out, or -1; `cell` is the feature's lane of line 0.
-_LANE = fields(feature=np.int32, n_bins=np.int32, skipped=np.int32, cell=np.int32)
-_GROUP = fields(cell=np.int64, n_lines=np.int64, n_sides=np.int64, categorical=bool, skips=bool)
-_BLOCK = fields(cell=np.int64, stop=np.int64, entry=np.int64, width=np.int64)
-
-
-class Layout(NamedTuple):
+class HistogramLayout(NamedTuple):
     """The shape of a histogram. A lane that no feature fills has no bins."""
 
     lanes: np.ndarray
@@ -54,107 +53,118 @@ class Layout(NamedTuple):
     monotone: np.ndarray  # for each lane: -1, 0 or 1
 
 
-class Cells(NamedTuple):
+class RowCells(NamedTuple):
     """The cells of each row, block after block."""
 
     blocks: np.ndarray
-    entries: np.ndarray
+    offsets: np.ndarray
 
 
-def lay_out(
-    codes: Codes, n_rows: int, bins: Bins, monotone: np.ndarray, n_jobs: int | None
-) -> tuple[Layout, Cells]:
+@inline
+def bin_of(code: int, n_codes: int) -> int:
+    """Return the histogram bin of a code. A feature's code for missing values is `n_codes`."""
+    return 0 if code == n_codes else code + 1
+
+
+def lay_out_histogram(
+    codes: BinCodes, n_rows: int, bins: Bins, monotone: np.ndarray, n_jobs: int | None
+) -> tuple[HistogramLayout, RowCells]:
     """Arrange the histogram of a binned matrix, and list the cells of its first `n_rows`."""
-    feature = _deal_lanes(bins)
+    feature = _assign_lanes(bins)
     used = feature >= 0
-    skipped, share_listed = _dominant_codes(codes, n_rows)
+    dominant_code, share_listed = _dominant_codes(codes, n_rows)
 
     def by_group(values: np.ndarray, unused: int = 0) -> np.ndarray:
         return np.where(used, values[feature], unused).reshape(-1, GROUP)
 
     lanes, groups = np.zeros(len(feature), _LANE), np.zeros(len(feature) // GROUP, _GROUP)
-    lanes["feature"], lanes["n_bins"] = feature, by_group(bins.counts).ravel()
-    lanes["skipped"] = by_group(skipped, -1).ravel()
+    lanes["feature"], lanes["n_codes"] = feature, by_group(bins.counts).ravel()
+    lanes["dominant_code"] = by_group(dominant_code, -1).ravel()
     groups["categorical"] = categorical = by_group(bins.categorical).any(axis=1)
-    # Sorted categories need a line more: missing is one of them, and line 0 pools the rare ones.
-    groups["n_lines"] = by_group(bins.counts).max(axis=1) + 1 + categorical
-    groups["n_sides"] = 1 + (categorical | by_group(bins.has_missing).any(axis=1))
-    groups["skips"] = by_group(skipped >= 0).any(axis=1)
-    groups["cell"], blocks = _cut_blocks(groups["n_lines"], by_group(share_listed).sum(axis=1))
+    # Sorted categories need a bin more: missing is one of them, and bin 0 pools the rare ones.
+    groups["n_bins"] = by_group(bins.counts).max(axis=1) + np.where(categorical, 2, 1)
+    has_missing = by_group(bins.has_missing).any(axis=1)
+    groups["n_missing_sides"] = np.where(categorical | has_missing, 2, 1)
+    groups["has_dominant"] = by_group(dominant_code >= 0).any(axis=1)
+    n_listed = by_group(share_listed).sum(axis=1)
+    groups["cell"], blocks = _group_into_blocks(groups["n_bins"], n_listed)
     lanes["cell"] = (groups["cell"][:, None] + np.arange(GROUP)).ravel()
     lane_of = np.argsort(feature)[-len(bins.counts) :]
-    layout = Layout(lanes, groups, lane_of, by_group(monotone).ravel().astype(np.float32))
+    layout = HistogramLayout(lanes, groups, lane_of, by_group(monotone).ravel().astype(np.float32))
     return layout, _list_cells(codes, n_rows, lanes[used], blocks, n_jobs)
 
 
-def _deal_lanes(bins: Bins) -> np.ndarray:
-    """Give the feature of each lane, or -1. Numbers and categories never share a group."""
+def _assign_lanes(bins: Bins) -> np.ndarray:
+    """Return the feature of each lane, or -1. Numbers and categories never share a group."""
     order = np.argsort(-bins.counts, kind="stable")
-    kinds = order[~bins.categorical[order]], order[bins.categorical[order]]
-    return np.concatenate([part for k in kinds for part in (k, np.full(-len(k) % GROUP, -1))])
+    numeric, categorical = order[~bins.categorical[order]], order[bins.categorical[order]]
+    padded = [np.append(kind, np.full(-len(kind) % GROUP, -1)) for kind in (numeric, categorical)]
+    return np.concatenate(padded)
 
 
-def _dominant_codes(codes: Codes, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give the code that fills most of each column, or -1, and the share of rows to list."""
+def _dominant_codes(codes: BinCodes, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the code that fills most of each column, or -1, and the share of rows to list."""
     sample = np.sort(codes.sample(slice(0, n_rows, -(-n_rows // _SAMPLE_ROWS))), kind="stable")
     median = sample[:, sample.shape[1] // 2].astype(np.int32)
-    others = (sample != median[:, None]).mean(axis=1)
-    return np.where(others < 0.5, median, -1), np.where(others < 0.5, others, 1)
+    other_share = (sample != median[:, None]).mean(axis=1)
+    return np.where(other_share < 0.5, median, -1), np.where(other_share < 0.5, other_share, 1)
 
 
-def _cut_blocks(n_lines: np.ndarray, n_listed: np.ndarray) -> tuple[list[int], np.ndarray]:
-    """Give the first cell of each group, and the blocks."""
-    firsts, starts, cell, entries = [], [0], GROUP, 0.0
-    for size, listed in zip((n_lines * GROUP).tolist(), n_listed.tolist(), strict=True):
-        room = _CACHED_CELLS if entries >= _ENTRIES_WORTH_A_PASS else _ADDRESSABLE_CELLS
-        if cell + size - starts[-1] > room:
+def _group_into_blocks(n_bins: np.ndarray, n_listed: np.ndarray) -> tuple[list[int], np.ndarray]:
+    """Return the first cell of each group, and the blocks."""
+    first_cells, starts = [], [0]
+    cell, listed_in_block = GROUP, 0.0
+    for size, listed in zip((n_bins * GROUP).tolist(), n_listed.tolist(), strict=True):
+        # A pass over the rows must add to enough cells to pay, even if it outgrows the cache.
+        capacity = _CACHED_CELLS if listed_in_block >= _MIN_CELLS_PER_PASS else _ADDRESSABLE_CELLS
+        if cell + size - starts[-1] > capacity:
             starts.append(cell)
-            cell, entries = cell + GROUP, 0.0
-        firsts.append(cell)
-        cell, entries = cell + size, entries + listed
+            cell, listed_in_block = cell + GROUP, 0.0
+        first_cells.append(cell)
+        cell, listed_in_block = cell + size, listed_in_block + listed
     blocks = np.zeros(len(starts), _BLOCK)
     blocks["cell"], blocks["stop"] = starts, [*starts[1:], cell]
-    return firsts, blocks
+    return first_cells, blocks
 
 
 def _list_cells(
-    codes: Codes, n_rows: int, lanes: np.ndarray, blocks: np.ndarray, n_jobs: int | None
-) -> Cells:
-    members = np.split(lanes, np.searchsorted(lanes["cell"], blocks["cell"][1:]))
+    codes: BinCodes, n_rows: int, lanes: np.ndarray, blocks: np.ndarray, n_jobs: int | None
+) -> RowCells:
+    block_lanes = np.split(lanes, np.searchsorted(lanes["cell"], blocks["cell"][1:]))
     counts = np.empty(n_rows, np.uint16)
-    blocks["width"] = [round_up(_longest_list(codes, part, counts), UNROLL) for part in members]
-    blocks["entry"] = (np.cumsum(blocks["width"]) - blocks["width"]) * n_rows
-    entries = aligned_empty(blocks["width"].sum() * n_rows, np.uint16)
+    blocks["width"] = [round_up(_longest_list(codes, part, counts), UNROLL) for part in block_lanes]
+    blocks["offset"] = (np.cumsum(blocks["width"]) - blocks["width"]) * n_rows
+    offsets = aligned_empty(blocks["width"].sum() * n_rows, np.uint16)
 
     def fill(start: int, stop: int) -> None:
         lengths = np.empty(_TILE_ROWS, np.int64)
-        for (cell, _, entry, width), part in zip(blocks.tolist(), members, strict=True):
-            lists = entries[entry : entry + width * n_rows].reshape(n_rows, width)
+        for (cell, _, offset, width), part in zip(blocks.tolist(), block_lanes, strict=True):
+            lists = offsets[offset : offset + width * n_rows].reshape(n_rows, width)
             _fill_lists(codes, part, cell, start, stop, lengths, lists)
 
     for_chunks(fill, n_rows, max(_CELLS_PER_TASK // len(lanes), 8 * _TILE_ROWS), n_jobs)
-    return Cells(blocks, entries)
+    return RowCells(blocks, offsets)
 
 
 @kernel
-def _longest_list(codes: Codes, lanes: np.ndarray, n_skipped: np.ndarray) -> int:
-    n_rows, fewest = len(n_skipped), len(lanes)
+def _longest_list(codes: BinCodes, lanes: np.ndarray, n_dominant: np.ndarray) -> int:
+    n_rows, fewest = len(n_dominant), len(lanes)
     for row in range(n_rows):
-        n_skipped[row] = 0
+        n_dominant[row] = 0
     for j in range(len(lanes)):
-        skipped = lanes[j].skipped
-        if skipped >= 0:
-            column = codes.lines[line_of(codes, int64(lanes[j].feature), int64(0), n_rows)]
+        dominant_code = lanes[j].dominant_code
+        if dominant_code >= 0:
+            column = codes.dense[dense_column(codes, int64(lanes[j].feature), int64(0), n_rows)]
             for row in range(n_rows):
-                n_skipped[row] += column[row] == skipped
+                n_dominant[row] += column[row] == dominant_code
     for row in range(n_rows):
-        fewest = min(fewest, n_skipped[row])
+        fewest = min(fewest, n_dominant[row])
     return len(lanes) - fewest
 
 
 @kernel
 def _fill_lists(
-    codes: Codes,
+    codes: BinCodes,
     lanes: np.ndarray,
     first_cell: int,
     start: int,
@@ -162,20 +172,21 @@ def _fill_lists(
     lengths: np.ndarray,
     lists: np.ndarray,
 ) -> None:
-    for top in range(start, stop, _TILE_ROWS):
-        size = min(_TILE_ROWS, stop - top)
+    for first_row in range(start, stop, _TILE_ROWS):
+        size = min(_TILE_ROWS, stop - first_row)
         for i in range(size):
             write(lengths, i, 0)
         for j in range(len(lanes)):
-            feature, n_bins, skipped = lanes[j].feature, lanes[j].n_bins, lanes[j].skipped
+            n_codes, dominant_code = lanes[j].n_codes, lanes[j].dominant_code
+            feature = int64(lanes[j].feature)
             cell = lanes[j].cell - first_cell
-            column = codes.lines[line_of(codes, int64(feature), top, top + size)]
+            column = codes.dense[dense_column(codes, feature, first_row, first_row + size)]
             for i in range(size):
-                code = read(column, top + i)
-                if code != skipped:
+                code = read(column, first_row + i)
+                if code != dominant_code:
                     length = read(lengths, i)
-                    write(lists, (top + i, length), cell + GROUP * (code + 1) * (code != n_bins))
+                    write(lists, (first_row + i, length), cell + GROUP * bin_of(code, n_codes))
                     write(lengths, i, length + 1)
         for i in range(size):
             for j in range(read(lengths, i), lists.shape[1]):
-                write(lists, (top + i, j), j % GROUP)
+                write(lists, (first_row + i, j), j % GROUP)

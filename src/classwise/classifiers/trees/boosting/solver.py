@@ -1,83 +1,110 @@
-"""Gradient boosting of the log loss, with Newton steps at the leaves (Friedman, 2001).
+"""Setting up a boosting fit, and calling its kernel until it is done.
 
-The solver sets the kernel's arrays up, calls it until it is done, and turns the nodes that it
-leaves into a predictor. Validation rows ride through each tree beside the training rows, so their
-loss is known every round at no cost in prediction.
+Validation rows pass through each tree beside the training rows, so their loss is known every round
+at no cost in prediction. Weights are scaled to a mean of 1, and the penalties with them.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.trees.binning import BinnedMatrix
 from classwise.classifiers.trees.bins import Bins
+from classwise.classifiers.trees.boosting.booster import run_boosting
 from classwise.classifiers.trees.boosting.codes import gather_codes
-from classwise.classifiers.trees.boosting.layout import lay_out
-from classwise.classifiers.trees.boosting.result import Boosted, Chain, to_predictor
-from classwise.classifiers.trees.boosting.settings import Settings, new_plan
-from classwise.classifiers.trees.boosting.state import CHUNK, DONE, Workspace
-from classwise.classifiers.trees.boosting.steps import run_steps
-from classwise.classifiers.trees.boosting.workspace import new_targets, new_workspace
+from classwise.classifiers.trees.boosting.gradients import CHUNK, new_quantization, new_scored_rows
+from classwise.classifiers.trees.boosting.histograms import new_pool
+from classwise.classifiers.trees.boosting.layout import lay_out_histogram
+from classwise.classifiers.trees.boosting.nodes import new_tree
+from classwise.classifiers.trees.boosting.protocol import new_request
+from classwise.classifiers.trees.boosting.result import TreeConcatenator, to_predictor
+from classwise.classifiers.trees.boosting.shard import new_shards
+from classwise.classifiers.trees.boosting.splits import new_splitter
+from classwise.classifiers.trees.boosting.structs import Record, new_record
+from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.runtime.pool import n_threads, usable_cores
+from classwise.runtime.random import stream
 from classwise.runtime.stopping import checkpoint
-from classwise.runtime.workers import run_workers
+from classwise.runtime.workers import new_task_slots, run_workers
+
+if TYPE_CHECKING:
+    from classwise.classifiers.trees.boosting.estimator import GradientBoostingClassifier
+
+POOL_BYTES = 64 << 20
+"""The room for leaves' histograms. One that does not fit is built again from its rows if needed."""
+
+_UNLIMITED = 1 << 30
 
 # Work is counted in additions to a histogram, each about a third of a nanosecond.
-_WORK_A_CALL = 2e8
-_WORK_A_MEMBER = 1e5
-_WORK_A_ROW = 8
-_SHARED_CELLS = 6000
+_WORK_PER_CALL = 2e8
+_WORK_PER_THREAD = 1e5
+_WORK_PER_ROW = 8
+_MIN_SHARED_CELLS = 6000
 
 
 @dataclass(frozen=True)
-class Problem:
+class BoostingProblem:
     """The rows to learn from. Those of `X_val` follow the binned ones in `y` and `weights`."""
 
+    config: "GradientBoostingClassifier"  # read for its checked hyperparameters and its classes
     binned: BinnedMatrix
     X_val: Matrix | None
     y: np.ndarray
     weights: np.ndarray  # (2, rows): in training, in validation
-    n_classes: int
     monotone: np.ndarray
-    stops_early: bool
-    earlier: TreePredictor | None  # the trees to carry on from
+    warm_start: TreePredictor | None
 
     @property
     def first_round(self) -> int:
-        return self.earlier.n_rounds if self.earlier else 0
+        return self.warm_start.n_rounds if self.warm_start else 0
+
+    @cached_property
+    def n_train(self) -> int:
+        return int(np.count_nonzero(self.weights[0]))
+
+    @cached_property
+    def mean_weight(self) -> float:
+        return self.weights[0].sum() / self.n_train
 
 
-def boost(problem: Problem, settings: Settings, seed: int) -> Boosted:
-    """Fit boosted trees; give only the new ones."""
-    mean_weight = problem.weights[0].sum() / np.count_nonzero(problem.weights[0])
-    weights = problem.weights / mean_weight
-    base = _prior_scores(problem.y, weights[0], problem.n_classes)
-    features = _splittable(problem.binned.bins, settings.min_samples_leaf)
-    space = _prepare(problem, features, settings, weights, mean_weight, base, seed)
-    chain, gains = Chain(), np.zeros(problem.binned.shape[1])
+def boost(problem: BoostingProblem, seed: int) -> tuple[TreePredictor, np.ndarray, np.ndarray]:
+    """Fit boosted trees, and return them after any of the warm start.
 
-    def keep(nodes: np.ndarray, values: np.ndarray, sets: np.ndarray) -> None:
+    Also return the mean training and validation losses before the new rounds and after each, as
+    (2, rounds + 1) with NaN if no rows were held out, and each feature's gain in the new rounds.
+    """
+    bins, weights = problem.binned.bins, problem.weights / problem.mean_weight
+    base = _prior_scores(problem.y, weights[0], len(problem.config.classes_))
+    features = _splittable(bins, problem.config.min_samples_leaf)
+    workspace = _new_workspace(problem, features, weights, base, seed)
+    trees, gains = TreeConcatenator(), np.zeros(problem.binned.shape[1])
+    if problem.warm_start:
+        trees.add(problem.warm_start)
+
+    def collect_trees() -> None:
+        size, nodes, values, category_sets = workspace.tree.finished
+        nodes, values = nodes[: size["n_nodes"]], values[: size["n_leaves"]]
+        bitsets = np.packbits(category_sets[: size["n_sets"]], axis=1, bitorder="little")
         nodes["feature"] = features[nodes["feature"]]
         splits = nodes[nodes["child"] > 0]
         np.add.at(gains, splits["feature"], splits["gain"].astype(np.float64))
-        chain.add(to_predictor(problem.binned.bins, base, nodes, values, sets))
+        trees.add(to_predictor(bins, base, nodes, values, bitsets))
+        size["n_nodes"] = size["n_leaves"] = size["n_sets"] = 0
 
-    _grow(space, keep)
-    plan, totals = space.plans[0], weights.sum(axis=1)
-    losses = space.output.losses[problem.first_round : plan["round"] + 1].T
-    return Boosted(
-        predictor=chain.finish(),
-        train_loss=losses[0] / totals[0],
-        validation_loss=losses[1] / totals[1] if totals[1] else np.empty(0),
-        gains=gains,
-    )
+    _run_kernel(workspace, collect_trees)
+    losses = workspace.losses[problem.first_round : workspace.progress["round"] + 1].T
+    total_weights = weights.sum(axis=1, keepdims=True)
+    return trees.finish(), losses / np.where(total_weights > 0, total_weights, np.nan), gains
 
 
 def _splittable(bins: Bins, min_rows: int) -> np.ndarray:
-    """Give the features that could fill two leaves, as few words of a text can; never none."""
+    """Return the features that could fill two leaves, as few words of a text can; never none."""
     features = np.flatnonzero(bins.n_parted >= min_rows)
     return features if len(features) else np.zeros(1, np.intp)
 
@@ -87,61 +114,124 @@ def _prior_scores(y: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndar
     return scores[1:] - scores[0] if n_classes == 2 else scores - scores.mean()
 
 
-def _prepare(
-    problem: Problem,
-    features: np.ndarray,
-    settings: Settings,
-    weights: np.ndarray,
-    mean_weight: float,
-    base: np.ndarray,
-    seed: int,
-) -> Workspace:
-    codes = gather_codes(problem.binned, features, problem.X_val)
-    bins, n_rows = problem.binned.bins.select(features), problem.binned.shape[0]
-    layout, cells = lay_out(codes, n_rows, bins, problem.monotone[features], settings.n_jobs)
-    n_fitted = int(np.count_nonzero(weights[0]))
-    width = len(base) if settings.multi_strategy == "multi_output_tree" else 1
-    n_planes, n_cells = min(width, settings.sketch_size), cells.blocks["stop"][-1]
-    row_work = cells.blocks["width"].sum() * n_planes + _WORK_A_ROW
-    n_members = min(n_threads(settings.n_jobs), usable_cores(), n_fitted // CHUNK)
-    n_members = max(min(n_members, int(n_fitted * row_work / _WORK_A_MEMBER)), 1)
-
-    plans = new_plan(settings, (n_fitted, len(features)), mean_weight)
-    plans["round"] = plans["best_round"] = problem.first_round
-    plans["trees_per_round"] = len(base) // width
-    plans["constrained"] = problem.monotone.any()
-    plans["has_passengers"] = n_fitted < len(problem.y) or settings.subsample < 1
-    plans["rows_to_share"] = 4 * n_cells * n_planes // row_work
-    plans["share_search"] = n_cells * n_planes >= _SHARED_CELLS
-    plans["watched"] = watched = int(weights[1].any())
-    if problem.stops_early:
-        plans["patience"] = settings.n_iter_no_change
-        plans["tol"] = settings.tol * weights[watched].sum()
-    targets = new_targets(problem.y, weights, base, width)
-    if problem.earlier:
-        parts = [X for X in (problem.binned.X, problem.X_val) if X is not None]
-        scores = [problem.earlier.scores(X, settings.n_jobs) for X in parts]
-        targets.scores[:, : len(problem.y)] = np.concatenate(scores).T
-    return new_workspace(plans, codes, layout, cells, targets, n_planes, n_members, seed)
+def _initial_scores(problem: BoostingProblem, base: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    if not problem.warm_start:
+        return base[:, None]
+    parts = [X for X in (problem.binned.X, problem.X_val) if X is not None]
+    return np.concatenate([problem.warm_start.scores(X, n_jobs) for X in parts]).T
 
 
-def _grow(space: Workspace, keep: Callable[[np.ndarray, np.ndarray, np.ndarray], None]) -> None:
-    """Run the kernel to its end; pass on each batch of nodes, leaves' values and category sets."""
-    plan, output = space.plans[0], space.output
-    step_work = (
-        len(space.cells.entries) * len(space.words)
-        + space.targets.scores.size * _WORK_A_ROW
-        + space.histograms.slots[0].size * (plan["max_leaves"] if plan["symmetric"] else 4)
+def _tree_params(problem: BoostingProblem, n_features: int) -> Record:
+    config = problem.config
+    max_leaves, max_depth = config.max_leaf_nodes or _UNLIMITED, config.max_depth or _UNLIMITED
+    if config.symmetric:
+        max_depth = min(max_depth, int(max_leaves).bit_length() - 1)
+    min_rows = min(int(config.min_samples_leaf), problem.n_train)
+    possible_leaves = min(problem.n_train // min_rows, 1 << min(int(max_depth), 30))
+    features_per_tree = math.ceil(config.colsample_bytree * n_features)
+    return new_record(
+        max_leaves=min(max_leaves, possible_leaves),
+        max_depth=max_depth,
+        min_rows=min_rows,
+        min_hessian=float(config.min_child_weight) / problem.mean_weight,
+        l2=float(config.l2_regularization) / problem.mean_weight,
+        learning_rate=float(config.learning_rate),
+        max_step=float(config.max_delta_step or math.inf),
+        features_per_tree=features_per_tree,
+        features_per_split=math.ceil(config.max_features * features_per_tree),
+        random_strength=float(config.random_strength),
+        random_thresholds=config.splitter == "random",
+        symmetric=config.symmetric,
+        depth_first=possible_leaves <= max_leaves and not config.symmetric,
+        constrained=problem.monotone.any(),
     )
-    n_steps = int(_WORK_A_CALL / step_work) + 1
 
-    def lead() -> None:
-        while plan["step"] != DONE:
+
+def _new_progress(problem: BoostingProblem, weights: np.ndarray, n_trees: int) -> Record:
+    config = problem.config
+    monitored = 1 if weights[1].any() else 0
+    return new_record(
+        round=problem.first_round,
+        max_rounds=config.n_estimators,
+        trees_per_round=n_trees,
+        done=False,
+        monitored=monitored,  # the column of `losses` that stops the fit
+        best_round=problem.first_round,
+        best_loss=math.inf,
+        patience=config.n_iter_no_change if config.do_early_stopping_ else _UNLIMITED,
+        patience_fraction=float(config.patience_fraction),
+        min_rounds=config.min_estimators,
+        tol=float(config.tol) * weights[monitored].sum(),
+    )
+
+
+def _new_workspace(
+    problem: BoostingProblem, features: np.ndarray, weights: np.ndarray, base: np.ndarray, seed: int
+) -> BoostingWorkspace:
+    config = problem.config
+    codes = gather_codes(problem.binned, features, problem.X_val)
+    bins, monotone = problem.binned.bins.select(features), problem.monotone[features]
+    layout, cells = lay_out_histogram(codes, problem.binned.shape[0], bins, monotone, config.n_jobs)
+    rows = new_scored_rows(problem.y, weights, _initial_scores(problem, base, config.n_jobs))
+    params = _tree_params(problem, len(features))
+    quantization = new_quantization(problem.n_train)
+
+    n_nodes = 2 * params["max_leaves"] + 1
+    scores_per_tree = len(base) if config.multi_strategy == "multi_output_tree" else 1
+    n_outputs, n_cells = min(scores_per_tree, int(config.sketch_size)), cells.blocks["stop"][-1]
+    n_slots = _count_slots(params, len(rows.y), slot_bytes=8 * n_outputs * n_cells)
+    row_work = cells.blocks["width"].sum() * n_outputs + _WORK_PER_ROW
+    useful_threads = int(problem.n_train * row_work / _WORK_PER_THREAD)
+    n_shards = min(n_threads(config.n_jobs), usable_cores(), problem.n_train // CHUNK)
+    n_shards = max(min(n_shards, useful_threads), 1)
+
+    all_train, leaf_shape = problem.n_train == len(problem.y), (n_nodes, scores_per_tree)
+    request = new_request(quantization, config.subsample, all_train, leaf_shape, n_outputs)
+    pool = new_pool((n_outputs, n_cells), n_slots, n_nodes, n_shards)
+    splitter = new_splitter(params, quantization, layout, pool)
+    return BoostingWorkspace(
+        progress=_new_progress(problem, weights, len(base) // scores_per_tree),
+        losses=np.empty((int(config.n_estimators) + 1, 2)),
+        tree=new_tree(splitter, scores_per_tree, stream(seed, problem.first_round)),
+        splitter=splitter,
+        shards=new_shards(codes, cells, rows, request, n_shards),
+        request=request,
+        schedule=new_record(
+            # Smaller tasks take less time than handing them over and adding up their histograms.
+            min_shared_rows=4 * n_cells * n_outputs // row_work,
+            share_search=n_cells * n_outputs >= _MIN_SHARED_CELLS,
+            is_search=False,  # what the posted tasks are
+            slot=0,  # where thread 0 builds its histogram
+        ),
+        task_slots=new_task_slots(n_shards),
+    )
+
+
+def _count_slots(params: Record, n_rows: int, slot_bytes: int) -> int:
+    """Count the histograms to keep. A symmetric tree searches those of a whole level together."""
+    if params["symmetric"]:
+        return params["max_leaves"]
+    # No more leaves wait to be split than splits remain.
+    useful = n_rows.bit_length() if params["depth_first"] else params["max_leaves"] // 2
+    return min(useful + 2, max(POOL_BYTES // slot_bytes, 2))
+
+
+def _run_kernel(workspace: BoostingWorkspace, collect_trees: Callable[[], None]) -> None:
+    """Run the kernel to its end, in calls short enough for Ctrl-C and the time limit."""
+    params, shards = workspace.tree.params, workspace.shards
+    histograms_per_step = params["max_leaves"] if params["symmetric"] else 4
+    step_work = (
+        len(shards.cells.offsets) * len(shards.packed)
+        + shards.rows.scores.size * _WORK_PER_ROW
+        + workspace.splitter.pool.slots[0].size * histograms_per_step
+    )
+    n_steps = int(_WORK_PER_CALL / step_work) + 1
+
+    def run_main_thread() -> None:
+        while not workspace.progress["done"]:
             checkpoint()
-            if run_steps(0, n_steps, space):
-                sets = np.packbits(output.tables[: plan["n_sets"]], axis=1, bitorder="little")
-                nodes, values = output.nodes[: plan["n_stored"]], output.values[: plan["n_values"]]
-                keep(nodes.copy(), values, sets)
-                plan["n_stored"] = plan["n_values"] = plan["n_sets"] = 0
+            if run_boosting(workspace, 0, n_steps):
+                collect_trees()
 
-    run_workers(lead, lambda member: run_steps(member, 4 * n_steps, space), len(space.task_slots))
+    work = partial(run_boosting, workspace, n_steps=4 * n_steps)
+    run_workers(run_main_thread, work, len(workspace.task_slots))

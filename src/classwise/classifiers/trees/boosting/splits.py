@@ -1,23 +1,31 @@
 """The best split of each feature, from histograms.
 
-A running sum down a group's lines gives the left side of every cut for sixteen features at once.
-Gains are added up in a buffer over the planes, and in a symmetric tree over the leaves of a level;
-a cut that breaks a limit adds nothing. Where values are missing, line 0 is tried on both sides.
+With G and H the sums of gradients and Hessians, a split gains (Chen and Guestrin, 2016)
 
-Categories are first sorted by their Newton step (Fisher, 1958) and then cut like numbers. Those too
-rare to rank are pooled in line 0.
+    G_left² / (H_left + l2) + G_right² / (H_right + l2) - G² / (H + l2).
+
+A running sum over a feature group's bins gives the left side of every threshold for sixteen
+features at once. Gains are added up in a buffer over the output groups, and in a symmetric tree
+over the leaves of a level; a split that breaks a limit adds nothing. Where values are missing,
+their bin 0 is tried on both sides.
+
+Categories are first sorted by their Newton step (Fisher, 1958) and then split like numbers. Those
+too rare to rank are pooled in bin 0.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
-from classwise.classifiers.trees.boosting.gradients import mix
-from classwise.classifiers.trees.boosting.histograms import complete
-from classwise.classifiers.trees.boosting.layout import GROUP, Layout
-from classwise.classifiers.trees.boosting.state import Histograms, Record, Search
+from classwise.classifiers.trees.boosting.gradients import hash32, row_count
+from classwise.classifiers.trees.boosting.histograms import HistogramPool, complete_group
+from classwise.classifiers.trees.boosting.layout import GROUP, MAX_HISTOGRAM_BINS, HistogramLayout
+from classwise.classifiers.trees.boosting.protocol import NO_NODE
+from classwise.classifiers.trees.boosting.structs import Record, new_record
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import read, write
+from classwise.runtime.tile import aligned_zeros
 from classwise.runtime.vector import (
     Vec,
     bits,
@@ -37,15 +45,57 @@ _CATEGORY_SMOOTHING = 10.0
 _ROUNDING = 1 + 1e-6  # A gain must exceed the rounding error of the scores that it compares.
 
 
-class Terms(NamedTuple):
+class Splitter(NamedTuple):
+    """Each thread's scratch space for finding splits, and each lane's best in two searches."""
+
+    params: Record
+    quantization: Record
+    layout: HistogramLayout
+    pool: HistogramPool
+    job: Record
+    gains: np.ndarray  # (threads, missing right or left, bins, GROUP)
+    sorted_bins: np.ndarray  # (threads, outputs, cells): a group of categorical features
+    keys: np.ndarray  # (threads, bins)
+    ranks: np.ndarray  # (threads, bins)
+    best_gains: np.ndarray  # (2, lanes)
+    best_splits: np.ndarray  # (2, lanes): twice the last bin that goes left, plus 1 if bin 0 does
+
+
+def new_splitter(
+    params: Record, quantization: Record, layout: HistogramLayout, pool: HistogramPool
+) -> Splitter:
+    """Allocate the arrays for finding splits."""
+    n_threads, n_outputs = len(pool.has_partial), pool.totals.shape[1]
+    job = new_record(
+        built=NO_NODE,  # the node whose histogram the shards have just built
+        sibling=NO_NODE,  # the node that holds their parent's histogram, to subtract it from
+        n_searches=0,  # 2 for a split's children, 1 for a root or a symmetric level
+        threshold_seed=0,
+    )
+    return Splitter(
+        params,
+        quantization,
+        layout,
+        pool,
+        job,
+        gains=aligned_zeros((n_threads, 2, MAX_HISTOGRAM_BINS, GROUP), np.float32),
+        sorted_bins=aligned_zeros((n_threads, n_outputs, MAX_HISTOGRAM_BINS * GROUP), np.int64),
+        keys=np.zeros((n_threads, MAX_HISTOGRAM_BINS), np.float32),
+        ranks=np.zeros((n_threads, MAX_HISTOGRAM_BINS), np.int32),
+        best_gains=aligned_zeros((2, len(layout.lanes)), np.float32),
+        best_splits=aligned_zeros((2, len(layout.lanes)), np.int32),
+    )
+
+
+class GainParams(NamedTuple):
     """What a gain depends on, read once so that it stays in registers through a scan."""
 
     count_bits: int
     hessian_bits: int
     min_rows: int
-    min_hessian_units: int
-    gradient_unit: float
-    hessian_unit: float
+    min_hessian: int
+    gradient_scale: float
+    hessian_scale: float
     l2: float
     constrained: bool
     lower: float
@@ -53,53 +103,53 @@ class Terms(NamedTuple):
 
 
 @inline
-def terms_of(plan: Record, node: Record) -> Terms:
-    """Return the terms on which this node may be split."""
-    return Terms(
-        plan.count_bits,
-        plan.hessian_bits,
-        plan.min_rows,
-        plan.min_hessian_units,
-        plan.gradient_unit,
-        plan.hessian_unit,
-        plan.l2,
-        plan.constrained,
+def gain_params(params: Record, quantization: Record, node: Record) -> GainParams:
+    """Gather what the gains of this node's splits depend on."""
+    return GainParams(
+        quantization.count_bits,
+        quantization.hessian_bits,
+        params.min_rows,
+        quantization.min_hessian,
+        quantization.gradient_scale,
+        quantization.hessian_scale,
+        params.l2,
+        params.constrained,
         node.lower,
         node.upper,
     )
 
 
 @inline
-def _unpack(terms: Terms, words: Vec) -> tuple[Vec, Vec, Vec]:
-    """Return the gradients and the Hessians, in their units, and the counts."""
-    gradient = convert(words >> (terms.count_bits + terms.hessian_bits), np.int32)
-    hessian = convert(words >> terms.count_bits, np.int32) & ((1 << terms.hessian_bits) - 1)
-    return gradient, hessian, convert(words, np.int32) & ((1 << terms.count_bits) - 1)
+def _unpack(params: GainParams, packed: Vec) -> tuple[Vec, Vec, Vec]:
+    """Return the quantised gradients and Hessians, and the counts."""
+    gradient = convert(packed >> (params.count_bits + params.hessian_bits), np.int32)
+    hessian = convert(packed >> params.count_bits, np.int32) & ((1 << params.hessian_bits) - 1)
+    return gradient, hessian, convert(packed, np.int32) & ((1 << params.count_bits) - 1)
 
 
 @inline
-def _newton(terms: Terms, gradient: Vec, hessian: Vec) -> tuple[Vec, Vec]:
+def _newton_step(params: GainParams, gradient: Vec, hessian: Vec) -> tuple[Vec, Vec]:
     """Return the best value that constraints allow, and twice the loss that it saves."""
-    pull = convert(gradient, np.float32) * -terms.gradient_unit
-    stiffness = convert(hessian, np.float32) * terms.hessian_unit + terms.l2
-    value = pull / stiffness
-    if terms.constrained:
-        value = minimum(maximum(value, terms.lower), terms.upper)
-        return value, value * (2 * pull - stiffness * value)
-    return value, value * pull
+    negative_gradient = convert(gradient, np.float32) * -params.gradient_scale
+    penalized_hessian = convert(hessian, np.float32) * params.hessian_scale + params.l2
+    value = negative_gradient / penalized_hessian
+    if params.constrained:
+        value = minimum(maximum(value, params.lower), params.upper)
+        return value, value * (2 * negative_gradient - penalized_hessian * value)
+    return value, value * negative_gradient
 
 
 @inline
-def evaluate(terms: Terms, word: int, left: Vec, monotone: Vec) -> tuple[Vec, Vec]:
-    """Return the gain of sending `left` of a node's `word` left, and the sides' mean value."""
-    all_gradient, all_hessian, all_count = _unpack(terms, splat(word, GROUP))
-    gradient, hessian, count = _unpack(terms, left)
-    unsplit_score = _newton(terms, all_gradient, all_hessian)[1] * _ROUNDING
-    left_value, left_score = _newton(terms, gradient, hessian)
-    right_value, right_score = _newton(terms, all_gradient - gradient, all_hessian - hessian)
-    allowed = minimum(count, all_count - count) >= terms.min_rows
-    allowed &= minimum(hessian, all_hessian - hessian) >= terms.min_hessian_units
-    if terms.constrained:
+def split_gain(params: GainParams, total: int, left: Vec, monotone: Vec) -> tuple[Vec, Vec]:
+    """Return the gain of sending `left` of a node's `total` left, and the sides' mean value."""
+    all_gradient, all_hessian, all_count = _unpack(params, splat(total, GROUP))
+    gradient, hessian, count = _unpack(params, left)
+    unsplit_score = _newton_step(params, all_gradient, all_hessian)[1] * _ROUNDING
+    left_value, left_score = _newton_step(params, gradient, hessian)
+    right_value, right_score = _newton_step(params, all_gradient - gradient, all_hessian - hessian)
+    allowed = minimum(count, all_count - count) >= params.min_rows
+    allowed &= minimum(hessian, all_hessian - hessian) >= params.min_hessian
+    if params.constrained:
         allowed &= (right_value - left_value) * monotone >= 0
     gain = maximum(left_score + right_score - unsplit_score, 0)
     return where(allowed, gain, 0), (left_value + right_value) * 0.5
@@ -107,128 +157,130 @@ def evaluate(terms: Terms, word: int, left: Vec, monotone: Vec) -> tuple[Vec, Ve
 
 @subroutine
 def rank_categories(
-    plan: Record, sums: np.ndarray, column: Record, keys: np.ndarray, ranks: np.ndarray
+    quantization: Record, sums: np.ndarray, column: Record, keys: np.ndarray, ranks: np.ndarray
 ) -> None:
-    """Give each line of a categorical feature its place from 1 on, or 0 if it is too rare."""
-    n_lines = column.n_bins + 1
-    for line in range(n_lines):
-        word = read(sums, column.cell + line * GROUP)
-        gradient = (word >> (plan.count_bits + plan.hessian_bits)) * plan.gradient_unit
-        hessian = ((word >> plan.count_bits) & ((1 << plan.hessian_bits) - 1)) * plan.hessian_unit
-        common = word & ((1 << plan.count_bits) - 1) >= _MIN_CATEGORY_ROWS
-        write(keys, line, gradient / (hessian + _CATEGORY_SMOOTHING) if common else np.inf)
-    for line in range(n_lines):
-        key, rank = read(keys, line), 0
+    """Give each bin of a categorical feature its rank from 1 on, or 0 if it is too rare."""
+    n_bins, hessian_bits = column.n_codes + 1, quantization.hessian_bits
+    for bin_index in range(n_bins):
+        packed = read(sums, column.cell + bin_index * GROUP)
+        derivatives = packed >> quantization.count_bits
+        gradient = (derivatives >> hessian_bits) * quantization.gradient_scale
+        hessian = (derivatives & ((1 << hessian_bits) - 1)) * quantization.hessian_scale
+        is_common = row_count(quantization, packed) >= _MIN_CATEGORY_ROWS
+        write(keys, bin_index, gradient / (hessian + _CATEGORY_SMOOTHING) if is_common else np.inf)
+    for bin_index in range(n_bins):
+        key, rank = read(keys, bin_index), 0
         if key < np.inf:
-            for other in range(n_lines):
-                rival = read(keys, other)
-                rank += (rival < key) | ((rival == key) & (other <= line))
-        write(ranks, line, rank)
+            for other in range(n_bins):
+                other_key = read(keys, other)
+                rank += (other_key < key) | ((other_key == key) & (other <= bin_index))
+        write(ranks, bin_index, rank)
 
 
 @inline
-def _sort_group(
-    plan: Record, layout: Layout, group: int, histogram: np.ndarray, search: Search, member: int
-) -> None:
-    """Copy a categorical group to `search.ranked`, its lines in the order of the first plane."""
-    ranked, ranks = search.ranked[member], search.ranks[member]
-    for plane in range(len(ranked)):
-        for line in range(layout.groups[group].n_lines):
-            store(ranked, (plane, line * GROUP), splat(0, GROUP))
+def _sort_categories(splitter: Splitter, group: int, histogram: np.ndarray, thread_id: int) -> None:
+    """Copy a categorical group to `sorted_bins`, in the order of the first output's ranks."""
+    out, keys = splitter.sorted_bins[thread_id], splitter.keys[thread_id]
+    ranks = splitter.ranks[thread_id]
+    for output in range(len(out)):
+        for bin_index in range(splitter.layout.groups[group].n_bins):
+            store(out, (output, bin_index * GROUP), splat(0, GROUP))
     for j in range(GROUP):
-        column = layout.lanes[group * GROUP + j]
-        if column.n_bins:
-            rank_categories(plan, histogram[0], column, search.keys[member], ranks)
-            for plane in range(len(ranked)):
-                for line in range(column.n_bins + 1):
-                    at = (plane, read(ranks, line) * GROUP + j)
-                    word = read(histogram, (plane, column.cell + line * GROUP))
-                    write(ranked, at, read(ranked, at) + word)
+        column = splitter.layout.lanes[group * GROUP + j]
+        if column.n_codes > 0:
+            rank_categories(splitter.quantization, histogram[0], column, keys, ranks)
+            for output in range(len(out)):
+                for bin_index in range(column.n_codes + 1):
+                    target = (output, read(ranks, bin_index) * GROUP + j)
+                    packed = read(histogram, (output, column.cell + bin_index * GROUP))
+                    write(out, target, read(out, target) + packed)
 
 
 @inline
 def _add_gains(
-    terms: Terms, group: Record, sums: np.ndarray, word: int, monotone: Vec, gains: np.ndarray
+    params: GainParams, group: Record, sums: np.ndarray, total: int, signs: Vec, gains: np.ndarray
 ) -> int:
-    """Return the end of the lines added to. A rare word soon leaves too few rows on the right."""
-    most_left, end = (word & ((1 << terms.count_bits) - 1)) - terms.min_rows, 0
-    for side in range(group.n_sides):
-        left = load(sums, 0, GROUP) * side
-        for line in range(1, group.n_lines):
-            left += load(sums, line * GROUP, GROUP)
-            if not bits(_unpack(terms, left)[2] <= most_left):
+    """Add the gain of each threshold to `gains`, and return the end of the bins scanned.
+
+    The scan ends once no lane leaves enough rows on the right, which is soon for sparse features.
+    """
+    max_left_rows = (total & ((1 << params.count_bits) - 1)) - params.min_rows
+    end = 0
+    for missing_left in range(group.n_missing_sides):
+        left = load(sums, 0, GROUP) * missing_left
+        for bin_index in range(1, group.n_bins):
+            left += load(sums, bin_index * GROUP, GROUP)
+            left_rows = _unpack(params, left)[2]
+            if not bits(left_rows <= max_left_rows):
                 break
-            end = max(end, line + 1)
-            gain = evaluate(terms, word, left, monotone)[0]
-            store(gains, (side, line, 0), load(gains, (side, line, 0), GROUP) + gain)
+            end = max(end, bin_index + 1)
+            gain = split_gain(params, total, left, signs)[0]
+            position = (missing_left, bin_index, 0)
+            store(gains, position, load(gains, position, GROUP) + gain)
     return end
 
 
 @inline
 def _take_best(
-    plan: Record, group: Record, salt: int, end: int, gains: np.ndarray
+    group: Record, is_random: bool, seed: int, end: int, gains: np.ndarray
 ) -> tuple[Vec, Vec]:
-    """Return each lane's best gain and its cut, or those of a random useful cut; empty `gains`."""
-    best = top = zero = splat(_ZERO, GROUP)
-    best_cut = splat(np.int32(0), GROUP)
-    is_random = plan.random_thresholds
-    for side in range(group.n_sides):
-        before, counters = (
-            zero,
-            iota(np.uint32, GROUP) + (salt + side * (group.n_lines - 1) * GROUP),
-        )
-        for line in range(1, end):
-            gain = key = load(gains, (side, line, 0), GROUP)
-            store(gains, (side, line, 0), zero)
+    """Return each lane's best gain and split, or those of a random useful split; zero `gains`."""
+    best_gain = best_score = zero = splat(_ZERO, GROUP)
+    best_split = splat(np.int32(0), GROUP)
+    for missing_left in range(group.n_missing_sides):
+        previous_gain = zero
+        counters = iota(np.uint32, GROUP) + (seed + missing_left * (group.n_bins - 1) * GROUP)
+        for bin_index in range(1, end):
+            gain = score = load(gains, (missing_left, bin_index, 0), GROUP)
+            store(gains, (missing_left, bin_index, 0), zero)
             if is_random:
-                # An empty bin repeats the cut before it, and must not make that one likelier.
+                # An empty bin repeats the split before it, and must not make that one likelier.
                 counters += GROUP
-                draw = convert(convert(mix(counters) >> 8, np.int32), np.float32) + 1
-                key, before = where((gain > 0) & (gain != before), draw, 0), gain
-            better = key > top
-            top, best = maximum(key, top), where(better, gain, best)
-            best_cut = where(better, 2 * line + side, best_cut)
-    return best, best_cut
+                draw = convert(convert(hash32(counters) >> 8, np.int32), np.float32) + 1
+                score = where((gain > 0) & (gain != previous_gain), draw, 0)
+                previous_gain = gain
+            is_better = score > best_score
+            best_score, best_gain = maximum(score, best_score), where(is_better, gain, best_gain)
+            best_split = where(is_better, 2 * bin_index + missing_left, best_split)
+    return best_gain, best_split
 
 
 @inline
-def searched_nodes(plan: Record, which: int) -> tuple[int, int]:
-    """Return the range of nodes whose open leaves will share the split of search `which`."""
-    first = plan.n_nodes - plan.n_searches + which
-    return 0 if plan.symmetric else first, first + 1
+def searched_nodes(params: Record, job: Record, n_nodes: int, search: int) -> tuple[int, int]:
+    """Return the range of nodes whose open leaves will share the split that a search finds."""
+    node = n_nodes - job.n_searches + search
+    return 0 if params.symmetric else node, node + 1
 
 
 @subroutine
-def search_groups(
-    plan: Record,
-    layout: Layout,
-    histograms: Histograms,
-    search: Search,
-    tree: np.ndarray,
-    task: int,
-    member: int,
-) -> None:
-    """Finish the new histograms in this task's groups, and find each of their lanes' best cuts."""
-    gains, rest = search.gains[member], tree[plan.sibling].slot if plan.sibling else -1
-    for g in range(task, len(layout.groups), len(search.gains)):
-        if plan.built >= 0:
-            complete(layout, histograms, g, plan.built, tree[plan.built].slot, rest)
-        group, monotone = layout.groups[g], load(layout.monotone, g * GROUP, GROUP)
-        for which in range(plan.n_searches):
-            (first, stop), end = searched_nodes(plan, which), 0
+def search_groups(splitter: Splitter, nodes: np.ndarray, task: int, thread_id: int) -> None:
+    """Find the best split of each feature in this task's groups, for the newest leaves.
+
+    A group of the new histograms is completed just before its search, so that it is in cache.
+    """
+    params, layout, pool, job = splitter.params, splitter.layout, splitter.pool, splitter.job
+    gains, n_tasks = splitter.gains[thread_id], len(splitter.gains)
+    parent_slot = -1 if job.sibling == NO_NODE else nodes[job.sibling].slot
+    for g in range(task, len(layout.groups), n_tasks):
+        if job.built != NO_NODE:
+            complete_group(layout, pool, g, job.built, nodes[job.built].slot, parent_slot)
+        group, signs = layout.groups[g], load(layout.monotone, g * GROUP, GROUP)
+        for search in range(job.n_searches):
+            first, stop = searched_nodes(params, job, len(nodes), search)
+            end = int64(0)
             for index in range(first, stop):
-                node = tree[index]
-                if node.slot < 0 or node.count < 2 * plan.min_rows:
+                node = nodes[index]
+                if node.slot < 0 or node.count < 2 * params.min_rows:
                     continue
-                histogram, cell = histograms.slots[node.slot], group.cell
+                histogram, cell = pool.slots[node.slot], group.cell
                 if group.categorical:
-                    _sort_group(plan, layout, g, histogram, search, member)
-                    histogram, cell = search.ranked[member], 0
-                for plane in range(len(histogram)):
-                    terms, word = terms_of(plan, node), histograms.totals[index, plane]
-                    sums = histogram[plane][cell:]
-                    end = max(end, _add_gains(terms, group, sums, word, monotone, gains))
-            salt = plan.cut_salt + 0x632BE5AB * stop + 2 * group.cell
-            best, cut = _take_best(plan, group, salt, end, gains)
-            store(search.best_gains, (which, g * GROUP), best)
-            store(search.best_cuts, (which, g * GROUP), cut)
+                    _sort_categories(splitter, g, histogram, thread_id)
+                    histogram, cell = splitter.sorted_bins[thread_id], 0
+                for output in range(len(histogram)):
+                    node_params = gain_params(params, splitter.quantization, node)
+                    sums, total = histogram[output][cell:], pool.totals[index, output]
+                    end = max(end, _add_gains(node_params, group, sums, total, signs, gains))
+            seed = job.threshold_seed + 0x632BE5AB * stop + 2 * group.cell
+            gain, split = _take_best(group, params.random_thresholds, seed, end, gains)
+            store(splitter.best_gains, (search, g * GROUP), gain)
+            store(splitter.best_splits, (search, g * GROUP), split)

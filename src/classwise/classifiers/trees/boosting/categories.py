@@ -1,4 +1,4 @@
-"""Which columns are categorical, and the coding of a frame's categories."""
+"""Which columns are categorical, and the ordinal encoding of a frame's categories."""
 
 from typing import Any
 
@@ -19,14 +19,14 @@ def _is_polars(frame: Any) -> bool:
     return hasattr(frame, "with_columns")
 
 
-def categorical_mask(chosen: Any, X: Any, n_features: int) -> np.ndarray:
-    """Give a flag for each column from the parameter `categorical_features`."""
+def categorical_mask(categorical_features: Any, X: Any, n_features: int) -> np.ndarray:
+    """Return a flag for each column from the parameter `categorical_features`."""
     mask = np.zeros(n_features, bool)
-    if isinstance(chosen, str):
+    if isinstance(categorical_features, str):
         if _is_frame(X):
             mask[:] = [str(dtype).lower().startswith(("categor", "enum")) for dtype in X.dtypes]
         return mask
-    keys = np.asarray([] if chosen is None else chosen)
+    keys = np.asarray([] if categorical_features is None else categorical_features)
     if keys.dtype.kind in "UO":
         mask[positions(keys.tolist(), getattr(X, "columns", None), "categorical_features")] = True
     elif keys.dtype.kind == "b" and keys.shape == mask.shape:
@@ -36,17 +36,17 @@ def categorical_mask(chosen: Any, X: Any, n_features: int) -> np.ndarray:
     elif keys.size:
         raise ValueError(
             f"categorical_features must be names, positions from 0 to {n_features - 1}, or a "
-            f"boolean for each of the {n_features} columns, not {chosen!r}."
+            f"boolean for each of the {n_features} columns, not {categorical_features!r}."
         )
     return mask
 
 
-def find_categories(chosen: Any, X: Any) -> Categories:
-    """Give the sorted labels of each categorical column of a frame. Other input holds codes."""
+def find_categories(categorical_features: Any, X: Any) -> Categories:
+    """Return the sorted labels of each categorical column of a frame. Other input holds codes."""
     if not _is_frame(X):
         return {}
     categories = {}
-    for j in np.flatnonzero(categorical_mask(chosen, X, X.shape[1])):
+    for j in np.flatnonzero(categorical_mask(categorical_features, X, X.shape[1])):
         name = X.columns[int(j)]
         present = X[name].drop_nulls() if _is_polars(X) else X[name].dropna()
         labels = {label for label in present.to_list() if label == label}
@@ -60,7 +60,7 @@ def find_categories(chosen: Any, X: Any) -> Categories:
 
 
 def encode_categories(categories: Categories, X: Any) -> Any:
-    """Give a copy of a frame with codes for labels; a missing or unknown label becomes NaN."""
+    """Return a copy of a frame with codes for labels; a missing or unknown label becomes NaN."""
     if not categories:
         return X
     if not _is_frame(X):

@@ -1,0 +1,97 @@
+"""Sharing the grower's work among threads, by fork and join (see `runtime.workers`).
+
+Thread 0 runs the grower, which needs two kinds of parallel work: a request to the shards, with a
+task for each shard, and a search of histograms, with a task for each share of the feature groups.
+Shards answer with integers, so who does which task never changes the model.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from numba import int64
+
+from classwise.classifiers.trees.boosting.protocol import HISTOGRAM, NO_NODE, PARTITION, ROOT
+from classwise.classifiers.trees.boosting.shard import answer
+from classwise.classifiers.trees.boosting.splits import search_groups
+from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
+from classwise.runtime.jit import inline
+from classwise.runtime.workers import claim, finish, post
+
+macro: Any = numba.njit(inline="always")
+"""Paste a function into its caller before it is typed.
+
+Every function between the kernel and the tasks is one. With `inline` or `subroutine`, Numba would
+optimise all the tasks' code again for each of them.
+"""
+
+
+@macro
+def ask_shards(
+    workspace: BoostingWorkspace, kind: int, node: int = ROOT, histogram_node: int = NO_NODE
+) -> None:
+    """Have every shard answer a request about the rows of `node`, and wait for them all."""
+    header, schedule, nodes = workspace.request.header, workspace.schedule, workspace.tree.nodes
+    header.kind, header.node, header.histogram_node = kind, node, histogram_node
+    header.feature, header.n_nodes = nodes[node].feature, workspace.tree.state.n_nodes
+    schedule.is_search = False
+    schedule.slot = 0 if histogram_node == NO_NODE else nodes[histogram_node].slot
+    is_one_leaf = (kind == PARTITION) | (kind == HISTOGRAM)
+    is_small = is_one_leaf and nodes[node].count < schedule.min_shared_rows
+    post(workspace.task_slots, not is_small)
+    shard = main_thread = int64(0)
+    while shard >= 0:
+        _answer_request(workspace, shard, main_thread)
+        shard = _next_task(workspace.task_slots, shard)
+
+
+@macro
+def search_histograms(
+    workspace: BoostingWorkspace, built: int, sibling: int, n_searches: int
+) -> None:
+    """Run `search_groups` over all the feature groups, and wait for it."""
+    job = workspace.splitter.job
+    job.built, job.sibling, job.n_searches = built, sibling, n_searches
+    workspace.schedule.is_search = True
+    post(workspace.task_slots, workspace.schedule.share_search)
+    task = main_thread = int64(0)
+    while task >= 0:
+        _search(workspace, task, main_thread)
+        task = _next_task(workspace.task_slots, task)
+
+
+@macro
+def run_worker(workspace: BoostingWorkspace, thread_id: int, n_tasks: int) -> bool:
+    """Do up to `n_tasks` of this thread's tasks, and return whether it ran out of them."""
+    for _ in range(n_tasks):
+        task = claim(workspace.task_slots, thread_id)
+        if task < 0:
+            return True
+        if workspace.schedule.is_search:
+            _search(workspace, task, thread_id)
+        else:
+            _answer_request(workspace, task, thread_id)
+        finish(workspace.task_slots, task)
+    return False
+
+
+@macro
+def _answer_request(workspace: BoostingWorkspace, shard: int, thread_id: int) -> None:
+    """Thread 0 adds all the shards that it takes to the node's histogram, a worker to its own."""
+    pool = workspace.splitter.pool
+    pool.has_partial[shard, 0] = thread_id != 0
+    histogram = pool.slots[workspace.schedule.slot if thread_id == 0 else thread_id - 1]
+    is_first_shard = shard == thread_id
+    answer(workspace.shards, workspace.request, shard, histogram, is_first_shard)
+
+
+@macro
+def _search(workspace: BoostingWorkspace, task: int, thread_id: int) -> None:
+    nodes = workspace.tree.nodes[: workspace.tree.state.n_nodes]
+    search_groups(workspace.splitter, nodes, task, thread_id)
+
+
+@inline
+def _next_task(task_slots: np.ndarray, done: int) -> int:
+    finish(task_slots, done)
+    return claim(task_slots, int64(0))
