@@ -6,7 +6,7 @@ import pytest
 
 from classwise.columns.kinds import infer_columns
 from classwise.errors import InputError
-from classwise.io.table import RawTable
+from classwise.io.raw import RawTable
 
 rng = np.random.default_rng(0)
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from classwise.columns import wide
 from classwise.columns.kinds import infer_columns
-from classwise.dataset.dataset import DataOptions, build_dataset
-from classwise.io.table import RawTable
+from classwise.dataset.dataset import build_dataset
+from classwise.dataset.options import DataOptions
+from classwise.io.raw import RawTable
 
 WHOLE = st.integers(-50, 20_000).map(str)
 PLAIN = WHOLE | st.sampled_from(["0.5", "1.234", "2e3", "-0.25", None])

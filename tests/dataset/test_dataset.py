@@ -12,9 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 
-from classwise.dataset.dataset import DataOptions, build_dataset
+from classwise.dataset.dataset import build_dataset
+from classwise.dataset.options import DataOptions
 from classwise.errors import InputError
-from classwise.io.table import RawTable, read_table
+from classwise.io.raw import RawTable
+from classwise.io.table import read_table
 from classwise.io.writers import write_table
 from examples.make_loans import clean_loans, messy_loans
 

@@ -2,9 +2,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from classwise.dataset.dataset import DataOptions, build_dataset
+from classwise.dataset.dataset import build_dataset
+from classwise.dataset.options import DataOptions
 from classwise.errors import InputError
-from classwise.io.table import RawTable, read_table
+from classwise.io.raw import RawTable
+from classwise.io.table import read_table
 
 
 def build(labels, typed=False, target="y", **options):

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from classwise.columns.kinds import infer_columns
 from classwise.columns.schema import Schema
-from classwise.dataset.dataset import DataOptions, build_dataset
+from classwise.dataset.dataset import build_dataset
+from classwise.dataset.options import DataOptions
 from classwise.errors import InputError
 from classwise.features.extract import fit_extractor
 from classwise.io.table import read_batches, read_table

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from classwise.errors import InputError
 from classwise.io import decoding, delimited, limits
-from classwise.io.table import ReadOptions, read_batches, read_table
+from classwise.io.raw import ReadOptions
+from classwise.io.table import read_batches, read_table
 
 ROWS = [("Ann", "31", "Oslo"), ("Bo", "45", "Rome"), ("Cy", "28", "Oslo"), ("Di", "52", "Rome")]
 PLAIN = "name,age,city\n" + "".join(",".join(row) + "\n" for row in ROWS)

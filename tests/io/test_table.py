@@ -10,7 +10,8 @@ import xlsxwriter
 from classwise.errors import InputError
 from classwise.io import decoding, workbook_limits
 from classwise.io.names import find_columns
-from classwise.io.table import ReadOptions, read_batches, read_table
+from classwise.io.raw import ReadOptions
+from classwise.io.table import read_batches, read_table
 
 FRAME = pl.DataFrame({"x": [1.5, None, 1e-12], "k": ["a", "NA", None], "n": [1, 2, 3]})
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from classwise.columns.schema import TypedRows
 from classwise.errors import InputError
-from classwise.io.table import ReadOptions
+from classwise.io.raw import ReadOptions
 from classwise.messages import count_of, list_some
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome

@@ -8,7 +8,8 @@ import polars as pl
 
 from classwise.columns.format_inference import ParsedColumn
 from classwise.columns.kinds import infer_columns
-from classwise.io.table import ReadOptions, read_table
+from classwise.io.raw import ReadOptions
+from classwise.io.table import read_table
 
 _log = logging.getLogger("classwise")
 

@@ -11,7 +11,7 @@ from classwise.compare.budget import WorkBudget
 from classwise.compare.decisions.decide import DecisionOptions
 from classwise.compare.options import CompareOptions
 from classwise.dataset.options import DataOptions, Names
-from classwise.io.table import ReadOptions
+from classwise.io.raw import ReadOptions
 from classwise.metrics.catalog import get_metric
 from classwise.runtime.memory import MemoryBudget
 from classwise.runtime.progress import Progress

@@ -36,8 +36,10 @@ def inspect(
     with loading():
         from classwise.cli import display, views
         from classwise.cli.progress import progress
-        from classwise.dataset.dataset import DataOptions, build_dataset
-        from classwise.io.table import ReadOptions, read_table
+        from classwise.dataset.dataset import build_dataset
+        from classwise.dataset.options import DataOptions
+        from classwise.io.raw import ReadOptions
+        from classwise.io.table import read_table
         from classwise.workflow.kinds import parse_kinds
 
     check_data(data)

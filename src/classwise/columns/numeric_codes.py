@@ -1,7 +1,7 @@
 """Whole numbers that are not quantities: category codes, and dates stored as numbers.
 
-The values alone rarely show which they are, so the column's name counts as evidence. Without a
-telling name, a column is a code only if its frequencies are unlike those of an amount.
+The values alone rarely show which they are, so the column's name counts as evidence. Without
+such a name, a column is a code only if its frequencies are unlike those of an amount.
 """
 
 import re

@@ -14,8 +14,7 @@ from classwise.dataset.checks import ColumnChecks, check_columns, describe_colum
 from classwise.dataset.duplicates import find_duplicates, group_codes, merge_groups
 from classwise.dataset.labels import class_sizes, describe_balance, find_target, select_columns
 from classwise.dataset.leaks import find_strong
-from classwise.dataset.options import DataOptions as DataOptions
-from classwise.dataset.options import Roles, read_order, read_weights
+from classwise.dataset.options import DataOptions, Roles, read_order, read_weights
 from classwise.dataset.target import Target
 from classwise.errors import InputError
 from classwise.io.raw import RawTable

@@ -1,7 +1,7 @@
 """Finding the columns that identify a row and say nothing about it: IDs and row numbers.
 
 Whole numbers alone rarely show it, since incomes are as unique as account numbers. So the column's
-name counts as evidence, and without a telling name the numbers must be consecutive.
+name counts as evidence, and without such a name the numbers must be consecutive.
 """
 
 import re

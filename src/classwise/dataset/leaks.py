@@ -117,7 +117,7 @@ def _presence_masks(parsed: ParsedColumn, values: pl.Series) -> dict[str, np.nda
     if column.kind == "number":
         numbers = values.to_numpy()
         present = np.abs(numbers) > 0
-        # A flag or a grade is a symptom. Only an amount takes many values when it is not zero.
+        # Flags and grades may be real predictors, so only amounts, with many values, count.
         if (numbers == 0).any() and len(np.unique(numbers[present][:500])) >= _MIN_AMOUNTS:
             masks["other than zero"] = present
     return masks

@@ -46,28 +46,28 @@ class Sample:
         return replace(dataset, source_rows=rows, n_read=self.n_rows, notes=(note, *dataset.notes))
 
 
-def read_within(
-    pieces: Iterator[RawTable], options: DataOptions, budget: MemoryBudget, progress: Progress
+def read_or_sample(
+    chunks: Iterator[RawTable], options: DataOptions, budget: MemoryBudget, progress: Progress
 ) -> tuple[RawTable, Sample | None]:
-    """Join the pieces of a table, in one pass. Where there is no sample, all rows are kept."""
+    """Join the chunks of a table, in one pass. Where there is no sample, all rows are kept."""
     buffered: list[RawTable] = []
     memory, n_rows = _MemoryEstimate(options), 0
-    for piece in pieces:
-        buffered.append(piece)
-        memory.observe(piece)
-        if (n_rows := n_rows + piece.frame.height) > memory.capacity(budget):
+    for chunk in chunks:
+        buffered.append(chunk)
+        memory.observe(chunk)
+        if (n_rows := n_rows + chunk.frame.height) > memory.capacity(budget):
             break
     else:
         return concatenate(buffered), None
     reservoir, checksum = Reservoir(_take, concatenate), 0
-    for piece in chain(_drain(buffered), pieces):
-        memory.observe(piece)
-        labels = _labels(piece, options)
+    for chunk in chain(_drain(buffered), chunks):
+        memory.observe(chunk)
+        labels = _labels(chunk, options)
         # Rows with no label are the first to be dropped.
         blank = labels.select(pl.any_horizontal(pl.all().is_null())).to_series().to_numpy()
         low_priority = blank & (options.blank_labels != "empty")
-        reservoir.add(piece, labels.hash_rows().to_numpy(), memory.capacity(budget), low_priority)
-        checksum = hash((checksum, int(piece.frame.hash_rows().to_numpy().sum())))
+        reservoir.add(chunk, labels.hash_rows().to_numpy(), memory.capacity(budget), low_priority)
+        checksum = hash((checksum, int(chunk.frame.hash_rows().to_numpy().sum())))
         progress(f"Sampling, at row {reservoir.n_rows:,}", 0, 0)
     raw, rows, _ = reservoir.result()
     return replace(raw, frame=raw.frame.rechunk()), Sample(rows, reservoir.n_rows, checksum)
@@ -87,7 +87,7 @@ def _take(raw: RawTable, keep: np.ndarray) -> RawTable:
 
 
 def _drain(buffered: list[RawTable]) -> Iterable[RawTable]:
-    """Yield the pieces, and release each."""
+    """Yield the chunks, and release each."""
     while buffered:
         yield buffered.pop(0)
 

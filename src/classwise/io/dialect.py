@@ -1,9 +1,9 @@
 """Detecting a delimited file's separator and quote, and splitting text by them.
 
 A cell is quoted only if its closing quote comes just before a separator or a line end. Any other
-quote is a plain character, so one stray quote never merges the rows after it, as it does in the
-standard `csv` module. `csv.Sniffer` is not used because it fails on title lines and ragged rows,
-and takes a decimal comma for the separator.
+quote is a plain character, whereas the standard `csv` module lets one stray quote merge the rows
+after it. `csv.Sniffer` is not used because it fails on title lines and ragged rows, and can take a
+decimal comma for the separator.
 """
 
 import re

@@ -88,7 +88,7 @@ def _read_sheet(
         return raw
     rows = raw.line_numbers() - 1
     start, n_rows = int(rows[0]), int(rows[-1] - rows[0]) + 1
-    numbers, flags = (
+    numbers, booleans = (
         _load(book, sheet, start, dtype, n_rows)[rows - start] for dtype in ("float", "boolean")
     )
-    return replace(raw, frame=pl.DataFrame(list(map(typed_cells, raw.frame, numbers, flags))))
+    return replace(raw, frame=pl.DataFrame(list(map(typed_cells, raw.frame, numbers, booleans))))

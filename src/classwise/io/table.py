@@ -20,8 +20,7 @@ from classwise.io.json_rows import read_json
 from classwise.io.limits import check_width
 from classwise.io.names import clean_names, is_polars_selector
 from classwise.io.parquet import read_parquet
-from classwise.io.raw import RawTable as RawTable
-from classwise.io.raw import ReadOptions as ReadOptions
+from classwise.io.raw import RawTable, ReadOptions
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
@@ -49,7 +48,7 @@ def read_table(
     >>> read_table({"age": 41, "city": "Oslo"}).frame.rows()
     [(41, 'Oslo')]
     """
-    return concatenate(list(read_pieces(source, options, expected, None)))
+    return concatenate(list(read_chunks(source, options, expected, None)))
 
 
 def read_batches(
@@ -67,8 +66,8 @@ def read_batches(
     [2, 1]
     """
     pending: list[RawTable] = []
-    for piece in read_pieces(source, options, expected, batch_rows):
-        pending.append(piece)
+    for chunk in read_chunks(source, options, expected, batch_rows):
+        pending.append(chunk)
         if sum(raw.frame.height for raw in pending) <= batch_rows:
             continue
         raw = concatenate(pending)
@@ -81,35 +80,35 @@ def read_batches(
     yield concatenate(pending)
 
 
-def concatenate(pieces: list[RawTable]) -> RawTable:
-    """Return pieces of one source as one table."""
-    if len(pieces) == 1:
-        return pieces[0]
-    notes = [note for raw in pieces for note in raw.notes]
+def concatenate(chunks: list[RawTable]) -> RawTable:
+    """Return chunks of one source as one table."""
+    if len(chunks) == 1:
+        return chunks[0]
+    notes = [note for raw in chunks for note in raw.notes]
     if len(notes) > _MAX_NOTES:
         notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES:,} more such notes are not shown."]
     return replace(
-        pieces[0],
-        frame=pl.concat([raw.frame for raw in pieces], rechunk=False),
+        chunks[0],
+        frame=pl.concat([raw.frame for raw in chunks], rechunk=False),
         notes=tuple(notes),
-        lines=np.concatenate([raw.line_numbers() for raw in pieces]),
-        ragged={line: cells for raw in pieces for line, cells in raw.ragged.items()},
+        lines=np.concatenate([raw.line_numbers() for raw in chunks]),
+        ragged={line: cells for raw in chunks for line, cells in raw.ragged.items()},
     )
 
 
-def read_pieces(
+def read_chunks(
     source: Any, options: ReadOptions, expected: Sequence[str], batch_rows: int | None
 ) -> Iterator[RawTable]:
-    """Yield a source in the blocks that its reader gives; Parquet in at most `batch_rows` rows."""
-    pieces: Iterable[RawTable]
+    """Yield a source in the chunks that its reader gives; Parquet in at most `batch_rows` rows."""
+    chunks: Iterable[RawTable]
     if isinstance(source, RawTable):
-        pieces = [source]
+        chunks = [source]
     elif isinstance(source, str | os.PathLike):
         _check_readable(path := Path(source).expanduser())
-        pieces = _read_path(path.absolute(), options, expected, batch_rows)
+        chunks = _read_path(path.absolute(), options, expected, batch_rows)
     else:
-        pieces = [read_in_memory(source, expected)]
-    for raw in pieces:
+        chunks = [read_in_memory(source, expected)]
+    for raw in chunks:
         check_width(raw.frame.width, raw.name)
         if any(map(is_polars_selector, raw.frame.columns)):
             frame = raw.frame.clone()

@@ -7,7 +7,8 @@ import numpy as np
 
 from classwise.columns.schema import TypedRows
 from classwise.errors import InputError
-from classwise.io.table import ReadOptions, read_batches
+from classwise.io.raw import ReadOptions
+from classwise.io.table import read_batches
 from classwise.messages import count_of
 from classwise.model.trained import Trained
 

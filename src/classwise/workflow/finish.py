@@ -13,7 +13,7 @@ from classwise.compare.leaderboard.ranking import justify
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.journal import Journal
 from classwise.compare.trials.trial import TrialError, run_on_threads
-from classwise.io.table import ReadOptions
+from classwise.io.raw import ReadOptions
 from classwise.model.batches import batches_for
 from classwise.model.evaluation import score_labelled
 from classwise.model.trained import Trained

@@ -11,9 +11,10 @@ from classwise.compare.search.portfolio import Portfolio
 from classwise.compare.search.streaming import incremental, stream, why_not_streamed
 from classwise.compare.trials.trial import Candidate
 from classwise.dataset.dataset import Dataset, build_dataset
-from classwise.dataset.sampling import Sample, read_within
+from classwise.dataset.sampling import Sample, read_or_sample
 from classwise.dataset.spill import rows_left_out, spill
-from classwise.io.table import RawTable, read_pieces
+from classwise.io.raw import RawTable
+from classwise.io.table import read_chunks
 from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import clock
 from classwise.workflow.options import TrainOptions
@@ -28,7 +29,7 @@ def load_dataset(
     """Return the dataset, and which rows it holds if it is only a sample."""
     progress("Reading", 0, 0)
     start = clock()
-    raw, sample = read_within(_read(options), options.columns, options.memory, progress)
+    raw, sample = read_or_sample(_read(options), options.columns, options.memory, progress)
     if sample is None:
         return build_dataset(raw, options.columns), None
     deadline.exclude(clock() - start)
@@ -38,7 +39,7 @@ def load_dataset(
 def _read(options: TrainOptions) -> Iterator[RawTable]:
     target = options.columns.target or ()
     expected = [target] if isinstance(target, str) else target
-    return read_pieces(options.data, options.reading, expected, _BATCH_ROWS)
+    return read_chunks(options.data, options.reading, expected, _BATCH_ROWS)
 
 
 def stream_remaining_rows(

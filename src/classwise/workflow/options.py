@@ -15,7 +15,7 @@ from classwise.compare.options import CompareOptions
 from classwise.dataset.options import DataOptions, Names
 from classwise.errors import InputError
 from classwise.families import BASELINE, ENSEMBLE, FAMILIES
-from classwise.io.table import ReadOptions
+from classwise.io.raw import ReadOptions
 from classwise.messages import suggest
 from classwise.metrics.catalog import Metric
 from classwise.runtime.memory import MemoryBudget

@@ -15,7 +15,8 @@ from classwise.dataset.target import Target
 from classwise.errors import InputError
 from classwise.features.extract import Extractor, fit_extractor
 from classwise.features.images.screening import drop_unreadable
-from classwise.io.table import RawTable, read_table
+from classwise.io.raw import RawTable
+from classwise.io.table import read_table
 from classwise.messages import count_of, suggest
 from classwise.model.background import Background, fit_background
 from classwise.runtime.progress import Progress

@@ -7,7 +7,7 @@ For a level with weighted counts `pos` and `neg` of a target whose prior is `p`,
 The training features are cross-fitted: the rows are split into inner folds, and each takes its
 counts and its prior from the other folds alone. So no row sees its own label, and a learner trusts
 the encoding only as far as it can on new rows. An unknown level gets zeros. scikit-learn's
-`TargetEncoder` takes no row weights or groups.
+`TargetEncoder` takes no row weights.
 """
 
 import numpy as np
