@@ -45,26 +45,23 @@ FAMILIES = {
     "mlp": Family("a neural network", "mlp:MLP"),
 }
 
-# The order of the search, with the likeliest winners first in case time is short. A kind of problem
-# goes through its own list and then the default one. A family needs no mention: it then goes last.
-# In the first round each family tries one quick candidate.
-FIRST_ROUND_ORDER = {
-    "default": "logistic boosting bayes linear_svm sgd tree forest extra_trees mlp knn svm",
-    "multilabel": "mlp logistic extra_trees knn forest svm",
-    "dense": "svm logistic mlp",
-    "text": "linear_svm logistic mlp bayes sgd",
-    "text_and_dense": "linear_svm logistic mlp bayes sgd",
-}
-# After that, each mention takes the family's next candidate.
-LATER_ORDER = {
+# The order of the search for each kind of problem, with the likeliest winners first in case time is
+# short. Each has two lists: the first round, in which every family tries one quick candidate, and
+# the rest, in which each mention takes the family's next candidate. A kind's own lists are followed
+# by the default ones. A family needs no mention: it then goes last.
+SEARCH_ORDER = {
     "default": (
+        "logistic boosting bayes linear_svm sgd tree forest extra_trees mlp knn svm",
         "boosting mlp boosting logistic mlp logistic svm extra_trees "
-        "boosting mlp svm boosting boosting svm boosting knn forest"
+        "boosting mlp svm boosting boosting svm boosting knn forest",
     ),
-    "multilabel": "extra_trees svm mlp forest boosting svm",
-    "dense": "svm mlp logistic mlp",
-    "text": "logistic mlp linear_svm logistic",
-    "text_and_dense": "svm logistic mlp linear_svm logistic",
+    "multilabel": (
+        "mlp logistic extra_trees knn forest svm",
+        "extra_trees svm mlp forest boosting svm",
+    ),
+    "dense": ("svm logistic mlp", "svm mlp logistic mlp"),
+    "text": ("linear_svm logistic mlp bayes sgd", "logistic mlp linear_svm logistic"),
+    "text_and_dense": ("linear_svm logistic mlp bayes sgd", "svm logistic mlp linear_svm logistic"),
 }
 
 

@@ -89,8 +89,8 @@ def test_the_slider_agrees_with_the_results(page, tmp_path, positive):
             in page.locator(".leaderboard tr", has_text=row["model"]).inner_text()
         )
 
-    page.locator("#cutoff").fill("0.29")
-    page.locator("#cutoff").press("ArrowRight")
+    page.locator("#level").fill("0.29")
+    page.locator("#level").press("ArrowRight")
     actual = (run.predictions["actual"] == positive).to_numpy()
     called = (run.predictions[f"probability_{positive}"] >= 0.3).to_numpy()
     expected = np.bincount(2 * actual + called).reshape(2, 2)

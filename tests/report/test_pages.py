@@ -14,8 +14,8 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 import classwise as cw
 from classwise.cli import main
 from classwise.compare import budget
-from classwise.report.answer import without_cells
 from classwise.report.method import command
+from classwise.report.overview import redact_cells
 from classwise.runtime.stopping import clock
 from tests.made_up import applicants
 
@@ -75,14 +75,14 @@ def _new_refusals():
 @pytest.mark.parametrize(
     ("target", "options", "present", "absent"),
     [
-        ("approved", {"weight": "w", "group": "shop", "metric": "f2"}, "Try another cut-off", ""),
+        ("approved", {"weight": "w", "group": "shop", "metric": "f2"}, "Try another threshold", ""),
         ("approved", {"order_by": "day", "protected": "region"}, "Rates by region", ""),
         ("approved", {"holdout": 0.2, "folds": None, "coverage": 0.9}, "ROC curve", ""),
         ("approved", {"test": _new_refusals()}, "Each class", "ROC curve"),
         ("approved", {"increasing": "income", "models": "boosting,knn"}, "Not ranked", ""),
-        ("region", {"metric": "mcc", "protected": "rich"}, "Odds ratios", "Try another cut-off"),
+        ("region", {"metric": "mcc", "protected": "rich"}, "Odds ratios", "Try another threshold"),
         (["rich", "owing"], {}, "Labels found and missed", "A small tree of the same data"),
-        (["region", "approved"], {}, "Confusion matrix", "Try another cut-off"),
+        (["region", "approved"], {}, "Confusion matrix", "Try another threshold"),
     ],
 )
 def test_each_kind_of_run_has_the_parts_that_apply(tmp_path, target, options, present, absent):
@@ -149,7 +149,7 @@ def test_no_value_of_a_single_row_is_shown_unasked(tmp_path):
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.text(min_size=1), st.text(min_size=1))
 def test_a_note_keeps_names_and_loses_cells(name, cell):
-    (note,) = without_cells([f"The model's {name!r} has {name + cell + '!'!r} in it."], [name])
+    (note,) = redact_cells([f"The model's {name!r} has {name + cell + '!'!r} in it."], [name])
     assert note == f"The model's {name!r} has “…” in it."
 
 

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 TIME_HEADERS = ("Fit, s", "1,000 rows, ms")
 
-_MOST_RATES = 4
+_MAX_RATES = 4
+# The decimals of a percentage, by how far it is at least from 0% or 100%.
+_DIGITS_BY_EDGE = ((0.045, 0), (0.001, 1), (1e-4, 2), (0.0, 4))
 
 
 def percent(share: float) -> str:
@@ -26,7 +28,7 @@ def percent(share: float) -> str:
     if isnan(share):
         return "undefined"
     edge = min(share, 1 - share)
-    digits = 0 if edge <= 0 or edge >= 0.045 else 1 if edge >= 0.001 else 2 if edge >= 1e-4 else 4
+    digits = next(n for limit, n in _DIGITS_BY_EDGE if edge >= limit) if edge > 0 else 0
     return f"{share:z.{digits}%}"
 
 
@@ -83,5 +85,5 @@ def rate(share: Interval, joint: str = " ") -> str:
 
 def rate_headers(group: "GroupRates") -> dict[str, str]:
     """Return the rates of a protected group that a table has room for, with their headers."""
-    names = list(group.rates)[:_MOST_RATES]
+    names = list(group.rates)[:_MAX_RATES]
     return {name: name[0].upper() + name[1:].replace("_", " ", 2) for name in names}

@@ -1,79 +1,78 @@
-"""The parts of a page about the rows: classes, columns, protected groups and drift."""
+"""The cards about the data: classes, columns, protected groups and drift."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from classwise.compare.findings.fairness import FEWEST_IN_A_GROUP, GroupRates
+from classwise.compare.findings.fairness import MIN_GROUP_ROWS, GroupRates
 from classwise.dataset.dataset import Dataset
 from classwise.messages import count_of
 from classwise.model.drift import Drift
 from classwise.plots.counts import MAX_ROWS, draw_drift, draw_sizes
 from classwise.report.cells import percent, rate, rate_headers
-from classwise.report.page import Block, figure, table
+from classwise.report.page import Card, figure, table
 
 
-def balance_block(sizes: dict[str, int], multilabel: bool) -> Block:
+def balance_card(sizes: dict[str, int], multilabel: bool) -> Card:
     """Return the figure of the classes' sizes."""
     most, least = max(sizes, key=sizes.__getitem__), min(sizes, key=sizes.__getitem__)
-    reading = f"“{most}” has {count_of(sizes[most], 'row')} and “{least}” has {sizes[least]:,}."
+    caption = f"“{most}” has {count_of(sizes[most], 'row')} and “{least}” has {sizes[least]:,}."
     if sizes[most] == sizes[least]:
-        reading = f"Each has {count_of(sizes[most], 'row')}."
+        caption = f"Each has {count_of(sizes[most], 'row')}."
     rows = len(sizes) if len(sizes) <= MAX_ROWS else None
     title = "Label balance" if multilabel else "Class balance"
-    return figure(title, reading, partial(draw_sizes, sizes=sizes), rows)
+    return figure(title, caption, partial(draw_sizes, sizes=sizes), rows)
 
 
-def columns_block(dataset: Dataset, reasons: Sequence[str]) -> Block:
+def columns_card(dataset: Dataset, reasons: Sequence[str]) -> Card:
     """Return the table of columns, those left out first.
 
     A used column's reason is not shown, since its range is the values of two single rows.
     """
-    uses = [
-        ("Used; very strong" if one.name in dataset.strong else "Used")
-        if one.used
-        else f"Left out: {reason}"
-        for one, reason in zip(dataset.columns, reasons, strict=True)
-    ]
-    pairs = sorted(zip(dataset.columns, uses, strict=True), key=lambda pair: pair[0].used)
-    rows = [(one.name, one.kind, use, percent(one.missing)) for one, use in pairs]
-    reading = f"The model uses {dataset.frame.width:,} of {count_of(len(rows), 'column')}."
-    return table("Columns", reading, ("Column", "Kind", "Use", "Missing"), rows, texts=3)
+    rows = []
+    pairs = zip(dataset.columns, reasons, strict=True)
+    for column, reason in sorted(pairs, key=lambda pair: pair[0].used):
+        used = "Used; very strong" if column.name in dataset.strong else "Used"
+        use = used if column.used else f"Left out: {reason}"
+        rows.append((column.name, column.kind, use, percent(column.missing)))
+    caption = f"The model uses {dataset.frame.width:,} of {count_of(len(rows), 'column')}."
+    return table("Columns", caption, ("Column", "Kind", "Use", "Missing"), rows, texts=3)
 
 
-def group_blocks(groups: Sequence[GroupRates], show_rows: bool) -> Iterator[Block]:
+def group_cards(groups: Sequence[GroupRates], show_rows: bool) -> Iterator[Card]:
     """Yield the rates for the groups of each protected column."""
     for column in dict.fromkeys(one.column for one in groups):
         own = [one for one in groups if one.column == column]
-        if not (shown := [one for one in own if show_rows or one.rows >= FEWEST_IN_A_GROUP]):
+        if not (shown := [one for one in own if show_rows or one.rows >= MIN_GROUP_ROWS]):
             continue
         names = rate_headers(shown[0])
         errors = [one.rates["error_rate"].value for one in shown]
-        reading = (
+        caption = (
             f"Error rates run from {percent(min(errors))} to {percent(max(errors))}; brackets hold "
             "95% intervals. The rates describe, and do not prove the model fair or unfair."
-        ) + f" Groups of under {FEWEST_IN_A_GROUP} rows are hidden." * (len(shown) < len(own))
+        )
+        if len(shown) < len(own):
+            caption += f" Groups of under {MIN_GROUP_ROWS} rows are hidden."
         rows = [
             (one.group, f"{one.rows:,}", *(rate(one.rates[name], "\n") for name in names))
             for one in shown
         ]
-        reading += " The other classes' rates are in results.json." * (
-            len(names) < len(shown[0].rates)
-        )
-        yield table(f"Rates by {column}", reading, ("Group", "Rows", *names.values()), rows)
+        if len(names) < len(shown[0].rates):
+            caption += " The other classes' rates are in results.json."
+        yield table(f"Rates by {column}", caption, ("Group", "Rows", *names.values()), rows)
 
 
-def drift_blocks(found: Sequence[Drift]) -> Iterator[Block]:
+def drift_cards(found: Sequence[Drift]) -> Iterator[Card]:
     """Yield the figure and the table of how the columns have moved."""
     top, count = found[:MAX_ROWS], sum(one.drifted for one in found)
     if not found:
         return
-    reading = "No column has clearly drifted from training."
+    caption = "No column has clearly drifted from training."
     if count:
-        reading = f"{count:,} of {count_of(len(found), 'column')} drifted from training (hatched)."
-    yield figure("How far each column moved", reading, partial(draw_drift, drifts=top), len(top))
+        caption = f"{count:,} of {count_of(len(found), 'column')} drifted from training (hatched)."
+    yield figure("How far each column moved", caption, partial(draw_drift, drifts=top), len(top))
     rows = [
         (one.column, "Drifted" if one.drifted else "No", one.change, f"{one.psi:.2f}")
         for one in found
     ]
-    reading = "A column has drifted if its index is 0.1 or more, and chance cannot explain that."
-    yield table("What changed", reading, ("Column", "Drift", "Largest change", "PSI"), rows, 3)
+    caption = "A column has drifted if its index is 0.1 or more, and chance cannot explain that."
+    yield table("What changed", caption, ("Column", "Drift", "Largest change", "PSI"), rows, 3)

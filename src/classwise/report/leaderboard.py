@@ -1,32 +1,28 @@
 """The leaderboard as a table with a bar for each interval. It needs no Matplotlib."""
 
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from classwise.metrics.catalog import Metric
 from classwise.report.cells import TIME_HEADERS, leaderboard_row
-from classwise.report.page import Block
+from classwise.report.page import Card
 
 if TYPE_CHECKING:
     from classwise.compare.comparison import Comparison
 
 
-def leaderboard(comparison: "Comparison", metric: Metric, why: str) -> Block:
-    """Return the ranked models. Each has its cells, and its interval's places in percent."""
-    rows = comparison.ranked
-    ends = [end for one in rows for end in (one.low, one.score, one.high) if end is not None]
-    least, extent = min(ends), (max(ends) - min(ends)) or 1.0
-    ranked = [
-        (
-            leaderboard_row(one, comparison.chosen.name),
-            [
-                round(100 * (value - least) / extent, 1)
-                for value in (one.score, one.low, one.high)
-                if value is not None
-            ],
-        )
-        for one in rows
-    ]
-    content = metric.label, TIME_HEADERS, ranked
+def leaderboard(comparison: "Comparison", metric: Metric, why: str) -> Card:
+    """Return the ranked models, each with its cells and its bar's positions in percent."""
+    models = comparison.ranked
+    bars = [[x for x in (one.score, one.low, one.high) if x is not None] for one in models]
+    lowest = min(chain(*bars))
+    extent = (max(chain(*bars)) - lowest) or 1.0
+    rows = []
+    for model, bar in zip(models, bars, strict=True):
+        positions = [round(100 * (x - lowest) / extent, 1) for x in bar]
+        rows.append((leaderboard_row(model, comparison.chosen.name), positions))
     better = "higher" if metric.greater_is_better else "lower"
-    reading = f"{why} A {better} score is better; a tied model is within noise of the best."
-    return Block("leaderboard", "Leaderboard", reading, content, wide=True)
+    caption = f"{why} A {better} score is better; a tied model is within noise of the best."
+    return Card(
+        "leaderboard", "Leaderboard", caption, (metric.label, TIME_HEADERS, rows), wide=True
+    )

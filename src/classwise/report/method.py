@@ -1,4 +1,4 @@
-"""The part of a page that says how its figures were got, and how to get them again."""
+"""The cards that say how the results were measured, and how to repeat the run."""
 
 import os
 import platform
@@ -9,13 +9,13 @@ from importlib.metadata import version
 from typing import Any
 
 from classwise.messages import flag
-from classwise.report.page import Block, table
+from classwise.report.page import Card, table
 from classwise.version import __version__
 
 _LIBRARIES = ("numpy", "numba", "scikit-learn", "polars")
 
 
-def method_block(facts: Mapping[str, str]) -> Block:
+def method_card(facts: Mapping[str, str]) -> Card:
     """Return a table of these facts, and of the versions."""
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     versions = f"classwise {__version__}, Python {platform.python_version()}, {libraries}"
@@ -23,13 +23,13 @@ def method_block(facts: Mapping[str, str]) -> Block:
     return table("How this was measured", "Every interval is 95%.", (), rows, texts=2)
 
 
-def repeat_block(options: Mapping[str, Any]) -> Block:
+def repeat_card(options: Mapping[str, Any]) -> Card:
     """Return the command that repeats a run, or the Python call if it was given objects."""
     if (line := command(options)) is not None:
-        return Block("code", "Repeat this run", "Run this in the same folder.", line)
+        return Card("code", "Repeat this run", "Run this in the same folder.", line)
     given = (f"{name}={_python(name, value)}" for name, value in options.items())
-    reading = "Names in capitals stand for the objects that were given."
-    return Block("code", "Repeat this run", reading, f"cw.train({', '.join(given)})")
+    caption = "Names in capitals stand for the objects that were given."
+    return Card("code", "Repeat this run", caption, f"cw.train({', '.join(given)})")
 
 
 def command(options: Mapping[str, Any]) -> str | None:

@@ -1,4 +1,4 @@
-"""The cards of the rows that a model was surest of and got wrong, shown only on request."""
+"""The card of a model's most confident mistakes. It shows rows, so only on request."""
 
 import base64
 import io
@@ -14,24 +14,26 @@ from classwise.features.images.decode import open_image, read_each
 from classwise.metrics.outcome import Outcome
 from classwise.model.trained import Trained
 from classwise.report.cells import percent
-from classwise.report.page import Block
+from classwise.report.page import Card
 
-_MOST_MISTAKES, _MOST_CELLS, _LONGEST_TEXT, _THUMBNAIL = 12, 10, 240, 128
-
-
-def surest_mistakes(outcome: Outcome) -> np.ndarray:
-    """Return the wrongly decided rows that the model was surest of, surest first."""
-    sureness = _sureness(outcome).max(axis=1)
-    return np.argsort(-sureness, kind="stable")[: min(_MOST_MISTAKES, (sureness >= 0).sum())]
+_MAX_MISTAKES, _MAX_CELLS, _MAX_TEXT_LENGTH, _THUMBNAIL = 12, 10, 240, 128
 
 
-def mistake_blocks(
+def most_confident_mistakes(outcome: Outcome) -> np.ndarray:
+    """Return the wrongly decided rows that the model was most confident of, in that order."""
+    confidence = _wrong_confidence(outcome).max(axis=1)
+    return np.argsort(-confidence, kind="stable")[: min(_MAX_MISTAKES, (confidence >= 0).sum())]
+
+
+def mistake_cards(
     outcome: Outcome, frame: pl.DataFrame, numbers: np.ndarray, trained: Trained
-) -> Iterator[Block]:
+) -> Iterator[Card]:
     """Yield a card for each row of `outcome`, with its typed cells and its number in the file."""
-    names, sureness, cards = outcome_names(trained.target), _sureness(outcome), []
+    names = outcome_names(trained.target)
+    confidence = _wrong_confidence(outcome)
+    cards = []
     for i, (number, cells) in enumerate(zip(numbers, frame.rows(), strict=True)):
-        output = sureness[i].argmax()
+        output = confidence[i].argmax()
         actual, predicted = (
             names[outcome.offsets[output] + np.asarray(part)[i, output]]
             for part in (outcome.y, outcome.predicted)
@@ -41,14 +43,14 @@ def mistake_blocks(
         images = [cell for c, cell in pairs if c.kind == "image" and cell is not None]
         plain += [("file", Path(cell).name) for cell in images if isinstance(cell, str)]
         card = {"row": f"{number:,}", "actual": actual, "predicted": predicted}
-        card |= {"probability": percent(sureness[i, output])}
-        cards.append(card | {"cells": plain[:_MOST_CELLS], "images": _thumbnails(images[:2])})
+        card |= {"probability": percent(confidence[i, output])}
+        cards.append(card | {"cells": plain[:_MAX_CELLS], "images": _thumbnails(images[:2])})
     if cards:
-        reading = "The model was sure of these and wrong. Check whether their labels are right."
-        yield Block("mistakes", "Most confident mistakes", reading, cards, wide=True)
+        caption = "The model was sure of these and wrong. Check whether their labels are right."
+        yield Card("mistakes", "Most confident mistakes", caption, cards, wide=True)
 
 
-def _sureness(outcome: Outcome) -> np.ndarray:
+def _wrong_confidence(outcome: Outcome) -> np.ndarray:
     """Return the probability of each decision that is wrong, and -1 for the others."""
     cells = np.asarray(outcome.predicted) + outcome.offsets
     proba = np.take_along_axis(np.asarray(outcome.proba), cells, axis=1)
@@ -57,7 +59,7 @@ def _sureness(outcome: Outcome) -> np.ndarray:
 
 def _cell(value: Any) -> str:
     if isinstance(value, str):
-        return value[:_LONGEST_TEXT] + "…" * (len(value) > _LONGEST_TEXT)
+        return value if len(value) <= _MAX_TEXT_LENGTH else value[:_MAX_TEXT_LENGTH] + "…"
     return format_value(value)
 
 

@@ -7,9 +7,9 @@ from classwise.families import in_words
 from classwise.messages import count_of, list_some
 from classwise.metrics.catalog import Metric
 from classwise.model.trained import Trained
-from classwise.report import answer
+from classwise.report import overview
 from classwise.report.leaderboard import leaderboard
-from classwise.report.page import Answer, render, table
+from classwise.report.page import Overview, render, table
 
 if TYPE_CHECKING:  # A loaded model shows itself without scikit-learn.
     from classwise.compare.comparison import Comparison
@@ -24,11 +24,11 @@ def run_html(
     why: str,
     notes: Sequence[str],
 ) -> str:
-    """Return the answer and the leaderboard."""
+    """Return the overview and the leaderboard."""
     scores = found.evaluation, found.baseline
-    headline, doubt = answer.verdict(trained, *scores, "new rows")
-    opening = Answer("", headline, [doubt], answer.tiles(*scores, metric.name), notes)
-    return render("notebook.html", answer=opening, parts=[leaderboard(comparison, metric, why)])
+    headline, uncertainty = overview.verdict(trained, *scores, "new rows")
+    opening = Overview("", headline, [uncertainty], overview.tiles(*scores, metric.name), notes)
+    return render("notebook.html", overview=opening, parts=[leaderboard(comparison, metric, why)])
 
 
 def model_html(trained: Trained) -> str:
@@ -37,11 +37,12 @@ def model_html(trained: Trained) -> str:
     classes = list_some([str(name) for name in target.class_names])
     sentences = [f"It answers {classes}. {trained.decision.describe(target.class_names)}"]
     headline = f"{list_some(list(target.columns))}, predicted by {in_words(trained.family)}"
-    opening = Answer("", headline, sentences, [], ["It holds training rows."] * trained.holds_rows)
+    warnings = ["It holds training rows."] if trained.holds_rows else []
+    opening = Overview("", headline, sentences, [], warnings)
     members = zip(ensemble.members, ensemble.weights, strict=True)
     kinds = [(column.name, column.kind) for column in columns]
     parts = [
         table("Made of", "", ("Model", "Weight"), [(m.name, f"{w:.0%}") for m, w in members]),
         table(f"Needs {count_of(len(columns), 'column')}", "", ("Column", "Kind"), kinds),
     ]
-    return render("notebook.html", answer=opening, parts=parts)
+    return render("notebook.html", overview=opening, parts=parts)

@@ -1,7 +1,8 @@
-"""The parts of a page about the search: the leaderboard, speed, and how the models learned."""
+"""The cards about the search: the leaderboard, speed, and learning and validation curves."""
 
 from collections.abc import Iterator
 from functools import partial
+from operator import attrgetter
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings.learning import LearningCurve
@@ -14,29 +15,28 @@ from classwise.plots.comparison import draw_speed, timed
 from classwise.plots.learning import draw_learning, draw_sweep, swept
 from classwise.report.cells import unranked_rows
 from classwise.report.leaderboard import leaderboard
-from classwise.report.page import Block, figure, table
+from classwise.report.page import Card, figure, table
 
 
-def comparison_blocks(comparison: Comparison, metric: Metric, why: str) -> Iterator[Block]:
-    """Yield the leaderboard, score against time, and what was not ranked or was blended."""
+def comparison_cards(comparison: Comparison, metric: Metric, why: str) -> Iterator[Card]:
+    """Yield the leaderboard, score against time, and what was not ranked or is in the ensemble."""
     yield leaderboard(comparison, metric, why)
     if len(rows := timed(comparison.ranked)) > 1:
         for time in ("fit", "predict"):
             draw = partial(draw_speed, rows=rows, metric=metric, time=time)
-            yield figure(
-                f"Score and time to {time}", _quickest(rows, time), draw, max(11, len(rows))
-            )
+            caption = _quickest(rows, time)
+            yield figure(f"Score and time to {time}", caption, draw, max(11, len(rows)))
     chosen = comparison.chosen
     if len(chosen.cv_results) > 1:
         members = zip(chosen.cv_results, chosen.weights, strict=True)
-        shares = [(entry.member.name, f"{weight:.0%}") for entry, weight in members]
-        reading = f"It averages the probabilities of {count_of(len(shares), 'model')}."
-        yield table("Inside the ensemble", reading, ("Model", "Weight"), shares)
+        shares = [(result.member.name, f"{weight:.0%}") for result, weight in members]
+        caption = f"It averages the probabilities of {count_of(len(shares), 'model')}."
+        yield table("Inside the ensemble", caption, ("Model", "Weight"), shares)
     if reasons := unranked_rows(comparison.unranked):
         yield table("Not ranked", "These have no score.", ("Models", "Why"), reasons, texts=2)
 
 
-def learning_blocks(comparison: Comparison, curve: LearningCurve | None) -> Iterator[Block]:
+def learning_cards(comparison: Comparison, curve: LearningCurve | None) -> Iterator[Card]:
     """Yield the learning curve, and the validation curve of each sweep that has a chart."""
     if curve is not None:
         draw = partial(draw_learning, rows=curve.rows, losses=curve.losses)
@@ -52,8 +52,8 @@ def learning_blocks(comparison: Comparison, curve: LearningCurve | None) -> Iter
 
 def _quickest(rows: list[RankedModel], time: str) -> str:
     tied = [one for one in rows if one.tied_with_best]
-    name = min(tied if tied[1:] else rows, key=lambda one: getattr(one, f"{time}_seconds")).family
-    if tied[1:]:
+    name = min(tied if len(tied) > 1 else rows, key=attrgetter(f"{time}_seconds")).family
+    if len(tied) > 1:
         return f"Of the models tied with the best (filled), {name} is quickest to {time}."
     return f"The best is {rows[0].family}, and the quickest to {time} is {name}."
 

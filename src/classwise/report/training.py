@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from classwise.compare import budget
@@ -20,11 +21,11 @@ from classwise.metrics.catalog import Metric
 from classwise.model.background import VARIED_KINDS
 from classwise.model.trained import Trained
 from classwise.plots.inputs import NamedOutcome
-from classwise.report import answer, data, errors, method, mistakes, reasons, search
-from classwise.report.page import Answer, Block, Section, render_page
+from classwise.report import data, errors, explanations, method, mistakes, overview, search
+from classwise.report.page import Card, Overview, render_page
 from classwise.runtime.stopping import Stopped, checkpoint, scope
 
-_MOST_CURVES = 3
+_MAX_CURVES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,106 +42,104 @@ class TrainingReport:
     options: Mapping[str, Any]
     show_rows: bool
     deadline: float = math.inf
-    _late: list[str] = field(default_factory=list, init=False)
+    _omitted: list[str] = field(default_factory=list, init=False)
 
     def html(self) -> str:
         """Return the page."""
         found, comparison = self.estimate, self.comparison
-        answers = NamedOutcome(found.outcome, self.trained.target.class_names)
+        named = NamedOutcome(found.outcome, self.trained.target.class_names)
         # Fitting comes before drawing, whose cost is fixed.
         why, curve = self._fit()
         parts = {
-            "Comparison": search.comparison_blocks(comparison, self.metric, self.why),
-            "Errors": errors.error_blocks(answers, found.evaluation, found.baseline),
-            "Threshold": errors.threshold_blocks(answers, self.trained.decision),
+            "Comparison": search.comparison_cards(comparison, self.metric, self.why),
+            "Errors": errors.error_cards(named, found.evaluation, found.baseline),
+            "Threshold": errors.threshold_cards(named, self.trained.decision),
             "Mistakes": self._mistakes(),
-            "Why": (block for blocks in why for block in blocks),
-            "Learning": search.learning_blocks(comparison, curve),
+            "Why": chain(*why),
+            "Learning": search.learning_cards(comparison, curve),
             "Data": self._data(),
             "Method": self._method(),
         }
-        sections = [Section(title, list(blocks)) for title, blocks in parts.items()]
-        return render_page(self._answer(), sections)
+        return render_page(self._overview(), parts)
 
-    def _fit(self) -> tuple[list[Iterator[Block]], Any]:
+    def _fit(self) -> tuple[list[Iterator[Card]], Any]:
         comparison, trained = self.comparison, self.trained
         effort = comparison.options.budget.report_effort(comparison.problem)
         kinds = {column.name: column.kind for column in trained.schema.columns}
-        # What the model goes by is worth a late page, so it may take the time kept for drawing.
-        first = partial(self._in_time, self.deadline)
-        then = partial(self._in_time, self.deadline - budget.DRAWING_SECONDS)
-        ranked = None
+        # Explanations are worth a late page, so they may use the time that is kept for drawing.
+        essential = partial(self._before, self.deadline)
+        optional = partial(self._before, self.deadline - budget.DRAWING_SECONDS)
+        ranked, names = (), list(kinds)
         if len(kinds) > 1:
-            ranked = first("importance", permutation_importance, comparison, 0.3 * effort)
-        names = [one.column for one in ranked] if ranked else list(kinds)[: len(kinds) == 1]
-        varied = [name for name in names if kinds[name] in VARIED_KINDS][:_MOST_CURVES]
+            ranked = essential("importance", permutation_importance, comparison, 0.3 * effort) or ()
+            names = [one.column for one in ranked]
+        varied = [name for name in names if kinds[name] in VARIED_KINDS][:_MAX_CURVES]
         curves = tree = linear = None
         if not set(kinds.values()).isdisjoint(VARIED_KINDS):
-            curves = first("effect curves", partial_dependence, trained, varied, 0.1 * effort)
-            tree = then("the small tree", small_tree, comparison, trained)
+            curves = essential("effect curves", partial_dependence, trained, varied, 0.1 * effort)
+            tree = optional("the small tree", small_tree, comparison, trained)
         if set(kinds.values()) != {"image"}:
-            when = first if "text" in kinds.values() else then
-            linear = when("odds and words", readable_linear, comparison, trained)
-        curve = then("the learning curve", learning_curve, comparison, 0.25 * effort)
+            attempt = essential if "text" in kinds.values() else optional
+            linear = attempt("odds and words", readable_linear, comparison, trained)
+        curve = optional("the learning curve", learning_curve, comparison, 0.25 * effort)
         return [
-            reasons.importance_blocks(ranked or ()),
-            reasons.effect_blocks(curves or (), trained),
-            reasons.tree_blocks(tree, self.estimate.evaluation),
-            reasons.linear_blocks(linear, linear is trained),
+            explanations.importance_cards(ranked),
+            explanations.effect_cards(curves or (), trained),
+            explanations.tree_cards(tree, self.estimate.evaluation),
+            explanations.linear_cards(linear, linear is trained),
         ], curve
 
-    def _in_time(self, end: float, what: str, compute: Callable[..., Any], *arguments: Any) -> Any:
+    def _before(self, end: float, what: str, compute: Callable[..., Any], *arguments: Any) -> Any:
         try:
             with scope(end):
                 checkpoint()
                 return compute(*arguments)
         except Stopped:
-            self._late.append(what)
+            self._omitted.append(what)
             return None
 
-    def _answer(self) -> Answer:
+    def _overview(self) -> Overview:
         found, trained, dataset = self.estimate, self.trained, self.dataset
         scores = found.evaluation, found.baseline
-        headline, doubt = answer.verdict(trained, *scores, "new rows")
-        compared = len(self.comparison.search.results)
-        sentences = [
-            doubt,
-            f"It was chosen from {compared} models by {self.metric.name.replace('_', ' ')}. "
-            * (compared > 1)
-            + f"The estimate comes from {found.method}.",
-        ]
+        headline, uncertainty = overview.verdict(trained, *scores, "new rows")
+        source = f"The estimate comes from {found.method}."
+        if (n_models := len(self.comparison.search.results)) > 1:
+            metric = self.metric.name.replace("_", " ")
+            source = f"It was chosen from {n_models} models by {metric}. {source}"
+        sentences = [uncertainty, source]
         if not trained.decision.is_plain or found.decision.figures:
             sentences.append(found.decision.summary)
-        return Answer(
+        return Overview(
             f"{dataset.name} · {count_of(len(dataset.y), 'row')}",
             headline,
             sentences,
-            answer.tiles(*scores, self.metric.name),
-            self._screened(self.notes),
+            overview.tiles(*scores, self.metric.name),
+            self._redacted(self.notes),
         )
 
-    def _screened(self, texts: Sequence[str]) -> list[str]:
+    def _redacted(self, texts: Sequence[str]) -> list[str]:
         if self.show_rows:
             return list(texts)
         target = self.trained.target
         names = [*(one.name for one in self.dataset.columns), *target.columns, *target.class_names]
-        return answer.without_cells(texts, [*names, target.separator])
+        return overview.redact_cells(texts, [*names, target.separator])
 
-    def _mistakes(self) -> Iterator[Block]:
+    def _mistakes(self) -> Iterator[Card]:
         if self.show_rows:
             problem, chosen = self.comparison.problem, self.comparison.chosen
             outcome = scored_outcome(chosen.predictions.proba, problem, self.comparison.plan)
-            rows = problem.validation.rows[places := mistakes.surest_mistakes(outcome)]
+            worst = mistakes.most_confident_mistakes(outcome)
+            rows = problem.validation.rows[worst]
             frame, numbers = self.dataset.frame[rows], self.dataset.source_rows[rows] + 1
-            yield from mistakes.mistake_blocks(outcome.take(places), frame, numbers, self.trained)
+            yield from mistakes.mistake_cards(outcome.take(worst), frame, numbers, self.trained)
 
-    def _data(self) -> Iterator[Block]:
+    def _data(self) -> Iterator[Card]:
         dataset = self.dataset
-        yield data.balance_block(dataset.summary()["classes"], self.trained.target.multilabel)
-        yield data.columns_block(dataset, self._screened([one.reason for one in dataset.columns]))
-        yield from data.group_blocks(self.estimate.fairness, self.show_rows)
+        yield data.balance_card(dataset.summary()["classes"], self.trained.target.multilabel)
+        yield data.columns_card(dataset, self._redacted([one.reason for one in dataset.columns]))
+        yield from data.group_cards(self.estimate.fairness, self.show_rows)
 
-    def _method(self) -> Iterator[Block]:
+    def _method(self) -> Iterator[Card]:
         problem = self.comparison.problem
         facts = {
             "Model": self.trained.name,
@@ -149,7 +148,9 @@ class TrainingReport:
             "Decision": self.trained.decision.describe(self.trained.target.class_names),
             "Seed": str(problem.seed),
         }
-        if self._late:
-            facts["Left out for time"] = f"{', '.join(self._late)}; raise --time-limit to see them"
-        yield method.method_block(facts)
-        yield method.repeat_block(self.options)
+        if self._omitted:
+            facts["Left out for time"] = (
+                f"{', '.join(self._omitted)}; raise --time-limit to see them"
+            )
+        yield method.method_card(facts)
+        yield method.repeat_card(self.options)

@@ -3,7 +3,7 @@
 import json
 
 from classwise.messages import list_some
-from classwise.report.page import Answer, Block, Section, render_page, table
+from classwise.report.page import Card, Overview, render_page, table
 from classwise.serve.guard import MAX_BODY_BYTES
 from classwise.serve.openapi import ERROR_STATUSES, row_fields
 from classwise.serve.service import MAX_EXPLAINED_ROWS, Service
@@ -32,8 +32,8 @@ def page(service: Service) -> str:
             table("Fields", needed, ("Field", "Value", "Common values"), fields, texts=3),
         ],
         "Example": [
-            Block("code", "Send to /predict", "The row is made up.", _json(service.example)),
-            Block("code", "The answer", "One for each row.", _json(service.example_prediction)),
+            Card("code", "Send to /predict", "The row is made up.", _json(service.example)),
+            Card("code", "The answer", "One for each row.", _json(service.example_prediction)),
         ],
         "Errors": [table("Statuses", "Each lists its problems.", (), errors, texts=2)],
     }
@@ -42,8 +42,8 @@ def page(service: Service) -> str:
         for names in (trained.target.columns, trained.target.class_names)
     )
     headline, sentence = f"This server predicts {targets}.", f"Its answers are {classes}."
-    opening = Answer("HTTP interface", headline, [sentence], [], [])
-    return render_page(opening, [Section(title, blocks) for title, blocks in parts.items()])
+    overview = Overview("HTTP interface", headline, [sentence], [], [])
+    return render_page(overview, parts)
 
 
 def _json(row: dict[str, object]) -> str:

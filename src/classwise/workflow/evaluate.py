@@ -10,9 +10,9 @@ from classwise.metrics.evaluation import Evaluation
 from classwise.metrics.outcome import Outcome
 from classwise.model.evaluation import drift_of
 from classwise.model.trained import Trained
-from classwise.report.evaluating import EvaluationReport
-from classwise.report.mistakes import mistake_blocks, surest_mistakes
-from classwise.report.page import Block
+from classwise.report.evaluation import evaluation_page
+from classwise.report.mistakes import mistake_cards, most_confident_mistakes
+from classwise.report.page import Card
 
 
 def evaluation_report(
@@ -23,14 +23,14 @@ def evaluation_report(
     show_rows: bool,
 ) -> str:
     """Return the page about the rows that `batches` reads, which `outcome` has scored."""
-    mistakes = list[Block]()
-    if show_rows and len(positions := surest_mistakes(outcome)):
+    mistakes = list[Card]()
+    if show_rows and len(positions := most_confident_mistakes(outcome)):
         among_all = positions if outcome.sample is None else outcome.sample[0][positions]
         rows = _labelled_rows(trained, batches(), among_all)
-        mistakes += mistake_blocks(outcome.take(positions), *rows, trained)
+        mistakes += mistake_cards(outcome.take(positions), *rows, trained)
     name = next(iter(batches())).raw.name
     drift = drift_of(trained, batches())
-    return EvaluationReport(trained, name, outcome, evaluation, drift, mistakes, show_rows).html()
+    return evaluation_page(trained, name, outcome, evaluation, drift, mistakes, show_rows)
 
 
 def _labelled_rows(

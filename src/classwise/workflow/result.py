@@ -9,7 +9,7 @@ from typing import Any
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings.estimate import Estimate
-from classwise.compare.findings.fairness import FEWEST_IN_A_GROUP
+from classwise.compare.findings.fairness import MIN_GROUP_ROWS
 from classwise.dataset.dataset import Dataset
 from classwise.messages import count_of
 from classwise.metrics.catalog import Metric
@@ -92,17 +92,17 @@ def summarize(result: TrainResult) -> dict[str, Any]:
 
 def _redact(summary: dict[str, Any], result: TrainResult) -> dict[str, Any]:
     """Remove what `--shareable` holds back: quoted cells, columns' ranges and small groups."""
-    from classwise.report.answer import without_cells
+    from classwise.report.overview import redact_cells
 
     target, columns = result.trained.target, result.dataset.columns
     names = [*target.columns, *target.class_names, *(column.name for column in columns)]
-    notes = [note for note in summary["notes"] if without_cells([note], names) == [note]]
+    notes = [note for note in summary["notes"] if redact_cells([note], names) == [note]]
     if n_removed := len(summary["notes"]) - len(notes):
         notes.append(f"--shareable holds back {count_of(n_removed, 'note')} about single cells.")
     redacted_columns = [
         # A used column's reason gives its range, which is the values of two rows.
-        one | {"reason": "used" if one["used"] else without_cells([one["reason"]], names)[0]}
+        one | {"reason": "used" if one["used"] else redact_cells([one["reason"]], names)[0]}
         for one in summary["columns"]
     ]
-    groups = [group for group in summary["groups"] if group["rows"] >= FEWEST_IN_A_GROUP]
+    groups = [group for group in summary["groups"] if group["rows"] >= MIN_GROUP_ROWS]
     return summary | {"notes": notes, "columns": redacted_columns, "groups": groups}

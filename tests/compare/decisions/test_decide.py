@@ -41,7 +41,7 @@ def test_the_default_and_accuracy_keep_the_likeliest_class():
         ("balanced_accuracy", sk.balanced_accuracy_score),
     ],
 )
-def test_a_tuned_cutoff_is_as_good_as_a_search(metric, reference):
+def test_a_tuned_threshold_is_as_good_as_a_search(metric, reference):
     y, proba, _ = calibrated(1000, [0.15, 0.85])
     weight = np.random.default_rng(0).uniform(0.5, 2, 1000)
     rule = plan(TWO, metric).fit(y, proba, weight)
@@ -58,8 +58,8 @@ def test_cross_fitting_does_not_profit_from_noise():
         y, proba = calibrated(60, [0.5, 0.5], seed)[0], calibrated(60, [0.5, 0.5], seed + 99)[1]
         chosen = plan(TWO, "balanced_accuracy")
         tuned.append(sk.balanced_accuracy_score(y, chosen.fit(y, proba, None).decide(proba)))
-        holdout = np.zeros(60, int)
-        honest.append(sk.balanced_accuracy_score(y, chosen.cross_fit(y, proba, None, holdout)))
+        folds = np.arange(60) % 5
+        honest.append(sk.balanced_accuracy_score(y, chosen.cross_fit(y, proba, None, folds)))
     assert abs(np.mean(honest) - 0.5) < 0.03 < np.mean(tuned) - 0.5
 
 
@@ -70,7 +70,7 @@ def test_class_weights_help_the_rare_classes():
     assert sk.balanced_accuracy_score(y, predicted) > plain + 0.1
 
 
-def test_multilabel_cutoffs_are_shared_for_micro_f1_and_shrunk_for_macro():
+def test_multilabel_thresholds_are_shared_for_micro_f1_and_shrunk_for_macro():
     parts = [calibrated(2000, [1 - p, p], seed) for seed, p in enumerate([0.3, 0.1, 0.002])]
     y, proba = (np.hstack([part[i] for part in parts]) for i in (0, 1))
     rule = plan(LABELS).fit(y, proba, None)

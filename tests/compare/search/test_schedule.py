@@ -51,7 +51,7 @@ def test_it_is_an_error_if_no_candidate_succeeds():
         cw.train(applicants(), "approved", models=[Broken()])
 
 
-def test_a_model_cut_off_between_folds_is_not_ranked():
+def test_a_model_threshold_between_folds_is_not_ranked():
     models = ["logistic", StallsOnItsSecondFold()]
     run = cw.train(applicants(), "approved", models=models, time_limit=2)
     row = _row(run, "StallsOnItsSecondFold")

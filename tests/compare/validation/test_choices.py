@@ -1,4 +1,4 @@
-"""Calibration, blending and cross-fitted choices, against independent references."""
+"""Calibration, ensemble selection and cross-fitted choices, against independent references."""
 
 import numpy as np
 import pytest
@@ -48,11 +48,11 @@ def test_calibration_never_reverses_the_order_and_leaves_no_class_impossible():
     np.testing.assert_allclose(found.proba, 0.5, atol=0.01)
 
 
-def test_the_blend_finds_the_true_mix_and_leaves_out_noise():
+def test_the_ensemble_finds_the_true_mix_and_leaves_out_noise():
     rng = np.random.default_rng(1)
     members = [np.c_[1 - p, p] for p in expit(rng.normal(size=(3, 20_000)) * 3)]
     y = _draw(0.75 * members[0] + 0.25 * members[1], rng)
-    selector = EnsembleSelector.of(_truth(y, 2), members)
+    selector = EnsembleSelector(_truth(y, 2), members)
     weights, loss = selector.select()
     assert loss == pytest.approx(log_loss(y, np.tensordot(weights, members, 1)), rel=1e-4)
     np.testing.assert_allclose(selector.fit(members)[0], [0.75, 0.25, 0], atol=0.03)
@@ -71,7 +71,7 @@ def test_the_best_of_many_guesses_is_not_reported_as_skill():
     assert np.mean(crossed) == pytest.approx(0.5, abs=0.04)
 
 
-def test_a_tuned_cut_off_carries_over_to_the_refitted_tree():
+def test_a_tuned_threshold_transfers_to_the_refitted_tree():
     fresh = applicants(2000, seed=99)
     for seed in range(10):
         run = cw.train(applicants(600, seed), "approved", models="tree", min_precision=0.9)
@@ -94,12 +94,12 @@ def test_a_part_is_calibrated_without_its_own_labels():
     assert found.proba[~first].max(axis=1) == pytest.approx(0.8, abs=0.03)
 
 
-def test_a_part_is_blended_without_its_own_labels():
+def test_a_part_is_ensembled_without_its_own_labels():
     rng = np.random.default_rng(4)
     truth = _truth(y := rng.integers(2, size=5000), 2)
     first = truth.parts == 0
     steady = _says(y, rng.random(5000) < 0.66, 0.6)
     lucky = np.where(first[:, None], _says(y, True, 0.99), 0.5)
-    found = EnsembleSelector.of(truth, [steady, lucky]).fit([steady, lucky])[1].proba
+    found = EnsembleSelector(truth, [steady, lucky]).fit([steady, lucky])[1].proba
     np.testing.assert_array_equal(found[first].argmax(axis=1), steady[first].argmax(axis=1))
     assert len(np.unique(found[first, 1].round(9))) == 2

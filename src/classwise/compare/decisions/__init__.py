@@ -1,1 +1,1 @@
-"""From probabilities to decisions: costs, cut-offs and prediction sets."""
+"""From probabilities to decisions: costs, thresholds and prediction sets."""

@@ -39,11 +39,11 @@ def read_costs(source: Any, output: Output) -> np.ndarray:
     mark, _ = find_decimal_mark(list(map(str, raw.frame.get_column(columns[2]))))
     costs = np.full((len(classes), len(classes)), np.nan)
     for row, (actual, predicted, cost) in enumerate(raw.frame.select(columns).iter_rows()):
-        place = f"{raw.name}, {raw.where(row)}"
-        pair = _find_class(actual, output, place), _find_class(predicted, output, place)
+        location = f"{raw.name}, {raw.where(row)}"
+        pair = _find_class(actual, output, location), _find_class(predicted, output, location)
         if not np.isnan(costs[pair]):
-            raise InputError(f"{place} repeats the pair {actual!r}, {predicted!r}. Keep one.")
-        costs[pair] = _read_cost(cost, mark, place)
+            raise InputError(f"{location} repeats the pair {actual!r}, {predicted!r}. Keep one.")
+        costs[pair] = _read_cost(cost, mark, location)
     np.fill_diagonal(costs, np.nan_to_num(costs.diagonal()))
     for actual, predicted in np.argwhere(np.isnan(costs)):
         raise InputError(
@@ -58,19 +58,19 @@ def read_costs(source: Any, output: Output) -> np.ndarray:
     return costs
 
 
-def _find_class(cell: Any, output: Output, place: str) -> int:
+def _find_class(cell: Any, output: Output, location: str) -> int:
     text = "" if cell is None else cell
     if (index := output.find(text)) is None:
         hint = suggest(str(text), map(str, output.classes))
-        raise InputError(f"{place} names {quote(text)}, which is no class. {hint}")
+        raise InputError(f"{location} names {quote(text)}, which is no class. {hint}")
     return index
 
 
-def _read_cost(cell: Any, mark: str | None, place: str) -> float:
+def _read_cost(cell: Any, mark: str | None, location: str) -> float:
     cost = None if cell is None else parse_number(cell, mark or ".")
-    is_doubtful = mark is None and "," in str(cell) and len(possible_marks(str(cell))) > 1
-    if not isinstance(cost, float) or abs(cost) > 1e100 or is_doubtful:
+    is_ambiguous = mark is None and "," in str(cell) and len(possible_marks(str(cell))) > 1
+    if not isinstance(cost, float) or abs(cost) > 1e100 or is_ambiguous:
         raise InputError(
-            f"{place} has the cost {quote(cell or '')}. Write a plain number, such as 1200.5."
+            f"{location} has the cost {quote(cell or '')}. Write a plain number, such as 1200.5."
         )
     return cost

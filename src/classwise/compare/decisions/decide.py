@@ -1,7 +1,7 @@
 """Choosing the decision rule on out-of-fold probabilities.
 
 The saved rule is tuned on all the rows. The scores come from cross-fitting: each fold is decided
-by a rule that was tuned on the other folds, so no row helps to choose its own cut-off.
+by a rule that was tuned on the other folds, so no row helps to choose its own threshold.
 """
 
 from collections.abc import Iterator
@@ -19,8 +19,6 @@ from classwise.messages import flag
 from classwise.metrics.catalog import CountMetric, Metric, get_metric
 from classwise.metrics.outcome import Outcome
 from classwise.model.decision import DecisionRule
-
-_PARTS_OF_ONE_FOLD = 5
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class DecisionPlan:
         predicted: np.ndarray | None = None,
         weight: np.ndarray | None = None,
     ) -> Outcome:
-        """Return these answers as an outcome of the plan's problem, with its costs."""
+        """Return these predictions as an outcome of the plan's problem, with its costs."""
         kind = self.target
         return Outcome(
             y, proba, predicted, kind.n_classes, weight, kind.positive, kind.multilabel, self.costs
@@ -99,8 +97,6 @@ class DecisionPlan:
         if self.options.threshold is not None:
             fixed = np.full(len(outcome.n_classes), float(self.options.threshold))
             return replace(rule, thresholds=fixed)
-        if not len(outcome.y):
-            return rule
         if self.options.min_precision is not None:
             wanted = self.options.min_precision
             return replace(rule, thresholds=thresholds.threshold_for_precision(wanted, outcome))
@@ -113,8 +109,8 @@ class DecisionPlan:
     def _with_sets(self, rule: DecisionRule, outcome: Outcome) -> DecisionRule:
         if (coverage := self.options.coverage) is None:
             return rule
-        cutoff = thresholds.cutoff_for_coverage(coverage, outcome) if len(outcome.y) else 0.0
-        return replace(rule, coverage=float(coverage), set_cutoff=cutoff)
+        threshold = thresholds.conformal_threshold(coverage, outcome)
+        return replace(rule, coverage=float(coverage), set_cutoff=threshold)
 
 
 def plan_decision(options: DecisionOptions, metric: Metric, target: Target) -> DecisionPlan:
@@ -146,8 +142,6 @@ def _check_target(options: DecisionOptions, target: Target) -> None:
 
 
 def split_by_fold(outcome: Outcome, folds: np.ndarray) -> Iterator[tuple[np.ndarray, Outcome]]:
-    """Yield each fold's rows and the outcome of the others. A lone holdout is dealt into parts."""
-    if len(np.unique(folds)) == 1:
-        folds = np.arange(len(folds)) % _PARTS_OF_ONE_FOLD
+    """Yield each fold's rows, and the outcome of the others. There are at least two folds."""
     for fold in np.unique(folds):
         yield folds == fold, outcome.take(folds != fold)

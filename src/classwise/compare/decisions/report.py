@@ -59,17 +59,17 @@ def report_decision(
     if plan.options.coverage is not None:
         figures |= _set_figures(plan, outcome, folds, seed, groups)
         sentences.append(_SETS.format(**figures))
-    return DecisionReport(" ".join(sentences), figures, tuple(_warn(plan, rule, outcome)))
+    return DecisionReport(" ".join(sentences), figures, tuple(_warnings(plan, rule, outcome)))
 
 
 def _cost_figures(outcome: Outcome, seed: int, groups: np.ndarray | None) -> dict[str, Interval]:
-    costs, truth = np.asarray(outcome.costs), outcome.y
+    costs = np.asarray(outcome.costs)
     plain = DecisionRule(outcome.n_classes).decide(np.asarray(outcome.proba))
-    saved = (costs[truth, plain] - costs[truth, outcome.predicted])[:, 0]
+    savings = (costs[outcome.y, plain] - costs[outcome.y, outcome.predicted])[:, 0]
     return {
         "cost": intervals(["cost"], outcome, seed, groups)["cost"],
         "plain_cost": intervals(["cost"], replace(outcome, predicted=plain), seed, groups)["cost"],
-        "saving": mean_interval(saved, outcome.weight, seed, groups),
+        "saving": mean_interval(savings, outcome.weight, seed, groups),
     }
 
 
@@ -88,18 +88,18 @@ def _set_figures(
     }
 
 
-def _warn(plan: DecisionPlan, rule: DecisionRule, outcome: Outcome) -> Iterator[str]:
-    if (wanted := plan.options.min_precision) is not None:
+def _warnings(plan: DecisionPlan, rule: DecisionRule, outcome: Outcome) -> Iterator[str]:
+    if (target := plan.options.min_precision) is not None:
         fitted = replace(outcome, predicted=rule.decide(np.asarray(outcome.proba)))
-        if not (reached := score(["precision"], fitted)["precision"]) >= wanted - 1e-9:
+        if not (reached := score(["precision"], fitted)["precision"]) >= target - 1e-9:
             yield (
-                f"A precision of {wanted:g} cannot be reached. The model uses its best rule, "
+                f"A precision of {target:g} cannot be reached. The model uses its best rule, "
                 f"whose precision on the rows it was chosen on is {format_cell(reached)}."
             )
-        elif not (honest := score(["precision"], outcome)["precision"]) >= wanted - 0.02:
+        elif not (held_out := score(["precision"], outcome)["precision"]) >= target - 0.02:
             yield (
-                f"A precision of {wanted:g} is not reached reliably: on rows that did not help "
-                f"to choose the cut-off it was {format_cell(honest)}."
+                f"A precision of {target:g} is not reached reliably: on rows that did not help "
+                f"to choose the threshold it was {format_cell(held_out)}."
             )
     if rule.set_cutoff == 0:
         yield (

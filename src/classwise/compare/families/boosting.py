@@ -15,12 +15,7 @@ import numpy as np
 from classwise.classifiers.trees.binning import bin_features
 from classwise.classifiers.trees.boosting.estimator import GradientBoostingClassifier
 from classwise.compare.families.search_space import SearchSpace
-from classwise.compare.families.size import (
-    QUICK_SHARE,
-    CandidateGenerator,
-    ProblemSize,
-    significant,
-)
+from classwise.compare.families.size import QUICK_SHARE, CandidateSource, ProblemSize, significant
 from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import EncodedRows
 from classwise.compare.trials.sweeps import ParameterSweep
@@ -134,7 +129,7 @@ def _table(size: ProblemSize) -> Iterator[Candidate]:
     noisy_gains = {"random_strength": 1.0, "subsample": 0.8}
     symmetric = _SYMMETRIC | (noisy_gains if size.scores == 1 else {"splitter": "random"})
     plain, onehot = _encoding(size), _encoding(size, "onehot")
-    combinations = {"arithmetic": 16, "rotation": 8} if size.numbers > 1 else {}
+    combinations: Any = {"arithmetic": 16, "rotation": 8} if size.numbers > 1 else {}
     derived = _encoding(size, **_crosses(size) | combinations)
 
     yield candidate("", plain, 3 * QUICK_SHARE, subsample=0.8, **usual)
@@ -148,7 +143,7 @@ def _table(size: ProblemSize) -> Iterator[Candidate]:
     yield candidate("shallow", derived, 0.08, **_SHALLOW)
 
 
-def _multi_output(generate: CandidateGenerator, size: ProblemSize) -> Iterator[Candidate]:
+def _multi_output(generate: CandidateSource, size: ProblemSize) -> Iterator[Candidate]:
     """Each number of rounds is scored on every output, so keep one in three."""
     return (replace(candidate, sweep=candidate.sweep.thinned(3)) for candidate in generate(size))
 

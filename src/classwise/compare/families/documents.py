@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from classwise.compare.families.size import CandidateGenerator, ProblemSize
+from classwise.compare.families.size import CandidateSource, ProblemSize
 from classwise.compare.trials.trial import Candidate, Refit
 from classwise.features.encode import Encoding
 
@@ -29,7 +29,7 @@ def with_larger_refit(size: ProblemSize, candidate: Candidate, exponent: int = 1
     return replace(candidate, refit=Refit(max_rows, growth**exponent))
 
 
-def first_on_shared_sample(generate: CandidateGenerator, size: ProblemSize) -> Candidate:
+def first_on_shared_sample(generate: CandidateSource, size: ProblemSize) -> Candidate:
     """Return the first candidate of `generate`, moved to the sample that the families share."""
     view, _ = size.affordable(size.encoding(), 1.0, size.outputs**0.5 / _SAMPLE_ROWS_PER_SECOND)
     rows = view.max_rows or size.rows
@@ -40,7 +40,7 @@ def first_on_shared_sample(generate: CandidateGenerator, size: ProblemSize) -> C
     return replace(first, view=view, seconds=seconds, sweep=sweep)
 
 
-def on_shared_sample(generate: CandidateGenerator, size: ProblemSize) -> Iterator[Candidate]:
+def on_shared_sample(generate: CandidateSource, size: ProblemSize) -> Iterator[Candidate]:
     """Yield the first candidate on the shared sample, then the second (or only) one as it is."""
     yield first_on_shared_sample(generate, size)
     yield list(islice(generate(size), 2))[-1]

@@ -28,6 +28,9 @@ class NeighborsSweep(ParameterSweep):
     def supports_weights(self, estimator: Any) -> bool:
         return True
 
+    def n_fitted(self, state: Any) -> int:
+        return len(self.values)
+
     def predictor(self, state: Any, index: int) -> Any:
         return replace(state, n_neighbors=min(self.values[index], len(state.y)))
 

@@ -11,7 +11,7 @@ from classwise.classifiers.mlp.estimator import MLPClassifier
 from classwise.compare.families import documents
 from classwise.compare.families.multilabel import fit_jointly
 from classwise.compare.families.search_space import SearchSpace
-from classwise.compare.families.size import QUICK_SHARE, CandidateGenerator, ProblemSize
+from classwise.compare.families.size import QUICK_SHARE, CandidateSource, ProblemSize
 from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
 
@@ -95,7 +95,8 @@ def _text(size: ProblemSize) -> Iterator[Candidate]:
     """Each step updates all the weights, however sparse its rows, so large batches are cheap."""
     encoding = documents.COMMON_NGRAMS
     batch_size = int(np.clip(size.rows // 64, 16, 256))
-    params = _defaults(size.rows, None) | {"batch_size": batch_size, "learning_rate_init": 0.01}
+    params = _defaults(size.rows, None)
+    params |= {"batch_size": batch_size, "learning_rate_init": 0.01}
     params |= {"dropout": 0.5, "weight_decay": 0.1, "scale_inputs": False, "alpha": 0.0}
     unit_seconds = 3e-10 * size.width(encoding) + 1e-9 * encoding.max_terms / batch_size
     short, long = (6, 12) if size.scores > 30 else (3, 5)
@@ -115,7 +116,7 @@ def _dense(size: ProblemSize) -> Iterator[Candidate]:
         yield documents.with_larger_refit(size, candidate)
 
 
-def _multi_output(generate: CandidateGenerator, size: ProblemSize) -> Iterator[Candidate]:
+def _multi_output(generate: CandidateSource, size: ProblemSize) -> Iterator[Candidate]:
     """Binary labels share one network, which costs what one of as many classes does."""
     if max(size.n_classes) > 2:
         return generate(size)

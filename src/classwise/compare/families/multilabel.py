@@ -8,10 +8,10 @@ lets rare labels learn from common ones. The others fit each output to the same 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from classwise.compare.families.size import CandidateGenerator, ProblemSize
+from classwise.compare.families.size import CandidateSource, ProblemSize
 from classwise.compare.trials.trial import Candidate
 
 
-def fit_jointly(generate: CandidateGenerator, size: ProblemSize) -> Iterator[Candidate]:
+def fit_jointly(generate: CandidateSource, size: ProblemSize) -> Iterator[Candidate]:
     """Yield the candidates of `generate`, each fitted to all outputs at once."""
     return (replace(candidate, joint=True) for candidate in generate(size))

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from classwise.compare.families.documents import on_shared_sample
-from classwise.compare.families.size import CandidateGenerator, ProblemSize
+from classwise.compare.families.size import CandidateSource, ProblemSize
 from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.trial import Candidate
 from classwise.families import FAMILIES
@@ -37,11 +37,11 @@ class SearchSpace:
         Records what the family's quick candidate showed about the data, for all later candidates.
     """
 
-    table: CandidateGenerator
-    text: CandidateGenerator | None = None
-    dense: CandidateGenerator | None = None
-    multilabel: CandidateGenerator | None = None
-    multi_output: Callable[[CandidateGenerator, ProblemSize], Iterator[Candidate]] | None = None
+    table: CandidateSource
+    text: CandidateSource | None = None
+    dense: CandidateSource | None = None
+    multilabel: CandidateSource | None = None
+    multi_output: Callable[[CandidateSource, ProblemSize], Iterator[Candidate]] | None = None
     streaming: Callable[[Any, float, bool], dict[str, Any]] | None = None
     update_size: Callable[[ProblemSize, CVResult], ProblemSize] | None = None
 

@@ -130,7 +130,7 @@ class ProblemSize:
         return View(encoding, int(significant(rows, 2))), rows * row_seconds
 
 
-CandidateGenerator = Callable[[ProblemSize], Iterator[Candidate]]
+CandidateSource = Callable[[ProblemSize], Iterator[Candidate]]
 
 
 def significant(value: float, digits: int) -> float:

@@ -30,9 +30,6 @@ class PruningPath(ParameterSweep):
     def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
         return tuple(train.fit(estimator).pruned_predictors(self.values))
 
-    def predictor(self, state: Any, index: int) -> Any:
-        return state[index]
-
 
 def _row_seconds(size: ProblemSize, n_features: float) -> float:
     """Return the seconds per row to grow one tree that tries so many features at each split."""

@@ -1,1 +1,1 @@
-"""What is worked out from a finished comparison, for the run and its report."""
+"""What is computed from a finished comparison, for the run and its report."""

@@ -1,12 +1,13 @@
-"""The headline: how good the chosen model will be on new rows.
+"""The generalisation estimate: how good the chosen model will be on new rows.
 
-Cross-fitting leaves one way to be fooled. A fold's models were trained on the other folds, so a
+Cross-fitting leaves one source of bias. A fold's models were trained on the other folds, so a
 chance pattern in the data shows in all of them, and a search among many candidates finds it. That
-matters where there is little else to find. So unless the result clearly beats the baseline, the
-estimate comes from the mean of each family's first, untuned model, which nothing selected.
+matters where there is little signal. So unless the result clearly beats the baseline, the estimate
+comes from the mean of each family's first, untuned model, which nothing selected.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from classwise.runtime.pool import parallel_map
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The scores of the chosen model and of the baseline, and how they were got.
+    """The scores of the chosen model and of the baseline, and the method that gave them.
 
     `outcome` is what `evaluation` scores: the rows of `--test`, or else cross-fitted predictions.
     `decision` and `fairness` always come from the latter.
@@ -65,26 +66,24 @@ def estimate(
 ) -> Estimate:
     """Score the chosen model on `test` if there is one, and else on cross-fitted predictions."""
     problem, plan = comparison.problem, comparison.plan
-    names, seed, groups = plan.target.class_names, problem.seed, problem.scored_groups
+    names = plan.target.class_names
+    seed, groups = problem.seed, problem.scored_groups
     proba = unbiased_predictions(comparison.ranked, comparison.chosen)
-    is_doubtful = len(problem.validation.folds) > 1 and not _has_signal(proba, problem)
-    if is_doubtful:
-        proba = _unselected(comparison.search)
-    crossed = scored_outcome(proba, problem, plan)
-    outcome, units = (crossed, groups) if test is None else (test, None)
+    may_be_noise = len(problem.validation.folds) > 1 and not _has_signal(proba, problem)
+    if may_be_noise:
+        proba = _untuned_predictions(comparison.search)
+    cross_fitted = scored_outcome(proba, problem, plan)
+    outcome, units = (cross_fitted, groups) if test is None else (test, None)
     shares = np.tile(problem.truth.shares, (len(outcome.y), 1))
-    guesses = comparison.build(comparison.find(BASELINE))[1].decide(shares)
-    evaluation, baseline = parallel_map(
-        lambda one: evaluate_outcome(
-            one, names, extra_metrics=[metric.name], seed=seed, groups=units
-        ),
-        [outcome, replace(outcome, proba=shares, predicted=guesses)],
-    )
-    own = comparison.chosen.predictions.proba  # What the saved rule was tuned on.
+    baseline_decisions = comparison.build(comparison.find(BASELINE))[1].decide(shares)
+    evaluate = partial(evaluate_outcome, extra_metrics=[metric.name], seed=seed, groups=units)
+    outcomes = [outcome, replace(outcome, proba=shares, predicted=baseline_decisions)]
+    evaluation, baseline = parallel_map(lambda one: evaluate(one, names), outcomes)
+    tuned_on = comparison.chosen.predictions.proba  # What the saved rule was tuned on.
     rows = protected[problem.validation.rows] if protected.width else protected
     method = f"{problem.validation.method}, corrected for the choice of model"
-    if is_doubtful and test is None:
-        evaluation = _widened(evaluation, outcome)
+    if may_be_noise and test is None:
+        evaluation = _with_doubled_variance(evaluation, outcome)
         method = f"{problem.validation.method} of untuned models, as tuning may have fitted noise"
     return Estimate(
         method=method if test is None else f"{test.n_rows:,} test rows that were never trained on",
@@ -92,33 +91,38 @@ def estimate(
         evaluation=evaluation,
         baseline=baseline,
         decision=report_decision(
-            plan, crossed.y, own, crossed.weight, problem.truth.parts, seed, groups, rule
+            plan,
+            cross_fitted.y,
+            tuned_on,
+            cross_fitted.weight,
+            problem.truth.parts,
+            seed,
+            groups,
+            rule,
         ),
-        fairness=group_rates(rows, crossed, names, seed, groups),
+        fairness=group_rates(rows, cross_fitted, names, seed, groups),
     )
 
 
 def _has_signal(proba: np.ndarray, problem: Problem) -> bool:
     """Return whether the log loss is below the baseline's, by more than its 95% interval."""
     truth = problem.truth
-    gains = np.log(truth.likelihoods(proba) / truth.shares[truth.cells]).mean(axis=1)
+    gains = np.log(truth.likelihoods(proba) / truth.shares[truth.true_columns]).mean(axis=1)
     return mean_interval(gains, truth.weight, problem.seed, problem.scored_groups).low > 0
 
 
-def _unselected(search: Search) -> np.ndarray:
-    """Return the families' untuned predictions, pulled halfway to the class shares."""
-    first = {entry.member.family: entry.untuned for entry in reversed(search.results)}
-    return (
-        np.mean(list(first.values()), axis=0, dtype=np.float64) + search.problem.truth.shares
-    ) / 2
+def _untuned_predictions(search: Search) -> np.ndarray:
+    """Return the families' untuned predictions, shrunk halfway to the class priors."""
+    first = {result.member.family: result.untuned for result in reversed(search.results)}
+    mean = np.mean(list(first.values()), axis=0, dtype=np.float64)
+    return (mean + search.problem.truth.shares) / 2
 
 
-def _widened(evaluation: Evaluation, outcome: Outcome) -> Evaluation:
+def _with_doubled_variance(evaluation: Evaluation, outcome: Outcome) -> Evaluation:
     """Double each variance: on noise a pair of rows counts twice, as each predicts the other."""
     metrics = {}
-    for name, found in evaluation.metrics.items():
-        ends = found.value + np.sqrt(2) * (np.array([found.low, found.high]) - found.value)
-        metrics[name] = Interval(
-            found.value, *ends.clip(*find_metric(name).bounds(outcome)).tolist()
-        )
+    for name, interval in evaluation.metrics.items():
+        margins = np.sqrt(2) * (np.array([interval.low, interval.high]) - interval.value)
+        low, high = (interval.value + margins).clip(*find_metric(name).bounds(outcome)).tolist()
+        metrics[name] = Interval(interval.value, low, high)
     return replace(evaluation, metrics=metrics)

@@ -15,17 +15,17 @@ import polars as pl
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import Interval, intervals, mean_interval
 
-FEWEST_IN_A_GROUP = 5  # The rates of fewer rows would describe individuals.
+MIN_GROUP_ROWS = 5  # The rates of fewer rows would describe individuals.
 _MAX_GROUPS = 20
-_MAX_NUMBERS = 10
+_MAX_DISTINCT_NUMBERS = 10
 
 
 @dataclass(frozen=True)
 class GroupRates:
     """How the model treats the rows that have one value of a protected column.
 
-    `rates` always has `error_rate`. For two classes it also has `selection_rate` (the share called
-    positive), `false_positive_rate` and `false_negative_rate`; for more, `selection_rate_<class>`.
+    `rates` always has `error_rate`. For two classes it also has `selection_rate` (the share of
+    positives), `false_positive_rate` and `false_negative_rate`; for more, `selection_rate_<class>`.
     """
 
     column: str
@@ -66,12 +66,12 @@ def _split(column: pl.Series) -> Iterator[tuple[str, pl.Series]]:
     column = column.fill_nan(None) if column.dtype.is_float() else column
     column = column.dt.year() if column.dtype in (pl.Date, pl.Datetime) else column
     known = column.drop_nulls()
-    if column.dtype.is_numeric() and known.n_unique() > _MAX_NUMBERS:
-        cuts = np.unique(np.quantile(known.to_numpy(), [0.25, 0.5, 0.75], method="lower"))
-        yield f"up to {cuts[0]:.10g}", column <= cuts[0]
-        for low, high in pairwise(cuts):
+    if column.dtype.is_numeric() and known.n_unique() > _MAX_DISTINCT_NUMBERS:
+        quartiles = np.unique(np.quantile(known.to_numpy(), [0.25, 0.5, 0.75], method="lower"))
+        yield f"up to {quartiles[0]:.10g}", column <= quartiles[0]
+        for low, high in pairwise(quartiles):
             yield f"over {low:.10g} to {high:.10g}", (column > low) & (column <= high)
-        yield f"over {cuts[-1]:.10g}", column > cuts[-1]
+        yield f"over {quartiles[-1]:.10g}", column > quartiles[-1]
     else:
         column = column if column.dtype.is_numeric() else column.cast(pl.String)
         sizes = column.drop_nulls().rename("value").value_counts()

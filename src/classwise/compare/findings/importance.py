@@ -1,7 +1,8 @@
-"""Which columns matter: how much worse held-out rows are predicted once a column is shuffled.
+"""Permutation importance (Breiman, 2001): the rise in held-out log loss when a column is shuffled.
 
 Each fold's models score that fold's own rows. The interval is over rows, or over groups if there
-are any, so it says how the figure would vary on other rows, not with another training.
+are any, so it says how the figure would vary on other rows, not with another training. Unlike
+scikit-learn's function, this shuffles raw columns before encoding, and keeps to a budget.
 """
 
 from dataclasses import dataclass, replace
@@ -13,15 +14,14 @@ from classwise.compare.comparison import Comparison
 from classwise.compare.leaderboard.models import RankedModel
 from classwise.compare.trials.problem import Problem
 from classwise.explain.cost import predict_seconds
-from classwise.families import ENSEMBLE
 from classwise.features.table import Table
 from classwise.metrics.resampling import Interval
 from classwise.model.ensemble import Ensemble
 from classwise.runtime.pool import parallel_map
 
-_FEWEST_ROWS, _MOST_REPEATS, _FEWEST_COLUMNS = 100, 5, 30
-_CELLS_A_CALL = 2_000_000
-_MIX_SECONDS_A_CELL = 1e-8
+_MIN_ROWS, _MAX_REPEATS, _MIN_COLUMNS = 100, 5, 30
+_CELLS_PER_BATCH = 2_000_000
+_SHUFFLE_SECONDS_PER_CELL = 1e-8
 
 
 @dataclass(frozen=True)
@@ -36,70 +36,70 @@ def permutation_importance(comparison: Comparison, seconds: float = 0.4) -> tupl
     """Return the chosen model's columns, most important first, in about `seconds` of work.
 
     Less time means fewer rows, and so wider intervals. Where even few rows are too many, only the
-    columns that go most closely with the model's predictions are tested.
+    columns most correlated with the model's predictions are tested.
     """
     problem, chosen = comparison.problem, comparison.chosen
     if not chosen.cv_results:
         return ()
-    names, random = problem.table.layout.names, np.random.default_rng(problem.seed)
-    cost = sum(predict_seconds(entry.member.pipelines[0]) for entry in chosen.cv_results)
-    affordable = seconds / (cost + _MIX_SECONDS_A_CELL * len(names))
-    columns = _likeliest(problem, chosen, max(_FEWEST_COLUMNS, int(affordable / _FEWEST_ROWS)))
+    names = problem.table.layout.names
+    random = np.random.default_rng(problem.seed)
+    members = [result.member for result in chosen.cv_results]
+    cost = sum(predict_seconds(member.pipelines[0]) for member in members)
+    affordable = seconds / (cost + _SHUFFLE_SECONDS_PER_CELL * len(names))
+    columns = _screen_columns(problem, chosen, max(_MIN_COLUMNS, int(affordable / _MIN_ROWS)))
     scored = np.flatnonzero(problem.truth.weight > 0)
-    count = np.clip(affordable / (len(columns) + 1), _FEWEST_ROWS, _MOST_REPEATS * len(scored))
-    places = np.sort(np.resize(random.permutation(scored), int(count)))
-    donors = random.permutation(problem.validation.rows[places])
-    folds = problem.validation.fold_of[places]
+    count = np.clip(affordable / (len(columns) + 1), _MIN_ROWS, _MAX_REPEATS * len(scored))
+    positions = np.sort(np.resize(random.permutation(scored), int(count)))
+    donors = random.permutation(problem.validation.rows[positions])
+    folds = problem.validation.fold_of[positions]
 
     def rises(fold: int) -> np.ndarray:
         own = folds == fold
-        return _rises(problem, _fold_model(chosen, fold), places[own], donors[own], columns)
+        model = chosen.combine([replace(one, pipelines=(one.pipelines[fold],)) for one in members])
+        return _rises(problem, model, positions[own], donors[own], columns)
 
     rise = np.hstack(parallel_map(rises, np.unique(folds).tolist()))
-    units = places if problem.groups is None else problem.groups[problem.validation.rows[places]]
+    units = positions if problem.scored_groups is None else problem.scored_groups[positions]
     found = (
-        Importance(names[column], _interval(values, problem.truth.weight[places], units))
+        Importance(names[column], _interval(values, problem.truth.weight[positions], units))
         for column, values in zip(columns, rise, strict=True)
     )
     return tuple(sorted(found, key=lambda one: -one.rise.value))
 
 
-def _fold_model(chosen: RankedModel, fold: int) -> Ensemble:
-    members = (replace(e.member, pipelines=(e.member.pipelines[fold],)) for e in chosen.cv_results)
-    calibration = chosen.predictions.calibration if chosen.family == ENSEMBLE else None
-    return Ensemble(tuple(members), chosen.weights, calibration)
-
-
-def _likeliest(problem: Problem, chosen: RankedModel, count: int) -> np.ndarray:
+def _screen_columns(problem: Problem, chosen: RankedModel, count: int) -> np.ndarray:
     """Return `count` columns: those that are not numbers, then those most correlated."""
     layout = problem.table.layout
     if len(layout.names) <= count:
         return np.arange(len(layout.names))
     some = slice(None, None, 1 + len(problem.validation.rows) // 1000)
-    numbers, proba = (
-        problem.table.numbers[problem.validation.rows[some]],
-        chosen.predictions.proba[some],
-    )
+    numbers = problem.table.numbers[problem.validation.rows[some]]
+    proba = chosen.predictions.proba[some]
     known = ~np.isnan(numbers)
     centred = np.where(known, numbers - np.nansum(numbers, 0) / known.sum(0).clip(1), 0)
-    closeness = np.abs(centred.T @ (proba - proba.mean(axis=0))).max(axis=1)
+    covariance = np.abs(centred.T @ (proba - proba.mean(axis=0))).max(axis=1)
     strength = np.full(len(layout.names), np.inf)
-    strength[layout.number_columns] = closeness / np.linalg.norm(centred, axis=0).clip(1e-300)
+    strength[layout.number_columns] = covariance / np.linalg.norm(centred, axis=0).clip(1e-300)
     return np.argsort(-strength, kind="stable")[:count]
 
 
 def _rises(
-    problem: Problem, model: Ensemble, places: np.ndarray, donors: np.ndarray, columns: np.ndarray
+    problem: Problem,
+    model: Ensemble,
+    positions: np.ndarray,
+    donors: np.ndarray,
+    columns: np.ndarray,
 ) -> np.ndarray:
-    """Return (n_columns, n_places): each scored row's extra loss with its donor's cell."""
-    rows, truth = problem.validation.rows[places], problem.truth
+    """Return (n_columns, n_positions): each row's extra loss with a cell from its donor row."""
+    rows, truth = problem.validation.rows[positions], problem.truth
     width = len(problem.table.layout.names)
 
     def losses(table: Table, copies: int) -> np.ndarray:
-        likelihoods = truth.take(np.tile(places, copies)).likelihoods(model.predict_proba(table))
+        likelihoods = truth.take(np.tile(positions, copies)).likelihoods(model.predict_proba(table))
         return -np.log(likelihoods).mean(axis=1).reshape(copies, -1)
 
-    found, size = [], max(1, _CELLS_A_CALL // (len(rows) * width))
+    found = []
+    size = max(1, _CELLS_PER_BATCH // (len(rows) * width))
     shuffled = np.append(-1, columns)  # The first copy is left as it is.
     for start in range(0, len(shuffled), size):
         some = shuffled[start : start + size, None, None]
@@ -110,10 +110,10 @@ def _rises(
 
 
 def _interval(values: np.ndarray, weight: np.ndarray, units: np.ndarray) -> Interval:
-    """Return the weighted mean with Student's interval, each unit being one independent case."""
+    """Return the weighted mean with a cluster-robust t interval, each unit being one cluster."""
     mean = float(np.average(values, weights=weight))
     _, unit = np.unique(units, return_inverse=True)
     sums = np.bincount(unit, weight * (values - mean)) / weight.sum()
-    freedom = max(1, len(sums) - 1)
-    margin = float(stdtrit(freedom, 0.975) * np.sqrt((sums**2).sum() * len(sums) / freedom))
+    dof = max(1, len(sums) - 1)
+    margin = float(stdtrit(dof, 0.975) * np.sqrt((sums**2).sum() * len(sums) / dof))
     return Interval(mean, mean - margin, mean + margin)

@@ -1,4 +1,4 @@
-"""Whether more rows would help: the held-out loss of one good model, trained on fewer and fewer."""
+"""The learning curve: one good model's held-out loss against its number of training rows."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -15,10 +15,10 @@ from classwise.compare.validation.folds import Fold, Validation
 from classwise.explain.cost import predict_seconds
 from classwise.metrics.resampling import Interval, mean_interval
 
-_SHARES = (1 / 8, 1 / 4, 1 / 2)
-_FEWEST_ROWS, _FEWEST_A_CLASS, _PARTS = 10, 3, 5
-_FEWEST_SCORED, _MOST_SCORED_CELLS = 200, 40_000
-_A_TRIAL = 0.004  # Seconds of encoding and checking, however few the rows.
+_TRAIN_FRACTIONS = (1 / 8, 1 / 4, 1 / 2)
+_MIN_ROWS, _MIN_ROWS_PER_CLASS, _PARTS = 10, 3, 5
+_MIN_SCORED_ROWS, _MAX_SCORED_CELLS = 200, 40_000
+_TRIAL_OVERHEAD = 0.004  # Seconds of encoding and checking, however few the rows.
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,13 @@ class LearningCurve:
 def learning_curve(comparison: Comparison, seconds: float = 0.3) -> LearningCurve | None:
     """Return the curve of the best model that `seconds` pay for, or None if rows are too few."""
     whole = comparison.problem
-    entry = min(
-        comparison.search.results,
-        key=lambda one: (max(_cost(one), seconds), one.predictions.loss),
-    )
-    problem = _fewer_scored(whole, entry, seconds)
-    folds, candidate = problem.validation.folds, entry.candidate
-    most = min(len(folds[0].train), candidate.view.max_rows or len(whole.y))
-    fewest = max(_FEWEST_ROWS, _FEWEST_A_CLASS * max(whole.n_classes))
-    sizes = [int(most * share) for share in _SHARES if most * share >= fewest]
+    results = comparison.search.results
+    cv_result = min(results, key=lambda one: (max(_cost(one), seconds), one.predictions.loss))
+    problem = _subsample_folds(whole, cv_result, seconds)
+    folds, candidate = problem.validation.folds, cv_result.candidate
+    max_rows = min(len(folds[0].train), candidate.view.max_rows or len(whole.y))
+    min_rows = max(_MIN_ROWS, _MIN_ROWS_PER_CLASS * max(whole.n_classes))
+    sizes = [int(max_rows * share) for share in _TRAIN_FRACTIONS if max_rows * share >= min_rows]
     if not sizes or not whole.truth.weight[np.isin(whole.validation.rows, folds[0].test)].any():
         return None
     best = replace(candidate, sweep=replace(candidate.sweep, values=candidate.sweep.values[-1:]))
@@ -56,40 +54,40 @@ def learning_curve(comparison: Comparison, seconds: float = 0.3) -> LearningCurv
             probas = [result.probas[0] for result in run_on_threads(problem, trials)]
     except TrialError:  # A user's classifier may need more rows than these.
         return None
-    pipelines = zip(entry.member.pipelines, folds, strict=False)
-    for one, fold in pipelines:
+    for one, fold in zip(cv_result.member.pipelines, folds, strict=False):
         probas.append(one.predict_encoded(one.encoder.transform(problem.table.take(fold.test))))
     truth = problem.truth
     losses = [
         -np.log(truth.likelihoods(calibrate(proba, truth).proba)).mean(axis=1)
         for proba in np.split(np.concatenate(probas), len(sizes) + 1)
     ]
-    groups = None if whole.groups is None else whole.groups[problem.validation.rows]
     return LearningCurve(
-        entry.member.name,
-        (*sizes, most),
+        cv_result.member.name,
+        (*sizes, max_rows),
         tuple(float(np.average(loss, weights=truth.weight)) for loss in losses),
-        mean_interval(losses[-2] - losses[-1], truth.weight, whole.seed, groups),
+        mean_interval(losses[-2] - losses[-1], truth.weight, problem.seed, problem.scored_groups),
     )
 
 
-def _cost(entry: CVResult) -> float:
+def _cost(cv_result: CVResult) -> float:
     """Return the expected seconds of one fold at all of the smaller sizes."""
-    return sum(_SHARES) * entry.candidate.seconds + len(_SHARES) * _A_TRIAL
+    return (
+        sum(_TRAIN_FRACTIONS) * cv_result.candidate.seconds
+        + len(_TRAIN_FRACTIONS) * _TRIAL_OVERHEAD
+    )
 
 
-def _fewer_scored(problem: Problem, entry: CVResult, seconds: float) -> Problem:
+def _subsample_folds(problem: Problem, cv_result: CVResult, seconds: float) -> Problem:
     """Return the problem with the folds, and the scored rows of each, that `seconds` pay for."""
     validation, random = problem.validation, np.random.default_rng(problem.seed)
-    count = int(
-        np.clip(seconds / _cost(entry), 1, len(validation.folds) if validation.bagged else 1)
-    )
-    a_row = (len(_SHARES) + 1) * predict_seconds(entry.member.pipelines[0])
-    scored = min(_MOST_SCORED_CELLS / sum(problem.n_classes), seconds / a_row)
-    size = int(max(_FEWEST_SCORED, scored / count))
+    max_folds = len(validation.folds) if validation.bagged else 1
+    count = int(np.clip(seconds / _cost(cv_result), 1, max_folds))
+    row_seconds = (len(_TRAIN_FRACTIONS) + 1) * predict_seconds(cv_result.member.pipelines[0])
+    scored = min(_MAX_SCORED_CELLS / sum(problem.n_classes), seconds / row_seconds)
+    size = int(max(_MIN_SCORED_ROWS, scored / count))
     folds = tuple(
         Fold(fold.train, np.sort(random.permutation(fold.test)[:size]))
         for fold in validation.folds[:count]
     )
     parts = np.arange(sum(len(fold.test) for fold in folds)) % _PARTS
-    return replace(problem, validation=Validation(folds, parts, validation.method, False))
+    return replace(problem, validation=Validation(folds, parts, validation.method, bagged=False))

@@ -1,4 +1,4 @@
-"""Small models that a person can read, fitted beside the chosen one to describe the data."""
+"""Small interpretable models, fitted beside the chosen one to describe the data."""
 
 import warnings
 from collections.abc import Iterator
@@ -22,12 +22,24 @@ from classwise.model.trained import Trained
 
 _TREE_CELLS, _LINEAR_CELLS = 150_000, 3_000_000
 _TEXT_WIDTH, _COMPONENTS = 20, 8
-_SMALLEST_LEAF = 5  # A leaf of fewer rows would describe individuals.
+_MIN_LEAF_ROWS = 5  # A leaf of fewer rows would describe individuals.
 
 
 @dataclass(frozen=True, repr=False)
 class SmallTree:
     """A small tree, with the scores that such a tree has on held-out rows. It prints as rules.
+
+    Attributes
+    ----------
+    root : Node
+        The root node. Each node has its `rule`, its `share` of the rows, its class `probabilities`
+        and its `children`, of which a leaf has none.
+    classes : tuple
+        The class names, in the order of each node's `probabilities`.
+    accuracy : float
+        The cross-validated accuracy of a tree of this size.
+    log_loss : float
+        Its cross-validated log loss.
 
     Examples
     --------
@@ -50,17 +62,16 @@ class SmallTree:
     def _lines(self, node: Node) -> Iterator[str]:
         if not node.children:
             best = int(np.argmax(node.probabilities))
-            yield (
-                f"{f'If {node.rule}' if node.rule else 'Always'}: {self.classes[best]}"
-                f" ({node.probabilities[best]:.0%} of them; {node.share:.0%} of the rows)"
-            )
+            condition = f"If {node.rule}" if node.rule else "Always"
+            shares = f"{node.probabilities[best]:.0%} of them; {node.share:.0%} of the rows"
+            yield f"{condition}: {self.classes[best]} ({shares})"
         for child in node.children:
             yield from self._lines(child)
 
 
 def small_tree(comparison: Comparison, trained: Trained, leaves: int = 8) -> SmallTree | None:
     """Fit a tree on the numbers and categories. None without any, or for several outputs."""
-    problem = _unconstrained(comparison)
+    problem = replace(comparison.problem, monotone={})
     table = problem.table
     width = table.numbers.shape[1] + 4 * table.codes.shape[1]
     if len(problem.n_classes) > 1 or not width:
@@ -68,13 +79,11 @@ def small_tree(comparison: Comparison, trained: Trained, leaves: int = 8) -> Sma
     layout = replace(table.layout, blocks=())
     problem = replace(problem, table=replace(table, layout=layout, blocks=()))
     tree = DecisionTreeClassifier(
-        criterion="entropy", max_leaf_nodes=leaves, min_samples_leaf=_SMALLEST_LEAF
+        criterion="entropy", max_leaf_nodes=leaves, min_samples_leaf=_MIN_LEAF_ROWS
     )
     candidate = Candidate("", tree, View(Encoding("raw", "onehot"), max(200, _TREE_CELLS // width)))
-    predictions, truth = (
-        cross_validate(problem, candidate, run_on_threads).predictions,
-        problem.truth,
-    )
+    predictions = cross_validate(problem, candidate, run_on_threads).predictions
+    truth = problem.truth
     model = replace(
         _fitted(problem, candidate, trained),
         extractor=replace(trained.extractor, layout=layout),
@@ -92,7 +101,7 @@ def readable_linear(comparison: Comparison, trained: Trained) -> Trained:
     """Return the model if it is one logistic regression, and otherwise a plain one of its data."""
     if trained.family in FAMILIES and FAMILIES[trained.family].has_odds_ratios:
         return trained
-    problem = _unconstrained(comparison)
+    problem = replace(comparison.problem, monotone={})
     table = problem.table
     texts = sum(block.maker.kind == "text" for block in table.layout.blocks)
     width = table.numbers.shape[1] + 4 * table.codes.shape[1] + _TEXT_WIDTH * len(table.blocks)
@@ -100,10 +109,6 @@ def readable_linear(comparison: Comparison, trained: Trained) -> Trained:
     encoding = Encoding(characters=False, max_terms=5_000, reduce=None if texts else _COMPONENTS)
     estimator = LogisticRegression(C=5.0 if texts else 1.0, tol=1e-3, max_iter=40)
     return _fitted(problem, Candidate("", estimator, View(encoding, rows)), trained)
-
-
-def _unconstrained(comparison: Comparison) -> Problem:
-    return replace(comparison.problem, monotone={})
 
 
 def _fitted(problem: Problem, candidate: Candidate, trained: Trained) -> Trained:

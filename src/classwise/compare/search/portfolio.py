@@ -14,7 +14,7 @@ from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import Problem, View
 from classwise.compare.trials.sweeps import ForeignFit
 from classwise.compare.trials.trial import Candidate
-from classwise.families import FAMILIES, FIRST_ROUND_ORDER, LATER_ORDER
+from classwise.families import FAMILIES, SEARCH_ORDER
 from classwise.features.table import Table
 
 
@@ -32,7 +32,10 @@ class Portfolio:
             first[name] = Candidate(name, estimator, view, sweep=ForeignFit(), family=name)
         reasons = {name: _reason_to_skip(one, problem, options) for name, one in first.items()}
         self.skipped = {name: reason for name, reason in reasons.items() if reason}
-        order = dict.fromkeys([*_order(FIRST_ROUND_ORDER, size), *first])
+        own_first, own_later = SEARCH_ORDER.get(size.kind, ("", ""))
+        default_first, default_later = SEARCH_ORDER["default"]
+        self._later_order = own_later.split() + default_later.split()
+        order = dict.fromkeys([*own_first.split(), *default_first.split(), *first])
         self.quick = [first[name] for name in order if name in first and not reasons[name]]
 
     def later(self, quick_results: list[CVResult]) -> list[Candidate]:
@@ -46,12 +49,8 @@ class Portfolio:
                     size = update_size(size, result)
         queues = {family: _candidates(family, size)[1:] for family in families}
         round_robin = families * max(map(len, queues.values()), default=0)
-        turns = _order(LATER_ORDER, size) + round_robin
+        turns = self._later_order + round_robin
         return [queues[family].pop(0) for family in turns if queues.get(family)]
-
-
-def _order(orders: dict[str, str], size: ProblemSize) -> list[str]:
-    return orders.get(size.kind, "").split() + orders["default"].split()
 
 
 def default_folds(table: Table, n_classes: tuple[int, ...], budget: WorkBudget) -> int:

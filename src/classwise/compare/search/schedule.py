@@ -74,7 +74,7 @@ class Search:
             self.interrupted = True
             # Ctrl-C may have come while the selector was being updated.
             probas = [result.predictions.proba for result in self.results]
-            self.selector = EnsembleSelector.of(self.problem.truth, probas)
+            self.selector = EnsembleSelector(self.problem.truth, probas)
             for candidate in portfolio.quick:
                 self.failures.setdefault(candidate.family, ("skipped", "the run was interrupted"))
         finally:

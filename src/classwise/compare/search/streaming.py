@@ -57,7 +57,7 @@ class ContinuedFit(ParameterSweep):
 
     def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
         learned = deepcopy(self.learned)
-        return learned.partial_fit(train.X, train.y, sample_weight=train.weight).predictor_
+        return (learned.partial_fit(train.X, train.y, sample_weight=train.weight).predictor_,)
 
 
 class _StreamingLearner:

@@ -1,1 +1,1 @@
-"""Fitting one candidate on its folds: here, on a cluster, or from kept trials."""
+"""Fitting one candidate on its folds: on local threads, on a cluster, or from saved trials."""

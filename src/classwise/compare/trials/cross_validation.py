@@ -12,13 +12,13 @@ from classwise.model.ensemble import Member, Pipeline
 from classwise.runtime.pool import parallel_map
 from classwise.runtime.stopping import clock
 
-_PILOTS = 2
+_PILOT_FOLDS = 2
 _TIMED_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
 class CVResult:
-    """A candidate that has been through every fold.
+    """A cross-validated candidate.
 
     Attributes
     ----------
@@ -27,11 +27,11 @@ class CVResult:
     member
         The fold models at that value.
     predictions
-        Cross-fitted, so free of the choice of value and of calibration.
+        Out-of-fold and cross-fitted, so not biased by the choice of value or by calibration.
     untuned
         The uncalibrated probabilities at the middle of the sweep, which rest on no choice at all.
     curve
-        The log loss of each value of the sweep that was tried.
+        The validation curve: the log loss of each value of the sweep that was tried.
     fit_seconds, predict_seconds
         The time to fit one fold, and for one fold model to predict 1,000 rows.
     """
@@ -46,17 +46,19 @@ class CVResult:
 
 
 def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) -> CVResult:
-    """Run a candidate on every fold. The first two find how far its sweep is worth taking."""
+    """Run a candidate on every fold. The first two are pilots, which may stop its sweep early."""
     folds = range(len(problem.validation.folds))
     results: list[TrialResult] = []
     if candidate.sweep.early_stopping and len(problem.n_classes) == 1:
-        results = execute(problem, [Trial(candidate, fold, pilot=True) for fold in folds[:_PILOTS]])
+        results = execute(
+            problem, [Trial(candidate, fold, pilot=True) for fold in folds[:_PILOT_FOLDS]]
+        )
         candidate = candidate.up_to(min(len(result.probas) for result in results))
     results += execute(problem, [Trial(candidate, fold) for fold in folds[len(results) :]])
 
     sweep, truth = candidate.sweep, problem.truth
     probas = [np.concatenate([r.probas[i] for r in results]) for i in range(len(sweep.values))]
-    best, predictions, losses = _choose(probas, truth, sweep.calibrated)
+    best, predictions, losses = _choose_value(probas, truth, sweep.calibrated)
     pipelines = tuple(result.pipeline(sweep, best, len(truth.shares)) for result in results)
     name = ", ".join(filter(None, [candidate.name, sweep.describe(best)]))
     return CVResult(
@@ -70,29 +72,32 @@ def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) ->
     )
 
 
-def _choose(
+def _choose_value(
     probas: list[np.ndarray], truth: GroundTruth, calibrated: bool
 ) -> tuple[int, Calibrated, list[float]]:
     """Return the best value's position, the cross-fitted predictions, and each value's loss."""
-    wanted = list(range(len(probas)))
+    shortlist = list(range(len(probas)))
     losses = np.zeros((len(probas), truth.n_parts))
     if calibrated:  # Only values that win somewhere are worth calibrating.
         losses[:] = [truth.part_losses(proba) for proba in probas]
-        wanted = sorted({int(losses.sum(axis=1).argmin()), *best_on_other_parts(losses).tolist()})
-    options = parallel_map(lambda i: calibrate(probas[i], truth), wanted)
+        shortlist = sorted(
+            {int(losses.sum(axis=1).argmin()), *best_on_other_parts(losses).tolist()}
+        )
+    options = parallel_map(lambda i: calibrate(probas[i], truth), shortlist)
     if not calibrated:
         losses[:] = [option.part_losses for option in options]
     best, predictions = best_of(options, truth)
-    return wanted[best], predictions, losses.sum(axis=1).tolist()
+    return shortlist[best], predictions, losses.sum(axis=1).tolist()
 
 
 def best_of(options: list[Calibrated], truth: GroundTruth) -> tuple[int, Calibrated]:
-    """Return the position of the best option, and predictions that are free of that choice."""
+    """Return the position of the best option, and predictions cross-fitted over that choice."""
     losses = np.array([option.part_losses for option in options])
-    best, choices = int(losses.sum(axis=1).argmin()), best_on_other_parts(losses)
+    best = int(losses.sum(axis=1).argmin())
+    choices = best_on_other_parts(losses)
     proba = truth.select_by_part([option.proba for option in options], choices)
-    crossed = losses[choices, np.arange(truth.n_parts)]
-    return best, Calibrated(proba, crossed, options[best].calibration)
+    part_losses = losses[choices, np.arange(truth.n_parts)]
+    return best, Calibrated(proba, part_losses, options[best].calibration)
 
 
 def _time_prediction(pipeline: Pipeline, problem: Problem) -> float:

@@ -1,7 +1,7 @@
-"""Finished trials on disk, from which a run that was killed can go on.
+"""Checkpoints: finished trials on disk, from which a run that was killed can resume.
 
 A trial's file holds only what it learned, in the format of a model file. Its encoder and its
-predictions are cheap to work out again, and far larger. The files are not synced: one that a crash
+predictions are cheap to recompute, and far larger. The files are not synced: one that a crash
 left incomplete fails its checksum, and that trial is run again.
 """
 
@@ -36,9 +36,9 @@ class _SavedTrial:
 
 
 class Journal:
-    """An executor that keeps what `execute` finishes in `folder`, and reuses what it finds there.
+    """An executor that saves what `execute` finishes in `folder`, and reuses what it finds there.
 
-    `identity` describes the run, under names that a message can show. Trials that were kept under
+    `identity` describes the run, under names that a message can show. Trials that were saved under
     another identity are refused.
     """
 
@@ -55,38 +55,35 @@ class Journal:
                 file.write(json.dumps(identity, indent=1).encode())
 
     def __call__(self, problem: Problem, trials: Sequence[Trial]) -> list[TrialResult]:
-        paths = [self._folder / TRIALS.replace("*", _name(trial)) for trial in trials]
-        found = [i for i, path in enumerate(paths) if path in self._earlier]
-        restored = parallel_map(lambda i: self._restore(problem, trials[i], paths[i]), found)
-        results = {i: result for i, result in zip(found, restored, strict=True) if result}
-        missing = [i for i in range(len(trials)) if i not in results]
-        results.update(
-            zip(missing, self._execute(problem, [trials[i] for i in missing]), strict=True)
-        )
-        parallel_map(lambda i: _keep(results[i], paths[i]), missing)
-        return [results[i] for i in range(len(trials))]
+        results = parallel_map(lambda trial: self._restore(problem, trial), trials)
+        missing = [trial for trial, result in zip(trials, results, strict=True) if not result]
+        finished = dict(zip(missing, self._execute(problem, missing), strict=True))
+        parallel_map(lambda trial: _save(finished[trial], self._path(trial)), missing)
+        return [result or finished[trial] for trial, result in zip(trials, results, strict=True)]
 
-    def _restore(self, problem: Problem, trial: Trial, path: Path) -> TrialResult | None:
+    def _path(self, trial: Trial) -> Path:
+        one = trial.candidate
+        key = one.name, one.estimator.get_params(), one.view, one.sweep, trial.fold, trial.pilot
+        digest = hashlib.sha256(repr(key).encode()).hexdigest()[:24]
+        return self._folder / TRIALS.replace("*", digest)
+
+    def _restore(self, problem: Problem, trial: Trial) -> TrialResult | None:
+        if not self._earlier or (path := self._path(trial)) not in self._earlier:
+            return None
         try:
-            kept = read_records(path, _SavedTrial)
+            saved = read_records(path, _SavedTrial)
         except InputError:
             return None
         self.reused.add(path)
-        return replace(run_trial(problem, trial, kept.states), seconds=kept.seconds)
+        return replace(run_trial(problem, trial, saved.states), seconds=saved.seconds)
 
 
-def _keep(result: TrialResult, path: Path) -> None:
+def _save(result: TrialResult, path: Path) -> None:
     try:
         with path.open("wb") as file:
             write_records(_SavedTrial(result.states, result.seconds), file)
     except OSError:  # A full disk costs only the chance to reuse this trial.
         path.unlink(missing_ok=True)
-
-
-def _name(trial: Trial) -> str:
-    one = trial.candidate
-    settings = one.name, one.estimator.get_params(), one.view, one.sweep, trial.fold, trial.pilot
-    return hashlib.sha256(repr(settings).encode()).hexdigest()[:24]
 
 
 def _require_same(folder: Path, identity: Mapping[str, str]) -> None:

@@ -12,12 +12,12 @@ from classwise.compare.validation.truth import GroundTruth
 from classwise.features.encode import Encoder, Encoding, fit_encoder
 from classwise.features.table import Table
 
-_SHARED_BYTES = 200 * 2**20
+_MAX_CACHE_BYTES = 200 * 2**20
 
 
 @dataclass(frozen=True)
 class View:
-    """One way to present the rows: an encoding of at most `max_rows`, `without` some columns.
+    """A candidate's preprocessing: an encoding of at most `max_rows`, `without` some columns.
 
     An `encoder` that was fitted to other rows serves every fold as it is.
     """
@@ -30,7 +30,7 @@ class View:
 
 @dataclass(frozen=True, eq=False)
 class EncodedRows:
-    """EncodedFold rows, with their classes and weights."""
+    """Encoded rows, with their classes and weights."""
 
     X: Any
     y: np.ndarray
@@ -52,7 +52,7 @@ class EncodedRows:
 
 @dataclass(frozen=True, eq=False)
 class EncodedFold:
-    """A fold as one view presents it. A refit on all rows has no `test`."""
+    """A fold after one view's preprocessing. A refit on all rows has no `test`."""
 
     encoder: Encoder
     train: EncodedRows
@@ -60,14 +60,15 @@ class EncodedFold:
 
 
 class _FoldCache:
-    """Keeps the most recently used encoded folds, up to a size. A pickled cache is empty."""
+    """An LRU cache of encoded folds. `functools.lru_cache` cannot be bounded in bytes."""
 
     def __init__(self) -> None:
         self._items: dict[Any, EncodedFold] = {}
         self._lock = threading.Lock()
-        self.max_bytes = _SHARED_BYTES
+        self.max_bytes = _MAX_CACHE_BYTES
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Pickle as an empty cache, so that only the table is sent to a cluster."""
         return _FoldCache, ()
 
     def get(self, key: Any) -> EncodedFold | None:
@@ -108,17 +109,17 @@ class Problem:
         """What out-of-fold predictions are scored against."""
         weight = np.ones(len(self.y)) if self.weight is None else self.weight
         # Half a row for each class keeps a class of no weight from being impossible.
-        counts = [np.bincount(y, weight, k) for y, k in zip(self.y.T, self.n_classes, strict=True)]
-        shares = np.concatenate([(c := np.maximum(count, 0.5)) / c.sum() for count in counts])
-        rows, parts = self.validation.rows, self.validation.parts
-        return GroundTruth(
-            self.y[rows], self.n_classes, shares, weight[rows] / weight[rows].mean(), parts
-        )
+        outputs = zip(self.y.T, self.n_classes, strict=True)
+        counts = [np.maximum(np.bincount(y, weight, k), 0.5) for y, k in outputs]
+        shares = np.concatenate([count / count.sum() for count in counts])
+        rows = self.validation.rows
+        weight = weight[rows] / weight[rows].mean()
+        return GroundTruth(self.y[rows], self.n_classes, shares, weight, self.validation.parts)
 
     @cached_property
     def scored_groups(self) -> np.ndarray | None:
         """The group of each scored row."""
-        return _pick(self.groups, self.validation.rows)
+        return _take_optional(self.groups, self.validation.rows)
 
     def encoded(self, view: View, fold: int | None) -> EncodedFold:
         """Return a fold's matrices, or for None the matrix of all rows."""
@@ -130,21 +131,20 @@ class Problem:
         train = np.arange(len(self.y)) if fold is None else self.validation.folds[fold].train
         seed = self.seed + (fold or 0)
         train = stratified_sample(self.y, train, view.max_rows or len(train), seed)
-        weight, groups = _pick(self.weight, train), _pick(self.groups, train)
-        encoding = replace(view.encoding, monotone=tuple(self.monotone))
+        y, weight = self.y[train], _take_optional(self.weight, train)
         table = self._take(train, view.without)
         if view.encoder is None:
-            encoder, X = fit_encoder(
-                encoding, table, self.y[train], self.n_classes, weight, seed, groups
-            )
+            encoding = replace(view.encoding, monotone=tuple(self.monotone))
+            groups = _take_optional(self.groups, train)
+            encoder, X = fit_encoder(encoding, table, y, self.n_classes, weight, seed, groups)
         else:
             encoder, X = view.encoder, view.encoder.transform(table)
-        if fold is None:
-            return EncodedFold(encoder, EncodedRows(X, self.y[train], weight), None)
-        test = self.validation.folds[fold].test
-        X_test = encoder.transform(self._take(test, view.without))
-        scored = EncodedRows(X_test, self.y[test], _pick(self.weight, test))
-        return EncodedFold(encoder, EncodedRows(X, self.y[train], weight), scored)
+        scored = None
+        if fold is not None:
+            test = self.validation.folds[fold].test
+            X_test = encoder.transform(self._take(test, view.without))
+            scored = EncodedRows(X_test, self.y[test], _take_optional(self.weight, test))
+        return EncodedFold(encoder, EncodedRows(X, y, weight), scored)
 
     def _take(self, rows: np.ndarray, without: tuple[int, ...]) -> Table:
         if not without:
@@ -154,5 +154,5 @@ class Problem:
         return self.table.mix(sources)
 
 
-def _pick(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+def _take_optional(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
     return None if values is None else values[rows]

@@ -11,7 +11,7 @@ from classwise.runtime.cluster import Cluster, WorkerLostError
 
 
 class ClusterExecutor:
-    """Runs the trials of one problem on the workers, a trial a thread."""
+    """Runs the trials of one problem on the workers, one trial per thread."""
 
     def __init__(self, cluster: Cluster, problem: Problem) -> None:
         cluster.share(problem)
@@ -20,13 +20,12 @@ class ClusterExecutor:
 
     def __call__(self, problem: Problem, trials: Sequence[Trial]) -> list[TrialResult]:
         try:
-            return [
-                self._shared(*pair) for pair in self._cluster.map(run_trial, trials, len(trials))
-            ]
+            finished = self._cluster.map(run_trial, trials, len(trials))
+            return [self._with_shared_encoder(trial, result) for trial, result in finished]
         except WorkerLostError as error:
             raise TrialError(str(error)) from error
 
-    def _shared(self, trial: Trial, result: TrialResult) -> TrialResult:
-        """Give equal encoders one identity, by which a model stores and runs them once."""
+    def _with_shared_encoder(self, trial: Trial, result: TrialResult) -> TrialResult:
+        """Make equal encoders one object, so that a model stores and runs them once."""
         key = trial.candidate.view, trial.fold
         return replace(result, encoder=self._encoders.setdefault(key, result.encoder))

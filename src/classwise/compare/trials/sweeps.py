@@ -34,8 +34,8 @@ class ParameterSweep:
         return X
 
     def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
-        """Return the fitted state, which holds no more than predicting needs."""
-        return train.fit(estimator).predictor_
+        """Return what predicting needs, and no more: by default, each value's predictor."""
+        return (train.fit(estimator).predictor_,)
 
     def supports_weights(self, estimator: Any) -> bool:
         """Return whether `fit` can learn from weighted rows."""
@@ -43,18 +43,15 @@ class ParameterSweep:
 
     def n_fitted(self, state: Any) -> int:
         """Return how many of the values the state serves."""
-        return len(self.values)
+        return len(state)
 
     def predictor(self, state: Any, index: int) -> Any:
         """Return the predictor for `values[index]`."""
-        return state
+        return state[index]
 
     def predict(self, state: Any, X: Any) -> list[np.ndarray]:
         """Return the probabilities for each fitted value."""
         return [self.predictor(state, i).predict_proba(X) for i in range(self.n_fitted(state))]
-
-    def first(self, count: int) -> Self:
-        return replace(self, values=self.values[:count])
 
     def thinned(self, step: int) -> Self:
         """Return the sweep with one value in every `step`, counting back from the last."""
@@ -68,7 +65,7 @@ class ForeignFit(ParameterSweep):
     """Fits a user's own classifier, which has no `predictor_`."""
 
     def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
-        return ForeignPredictor(train.fit(estimator))
+        return (ForeignPredictor(train.fit(estimator)),)
 
 
 @dataclass(frozen=True)
@@ -102,12 +99,6 @@ class RegularizationPath(ParameterSweep):
                 if losses[-1] > min(losses) * 1.01 + 8 / len(validation.y):
                     break
         return tuple(predictors)
-
-    def n_fitted(self, state: Any) -> int:
-        return len(state)
-
-    def predictor(self, state: Any, index: int) -> Any:
-        return state[index]
 
 
 def _log_loss(predictor: Any, classes: np.ndarray, rows: EncodedRows) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from classwise.compare.trials.problem import EncodedFold, EncodedRows, Problem, View
+from classwise.compare.trials.problem import EncodedFold, Problem, View
 from classwise.compare.trials.sweeps import ParameterSweep
 from classwise.errors import InputError
 from classwise.features.encode import Encoder
@@ -19,7 +19,7 @@ from classwise.runtime.stopping import clock
 
 @dataclass(frozen=True)
 class Refit:
-    """The most rows for a sampled candidate's last fit, and its time as a multiple of a fold's."""
+    """The row limit of a subsampled candidate's final fit, and its time in units of a fold's."""
 
     max_rows: int
     effort: float
@@ -27,10 +27,24 @@ class Refit:
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """An unfitted estimator, and how to feed it.
+    """An unfitted estimator, with its preprocessing and its expected cost.
 
-    `name` describes its settings, and `seconds` is the expected time of one fold on one core.
-    A `joint` estimator learns all outputs in one fit; otherwise each has its own.
+    Attributes
+    ----------
+    name
+        Its distinguishing hyperparameters. The portfolio adds the family's name, and sets `family`.
+    view
+        How its rows are encoded and subsampled.
+    seconds
+        The expected time of one fold on one core.
+    sweep
+        The values of a hyperparameter that each fit serves.
+    joint
+        Whether it learns all outputs in one fit. Otherwise each has its own.
+    refit
+        How many rows its final fit may use, if that is more than `view` allows.
+    streamed_rows
+        The rows outside the problem that it has already learned from.
     """
 
     name: str
@@ -41,7 +55,7 @@ class Candidate:
     joint: bool = False
     family: str = ""
     refit: Refit | None = None
-    streamed_rows: int = 0  # The rows outside the problem that it has learned from already.
+    streamed_rows: int = 0
 
     def for_refit(self) -> "Candidate":
         """Return the candidate as it is fitted when no rows are held out."""
@@ -51,12 +65,12 @@ class Candidate:
 
     def up_to(self, count: int) -> "Candidate":
         """Return the candidate with only the first `count` values of its sweep."""
-        return replace(self, sweep=self.sweep.first(count))
+        return replace(self, sweep=replace(self.sweep, values=self.sweep.values[:count]))
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A candidate on a fold, or on all rows for None. A `pilot` may end its sweep early."""
+    """A candidate on a fold, or on all rows for None. A `pilot` may stop its sweep early."""
 
     candidate: Candidate
     fold: int | None
@@ -77,13 +91,10 @@ class TrialResult:
 
     def pipeline(self, sweep: ParameterSweep, index: int, width: int) -> Pipeline:
         """Return the fitted pipeline for one value of the sweep."""
-        heads = (
-            Head(
-                state if isinstance(state, PriorPredictor) else sweep.predictor(state, index),
-                columns,
-            )
-            for state, columns in self.states
-        )
+        heads = []
+        for state, columns in self.states:
+            is_constant = isinstance(state, PriorPredictor)
+            heads.append(Head(state if is_constant else sweep.predictor(state, index), columns))
         return Pipeline(self.encoder, tuple(heads), width)
 
 
@@ -95,7 +106,7 @@ Executor = Callable[[Problem, Sequence[Trial]], list[TrialResult]]
 
 
 def run_on_threads(problem: Problem, trials: Sequence[Trial]) -> list[TrialResult]:
-    """The executor of one machine: a trial a core."""
+    """The executor of one machine: one trial per core."""
     return parallel_map(lambda trial: run_trial(problem, trial), trials)
 
 
@@ -106,7 +117,8 @@ def run_trial(problem: Problem, trial: Trial, states: tuple[Any, ...] = ()) -> T
         encoded = problem.encoded(trial.candidate.view, trial.fold)
         states = states or _fit_states(problem, trial, encoded)
         seconds = clock() - start
-        probas = _predict(trial.candidate.sweep, states, encoded.test, sum(problem.n_classes))
+        test, width = encoded.test, sum(problem.n_classes)
+        probas = _predict(trial.candidate.sweep, states, test.X, width) if test else ()
     except InputError:
         raise
     except Exception as error:
@@ -136,37 +148,30 @@ def _fit_states(problem: Problem, trial: Trial, encoded: EncodedFold) -> tuple[A
 
 
 def _configure(problem: Problem, trial: Trial, encoder: Encoder) -> Any:
-    """Return the estimator with what only the fold can tell it."""
+    """Return the estimator with the parameters that depend on the fold and its encoder."""
     estimator = clone(trial.candidate.estimator)
-    known, settings = estimator.get_params(), dict[str, Any]()
-    for name, value in known.items():
+    params: dict[str, Any] = {}
+    for name, value in estimator.get_params().items():
         if name.endswith("random_state") and value is None:
-            settings[name] = (problem.seed * 1009 + (trial.fold or 0)) % 2**32
+            params[name] = (problem.seed * 1009 + (trial.fold or 0)) % 2**32
     if encoder.categorical.any():
-        settings["categorical_features"] = encoder.categorical
+        params["categorical_features"] = encoder.categorical
     if problem.monotone:
         layout = problem.table.layout
-        sources = (feature.columns for feature in encoder.describe(layout))
-        directions = [sum(problem.monotone.get(layout.names[c], 0) for c in cs) for cs in sources]
-        settings["monotonic_cst"] = np.array(directions)
-    return estimator.set_params(**settings)
+        by_column = np.array([problem.monotone.get(name, 0) for name in layout.names])
+        by_feature = [by_column[list(one.columns)].sum() for one in encoder.describe(layout)]
+        params["monotonic_cst"] = np.array(by_feature)
+    return estimator.set_params(**params)
 
 
-def _predict(
-    sweep: ParameterSweep,
-    states: Sequence[tuple[Any, np.ndarray]],
-    test: EncodedRows | None,
-    width: int,
-) -> tuple[np.ndarray, ...]:
-    if test is None:
-        return ()
-    n_fitted = [
-        sweep.n_fitted(state) for state, _ in states if not isinstance(state, PriorPredictor)
-    ]
-    probas = np.zeros((min(n_fitted, default=len(sweep.values)), len(test.y), width))
+def _predict(sweep: ParameterSweep, states: Any, X: Any, width: int) -> tuple[np.ndarray, ...]:
+    """Return the probabilities for each value of the sweep that all outputs were fitted for."""
+    fitted = [state for state, _ in states if not isinstance(state, PriorPredictor)]
+    n_values = min(map(sweep.n_fitted, fitted), default=len(sweep.values))
+    probas = np.zeros((n_values, X.shape[0], width))
     for state, columns in states:
-        constant = isinstance(state, PriorPredictor)
-        probas[:, :, columns] = 1.0 if constant else sweep.predict(state, test.X)[: len(probas)]
+        is_constant = isinstance(state, PriorPredictor)
+        probas[:, :, columns] = 1.0 if is_constant else sweep.predict(state, X)[:n_values]
     if not np.isfinite(probas).all():
         raise ValueError("its probabilities are not all finite")
     return tuple(probas)

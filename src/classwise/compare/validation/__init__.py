@@ -1,1 +1,1 @@
-"""Which rows are scored, against what, and how to choose on them without cheating."""
+"""The folds, and the choices that are cross-fitted on their predictions."""

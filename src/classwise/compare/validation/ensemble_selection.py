@@ -1,10 +1,12 @@
-"""The weights of the ensemble.
+"""The ensemble's weights, by greedy ensemble selection (Caruana and others, 2004).
 
-The log loss of a weighted mean needs only each member's probability of the true class. Members are
-added greedily, with replacement (Caruana and others, 2004), which gives few members and coarse
-weights, and so overfits little. The selection is run once without each part: that gives the part's
-cross-fitted predictions, and the mean of those weights is the ensemble that is kept. On few rows,
-where even that follows the noise, it is averaged over random halves of the candidates.
+Each step adds, with replacement, the candidate that most lowers the log loss of the mean. That
+gives few members and coarse weights, and so overfits little. The loss needs only each candidate's
+probability of the true class, which is kept as one float32 row, padded to whole SIMD vectors.
+
+The selection is run once without each part. That gives the part's cross-fitted predictions, and the
+mean of those weights is the ensemble that is kept. On few rows, where even that follows the noise,
+it is bagged over random halves of the candidates, as in the paper.
 """
 
 from collections.abc import Sequence
@@ -21,25 +23,20 @@ from classwise.runtime.vector import LANES, load, splat, total
 
 _STEPS = 24
 _MAX_CELLS = 100_000
-_LEAST_WEIGHT = 0.025
-_BAGS, _MAX_BAGGED_CELLS, _LEAST_BAGGED = 8, 4_000, 16
+_MIN_WEIGHT = 0.025
+_BAGS, _MAX_BAGGED_CELLS, _MIN_BAGGED_CANDIDATES = 8, 4_000, 16
 
 
 class EnsembleSelector:
     """Collects candidates' out-of-fold probabilities, and weights them."""
 
-    def __init__(self, truth: GroundTruth) -> None:
+    def __init__(self, truth: GroundTruth, probas: Sequence[np.ndarray] = ()) -> None:
         self._truth = truth
         self._rows = np.arange(0, len(truth.y), 1 + truth.y.size // _MAX_CELLS)
         self._sample = truth.take(self._rows)
         self._likelihoods: list[np.ndarray] = []
-
-    @classmethod
-    def of(cls, truth: GroundTruth, probas: Sequence[np.ndarray]) -> "EnsembleSelector":
-        selector = cls(truth)
         for proba in probas:
-            selector.add(proba)
-        return selector
+            self.add(proba)
 
     def add(self, proba: np.ndarray) -> None:
         self._likelihoods.append(_padded(self._sample.likelihoods(proba[self._rows]), 1))
@@ -53,13 +50,13 @@ class EnsembleSelector:
     ) -> tuple[np.ndarray, float]:
         weight = _padded(np.repeat(weight, self._sample.y.shape[1]), 0)
         counts = np.zeros(len(likelihoods))
-        loss = _select(likelihoods, weight, np.zeros_like(weight), counts, steps)
+        loss = _select_greedily(likelihoods, weight, np.zeros_like(weight), counts, steps)
         return counts / steps, loss / max(float(weight.sum()), 1e-300)
 
     def _select_without(self, part: int) -> np.ndarray:
         likelihoods, count = np.stack(self._likelihoods), len(self._likelihoods)
         weight = self._sample.weight * (self._sample.parts != part)
-        if self._sample.y.size > _MAX_BAGGED_CELLS or count < _LEAST_BAGGED:
+        if self._sample.y.size > _MAX_BAGGED_CELLS or count < _MIN_BAGGED_CANDIDATES:
             return self._select(likelihoods, weight, _STEPS)[0]
         rng, weights = np.random.default_rng(part), np.zeros(count)
         for _ in range(_BAGS // 2):
@@ -76,7 +73,7 @@ class EnsembleSelector:
             if weights.any():
                 mixed += weights[truth.parts, None] * proba
         weights = by_part.mean(axis=0)
-        weights[weights < min(_LEAST_WEIGHT, weights.max())] = 0
+        weights[weights < min(_MIN_WEIGHT, weights.max())] = 0
         return weights / weights.sum(), calibrate(mixed, truth)
 
 
@@ -87,21 +84,22 @@ def _padded(values: np.ndarray, filler: float) -> np.ndarray:
 
 
 @kernel
-def _select(
-    likelihoods: np.ndarray, weight: np.ndarray, mix: np.ndarray, counts: np.ndarray, steps: int
+def _select_greedily(
+    likelihoods: np.ndarray, weight: np.ndarray, summed: np.ndarray, counts: np.ndarray, steps: int
 ) -> float:
-    """Add the best candidate to `mix` and `counts`, `steps` times. Return the summed loss."""
-    least = np.inf
+    """Add the best candidate to `summed` and `counts`, `steps` times. Return the summed loss."""
+    best_loss = np.inf
     for step in range(steps):
-        best, least, share = 0, np.inf, 1 / (step + 1)
+        best, best_loss = 0, np.inf
+        share = 1 / (step + 1)
         for candidate in range(len(likelihoods)):
             sums = splat(np.float32(0))
-            for i in range(0, len(mix), LANES):
-                mean = (load(mix, i) + load(likelihoods, (candidate, i))) * share
+            for i in range(0, len(summed), LANES):
+                mean = (load(summed, i) + load(likelihoods, (candidate, i))) * share
                 sums -= load(weight, i) * log(mean)
-            if total(sums) < least:
-                best, least = candidate, total(sums)
+            if total(sums) < best_loss:
+                best, best_loss = candidate, total(sums)
         counts[best] += 1
-        for i in range(len(mix)):
-            mix[i] += likelihoods[best, i]
-    return least
+        for i in range(len(summed)):
+            summed[i] += likelihoods[best, i]
+    return best_loss

@@ -1,8 +1,9 @@
-"""Which rows each trial trains on, and which it is scored on.
+"""Stratified and grouped cross-validation, holdout, and forward chaining in time.
 
 Rows move in units: a whole group, or else a single row. Units are sorted by their rarest class and
-dealt to the folds in turn, which keeps the class shares, and spreads rare labels. The only unit of
-a class always trains, so that every model knows the class; it is reported as not evaluated.
+assigned to the folds round-robin, which keeps the class shares and spreads rare labels. The only
+unit of a class always trains, so that every model knows the class; it is reported as not evaluated.
+scikit-learn's splitters do not do that, nor stratify several labels.
 """
 
 from dataclasses import dataclass
@@ -51,30 +52,32 @@ class Validation:
 
 def cross_validation(y: np.ndarray, groups: np.ndarray | None, k: int, seed: int) -> Validation:
     """Return `k` stratified folds, or as many as there are units."""
-    place = _deal(y, groups, seed)
-    k = min(k, int(place.max()) + 1)
-    fold_of = np.where(place < 0, -1, place % k)
+    position = _stratified_order(y, groups, seed)
+    k = min(k, int(position.max()) + 1)
+    fold_of = np.where(position < 0, -1, position % k)
     folds = tuple(
         Fold(np.flatnonzero(fold_of != i), np.flatnonzero(fold_of == i)) for i in range(k)
     )
     rows = np.concatenate([fold.test for fold in folds])
-    parts = fold_of[rows] if k > 2 else place[rows] % _PARTS_OF_ONE_SPLIT
-    whole = "" if groups is None else ", with each group in one fold"
-    return Validation(folds, parts, f"stratified {k}-fold cross-validation{whole}", bagged=True)
+    parts = fold_of[rows] if k > 2 else position[rows] % _PARTS_OF_ONE_SPLIT
+    grouping = "" if groups is None else ", with each group in one fold"
+    return Validation(folds, parts, f"stratified {k}-fold cross-validation{grouping}", bagged=True)
 
 
 def holdout(y: np.ndarray, groups: np.ndarray | None, fraction: float, seed: int) -> Validation:
     """Return one stratified split."""
-    place = _deal(y, groups, seed)
-    held = (place >= 0) & (np.floor((place + 1) * fraction) > np.floor(place * fraction))
+    position = _stratified_order(y, groups, seed)
+    held = (position >= 0) & (np.floor((position + 1) * fraction) > np.floor(position * fraction))
     method = f"a stratified holdout of {fraction:.0%} of the rows"
-    return _unbagged([Fold(np.flatnonzero(~held), np.flatnonzero(held))], groups, method, seed)
+    return _with_random_parts(
+        [Fold(np.flatnonzero(~held), np.flatnonzero(held))], groups, method, seed
+    )
 
 
 def forward_in_time(
     order: np.ndarray, groups: np.ndarray | None, k: int, fraction: float | None, seed: int
 ) -> Validation:
-    """Score the later half in `k` stretches, or the last `fraction`, from earlier rows only."""
+    """Score the later half in `k` periods, or the last `fraction`, from earlier rows only."""
     rank = np.unique(order, return_inverse=True)[1]
     shares = np.linspace(0.5, 1, k + 1)[:-1] if fraction is None else [1 - fraction]
     # Cutting between distinct values keeps the rows of one moment on one side.
@@ -87,10 +90,12 @@ def forward_in_time(
         if scored.any():
             folds.append(Fold(np.flatnonzero(past), np.flatnonzero(scored)))
     method = f"{count_of(len(folds), 'split')} in time, trained only on earlier rows"
-    return _unbagged(folds, groups, method, seed)
+    return _with_random_parts(folds, groups, method, seed)
 
 
-def _unbagged(folds: list[Fold], groups: np.ndarray | None, method: str, seed: int) -> Validation:
+def _with_random_parts(
+    folds: list[Fold], groups: np.ndarray | None, method: str, seed: int
+) -> Validation:
     rows = np.concatenate([np.empty(0, int), *(fold.test for fold in folds)])
     units = np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]
     if units.max(initial=0) < 1 or not len(folds[0].train):
@@ -102,36 +107,37 @@ def _unbagged(folds: list[Fold], groups: np.ndarray | None, method: str, seed: i
     return Validation(tuple(folds), parts, method, bagged=False)
 
 
-def _deal(y: np.ndarray, groups: np.ndarray | None, seed: int) -> np.ndarray:
-    """Return each row's unit's place in the order of dealing, or -1 if it always trains."""
+def _stratified_order(y: np.ndarray, groups: np.ndarray | None, seed: int) -> np.ndarray:
+    """Return the position of each row's unit in the stratified order, or -1 if it always trains."""
     unit_of = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
     n_units = int(unit_of.max()) + 1
     rarity = _rarity(y)
     stratum = np.full(n_units, rarity.max())
     np.minimum.at(stratum, unit_of, rarity)
-    dealt = np.ones(n_units, bool)
+    is_scored = np.ones(n_units, bool)
     if y.shape[1] == 1:
         first, last = np.full(y.max() + 1, n_units), np.full(y.max() + 1, -1)
         np.minimum.at(first, y[:, 0], unit_of)
         np.maximum.at(last, y[:, 0], unit_of)
-        dealt[first[first == last]] = False
-    if dealt.sum() < 2 or (y.shape[1] == 1 and len(np.unique(y[dealt[unit_of]])) < 2):
+        is_scored[first[first == last]] = False
+    if is_scored.sum() < 2 or (y.shape[1] == 1 and len(np.unique(y[is_scored[unit_of]])) < 2):
         what = "rows" if groups is None else "groups (identical rows count as one)"
         raise InputError(
             f"There are too few {what} to both train and score: "
             "at least two classes need at least two each. Add more labelled rows."
         )
-    units = np.random.default_rng(seed).permutation(np.flatnonzero(dealt))
+    units = np.random.default_rng(seed).permutation(np.flatnonzero(is_scored))
     units = units[np.lexsort((-np.bincount(unit_of)[units], stratum[units]))]
-    place = np.full(n_units, -1)
-    place[units] = np.arange(len(units))
-    return place[unit_of]
+    position = np.full(n_units, -1)
+    position[units] = np.arange(len(units))
+    return position[unit_of]
 
 
 def _rarity(y: np.ndarray) -> np.ndarray:
     """Return the rank of each row's rarest class among the classes of all outputs."""
-    cells = y + first_columns(y.max(axis=0) + 1)
-    return np.bincount(cells.ravel()).argsort(kind="stable").argsort()[cells].min(axis=1)
+    classes = y + first_columns(y.max(axis=0) + 1)
+    rank_by_size = np.bincount(classes.ravel()).argsort(kind="stable").argsort()
+    return rank_by_size[classes].min(axis=1)
 
 
 def stratified_sample(y: np.ndarray, rows: np.ndarray, size: int, seed: int) -> np.ndarray:

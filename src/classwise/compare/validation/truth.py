@@ -1,20 +1,21 @@
-"""The truth that out-of-fold predictions are scored against, and choosing without cheating.
+"""The ground truth of out-of-fold predictions, and choosing among them without selection bias.
 
 The best of many cross-validated scores is optimistic, because the same rows both choose and score.
-So every choice here is cross-fitted: each part's predictions come from the setting, calibration,
-ensemble or model that did best on the other parts. That needs no refit, and leaves predictions
-that any metric can score as it would score new rows.
+So every choice is cross-fitted. The scored rows are divided into parts, usually the folds. Each
+part's predictions come from the hyperparameter, calibration, ensemble or model that did best on
+the other parts. Unlike nested cross-validation that needs no refit, and it leaves predictions that
+any metric can score as it would score new rows.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from classwise.runtime.outputs import first_columns
 
-# Beyond this, a mistake costs no more: one hopeless row must not decide a choice.
+# Probabilities are clipped here, so that one row's log loss cannot decide a choice.
 MIN_PROBABILITY = 1e-15
 
 
@@ -22,7 +23,8 @@ MIN_PROBABILITY = 1e-15
 class GroundTruth:
     """The classes, weights and parts of some rows.
 
-    `shares` is each class's share of all training rows, and `weight` has a mean of 1.
+    `shares` is the class priors, each class's share of all training rows. `weight` has a
+    mean of 1.
     """
 
     y: np.ndarray
@@ -36,18 +38,16 @@ class GroundTruth:
         return int(self.parts.max()) + 1
 
     @cached_property
-    def cells(self) -> np.ndarray:
+    def true_columns(self) -> np.ndarray:
         """Each row's true columns of `proba`, one for each output."""
         return self.y + first_columns(self.n_classes)
 
     def take(self, rows: np.ndarray) -> "GroundTruth":
-        return GroundTruth(
-            self.y[rows], self.n_classes, self.shares, self.weight[rows], self.parts[rows]
-        )
+        return replace(self, y=self.y[rows], weight=self.weight[rows], parts=self.parts[rows])
 
     def likelihoods(self, proba: np.ndarray) -> np.ndarray:
         """Return the probability given to the true class: (n_rows, n_outputs)."""
-        return np.maximum(np.take_along_axis(proba, self.cells, axis=1), MIN_PROBABILITY)
+        return np.maximum(np.take_along_axis(proba, self.true_columns, axis=1), MIN_PROBABILITY)
 
     def part_losses(self, proba: np.ndarray) -> np.ndarray:
         """Return each part's contribution to the mean log loss."""
@@ -57,11 +57,11 @@ class GroundTruth:
     def select_by_part(self, options: Sequence[np.ndarray], choices: np.ndarray) -> np.ndarray:
         """Return each part's rows from the option chosen for it."""
         first, *others = np.unique(choices)
-        stitched = options[first].copy() if others else options[first]
+        selected = options[first].copy() if others else options[first]
         for choice in others:
             rows = choices[self.parts] == choice
-            stitched[rows] = options[choice][rows]
-        return stitched
+            selected[rows] = options[choice][rows]
+        return selected
 
 
 def best_on_other_parts(part_losses: np.ndarray) -> np.ndarray:

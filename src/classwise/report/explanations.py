@@ -1,4 +1,4 @@
-"""The parts of a page that say what the model goes by."""
+"""The cards that explain the model: importance, partial dependence, a small tree and odds."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,26 +14,26 @@ from classwise.metrics.evaluation import Evaluation
 from classwise.model.trained import Trained
 from classwise.plots.inspection import MAX_BARS, classes_to_draw, draw_effect, draw_importance
 from classwise.report.cells import percent
-from classwise.report.page import Block, figure, table
+from classwise.report.page import Card, figure, table
 
-_MOST_ODDS, _MOST_WORDS, _MOST_LISTS = 10, 8, 200
+_MAX_ODDS, _MAX_WORDS, _MAX_LISTS = 10, 8, 200
 
 
-def importance_blocks(found: Sequence[Importance]) -> Iterator[Block]:
+def importance_cards(found: Sequence[Importance]) -> Iterator[Card]:
     """Yield the figure of the columns that matter most, if there are several."""
     if len(found) < 2:
         return
     first, second = found[:2]
-    reading = "No single column stands out from the noise when it is shuffled."
+    caption = "No single column stands out from the noise when it is shuffled."
     if first.rise.low > 0:
-        then = f", then “{second.column}”" * (second.rise.low > 0)
-        reading = f"Shuffling “{first.column}” hurts the model most{then}."
+        then = f", then “{second.column}”" if second.rise.low > 0 else ""
+        caption = f"Shuffling “{first.column}” hurts the model most{then}."
     rows = [(one.column, one.rise.value, one.rise.low, one.rise.high) for one in found]
     draw = partial(draw_importance, rows=rows)
-    yield figure("Which columns matter", reading, draw, min(len(rows), MAX_BARS))
+    yield figure("Which columns matter", caption, draw, min(len(rows), MAX_BARS))
 
 
-def effect_blocks(curves: Sequence[PartialDependence], trained: Trained) -> Iterator[Block]:
+def effect_cards(curves: Sequence[PartialDependence], trained: Trained) -> Iterator[Card]:
     """Yield a figure for each curve."""
     for curve in curves:
         shown = classes_to_draw(curve, trained)
@@ -43,40 +43,41 @@ def effect_blocks(curves: Sequence[PartialDependence], trained: Trained) -> Iter
             f"{percent(proba[at])} at {format_value(curve.values[at])}"
             for at in sorted((proba.argmin(), proba.argmax()))
         )
-        reading = f"The probability of “{name}” goes from {low} to {high}."
+        caption = f"The probability of “{name}” goes from {low} to {high}."
         if np.ptp(proba) < 0.01:
-            reading = "It hardly moves the probabilities."
+            caption = "It hardly moves the probabilities."
         rows = max(len(curve.values) + len(shown), 11) if curve.kind == "category" else None
         draw = partial(draw_effect, curve=curve, shown=shown)
-        yield figure(f"Effect of {curve.column}", reading, draw, rows)
+        yield figure(f"Effect of {curve.column}", caption, draw, rows)
 
 
-def tree_blocks(tree: SmallTree | None, chosen: Evaluation) -> Iterator[Block]:
+def tree_cards(tree: SmallTree | None, chosen: Evaluation) -> Iterator[Card]:
     """Yield the diagram of a small tree, with its score beside the chosen model's."""
     if tree is None or not tree.root.children:
         return
     accuracy, loss = (chosen.metrics[name].value for name in ("accuracy", "log_loss"))
-    reading = (
+    caption = (
         f"These rules alone are right for {percent(tree.accuracy)} of held-out rows (log loss "
         f"{tree.log_loss:.3f}); the chosen model, for {percent(accuracy)} ({loss:.3f})."
     )
-    yield Block("tree", "A small tree of the same data", reading, tree, wide=True)
+    yield Card("tree", "A small tree of the same data", caption, tree, wide=True)
 
 
-def linear_blocks(linear: Trained | None, is_chosen: bool) -> Iterator[Block]:
+def linear_cards(linear: Trained | None, is_chosen: bool) -> Iterator[Card]:
     """Yield a logistic regression's odds ratios and its strongest words."""
     if linear is None:
         return
     source = "In the model" if is_chosen else "In a plain logistic regression of the same data"
-    if odds := odds_ratios(linear)[:_MOST_ODDS]:
+    if odds := odds_ratios(linear)[:_MAX_ODDS]:
         rows = [(one.column, one.change, one.outcome, f"×{one.ratio:.3g}") for one in odds]
-        reading = (
+        caption = (
             f"{source}, “{odds[0].column}” ({odds[0].change}) multiplies the odds of "
             f"“{odds[0].outcome}” by {odds[0].ratio:.3g}, all else being equal."
         )
-        yield table("Odds ratios", reading, ("Column", "Change", "Odds of", "Ratio"), rows, 3)
-    if lists := [one for one in top_words(linear, _MOST_WORDS) if one.words][:_MOST_LISTS]:
+        yield table("Odds ratios", caption, ("Column", "Change", "Odds of", "Ratio"), rows, 3)
+    if lists := [one for one in top_words(linear, _MAX_WORDS) if one.words][:_MAX_LISTS]:
         several = len({one.column for one in lists}) > 1
-        words = [(one.outcome + f" ({one.column})" * several, one.words) for one in lists]
-        reading = f"{source}, these words speak most for each class, strongest first."
-        yield Block("words", "Top words", reading, words, wide=True)
+        title = "{0.outcome} ({0.column})" if several else "{0.outcome}"
+        words = [(title.format(one), one.words) for one in lists]
+        caption = f"{source}, these words speak most for each class, strongest first."
+        yield Card("words", "Top words", caption, words, wide=True)

@@ -1,0 +1,74 @@
+"""The page about a saved model on new labelled rows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from classwise.dataset.labels import class_sizes
+from classwise.explain.partial_dependence import PartialDependence, partial_dependence
+from classwise.messages import count_of, list_some
+from classwise.metrics.evaluation import Evaluation, evaluate_outcome
+from classwise.metrics.outcome import Outcome
+from classwise.model.drift import Drift
+from classwise.model.trained import Trained
+from classwise.plots.inputs import NamedOutcome
+from classwise.report import data, errors, explanations, method, overview
+from classwise.report.page import Card, Overview, render_page
+
+_MAX_TRIED, _MAX_CURVES = 40, 3
+
+
+def evaluation_page(
+    trained: Trained,
+    source: str,
+    outcome: Outcome,
+    evaluation: Evaluation,
+    drift: Sequence[Drift],
+    mistakes: Iterable[Card],
+    show_rows: bool,
+) -> str:
+    """Return the page about the rows called `source`. `mistakes` is empty unless `show_rows`."""
+    target = trained.target
+    baseline = _baseline(trained, outcome)
+    headline, uncertainty = overview.verdict(trained, evaluation, baseline, "these rows")
+    names = [*trained.schema.names, *target.columns, *target.class_names, trained.weight]
+    notes = list(evaluation.notes) if show_rows else overview.redact_cells(evaluation.notes, names)
+    if drifted := [repr(one.column) for one in drift if one.drifted]:
+        notes.insert(0, f"These columns have drifted from training: {list_some(drifted)}.")
+    subject = f"{source} · {count_of(evaluation.rows, 'row')}"
+    sentences = [uncertainty, "These figures hold only if the model was not trained on these rows."]
+    tiles = overview.tiles(evaluation, baseline, trained.metric)
+    facts = {
+        "Model": trained.name,
+        "Rows": f"{evaluation.rows:,} labelled rows of {source}",
+        "Baseline": "the class shares of these rows",
+        "Decision": trained.decision.describe(target.class_names),
+    }
+    named = NamedOutcome(outcome, target.class_names)
+    sections = {
+        "Drift": data.drift_cards(drift),
+        "Errors": errors.error_cards(named, evaluation, baseline),
+        "Threshold": errors.threshold_cards(named, trained.decision),
+        "Mistakes": mistakes,
+        "Why": explanations.effect_cards(_steepest_curves(trained, drift), trained),
+        "Data": [data.balance_card(class_sizes(target, outcome.y), target.multilabel)],
+        "Method": [method.method_card(facts)],
+    }
+    return render_page(Overview(subject, headline, sentences, tiles, notes), sections)
+
+
+def _baseline(trained: Trained, outcome: Outcome) -> Evaluation:
+    """Return the scores of predicting the class shares of these rows."""
+    weights = outcome.row_weights
+    outputs = zip(outcome.y.T, outcome.n_classes, strict=True)
+    shares = np.concatenate([np.bincount(y, weights, k) for y, k in outputs]) / weights.sum()
+    proba = np.tile(shares, (len(weights), 1))
+    baseline = replace(outcome, proba=proba, predicted=trained.decision.decide(proba))
+    return evaluate_outcome(baseline, trained.target.class_names, extra_metrics=[trained.metric])
+
+
+def _steepest_curves(trained: Trained, drift: Sequence[Drift]) -> list[PartialDependence]:
+    """Return the partial dependence curves that vary most, trying the drifted columns first."""
+    curves = partial_dependence(trained, [one.column for one in drift[:_MAX_TRIED]], 0.5)
+    return sorted(curves, key=lambda c: -np.ptp(c.probabilities, axis=0).max())[:_MAX_CURVES]
