@@ -92,8 +92,9 @@ class Harness:
     def search(self, built, sibling, n_searches, n_nodes):
         job = self.splitter.job
         job["built"], job["sibling"], job["n_searches"] = built, sibling, n_searches
+        job["n_nodes"] = n_nodes
         for task in range(len(self.shards.ranges)):
-            call_search(self.splitter, self.nodes[:n_nodes], task)
+            call_search(self.splitter, self.nodes, task)
 
     def split(self, feature):
         """Split the root by a random set of codes, and return which rows should go left."""

@@ -17,7 +17,7 @@ from numba import int64
 
 from classwise.classifiers.trees.bins import Bins
 from classwise.classifiers.trees.boosting.codes import BinCodes, dense_column
-from classwise.classifiers.trees.boosting.structs import record_dtype
+from classwise.classifiers.trees.boosting.structs import by_reference, record_dtype
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write
@@ -154,7 +154,8 @@ def _longest_list(codes: BinCodes, lanes: np.ndarray, n_dominant: np.ndarray) ->
     for j in range(len(lanes)):
         dominant_code = lanes[j].dominant_code
         if dominant_code >= 0:
-            column = codes.dense[dense_column(codes, int64(lanes[j].feature), int64(0), n_rows)]
+            feature = int64(lanes[j].feature)
+            column = codes.dense[dense_column(by_reference(codes), feature, int64(0), n_rows)]
             for row in range(n_rows):
                 n_dominant[row] += column[row] == dominant_code
     for row in range(n_rows):
@@ -173,14 +174,15 @@ def _fill_lists(
     lists: np.ndarray,
 ) -> None:
     for first_row in range(start, stop, _TILE_ROWS):
-        size = min(_TILE_ROWS, stop - first_row)
+        last_row = min(first_row + _TILE_ROWS, stop)
+        size = last_row - first_row
         for i in range(size):
             write(lengths, i, 0)
         for j in range(len(lanes)):
             n_codes, dominant_code = lanes[j].n_codes, lanes[j].dominant_code
             feature = int64(lanes[j].feature)
             cell = lanes[j].cell - first_cell
-            column = codes.dense[dense_column(codes, feature, first_row, first_row + size)]
+            column = codes.dense[dense_column(by_reference(codes), feature, first_row, last_row)]
             for i in range(size):
                 code = read(column, first_row + i)
                 if code != dominant_code:

@@ -177,7 +177,7 @@ def choose_splits(tree: GrowingTree, splitter: Splitter) -> None:
             if score > best_score and gain > 0:
                 best_feature, best_gain, best_score = feature, gain, score
         split = read(splitter.best_splits, (search, read(lane_of, best_feature)))
-        first, stop = splits.searched_nodes(params, splitter.job, state.n_nodes, search)
+        first, stop = splits.searched_nodes(params, splitter.job, search)
         for index in range(first, stop):
             node = tree.nodes[index]
             if node.slot >= 0:

@@ -15,7 +15,7 @@ from classwise.classifiers.trees.boosting.protocol import HISTOGRAM, NO_NODE, PA
 from classwise.classifiers.trees.boosting.shard import answer
 from classwise.classifiers.trees.boosting.splits import search_groups
 from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
-from classwise.runtime.jit import inline
+from classwise.runtime.jit import subroutine
 from classwise.runtime.workers import claim, finish, post
 
 macro: Any = numba.njit(inline="always")
@@ -31,14 +31,7 @@ def ask_shards(
     workspace: BoostingWorkspace, kind: int, node: int = ROOT, histogram_node: int = NO_NODE
 ) -> None:
     """Have every shard answer a request about the rows of `node`, and wait for them all."""
-    header, schedule, nodes = workspace.request.header, workspace.schedule, workspace.tree.nodes
-    header.kind, header.node, header.histogram_node = kind, node, histogram_node
-    header.feature, header.n_nodes = nodes[node].feature, workspace.tree.state.n_nodes
-    schedule.is_search = False
-    schedule.slot = 0 if histogram_node == NO_NODE else nodes[histogram_node].slot
-    is_one_leaf = (kind == PARTITION) | (kind == HISTOGRAM)
-    is_small = is_one_leaf and nodes[node].count < schedule.min_shared_rows
-    post(workspace.task_slots, not is_small)
+    _post_request(workspace, int64(kind), int64(node), int64(histogram_node))
     shard = main_thread = int64(0)
     while shard >= 0:
         _answer_request(workspace, shard, main_thread)
@@ -52,11 +45,12 @@ def search_histograms(
     """Run `search_groups` over all the feature groups, and wait for it."""
     job = workspace.splitter.job
     job.built, job.sibling, job.n_searches = built, sibling, n_searches
+    job.n_nodes = workspace.tree.state.n_nodes
     workspace.schedule.is_search = True
     post(workspace.task_slots, workspace.schedule.share_search)
     task = main_thread = int64(0)
     while task >= 0:
-        _search(workspace, task, main_thread)
+        search_groups(workspace.splitter, workspace.tree.nodes, task, main_thread)
         task = _next_task(workspace.task_slots, task)
 
 
@@ -68,11 +62,23 @@ def run_worker(workspace: BoostingWorkspace, thread_id: int, n_tasks: int) -> bo
         if task < 0:
             return True
         if workspace.schedule.is_search:
-            _search(workspace, task, thread_id)
+            search_groups(workspace.splitter, workspace.tree.nodes, task, thread_id)
         else:
             _answer_request(workspace, task, thread_id)
         finish(workspace.task_slots, task)
     return False
+
+
+@subroutine
+def _post_request(workspace: BoostingWorkspace, kind: int, node: int, histogram_node: int) -> None:
+    header, schedule, nodes = workspace.request.header, workspace.schedule, workspace.tree.nodes
+    header.kind, header.node, header.histogram_node = kind, node, histogram_node
+    header.feature, header.n_nodes = nodes[node].feature, workspace.tree.state.n_nodes
+    schedule.is_search = False
+    schedule.slot = 0 if histogram_node == NO_NODE else nodes[histogram_node].slot
+    is_one_leaf = (kind == PARTITION) | (kind == HISTOGRAM)
+    is_small = is_one_leaf and nodes[node].count < schedule.min_shared_rows
+    post(workspace.task_slots, not is_small)
 
 
 @macro
@@ -85,13 +91,7 @@ def _answer_request(workspace: BoostingWorkspace, shard: int, thread_id: int) ->
     answer(workspace.shards, workspace.request, shard, histogram, is_first_shard)
 
 
-@macro
-def _search(workspace: BoostingWorkspace, task: int, thread_id: int) -> None:
-    nodes = workspace.tree.nodes[: workspace.tree.state.n_nodes]
-    search_groups(workspace.splitter, nodes, task, thread_id)
-
-
-@inline
+@subroutine
 def _next_task(task_slots: np.ndarray, done: int) -> int:
     finish(task_slots, done)
     return claim(task_slots, int64(0))

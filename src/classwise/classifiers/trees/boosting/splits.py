@@ -70,6 +70,7 @@ def new_splitter(
         built=NO_NODE,  # the node whose histogram the shards have just built
         sibling=NO_NODE,  # the node that holds their parent's histogram, to subtract it from
         n_searches=0,  # 2 for a split's children, 1 for a root or a symmetric level
+        n_nodes=0,  # of the tree, whose newest are searched
         threshold_seed=0,
     )
     return Splitter(
@@ -246,9 +247,9 @@ def _take_best(
 
 
 @inline
-def searched_nodes(params: Record, job: Record, n_nodes: int, search: int) -> tuple[int, int]:
+def searched_nodes(params: Record, job: Record, search: int) -> tuple[int, int]:
     """Return the range of nodes whose open leaves will share the split that a search finds."""
-    node = n_nodes - job.n_searches + search
+    node = job.n_nodes - job.n_searches + search
     return 0 if params.symmetric else node, node + 1
 
 
@@ -266,7 +267,7 @@ def search_groups(splitter: Splitter, nodes: np.ndarray, task: int, thread_id: i
             complete_group(layout, pool, g, job.built, nodes[job.built].slot, parent_slot)
         group, signs = layout.groups[g], load(layout.monotone, g * GROUP, GROUP)
         for search in range(job.n_searches):
-            first, stop = searched_nodes(params, job, len(nodes), search)
+            first, stop = searched_nodes(params, job, search)
             end = int64(0)
             for index in range(first, stop):
                 node = nodes[index]
