@@ -61,29 +61,27 @@ class DecisionPlan:
         """Whether the decisions depend on the labels that the rule is fitted to."""
         return self.tuned_for is not None or self.options.min_precision is not None
 
-    def outcome(
-        self,
-        y: np.ndarray,
-        proba: np.ndarray,
-        predicted: np.ndarray | None = None,
-        weight: np.ndarray | None = None,
-    ) -> Outcome:
-        """Return these predictions as an outcome of the plan's problem, with its costs."""
+    def outcome(self, y: np.ndarray, proba: np.ndarray, weight: np.ndarray | None) -> Outcome:
+        """Return these probabilities as an outcome of the plan's problem, not yet decided."""
         kind = self.target
         return Outcome(
-            y, proba, predicted, kind.n_classes, weight, kind.positive, kind.multilabel, self.costs
+            y, proba, None, kind.n_classes, weight, kind.positive, kind.multilabel, self.costs
         )
 
     def fit(self, y: np.ndarray, proba: np.ndarray, weight: np.ndarray | None) -> DecisionRule:
         """Return the rule for these out-of-fold probabilities."""
-        outcome = self.outcome(y, proba, None, weight)
-        return self._with_sets(self._tune(outcome), outcome)
+        outcome = self.outcome(y, proba, weight)
+        rule = self._tune(outcome)
+        if (coverage := self.options.coverage) is None:
+            return rule
+        threshold = thresholds.conformal_threshold(coverage, outcome)
+        return replace(rule, coverage=float(coverage), set_cutoff=threshold)
 
     def cross_fit(
         self, y: np.ndarray, proba: np.ndarray, weight: np.ndarray | None, folds: np.ndarray
     ) -> np.ndarray:
         """Return each row's decision by a rule tuned on the other folds; `folds` is each row's."""
-        outcome = self.outcome(y, proba, None, weight)
+        outcome = self.outcome(y, proba, weight)
         if not self.is_tuned:
             return self._tune(outcome).decide(proba)
         predicted = np.empty(y.shape, np.int32)
@@ -105,12 +103,6 @@ class DecisionPlan:
         if outcome.multilabel or outcome.positive is not None:
             return replace(rule, thresholds=thresholds.tune_thresholds(self.tuned_for, outcome))
         return replace(rule, class_weights=thresholds.tune_class_weights(self.tuned_for, outcome))
-
-    def _with_sets(self, rule: DecisionRule, outcome: Outcome) -> DecisionRule:
-        if (coverage := self.options.coverage) is None:
-            return rule
-        threshold = thresholds.conformal_threshold(coverage, outcome)
-        return replace(rule, coverage=float(coverage), set_cutoff=threshold)
 
 
 def plan_decision(options: DecisionOptions, metric: Metric, target: Target) -> DecisionPlan:

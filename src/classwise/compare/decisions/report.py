@@ -45,7 +45,8 @@ def report_decision(
 ) -> DecisionReport:
     """Say what the rule is, as `saved` or else fitted, and what it achieves cross-fitted."""
     rule = plan.fit(y, proba, weight)
-    outcome = plan.outcome(y, proba, plan.cross_fit(y, proba, weight, folds), weight)
+    predicted = plan.cross_fit(y, proba, weight, folds)
+    outcome = replace(plan.outcome(y, proba, weight), predicted=predicted)
     sentences = [(saved or rule).describe(plan.target.class_names)]
     figures: dict[str, Interval] = {}
     if plan.tuned_for is not None and not rule.is_plain:

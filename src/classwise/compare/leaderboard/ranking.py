@@ -46,7 +46,8 @@ def scored_outcome(
     truth = problem.truth
     weight = None if problem.weight is None else truth.weight
     predicted = plan.cross_fit(truth.y, proba, weight, truth.parts) if decide else None
-    return replace(plan.outcome(truth.y, proba, predicted, weight), folds=_scoring_folds(problem))
+    outcome = plan.outcome(truth.y, proba, weight)
+    return replace(outcome, predicted=predicted, folds=_scoring_folds(problem))
 
 
 def _scoring_folds(problem: Problem) -> np.ndarray | None:

@@ -1,6 +1,7 @@
 """The data of one comparison, and the encoded matrices that its candidates share."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -71,15 +72,15 @@ class _FoldCache:
         """Pickle as an empty cache, so that only the table is sent to a cluster."""
         return _FoldCache, ()
 
-    def get(self, key: Any) -> EncodedFold | None:
-        return self._items.get(key)
-
-    def put(self, key: Any, encoded: EncodedFold) -> None:
+    def get(self, key: Any, encode: Callable[[], EncodedFold]) -> EncodedFold:
+        """Return the cached fold, or else `encode()`, which runs outside the lock."""
+        encoded = self._items.get(key) or encode()
         with self._lock:
             self._items.pop(key, None)
             self._items[key] = encoded
             while sum(item.train.n_bytes for item in self._items.values()) > self.max_bytes:
                 del self._items[next(iter(self._items))]
+        return encoded
 
     def clear(self) -> None:
         with self._lock:
@@ -123,9 +124,7 @@ class Problem:
 
     def encoded(self, view: View, fold: int | None) -> EncodedFold:
         """Return a fold's matrices, or for None the matrix of all rows."""
-        encoded = self.cache.get((view, fold)) or self._encode(view, fold)
-        self.cache.put((view, fold), encoded)
-        return encoded
+        return self.cache.get((view, fold), lambda: self._encode(view, fold))
 
     def _encode(self, view: View, fold: int | None) -> EncodedFold:
         train = np.arange(len(self.y)) if fold is None else self.validation.folds[fold].train
