@@ -1,4 +1,4 @@
-"""Draw the README's chart from the race's table in performance.md."""
+"""Draw the README's chart from the race's table in benchmarks.md."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 DOCS = Path(__file__).parent
 
-race = (DOCS / "performance.md").read_text("utf-8").split("## The race")[1].split("\n## ")[0]
+race = (DOCS / "benchmarks.md").read_text("utf-8").split("## The race")[1].split("\n## ")[0]
 rows = re.findall(r"^\| ([^|]+) \|(.+)\| \*\*([\d.]+)\*\* \|$", race, re.MULTILINE)
 
 figure = Figure(figsize=(7, 0.27 * len(rows) + 1.1), layout="constrained")
