@@ -15,10 +15,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     As with writing in place, a link is followed, and a private file stays private.
     """
     final = Path(os.path.realpath(path))
-    temporary, mode = (
-        _temporary_path_in(final.parent),
-        final.stat().st_mode if final.is_file() else 0o666,
-    )
+    temporary = _temporary_path_in(final.parent)
+    mode = final.stat().st_mode if final.is_file() else 0o666
     try:
         temporary.touch(mode & 0o666 | 0o600, exist_ok=False)
         with temporary.open("wb") as file:

@@ -73,6 +73,15 @@ def subroutine(function: F) -> F:
     return numba.njit(**_HELPER_OPTIONS)(function)
 
 
+def macro(function: F) -> F:
+    """Paste a function into its caller before it is typed.
+
+    It suits a thin function that calls large ones. With `inline` or `subroutine`, Numba would
+    optimise all of their code again for it.
+    """
+    return numba.njit(inline="always")(function)
+
+
 def specialise(choose: Callable[..., Any]) -> Any:
     """Make an inlined helper whose body depends on the types of its arguments.
 

@@ -31,9 +31,8 @@ class MemoryBudget:
         if given is None:
             return cls(max(_MIN_BYTES, int(_SHARE_OF_MACHINE * available_bytes())))
         limit = 0
-        if size := _SIZE.fullmatch(
-            f"{given:f}" if isinstance(given, float) else str(given).strip()
-        ):
+        text = f"{given:f}" if isinstance(given, float) else str(given).strip()
+        if size := _SIZE.fullmatch(text):
             power = " kmgt".index((size[2] or " ").lower())
             limit = int(float(size[1]) * (1024 if size[3] else 1000) ** power)
         if limit < _MIN_BYTES:

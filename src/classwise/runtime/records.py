@@ -10,7 +10,7 @@ shape and index is one that the kernel can use. Loading calls it, before any ker
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
@@ -27,10 +27,16 @@ def record(tag: str) -> Callable[[type[T]], type[T]]:
     def register(cls: type[T]) -> type[T]:
         cls = dataclass(frozen=True, eq=False)(cls)
         setattr(cls, "record_tag", tag)  # noqa: B010
+        setattr(cls, "__getstate__", _field_values)  # noqa: B010
         RECORD_TYPES[tag] = cls
         return cls
 
     return register
+
+
+def _field_values(instance: Any) -> dict[str, Any]:
+    """Return what to pickle: the fields, without anything that was cached from them."""
+    return {field.name: getattr(instance, field.name) for field in fields(instance)}
 
 
 def require(condition: Any, what: str) -> None:

@@ -32,7 +32,7 @@ from classwise.runtime.vector import (
     where,
 )
 
-# The rows of `State.sums`. The balance is the sum of alpha * sign.
+# The rows of `DualState.sums`. The balance is the sum of alpha * sign.
 INTERCEPT, BALANCE = range(2)
 
 _SHRINKING_MARGIN = 0.01  # How far beyond the margin a row must be to leave the active set.

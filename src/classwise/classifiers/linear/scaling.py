@@ -50,9 +50,7 @@ def compute_scaling(original: Matrix, centre: bool) -> ColumnScaling:
     large_offset = mean**2 > _LARGE_OFFSET**2 * variance
     offset, dtype = np.zeros(X.shape[1], X.dtype), X.dtype
     if not centre:
-        if variance[
-            large_offset
-        ].any():  # The offset has to stay, so sums need the digits of float64.
+        if variance[large_offset].any():  # The offset stays, so sums need float64's digits.
             dtype = np.dtype(np.float64)
         mean, variance = np.zeros_like(mean), variance + mean**2
     elif large_offset.any():

@@ -1,9 +1,7 @@
 """The training rows and their metric: all that a search needs, as plain data."""
 
 import math
-from dataclasses import fields
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -42,9 +40,6 @@ class NeighborSearch:
     X: Matrix
     metric: str = "minkowski"
     p: float | None = 2.0
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def check(self) -> None:
         """Raise `ValueError` unless the rows can be searched by the metric."""

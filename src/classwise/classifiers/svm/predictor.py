@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import fields
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -87,9 +85,6 @@ class KernelPredictor:
     @property
     def _dtype(self) -> type[np.floating]:
         return np.float32 if self.single_precision else np.float64
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def check(self) -> None:
         """Raise `ValueError` unless the arrays fit each other and the kernel."""

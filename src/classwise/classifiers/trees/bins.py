@@ -24,7 +24,7 @@ class Bins(NamedTuple):
     counts: np.ndarray  # also each column's code for NaN
     has_missing: np.ndarray
     categorical: np.ndarray
-    n_parted: np.ndarray  # the most rows that a split could separate from the most common value
+    n_separable: np.ndarray  # the most rows that a split could separate from the most common value
     zero_bin: np.ndarray  # the code of the cells that a sparse matrix does not store
     starts: np.ndarray  # where each column's bins start in `lower` and `upper`
     lower: np.ndarray  # not filled in for a column that needs ranks
@@ -56,7 +56,7 @@ def empty_bins(capacity: np.ndarray, categorical: np.ndarray, exact: bool) -> Bi
         counts=np.empty(len(capacity), np.int32),
         has_missing=np.empty(len(capacity), bool),
         categorical=categorical,
-        n_parted=np.empty(len(capacity), np.int32),
+        n_separable=np.empty(len(capacity), np.int32),
         zero_bin=np.zeros(len(capacity), np.int32),
         starts=starts,
         lower=upper if exact else np.zeros(len(upper)),
@@ -88,7 +88,7 @@ def choose_bins(
     most_common = n_rows - ends[n_runs]
     for run in range(n_runs):
         most_common = max(most_common, read(ends, run + 1) - read(ends, run))
-    bins.n_parted[column] = n_rows - most_common
+    bins.n_separable[column] = n_rows - most_common
     is_grouped = n_runs > limit and not bins.categorical[column]
     if is_grouped:
         count = _group_runs(edges, ends, n_runs, limit, lower)

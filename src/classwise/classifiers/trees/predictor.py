@@ -8,7 +8,7 @@ pure leaves cost no more than one row for each class.
 """
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -240,9 +240,6 @@ class TreePredictor:
 
     def _value_rows(self, X: Any, n_jobs: int | None) -> np.ndarray:
         return self.child.take(self.apply(X, n_jobs)[:, 0])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def splits_on_category(self) -> np.ndarray:

@@ -16,8 +16,8 @@ from classwise.classifiers.trees.boosting.layout import GROUP, lay_out_histogram
 from classwise.classifiers.trees.boosting.nodes import NODE
 from classwise.classifiers.trees.boosting.shard import IN_BAG, OUT_OF_BAG, answer, new_shards
 from classwise.classifiers.trees.boosting.splits import new_splitter, search_groups
-from classwise.classifiers.trees.boosting.structs import new_record
 from classwise.runtime.jit import kernel
+from classwise.runtime.structs import new_record
 
 N_ROWS, SCALE = 1600, 2.0**-12
 

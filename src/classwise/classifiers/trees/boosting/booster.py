@@ -18,11 +18,11 @@ from classwise.classifiers.trees.boosting.gradients import choose_scales
 from classwise.classifiers.trees.boosting.grower import finish_tree, grow_root, split_next
 from classwise.classifiers.trees.boosting.protocol import GRADIENTS, ShardAnswers
 from classwise.classifiers.trees.boosting.scheduler import ask_shards, run_worker
-from classwise.classifiers.trees.boosting.structs import Record, by_reference
 from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
 from classwise.runtime.jit import kernel, subroutine
 from classwise.runtime.random import random_below, scramble, shuffle
 from classwise.runtime.scalar import read
+from classwise.runtime.structs import Record, by_reference
 
 
 @kernel

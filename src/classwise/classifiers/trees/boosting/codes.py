@@ -87,9 +87,8 @@ def _code_new_rows(bins: Bins, X: Matrix) -> np.ndarray:
     codes = np.empty(columns.shape, np.uint8)
     for j, count in enumerate(n_bins):
         values = columns[j].toarray() if sparse.issparse(X) else columns[j]
-        codes[j] = thresholds[offsets[j] : offsets[j + 1]].searchsorted(
-            values
-        )  # NaN sorts past them.
+        # NaN sorts past every threshold.
+        codes[j] = thresholds[offsets[j] : offsets[j + 1]].searchsorted(values)
         if bins.categorical[j]:
             codes[j, codes[j] != values] = count
     return codes

@@ -19,10 +19,10 @@ import numpy as np
 from classwise.classifiers.losses import log_loss
 from classwise.classifiers.trees.boosting.layout import GROUP
 from classwise.classifiers.trees.boosting.protocol import ShardAnswers, ShardRequest
-from classwise.classifiers.trees.boosting.structs import Record, new_record
 from classwise.runtime.elementary import exp, log
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import read
+from classwise.runtime.structs import Record, new_record
 from classwise.runtime.tile import aligned_zeros
 from classwise.runtime.vector import (
     Vec,

@@ -13,8 +13,9 @@ The grower never sees a row. It reaches them only through `ask_shards`.
 
 from classwise.classifiers.trees.boosting import nodes, protocol
 from classwise.classifiers.trees.boosting.protocol import NO_NODE, ROOT
-from classwise.classifiers.trees.boosting.scheduler import ask_shards, macro, search_histograms
+from classwise.classifiers.trees.boosting.scheduler import ask_shards, search_histograms
 from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
+from classwise.runtime.jit import macro
 
 
 @macro

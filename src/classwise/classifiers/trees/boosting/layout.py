@@ -17,10 +17,10 @@ from numba import int64
 
 from classwise.classifiers.trees.bins import Bins
 from classwise.classifiers.trees.boosting.codes import BinCodes, dense_column
-from classwise.classifiers.trees.boosting.structs import by_reference, record_dtype
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write
+from classwise.runtime.structs import by_reference, record_dtype
 from classwise.runtime.tile import aligned_empty, round_up
 
 GROUP = 16

@@ -18,10 +18,10 @@ from classwise.classifiers.trees.boosting.gradients import LEAF_PRECISION, row_c
 from classwise.classifiers.trees.boosting.layout import GROUP
 from classwise.classifiers.trees.boosting.protocol import NO_NODE, ROOT, ShardAnswers
 from classwise.classifiers.trees.boosting.splits import Splitter
-from classwise.classifiers.trees.boosting.structs import Record, new_record, record_dtype
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.random import random_unit, shuffle
 from classwise.runtime.scalar import read, write
+from classwise.runtime.structs import Record, new_record, record_dtype
 from classwise.runtime.vector import lane, splat
 
 CLOSED, EVICTED = -1, -2

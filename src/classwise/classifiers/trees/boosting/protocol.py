@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classwise.classifiers.trees.boosting.structs import Record, new_record
+from classwise.runtime.structs import Record, new_record
 
 GRADIENTS, START_TREE, PARTITION, HISTOGRAM, LEAF_SUMS, UPDATE_SCORES = range(6)
 ROOT, NO_NODE = 0, -1

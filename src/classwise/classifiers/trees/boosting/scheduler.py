@@ -3,11 +3,10 @@
 Thread 0 runs the grower, which needs two kinds of parallel work: a request to the shards, with a
 task for each shard, and a search of histograms, with a task for each share of the feature groups.
 Shards answer with integers, so who does which task never changes the model.
+
+Every function between the kernel and the tasks is a `macro`, so that the tasks are optimised once.
 """
 
-from typing import Any
-
-import numba
 import numpy as np
 from numba import int64
 
@@ -15,15 +14,8 @@ from classwise.classifiers.trees.boosting.protocol import HISTOGRAM, NO_NODE, PA
 from classwise.classifiers.trees.boosting.shard import answer
 from classwise.classifiers.trees.boosting.splits import search_groups
 from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
-from classwise.runtime.jit import subroutine
+from classwise.runtime.jit import macro, subroutine
 from classwise.runtime.workers import claim, finish, post
-
-macro: Any = numba.njit(inline="always")
-"""Paste a function into its caller before it is typed.
-
-Every function between the kernel and the tasks is one. With `inline` or `subroutine`, Numba would
-optimise all the tasks' code again for each of them.
-"""
 
 
 @macro

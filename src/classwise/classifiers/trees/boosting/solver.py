@@ -25,12 +25,12 @@ from classwise.classifiers.trees.boosting.protocol import new_request
 from classwise.classifiers.trees.boosting.result import TreeConcatenator, to_predictor
 from classwise.classifiers.trees.boosting.shard import new_shards
 from classwise.classifiers.trees.boosting.splits import new_splitter
-from classwise.classifiers.trees.boosting.structs import Record, new_record
 from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.runtime.pool import n_threads, usable_cores
 from classwise.runtime.random import stream
 from classwise.runtime.stopping import checkpoint
+from classwise.runtime.structs import Record, new_record
 from classwise.runtime.workers import new_task_slots, run_workers
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def boost(problem: BoostingProblem, seed: int) -> tuple[TreePredictor, np.ndarra
 
 def _splittable(bins: Bins, min_rows: int) -> np.ndarray:
     """Return the features that could fill two leaves, as few words of a text can; never none."""
-    features = np.flatnonzero(bins.n_parted >= min_rows)
+    features = np.flatnonzero(bins.n_separable >= min_rows)
     return features if len(features) else np.zeros(1, np.intp)
 
 

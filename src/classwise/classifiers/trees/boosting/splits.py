@@ -22,9 +22,9 @@ from classwise.classifiers.trees.boosting.gradients import hash32, row_count
 from classwise.classifiers.trees.boosting.histograms import HistogramPool, complete_group
 from classwise.classifiers.trees.boosting.layout import GROUP, MAX_HISTOGRAM_BINS, HistogramLayout
 from classwise.classifiers.trees.boosting.protocol import NO_NODE
-from classwise.classifiers.trees.boosting.structs import Record, new_record
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import read, write
+from classwise.runtime.structs import Record, new_record
 from classwise.runtime.tile import aligned_zeros
 from classwise.runtime.vector import (
     Vec,

@@ -8,7 +8,7 @@ from classwise.classifiers.trees.boosting.nodes import GrowingTree
 from classwise.classifiers.trees.boosting.protocol import ShardRequest
 from classwise.classifiers.trees.boosting.shard import Shards
 from classwise.classifiers.trees.boosting.splits import Splitter
-from classwise.classifiers.trees.boosting.structs import Record
+from classwise.runtime.structs import Record
 
 
 class BoostingWorkspace(NamedTuple):

@@ -5,8 +5,8 @@ Numba's `heapq` needs a list, which a kernel would have to allocate and could no
 
 import numpy as np
 
-from classwise.classifiers.trees.cart.state import Record
 from classwise.runtime.jit import inline
+from classwise.runtime.structs import Record
 
 
 @inline

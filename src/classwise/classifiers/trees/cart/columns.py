@@ -13,10 +13,11 @@ import numpy as np
 from numba import int32, int64, uint32, uint64
 
 from classwise.classifiers.trees.cart.node_stats import pack_weight
-from classwise.classifiers.trees.cart.state import CartWorkspace, FeatureCodes, Record, SparseCodes
+from classwise.classifiers.trees.cart.state import CartWorkspace, FeatureCodes, SparseCodes
 from classwise.runtime import vector
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import trailing_zeros
+from classwise.runtime.structs import Record
 from classwise.runtime.vector import LANES, bits, iota, load, splat, where
 
 _SMALL_NODE_RATIO = 32  # A node with this many times fewer than all rows reads across them.

@@ -12,8 +12,8 @@ exactly however they were summed. A tie goes to the feature drawn first, and the
 import numpy as np
 from numba import uint64
 
-from classwise.classifiers.trees.cart.state import Record
 from classwise.runtime.jit import inline
+from classwise.runtime.structs import Record
 from classwise.runtime.vector import Vec, bits, convert, largest, minimum, smallest, where
 
 NO_SCORE = -1e300

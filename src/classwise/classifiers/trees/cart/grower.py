@@ -20,13 +20,13 @@ from classwise.classifiers.trees.cart.state import (
     CartWorkspace,
     FeatureCodes,
     LabelledRows,
-    Record,
     SparseCodes,
 )
 from classwise.classifiers.trees.predictor import LEAF
 from classwise.classifiers.trees.store import NodeArrays
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.random import seed_stream
+from classwise.runtime.structs import Record
 from classwise.runtime.vector import LANES, load, store_part
 
 HEADROOM = 2

@@ -4,8 +4,9 @@ import numpy as np
 from numba import int64, uint32, uint64
 
 from classwise.classifiers.trees.cart.sorting import bit_length
-from classwise.classifiers.trees.cart.state import CartWorkspace, Record
+from classwise.classifiers.trees.cart.state import CartWorkspace
 from classwise.runtime.jit import inline
+from classwise.runtime.structs import Record
 
 _MAX_COVER_RATIO = 64
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint32, uint64
 
-from classwise.classifiers.trees.cart.state import GuideTable, LabelledRows, Record, TreeSample
+from classwise.classifiers.trees.cart.state import GuideTable, LabelledRows, TreeSample
 from classwise.runtime.jit import inline, kernel, subroutine
 from classwise.runtime.random import random_below, random_unit, stream
+from classwise.runtime.structs import Record
 
 
 class Bag(NamedTuple):

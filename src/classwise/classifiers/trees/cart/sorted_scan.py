@@ -12,8 +12,9 @@ from numba import uint32
 
 from classwise.classifiers.trees.cart import criterion
 from classwise.classifiers.trees.cart.sorting import sort_entries
-from classwise.classifiers.trees.cart.state import Entries, NodeClasses, Record, ScanBuffers
+from classwise.classifiers.trees.cart.state import Entries, NodeClasses, ScanBuffers
 from classwise.runtime.jit import inline, subroutine
+from classwise.runtime.structs import Record
 from classwise.runtime.vector import LANES, Vec, convert, iota, load, where
 
 BLOCK = 512

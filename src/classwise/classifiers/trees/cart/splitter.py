@@ -17,12 +17,12 @@ from classwise.classifiers.trees.cart.state import (
     UNDECIDED,
     CartWorkspace,
     FeatureCodes,
-    Record,
     SparseCodes,
 )
 from classwise.runtime.jit import inline
 from classwise.runtime.random import random_below, random_unit
 from classwise.runtime.scalar import popcount, trailing_zeros
+from classwise.runtime.structs import Record
 from classwise.runtime.vector import LANES, bits, convert, iota, load, load_part, store, where
 
 _CELLS_PER_FEATURE = 8  # What a feature costs before any cell is read.

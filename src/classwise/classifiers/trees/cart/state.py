@@ -13,11 +13,9 @@ An **entry** is what a split search reads: a feature's bin code, a label numbere
 present in the node, and a packed weight. It stands for one sample, or for several that agree.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-
-Record = Any  # One element of a structured array, which kernels share by reference.
 
 UNDECIDED = -1
 """The `missing_left` of a split that has seen no missing value."""

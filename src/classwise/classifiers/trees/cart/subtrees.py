@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.classifiers.trees.cart.solver import CartGrower
-from classwise.classifiers.trees.cart.state import CartWorkspace, Record
+from classwise.classifiers.trees.cart.state import CartWorkspace
 from classwise.classifiers.trees.cart.workspace import restart
 from classwise.classifiers.trees.grown import GrownTrees
 from classwise.classifiers.trees.predictor import LEAF
@@ -23,6 +23,7 @@ from classwise.classifiers.trees.store import concatenate
 from classwise.runtime.pool import n_threads, parallel_map
 from classwise.runtime.random import stream
 from classwise.runtime.stopping import checkpoint
+from classwise.runtime.structs import Record
 
 _MAX_SUBTREES = 32  # side by side
 _MIN_CELLS = 1 << 15  # A subtree whose root has fewer to search is not worth a task.

@@ -1,4 +1,7 @@
-"""Structs for kernels: mutable records, and named tuples that are passed by reference."""
+"""Structs for kernels: mutable records, and named tuples that are passed by reference.
+
+A record here is NumPy's, and has nothing to do with the stored ones of `runtime.records`.
+"""
 
 from typing import Any
 
