@@ -8,6 +8,9 @@ predicting, so that a saved model needs neither the learner nor scikit-learn:
         labels = self._fit_labels(y, X.shape[0])
         self.predictor_ = solve(X, labels.y, row_weights(labels, sample_weight, self.class_weight))
         return self
+
+Each estimator is a dataclass of its hyperparameters, with `eq=False` and `repr=False` so that it
+keeps scikit-learn's hashing and printing. Any other annotation in its body must be a `ClassVar`.
 """
 
 import inspect
@@ -46,6 +49,7 @@ class Estimator(BaseEstimator):
     """Checks parameters and X. Subclasses say what they accept in the class attributes."""
 
     _rules: ClassVar[dict[str, Rule]] = {}
+    _fitted_attribute: ClassVar[str] = "predictor_"  # Present once the estimator is fitted.
     _takes_sparse: ClassVar[bool] = False
     _takes_nan: ClassVar[bool] = False
     _takes_outputs: ClassVar[bool] = False  # A 2-D target.
@@ -68,7 +72,7 @@ class Estimator(BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "predictor_" in vars(self)
+        return self._fitted_attribute in vars(self)
 
     def _check_parameters(self) -> None:
         values = vars(self)

@@ -113,6 +113,12 @@ def check_sample_weight(sample_weight: Any, n_samples: int) -> np.ndarray | None
     return np.ascontiguousarray(weight)
 
 
+def sample_weight_or_ones(sample_weight: Any, n_samples: int) -> np.ndarray:
+    """Return the weights as a new float64 array, which is all ones if there are none."""
+    weight = check_sample_weight(sample_weight, n_samples)
+    return np.ones(n_samples) if weight is None else weight
+
+
 def class_factors(
     class_weight: Any, classes: np.ndarray, y: np.ndarray, weight: np.ndarray | None = None
 ) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from classwise.classifiers.arrays import Matrix, as_matrix
 from classwise.classifiers.losses import probabilities, softmax_rows
+from classwise.classifiers.products import rows_per_chunk
 from classwise.runtime.jit import kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.records import require
@@ -88,7 +89,7 @@ class ScoringPredictor:
 
     def _rows_per_chunk(self, X: Matrix) -> int:
         """Return the number of rows that are worth a task of their own, and fit in the cache."""
-        raise NotImplementedError
+        return rows_per_chunk(X, self.n_scores)
 
     def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
         raise NotImplementedError

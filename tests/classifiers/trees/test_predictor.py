@@ -229,4 +229,4 @@ def test_few_trees_match_the_plain_traversal(seed, n_splits, n_trees, n_rows, wi
     for form in (X, np.asfortranarray(X), strided, sparse.csr_array(X), sparse.csc_matrix(X)):
         assert (trees.apply(form) == leaves - trees.starts[:-1]).all()
         np.testing.assert_allclose(trees.predict_proba(form), expected)
-        assert (trees.likeliest(form) == expected.argmax(axis=1)).all()
+        assert (trees.predict_indices(form) == expected.argmax(axis=1)).all()

@@ -7,17 +7,17 @@ from scipy.special import log_softmax
 
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.base import ProbabilisticClassifier
-from classwise.classifiers.inputs import Labels, check_sample_weight
+from classwise.classifiers.inputs import Labels, sample_weight_or_ones
 from classwise.classifiers.scoring import ScoringPredictor
 
 
 class NaiveBayes(ProbabilisticClassifier):
     """Subclasses define `_update` and `_predictor`."""
 
+    _fitted_attribute = "class_count_"
     _scores_propagate_nan: ClassVar[bool] = False  # Then `predict` can skip a pass over X.
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "class_count_" in vars(self)
+    class_count_: np.ndarray
 
     @property
     def predictor_(self) -> ScoringPredictor:
@@ -119,8 +119,7 @@ class NaiveBayes(ProbabilisticClassifier):
         return self.classes_.take(self.predictor_.predict_indices(X, self.n_jobs, check_finite))
 
     def _add_batch(self, X: Matrix, labels: Labels, sample_weight: Any) -> Self:
-        weights = check_sample_weight(sample_weight, X.shape[0])
-        weights = np.ones(X.shape[0]) if weights is None else weights
+        weights = sample_weight_or_ones(sample_weight, X.shape[0])
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):  # Counts may be zero.
             self._update(X, labels.y, weights, first_batch=not self.__sklearn_is_fitted__())
         return self

@@ -3,7 +3,7 @@
 P(feature j present | class k) = (count[k, j] + alpha) / (class_count[k] + 2 * alpha).
 """
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,6 +18,7 @@ def _log_odds(log_present: np.ndarray, present: np.ndarray) -> tuple[np.ndarray,
     return to_event_major(log_present - log_absent), log_absent.sum(axis=1)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BernoulliNB(DiscreteNB):
     """Naive Bayes for features that are present or absent; absence is evidence too.
 
@@ -63,24 +64,7 @@ class BernoulliNB(DiscreteNB):
 
     _takes_negative = True
 
-    def __init__(
-        self,
-        *,
-        alpha: Any = 1.0,
-        force_alpha: bool = True,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-        binarize: float | None = 0.0,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            alpha=alpha,
-            force_alpha=force_alpha,
-            fit_prior=fit_prior,
-            class_prior=class_prior,
-            n_jobs=n_jobs,
-        )
-        self.binarize = binarize
+    binarize: float | None = 0.0
 
     def _count(self, X: Matrix, y: np.ndarray, weights: np.ndarray, first_batch: bool) -> None:
         if self.binarize is None and not 0 <= X.min() <= X.max() <= 1:

@@ -3,6 +3,7 @@
 P(feature j = c | class k) = (count[j][k, c] + alpha) / (class_count[k] + alpha * n_categories[j]).
 """
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from classwise.classifiers.parameters import NON_NEGATIVE, Rule
 _MAX_COUNTERS = 1 << 27  # Categories of all columns, times classes: a gigabyte.
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CategoricalNB(DiscreteNB):
     """Naive Bayes for categorical features, each numbered from 0 as by `OrdinalEncoder`.
 
@@ -64,27 +66,8 @@ class CategoricalNB(DiscreteNB):
 
     _takes_sparse = False
     _rules: ClassVar[dict[str, Rule]] = DiscreteNB._rules | {"alpha": NON_NEGATIVE}
-    n_categories_: np.ndarray
-    category_count_: list[np.ndarray]
 
-    def __init__(
-        self,
-        *,
-        alpha: Any = 1.0,
-        force_alpha: bool = True,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-        min_categories: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            alpha=alpha,
-            force_alpha=force_alpha,
-            fit_prior=fit_prior,
-            class_prior=class_prior,
-            n_jobs=n_jobs,
-        )
-        self.min_categories = min_categories
+    min_categories: Any = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -98,7 +81,8 @@ class CategoricalNB(DiscreteNB):
         if not first_batch:
             for column, before in zip(columns, self.category_count_, strict=True):
                 column[:, : before.shape[1]] += before
-        self.n_categories_, self.category_count_ = sizes, columns
+        self.n_categories_: np.ndarray = sizes
+        self.category_count_: list[np.ndarray] = columns
 
     def _needed_categories(self, X: np.ndarray) -> np.ndarray:
         minimum = np.asarray(1 if self.min_categories is None else self.min_categories)

@@ -3,6 +3,7 @@
 Each estimates its probabilities from weighted counts, with additive (Lidstone) smoothing.
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -29,6 +30,7 @@ def to_event_major(by_class: Any) -> np.ndarray:
     return np.ascontiguousarray(np.transpose(by_class), np.float64)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class DiscreteNB(NaiveBayes):
     """Subclasses define `_estimate_log_prob` and `_predictor`, and may override `_count`."""
 
@@ -43,23 +45,12 @@ class DiscreteNB(NaiveBayes):
         "binarize": NON_NEGATIVE | NONE,
         "min_categories": integer(at_least=1) | ARRAY | NONE,
     }
-    feature_count_: np.ndarray
-    class_count_: np.ndarray
 
-    def __init__(
-        self,
-        *,
-        alpha: Any = 1.0,
-        force_alpha: bool = True,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.force_alpha = force_alpha
-        self.fit_prior = fit_prior
-        self.class_prior = class_prior
-        self.n_jobs = n_jobs
+    alpha: Any = 1.0
+    force_alpha: bool = True
+    fit_prior: bool = True
+    class_prior: Any = None
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -118,9 +109,9 @@ class DiscreteNB(NaiveBayes):
 
     def _count(self, X: Matrix, y: np.ndarray, weights: np.ndarray, first_batch: bool) -> None:
         counts = count_events(X, y, weights, len(self.classes_), self._threshold, None, self.n_jobs)
-        self.feature_count_ = (
-            counts if first_batch else np.add(counts, self.feature_count_, out=counts)
-        )
+        if not first_batch:
+            counts += self.feature_count_
+        self.feature_count_: np.ndarray = counts
 
     def _estimate_log_prob(self) -> Any:
         """Return `feature_log_prob_`, from the counts and `_alpha`."""

@@ -1,5 +1,6 @@
 """Gaussian naive Bayes: given class k, feature j is N(`theta_[k, j]`, `var_[k, j]`)."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,6 +24,7 @@ class _PredictorCache:
         return _PredictorCache, ()
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class GaussianNB(NaiveBayes):
     """Naive Bayes with a normal distribution for each class and feature.
 
@@ -69,12 +71,9 @@ class GaussianNB(NaiveBayes):
         "var_smoothing": NON_NEGATIVE,
     }
 
-    def __init__(
-        self, *, priors: Any = None, var_smoothing: float = 1e-9, n_jobs: int | None = None
-    ) -> None:
-        self.priors = priors
-        self.var_smoothing = var_smoothing
-        self.n_jobs = n_jobs
+    priors: Any = None
+    var_smoothing: float = 1e-9
+    n_jobs: int | None = None
 
     @property
     def predictor_(self) -> Any:

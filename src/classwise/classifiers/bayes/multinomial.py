@@ -4,7 +4,7 @@ P(feature j | class k) = (count[k, j] + alpha) / sum over j of (count[k, j] + al
 model (Rennie and others, 2003) counts all classes but k, and negates the logarithm.
 """
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -69,6 +69,7 @@ class MultinomialNB(DiscreteNB):
         return DiscretePredictor(to_event_major(self.feature_log_prob_), self._log_prior)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ComplementNB(DiscreteNB):
     """Naive Bayes for counts that scores a class by how badly all the others fit the sample.
 
@@ -118,24 +119,7 @@ class ComplementNB(DiscreteNB):
 
     _scores_propagate_nan = True
 
-    def __init__(
-        self,
-        *,
-        alpha: Any = 1.0,
-        force_alpha: bool = True,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-        norm: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            alpha=alpha,
-            force_alpha=force_alpha,
-            fit_prior=fit_prior,
-            class_prior=class_prior,
-            n_jobs=n_jobs,
-        )
-        self.norm = norm
+    norm: bool = False
 
     @property
     def feature_all_(self) -> np.ndarray:

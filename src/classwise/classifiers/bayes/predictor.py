@@ -8,7 +8,7 @@ import numpy as np
 
 from classwise.classifiers.arrays import Matrix, read_only
 from classwise.classifiers.bayes.events import event_rows
-from classwise.classifiers.products import multiply, rows_per_chunk
+from classwise.classifiers.products import multiply
 from classwise.classifiers.scoring import ScoringPredictor
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.records import record, require, require_array, require_indices
@@ -29,9 +29,6 @@ class _JointLikelihoodPredictor(ScoringPredictor):
     @property
     def n_scores(self) -> int:
         return len(self.intercept)
-
-    def _rows_per_chunk(self, X: Matrix) -> int:
-        return rows_per_chunk(X, self.n_scores)
 
 
 @record("gaussian_bayes")

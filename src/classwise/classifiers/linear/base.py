@@ -29,14 +29,12 @@ def one_vs_rest_weights(
 class LinearClassifier(Classifier):
     """A classifier defined by `coef_` and `intercept_`, so that editing them edits the model."""
 
+    _fitted_attribute = "coef_"
     _takes_sparse = True
 
     coef_: Any
     intercept_: np.ndarray
     max_iter: int
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "coef_" in vars(self)
 
     @property
     def predictor_(self) -> LinearPredictor:

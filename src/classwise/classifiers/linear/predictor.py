@@ -7,7 +7,7 @@ accuracy than storing it did.
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.products import multiply, rows_per_chunk
+from classwise.classifiers.products import multiply
 from classwise.classifiers.rows import as_rows
 from classwise.classifiers.scoring import ScoringPredictor
 from classwise.runtime.records import record, require, require_array
@@ -44,9 +44,6 @@ class LinearPredictor(ScoringPredictor):
         require_array(self.coef, "coef", np.float64, (None, None))
         require_array(self.intercept, "intercept", np.float64, self.coef.shape[1:])
         require(self.coef.size > 0, "at least one coefficient")
-
-    def _rows_per_chunk(self, X: Matrix) -> int:
-        return rows_per_chunk(X, self.n_scores)
 
     def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
         multiply(as_rows(X, start, stop), np.ascontiguousarray(self.coef), self.intercept, out)

@@ -1,5 +1,6 @@
 """The multi-layer perceptron as a scikit-learn estimator."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,12 @@ from sklearn.utils.metaestimators import available_if
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.fitting import warn
-from classwise.classifiers.inputs import check_sample_weight, check_target, draw_seed, encode_labels
+from classwise.classifiers.inputs import (
+    check_target,
+    draw_seed,
+    encode_labels,
+    sample_weight_or_ones,
+)
 from classwise.classifiers.mlp.hyperparameters import RULES, MLPHyperparameters
 from classwise.classifiers.mlp.predictor import MLPPredictor
 from classwise.classifiers.mlp.propagation import MLPTargets
@@ -39,6 +45,7 @@ def _encode_target(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
     return np.array(y, np.int32, order="C"), np.arange(y.shape[1])
 
 
+@dataclass(eq=False, repr=False)
 class MLPClassifier(ProbabilisticClassifier):
     """A feed-forward neural network, trained on the log loss. Scale its inputs.
 
@@ -150,77 +157,44 @@ class MLPClassifier(ProbabilisticClassifier):
     ['differ', 'same']
     """
 
+    _fitted_attribute = "coefs_"
     _takes_sparse = True
     _rules = RULES
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Any = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "adam",
-        alpha: float = 0.0001,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: Any = None,
-        tol: float = 1e-4,
-        verbose: bool = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: int = 10,
-        max_fun: int = 15000,
-        dropout: float = 0.0,
-        weight_decay: float = 0.0,
-        label_smoothing: float = 0.0,
-        scale_inputs: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.solver = solver
-        self.alpha = alpha
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.learning_rate_init = learning_rate_init
-        self.power_t = power_t
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.tol = tol
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.momentum = momentum
-        self.nesterovs_momentum = nesterovs_momentum
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.beta_1 = beta_1
-        self.beta_2 = beta_2
-        self.epsilon = epsilon
-        self.n_iter_no_change = n_iter_no_change
-        self.max_fun = max_fun
-        self.dropout = dropout
-        self.weight_decay = weight_decay
-        self.label_smoothing = label_smoothing
-        self.scale_inputs = scale_inputs
-        self.n_jobs = n_jobs
+    hidden_layer_sizes: Any = (100,)
+    activation: str = "relu"
+    _: KW_ONLY
+    solver: str = "adam"
+    alpha: float = 0.0001
+    batch_size: int | str = "auto"
+    learning_rate: str = "constant"
+    learning_rate_init: float = 0.001
+    power_t: float = 0.5
+    max_iter: int = 200
+    shuffle: bool = True
+    random_state: Any = None
+    tol: float = 1e-4
+    verbose: bool = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    n_iter_no_change: int = 10
+    max_fun: int = 15000
+    dropout: float = 0.0
+    weight_decay: float = 0.0
+    label_smoothing: float = 0.0
+    scale_inputs: bool = False
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "coefs_" in vars(self)
 
     @property
     def predictor_(self) -> MLPPredictor:
@@ -337,8 +311,7 @@ class MLPClassifier(ProbabilisticClassifier):
         self, X: Matrix, codes: np.ndarray, sample_weight: Any, first_fit: bool, incremental: bool
     ) -> Self:
         layers = self._initialise(X, codes) if first_fit else self._resume(codes)
-        weights = check_sample_weight(sample_weight, len(codes))
-        weights = (np.ones(len(codes)) if weights is None else weights).astype(layers[0][0].dtype)
+        weights = sample_weight_or_ones(sample_weight, len(codes)).astype(layers[0][0].dtype)
         targets = MLPTargets(codes, weights, float(self.label_smoothing))
         training = TrainingProblem(X, targets, layers, MLPHyperparameters.of(self))
         state = self.__dict__.pop("_optimiser_state", None)  # A failed call must not leave it.

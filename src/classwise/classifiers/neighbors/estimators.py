@@ -1,7 +1,7 @@
 """The nearest-neighbour classifier and regressor."""
 
 import math
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,9 +26,11 @@ _N_NEIGHBORS = integer(at_least=1)
 _ORDER = number(above=0)
 
 
+@dataclass(eq=False, repr=False)
 class _Neighbors(Estimator):
     """The parameters and the searches that the classifier and the regressor share."""
 
+    _fitted_attribute = "_search"
     _takes_sparse = True
     _takes_outputs = True
     _rules: ClassVar[dict[str, Rule]] = {
@@ -41,34 +43,20 @@ class _Neighbors(Estimator):
         "metric_params": instance(dict) | NONE,
     }
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Any = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: str = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: Any = "uniform"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float = 2
+    metric: str = "minkowski"
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_search" in vars(self)
 
     def _order(self) -> float:
         extra = dict(self.metric_params or {})

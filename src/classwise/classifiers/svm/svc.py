@@ -3,7 +3,7 @@
 import logging
 import math
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from classwise.classifiers.arrays import Matrix, as_matrix
 from classwise.classifiers.base import Classifier
 from classwise.classifiers.fitting import warn
-from classwise.classifiers.inputs import check_sample_weight, class_factors, require_two_classes
+from classwise.classifiers.inputs import class_factors, require_two_classes, sample_weight_or_ones
 from classwise.classifiers.parameters import BOOLEAN, CALLABLE, Rule, integer, number, one_of
 from classwise.classifiers.stored import dense_if_full
 from classwise.classifiers.svm.gram import KERNELS
@@ -34,6 +34,7 @@ def _has_probabilities(model: "SVC") -> bool:
     return True
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SVC(Classifier):
     """Separate each pair of classes by the widest margin in a kernel's space, and let pairs vote.
 
@@ -131,42 +132,22 @@ class SVC(Classifier):
         "break_ties": BOOLEAN,
     }
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool = False,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: Any = None,
-        verbose: bool = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    C: float = 1.0
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    shrinking: bool = True
+    probability: bool = False
+    tol: float = 1e-3
+    cache_size: float = 200
+    class_weight: Any = None
+    verbose: bool = False
+    max_iter: int = -1
+    decision_function_shape: str = "ovr"
+    break_ties: bool = True
+    random_state: Any = None
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -195,8 +176,7 @@ class SVC(Classifier):
         labels = self._fit_labels(y, X.shape[0])
         require_two_classes(labels)
         self.class_weight_ = class_factors(self.class_weight, self.classes_, labels.y)
-        sample_weight = check_sample_weight(sample_weight, X.shape[0])
-        weight = self.class_weight_[labels.y] * (1 if sample_weight is None else sample_weight)
+        weight = self.class_weight_[labels.y] * sample_weight_or_ones(sample_weight, X.shape[0])
         if np.count_nonzero(np.bincount(labels.y, weight)) < 2:
             raise ValueError("Training needs rows of positive weight in at least 2 classes.")
         with thread_budget(self.n_jobs):

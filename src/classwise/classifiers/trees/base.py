@@ -78,7 +78,7 @@ class TreeClassifier(ProbabilisticClassifier):
         if getattr(self, "n_outputs_", None) != 1:
             return super().predict(X)
         X = self._check_predict_input(X)
-        return self.classes_.take(self.predictor_.likeliest(X, self.n_jobs))
+        return self.classes_.take(self.predictor_.predict_indices(X, self.n_jobs))
 
     def _fit_rows(self, y: Any, n_rows: int, sample_weight: Any, class_weight: Any) -> LabelledRows:
         labels = self._fit_labels(y, n_rows)

@@ -103,13 +103,12 @@ class TreePredictor:
             return self.values.take(self._value_rows(X, n_jobs), axis=0)
         return self.staged_proba(X, [self.n_rounds], n_jobs)[0]
 
-    def likeliest(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
+    def predict_indices(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Return the index of each row's most probable class."""
         if self._is_one_tree:
-            return self._likeliest_of_values.take(self._value_rows(X, n_jobs))
-        return row_argmax(
-            (self.scores if self.link == "softmax" else self.predict_proba)(X, n_jobs)
-        )
+            return self._argmax_of_values.take(self._value_rows(X, n_jobs))
+        predict = self.scores if self.link == "softmax" else self.predict_proba
+        return row_argmax(predict(X, n_jobs))
 
     def scores(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """Return `base` plus the values of each row's leaves, before the link."""
@@ -262,7 +261,7 @@ class TreePredictor:
         return self.n_trees == self.n_rounds == 1 and self.link == "mean" and not self.base.any()
 
     @cached_property
-    def _likeliest_of_values(self) -> np.ndarray:
+    def _argmax_of_values(self) -> np.ndarray:
         return self.values.argmax(axis=1)
 
     @cached_property

@@ -1,6 +1,7 @@
 """The gradient boosting estimator."""
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,11 +11,11 @@ from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.holdout import hold_out
 from classwise.classifiers.inputs import (
     Labels,
-    check_sample_weight,
     class_factors,
     draw_seed,
     encode_labels,
     require_two_classes,
+    sample_weight_or_ones,
 )
 from classwise.classifiers.losses import probabilities
 from classwise.classifiers.parameters import (
@@ -44,6 +45,7 @@ _STAGED_CELLS = 1 << 22
 _FRACTION = number(above=0, at_most=1)
 
 
+@dataclass(eq=False, repr=False)
 class GradientBoostingClassifier(ProbabilisticClassifier):
     """Histogram-based gradient boosting, like scikit-learn's `HistGradientBoostingClassifier`.
 
@@ -188,72 +190,38 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         "tol": NON_NEGATIVE,
     }
 
-    def __init__(
-        self,
-        loss: str = "log_loss",
-        *,
-        learning_rate: float = 0.1,
-        n_estimators: int = 100,
-        max_leaf_nodes: int | None = 31,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 20,
-        min_child_weight: float = 1e-3,
-        l2_regularization: float = 0.0,
-        max_delta_step: float | None = 10.0,
-        subsample: float = 1.0,
-        colsample_bytree: float = 1.0,
-        max_features: float = 1.0,
-        splitter: str = "best",
-        random_strength: float = 0.0,
-        symmetric: bool = False,
-        multi_strategy: str = "one_output_per_tree",
-        sketch_size: int = 4,
-        max_bins: int = MAX_BINS,
-        categorical_features: Any = "from_dtype",
-        monotonic_cst: Any = None,
-        early_stopping: str | bool = "auto",
-        scoring: str = "loss",
-        validation_fraction: float | None = 0.1,
-        n_iter_no_change: int = 10,
-        patience_fraction: float = 0.0,
-        min_estimators: int = 0,
-        tol: float = 1e-7,
-        warm_start: bool = False,
-        class_weight: Any = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.loss = loss
-        self.learning_rate = learning_rate
-        self.n_estimators = n_estimators
-        self.max_leaf_nodes = max_leaf_nodes
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.min_child_weight = min_child_weight
-        self.l2_regularization = l2_regularization
-        self.max_delta_step = max_delta_step
-        self.subsample = subsample
-        self.colsample_bytree = colsample_bytree
-        self.max_features = max_features
-        self.splitter = splitter
-        self.random_strength = random_strength
-        self.symmetric = symmetric
-        self.multi_strategy = multi_strategy
-        self.sketch_size = sketch_size
-        self.max_bins = max_bins
-        self.categorical_features = categorical_features
-        self.monotonic_cst = monotonic_cst
-        self.early_stopping = early_stopping
-        self.scoring = scoring
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.patience_fraction = patience_fraction
-        self.min_estimators = min_estimators
-        self.tol = tol
-        self.warm_start = warm_start
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    loss: str = "log_loss"
+    _: KW_ONLY
+    learning_rate: float = 0.1
+    n_estimators: int = 100
+    max_leaf_nodes: int | None = 31
+    max_depth: int | None = None
+    min_samples_leaf: int = 20
+    min_child_weight: float = 1e-3
+    l2_regularization: float = 0.0
+    max_delta_step: float | None = 10.0
+    subsample: float = 1.0
+    colsample_bytree: float = 1.0
+    max_features: float = 1.0
+    splitter: str = "best"
+    random_strength: float = 0.0
+    symmetric: bool = False
+    multi_strategy: str = "one_output_per_tree"
+    sketch_size: int = 4
+    max_bins: int = MAX_BINS
+    categorical_features: Any = "from_dtype"
+    monotonic_cst: Any = None
+    early_stopping: str | bool = "auto"
+    scoring: str = "loss"
+    validation_fraction: float | None = 0.1
+    n_iter_no_change: int = 10
+    patience_fraction: float = 0.0
+    min_estimators: int = 0
+    tol: float = 1e-7
+    warm_start: bool = False
+    class_weight: Any = None
+    random_state: Any = None
+    n_jobs: int | None = None
 
     def fit(
         self,
@@ -301,7 +269,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         wants_auto_stop = X_val is not None or binned.shape[0] > _AUTO_STOPPING_ROWS
         is_auto = self.early_stopping == "auto"
         self.do_early_stopping_ = wants_auto_stop if is_auto else bool(self.early_stopping)
-        y, weights = self._weigh_rows(labels, sample_weight, X_val, y_val, sample_weight_val)
+        y, weights = self._split_weights(labels, sample_weight, X_val, y_val, sample_weight_val)
         signs, categorical = monotone_signs(self), binned.bins.categorical
         if signs[categorical].any():
             raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
@@ -356,16 +324,17 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         categorical = categorical_mask(self.categorical_features, X, n_features)
         return bin_features(checked, self.max_bins, categorical, self.n_jobs)
 
-    def _weigh_rows(
+    def _split_weights(
         self, labels: Labels, weight: Any, X_val: Any, y_val: Any, weight_val: Any
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the classes of the rows of X and X_val, and their weights in each role."""
-        y, weight = labels.y, _weights(weight, len(labels.codes))
+        y, weight = labels.y, sample_weight_or_ones(weight, len(labels.codes))
         factors = class_factors(self.class_weight, self.classes_, y, weight)
         held_out = np.zeros(len(y), bool)
         if X_val is not None:
             y_val = encode_labels(y_val, X_val.shape[0], known=self.classes_).y
-            y, weight = np.append(y, y_val), np.append(weight, _weights(weight_val, len(y_val)))
+            y = np.append(y, y_val)
+            weight = np.append(weight, sample_weight_or_ones(weight_val, len(y_val)))
             held_out = np.arange(len(y)) >= len(held_out)
         elif self.do_early_stopping_ and self.validation_fraction is not None:
             held_out = hold_out(y, weight, self.validation_fraction, self._seed)
@@ -392,7 +361,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
             The most probable labels.
         """
         X = self._check_predict_input(X)
-        return self.classes_.take(self.predictor_.likeliest(X, self.n_jobs))
+        return self.classes_.take(self.predictor_.predict_indices(X, self.n_jobs))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the raw scores, before the logistic or softmax function.
@@ -463,8 +432,3 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
 
 def _flattened(scores: np.ndarray) -> np.ndarray:
     return scores[:, 0] if scores.shape[1] == 1 else scores
-
-
-def _weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    weight = check_sample_weight(sample_weight, n_rows)
-    return np.ones(n_rows) if weight is None else weight
