@@ -60,4 +60,4 @@ def test_plain_columns_are_taken_and_a_strong_one_is_found_among_many():
     )
     text = frame.cast(pl.String)
     assert list(wide.parse_plain_numbers(text, text.columns, ".")) == text.columns
-    assert build_dataset(RawTable(text), DataOptions(target="y")).strong == ("column_140",)
+    assert build_dataset(RawTable(text), DataOptions(target="y")).suspected_leaks == ("column_140",)

@@ -23,7 +23,7 @@ def test_the_work_budget_grows_with_the_limit_and_never_reads_the_clock(monkeypa
     short, long = WorkBudget(10), WorkBudget(100)
     assert (short.default_folds(1e6), long.default_folds(1e6)) == (4, 8)
     assert (short.seconds_per_fold(4, 11), long.seconds_per_fold(4, 1)) == (5, 150)
-    assert (short.report_effort(PROBLEM), long.report_effort(PROBLEM)) == (0.5, 1)
+    assert (short.report_scale(PROBLEM), long.report_scale(PROBLEM)) == (0.5, 1)
 
 
 def test_the_search_leaves_time_for_the_test_rows_and_the_report(time):

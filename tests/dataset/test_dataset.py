@@ -99,11 +99,11 @@ def test_a_pandas_category_of_numbers_stays_one_and_labels_keep_their_type():
 def test_petal_length_stays_and_is_pointed_out():
     data = build_dataset(read_table(load_iris(as_frame=True).frame), DataOptions("target"))
     assert data.frame.width == 4
-    assert set(data.strong) == {"petal length (cm)", "petal width (cm)"}
+    assert set(data.suspected_leaks) == {"petal length (cm)", "petal width (cm)"}
 
 
 def test_noise_is_never_strong():
-    assert build({"code": [f"c{n}" for n in rng.integers(0, 150, N)]}).strong == ()
+    assert build({"code": [f"c{n}" for n in rng.integers(0, 150, N)]}).suspected_leaks == ()
 
 
 def same_partition(a, b):

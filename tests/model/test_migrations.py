@@ -7,14 +7,7 @@ import pytest
 
 from classwise.errors import InputError
 from classwise.model.file import read_model, read_records, write_records
-from classwise.model.migrations import (
-    FORMAT_VERSION,
-    MIGRATIONS,
-    StoredData,
-    add_field,
-    migrate,
-    rename_field,
-)
+from classwise.model.migrations import FORMAT_VERSION, MIGRATIONS, StoredData, add_field, migrate
 from classwise.model.trained import Trained
 from classwise.runtime.records import RECORD_TYPES
 from tests.model.make_fixtures import FIXTURES
@@ -34,6 +27,14 @@ class New:
     record_tag = "made_up"
     thresholds: np.ndarray
     units: tuple
+
+
+def rename_field(tag, old, new):
+    def step(data):
+        for fields in data.fields_of(tag):
+            fields[new] = fields.pop(old)
+
+    return step
 
 
 def test_an_old_file_opens_with_a_renamed_and_an_added_field(tmp_path, monkeypatch):

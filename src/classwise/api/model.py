@@ -273,10 +273,10 @@ class Model:
             outcome, names, extra_metrics=[self.trained.metric], notes=notes
         )
         if report is not None:
-            from classwise.workflow.evaluate import evaluation_report
+            from classwise.report.evaluation import evaluation_page
 
             batches = partial(self._batches, rows, reading, labelled=True)
-            page = evaluation_report(self.trained, batches, outcome, evaluation, show_rows)
+            page = evaluation_page(self.trained, batches, outcome, evaluation, show_rows)
             write_report(report, page)
         return evaluation
 

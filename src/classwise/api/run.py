@@ -14,19 +14,13 @@ import polars as pl
 from classwise.api.model import Model
 from classwise.compare.findings.importance import permutation_importance
 from classwise.compare.findings.readable import SmallTree, readable_linear, small_tree
-from classwise.compare.leaderboard.ranking import scored_outcome
+from classwise.compare.findings.result import TrainResult
 from classwise.explain.coefficients import OddsRatio, TopWords, odds_ratios, top_words
 from classwise.metrics.evaluation import Evaluation
 from classwise.model.prediction_columns import append_columns, class_columns, probability_columns
 from classwise.model.trained import Trained
 from classwise.workflow.folder import write_report
-from classwise.workflow.result import (
-    TrainResult,
-    render_report,
-    summarize,
-    training_threads,
-    write_run,
-)
+from classwise.workflow.result import render_report, summarize, training_threads, write_run
 
 _FLOAT_COLUMNS = ("score", "low", "high", "fit_seconds", "predict_seconds")
 
@@ -123,7 +117,7 @@ class Run(TrainResult):
         """The chosen model's out-of-fold prediction for each scored `row`, counted from 1."""
         problem, plan = self.comparison.problem, self.comparison.plan
         proba = self.comparison.chosen.predictions.proba
-        outcome = scored_outcome(proba, problem, plan)
+        outcome = self.comparison.outcome(proba)
         positions = {
             "row": self.dataset.source_rows[problem.validation.rows] + 1,
             "fold": problem.validation.fold_of + 1,
@@ -258,8 +252,7 @@ class Run(TrainResult):
     def _repr_html_(self) -> str:
         from classwise.report.notebook import run_html
 
-        found = self.trained, self.metric, self.comparison, self.estimate
-        return run_html(*found, self.why, self.notes)
+        return run_html(self)
 
     def __repr__(self) -> str:
         scores = self.evaluation.metrics

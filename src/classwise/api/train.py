@@ -10,12 +10,11 @@ from classwise.api.run import Run
 from classwise.compare.budget import WorkBudget
 from classwise.compare.decisions.decide import DecisionOptions
 from classwise.compare.options import CompareOptions
-from classwise.dataset.options import DataOptions, Names
+from classwise.dataset.options import DataOptions, Names, parse_kinds
 from classwise.io.raw import ReadOptions
 from classwise.metrics.catalog import get_metric
 from classwise.runtime.memory import MemoryBudget
 from classwise.runtime.progress import Progress
-from classwise.workflow.kinds import parse_kinds
 from classwise.workflow.options import TrainOptions, check_target, parse_models, without_defaults
 from classwise.workflow.pipeline import run_training
 
@@ -262,5 +261,4 @@ def train(
             memory_limit=memory_limit,
         ),
     )
-    result = run_training(options, progress or (lambda *_: None))
-    return Run(**vars(result))
+    return run_training(options, progress or (lambda *_: None), Run)

@@ -37,10 +37,9 @@ def inspect(
         from classwise.cli import display, views
         from classwise.cli.progress import progress
         from classwise.dataset.dataset import build_dataset
-        from classwise.dataset.options import DataOptions
+        from classwise.dataset.options import DataOptions, parse_kinds
         from classwise.io.raw import ReadOptions
         from classwise.io.table import read_table
-        from classwise.workflow.kinds import parse_kinds
 
     check_data(data)
     with progress("Reading") as report:

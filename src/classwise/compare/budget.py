@@ -23,10 +23,10 @@ _ASSUMED_CORES = 2
 _MAX_CELLS_PER_SECOND_FOR_8_FOLDS = 60_000
 
 DRAWING_SECONDS = 1.3  # To import Matplotlib and draw the report's figures.
-_REPORT_FIT_SECONDS = 0.8  # To fit and predict for the report, at an effort of 1.
+_REPORT_FIT_SECONDS = 0.8  # To fit and predict for the report, at a scale of 1.
 _REPORT_SHARE_OF_LIMIT = 0.04
-_MIN_EFFORT, _MAX_EFFORT = 0.5, 3.0
-_CELLS_PER_EFFORT = 50_000
+_MIN_REPORT_SCALE, _MAX_REPORT_SCALE = 0.5, 3.0
+_CELLS_AT_SCALE_1 = 50_000
 _CELLS_PER_BLOCK = 100  # A text or an image counts as this many cells.
 
 _RANKING_SECONDS, _RANKING_SECONDS_PER_PROBABILITY = 0.25, 1e-6
@@ -48,13 +48,13 @@ class WorkBudget:
         scale = max(1.0, 3 / max(1, n_families))
         return _ASSUMED_CORES * self.time_limit / n_folds * scale
 
-    def report_effort(self, problem: Problem) -> float:
+    def report_scale(self, problem: Problem) -> float:
         """Return the scale of the report's samples: 1 for a small table, and more for a large."""
         table = problem.table
         cells = table.n_rows * (len(table.layout.names) + _CELLS_PER_BLOCK * len(table.blocks))
-        wanted = max(1.0, cells / _CELLS_PER_EFFORT)
+        wanted = max(1.0, cells / _CELLS_AT_SCALE_1)
         affordable = _REPORT_SHARE_OF_LIMIT * self.time_limit / _REPORT_FIT_SECONDS
-        return max(_MIN_EFFORT, min(wanted, affordable, _MAX_EFFORT))
+        return max(_MIN_REPORT_SCALE, min(wanted, affordable, _MAX_REPORT_SCALE))
 
 
 class Deadline:
@@ -85,18 +85,18 @@ class Deadline:
         # Scoring a test row is taken to cost what preparing a training row did.
         reserved = n_test_rows / len(problem.y) * (self.elapsed + 1)
         if has_report:
-            reserved += DRAWING_SECONDS + _REPORT_FIT_SECONDS * self.budget.report_effort(problem)
+            reserved += DRAWING_SECONDS + _REPORT_FIT_SECONDS * self.budget.report_scale(problem)
         return self.end - reserved
 
 
-def refit_seconds(problem: Problem, entries: list[CVResult], weights: np.ndarray) -> float:
-    """Return the time to rank the entries, and refit the best or the ensemble with `weights`."""
+def refit_seconds(problem: Problem, results: list[CVResult], weights: np.ndarray) -> float:
+    """Return the time to rank the results, and refit the best or the ensemble with `weights`."""
     growth = len(problem.y) / np.mean([len(fold.train) for fold in problem.validation.folds])
     refits = [
-        entry.fit_seconds * (entry.candidate.refit.effort if entry.candidate.refit else growth)
-        for entry in entries
+        one.fit_seconds * (one.candidate.refit.relative_seconds if one.candidate.refit else growth)
+        for one in results
     ]
-    refit = refits[np.argmin([entry.predictions.loss for entry in entries])]
+    refit = refits[np.argmin([result.predictions.loss for result in results])]
     if not problem.validation.bagged:  # A bagged ensemble keeps its fold models.
         refit = max(refit, float(np.dot(weights > 0, refits)))
     n_probabilities = len(problem.validation.rows) * sum(problem.n_classes)

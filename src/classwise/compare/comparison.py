@@ -1,21 +1,19 @@
 """The whole comparison: from a dataset to a ranked leaderboard and a chosen model."""
 
-import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.exceptions import ConvergenceWarning
+import numpy as np
 
 from classwise.compare.decisions.decide import DecisionPlan
 from classwise.compare.decisions.thresholds import transfer_threshold
 from classwise.compare.leaderboard.models import RankedModel, gather_models, leaderboard_records
 from classwise.compare.leaderboard.ranking import choose, rank, scored_outcome
 from classwise.compare.options import CompareOptions
-from classwise.compare.search.portfolio import Portfolio, default_folds
+from classwise.compare.search.portfolio import default_folds
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.problem import Problem
-from classwise.compare.trials.trial import Candidate, Executor
+from classwise.compare.trials.trial import ignore_convergence
 from classwise.compare.validation import folds
 from classwise.dataset.dataset import Dataset
 from classwise.errors import InputError
@@ -23,9 +21,9 @@ from classwise.families import ENSEMBLE
 from classwise.features.table import Table
 from classwise.messages import suggest
 from classwise.metrics.catalog import Metric
+from classwise.metrics.outcome import Outcome
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
-from classwise.runtime.progress import Progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +40,10 @@ class Comparison:
     @property
     def problem(self) -> Problem:
         return self.search.problem
+
+    def outcome(self, proba: np.ndarray) -> Outcome:
+        """Return out-of-fold probabilities with their labels and cross-fitted decisions."""
+        return scored_outcome(proba, self.problem, self.plan)
 
     def records(self) -> list[dict[str, Any]]:
         """Return the leaderboard as plain data."""
@@ -60,9 +62,8 @@ class Comparison:
     def build(self, model: RankedModel, refit: bool = True) -> tuple[Ensemble, DecisionRule]:
         """Return a model as it is saved, and its decision rule."""
         problem, proba = self.problem, model.predictions.proba
-        outcome = scored_outcome(proba, problem, self.plan, False)
-        rule = self.plan.fit(outcome.y, proba, outcome.weight)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        rule = self.plan.fit(scored_outcome(proba, problem, self.plan, decide=False))
+        with ignore_convergence():
             ensemble = model.build(self.search.execute, refit)
         has_one_threshold = rule.thresholds is not None and len(rule.thresholds) == 1
         if model.has_discrete_probabilities and self.plan.is_tuned and has_one_threshold:
@@ -90,36 +91,6 @@ def build_problem(
         validation = folds.cross_validation(y, groups, n_folds, seed)
     weight = None if dataset.weight is None else dataset.weight / dataset.weight.mean()
     return Problem(table, y, n_classes, weight, groups, validation, seed, monotone)
-
-
-def search_models(
-    problem: Problem,
-    options: CompareOptions,
-    *,
-    strong: tuple[str, ...],
-    end: float,
-    progress: Progress,
-    execute: Executor,
-    lookahead: int,
-    streamed: Sequence[Candidate],
-) -> Search:
-    """Try the portfolio's candidates, leaving time to build the model before `end`.
-
-    `lookahead` candidates may run at once, and the `streamed` ones are tried before all others. The
-    `strong` columns, which nearly give the label away, are also left out once, as an ablation.
-    """
-    portfolio = Portfolio(problem, options)
-    portfolio.quick[:0] = streamed
-    search = Search(problem, execute, end)
-    search.failures |= {family: ("skipped", why) for family, why in portfolio.skipped.items()}
-    ablated = tuple(problem.table.layout.names.index(name) for name in strong)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        search.run(portfolio, ablated, progress, lookahead)
-    if not search.results:
-        failures = search.failures.items()
-        reasons = "; ".join(f"{name} {status}: {why}" for name, (status, why) in failures)
-        raise InputError(f"No model could be trained ({reasons}). Choose others with --models.")
-    return search
 
 
 def rank_and_choose(

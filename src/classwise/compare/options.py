@@ -18,11 +18,11 @@ MAX_FOLDS = 100
 class CompareOptions:
     """The options of `classwise.train` that shape the comparison.
 
-    `models` are family names, and `foreign` the user's own scikit-learn classifiers, by name.
+    `models` are family names, and `classifiers` the user's own scikit-learn classifiers, by name.
     """
 
     models: tuple[str, ...]
-    foreign: Mapping[str, Any]
+    classifiers: Mapping[str, Any]
     prefer: str
     budget: WorkBudget
     seed: int
@@ -49,7 +49,7 @@ class CompareOptions:
     @property
     def has_ensemble(self) -> bool:
         """Whether an ensemble is tried: not if the user named a single model."""
-        return len(self.models) + len(self.foreign) > 1
+        return len(self.models) + len(self.classifiers) > 1
 
 
 def _check(option: str, value: Any, kind: Any, above: float, below: float, wanted: str) -> None:

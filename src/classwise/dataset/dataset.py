@@ -53,7 +53,7 @@ class Dataset:
         Each row's position in the table that was read, from 0.
     columns : tuple of ColumnReport
         Every column but the target's.
-    strong : tuple of str
+    suspected_leaks : tuple of str
         Used columns that come close to predicting the label alone.
     n_read : int
         The rows that were read, with those that are left out.
@@ -72,7 +72,7 @@ class Dataset:
     protected: pl.DataFrame
     source_rows: np.ndarray
     columns: tuple[ColumnReport, ...]
-    strong: tuple[str, ...]
+    suspected_leaks: tuple[str, ...]
     notes: tuple[str, ...]
     n_read: int
     weight_column: str | None
@@ -148,7 +148,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         protected=pl.DataFrame([columns[name].values for name in roles.protected]),
         source_rows=source_rows,
         columns=tuple(_column_report(each, left_out, roles, strong) for each in columns.values()),
-        strong=strong,
+        suspected_leaks=strong,
         notes=tuple(notes),
         n_read=len(aligned),
         weight_column=roles.weight,

@@ -125,3 +125,24 @@ def read_order(raw: RawTable, parsed: ParsedColumn) -> np.ndarray:
     requirement = "--order-by needs a date or a number in every row"
     _refuse_cell(raw, values.name, values.is_null().to_numpy(), requirement)
     return values.to_physical().to_numpy()
+
+
+def parse_kinds(kind: Any) -> dict[str, str]:
+    """Return each column's kind, from a dict or from texts of the form COLUMN=KIND.
+
+    A comma separates pairs only if every part is one, since a column's name may have a comma.
+
+    >>> parse_kinds(["zip=category,a=b=text", "size, cm=number"])
+    {'zip': 'category', 'a=b': 'text', 'size, cm': 'number'}
+    """
+    if isinstance(kind, Mapping):
+        return dict(kind)
+    kinds = {}
+    for text in [kind] if isinstance(kind, str) else kind or ():
+        parts = text.split(",")
+        for pair in parts if all("=" in part for part in parts) else [text]:
+            column, equals, value = pair.rpartition("=")
+            if not equals:
+                raise InputError(f"--kind is {pair!r}. Give COLUMN=KIND, such as zip=category.")
+            kinds[column.strip()] = value.strip()
+    return kinds

@@ -31,11 +31,7 @@ Chunk = tuple[pl.DataFrame, np.ndarray, np.ndarray | None]  # Inputs, classes an
 
 
 def rows_left_out(
-    batches: Iterable[RawTable],
-    sample: Sample,
-    dataset: Dataset,
-    weight: str | None,
-    progress: Progress,
+    batches: Iterable[RawTable], sample: Sample, dataset: Dataset, progress: Progress
 ) -> Iterator[pl.DataFrame]:
     """Yield the labelled rows outside the sample: their typed columns, class and any weight."""
     start, target = 0, dataset.target
@@ -57,7 +53,7 @@ def rows_left_out(
                 for i, values in enumerate(typed)
             }
             columns[_CLASS] = y[labelled, 0]
-            if weight:
+            if weight := dataset.weight_column:
                 columns[_WEIGHT] = read_weights(raw, weight) / mean_weight
             yield pl.DataFrame(columns)
 

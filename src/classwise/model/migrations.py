@@ -1,9 +1,9 @@
 """Upgrade the plain data of an older model file, one format at a time, before records are built.
 
-To add or rename a field of a record, change the class and add one step to `MIGRATIONS`, under the
+To add a field to a record, change the class and add one step to `MIGRATIONS`, under the
 number of the next unreleased format::
 
-    2: [add_field("model", "trained_at", None), rename_field("model", "weight", "weight_column")],
+    2: [add_field("model", "trained_at", None)],
 
 The highest key is the format that is written. Steps under a released format never change. Any other
 change is a function that edits a `StoredData` in place.
@@ -35,16 +35,6 @@ def add_field(tag: str, name: str, value: Any) -> MigrationStep:
     def step(data: StoredData) -> None:
         for fields in data.fields_of(tag):
             fields[name] = value
-
-    return step
-
-
-def rename_field(tag: str, old: str, new: str) -> MigrationStep:
-    """Return a step that renames a field."""
-
-    def step(data: StoredData) -> None:
-        for fields in data.fields_of(tag):
-            fields[new] = fields.pop(old)
 
     return step
 

@@ -62,7 +62,7 @@ class Trained:
         return any(family and family.holds_rows for family in families)
 
     @property
-    def foreign_members(self) -> list[str]:
+    def user_members(self) -> list[str]:
         """The names of the members that are the user's own classifiers, and not plain data."""
         return [
             member.name

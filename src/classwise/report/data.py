@@ -31,7 +31,7 @@ def columns_card(dataset: Dataset, reasons: Sequence[str]) -> Card:
     rows = []
     pairs = zip(dataset.columns, reasons, strict=True)
     for column, reason in sorted(pairs, key=lambda pair: pair[0].used):
-        used = "Used; very strong" if column.name in dataset.strong else "Used"
+        used = "Used; very strong" if column.name in dataset.suspected_leaks else "Used"
         use = used if column.used else f"Left out: {reason}"
         rows.append((column.name, column.kind, use, percent(column.missing)))
     caption = f"The model uses {dataset.frame.width:,} of {count_of(len(rows), 'column')}."

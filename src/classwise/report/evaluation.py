@@ -1,19 +1,22 @@
-"""The page about a saved model on new labelled rows."""
+"""The page about a saved model on new labelled rows, which it reads again in batches."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
+from classwise.columns.schema import TypedRows
 from classwise.dataset.labels import class_sizes
 from classwise.explain.partial_dependence import PartialDependence, partial_dependence
 from classwise.messages import count_of, list_some
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
 from classwise.model.drift import Drift
+from classwise.model.evaluation import drift_of
 from classwise.model.trained import Trained
 from classwise.plots.inputs import NamedOutcome
-from classwise.report import data, errors, explanations, method, overview
+from classwise.report import data, errors, explanations, method, mistakes, overview
 from classwise.report.page import Card, Overview, render_page
 
 _MAX_TRIED, _MAX_CURVES = 40, 3
@@ -21,14 +24,14 @@ _MAX_TRIED, _MAX_CURVES = 40, 3
 
 def evaluation_page(
     trained: Trained,
-    source: str,
+    batches: Callable[[], Iterable[TypedRows]],
     outcome: Outcome,
     evaluation: Evaluation,
-    drift: Sequence[Drift],
-    mistakes: Iterable[Card],
     show_rows: bool,
 ) -> str:
-    """Return the page about the rows called `source`. `mistakes` is empty unless `show_rows`."""
+    """Return the page about the rows that `batches` reads, which `outcome` has scored."""
+    source = next(iter(batches())).raw.name
+    drift = drift_of(trained, batches())
     target = trained.target
     baseline = _baseline(trained, outcome)
     headline, uncertainty = overview.verdict(trained, evaluation, baseline, "these rows")
@@ -50,7 +53,7 @@ def evaluation_page(
         "Drift": data.drift_cards(drift),
         "Errors": errors.error_cards(named, evaluation, baseline),
         "Threshold": errors.threshold_cards(named, trained.decision),
-        "Mistakes": mistakes,
+        "Mistakes": _mistake_cards(trained, batches(), outcome) if show_rows else [],
         "Why": explanations.effect_cards(_steepest_curves(trained, drift), trained),
         "Data": [data.balance_card(class_sizes(target, outcome.y), target.multilabel)],
         "Method": [method.method_card(facts)],
@@ -72,3 +75,30 @@ def _steepest_curves(trained: Trained, drift: Sequence[Drift]) -> list[PartialDe
     """Return the partial dependence curves that vary most, trying the drifted columns first."""
     curves = partial_dependence(trained, [one.column for one in drift[:_MAX_TRIED]], 0.5)
     return sorted(curves, key=lambda c: -np.ptp(c.probabilities, axis=0).max())[:_MAX_CURVES]
+
+
+def _mistake_cards(
+    trained: Trained, batches: Iterable[TypedRows], outcome: Outcome
+) -> Iterator[Card]:
+    if len(positions := mistakes.most_confident_mistakes(outcome)):
+        among_all = positions if outcome.sample is None else outcome.sample[0][positions]
+        rows = _labelled_rows(trained, batches, among_all)
+        yield from mistakes.mistake_cards(outcome.take(positions), *rows, trained)
+
+
+def _labelled_rows(
+    trained: Trained, batches: Iterable[TypedRows], positions: np.ndarray
+) -> tuple[pl.DataFrame, np.ndarray]:
+    """Return the typed rows at these positions among the labelled, and their numbers from 1."""
+    frames, numbers = [], []
+    n_read = n_labelled = 0
+    for typed in batches:
+        labelled_rows = np.flatnonzero(trained.target.encode(typed.raw)[1])
+        wanted = np.zeros(typed.raw.frame.height, bool)
+        wanted[labelled_rows[np.isin(n_labelled + np.arange(len(labelled_rows)), positions)]] = True
+        frames.append(typed.filter(wanted).frame)
+        numbers.append(n_read + np.flatnonzero(wanted) + 1)
+        n_read += len(wanted)
+        n_labelled += len(labelled_rows)
+    order = positions.argsort().argsort()
+    return pl.concat(frames)[order], np.concatenate(numbers)[order]

@@ -1,34 +1,25 @@
 """How a run and a model look in a notebook. Nothing is fitted or drawn, so it is instant."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from classwise.families import in_words
 from classwise.messages import count_of, list_some
-from classwise.metrics.catalog import Metric
 from classwise.model.trained import Trained
 from classwise.report import overview
 from classwise.report.leaderboard import leaderboard
 from classwise.report.page import Overview, render, table
 
 if TYPE_CHECKING:  # A loaded model shows itself without scikit-learn.
-    from classwise.compare.comparison import Comparison
-    from classwise.compare.findings.estimate import Estimate
+    from classwise.compare.findings.result import TrainResult
 
 
-def run_html(
-    trained: Trained,
-    metric: Metric,
-    comparison: "Comparison",
-    found: "Estimate",
-    why: str,
-    notes: Sequence[str],
-) -> str:
+def run_html(run: "TrainResult") -> str:
     """Return the overview and the leaderboard."""
-    scores = found.evaluation, found.baseline
-    headline, uncertainty = overview.verdict(trained, *scores, "new rows")
-    opening = Overview("", headline, [uncertainty], overview.tiles(*scores, metric.name), notes)
-    return render("notebook.html", overview=opening, parts=[leaderboard(comparison, metric, why)])
+    scores = run.estimate.evaluation, run.estimate.baseline
+    headline, uncertainty = overview.verdict(run.trained, *scores, "new rows")
+    tiles = overview.tiles(*scores, run.metric.name)
+    opening = Overview("", headline, [uncertainty], tiles, run.notes)
+    return render("notebook.html", overview=opening, parts=[leaderboard(run)])
 
 
 def model_html(trained: Trained) -> str:

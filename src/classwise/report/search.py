@@ -6,10 +6,10 @@ from operator import attrgetter
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings.learning import LearningCurve
+from classwise.compare.findings.result import TrainResult
 from classwise.compare.leaderboard.models import RankedModel
 from classwise.families import FAMILIES
 from classwise.messages import count_of
-from classwise.metrics.catalog import Metric
 from classwise.metrics.evaluation import format_cell
 from classwise.plots.comparison import draw_speed, timed
 from classwise.plots.learning import draw_learning, draw_sweep, swept
@@ -18,12 +18,13 @@ from classwise.report.leaderboard import leaderboard
 from classwise.report.page import Card, figure, table
 
 
-def comparison_cards(comparison: Comparison, metric: Metric, why: str) -> Iterator[Card]:
+def comparison_cards(run: TrainResult) -> Iterator[Card]:
     """Yield the leaderboard, score against time, and what was not ranked or is in the ensemble."""
-    yield leaderboard(comparison, metric, why)
+    comparison = run.comparison
+    yield leaderboard(run)
     if len(rows := timed(comparison.ranked)) > 1:
         for time in ("fit", "predict"):
-            draw = partial(draw_speed, rows=rows, metric=metric, time=time)
+            draw = partial(draw_speed, rows=rows, metric=run.metric, time=time)
             caption = _quickest(rows, time)
             yield figure(f"Score and time to {time}", caption, draw, max(11, len(rows)))
     chosen = comparison.chosen

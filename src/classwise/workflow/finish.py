@@ -5,10 +5,12 @@ and the report's own fits. A second one stops the run.
 """
 
 import math
+from typing import TypeVar
 
 from classwise.compare.budget import Deadline
 from classwise.compare.comparison import Comparison, rank_and_choose
 from classwise.compare.findings.estimate import estimate
+from classwise.compare.findings.result import TrainResult
 from classwise.compare.leaderboard.ranking import justify
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.journal import Journal
@@ -23,7 +25,9 @@ from classwise.runtime.stopping import Scope, Stopped, checkpoint, inside
 from classwise.workflow.notes import column_notes, model_notes, resource_notes, time_notes
 from classwise.workflow.options import TrainOptions
 from classwise.workflow.prepare import Prepared
-from classwise.workflow.result import TrainResult, write_run
+from classwise.workflow.result import write_run
+
+Result = TypeVar("Result", bound=TrainResult)
 
 
 def finish(
@@ -34,7 +38,8 @@ def finish(
     journal: Journal | None,
     streaming_notes: list[str],
     progress: Progress,
-) -> TrainResult:
+    result_type: type[Result],
+) -> Result:
     """Return the result, and write its folder if it has one."""
     dataset, metric = prepared.dataset, options.metric
     optional_work = Scope()
@@ -60,7 +65,7 @@ def finish(
             *dataset.notes,
             *streaming_notes,
             *resource_notes(deadline, n_reused if options.resume else None),
-            *column_notes(comparison, dataset.strong),
+            *column_notes(comparison, dataset.suspected_leaks),
             *(f"In the test rows: {note}" for note in test_notes),
             *estimated.evaluation.notes,
             *estimated.decision.notes,
@@ -70,7 +75,7 @@ def finish(
         )
         why = justify(comparison.ranked, comparison.chosen, metric, options.compare.prefer)
         given, folder = options.given, options.out
-        result = TrainResult(
+        result = result_type(
             trained, metric, dataset, comparison, estimated, why, notes, given, folder, n_reused
         )
         if folder is not None:

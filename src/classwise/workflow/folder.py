@@ -77,9 +77,9 @@ def _destination(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 def save_model(trained: Trained, path: str | os.PathLike[str]) -> None:
     """Write a model file, which replaces `path` only once it is whole."""
-    if foreign := trained.foreign_members:
+    if names := trained.user_members:
         raise InputError(
-            f"A model file holds no code, so it cannot hold your classifier {foreign[0]!r}. "
+            f"A model file holds no code, so it cannot hold your classifier {names[0]!r}. "
             "Save one of ours with run.refit(name).save(path), or pickle this model."
         )
     with _destination(path) as final:

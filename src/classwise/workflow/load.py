@@ -52,7 +52,7 @@ def stream_remaining_rows(
     if why := why_not_streamed(problem, dataset.order is not None, prepared.repeats_test):
         return [], [f"No model learned from the rows outside the sample, since {why}."]
     start = clock()
-    remaining = rows_left_out(_read(options), sample, dataset, dataset.weight_column, progress)
+    remaining = rows_left_out(_read(options), sample, dataset, progress)
     with spill(remaining, sample, options.out) as spilled:
         if not spilled.n_rows:
             return [], []

@@ -7,7 +7,7 @@ import numpy as np
 from classwise.compare.budget import Deadline
 from classwise.compare.comparison import Comparison
 from classwise.compare.leaderboard.models import RankedModel
-from classwise.compare.leaderboard.ranking import is_tied, scored_outcome
+from classwise.compare.leaderboard.ranking import is_tied
 from classwise.compare.search.schedule import Search
 from classwise.families import BASELINE
 from classwise.features.images.screening import suggest_encoder
@@ -24,21 +24,20 @@ def resource_notes(deadline: Deadline, n_reused: int | None) -> Iterator[str]:
         yield f"Reused {count_of(n_reused, 'trial')} of an earlier run."
 
 
-def column_notes(comparison: Comparison, strong: tuple[str, ...]) -> Iterator[str]:
-    """Say if the columns predict nothing, and how a model scores without the `strong` ones."""
+def column_notes(comparison: Comparison, leaks: tuple[str, ...]) -> Iterator[str]:
+    """Say if the columns predict nothing, and how a model scores without the suspected leaks."""
     if not _beats_the_baseline(comparison.chosen, comparison.ranked):
         yield (
             "No model clearly beats the baseline, which ignores the columns and predicts the class "
             "shares. These columns may say little about the label, or there may be too few rows."
         )
     if (ablation := comparison.search.ablation) is not None:
-        problem, plan = comparison.problem, comparison.plan
         with_them, without = (
-            score(["accuracy", "log_loss"], scored_outcome(entry.predictions.proba, problem, plan))
-            for entry in ablation
+            score(["accuracy", "log_loss"], comparison.outcome(result.predictions.proba))
+            for result in ablation
         )
         yield (
-            f"Without {', '.join(map(repr, strong))}, a quick {ablation[0].member.family} model's "
+            f"Without {', '.join(map(repr, leaks))}, a quick {ablation[0].member.family} model's "
             f"accuracy goes from {with_them['accuracy']:.3f} to {without['accuracy']:.3f}, and its "
             f"log loss from {with_them['log_loss']:.3f} to {without['log_loss']:.3f}."
         )

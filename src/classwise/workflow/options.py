@@ -51,7 +51,7 @@ class TrainOptions:
     def __post_init__(self) -> None:
         if (jobs := self.jobs) is not None and (not isinstance(jobs, int) or jobs == 0):
             raise InputError(f"--jobs is {jobs!r}. Give a number of threads, or -1 for all cores.")
-        if own := self.compare.foreign:
+        if own := self.compare.classifiers:
             problem = f"A model file holds no code, so it cannot hold your classifier {min(own)!r}."
             if self.out is not None:
                 raise InputError(f"{problem} Leave out `out`, or leave it out of `models`.")

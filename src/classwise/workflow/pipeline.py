@@ -3,20 +3,23 @@
 from contextlib import ExitStack
 
 from classwise.compare.budget import Deadline
-from classwise.compare.comparison import search_models
+from classwise.compare.search.portfolio import Portfolio
+from classwise.compare.search.schedule import Search
 from classwise.compare.trials.trial import Executor, run_on_threads
 from classwise.runtime.pool import serial_blas, thread_budget
 from classwise.runtime.progress import Progress
-from classwise.workflow.finish import finish
+from classwise.workflow.finish import Result, finish
 from classwise.workflow.load import load_dataset, stream_remaining_rows
 from classwise.workflow.options import TrainOptions
 from classwise.workflow.prepare import prepare
-from classwise.workflow.result import TrainResult
 from classwise.workflow.resume import keeping_trials, open_journal
 
 
-def run_training(options: TrainOptions, progress: Progress) -> TrainResult:
-    """Compare the models, build the best, and write the run's folder if it has one."""
+def run_training(options: TrainOptions, progress: Progress, result_type: type[Result]) -> Result:
+    """Compare the models, build the best, and write the run's folder if it has one.
+
+    `result_type` lets the API, a layer above, have the result as its own subclass.
+    """
     deadline = Deadline(options.compare.budget)
     with thread_budget(options.jobs), serial_blas(), ExitStack() as stack:
         if options.out is not None:
@@ -43,14 +46,8 @@ def run_training(options: TrainOptions, progress: Progress) -> TrainResult:
 
         streamed, notes = stream_remaining_rows(prepared, options, deadline, progress)
         n_test_rows = 0 if prepared.test is None else prepared.test.frame.height
-        search = search_models(
-            prepared.problem,
-            options.compare,
-            strong=prepared.dataset.strong,
-            end=deadline.search_end(prepared.problem, n_test_rows, options.out is not None),
-            progress=progress,
-            execute=journal or execute,
-            lookahead=lookahead,
-            streamed=streamed,
-        )
-        return finish(search, prepared, options, deadline, journal, notes, progress)
+        end = deadline.search_end(prepared.problem, n_test_rows, options.out is not None)
+        portfolio = Portfolio(prepared.problem, options.compare, streamed)
+        search = Search(prepared.problem, journal or execute, end)
+        search.run(portfolio, prepared.dataset.suspected_leaks, progress, lookahead)
+        return finish(search, prepared, options, deadline, journal, notes, progress, result_type)

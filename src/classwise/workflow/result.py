@@ -1,39 +1,18 @@
-"""The result of training, and its three files: the model, `results.json` and the report."""
+"""The three files of a run: the model, `results.json` and the report."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from classwise.compare.comparison import Comparison
-from classwise.compare.findings.estimate import Estimate
 from classwise.compare.findings.fairness import MIN_GROUP_ROWS
-from classwise.dataset.dataset import Dataset
+from classwise.compare.findings.result import TrainResult
 from classwise.messages import count_of
-from classwise.metrics.catalog import Metric
-from classwise.model.trained import Trained
 from classwise.runtime.files import atomic_write
 from classwise.runtime.pool import serial_blas, thread_budget
 from classwise.version import __version__
 from classwise.workflow.folder import MODEL, REPORT, RESULTS, save_model, write_report
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class TrainResult:
-    """What training found. `classwise.Run` describes the fields, and adds the user's methods."""
-
-    trained: Trained
-    metric: Metric
-    dataset: Dataset
-    comparison: Comparison
-    estimate: Estimate
-    why: str
-    notes: tuple[str, ...]
-    options: Mapping[str, Any]
-    folder: Path | None
-    reused_trials: int
 
 
 @contextmanager
@@ -61,10 +40,8 @@ def render_report(result: TrainResult, show_rows: bool | None, end: float) -> st
 
     if show_rows is None:
         show_rows = result.options.get("show_rows", False)
-    found = result.trained, result.metric, result.dataset, result.comparison, result.estimate
-    report = TrainingReport(*found, result.why, result.notes, result.options, show_rows, end)
     with training_threads(result):
-        return report.html()
+        return TrainingReport(result, show_rows, end).html()
 
 
 def summarize(result: TrainResult) -> dict[str, Any]:

@@ -68,23 +68,20 @@ class DecisionPlan:
             y, proba, None, kind.n_classes, weight, kind.positive, kind.multilabel, self.costs
         )
 
-    def fit(self, y: np.ndarray, proba: np.ndarray, weight: np.ndarray | None) -> DecisionRule:
+    def fit(self, outcome: Outcome) -> DecisionRule:
         """Return the rule for these out-of-fold probabilities."""
-        outcome = self.outcome(y, proba, weight)
         rule = self._tune(outcome)
         if (coverage := self.options.coverage) is None:
             return rule
         threshold = thresholds.conformal_threshold(coverage, outcome)
         return replace(rule, coverage=float(coverage), set_cutoff=threshold)
 
-    def cross_fit(
-        self, y: np.ndarray, proba: np.ndarray, weight: np.ndarray | None, folds: np.ndarray
-    ) -> np.ndarray:
+    def cross_fit(self, outcome: Outcome, folds: np.ndarray) -> np.ndarray:
         """Return each row's decision by a rule tuned on the other folds; `folds` is each row's."""
-        outcome = self.outcome(y, proba, weight)
+        proba = np.asarray(outcome.proba)
         if not self.is_tuned:
             return self._tune(outcome).decide(proba)
-        predicted = np.empty(y.shape, np.int32)
+        predicted = np.empty(outcome.y.shape, np.int32)
         for held, others in split_by_fold(outcome, folds):
             predicted[held] = self._tune(others).decide(proba[held])
         return predicted

@@ -35,18 +35,15 @@ class DecisionReport:
 
 def report_decision(
     plan: DecisionPlan,
-    y: np.ndarray,
-    proba: np.ndarray,
-    weight: np.ndarray | None,
+    outcome: Outcome,
     folds: np.ndarray,
     seed: int = 0,
     groups: np.ndarray | None = None,
     saved: DecisionRule | None = None,
 ) -> DecisionReport:
     """Say what the rule is, as `saved` or else fitted, and what it achieves cross-fitted."""
-    rule = plan.fit(y, proba, weight)
-    predicted = plan.cross_fit(y, proba, weight, folds)
-    outcome = replace(plan.outcome(y, proba, weight), predicted=predicted)
+    rule = plan.fit(outcome)
+    outcome = replace(outcome, predicted=plan.cross_fit(outcome, folds))
     sentences = [(saved or rule).describe(plan.target.class_names)]
     figures: dict[str, Interval] = {}
     if plan.tuned_for is not None and not rule.is_plain:
@@ -80,7 +77,7 @@ def _set_figures(
     proba = np.asarray(outcome.proba)
     sets, referred = np.empty(proba.shape, bool), np.empty(len(proba), bool)
     for held, others in split_by_fold(outcome, folds):
-        rule = plan.fit(others.y, proba[~held], others.weight)
+        rule = plan.fit(others)
         sets[held], referred[held] = rule.prediction_sets(proba[held]), rule.refer(proba[held])
     covered = np.take_along_axis(sets, outcome.y, axis=1)[:, 0]
     return {

@@ -9,8 +9,7 @@ import numpy as np
 
 from classwise.classifiers.mlp.estimator import MLPClassifier
 from classwise.compare.families import documents
-from classwise.compare.families.multilabel import fit_jointly
-from classwise.compare.families.search_space import SearchSpace
+from classwise.compare.families.search_space import SearchSpace, fit_jointly
 from classwise.compare.families.size import QUICK_SHARE, CandidateSource, ProblemSize
 from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding

@@ -1,7 +1,7 @@
 """What a family offers the search: its candidates for each kind of problem."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -62,3 +62,12 @@ class SearchSpace:
 def search_space(family: str) -> SearchSpace:
     """Return the search space of a family in `FAMILIES`."""
     return resolve_name(f"{__package__}.{FAMILIES[family].search_space}")
+
+
+def fit_jointly(generate: CandidateSource, size: ProblemSize) -> Iterator[Candidate]:
+    """Yield the candidates of `generate`, each fitted to all outputs at once.
+
+    That is cheaper than a fit for each, and lets rare labels learn from common ones. A family that
+    cannot do so fits each output to the same encoded matrix (binary relevance).
+    """
+    return (replace(candidate, joint=True) for candidate in generate(size))

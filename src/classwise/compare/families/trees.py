@@ -9,8 +9,7 @@ import numpy as np
 
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.forest import ExtraTreesClassifier, RandomForestClassifier
-from classwise.compare.families.multilabel import fit_jointly
-from classwise.compare.families.search_space import SearchSpace
+from classwise.compare.families.search_space import SearchSpace, fit_jointly
 from classwise.compare.families.size import QUICK_SHARE, ProblemSize, significant
 from classwise.compare.trials.problem import EncodedRows
 from classwise.compare.trials.sweeps import ParameterSweep

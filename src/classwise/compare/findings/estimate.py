@@ -16,7 +16,7 @@ import polars as pl
 from classwise.compare.comparison import Comparison
 from classwise.compare.decisions.report import DecisionReport, report_decision
 from classwise.compare.findings.fairness import GroupRates, group_rates
-from classwise.compare.leaderboard.ranking import scored_outcome, unbiased_predictions
+from classwise.compare.leaderboard.ranking import unbiased_predictions
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.problem import Problem
 from classwise.families import BASELINE
@@ -72,14 +72,17 @@ def estimate(
     may_be_noise = len(problem.validation.folds) > 1 and not _has_signal(proba, problem)
     if may_be_noise:
         proba = _untuned_predictions(comparison.search)
-    cross_fitted = scored_outcome(proba, problem, plan)
+    cross_fitted = comparison.outcome(proba)
     outcome, units = (cross_fitted, groups) if test is None else (test, None)
     shares = np.tile(problem.truth.shares, (len(outcome.y), 1))
     baseline_decisions = comparison.build(comparison.find(BASELINE))[1].decide(shares)
     evaluate = partial(evaluate_outcome, extra_metrics=[metric.name], seed=seed, groups=units)
     outcomes = [outcome, replace(outcome, proba=shares, predicted=baseline_decisions)]
     evaluation, baseline = parallel_map(lambda one: evaluate(one, names), outcomes)
-    tuned_on = comparison.chosen.predictions.proba  # What the saved rule was tuned on.
+    # What the saved rule was tuned on.
+    tuned_on = plan.outcome(
+        cross_fitted.y, comparison.chosen.predictions.proba, cross_fitted.weight
+    )
     rows = protected[problem.validation.rows] if protected.width else protected
     method = f"{problem.validation.method}, corrected for the choice of model"
     if may_be_noise and test is None:
@@ -90,16 +93,7 @@ def estimate(
         outcome=outcome,
         evaluation=evaluation,
         baseline=baseline,
-        decision=report_decision(
-            plan,
-            cross_fitted.y,
-            tuned_on,
-            cross_fitted.weight,
-            problem.truth.parts,
-            seed,
-            groups,
-            rule,
-        ),
+        decision=report_decision(plan, tuned_on, problem.truth.parts, seed, groups, rule),
         fairness=group_rates(rows, cross_fitted, names, seed, groups),
     )
 

@@ -1,15 +1,13 @@
 """The learning curve: one good model's held-out loss against its number of training rows."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import Problem
-from classwise.compare.trials.trial import Trial, TrialError, run_on_threads
+from classwise.compare.trials.trial import Trial, TrialError, ignore_convergence, run_on_threads
 from classwise.compare.validation.calibrate import calibrate
 from classwise.compare.validation.folds import Fold, Validation
 from classwise.explain.cost import predict_seconds
@@ -50,7 +48,7 @@ def learning_curve(comparison: Comparison, seconds: float = 0.3) -> LearningCurv
     smaller = [replace(best, view=replace(best.view, max_rows=size)) for size in sizes]
     trials = [Trial(one, fold) for one in smaller for fold in range(len(folds))]
     try:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with ignore_convergence():
             probas = [result.probas[0] for result in run_on_threads(problem, trials)]
     except TrialError:  # A user's classifier may need more rows than these.
         return None

@@ -1,11 +1,9 @@
 """Small interpretable models, fitted beside the chosen one to describe the data."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
@@ -13,7 +11,13 @@ from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.compare.comparison import Comparison
 from classwise.compare.trials.cross_validation import cross_validate
 from classwise.compare.trials.problem import Problem, View
-from classwise.compare.trials.trial import Candidate, Trial, run_on_threads, run_trial
+from classwise.compare.trials.trial import (
+    Candidate,
+    Trial,
+    ignore_convergence,
+    run_on_threads,
+    run_trial,
+)
 from classwise.explain.rules import Node, Rules
 from classwise.families import FAMILIES
 from classwise.features.encode import Encoding
@@ -112,7 +116,7 @@ def readable_linear(comparison: Comparison, trained: Trained) -> Trained:
 
 
 def _fitted(problem: Problem, candidate: Candidate, trained: Trained) -> Trained:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with ignore_convergence():
         result = run_trial(problem, Trial(candidate, None))
     pipeline = result.pipeline(candidate.sweep, 0, sum(problem.n_classes))
     return replace(trained, ensemble=Ensemble((Member("", "", (pipeline,)),), np.ones(1)))

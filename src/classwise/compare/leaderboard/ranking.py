@@ -45,8 +45,8 @@ def scored_outcome(
     """Return out-of-fold probabilities with the true classes, and cross-fitted decisions."""
     truth = problem.truth
     weight = None if problem.weight is None else truth.weight
-    predicted = plan.cross_fit(truth.y, proba, weight, truth.parts) if decide else None
     outcome = plan.outcome(truth.y, proba, weight)
+    predicted = plan.cross_fit(outcome, truth.parts) if decide else None
     return replace(outcome, predicted=predicted, folds=_scoring_folds(problem))
 
 

@@ -4,6 +4,7 @@ This is a static portfolio, as in auto-sklearn 2.0 (Feurer and others, 2022): a 
 configurations, here scaled to the problem's size.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from classwise.compare.budget import WorkBudget
@@ -12,7 +13,7 @@ from classwise.compare.families.size import ProblemSize
 from classwise.compare.options import CompareOptions
 from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import Problem, View
-from classwise.compare.trials.sweeps import ForeignFit
+from classwise.compare.trials.sweeps import UserClassifierFit
 from classwise.compare.trials.trial import Candidate
 from classwise.families import FAMILIES, SEARCH_ORDER
 from classwise.features.table import Table
@@ -21,22 +22,26 @@ from classwise.features.table import Table
 class Portfolio:
     """The candidates for a problem. They depend on the data and the options, never on the clock.
 
-    `quick` has one for each family, and `skipped` says why a family has none.
+    `quick` has the `streamed` ones and then one for each family, and
+    `skipped` says why a family has none.
     """
 
-    def __init__(self, problem: Problem, options: CompareOptions) -> None:
+    def __init__(
+        self, problem: Problem, options: CompareOptions, streamed: Sequence[Candidate] = ()
+    ) -> None:
         self._size = size = _size_of(problem, options)
         first = {name: _candidates(name, size)[0] for name in options.models}
-        for name, estimator in options.foreign.items():
+        for name, estimator in options.classifiers.items():
             view = View(size.encoding("standard", "onehot"))
-            first[name] = Candidate(name, estimator, view, sweep=ForeignFit(), family=name)
+            first[name] = Candidate(name, estimator, view, sweep=UserClassifierFit(), family=name)
         reasons = {name: _reason_to_skip(one, problem, options) for name, one in first.items()}
         self.skipped = {name: reason for name, reason in reasons.items() if reason}
         own_first, own_later = SEARCH_ORDER.get(size.kind, ("", ""))
         default_first, default_later = SEARCH_ORDER["default"]
         self._later_order = own_later.split() + default_later.split()
         order = dict.fromkeys([*own_first.split(), *default_first.split(), *first])
-        self.quick = [first[name] for name in order if name in first and not reasons[name]]
+        allowed = [first[name] for name in order if name in first and not reasons[name]]
+        self.quick = [*streamed, *allowed]
 
     def later(self, quick_results: list[CVResult]) -> list[Candidate]:
         """Return the other candidates, adapted to what the quick ones have shown."""

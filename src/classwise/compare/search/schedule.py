@@ -18,8 +18,9 @@ from classwise.compare.search.portfolio import Portfolio
 from classwise.compare.search.precompile import precompile
 from classwise.compare.trials.cross_validation import CVResult, cross_validate
 from classwise.compare.trials.problem import Problem
-from classwise.compare.trials.trial import Candidate, Executor, TrialError
+from classwise.compare.trials.trial import Candidate, Executor, TrialError, ignore_convergence
 from classwise.compare.validation.ensemble_selection import EnsembleSelector
+from classwise.errors import InputError
 from classwise.runtime.pool import n_threads
 from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import Stopped, clock, compile_seconds, scope
@@ -46,7 +47,7 @@ class Search:
     end: float
     results: list[CVResult] = field(default_factory=list)
     failures: dict[str, tuple[str, str]] = field(default_factory=dict)
-    # The best quick candidate with and without the strong columns.
+    # The best quick candidate with and without the suspected leaks.
     ablation: tuple[CVResult, CVResult] | None = None
     limit_reached: bool = False
     interrupted: bool = False
@@ -58,15 +59,20 @@ class Search:
         self._time_ratio: dict[str, float] = {}  # Each family's measured time over its estimate.
 
     def run(
-        self, portfolio: Portfolio, strong: tuple[int, ...], progress: Progress, lookahead: int
+        self, portfolio: Portfolio, suspects: tuple[str, ...], progress: Progress, lookahead: int
     ) -> None:
-        """Work through the portfolio. Ctrl-C ends the search, and keeps what has finished."""
+        """Work through the portfolio. Ctrl-C ends the search, and keeps what has finished.
+
+        `lookahead` candidates may run at once. The `suspects`, columns that nearly give the label
+        away, are also left out once, as an ablation.
+        """
+        self.failures |= {family: ("skipped", why) for family, why in portfolio.skipped.items()}
         self._lookahead = Lookahead(self._validate, lookahead)
         try:
-            with closing(self._lookahead):
+            with ignore_convergence(), closing(self._lookahead):
                 self._try_quick(portfolio.quick, progress)
-                if strong and self.results:
-                    self._ablate(strong)
+                if suspects and self.results:
+                    self._ablate(suspects)
                 self._refine(portfolio.later(self.results), progress)
         except KeyboardInterrupt:
             if not self.results:
@@ -79,6 +85,10 @@ class Search:
                 self.failures.setdefault(candidate.family, ("skipped", "the run was interrupted"))
         finally:
             self.problem.cache.clear()
+        if not self.results:
+            failures = self.failures.items()
+            reasons = "; ".join(f"{name} {status}: {why}" for name, (status, why) in failures)
+            raise InputError(f"No model could be trained ({reasons}). Choose others with --models.")
 
     def _try_quick(self, quick: list[Candidate], progress: Progress) -> None:
         precompile_at = compile_seconds() + _COLD_CACHE_SECONDS
@@ -144,10 +154,11 @@ class Search:
         self._weights, loss = self.selector.select()
         self._losses.append(loss)
 
-    def _ablate(self, strong: tuple[int, ...]) -> None:
-        # A streamed model has learned the strong columns already.
+    def _ablate(self, suspects: tuple[str, ...]) -> None:
+        # A streamed model has learned the suspected leaks already.
         best = min(self.results, key=lambda e: (e.candidate.streamed_rows, e.predictions.loss))
-        view = replace(best.candidate.view, without=strong)
+        columns = tuple(map(self.problem.table.layout.names.index, suspects))
+        view = replace(best.candidate.view, without=columns)
         if without := self._try(replace(best.candidate, view=view)):
             self.ablation = best, without
 

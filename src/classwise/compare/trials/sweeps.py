@@ -61,15 +61,15 @@ class ParameterSweep:
         return f"{self.parameter}={self.values[index]:g}" if self.parameter else ""
 
 
-class ForeignFit(ParameterSweep):
+class UserClassifierFit(ParameterSweep):
     """Fits a user's own classifier, which has no `predictor_`."""
 
     def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
-        return (ForeignPredictor(train.fit(estimator)),)
+        return (UserClassifierPredictor(train.fit(estimator)),)
 
 
 @dataclass(frozen=True)
-class ForeignPredictor:
+class UserClassifierPredictor:
     """Probabilities from any scikit-learn classifier; they are calibrated later."""
 
     estimator: Any

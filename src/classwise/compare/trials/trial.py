@@ -1,11 +1,14 @@
 """One candidate on one fold. A trial is a pure function of the problem, so it can run anywhere."""
 
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from classwise.compare.trials.problem import EncodedFold, Problem, View
 from classwise.compare.trials.sweeps import ParameterSweep
@@ -22,7 +25,7 @@ class Refit:
     """The row limit of a subsampled candidate's final fit, and its time in units of a fold's."""
 
     max_rows: int
-    effort: float
+    relative_seconds: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +106,11 @@ class TrialError(Exception):
 
 
 Executor = Callable[[Problem, Sequence[Trial]], list[TrialResult]]
+
+
+def ignore_convergence() -> AbstractContextManager[None]:
+    """Silence convergence warnings: candidates limit their iterations on purpose."""
+    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
 
 
 def run_on_threads(problem: Problem, trials: Sequence[Trial]) -> list[TrialResult]:

@@ -1,0 +1,28 @@
+"""Everything that one training run found, which its files and its report are made from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from classwise.compare.comparison import Comparison
+from classwise.compare.findings.estimate import Estimate
+from classwise.dataset.dataset import Dataset
+from classwise.metrics.catalog import Metric
+from classwise.model.trained import Trained
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrainResult:
+    """What training found. `classwise.Run` describes the fields, and adds the user's methods."""
+
+    trained: Trained
+    metric: Metric
+    dataset: Dataset
+    comparison: Comparison
+    estimate: Estimate
+    why: str
+    notes: tuple[str, ...]
+    options: Mapping[str, Any]
+    folder: Path | None
+    reused_trials: int
