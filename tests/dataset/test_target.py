@@ -49,7 +49,7 @@ def test_rare_spellings_join_their_class_with_a_note():
 )
 def test_labels_come_back_in_their_type(labels):
     data = build(pl.Series(labels.tolist() if labels.dtype == object else labels), typed=True)
-    restored = data.target.labels(0)[data.y[:, 0]]
+    restored = data.target.outputs[0].labels()[data.y[:, 0]]
     assert restored.dtype == labels.dtype
     assert restored.tolist() == labels.tolist()
 
@@ -125,4 +125,4 @@ def test_a_column_of_lists_is_multilabel():
 def test_several_categorical_columns():
     data = build({"breed": [*"abc"], "size": [*"sls"]}, target=["breed", "size"])
     assert (data.target.form, data.target.n_classes) == ("multioutput", (3, 2))
-    assert data.target.labels(1)[data.y[:, 1]].tolist() == [*"sls"]
+    assert data.target.outputs[1].labels()[data.y[:, 1]].tolist() == [*"sls"]

@@ -96,7 +96,7 @@ class Model:
         target = self.trained.target
         if target.multilabel:
             return np.array(target.class_names, object)
-        classes = [target.labels(output) for output in target.outputs]
+        classes = [output.labels() for output in target.outputs]
         return classes[0] if target.form == "single" else classes
 
     @property
@@ -131,7 +131,7 @@ class Model:
         decided = self.trained.decision.decide(self._proba(rows, reading))
         if target.multilabel:
             return decided.astype(np.int64)
-        labels = [target.labels(i)[indices] for i, indices in enumerate(decided.T)]
+        labels = [target.outputs[i].labels()[indices] for i, indices in enumerate(decided.T)]
         if target.form == "single":
             return labels[0]
         same_dtype = len({column.dtype for column in labels}) == 1
@@ -376,13 +376,11 @@ class Model:
         polars.DataFrame
             Values of the column, and the mean `probability_<class>` of typical rows at each.
         """
-        from classwise.explain.partial_dependence import partial_dependence
+        from classwise.explain.partial_dependence import effect_curve
 
-        curves = partial_dependence(self.trained, [column], seconds=2.0)
-        if not curves:
-            raise InputError(f"{column!r} has no curve. Name a number, a date or a category.")
-        values = pl.DataFrame({curves[0].column: curves[0].values})
-        probabilities = probability_columns(self.trained.target, curves[0].probabilities)
+        curve = effect_curve(self.trained, column)
+        values = pl.DataFrame({curve.column: curve.values})
+        probabilities = probability_columns(self.trained.target, curve.probabilities)
         return append_columns(values, probabilities)
 
     def save(self, path: str | os.PathLike[str]) -> None:

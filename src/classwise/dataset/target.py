@@ -14,6 +14,7 @@ from classwise.errors import InputError
 from classwise.io.names import find_columns
 from classwise.io.raw import RawTable
 from classwise.messages import quote, suggest
+from classwise.metrics.outcome import Outcome
 from classwise.runtime.records import record, require
 
 FORMS = ("single", "multilabel", "multioutput")
@@ -61,6 +62,10 @@ class Output:
             key = normalized_text(label)
             normalized[key] = _UNKNOWN if key in normalized else index
         return exact, with_yes_no_synonyms(normalized)
+
+    def labels(self) -> np.ndarray:
+        """Return the classes, in the type in which they were given."""
+        return np.array(self.classes, dtype=self.dtype)
 
     def find(self, cell: object) -> int | None:
         """Return the index of the class that a cell names, whatever its padding, case or full stop.
@@ -130,10 +135,13 @@ class Target:
             return self.outputs[0].classes
         return tuple(f"{out.name}: {label}" for out in self.outputs for label in out.classes)
 
-    def labels(self, output: int | Output = 0) -> np.ndarray:
-        """Return an output's classes, in the type in which they were given."""
-        found = output if isinstance(output, Output) else self.outputs[output]
-        return np.array(found.classes, dtype=found.dtype)
+    def outcome(
+        self, y: np.ndarray, proba: np.ndarray, weight: np.ndarray | None, costs: np.ndarray | None
+    ) -> Outcome:
+        """Return probabilities with their true classes, as the metrics take them, undecided."""
+        return Outcome(
+            y, proba, None, self.n_classes, weight, self.positive, self.multilabel, costs
+        )
 
     def encode(self, raw: RawTable) -> tuple[np.ndarray, np.ndarray]:
         """Return every row's class indices, int32 (n, n_outputs), and which rows are labelled.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from classwise.errors import InputError
 from classwise.explain.cost import SECONDS_PER_CALL, affordable_folds, predict_seconds
 from classwise.explain.perturbation import repeat_over_grids
 from classwise.model.background import N_ROWS, value_of
@@ -59,6 +60,13 @@ def partial_dependence(
         values = tuple(value_of(column, cell) for cell in cells)
         curves.append(PartialDependence(column.name, column.kind, values, proba))
     return tuple(curves)
+
+
+def effect_curve(trained: Trained, column: str | int) -> PartialDependence:
+    """Return the curve of one column that a user has asked for, with more work than a report's."""
+    if not (curves := partial_dependence(trained, [str(column)], seconds=2.0)):
+        raise InputError(f"{column!r} has no curve. Name a number, a date or a category.")
+    return curves[0]
 
 
 def _grid(trained: Trained, column: int) -> np.ndarray:

@@ -66,17 +66,8 @@ def drift_of(trained: Trained, batches: Iterable[TypedRows]) -> tuple[Drift, ...
 def _outcome(trained: Trained, scored: Scored, y: np.ndarray) -> Outcome:
     target, rule, column = trained.target, trained.decision, trained.weight
     weight = read_weights(scored.raw, column) if column and column in scored.raw.frame else None
-    proba, predicted = scored.proba, rule.decide(scored.proba)
-    return Outcome(
-        y,
-        proba,
-        predicted,
-        target.n_classes,
-        weight,
-        target.positive,
-        target.multilabel,
-        rule.costs,
-    )
+    outcome = target.outcome(y, scored.proba, weight, rule.costs)
+    return replace(outcome, predicted=rule.decide(scored.proba))
 
 
 class _OutcomeSampler:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from classwise.errors import InputError
-from classwise.explain.partial_dependence import PartialDependence, partial_dependence
+from classwise.explain.partial_dependence import PartialDependence, effect_curve
 from classwise.explain.rules import Node
 from classwise.messages import suggest
 from classwise.model.trained import Trained
@@ -91,10 +91,9 @@ def effect(model: Any, column: str | int, X: Any = None, *, ax: Axes | None = No
     >>> ax = cw.plots.effect(cw.GaussianNB().fit(X, y), "petal width (cm)", X)
     """
     if classwise_model := model_of(model):
-        if not (curves := partial_dependence(classwise_model.trained, [str(column)], seconds=2.0)):
-            raise InputError(f"{column!r} has no curve. Name a number, a date or a category.")
-        shown = classes_to_draw(curves[0], classwise_model.trained)
-        return draw_effect(style.prepare(ax), curves[0], shown)
+        curve = effect_curve(classwise_model.trained, column)
+        shown = classes_to_draw(curve, classwise_model.trained)
+        return draw_effect(style.prepare(ax), curve, shown)
     if X is None:
         raise InputError("Give the rows after the column: effect(model, column, X).")
     from sklearn import inspection

@@ -63,10 +63,7 @@ class DecisionPlan:
 
     def outcome(self, y: np.ndarray, proba: np.ndarray, weight: np.ndarray | None) -> Outcome:
         """Return these probabilities as an outcome of the plan's problem, not yet decided."""
-        kind = self.target
-        return Outcome(
-            y, proba, None, kind.n_classes, weight, kind.positive, kind.multilabel, self.costs
-        )
+        return self.target.outcome(y, proba, weight, self.costs)
 
     def fit(self, outcome: Outcome) -> DecisionRule:
         """Return the rule for these out-of-fold probabilities."""
