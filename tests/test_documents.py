@@ -91,7 +91,7 @@ def test_boosting_bins_a_fold_once_for_all_labels(monkeypatch):
 
 
 def test_a_model_sampled_in_the_folds_is_refitted_on_more_rows():
-    large = ProblemSize(10**6, 10**5, (2,), 0, (), 1, 100.0, (), budget=1.0)
+    large = ProblemSize(10**6, 10**5, (2,), 0, (), 1, 100.0, (), core_seconds=1.0)
     sampled = next(search_space("linear_svm").candidates(large))
     assert sampled.for_refit().view.max_rows == 4 * sampled.view.max_rows
 

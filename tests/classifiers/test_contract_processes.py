@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import classwise as cw
 from tests.classifiers.estimators import every_estimator, outputs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -75,3 +76,11 @@ def test_ctrl_c_stops_the_work_and_leaves_no_thread_running(entry):
     assert time.process_time() - stopped < 0.05
     assert stopped - pressed[0] < 2  # a second on each of two threads
     assert_array_equal(fitted_outputs(entry, 6000, 50, n_jobs=2), expected)
+
+
+def test_dask_tells_fitted_models_apart():
+    from dask.base import tokenize
+
+    X = np.arange(8.0)[:, None]
+    one, other = (cw.GaussianNB().fit(X, y) for y in ([0, 1] * 4, [0] * 4 + [1] * 4))
+    assert tokenize(one) != tokenize(other)

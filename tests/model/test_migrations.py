@@ -8,7 +8,7 @@ import pytest
 from classwise.errors import InputError
 from classwise.model.file import read_model, read_records, write_records
 from classwise.model.migrations import FORMAT_VERSION, MIGRATIONS, StoredData, add_field, migrate
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.runtime.records import RECORD_TYPES
 from tests.model.make_fixtures import FIXTURES
 
@@ -53,7 +53,7 @@ def test_an_old_file_opens_with_a_renamed_and_an_added_field(tmp_path, monkeypat
 
 def test_a_released_model_gains_a_field_in_one_step(monkeypatch):
     @dataclass(frozen=True, kw_only=True)
-    class Dated(Trained):
+    class Dated(TrainedModel):
         trained_at: str
 
     before = read_model(FIXTURE)

@@ -25,7 +25,7 @@ from classwise.model.prediction_columns import (
     prediction_columns,
     probability_columns,
 )
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.runtime.outputs import split_outputs
 from classwise.runtime.progress import Progress
 from classwise.workflow.folder import save_model, write_report
@@ -46,7 +46,7 @@ class Model:
 
     Attributes
     ----------
-    trained : Trained
+    trained : TrainedModel
         What the model file holds: the schema, encoders, classifiers and decision rule. Its layout
         is internal.
 
@@ -87,7 +87,7 @@ class Model:
     ...     model.save(f"{folder}/sizes.classwise")
     """
 
-    def __init__(self, trained: Trained) -> None:
+    def __init__(self, trained: TrainedModel) -> None:
         self.trained = trained
 
     @property
@@ -235,7 +235,7 @@ class Model:
     def _columns(
         self, typed: TypedRows, reasons: int, progress: Progress | None = None
     ) -> list[pl.Series]:
-        scored = self.trained.score(typed, progress)
+        scored = self.trained.score_rows(typed, progress)
         columns = prediction_columns(self.trained, scored)
         if reasons:
             columns += self._explainer.reasons(scored, reasons)
@@ -424,7 +424,7 @@ class Model:
     def _proba(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
         parts, warnings = [], list[str]()
         for typed in self._batches(rows, reading):
-            scored = self.trained.score(typed)
+            scored = self.trained.score_rows(typed)
             parts.append(scored.proba)
             warnings += [*typed.raw.notes, *islice(filter(None, scored.warnings), 3)]
         # An array has no place for skipped rows and unread cells, so they are logged.

@@ -18,7 +18,7 @@ from classwise.compare.findings.result import TrainResult
 from classwise.explain.coefficients import OddsRatio, TopWords, odds_ratios, top_words
 from classwise.metrics.evaluation import Evaluation
 from classwise.model.prediction_columns import append_columns, class_columns, probability_columns
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.workflow.folder import write_report
 from classwise.workflow.result import render_report, summarize, training_threads, write_run
 
@@ -48,7 +48,7 @@ class Run(TrainResult):
         How many trials `resume` took from the run that was cut off.
     dataset : Dataset
         The training rows as they were understood. Its layout is internal, as are those below.
-    trained : Trained
+    trained : TrainedModel
         The contents of `model`.
     comparison : Comparison
         Every candidate's out-of-fold predictions, and their ranking.
@@ -191,7 +191,7 @@ class Run(TrainResult):
         return _frame(top_words(self._linear, count), TopWords)
 
     @cached_property
-    def _linear(self) -> Trained:
+    def _linear(self) -> TrainedModel:
         with training_threads(self):
             return readable_linear(self.comparison, self.trained)
 

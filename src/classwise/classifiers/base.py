@@ -9,8 +9,8 @@ predicting, so that a saved model needs neither the learner nor scikit-learn:
         self.predictor_ = solve(X, labels.y, row_weights(labels, sample_weight, self.class_weight))
         return self
 
-Each estimator is a dataclass of its hyperparameters, with `eq=False` and `repr=False` so that it
-keeps scikit-learn's hashing and printing. Any other annotation in its body must be a `ClassVar`.
+Under `@hyperparameters()`, each annotated field of an estimator is a parameter of its `__init__`.
+Any other annotation in its body must be a `ClassVar`.
 """
 
 import inspect
@@ -55,7 +55,7 @@ class Estimator(BaseEstimator):
     _takes_outputs: ClassVar[bool] = False  # A 2-D target.
     _takes_fortran: ClassVar[bool] = False
 
-    n_jobs: int | None
+    n_jobs: int | None = None
     n_features_in_: int
     predictor_: Any
 

@@ -1,17 +1,40 @@
-"""Constraints on estimators' parameters, checked at `fit`, so that no bad value is ignored.
+"""Declaring an estimator's hyperparameters, and the constraints that `fit` checks them by.
 
 scikit-learn's own parameter validation is private, so it is not used. An estimator declares:
 
 _rules = {"C": number(above=0), "max_depth": integer(at_least=1) | one_of(None)}
 """
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
+
+T = TypeVar("T")
+
+
+@dataclass_transform(eq_default=False)
+def hyperparameters(*, kw_only: bool = False) -> Callable[[type[T]], type[T]]:
+    """Give an estimator the `__init__` of a dataclass with its annotated fields and its parent's.
+
+    The estimator does not itself become a dataclass: Dask would then hash and copy it by its
+    fields alone, and so confuse two fitted models.
+    """
+
+    def add_init(cls: Any) -> Any:
+        annotations = inspect.get_annotations(cls)
+        namespace = {name: value for name, value in vars(cls).items() if name in annotations}
+        parents = (cls._signature,) if hasattr(cls, "_signature") else ()
+        fields = type(cls.__name__, parents, {**namespace, "__annotations__": annotations})
+        cls._signature = dataclass(fields, kw_only=kw_only)
+        cls.__init__ = cls._signature.__init__
+        return cls
+
+    return add_init
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ _CELLS_AT_SCALE_1 = 50_000
 _CELLS_PER_BLOCK = 100  # A text or an image counts as this many cells.
 
 _RANKING_SECONDS, _RANKING_SECONDS_PER_PROBABILITY = 0.25, 1e-6
+_REFIT_WALL_SHARE = 0.7  # A trial is timed on one core, and a refit has them all.
 
 
 @dataclass(frozen=True)
@@ -101,4 +102,4 @@ def refit_seconds(problem: Problem, results: list[CVResult], weights: np.ndarray
         refit = max(refit, float(np.dot(weights > 0, refits)))
     n_probabilities = len(problem.validation.rows) * sum(problem.n_classes)
     ranking = _RANKING_SECONDS + _RANKING_SECONDS_PER_PROBABILITY * n_probabilities
-    return ranking + 0.7 * float(refit)
+    return ranking + _REFIT_WALL_SHARE * float(refit)

@@ -16,7 +16,7 @@ from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.explain.formatting import format_value, outcome_names
 from classwise.explain.perturbation import encode_grids
 from classwise.model.background import DAY, value_of
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 
 _MAX_LEVELS = 12
 _CHANGES_PER_CALL = 200
@@ -49,7 +49,9 @@ class TopWords:
     weights: tuple[float, ...]
 
 
-def _class_coefficients(trained: Trained) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
+def _class_coefficients(
+    trained: TrainedModel,
+) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
     """Yield each head's (n_features, n_classes) coefficients, class names and proba columns."""
     power = getattr(trained.ensemble.members[0].calibration, "power", 1.0)
     names = outcome_names(trained.target)
@@ -60,7 +62,7 @@ def _class_coefficients(trained: Trained) -> Iterator[tuple[np.ndarray, list[str
             yield coef, [names[column] for column in head.columns], head.columns
 
 
-def odds_ratios(trained: Trained) -> tuple[OddsRatio, ...]:
+def odds_ratios(trained: TrainedModel) -> tuple[OddsRatio, ...]:
     """Return the odds ratios of a single logistic regression, strongest first.
 
     With two classes they are the positive one's. With more, the first is the reference class.
@@ -93,7 +95,7 @@ def odds_ratios(trained: Trained) -> tuple[OddsRatio, ...]:
     return tuple(sorted(ratios, key=lambda odds: -abs(np.log(odds.ratio))))
 
 
-def _contrasts(trained: Trained, index: int, is_nonlinear: bool) -> list[tuple[str, Any]]:
+def _contrasts(trained: TrainedModel, index: int, is_nonlinear: bool) -> list[tuple[str, Any]]:
     """Return a column's changes in words, each with its cells before and after."""
     column, background = trained.schema.columns[index], trained.background
     choices = background.choices[index]
@@ -114,7 +116,7 @@ def _contrasts(trained: Trained, index: int, is_nonlinear: bool) -> list[tuple[s
     return [(f"each {format_value(unit)} more", (start, start + unit))]
 
 
-def top_words(trained: Trained, count: int = 10) -> tuple[TopWords, ...]:
+def top_words(trained: TrainedModel, count: int = 10) -> tuple[TopWords, ...]:
     """Return each text column's strongest words for each class of a single linear model."""
     layout, results = trained.extractor.layout, []
     features = trained.ensemble.first_pipeline.encoder.describe(layout)

@@ -14,14 +14,14 @@ import numpy as np
 from classwise.errors import InputError
 from classwise.features.table import Table
 from classwise.model.background import DAY, VARIED_KINDS, round_to, set_cells
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 
 _MAX_CANDIDATES, _MAX_LEVELS, _LINE_STEPS = 2_000, 100, 50
 _CATEGORY_DISTANCE = 0.4
 _SPARSITY_PENALTY = 0.05  # Of two changes that are about as large, the one of fewer columns wins.
 
 
-def mutable_columns(trained: Trained, names: str | Sequence[str]) -> list[int]:
+def mutable_columns(trained: TrainedModel, names: str | Sequence[str]) -> list[int]:
     """Return the indices of the columns that the user names, alone or joined by commas."""
     schema, indices = trained.schema, []
     for given in [names] if isinstance(names, str) else names:
@@ -42,7 +42,9 @@ class CounterfactualSearch:
     A candidate is an array of one cell for each of `columns`.
     """
 
-    def __init__(self, trained: Trained, row: Table, columns: list[int], cells: np.ndarray) -> None:
+    def __init__(
+        self, trained: TrainedModel, row: Table, columns: list[int], cells: np.ndarray
+    ) -> None:
         self._trained, self._row, self.columns, self.cells = trained, row, columns, cells
         self._candidates = self._grid_candidates()
         self._predictions = self.predict(self._candidates)

@@ -14,7 +14,7 @@ from classwise.explain.neighbor_votes import describe_votes, has_neighbors
 from classwise.explain.rules import Rules
 from classwise.families import FAMILIES
 from classwise.features.table import Table
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.runtime.outputs import first_columns
 
 _MAX_ODDS_RATIOS = 10
@@ -24,7 +24,7 @@ _MAX_ODDS_RATIOS = 10
 class ModelDetails:
     """Describes one model's decision rule, and its prediction in its own terms."""
 
-    trained: Trained
+    trained: TrainedModel
 
     def lines(self, row: Table, missing: np.ndarray, output: int, show_rows: bool) -> list[str]:
         """Return the sentences for one output of a row. `missing` marks its empty cells."""

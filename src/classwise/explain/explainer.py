@@ -18,7 +18,7 @@ from classwise.explain.shap.ensemble import EnsembleShap
 from classwise.explain.words_and_regions import find_pieces
 from classwise.io.names import find_columns
 from classwise.model.background import cells_of, value_of
-from classwise.model.trained import Scored, Trained
+from classwise.model.trained import Scored, TrainedModel
 from classwise.runtime.pool import for_chunks, serial_blas
 
 
@@ -32,7 +32,7 @@ class _InputCell(NamedTuple):
 class Explainer:
     """Explains the predictions of one model."""
 
-    def __init__(self, trained: Trained) -> None:
+    def __init__(self, trained: TrainedModel) -> None:
         self._trained = trained
         self._shap = EnsembleShap(trained)
         self._details = ModelDetails(trained)

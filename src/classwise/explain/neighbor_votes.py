@@ -15,7 +15,7 @@ from classwise.features.table import Table
 from classwise.messages import count_of
 from classwise.model.background import category_cells, round_to, set_cells, value_of
 from classwise.model.ensemble import Pipeline
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.runtime.outputs import first_columns
 
 _MAX_SHOWN = 10
@@ -28,7 +28,7 @@ def has_neighbors(pipeline: Pipeline) -> bool:
 
 
 def describe_votes(
-    trained: Trained, pipeline: Pipeline, row: Table, columns: range, show_rows: bool
+    trained: TrainedModel, pipeline: Pipeline, row: Table, columns: range, show_rows: bool
 ) -> list[str]:
     """Return how the neighbours vote on the output that has these probability columns."""
     head = pipeline.head_of(columns)
@@ -54,7 +54,9 @@ def describe_votes(
     return lines
 
 
-def _inverse_transform(trained: Trained, encoder: Encoder, X: np.ndarray) -> list[dict[str, Any]]:
+def _inverse_transform(
+    trained: TrainedModel, encoder: Encoder, X: np.ndarray
+) -> list[dict[str, Any]]:
     """Return, by column name, the values that can be recovered from encoded rows."""
     rows = [dict[str, Any]() for _ in X]
     features = encoder.describe(trained.extractor.layout)
@@ -76,7 +78,7 @@ def _inverse_transform(trained: Trained, encoder: Encoder, X: np.ndarray) -> lis
 
 
 def _bisect(
-    trained: Trained, encoder: Encoder, index: int, feature: int, X: np.ndarray
+    trained: TrainedModel, encoder: Encoder, index: int, feature: int, X: np.ndarray
 ) -> np.ndarray:
     """Return the cells of column `index` that are encoded as `X[:, feature]`."""
     column, step = trained.schema.columns[index], trained.background.steps[index]

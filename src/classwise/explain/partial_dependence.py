@@ -10,7 +10,7 @@ from classwise.errors import InputError
 from classwise.explain.cost import SECONDS_PER_CALL, affordable_folds, predict_seconds
 from classwise.explain.perturbation import repeat_over_grids
 from classwise.model.background import N_ROWS, value_of
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 
 _MAX_NUMBERS, _MAX_CATEGORIES = 24, 12
 
@@ -36,7 +36,7 @@ class PartialDependence:
 
 
 def partial_dependence(
-    trained: Trained, columns: Sequence[str], seconds: float = 0.2
+    trained: TrainedModel, columns: Sequence[str], seconds: float = 0.2
 ) -> tuple[PartialDependence, ...]:
     """Return these columns' curves, in about `seconds` of work. A text or image has none."""
     indices = map(trained.column_index, columns)
@@ -62,14 +62,14 @@ def partial_dependence(
     return tuple(curves)
 
 
-def effect_curve(trained: Trained, column: str | int) -> PartialDependence:
+def effect_curve(trained: TrainedModel, column: str | int) -> PartialDependence:
     """Return the curve of one column that a user has asked for, with more work than a report's."""
     if not (curves := partial_dependence(trained, [str(column)], seconds=2.0)):
         raise InputError(f"{column!r} has no curve. Name a number, a date or a category.")
     return curves[0]
 
 
-def _grid(trained: Trained, column: int) -> np.ndarray:
+def _grid(trained: TrainedModel, column: int) -> np.ndarray:
     choices = trained.background.choices[column]
     if trained.schema.columns[column].kind == "category":
         return choices[:_MAX_CATEGORIES]

@@ -7,7 +7,7 @@ import numpy as np
 from classwise.features.encode import Encoder
 from classwise.features.table import Table
 from classwise.model.background import set_cells
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.runtime.stopping import checkpoint
 
 _CELLS_PER_CALL = 1_000_000
@@ -27,7 +27,7 @@ def repeat_over_grids(rows: Table, grids: Grids) -> Table:
     return table
 
 
-def encode_grids(trained: Trained, encoder: Encoder, grids: Grids) -> np.ndarray:
+def encode_grids(trained: TrainedModel, encoder: Encoder, grids: Grids) -> np.ndarray:
     """Return the features of one background row, with each cell of each grid put in."""
     return encoder.transform(repeat_over_grids(trained.background_table().take(slice(1)), grids))
 

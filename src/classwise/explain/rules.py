@@ -19,7 +19,7 @@ from classwise.features.encode import Feature
 from classwise.messages import list_some
 from classwise.model.background import DAY, category_cells, round_to, value_of
 from classwise.model.ensemble import Head
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def _conjunction(conditions: list[Any]) -> str:
 class Rules:
     """The rules of one head of a single tree. Only columns marked in `gaps` can be missing."""
 
-    trained: Trained
+    trained: TrainedModel
     head: Head
     gaps: np.ndarray
 

@@ -10,14 +10,14 @@ from classwise.errors import InputError
 from classwise.io.raw import ReadOptions
 from classwise.io.table import read_batches
 from classwise.messages import count_of
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 
 _BATCH_CELLS, _BATCH_IMAGES, _MIN_BATCH_ROWS = 2_000_000, 2_000, 100
 _CELLS_PER_TEXT = 100
 
 
 def batches_for(
-    trained: Trained, rows: Any, reading: ReadOptions, labelled: bool = False
+    trained: TrainedModel, rows: Any, reading: ReadOptions, labelled: bool = False
 ) -> Iterator[TypedRows]:
     """Yield the rows for a model. `labelled` rows are expected to have its target's columns."""
     schema, target = trained.schema, trained.target

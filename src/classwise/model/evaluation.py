@@ -20,13 +20,15 @@ from classwise.messages import count_of
 from classwise.metrics.outcome import Outcome
 from classwise.model.background import count_bins
 from classwise.model.drift import Drift, measure_drift
-from classwise.model.trained import Scored, Trained
+from classwise.model.trained import Scored, TrainedModel
 
 _MAX_ROWS, _MAX_CELLS = 500_000, 10_000_000
 _MAX_NOTES = 20
 
 
-def score_labelled(trained: Trained, batches: Iterable[TypedRows]) -> tuple[Outcome, list[str]]:
+def score_labelled(
+    trained: TrainedModel, batches: Iterable[TypedRows]
+) -> tuple[Outcome, list[str]]:
     """Return the labels and predictions of the labelled rows, and notes on those rows."""
     target = trained.target
     sampler = _OutcomeSampler()
@@ -35,7 +37,7 @@ def score_labelled(trained: Trained, batches: Iterable[TypedRows]) -> tuple[Outc
     for typed in batches:
         raw = typed.raw
         y, labelled = target.encode(raw)
-        scored = trained.score(typed.filter(labelled))
+        scored = trained.score_rows(typed.filter(labelled))
         sampler.add(_outcome(trained, scored, y[labelled]))
         notes = [*notes, *raw.notes][:_MAX_NOTES]
         n_unlabelled += int((~labelled).sum())
@@ -52,7 +54,7 @@ def score_labelled(trained: Trained, batches: Iterable[TypedRows]) -> tuple[Outc
     return outcome, notes + sampling_notes
 
 
-def drift_of(trained: Trained, batches: Iterable[TypedRows]) -> tuple[Drift, ...]:
+def drift_of(trained: TrainedModel, batches: Iterable[TypedRows]) -> tuple[Drift, ...]:
     """Return how far each column of these rows is from training."""
     schema, background = trained.schema, trained.background
     counts = [np.zeros_like(known) for known in background.counts]
@@ -63,7 +65,7 @@ def drift_of(trained: Trained, batches: Iterable[TypedRows]) -> tuple[Drift, ...
     return measure_drift(schema, background, counts) if counts[0].any() else ()
 
 
-def _outcome(trained: Trained, scored: Scored, y: np.ndarray) -> Outcome:
+def _outcome(trained: TrainedModel, scored: Scored, y: np.ndarray) -> Outcome:
     target, rule, column = trained.target, trained.decision, trained.weight
     weight = read_weights(scored.raw, column) if column and column in scored.raw.frame else None
     outcome = target.outcome(y, scored.proba, weight, rule.costs)

@@ -15,7 +15,7 @@ from classwise.errors import InputError
 from classwise.messages import list_some
 from classwise.model.migrations import FORMAT_VERSION, StoredData, migrate
 from classwise.model.serialization import Packer, Unpacker
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.runtime.files import atomic_write
 from classwise.runtime.records import require
 from classwise.version import __version__
@@ -35,7 +35,7 @@ _READ_ERRORS = (
 )  # fmt: skip
 
 
-def write_model(model: Trained, path: str | os.PathLike[str]) -> None:
+def write_model(model: TrainedModel, path: str | os.PathLike[str]) -> None:
     """Save `model`. The same model always gives the same bytes."""
     with atomic_write(path) as file:
         write_records(model, file)
@@ -70,7 +70,7 @@ def _checksum(archive: zipfile.ZipFile) -> bytes:
     return hashlib.sha256("".join(lines).encode()).hexdigest().encode()
 
 
-def read_model(path: str | os.PathLike[str]) -> Trained:
+def read_model(path: str | os.PathLike[str]) -> TrainedModel:
     """Open a model file, or the one in a run's folder, and check all of it."""
     file = Path(path).expanduser()
     file = file / FILE_NAME if file.is_dir() else file
@@ -78,7 +78,7 @@ def read_model(path: str | os.PathLike[str]) -> Trained:
         runs = sorted(str(one.parent) for one in Path(path).expanduser().glob(f"*/{FILE_NAME}"))
         remedy = f"one run: {list_some(runs)}" if runs else f"the {FILE_NAME} that training wrote"
         raise InputError(f"{file} does not exist. Give {remedy}.")
-    return read_records(file, Trained)
+    return read_records(file, TrainedModel)
 
 
 def read_records(file: Path, kind: type[T]) -> T:

@@ -8,10 +8,10 @@ import polars as pl
 
 from classwise.dataset.target import Target
 from classwise.model.decision import DecisionRule
-from classwise.model.trained import Scored, Trained
+from classwise.model.trained import Scored, TrainedModel
 
 
-def prediction_columns(trained: Trained, scored: Scored) -> list[pl.Series]:
+def prediction_columns(trained: TrainedModel, scored: Scored) -> list[pl.Series]:
     """Return the decisions, the probabilities, any prediction sets, and the warnings."""
     target, rule = trained.target, trained.decision
     return [

@@ -74,6 +74,7 @@ class Unpacker:
         for entry in records:
             if entry["tag"] not in RECORD_TYPES:
                 _import_predictors()
+                require(entry["tag"] in RECORD_TYPES, f"a known record tag, not {entry['tag']!r}")
             fields = {name: self._unpack(value) for name, value in entry["fields"].items()}
             built = RECORD_TYPES[entry["tag"]](**fields)
             if hasattr(built, "check"):

@@ -37,7 +37,7 @@ class Scored:
 
 
 @record("model")
-class Trained:
+class TrainedModel:
     """A trained model.
 
     `name` and `family` are its leaderboard row's, `metric` is what it was chosen by, and `weight`
@@ -84,7 +84,7 @@ class Trained:
             raise InputError(f"The model uses no column {name!r}. {suggest(text, names)}")
         return keys.index(name_key(text))
 
-    def score(self, typed: TypedRows, progress: Progress | None = None) -> Scored:
+    def score_rows(self, typed: TypedRows, progress: Progress | None = None) -> Scored:
         """Take rows through every step but the decision."""
         table = self.extractor.extract(typed.frame, progress)
         warnings = list(typed.warnings)

@@ -12,7 +12,7 @@ from classwise.errors import InputError
 from classwise.explain.partial_dependence import PartialDependence, effect_curve
 from classwise.explain.rules import Node
 from classwise.messages import suggest
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.plots import style
 from classwise.plots.inputs import is_run, model_of, require_classifier, require_run
 
@@ -227,7 +227,7 @@ def draw_importance(ax: Axes, rows: Sequence[Sequence[Any]]) -> Axes:
     return style.set_labels(ax, "Rise in log loss")
 
 
-def classes_to_draw(curve: PartialDependence, trained: Trained) -> dict[int, Any]:
+def classes_to_draw(curve: PartialDependence, trained: TrainedModel) -> dict[int, Any]:
     """Return probability columns and their names: the positive class, or those that vary most."""
     target, names = trained.target, trained.target.class_names
     if target.positive is not None:

@@ -14,7 +14,7 @@ from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
 from classwise.model.drift import Drift
 from classwise.model.evaluation import drift_of
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.plots.inputs import NamedOutcome
 from classwise.report import data, errors, explanations, method, mistakes, overview
 from classwise.report.page import Card, Overview, render_page
@@ -23,7 +23,7 @@ _MAX_TRIED, _MAX_CURVES = 40, 3
 
 
 def evaluation_page(
-    trained: Trained,
+    trained: TrainedModel,
     batches: Callable[[], Iterable[TypedRows]],
     outcome: Outcome,
     evaluation: Evaluation,
@@ -61,7 +61,7 @@ def evaluation_page(
     return render_page(Overview(subject, headline, sentences, tiles, notes), sections)
 
 
-def _baseline(trained: Trained, outcome: Outcome) -> Evaluation:
+def _baseline(trained: TrainedModel, outcome: Outcome) -> Evaluation:
     """Return the scores of predicting the class shares of these rows."""
     weights = outcome.row_weights
     outputs = zip(outcome.y.T, outcome.n_classes, strict=True)
@@ -71,14 +71,14 @@ def _baseline(trained: Trained, outcome: Outcome) -> Evaluation:
     return evaluate_outcome(baseline, trained.target.class_names, extra_metrics=[trained.metric])
 
 
-def _steepest_curves(trained: Trained, drift: Sequence[Drift]) -> list[PartialDependence]:
+def _steepest_curves(trained: TrainedModel, drift: Sequence[Drift]) -> list[PartialDependence]:
     """Return the partial dependence curves that vary most, trying the drifted columns first."""
     curves = partial_dependence(trained, [one.column for one in drift[:_MAX_TRIED]], 0.5)
     return sorted(curves, key=lambda c: -np.ptp(c.probabilities, axis=0).max())[:_MAX_CURVES]
 
 
 def _mistake_cards(
-    trained: Trained, batches: Iterable[TypedRows], outcome: Outcome
+    trained: TrainedModel, batches: Iterable[TypedRows], outcome: Outcome
 ) -> Iterator[Card]:
     if len(positions := mistakes.most_confident_mistakes(outcome)):
         among_all = positions if outcome.sample is None else outcome.sample[0][positions]
@@ -87,7 +87,7 @@ def _mistake_cards(
 
 
 def _labelled_rows(
-    trained: Trained, batches: Iterable[TypedRows], positions: np.ndarray
+    trained: TrainedModel, batches: Iterable[TypedRows], positions: np.ndarray
 ) -> tuple[pl.DataFrame, np.ndarray]:
     """Return the typed rows at these positions among the labelled, and their numbers from 1."""
     frames, numbers = [], []

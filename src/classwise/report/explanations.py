@@ -11,7 +11,7 @@ from classwise.explain.coefficients import odds_ratios, top_words
 from classwise.explain.formatting import format_value
 from classwise.explain.partial_dependence import PartialDependence
 from classwise.metrics.evaluation import Evaluation
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.plots.inspection import MAX_BARS, classes_to_draw, draw_effect, draw_importance
 from classwise.report.cells import percent
 from classwise.report.page import Card, figure, table
@@ -33,7 +33,7 @@ def importance_cards(found: Sequence[Importance]) -> Iterator[Card]:
     yield figure("Which columns matter", caption, draw, min(len(rows), MAX_BARS))
 
 
-def effect_cards(curves: Sequence[PartialDependence], trained: Trained) -> Iterator[Card]:
+def effect_cards(curves: Sequence[PartialDependence], trained: TrainedModel) -> Iterator[Card]:
     """Yield a figure for each curve."""
     for curve in curves:
         shown = classes_to_draw(curve, trained)
@@ -63,7 +63,7 @@ def tree_cards(tree: SmallTree | None, chosen: Evaluation) -> Iterator[Card]:
     yield Card("tree", "A small tree of the same data", caption, tree, wide=True)
 
 
-def linear_cards(linear: Trained | None, is_chosen: bool) -> Iterator[Card]:
+def linear_cards(linear: TrainedModel | None, is_chosen: bool) -> Iterator[Card]:
     """Yield a logistic regression's odds ratios and its strongest words."""
     if linear is None:
         return

@@ -12,7 +12,7 @@ import polars as pl
 from classwise.explain.formatting import format_value, outcome_names
 from classwise.features.images.decode import open_image, read_each
 from classwise.metrics.outcome import Outcome
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.report.cells import percent
 from classwise.report.page import Card
 
@@ -26,7 +26,7 @@ def most_confident_mistakes(outcome: Outcome) -> np.ndarray:
 
 
 def mistake_cards(
-    outcome: Outcome, frame: pl.DataFrame, numbers: np.ndarray, trained: Trained
+    outcome: Outcome, frame: pl.DataFrame, numbers: np.ndarray, trained: TrainedModel
 ) -> Iterator[Card]:
     """Yield a card for each row of `outcome`, with its typed cells and its number in the file."""
     names = outcome_names(trained.target)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from classwise.families import in_words
 from classwise.messages import count_of, list_some
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.report import overview
 from classwise.report.leaderboard import leaderboard
 from classwise.report.page import Overview, render, table
@@ -22,7 +22,7 @@ def run_html(run: "TrainResult") -> str:
     return render("notebook.html", overview=opening, parts=[leaderboard(run)])
 
 
-def model_html(trained: Trained) -> str:
+def model_html(trained: TrainedModel) -> str:
     """Return what the model predicts, from what, and what it is made of."""
     target, ensemble, columns = trained.target, trained.ensemble, trained.schema.columns
     classes = list_some([str(name) for name in target.class_names])

@@ -8,14 +8,14 @@ from classwise.families import in_words
 from classwise.messages import quote
 from classwise.metrics.evaluation import Evaluation, format_cell
 from classwise.metrics.resampling import Interval
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.report.cells import metric_rows, percent, span
 
 _QUOTED = re.compile(r"""(?<!\w)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)""")
 
 
 def verdict(
-    trained: Trained, found: Evaluation, baseline: Evaluation, rows: str
+    trained: TrainedModel, found: Evaluation, baseline: Evaluation, rows: str
 ) -> tuple[str, str]:
     """Return the headline, and a sentence on its interval and the baseline.
 

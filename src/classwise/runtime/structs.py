@@ -1,7 +1,4 @@
-"""Structs for kernels: mutable records, and named tuples that are passed by reference.
-
-A record here is NumPy's, and has nothing to do with the stored ones of `runtime.records`.
-"""
+"""Structs for kernels: mutable ones from NumPy, and named tuples that are passed by reference."""
 
 from typing import Any
 
@@ -11,21 +8,21 @@ from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, lower_getattr_generic, models, register_model
 
-Record = Any
-"""An item of a structured array. Its fields are `record.name` in kernels, else `record["name"]`."""
+Struct = Any
+"""An item of a structured array. Its fields are `struct.name` in kernels, else `struct["name"]`."""
 
 _FIELD_TYPES = {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float64}
 
 
-def record_dtype(**dtypes: type) -> np.dtype:
-    """Return the dtype of a record with these fields."""
+def struct_dtype(**dtypes: type) -> np.dtype:
+    """Return the dtype of a struct with these fields."""
     return np.dtype(list(dtypes.items()), align=True)
 
 
-def new_record(**values: Any) -> Record:
-    """Return a record of these values. An int where a float was before compiles a second kernel."""
+def new_struct(**values: Any) -> Struct:
+    """Return a struct of these values. An int where a float was before compiles a second kernel."""
     dtypes = {name: _FIELD_TYPES[np.dtype(type(value)).kind] for name, value in values.items()}
-    return np.array([tuple(values.values())], record_dtype(**dtypes))[0]
+    return np.array([tuple(values.values())], struct_dtype(**dtypes))[0]
 
 
 class Reference(types.Type):

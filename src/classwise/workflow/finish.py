@@ -18,7 +18,7 @@ from classwise.compare.trials.trial import TrialError, run_on_threads
 from classwise.io.raw import ReadOptions
 from classwise.model.batches import batches_for
 from classwise.model.evaluation import score_labelled
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.runtime.interrupts import on_ctrl_c
 from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import Scope, Stopped, checkpoint, inside
@@ -86,7 +86,7 @@ def finish(
 
 def _build_chosen(
     comparison: Comparison, prepared: Prepared, metric: str, optional_work: Scope
-) -> tuple[Trained, list[str]]:
+) -> tuple[TrainedModel, list[str]]:
     """Return the chosen model and notes. If its refit does not end, the fold models are kept."""
     chosen, notes = comparison.chosen, []
     try:
@@ -99,7 +99,7 @@ def _build_chosen(
         else:
             comparison.search.interrupted = True
         ensemble, decision = comparison.build(chosen, refit=False)
-    trained = Trained(
+    trained = TrainedModel(
         schema=prepared.dataset.schema,
         extractor=prepared.extractor,
         ensemble=ensemble,

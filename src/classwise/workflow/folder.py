@@ -9,7 +9,7 @@ from typing import Any
 
 from classwise.errors import InputError
 from classwise.model.file import FILE_NAME, write_model
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.runtime.files import atomic_write, try_writing
 
 MODEL, REPORT, RESULTS = FILE_NAME, "report.html", "results.json"
@@ -75,7 +75,7 @@ def _destination(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"{path} cannot be written ({error.strerror}). Give another.") from error
 
 
-def save_model(trained: Trained, path: str | os.PathLike[str]) -> None:
+def save_model(trained: TrainedModel, path: str | os.PathLike[str]) -> None:
     """Write a model file, which replaces `path` only once it is whole."""
     if names := trained.user_members:
         raise InputError(

@@ -13,7 +13,7 @@ from classwise.families import BASELINE
 from classwise.features.images.screening import suggest_encoder
 from classwise.messages import count_of
 from classwise.metrics.resampling import score
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 
 
 def resource_notes(deadline: Deadline, n_reused: int | None) -> Iterator[str]:
@@ -67,7 +67,7 @@ def time_notes(search: Search, deadline: Deadline) -> Iterator[str]:
         )
 
 
-def model_notes(comparison: Comparison, trained: Trained) -> Iterator[str]:
+def model_notes(comparison: Comparison, trained: TrainedModel) -> Iterator[str]:
     """Say if a pretrained encoder would do better, and if the model holds rows."""
     loss = comparison.chosen.predictions.loss
     baseline_loss = comparison.find(BASELINE).predictions.loss

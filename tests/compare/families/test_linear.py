@@ -5,7 +5,7 @@ import pytest
 from classwise.compare.families import linear
 from classwise.compare.families.size import ProblemSize
 
-WIDE = ProblemSize(900, 300, (2,) * 50, 1_000, (), 0, 0.0, (), budget=1e9)
+WIDE = ProblemSize(900, 300, (2,) * 50, 1_000, (), 0, 0.0, (), core_seconds=1e9)
 
 
 @pytest.mark.parametrize("family", [linear.LOGISTIC.table, linear.LINEAR_SVM.table])

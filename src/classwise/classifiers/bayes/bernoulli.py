@@ -3,13 +3,12 @@
 P(feature j present | class k) = (count[k, j] + alpha) / (class_count[k] + 2 * alpha).
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.bayes.discrete import DiscreteNB, clipped_log, to_event_major
 from classwise.classifiers.bayes.predictor import DiscretePredictor
+from classwise.classifiers.parameters import hyperparameters
 
 
 def _log_odds(log_present: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -18,7 +17,7 @@ def _log_odds(log_present: np.ndarray, present: np.ndarray) -> tuple[np.ndarray,
     return to_event_major(log_present - log_absent), log_absent.sum(axis=1)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@hyperparameters(kw_only=True)
 class BernoulliNB(DiscreteNB):
     """Naive Bayes for features that are present or absent; absence is evidence too.
 

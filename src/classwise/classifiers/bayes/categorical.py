@@ -3,7 +3,6 @@
 P(feature j = c | class k) = (count[j][k, c] + alpha) / (class_count[k] + alpha * n_categories[j]).
 """
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,12 +12,12 @@ from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.bayes.discrete import DiscreteNB, clipped_log, to_event_major
 from classwise.classifiers.bayes.events import count_events
 from classwise.classifiers.bayes.predictor import DiscretePredictor
-from classwise.classifiers.parameters import NON_NEGATIVE, Rule
+from classwise.classifiers.parameters import NON_NEGATIVE, Rule, hyperparameters
 
 _MAX_COUNTERS = 1 << 27  # Categories of all columns, times classes: a gigabyte.
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@hyperparameters(kw_only=True)
 class CategoricalNB(DiscreteNB):
     """Naive Bayes for categorical features, each numbered from 0 as by `OrdinalEncoder`.
 

@@ -3,7 +3,6 @@
 Each estimates its probabilities from weighted counts, with additive (Lidstone) smoothing.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -14,7 +13,15 @@ from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.bayes.base import NaiveBayes
 from classwise.classifiers.bayes.events import count_events
 from classwise.classifiers.fitting import warn
-from classwise.classifiers.parameters import ARRAY, BOOLEAN, NON_NEGATIVE, NONE, Rule, integer
+from classwise.classifiers.parameters import (
+    ARRAY,
+    BOOLEAN,
+    NON_NEGATIVE,
+    NONE,
+    Rule,
+    hyperparameters,
+    integer,
+)
 
 _MIN_ALPHA = 1e-10
 _MIN_PROBABILITY = float(np.finfo(np.float64).tiny)
@@ -30,7 +37,7 @@ def to_event_major(by_class: Any) -> np.ndarray:
     return np.ascontiguousarray(np.transpose(by_class), np.float64)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@hyperparameters(kw_only=True)
 class DiscreteNB(NaiveBayes):
     """Subclasses define `_estimate_log_prob` and `_predictor`, and may override `_count`."""
 

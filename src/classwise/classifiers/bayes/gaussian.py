@@ -1,6 +1,5 @@
 """Gaussian naive Bayes: given class k, feature j is N(`theta_[k, j]`, `var_[k, j]`)."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from classwise.classifiers.bayes.base import NaiveBayes
 from classwise.classifiers.bayes.moments import Moments, class_moments
 from classwise.classifiers.bayes.predictor import GaussianPredictor
-from classwise.classifiers.parameters import ARRAY, NON_NEGATIVE, NONE, Rule
+from classwise.classifiers.parameters import ARRAY, NON_NEGATIVE, NONE, Rule, hyperparameters
 
 # A column with less than this fraction of the largest variance is taken to be in other units.
 _COMPARABLE = 1e-6
@@ -24,7 +23,7 @@ class _PredictorCache:
         return _PredictorCache, ()
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@hyperparameters(kw_only=True)
 class GaussianNB(NaiveBayes):
     """Naive Bayes with a normal distribution for each class and feature.
 

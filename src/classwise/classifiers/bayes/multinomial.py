@@ -4,12 +4,11 @@ P(feature j | class k) = (count[k, j] + alpha) / sum over j of (count[k, j] + al
 model (Rennie and others, 2003) counts all classes but k, and negates the logarithm.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from classwise.classifiers.bayes.discrete import DiscreteNB, clipped_log, to_event_major
 from classwise.classifiers.bayes.predictor import DiscretePredictor
+from classwise.classifiers.parameters import hyperparameters
 
 
 def _smoothed_log_frequencies(counts: np.ndarray, alpha: np.ndarray) -> np.ndarray:
@@ -69,7 +68,7 @@ class MultinomialNB(DiscreteNB):
         return DiscretePredictor(to_event_major(self.feature_log_prob_), self._log_prior)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@hyperparameters(kw_only=True)
 class ComplementNB(DiscreteNB):
     """Naive Bayes for counts that scores a class by how badly all the others fit the sample.
 

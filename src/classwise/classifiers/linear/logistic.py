@@ -1,6 +1,6 @@
 """Logistic regression."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from classwise.classifiers.parameters import (
     NONE,
     POSITIVE,
     Rule,
+    hyperparameters,
     integer,
     number,
     one_of,
@@ -33,7 +34,7 @@ def _or_one(value: Any) -> float:
     return 1.0 if _UNSET.accepts(value) else value
 
 
-@dataclass(eq=False, repr=False)
+@hyperparameters()
 class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
     """Logistic regression, multinomial for more than two classes, on dense or sparse data.
 

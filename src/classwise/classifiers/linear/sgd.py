@@ -1,6 +1,6 @@
 """Linear classifiers trained by stochastic gradient descent."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from classwise.classifiers.parameters import (
     NONE,
     POSITIVE,
     Rule,
+    hyperparameters,
     integer,
     number,
     one_of,
@@ -68,7 +69,7 @@ def _normalise_one_vs_rest(scores: np.ndarray, logistic: bool) -> np.ndarray:
     return scores
 
 
-@dataclass(eq=False, repr=False)
+@hyperparameters()
 class SGDClassifier(LinearClassifier):
     """A linear classifier trained by stochastic gradient descent, one-vs-rest.
 

@@ -1,6 +1,6 @@
 """The linear support vector machine."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 from classwise.classifiers.inputs import draw_seed, require_two_classes
@@ -8,11 +8,19 @@ from classwise.classifiers.linear.base import LinearClassifier, one_vs_rest_weig
 from classwise.classifiers.linear.problem import LinearProblem
 from classwise.classifiers.linear.solvers import solve
 from classwise.classifiers.losses import HINGE, SQUARED_HINGE
-from classwise.classifiers.parameters import BOOLEAN, POSITIVE, Rule, integer, number, one_of
+from classwise.classifiers.parameters import (
+    BOOLEAN,
+    POSITIVE,
+    Rule,
+    hyperparameters,
+    integer,
+    number,
+    one_of,
+)
 from classwise.runtime.pool import thread_budget
 
 
-@dataclass(eq=False, repr=False)
+@hyperparameters()
 class LinearSVC(LinearClassifier):
     """A linear support vector machine, one-vs-rest, on dense or sparse data.
 

@@ -1,6 +1,6 @@
 """The multi-layer perceptron as a scikit-learn estimator."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +30,7 @@ from classwise.classifiers.mlp.solver import (
     train_lbfgs,
 )
 from classwise.classifiers.mlp.training_loop import History, train_minibatch
+from classwise.classifiers.parameters import hyperparameters
 
 _DIVERGENCE_RATIO = 1e3  # A final loss this many times the first counts as divergence.
 
@@ -45,7 +46,7 @@ def _encode_target(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
     return np.array(y, np.int32, order="C"), np.arange(y.shape[1])
 
 
-@dataclass(eq=False, repr=False)
+@hyperparameters()
 class MLPClassifier(ProbabilisticClassifier):
     """A feed-forward neural network, trained on the log loss. Scale its inputs.
 

@@ -1,7 +1,7 @@
 """The nearest-neighbour classifier and regressor."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +16,16 @@ from classwise.classifiers.base import Estimator, ProbabilisticClassifier
 from classwise.classifiers.inputs import check_target
 from classwise.classifiers.neighbors.predictor import NeighborsPredictor, neighbor_weights
 from classwise.classifiers.neighbors.search import NeighborSearch
-from classwise.classifiers.parameters import CALLABLE, NONE, Rule, instance, integer, number, one_of
+from classwise.classifiers.parameters import (
+    CALLABLE,
+    NONE,
+    Rule,
+    hyperparameters,
+    instance,
+    integer,
+    number,
+    one_of,
+)
 from classwise.runtime.outputs import split_outputs
 from classwise.runtime.stopping import checkpoint
 
@@ -26,7 +35,7 @@ _N_NEIGHBORS = integer(at_least=1)
 _ORDER = number(above=0)
 
 
-@dataclass(eq=False, repr=False)
+@hyperparameters()
 class _Neighbors(Estimator):
     """The parameters and the searches that the classifier and the regressor share."""
 

@@ -3,7 +3,7 @@
 import logging
 import math
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +17,15 @@ from classwise.classifiers.arrays import Matrix, as_matrix
 from classwise.classifiers.base import Classifier
 from classwise.classifiers.fitting import warn
 from classwise.classifiers.inputs import class_factors, require_two_classes, sample_weight_or_ones
-from classwise.classifiers.parameters import BOOLEAN, CALLABLE, Rule, integer, number, one_of
+from classwise.classifiers.parameters import (
+    BOOLEAN,
+    CALLABLE,
+    Rule,
+    hyperparameters,
+    integer,
+    number,
+    one_of,
+)
 from classwise.classifiers.stored import dense_if_full
 from classwise.classifiers.svm.gram import KERNELS
 from classwise.classifiers.svm.kernel_setup import set_up_kernel
@@ -34,7 +42,7 @@ def _has_probabilities(model: "SVC") -> bool:
     return True
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@hyperparameters(kw_only=True)
 class SVC(Classifier):
     """Separate each pair of classes by the widest margin in a kernel's space, and let pairs vote.
 

@@ -1,7 +1,6 @@
 """A single classification tree, grown by exact CART: every distinct value has its own bin."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -12,7 +11,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.inputs import draw_seed
-from classwise.classifiers.parameters import Rule, one_of
+from classwise.classifiers.parameters import Rule, hyperparameters, one_of
 from classwise.classifiers.trees import structure
 from classwise.classifiers.trees.base import TREE_RULES, TreeClassifier
 from classwise.classifiers.trees.binning import bin_features
@@ -21,7 +20,7 @@ from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.classifiers.trees.pruning import Pruner
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@hyperparameters(kw_only=True)
 class DecisionTreeClassifier(TreeClassifier):
     """A decision tree that tries every threshold.
 

@@ -4,7 +4,7 @@ Both average the probabilities of many trees, each grown by one thread from the 
 """
 
 import logging
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -15,7 +15,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.fitting import warn
 from classwise.classifiers.inputs import draw_seed
-from classwise.classifiers.parameters import BOOLEAN, CALLABLE, NONE, Rule, integer, number, one_of
+from classwise.classifiers.parameters import (
+    BOOLEAN,
+    CALLABLE,
+    NONE,
+    Rule,
+    hyperparameters,
+    integer,
+    number,
+    one_of,
+)
 from classwise.classifiers.trees import structure
 from classwise.classifiers.trees.base import TREE_RULES, TreeClassifier
 from classwise.classifiers.trees.binning import BinnedMatrix, bin_features
@@ -32,7 +41,7 @@ from classwise.runtime.outputs import first_columns
 _FEW_FEATURES = 4
 
 
-@dataclass(eq=False, repr=False)
+@hyperparameters()
 class RandomForestClassifier(TreeClassifier):
     """Trees grown on bootstrap samples, each split chosen among a few random features.
 
@@ -310,7 +319,7 @@ class RandomForestClassifier(TreeClassifier):
         return structure.paths(self.predictor_, leaves), self.predictor_.starts.copy()
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@hyperparameters(kw_only=True)
 class ExtraTreesClassifier(RandomForestClassifier):
     """A forest that tries one random threshold for each feature drawn, and by default all rows.
 

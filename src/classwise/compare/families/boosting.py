@@ -86,7 +86,7 @@ def _boosting(
     round_seconds = seconds / _MIN_ROUNDS + split_seconds
 
     needed = _effective_rounds(size, rows, params)
-    rounds = int(np.clip(share * size.budget / round_seconds, _MIN_ROUNDS, _MAX_ROUNDS))
+    rounds = int(np.clip(share * size.core_seconds / round_seconds, _MIN_ROUNDS, _MAX_ROUNDS))
     min_rate = 0.02 if size.effective_rounds else 0.1
     rate = significant(np.clip(needed / rounds, min_rate, 0.25), 2)
     rounds = min(rounds, int(1.5 * needed / rate))
@@ -149,7 +149,7 @@ def _multi_output(generate: CandidateSource, size: ProblemSize) -> Iterator[Cand
 
 
 def _with_effective_rounds(size: ProblemSize, quick: CVResult) -> ProblemSize:
-    """Record the quick candidate's effective rounds: more, if its loss was still falling."""
+    """Struct the quick candidate's effective rounds: more, if its loss was still falling."""
     best = quick.candidate.sweep.values[-1]
     margin = 1.5 if best == max(quick.curve) else 1.0
     rate = quick.candidate.estimator.learning_rate

@@ -58,7 +58,7 @@ def _network(
     row_seconds = size.outputs * (weight_seconds * weights + 1e-9 * sum(layers))
     view, seconds = size.affordable(encoding, share, _MIN_EPOCHS * row_seconds)
     epoch_seconds = seconds / _MIN_EPOCHS
-    epochs = int(np.clip(share * size.budget / epoch_seconds, _MIN_EPOCHS, max_epochs))
+    epochs = int(np.clip(share * size.core_seconds / epoch_seconds, _MIN_EPOCHS, max_epochs))
     params = _defaults(view.max_rows or size.rows, size.effective_rounds) | params
     name = f"{'x'.join(map(str, layers))}, {epochs} epochs"
     estimator = MLPClassifier(layers, max_iter=epochs, **params)
@@ -101,7 +101,7 @@ def _text(size: ProblemSize) -> Iterator[Candidate]:
     short, long = (6, 12) if size.scores > 30 else (3, 5)
     for share, units, max_epochs in [(0.04, 64, short), (0.12, 128, long)]:
         view, seconds = size.affordable(encoding, share, 3 * (size.outputs * units * unit_seconds))
-        epochs = int(np.clip(3 * share * size.budget / seconds, 3, max_epochs))
+        epochs = int(np.clip(3 * share * size.core_seconds / seconds, 3, max_epochs))
         estimator = MLPClassifier((units,), max_iter=epochs, **params)
         candidate = Candidate(f"{units}, {epochs} epochs", estimator, view, seconds * epochs / 3)
         yield documents.with_larger_refit(size, candidate)

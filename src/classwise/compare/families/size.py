@@ -31,8 +31,8 @@ class ProblemSize:
         The mean number of n-grams in a row.
     dense_blocks
         The width of each image or embedding column.
-    budget
-        Seconds of one core. It comes from `WorkBudget.seconds_per_fold` and never from the
+    core_seconds
+        The budget for one fold. It comes from `WorkBudget.seconds_per_fold` and never from the
         machine, so that every machine tries the same candidates in the same order.
     binary_numbers
         The number of numeric columns that hold only 0 and 1, and so are not encoded piecewise.
@@ -53,7 +53,7 @@ class ProblemSize:
     texts: int
     terms: float
     dense_blocks: tuple[int, ...]
-    budget: float = 0.0
+    core_seconds: float = 0.0
     binary_numbers: int = 0
     interpretable: bool = False
     shareable: bool = False
@@ -124,7 +124,9 @@ class ProblemSize:
         self, encoding: Encoding, share: float, row_seconds: float
     ) -> tuple[View, float]:
         """Return a view of as many rows as `share` of the budget pays for, and their seconds."""
-        rows = max(_MIN_ROWS, 20 * max(self.n_classes), int(share * self.budget / row_seconds))
+        rows = max(
+            _MIN_ROWS, 20 * max(self.n_classes), int(share * self.core_seconds / row_seconds)
+        )
         if rows >= 0.8 * self.rows:
             return View(encoding), self.rows * row_seconds
         return View(encoding, int(significant(rows, 2))), rows * row_seconds

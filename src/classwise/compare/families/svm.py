@@ -20,7 +20,7 @@ def _svm(
     n_classes = max(size.n_classes)
     path_cost = sum(1 + np.log10(max(C, 1)) / 2 for C in Cs) * min(1, 3 / n_classes)
     pair_seconds = size.outputs * path_cost * (1.3e-9 + 1.6e-11 * size.width(encoding))
-    rows = min(size.rows, (share * size.budget / pair_seconds) ** 0.5)
+    rows = min(size.rows, (share * size.core_seconds / pair_seconds) ** 0.5)
     # One-vs-one: a row trains one machine against each other class, and all machines score it.
     machines = size.outputs * len(Cs) * n_classes
     row_seconds = pair_seconds * (rows + size.scored_rows / 4) + 5e-7 * machines

@@ -57,7 +57,9 @@ def _forests(
     for (share, max_trees, min_leaf), fraction in zip(plans, feature_fractions, strict=True):
         row_seconds = _row_seconds(size, max(width**0.5, fraction * width))
         view, seconds = size.affordable(encoding, share, _MIN_TREES * row_seconds)
-        n_trees = int(np.clip(share * size.budget / seconds * _MIN_TREES, _MIN_TREES, max_trees))
+        n_trees = int(
+            np.clip(share * size.core_seconds / seconds * _MIN_TREES, _MIN_TREES, max_trees)
+        )
         estimator = forest(
             n_trees,
             criterion="entropy",
@@ -77,7 +79,7 @@ def _multilabel_forests(
     for share in (2 * QUICK_SHARE, 0.12):
         view, seconds = size.affordable(encoding, share, _MIN_TREES * row_seconds)
         rows = view.max_rows or size.rows
-        max_trees = np.clip(share * size.budget / seconds * _MIN_TREES, _MIN_TREES, 200)
+        max_trees = np.clip(share * size.core_seconds / seconds * _MIN_TREES, _MIN_TREES, 200)
         # Leaves of one or two rows are worth more than further trees, once there are a few dozen.
         min_leaf = max(1, round(min(max_trees, 50) * rows * n_values / 1.5 / _MAX_LEAF_VALUES))
         n_trees = int(min(max_trees, 1.5 * min_leaf * _MAX_LEAF_VALUES / (rows * n_values)))

@@ -22,7 +22,7 @@ from classwise.explain.rules import Node, Rules
 from classwise.families import FAMILIES
 from classwise.features.encode import Encoding
 from classwise.model.ensemble import Ensemble, Member
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 
 _TREE_CELLS, _LINEAR_CELLS = 150_000, 3_000_000
 _TEXT_WIDTH, _COMPONENTS = 20, 8
@@ -73,7 +73,7 @@ class SmallTree:
             yield from self._lines(child)
 
 
-def small_tree(comparison: Comparison, trained: Trained, leaves: int = 8) -> SmallTree | None:
+def small_tree(comparison: Comparison, trained: TrainedModel, leaves: int = 8) -> SmallTree | None:
     """Fit a tree on the numbers and categories. None without any, or for several outputs."""
     problem = replace(comparison.problem, monotone={})
     table = problem.table
@@ -101,7 +101,7 @@ def small_tree(comparison: Comparison, trained: Trained, leaves: int = 8) -> Sma
     return SmallTree(root, trained.target.class_names, float(accuracy), float(predictions.loss))
 
 
-def readable_linear(comparison: Comparison, trained: Trained) -> Trained:
+def readable_linear(comparison: Comparison, trained: TrainedModel) -> TrainedModel:
     """Return the model if it is one logistic regression, and otherwise a plain one of its data."""
     if trained.family in FAMILIES and FAMILIES[trained.family].has_odds_ratios:
         return trained
@@ -115,7 +115,7 @@ def readable_linear(comparison: Comparison, trained: Trained) -> Trained:
     return _fitted(problem, Candidate("", estimator, View(encoding, rows)), trained)
 
 
-def _fitted(problem: Problem, candidate: Candidate, trained: Trained) -> Trained:
+def _fitted(problem: Problem, candidate: Candidate, trained: TrainedModel) -> TrainedModel:
     with ignore_convergence():
         result = run_trial(problem, Trial(candidate, None))
     pipeline = result.pipeline(candidate.sweep, 0, sum(problem.n_classes))

@@ -9,14 +9,14 @@ from classwise.compare.comparison import Comparison
 from classwise.compare.findings.estimate import Estimate
 from classwise.dataset.dataset import Dataset
 from classwise.metrics.catalog import Metric
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainResult:
     """What training found. `classwise.Run` describes the fields, and adds the user's methods."""
 
-    trained: Trained
+    trained: TrainedModel
     metric: Metric
     dataset: Dataset
     comparison: Comparison

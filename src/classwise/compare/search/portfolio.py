@@ -73,7 +73,7 @@ def _size_of(problem: Problem, options: CompareOptions) -> ProblemSize:
         size,
         rows=len(folds[-1].train),
         scored_rows=len(folds[-1].test),
-        budget=options.budget.seconds_per_fold(n_folds, len(options.models)),
+        core_seconds=options.budget.seconds_per_fold(n_folds, len(options.models)),
         interpretable=options.prefer == "simple" or not options.has_ensemble,
         shareable=options.shareable,
     )

@@ -17,7 +17,7 @@ from classwise.explain.shap.sampled import PermutationShap, seconds_per_referenc
 from classwise.features.table import Table
 from classwise.model.calibration import Calibration
 from classwise.model.ensemble import Member, Pipeline
-from classwise.model.trained import Trained
+from classwise.model.trained import TrainedModel
 from classwise.runtime.outputs import first_columns
 
 _SECONDS_PER_ROW = 4e-3
@@ -47,7 +47,7 @@ class EnsembleShap:
     `ensemble` holds the fold models that are explained, and `methods` their weights and methods.
     """
 
-    def __init__(self, trained: Trained, seconds: float = _SECONDS_PER_ROW) -> None:
+    def __init__(self, trained: TrainedModel, seconds: float = _SECONDS_PER_ROW) -> None:
         self.trained = trained
         n_classes, n_columns = trained.target.n_classes, len(trained.schema.columns)
         background = trained.background_table()

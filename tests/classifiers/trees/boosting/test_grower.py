@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 
 from classwise import GradientBoostingClassifier
-from classwise.classifiers.trees.boosting.layout import GROUP
+from classwise.classifiers.trees.boosting.layout import VECTOR_LANES
 from classwise.classifiers.trees.predictor import LEAF
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
@@ -84,7 +84,7 @@ def test_columns_in_many_groups_and_blocks(n_features):
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_split_may_leave_just_the_fewest_rows(sign):
-    X, y = np.tile(sign * np.arange(1.0, 41)[:, None], GROUP), np.arange(40) >= 35
+    X, y = np.tile(sign * np.arange(1.0, 41)[:, None], VECTOR_LANES), np.arange(40) >= 35
     model = fit(X, y, n_estimators=1, min_samples_leaf=5)
     assert sorted(model.predictor_.cover) == [5, 35, 40]
 
@@ -109,7 +109,11 @@ def every_split(X):
 
 
 @quick
-@given(seed=st.integers(0, 1000), n_classes=st.integers(2, 4), copies=st.sampled_from([1, GROUP]))
+@given(
+    seed=st.integers(0, 1000),
+    n_classes=st.integers(2, 4),
+    copies=st.sampled_from([1, VECTOR_LANES]),
+)
 def test_each_level_of_a_symmetric_multi_output_tree_is_the_best(seed, n_classes, copies):
     X, y, weights = made_up(120, 4, n_classes, seed)
     wide = np.repeat(X, copies, axis=1)  # A group of like columns ends each node's scan early.

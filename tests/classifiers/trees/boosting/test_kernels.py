@@ -12,12 +12,12 @@ from classwise.classifiers.trees.boosting import protocol
 from classwise.classifiers.trees.boosting.codes import gather_codes
 from classwise.classifiers.trees.boosting.gradients import new_quantization, new_scored_rows
 from classwise.classifiers.trees.boosting.histograms import new_pool
-from classwise.classifiers.trees.boosting.layout import GROUP, lay_out_histogram
+from classwise.classifiers.trees.boosting.layout import VECTOR_LANES, lay_out_histogram
 from classwise.classifiers.trees.boosting.nodes import NODE
 from classwise.classifiers.trees.boosting.shard import IN_BAG, OUT_OF_BAG, answer, new_shards
 from classwise.classifiers.trees.boosting.splits import new_splitter, search_groups
 from classwise.runtime.jit import kernel
-from classwise.runtime.structs import new_record
+from classwise.runtime.structs import new_struct
 
 N_ROWS, SCALE = 1600, 2.0**-12
 
@@ -64,7 +64,7 @@ class Harness:
         self.shards = new_shards(codes, cells, rows, self.request, n_shards)
         self.pool = new_pool((1, cells.blocks["stop"][-1]), 2, 3, n_shards)
         self.pool.has_partial[1:] = 1
-        params = new_record(
+        params = new_struct(
             min_rows=min_rows,
             l2=l2,
             constrained=monotone != 0,
@@ -114,8 +114,8 @@ class Harness:
 
     def histogram(self, node, feature):
         """Return the sums for each code, with that of missing values last."""
-        cell = self.layout.lanes["cell"][self.layout.lane_of[feature]]
-        bins = self.pool.slots[self.nodes["slot"][node], 0, cell::GROUP]
+        cell = self.layout.lanes["cell"][self.layout.feature_position[feature]]
+        bins = self.pool.slots[self.nodes["slot"][node], 0, cell::VECTOR_LANES]
         return np.roll(bins[: self.n_codes[feature] + 1], -1)
 
     def unpack(self, packed):
@@ -196,7 +196,7 @@ def test_each_features_split_is_the_best_of_all(kind, n_shards, limits):
             below = codes <= np.arange(n_codes)[:, None]
             splits = np.concatenate([below, below | (codes == n_codes)])
         gains = naive_gains(harness, rows, splits, harness.signs[feature])
-        lane = harness.layout.lane_of[feature]
+        lane = harness.layout.feature_position[feature]
         found = harness.splitter.best_gains[search, lane]
         assert_allclose(found, max(gains.max(), 0), rtol=1e-3, atol=1e-3)
         if found > 0 and not harness.categorical[feature]:

@@ -22,7 +22,7 @@ from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
 from classwise.runtime.jit import kernel, subroutine
 from classwise.runtime.random import random_below, scramble, shuffle
 from classwise.runtime.scalar import read
-from classwise.runtime.structs import Record, by_reference
+from classwise.runtime.structs import Struct, by_reference
 
 
 @kernel
@@ -56,8 +56,8 @@ def run_boosting(arrays: BoostingWorkspace, thread_id: int, n_steps: int) -> boo
 
 
 @subroutine
-def _should_stop(progress: Record, answers: ShardAnswers, losses: np.ndarray) -> bool:
-    """Record the training and validation losses so far, and return whether the fit is over."""
+def _should_stop(progress: Struct, answers: ShardAnswers, losses: np.ndarray) -> bool:
+    """Struct the training and validation losses so far, and return whether the fit is over."""
     for column in range(2):
         loss = 0.0
         for chunk in range(len(answers.chunk_losses)):

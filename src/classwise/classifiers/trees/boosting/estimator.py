@@ -1,7 +1,7 @@
 """The gradient boosting estimator."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ from classwise.classifiers.parameters import (
     NONE,
     POSITIVE,
     Rule,
+    hyperparameters,
     integer,
     number,
     one_of,
@@ -45,7 +46,7 @@ _STAGED_CELLS = 1 << 22
 _FRACTION = number(above=0, at_most=1)
 
 
-@dataclass(eq=False, repr=False)
+@hyperparameters()
 class GradientBoostingClassifier(ProbabilisticClassifier):
     """Histogram-based gradient boosting, like scikit-learn's `HistGradientBoostingClassifier`.
 

@@ -17,12 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.classifiers.losses import log_loss
-from classwise.classifiers.trees.boosting.layout import GROUP
+from classwise.classifiers.trees.boosting.layout import VECTOR_LANES
 from classwise.classifiers.trees.boosting.protocol import ShardAnswers, ShardRequest
 from classwise.runtime.elementary import exp, log
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import read
-from classwise.runtime.structs import Record, new_record
+from classwise.runtime.structs import Struct, new_struct
 from classwise.runtime.tile import aligned_zeros
 from classwise.runtime.vector import (
     Vec,
@@ -65,7 +65,7 @@ class ScoredRows(NamedTuple):
 def new_scored_rows(y: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> ScoredRows:
     """Copy the rows into padded arrays. `scores` is (scores, rows), or else (scores, 1)."""
     # An odd number of vectors keeps the classes of one row off the same cache set.
-    n_padded = (-(-len(y) // GROUP) | 1) * GROUP
+    n_padded = (-(-len(y) // VECTOR_LANES) | 1) * VECTOR_LANES
     rows = ScoredRows(
         y=aligned_zeros(n_padded, np.int32),
         weights=aligned_zeros((2, n_padded), np.float32),
@@ -78,11 +78,11 @@ def new_scored_rows(y: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> S
     return rows
 
 
-def new_quantization(n_rows: int) -> Record:
+def new_quantization(n_rows: int) -> Struct:
     """Share the bits of a packed gradient, for sums over `n_rows`. Each tree sets the rest."""
     count_bits = n_rows.bit_length()
     hessian_bits = min((64 - count_bits) // 2, 30)
-    return new_record(
+    return new_struct(
         count_bits=count_bits,
         hessian_bits=hessian_bits,
         gradient_bits=min(64 - count_bits - hessian_bits, 31),
@@ -93,7 +93,7 @@ def new_quantization(n_rows: int) -> Record:
 
 
 @inline
-def row_count(quantization: Record, packed: int) -> int:
+def row_count(quantization: Struct, packed: int) -> int:
     """Return the number of rows in a sum of packed gradients."""
     return packed & ((1 << quantization.count_bits) - 1)
 
@@ -127,12 +127,12 @@ def _store_pair(out: np.ndarray, i: int, pair: tuple[Vec, Vec]) -> None:
 @inline
 def _softmax(scores: np.ndarray, y: Vec, i: int, out: np.ndarray) -> Vec:
     """Store the top score and the normaliser of the rows from `i` on, and return their losses."""
-    max_score = load(scores, (0, i), GROUP)
+    max_score = load(scores, (0, i), VECTOR_LANES)
     for k in range(1, len(scores)):
-        max_score = maximum(max_score, load(scores, (k, i), GROUP))
-    exp_sum = true_score = splat(_ZERO, GROUP)
+        max_score = maximum(max_score, load(scores, (k, i), VECTOR_LANES))
+    exp_sum = true_score = splat(_ZERO, VECTOR_LANES)
     for k in range(len(scores)):
-        shifted = load(scores, (k, i), GROUP) - max_score
+        shifted = load(scores, (k, i), VECTOR_LANES) - max_score
         exp_sum += exp(maximum(shifted, _MIN_SCORE))
         true_score = where(y == k, shifted, true_score)
     _store_pair(out, i, (max_score, 1 / exp_sum))
@@ -143,10 +143,15 @@ def _softmax(scores: np.ndarray, y: Vec, i: int, out: np.ndarray) -> Vec:
 def _derivatives(rows: ScoredRows, k: int, i: int) -> tuple[Vec, Vec]:
     """Return the gradients and Hessians of score `k`, for the rows from `i` on."""
     if len(rows.scores) == 1:
-        return load(rows.derivatives, (0, i), GROUP), load(rows.derivatives, (1, i), GROUP)
-    shifted = load(rows.scores, (k, i), GROUP) - load(rows.softmax, (0, i), GROUP)
-    p = exp(maximum(shifted, _MIN_SCORE)) * load(rows.softmax, (1, i), GROUP)
-    weight, is_true_class = load(rows.weights, (0, i), GROUP), load(rows.y, i, GROUP) == k
+        return load(rows.derivatives, (0, i), VECTOR_LANES), load(
+            rows.derivatives, (1, i), VECTOR_LANES
+        )
+    shifted = load(rows.scores, (k, i), VECTOR_LANES) - load(rows.softmax, (0, i), VECTOR_LANES)
+    p = exp(maximum(shifted, _MIN_SCORE)) * load(rows.softmax, (1, i), VECTOR_LANES)
+    weight, is_true_class = (
+        load(rows.weights, (0, i), VECTOR_LANES),
+        load(rows.y, i, VECTOR_LANES) == k,
+    )
     return _flush_tiny(weight * where(is_true_class, p - 1, p), weight * p * (1 - p))
 
 
@@ -154,7 +159,7 @@ def _derivatives(rows: ScoredRows, k: int, i: int) -> tuple[Vec, Vec]:
 def store_derivatives(rows: ScoredRows, k: int, start: int, stop: int) -> None:
     """Make `rows.derivatives` those of score `k`, for the rows `start:stop`."""
     if len(rows.scores) > 1:  # A single score's are there already.
-        for i in range(start, stop, GROUP):
+        for i in range(start, stop, VECTOR_LANES):
             _store_pair(rows.derivatives, i, _derivatives(rows, k, i))
 
 
@@ -163,25 +168,25 @@ def compute_gradients(rows: ScoredRows, start: int, stop: int, answers: ShardAns
     """Begin a round for the rows `start:stop`, and find each chunk's losses and sums."""
     y, weights, scores = rows.y, rows.weights, rows.scores
     chunk_losses, chunk_sums = answers.chunk_losses, answers.chunk_sums
-    zero = splat(_ZERO, GROUP)
+    zero = splat(_ZERO, VECTOR_LANES)
     for first in range(start, stop, CHUNK):
         chunk, last = first // CHUNK, min(first + CHUNK, stop)
         train_loss = validation_loss = zero
-        for i in range(first, last, GROUP):
-            labels, weight = load(y, i, GROUP), load(weights, (0, i), GROUP)
+        for i in range(first, last, VECTOR_LANES):
+            labels, weight = load(y, i, VECTOR_LANES), load(weights, (0, i), VECTOR_LANES)
             if len(scores) == 1:
                 sign = convert(2 * labels - 1, np.float32)
-                loss, slope, curvature = log_loss(sign * load(scores, (0, i), GROUP))
+                loss, slope, curvature = log_loss(sign * load(scores, (0, i), VECTOR_LANES))
                 derivatives = _flush_tiny(weight * sign * slope, weight * curvature)
                 _store_pair(rows.derivatives, i, derivatives)
             else:
                 loss = _softmax(scores, labels, i, rows.softmax)
             train_loss += loss * weight
-            validation_loss += loss * load(weights, (1, i), GROUP)
+            validation_loss += loss * load(weights, (1, i), VECTOR_LANES)
         chunk_losses[chunk, 0], chunk_losses[chunk, 1] = total(train_loss), total(validation_loss)
         for k in range(len(scores)):
             magnitudes = squares = hessians = zero
-            for i in range(first, last, GROUP):
+            for i in range(first, last, VECTOR_LANES):
                 gradient, hessian = _derivatives(rows, k, i)
                 magnitudes += abs(gradient)
                 squares += gradient * gradient
@@ -197,12 +202,12 @@ def choose_scales(request: ShardRequest, sums: np.ndarray, min_hessian: float) -
     Return sum(g²) / sum(h), which is about the gain that a useless split has by chance.
     """
     quantization, classes = request.quantization, request.classes
-    n_outputs = request.header.n_outputs
+    n_output_groups = request.header.n_output_groups
     max_gradient = max_hessian = total_hessian = _MIN_SUM
     squares = 0.0
-    for output in range(n_outputs):
+    for output in range(n_output_groups):
         gradient = hessian = 0.0
-        for position in range(output, len(classes), n_outputs):
+        for position in range(output, len(classes), n_output_groups):
             for chunk in range(len(sums)):
                 gradient += read(sums, (chunk, read(classes, position), 0))
                 squares += read(sums, (chunk, read(classes, position), 1))
@@ -227,21 +232,21 @@ def quantize(
     hessian_shift = quantization.count_bits
     gradient_shift = hessian_shift + quantization.hessian_bits
     rounding_seed, subsample_seed = header.rounding_seed, header.subsample_seed
-    subsample, n_outputs = header.subsample, len(packed)
-    for i in range(start, stop, GROUP):
-        row_ids = iota(np.uint32, GROUP) + i
-        sampled = load(rows.weights, (0, i), GROUP) > 0
+    subsample, n_output_groups = header.subsample, len(packed)
+    for i in range(start, stop, VECTOR_LANES):
+        row_ids = iota(np.uint32, VECTOR_LANES) + i
+        sampled = load(rows.weights, (0, i), VECTOR_LANES) > 0
         if subsample < 1:
             sampled &= _uniform(hash32(row_ids + subsample_seed)) < subsample
         store(rows.in_bag, i, convert(sampled, np.uint8))
         dither = hash32(row_ids + rounding_seed)
-        for output in range(n_outputs):
-            gradient = hessian = splat(_ZERO, GROUP)
+        for output in range(n_output_groups):
+            gradient = hessian = splat(_ZERO, VECTOR_LANES)
             position = output
             while position < len(classes):
                 class_gradient, class_hessian = _derivatives(rows, classes[position], i)
                 gradient, hessian = gradient + class_gradient, hessian + class_hessian
-                position += n_outputs
+                position += n_output_groups
             high = _round_down(gradient * per_gradient + _uniform(dither)) << gradient_shift
             middle = _round_down(hessian * per_hessian + _uniform(dither >> 16)) << hessian_shift
             store(packed, (output, i), where(sampled, high + middle + 1, 0))

@@ -2,7 +2,9 @@
 
 Every leaf that may still be split holds a histogram and its best split. `split_next` takes the
 leaf of highest gain, partitions its rows, builds the smaller child's histogram from rows and the
-larger's by subtraction from the parent's, and finds the best split of both children.
+larger's by subtraction from the parent's, and finds the best split of both children. Where the leaf
+limit cannot bind, the order does not change the tree, and the smallest leaf goes first, which keeps
+fewer histograms alive.
 
 A symmetric tree (Prokhorenkova et al., 2018) gives all the leaves of a level one split, so its
 children are evaluated together once the level is done. A leaf for which that split gains nothing
@@ -24,7 +26,7 @@ def grow_root(workspace: BoostingWorkspace) -> None:
     nodes.add_root(workspace.tree)
     ask_shards(workspace, protocol.START_TREE, ROOT, ROOT)
     nodes.sum_root(workspace.tree, workspace.shards.answers, workspace.splitter.pool.totals)
-    _evaluate(workspace, ROOT, NO_NODE, 1)
+    _evaluate(workspace, ROOT, NO_NODE, n_searches=1)
 
 
 @macro
@@ -39,7 +41,7 @@ def split_next(workspace: BoostingWorkspace) -> bool:
     if tree.nodes[parent].slot == nodes.EVICTED:
         tree.nodes[parent].slot = nodes.take_slot(tree, parent)
         ask_shards(workspace, protocol.HISTOGRAM, parent, parent)
-        search_histograms(workspace, parent, NO_NODE, 0)
+        search_histograms(workspace, parent, NO_NODE, n_searches=0)
     if not nodes.add_children(tree, workspace.splitter, parent, workspace.request.goes_left):
         return True
 
@@ -49,7 +51,7 @@ def split_next(workspace: BoostingWorkspace) -> bool:
 
     # 4. Subtract it from the parent's to get the larger child's, and evaluate both children.
     if smaller != NO_NODE:
-        _evaluate(workspace, smaller, larger, 0 if tree.params.symmetric else 2)
+        _evaluate(workspace, smaller, larger, n_searches=0 if tree.params.symmetric else 2)
     return True
 
 
@@ -75,5 +77,5 @@ def _evaluate_next_level(workspace: BoostingWorkspace) -> bool:
     params, state = workspace.tree.params, workspace.tree.state
     if not (params.symmetric and state.has_new_leaves and state.level < params.max_depth):
         return False
-    _evaluate(workspace, NO_NODE, NO_NODE, 1)
+    _evaluate(workspace, NO_NODE, NO_NODE, n_searches=1)
     return True

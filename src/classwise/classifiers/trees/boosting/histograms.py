@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from classwise.classifiers.trees.boosting.layout import (
-    GROUP,
     UNROLL,
+    VECTOR_LANES,
     HistogramLayout,
     RowCells,
     bin_of,
@@ -52,8 +52,8 @@ def build_histogram(
         for output in range(len(packed)):
             sums, gradients = histogram[output][first_cell:], packed[output]
             if clear:
-                for cell in range(0, blocks[b].stop - first_cell, GROUP):
-                    store(sums, cell, splat(0, GROUP))
+                for cell in range(0, blocks[b].stop - first_cell, VECTOR_LANES):
+                    store(sums, cell, splat(0, VECTOR_LANES))
             for i in range(len(rows) - PREFETCH_ROWS):
                 later_row = read(rows, i + PREFETCH_ROWS)
                 prefetch(offsets, first_offset + later_row * width)
@@ -81,24 +81,26 @@ def complete_group(
     """
     slots, has_partial, totals = pool.slots, pool.has_partial, pool.totals
     start = layout.groups[group].cell
-    stop = start + layout.groups[group].n_bins * GROUP
+    stop = start + layout.groups[group].n_bins * VECTOR_LANES
     for output in range(totals.shape[1]):
         sums = slots[slot, output]
         for thread_id in range(1, len(has_partial)):
             if has_partial[thread_id, 0]:
-                for cell in range(start, stop, GROUP):
-                    partial = load(slots, (thread_id - 1, output, cell), GROUP)
-                    store(sums, cell, load(sums, cell, GROUP) + partial)
+                for cell in range(start, stop, VECTOR_LANES):
+                    partial = load(slots, (thread_id - 1, output, cell), VECTOR_LANES)
+                    store(sums, cell, load(sums, cell, VECTOR_LANES) + partial)
         if layout.groups[group].has_dominant:
-            remainder = splat(totals[node, output], GROUP)
-            for cell in range(start, stop, GROUP):
-                remainder -= load(sums, cell, GROUP)
-            for j in range(GROUP):
-                column = layout.lanes[group * GROUP + j]
+            remainder = splat(totals[node, output], VECTOR_LANES)
+            for cell in range(start, stop, VECTOR_LANES):
+                remainder -= load(sums, cell, VECTOR_LANES)
+            for j in range(VECTOR_LANES):
+                column = layout.lanes[group * VECTOR_LANES + j]
                 if column.dominant_code >= 0:
                     dominant_bin = bin_of(column.dominant_code, column.n_codes)
-                    write(sums, column.cell + dominant_bin * GROUP, lane(remainder, j))
+                    write(sums, column.cell + dominant_bin * VECTOR_LANES, lane(remainder, j))
         if parent_slot >= 0:
             parent = slots[parent_slot, output]
-            for cell in range(start, stop, GROUP):
-                store(parent, cell, load(parent, cell, GROUP) - load(sums, cell, GROUP))
+            for cell in range(start, stop, VECTOR_LANES):
+                store(
+                    parent, cell, load(parent, cell, VECTOR_LANES) - load(sums, cell, VECTOR_LANES)
+                )

@@ -1,13 +1,13 @@
 """Where each bin lies in a histogram, and which cells each row adds to.
 
-Features are sorted by their number of bins and cut into groups of `GROUP`. A group's part of the
-histogram is (bins, GROUP), with a SIMD lane for each feature, so one vector scans all its features
-at once. Bin 0 is for missing values, and bin `c + 1` for code `c`.
+Features are sorted by their number of bins and cut into groups of `VECTOR_LANES`. A group's part of
+the histogram is (bins, VECTOR_LANES), with a SIMD lane for each feature, so one vector scans all
+its features at once. Bin 0 is for missing values, and bin `c + 1` for code `c`.
 
 Neighbouring groups form a block that fits the L1 cache. For each block, a row lists the cells that
 it adds to as 16-bit offsets. A *dominant* bin, which holds most of a feature's rows, is left out
 and found later by subtraction, so one-hot and sparse features cost only their other cells. The
-lists are padded to one width with `GROUP` spare cells at the block's start.
+lists are padded to one width with `VECTOR_LANES` spare cells at the block's start.
 """
 
 from typing import NamedTuple
@@ -20,10 +20,10 @@ from classwise.classifiers.trees.boosting.codes import BinCodes, dense_column
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write
-from classwise.runtime.structs import by_reference, record_dtype
+from classwise.runtime.structs import by_reference, struct_dtype
 from classwise.runtime.tile import aligned_empty, round_up
 
-GROUP = 16
+VECTOR_LANES = 16
 MAX_HISTOGRAM_BINS = 257
 UNROLL = 4
 
@@ -36,12 +36,12 @@ _CELLS_PER_TASK = 1 << 20
 
 
 # `cell` is that of the feature's bin 0, and `dominant_code` is -1 if no code is left out.
-_LANE = record_dtype(feature=np.int32, n_codes=np.int32, dominant_code=np.int32, cell=np.int32)
-_GROUP = record_dtype(
+_LANE = struct_dtype(feature=np.int32, n_codes=np.int32, dominant_code=np.int32, cell=np.int32)
+_GROUP = struct_dtype(
     cell=np.int64, n_bins=np.int64, n_missing_sides=np.int64, categorical=bool, has_dominant=bool
 )
 # A block spans `cell:stop`, and its rows' lists of `width` cells each start at `offset`.
-_BLOCK = record_dtype(cell=np.int64, stop=np.int64, offset=np.int64, width=np.int64)
+_BLOCK = struct_dtype(cell=np.int64, stop=np.int64, offset=np.int64, width=np.int64)
 
 
 class HistogramLayout(NamedTuple):
@@ -49,7 +49,7 @@ class HistogramLayout(NamedTuple):
 
     lanes: np.ndarray
     groups: np.ndarray
-    lane_of: np.ndarray  # for each feature
+    feature_position: np.ndarray  # for each feature
     monotone: np.ndarray  # for each lane: -1, 0 or 1
 
 
@@ -75,9 +75,9 @@ def lay_out_histogram(
     dominant_code, share_listed = _dominant_codes(codes, n_rows)
 
     def by_group(values: np.ndarray, unused: int = 0) -> np.ndarray:
-        return np.where(used, values[feature], unused).reshape(-1, GROUP)
+        return np.where(used, values[feature], unused).reshape(-1, VECTOR_LANES)
 
-    lanes, groups = np.zeros(len(feature), _LANE), np.zeros(len(feature) // GROUP, _GROUP)
+    lanes, groups = np.zeros(len(feature), _LANE), np.zeros(len(feature) // VECTOR_LANES, _GROUP)
     lanes["feature"], lanes["n_codes"] = feature, by_group(bins.counts).ravel()
     lanes["dominant_code"] = by_group(dominant_code, -1).ravel()
     groups["categorical"] = categorical = by_group(bins.categorical).any(axis=1)
@@ -88,9 +88,11 @@ def lay_out_histogram(
     groups["has_dominant"] = by_group(dominant_code >= 0).any(axis=1)
     n_listed = by_group(share_listed).sum(axis=1)
     groups["cell"], blocks = _group_into_blocks(groups["n_bins"], n_listed)
-    lanes["cell"] = (groups["cell"][:, None] + np.arange(GROUP)).ravel()
-    lane_of = np.argsort(feature)[-len(bins.counts) :]
-    layout = HistogramLayout(lanes, groups, lane_of, by_group(monotone).ravel().astype(np.float32))
+    lanes["cell"] = (groups["cell"][:, None] + np.arange(VECTOR_LANES)).ravel()
+    feature_position = np.argsort(feature)[-len(bins.counts) :]
+    layout = HistogramLayout(
+        lanes, groups, feature_position, by_group(monotone).ravel().astype(np.float32)
+    )
     return layout, _list_cells(codes, n_rows, lanes[used], blocks, n_jobs)
 
 
@@ -98,7 +100,9 @@ def _assign_lanes(bins: Bins) -> np.ndarray:
     """Return the feature of each lane, or -1. Numbers and categories never share a group."""
     order = np.argsort(-bins.counts, kind="stable")
     numeric, categorical = order[~bins.categorical[order]], order[bins.categorical[order]]
-    padded = [np.append(kind, np.full(-len(kind) % GROUP, -1)) for kind in (numeric, categorical)]
+    padded = [
+        np.append(kind, np.full(-len(kind) % VECTOR_LANES, -1)) for kind in (numeric, categorical)
+    ]
     return np.concatenate(padded)
 
 
@@ -113,13 +117,13 @@ def _dominant_codes(codes: BinCodes, n_rows: int) -> tuple[np.ndarray, np.ndarra
 def _group_into_blocks(n_bins: np.ndarray, n_listed: np.ndarray) -> tuple[list[int], np.ndarray]:
     """Return the first cell of each group, and the blocks."""
     first_cells, starts = [], [0]
-    cell, listed_in_block = GROUP, 0.0
-    for size, listed in zip((n_bins * GROUP).tolist(), n_listed.tolist(), strict=True):
+    cell, listed_in_block = VECTOR_LANES, 0.0
+    for size, listed in zip((n_bins * VECTOR_LANES).tolist(), n_listed.tolist(), strict=True):
         # A pass over the rows must add to enough cells to pay, even if it outgrows the cache.
         capacity = _CACHED_CELLS if listed_in_block >= _MIN_CELLS_PER_PASS else _ADDRESSABLE_CELLS
         if cell + size - starts[-1] > capacity:
             starts.append(cell)
-            cell, listed_in_block = cell + GROUP, 0.0
+            cell, listed_in_block = cell + VECTOR_LANES, 0.0
         first_cells.append(cell)
         cell, listed_in_block = cell + size, listed_in_block + listed
     blocks = np.zeros(len(starts), _BLOCK)
@@ -187,8 +191,10 @@ def _fill_lists(
                 code = read(column, first_row + i)
                 if code != dominant_code:
                     length = read(lengths, i)
-                    write(lists, (first_row + i, length), cell + GROUP * bin_of(code, n_codes))
+                    write(
+                        lists, (first_row + i, length), cell + VECTOR_LANES * bin_of(code, n_codes)
+                    )
                     write(lengths, i, length + 1)
         for i in range(size):
             for j in range(read(lengths, i), lists.shape[1]):
-                write(lists, (first_row + i, j), j % GROUP)
+                write(lists, (first_row + i, j), j % VECTOR_LANES)

@@ -15,13 +15,13 @@ from numba import int64
 
 from classwise.classifiers.trees.boosting import splits
 from classwise.classifiers.trees.boosting.gradients import LEAF_PRECISION, row_count
-from classwise.classifiers.trees.boosting.layout import GROUP
+from classwise.classifiers.trees.boosting.layout import VECTOR_LANES
 from classwise.classifiers.trees.boosting.protocol import NO_NODE, ROOT, ShardAnswers
 from classwise.classifiers.trees.boosting.splits import Splitter
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.random import random_unit, shuffle
 from classwise.runtime.scalar import read, write
-from classwise.runtime.structs import Record, new_record, record_dtype
+from classwise.runtime.structs import Struct, new_struct, struct_dtype
 from classwise.runtime.vector import lane, splat
 
 CLOSED, EVICTED = -1, -2
@@ -29,7 +29,7 @@ _BUFFERED_NODES = 1 << 13
 
 # An open leaf holds its best split, if `gain` > 0, with the last histogram bin that goes left as
 # `threshold`. Once the node is split, that is the last code that goes left, or its category set.
-NODE = record_dtype(
+NODE = struct_dtype(
     feature=np.int32,
     threshold=np.int32,
     child=np.int32,  # the left one, or 0 for a leaf
@@ -46,7 +46,7 @@ NODE = record_dtype(
 class TreeBuffer(NamedTuple):
     """The trees finished since the solver last emptied it."""
 
-    size: Record
+    size: Struct
     nodes: np.ndarray
     values: np.ndarray  # (leaves, scores a tree)
     category_sets: np.ndarray  # (categorical splits, 256): whether each code goes left
@@ -55,9 +55,9 @@ class TreeBuffer(NamedTuple):
 class GrowingTree(NamedTuple):
     """The tree in progress."""
 
-    params: Record
-    quantization: Record
-    state: Record
+    params: Struct
+    quantization: Struct
+    state: Struct
     nodes: np.ndarray
     features: np.ndarray  # those drawn for this tree come first
     free_slots: np.ndarray  # a stack of `state.n_free` unused histograms
@@ -69,7 +69,7 @@ def new_tree(splitter: Splitter, n_scores: int, random: np.ndarray) -> GrowingTr
     """Allocate a tree whose leaves hold `n_scores` values, and a buffer for finished ones."""
     pool, n_nodes = splitter.pool, len(splitter.pool.totals)
     free_slots = np.arange(len(pool.has_partial) - 1, len(pool.slots))
-    state = new_record(
+    state = new_struct(
         n_nodes=0,  # 0 between trees
         n_free=len(free_slots),
         level=0,  # of a symmetric tree
@@ -79,18 +79,18 @@ def new_tree(splitter: Splitter, n_scores: int, random: np.ndarray) -> GrowingTr
     capacity = _BUFFERED_NODES + n_nodes
     has_categories = splitter.layout.groups["categorical"].any()
     finished = TreeBuffer(
-        size=new_record(n_nodes=0, n_leaves=0, n_sets=0),
+        size=new_struct(n_nodes=0, n_leaves=0, n_sets=0),
         nodes=np.zeros(capacity, NODE),
         values=np.empty((capacity, n_scores)),
         category_sets=np.empty((capacity if has_categories else 0, 256), np.uint8),
     )
-    nodes, features = np.zeros(n_nodes, NODE), np.arange(len(splitter.layout.lane_of))
+    nodes, features = np.zeros(n_nodes, NODE), np.arange(len(splitter.layout.feature_position))
     params, quantization = splitter.params, splitter.quantization
     return GrowingTree(params, quantization, state, nodes, features, free_slots, random, finished)
 
 
 @inline
-def _priority(params: Record, node: Record) -> float:
+def _priority(params: Struct, node: Struct) -> float:
     return -np.float64(node.count) if params.depth_first else np.float64(node.gain)
 
 
@@ -127,14 +127,14 @@ def take_slot(tree: GrowingTree, spared_node: int) -> int:
 
 
 @inline
-def _close(tree: GrowingTree, node: Record) -> None:
+def _close(tree: GrowingTree, node: Struct) -> None:
     write(tree.free_slots, tree.state.n_free, node.slot)
     tree.state.n_free += 1
     node.slot = CLOSED
 
 
 @inline
-def _init_leaf(node: Record, depth: int, lower: float, upper: float) -> None:
+def _init_leaf(node: Struct, depth: int, lower: float, upper: float) -> None:
     node.child, node.gain, node.slot = 0, 0, CLOSED
     node.depth, node.lower, node.upper = depth, lower, upper
 
@@ -161,7 +161,7 @@ def sum_root(tree: GrowingTree, answers: ShardAnswers, totals: np.ndarray) -> No
 @subroutine
 def choose_splits(tree: GrowingTree, splitter: Splitter) -> None:
     """Give the leaves just searched the best split among a sample of the tree's features."""
-    params, state, lane_of = tree.params, tree.state, splitter.layout.lane_of
+    params, state, feature_position = tree.params, tree.state, splitter.layout.feature_position
     features = tree.features[: params.features_per_tree]
     for search in range(splitter.job.n_searches):
         if params.features_per_split < len(features):
@@ -169,14 +169,16 @@ def choose_splits(tree: GrowingTree, splitter: Splitter) -> None:
         best_feature, best_gain, best_score = 0, 0.0, -math.inf
         for position in range(params.features_per_split):
             feature = read(features, position)
-            gain = score = np.float64(read(splitter.best_gains, (search, read(lane_of, feature))))
+            gain = score = np.float64(
+                read(splitter.best_gains, (search, read(feature_position, feature)))
+            )
             if state.noise > 0 and gain > 0:
                 # The sum of two uniform draws is near enough to a normal one.
                 draw = (random_unit(tree.random) + random_unit(tree.random) - 1) * math.sqrt(6)
                 score = math.sqrt(gain) + state.noise * draw
             if score > best_score and gain > 0:
                 best_feature, best_gain, best_score = feature, gain, score
-        split = read(splitter.best_splits, (search, read(lane_of, best_feature)))
+        split = read(splitter.best_splits, (search, read(feature_position, best_feature)))
         first, stop = splits.searched_nodes(params, splitter.job, search)
         for index in range(first, stop):
             node = tree.nodes[index]
@@ -196,9 +198,9 @@ def add_children(tree: GrowingTree, splitter: Splitter, parent: int, goes_left: 
     pool, finished = splitter.pool, tree.finished
     node, left, totals = tree.nodes[parent], tree.state.n_nodes, pool.totals
     layout, histogram, ranks = splitter.layout, pool.slots[node.slot], splitter.ranks[0]
-    lane_index = layout.lane_of[node.feature]
+    lane_index = layout.feature_position[node.feature]
     column, monotone = layout.lanes[lane_index], layout.monotone[lane_index]
-    is_categorical = layout.groups[lane_index // GROUP].categorical
+    is_categorical = layout.groups[lane_index // VECTOR_LANES].categorical
     if is_categorical:
         splits.rank_categories(tree.quantization, histogram[0], column, splitter.keys[0], ranks)
     else:
@@ -206,13 +208,13 @@ def add_children(tree: GrowingTree, splitter: Splitter, parent: int, goes_left: 
             write(ranks, bin_index, bin_index)
 
     params = splits.gain_params(tree.params, tree.quantization, node)
-    signs = splat(monotone, GROUP)
+    signs = splat(monotone, VECTOR_LANES)
     gain = mean_value = 0.0
     for output in range(len(histogram)):
         total = totals[parent, output]
         left_sum = _left_sum(tree.quantization, node, column, histogram[output], ranks)
         totals[left, output], totals[left + 1, output] = left_sum, total - left_sum
-        gains, means = splits.split_gain(params, total, splat(left_sum, GROUP), signs)
+        gains, means = splits.split_gain(params, total, splat(left_sum, VECTOR_LANES), signs)
         gain += lane(gains, 0)
         mean_value = lane(means, 0)
     node.gain = gain
@@ -240,12 +242,12 @@ def add_children(tree: GrowingTree, splitter: Splitter, parent: int, goes_left: 
 
 @inline
 def _left_sum(
-    quantization: Record, node: Record, column: Record, sums: np.ndarray, ranks: np.ndarray
+    quantization: Struct, node: Struct, column: Struct, sums: np.ndarray, ranks: np.ndarray
 ) -> int:
     """Return the sum of the packed gradients that go left. Bins of rank 0 count as missing."""
     below = missing = 0
     for bin_index in range(column.n_codes + 1):
-        rank, packed = read(ranks, bin_index), read(sums, column.cell + bin_index * GROUP)
+        rank, packed = read(ranks, bin_index), read(sums, column.cell + bin_index * VECTOR_LANES)
         below += packed if (rank > 0) & (rank <= node.threshold) else 0
         missing += packed if rank == 0 else 0
     if missing == 0:
@@ -255,7 +257,7 @@ def _left_sum(
 
 
 @inline
-def _fill_goes_left(node: Record, n_codes: int, ranks: np.ndarray, goes_left: np.ndarray) -> None:
+def _fill_goes_left(node: Struct, n_codes: int, ranks: np.ndarray, goes_left: np.ndarray) -> None:
     """Say for each code whether it goes left. Those from `n_codes` on count as missing."""
     threshold, unranked_left = node.threshold, node.missing_left
     for code in range(n_codes):

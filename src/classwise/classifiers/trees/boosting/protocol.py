@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classwise.runtime.structs import Record, new_record
+from classwise.runtime.structs import Struct, new_struct
 
 GRADIENTS, START_TREE, PARTITION, HISTOGRAM, LEAF_SUMS, UPDATE_SCORES = range(6)
 ROOT, NO_NODE = 0, -1
@@ -24,9 +24,9 @@ ROOT, NO_NODE = 0, -1
 class ShardRequest(NamedTuple):
     """All that a shard is told."""
 
-    header: Record
-    quantization: Record
-    classes: np.ndarray  # the tree's scores; output group `j` sums `classes[j::n_outputs]`
+    header: Struct
+    quantization: Struct
+    classes: np.ndarray  # the tree's scores; output group `j` sums `classes[j::n_output_groups]`
     goes_left: np.ndarray  # for PARTITION: 1 or 0 for each code
     leaf_values: np.ndarray  # for UPDATE_SCORES: (nodes, scores a tree)
 
@@ -41,17 +41,21 @@ class ShardAnswers(NamedTuple):
 
 
 def new_request(
-    quantization: Record, subsample: float, all_train: bool, shape: tuple[int, int], n_outputs: int
+    quantization: Struct,
+    subsample: float,
+    all_train: bool,
+    shape: tuple[int, int],
+    n_output_groups: int,
 ) -> ShardRequest:
     """Allocate the request. `shape` is that of `leaf_values`; `all_train` means none held out."""
-    header = new_record(
+    header = new_struct(
         kind=GRADIENTS,
         node=ROOT,  # whose rows to partition, between the two newest of `n_nodes`
         feature=0,
         n_nodes=0,
         histogram_node=NO_NODE,  # whose histogram to build afterwards
         first_class=0,  # the first score that the tree updates
-        n_outputs=n_outputs,  # the number of output groups
+        n_output_groups=n_output_groups,
         subsample=float(subsample),
         has_out_of_bag=subsample < 1 or not all_train,
         subsample_seed=0,

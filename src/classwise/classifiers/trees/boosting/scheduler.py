@@ -34,7 +34,10 @@ def ask_shards(
 def search_histograms(
     workspace: BoostingWorkspace, built: int, sibling: int, n_searches: int
 ) -> None:
-    """Run `search_groups` over all the feature groups, and wait for it."""
+    """Run `search_groups` over all the feature groups, and wait for it.
+
+    It finds the splits of the newest `n_searches` leaves. With 0 it only completes the histograms.
+    """
     job = workspace.splitter.job
     job.built, job.sibling, job.n_searches = built, sibling, n_searches
     job.n_nodes = workspace.tree.state.n_nodes

@@ -46,17 +46,17 @@ def new_shards(
 ) -> Shards:
     """Cut the rows into shards of whole chunks."""
     n_scores, n_rows = rows.scores.shape
-    n_chunks, n_outputs = -(-n_rows // CHUNK), request.header["n_outputs"]
+    n_chunks, n_output_groups = -(-n_rows // CHUNK), request.header["n_output_groups"]
     bounds = np.round(np.linspace(0, n_rows / CHUNK, n_shards + 1)).astype(np.int64) * CHUNK
     bounds[-1] = n_rows
     order, scratch = np.zeros((2, n_rows + PREFETCH_ROWS), np.uint32)
     answers = ShardAnswers(
         chunk_losses=np.zeros((n_chunks, 2)),
         chunk_sums=np.zeros((n_chunks, n_scores, 3)),
-        root_totals=np.zeros((n_shards, n_outputs), np.int64),
+        root_totals=np.zeros((n_shards, n_output_groups), np.int64),
         leaf_sums=np.zeros((n_shards, *request.leaf_values.shape, 2), np.int64),
     )
-    packed = aligned_zeros((n_outputs, n_rows), np.int64)
+    packed = aligned_zeros((n_output_groups, n_rows), np.int64)
     ranges = np.zeros((n_shards, len(request.leaf_values), 2, 2), np.int64)
     return Shards(bounds, codes, cells, rows, packed, order, scratch, ranges, answers)
 

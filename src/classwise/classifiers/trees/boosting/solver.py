@@ -30,7 +30,7 @@ from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.runtime.pool import n_threads, usable_cores
 from classwise.runtime.random import stream
 from classwise.runtime.stopping import checkpoint
-from classwise.runtime.structs import Record, new_record
+from classwise.runtime.structs import Struct, new_struct
 from classwise.runtime.workers import new_task_slots, run_workers
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ def _initial_scores(problem: BoostingProblem, base: np.ndarray, n_jobs: int | No
     return np.concatenate([problem.warm_start.scores(X, n_jobs) for X in parts]).T
 
 
-def _tree_params(problem: BoostingProblem, n_features: int) -> Record:
+def _tree_params(problem: BoostingProblem, n_features: int) -> Struct:
     config = problem.config
     max_leaves, max_depth = config.max_leaf_nodes or _UNLIMITED, config.max_depth or _UNLIMITED
     if config.symmetric:
@@ -129,7 +129,7 @@ def _tree_params(problem: BoostingProblem, n_features: int) -> Record:
     min_rows = min(int(config.min_samples_leaf), problem.n_train)
     possible_leaves = min(problem.n_train // min_rows, 1 << min(int(max_depth), 30))
     features_per_tree = math.ceil(config.colsample_bytree * n_features)
-    return new_record(
+    return new_struct(
         max_leaves=min(max_leaves, possible_leaves),
         max_depth=max_depth,
         min_rows=min_rows,
@@ -147,10 +147,10 @@ def _tree_params(problem: BoostingProblem, n_features: int) -> Record:
     )
 
 
-def _new_progress(problem: BoostingProblem, weights: np.ndarray, n_trees: int) -> Record:
+def _new_progress(problem: BoostingProblem, weights: np.ndarray, n_trees: int) -> Struct:
     config = problem.config
     monitored = 1 if weights[1].any() else 0
-    return new_record(
+    return new_struct(
         round=problem.first_round,
         max_rounds=config.n_estimators,
         trees_per_round=n_trees,
@@ -178,16 +178,19 @@ def _new_workspace(
 
     n_nodes = 2 * params["max_leaves"] + 1
     scores_per_tree = len(base) if config.multi_strategy == "multi_output_tree" else 1
-    n_outputs, n_cells = min(scores_per_tree, int(config.sketch_size)), cells.blocks["stop"][-1]
-    n_slots = _count_slots(params, len(rows.y), slot_bytes=8 * n_outputs * n_cells)
-    row_work = cells.blocks["width"].sum() * n_outputs + _WORK_PER_ROW
+    n_output_groups, n_cells = (
+        min(scores_per_tree, int(config.sketch_size)),
+        cells.blocks["stop"][-1],
+    )
+    n_slots = _count_slots(params, len(rows.y), slot_bytes=8 * n_output_groups * n_cells)
+    row_work = cells.blocks["width"].sum() * n_output_groups + _WORK_PER_ROW
     useful_threads = int(problem.n_train * row_work / _WORK_PER_THREAD)
     n_shards = min(n_threads(config.n_jobs), usable_cores(), problem.n_train // CHUNK)
     n_shards = max(min(n_shards, useful_threads), 1)
 
     all_train, leaf_shape = problem.n_train == len(problem.y), (n_nodes, scores_per_tree)
-    request = new_request(quantization, config.subsample, all_train, leaf_shape, n_outputs)
-    pool = new_pool((n_outputs, n_cells), n_slots, n_nodes, n_shards)
+    request = new_request(quantization, config.subsample, all_train, leaf_shape, n_output_groups)
+    pool = new_pool((n_output_groups, n_cells), n_slots, n_nodes, n_shards)
     splitter = new_splitter(params, quantization, layout, pool)
     return BoostingWorkspace(
         progress=_new_progress(problem, weights, len(base) // scores_per_tree),
@@ -196,10 +199,10 @@ def _new_workspace(
         splitter=splitter,
         shards=new_shards(codes, cells, rows, request, n_shards),
         request=request,
-        schedule=new_record(
+        schedule=new_struct(
             # Smaller tasks take less time than handing them over and adding up their histograms.
-            min_shared_rows=4 * n_cells * n_outputs // row_work,
-            share_search=n_cells * n_outputs >= _MIN_SHARED_CELLS,
+            min_shared_rows=4 * n_cells * n_output_groups // row_work,
+            share_search=n_cells * n_output_groups >= _MIN_SHARED_CELLS,
             is_search=False,  # what the posted tasks are
             slot=0,  # where thread 0 builds its histogram
         ),
@@ -207,7 +210,7 @@ def _new_workspace(
     )
 
 
-def _count_slots(params: Record, n_rows: int, slot_bytes: int) -> int:
+def _count_slots(params: Struct, n_rows: int, slot_bytes: int) -> int:
     """Count the histograms to keep. A symmetric tree searches those of a whole level together."""
     if params["symmetric"]:
         return params["max_leaves"]

@@ -20,11 +20,15 @@ from numba import int64
 
 from classwise.classifiers.trees.boosting.gradients import hash32, row_count
 from classwise.classifiers.trees.boosting.histograms import HistogramPool, complete_group
-from classwise.classifiers.trees.boosting.layout import GROUP, MAX_HISTOGRAM_BINS, HistogramLayout
+from classwise.classifiers.trees.boosting.layout import (
+    MAX_HISTOGRAM_BINS,
+    VECTOR_LANES,
+    HistogramLayout,
+)
 from classwise.classifiers.trees.boosting.protocol import NO_NODE
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import read, write
-from classwise.runtime.structs import Record, new_record
+from classwise.runtime.structs import Struct, new_struct
 from classwise.runtime.tile import aligned_zeros
 from classwise.runtime.vector import (
     Vec,
@@ -48,12 +52,12 @@ _ROUNDING = 1 + 1e-6  # A gain must exceed the rounding error of the scores that
 class Splitter(NamedTuple):
     """Each thread's scratch space for finding splits, and each lane's best in two searches."""
 
-    params: Record
-    quantization: Record
+    params: Struct
+    quantization: Struct
     layout: HistogramLayout
     pool: HistogramPool
-    job: Record
-    gains: np.ndarray  # (threads, missing right or left, bins, GROUP)
+    job: Struct
+    gains: np.ndarray  # (threads, missing right or left, bins, VECTOR_LANES)
     sorted_bins: np.ndarray  # (threads, outputs, cells): a group of categorical features
     keys: np.ndarray  # (threads, bins)
     ranks: np.ndarray  # (threads, bins)
@@ -62,11 +66,11 @@ class Splitter(NamedTuple):
 
 
 def new_splitter(
-    params: Record, quantization: Record, layout: HistogramLayout, pool: HistogramPool
+    params: Struct, quantization: Struct, layout: HistogramLayout, pool: HistogramPool
 ) -> Splitter:
     """Allocate the arrays for finding splits."""
-    n_threads, n_outputs = len(pool.has_partial), pool.totals.shape[1]
-    job = new_record(
+    n_threads, n_output_groups = len(pool.has_partial), pool.totals.shape[1]
+    job = new_struct(
         built=NO_NODE,  # the node whose histogram the shards have just built
         sibling=NO_NODE,  # the node that holds their parent's histogram, to subtract it from
         n_searches=0,  # 2 for a split's children, 1 for a root or a symmetric level
@@ -79,8 +83,10 @@ def new_splitter(
         layout,
         pool,
         job,
-        gains=aligned_zeros((n_threads, 2, MAX_HISTOGRAM_BINS, GROUP), np.float32),
-        sorted_bins=aligned_zeros((n_threads, n_outputs, MAX_HISTOGRAM_BINS * GROUP), np.int64),
+        gains=aligned_zeros((n_threads, 2, MAX_HISTOGRAM_BINS, VECTOR_LANES), np.float32),
+        sorted_bins=aligned_zeros(
+            (n_threads, n_output_groups, MAX_HISTOGRAM_BINS * VECTOR_LANES), np.int64
+        ),
         keys=np.zeros((n_threads, MAX_HISTOGRAM_BINS), np.float32),
         ranks=np.zeros((n_threads, MAX_HISTOGRAM_BINS), np.int32),
         best_gains=aligned_zeros((2, len(layout.lanes)), np.float32),
@@ -104,7 +110,7 @@ class GainParams(NamedTuple):
 
 
 @inline
-def gain_params(params: Record, quantization: Record, node: Record) -> GainParams:
+def gain_params(params: Struct, quantization: Struct, node: Struct) -> GainParams:
     """Gather what the gains of this node's splits depend on."""
     return GainParams(
         quantization.count_bits,
@@ -143,7 +149,7 @@ def _newton_step(params: GainParams, gradient: Vec, hessian: Vec) -> tuple[Vec, 
 @inline
 def split_gain(params: GainParams, total: int, left: Vec, monotone: Vec) -> tuple[Vec, Vec]:
     """Return the gain of sending `left` of a node's `total` left, and the sides' mean value."""
-    all_gradient, all_hessian, all_count = _unpack(params, splat(total, GROUP))
+    all_gradient, all_hessian, all_count = _unpack(params, splat(total, VECTOR_LANES))
     gradient, hessian, count = _unpack(params, left)
     unsplit_score = _newton_step(params, all_gradient, all_hessian)[1] * _ROUNDING
     left_value, left_score = _newton_step(params, gradient, hessian)
@@ -158,12 +164,12 @@ def split_gain(params: GainParams, total: int, left: Vec, monotone: Vec) -> tupl
 
 @subroutine
 def rank_categories(
-    quantization: Record, sums: np.ndarray, column: Record, keys: np.ndarray, ranks: np.ndarray
+    quantization: Struct, sums: np.ndarray, column: Struct, keys: np.ndarray, ranks: np.ndarray
 ) -> None:
     """Give each bin of a categorical feature its rank from 1 on, or 0 if it is too rare."""
     n_bins, hessian_bits = column.n_codes + 1, quantization.hessian_bits
     for bin_index in range(n_bins):
-        packed = read(sums, column.cell + bin_index * GROUP)
+        packed = read(sums, column.cell + bin_index * VECTOR_LANES)
         derivatives = packed >> quantization.count_bits
         gradient = (derivatives >> hessian_bits) * quantization.gradient_scale
         hessian = (derivatives & ((1 << hessian_bits) - 1)) * quantization.hessian_scale
@@ -185,21 +191,21 @@ def _sort_categories(splitter: Splitter, group: int, histogram: np.ndarray, thre
     ranks = splitter.ranks[thread_id]
     for output in range(len(out)):
         for bin_index in range(splitter.layout.groups[group].n_bins):
-            store(out, (output, bin_index * GROUP), splat(0, GROUP))
-    for j in range(GROUP):
-        column = splitter.layout.lanes[group * GROUP + j]
+            store(out, (output, bin_index * VECTOR_LANES), splat(0, VECTOR_LANES))
+    for j in range(VECTOR_LANES):
+        column = splitter.layout.lanes[group * VECTOR_LANES + j]
         if column.n_codes > 0:
             rank_categories(splitter.quantization, histogram[0], column, keys, ranks)
             for output in range(len(out)):
                 for bin_index in range(column.n_codes + 1):
-                    target = (output, read(ranks, bin_index) * GROUP + j)
-                    packed = read(histogram, (output, column.cell + bin_index * GROUP))
+                    target = (output, read(ranks, bin_index) * VECTOR_LANES + j)
+                    packed = read(histogram, (output, column.cell + bin_index * VECTOR_LANES))
                     write(out, target, read(out, target) + packed)
 
 
 @inline
 def _add_gains(
-    params: GainParams, group: Record, sums: np.ndarray, total: int, signs: Vec, gains: np.ndarray
+    params: GainParams, group: Struct, sums: np.ndarray, total: int, signs: Vec, gains: np.ndarray
 ) -> int:
     """Add the gain of each threshold to `gains`, and return the end of the bins scanned.
 
@@ -208,35 +214,37 @@ def _add_gains(
     max_left_rows = (total & ((1 << params.count_bits) - 1)) - params.min_rows
     end = 0
     for missing_left in range(group.n_missing_sides):
-        left = load(sums, 0, GROUP) * missing_left
+        left = load(sums, 0, VECTOR_LANES) * missing_left
         for bin_index in range(1, group.n_bins):
-            left += load(sums, bin_index * GROUP, GROUP)
+            left += load(sums, bin_index * VECTOR_LANES, VECTOR_LANES)
             left_rows = _unpack(params, left)[2]
             if not bits(left_rows <= max_left_rows):
                 break
             end = max(end, bin_index + 1)
             gain = split_gain(params, total, left, signs)[0]
             position = (missing_left, bin_index, 0)
-            store(gains, position, load(gains, position, GROUP) + gain)
+            store(gains, position, load(gains, position, VECTOR_LANES) + gain)
     return end
 
 
 @inline
 def _take_best(
-    group: Record, is_random: bool, seed: int, end: int, gains: np.ndarray
+    group: Struct, is_random: bool, seed: int, end: int, gains: np.ndarray
 ) -> tuple[Vec, Vec]:
     """Return each lane's best gain and split, or those of a random useful split; zero `gains`."""
-    best_gain = best_score = zero = splat(_ZERO, GROUP)
-    best_split = splat(np.int32(0), GROUP)
+    best_gain = best_score = zero = splat(_ZERO, VECTOR_LANES)
+    best_split = splat(np.int32(0), VECTOR_LANES)
     for missing_left in range(group.n_missing_sides):
         previous_gain = zero
-        counters = iota(np.uint32, GROUP) + (seed + missing_left * (group.n_bins - 1) * GROUP)
+        counters = iota(np.uint32, VECTOR_LANES) + (
+            seed + missing_left * (group.n_bins - 1) * VECTOR_LANES
+        )
         for bin_index in range(1, end):
-            gain = score = load(gains, (missing_left, bin_index, 0), GROUP)
+            gain = score = load(gains, (missing_left, bin_index, 0), VECTOR_LANES)
             store(gains, (missing_left, bin_index, 0), zero)
             if is_random:
                 # An empty bin repeats the split before it, and must not make that one likelier.
-                counters += GROUP
+                counters += VECTOR_LANES
                 draw = convert(convert(hash32(counters) >> 8, np.int32), np.float32) + 1
                 score = where((gain > 0) & (gain != previous_gain), draw, 0)
                 previous_gain = gain
@@ -247,7 +255,7 @@ def _take_best(
 
 
 @inline
-def searched_nodes(params: Record, job: Record, search: int) -> tuple[int, int]:
+def searched_nodes(params: Struct, job: Struct, search: int) -> tuple[int, int]:
     """Return the range of nodes whose open leaves will share the split that a search finds."""
     node = job.n_nodes - job.n_searches + search
     return 0 if params.symmetric else node, node + 1
@@ -265,7 +273,7 @@ def search_groups(splitter: Splitter, nodes: np.ndarray, task: int, thread_id: i
     for g in range(task, len(layout.groups), n_tasks):
         if job.built != NO_NODE:
             complete_group(layout, pool, g, job.built, nodes[job.built].slot, parent_slot)
-        group, signs = layout.groups[g], load(layout.monotone, g * GROUP, GROUP)
+        group, signs = layout.groups[g], load(layout.monotone, g * VECTOR_LANES, VECTOR_LANES)
         for search in range(job.n_searches):
             first, stop = searched_nodes(params, job, search)
             end = int64(0)
@@ -283,5 +291,5 @@ def search_groups(splitter: Splitter, nodes: np.ndarray, task: int, thread_id: i
                     end = max(end, _add_gains(node_params, group, sums, total, signs, gains))
             seed = job.threshold_seed + 0x632BE5AB * stop + 2 * group.cell
             gain, split = _take_best(group, params.random_thresholds, seed, end, gains)
-            store(splitter.best_gains, (search, g * GROUP), gain)
-            store(splitter.best_splits, (search, g * GROUP), split)
+            store(splitter.best_gains, (search, g * VECTOR_LANES), gain)
+            store(splitter.best_splits, (search, g * VECTOR_LANES), split)

@@ -8,14 +8,14 @@ from classwise.classifiers.trees.boosting.nodes import GrowingTree
 from classwise.classifiers.trees.boosting.protocol import ShardRequest
 from classwise.classifiers.trees.boosting.shard import Shards
 from classwise.classifiers.trees.boosting.splits import Splitter
-from classwise.runtime.structs import Record
+from classwise.runtime.structs import Struct
 
 
 class BoostingWorkspace(NamedTuple):
     """The parts of a fit, each defined in the module that works on it. `solver` builds them."""
 
     # The booster's.
-    progress: Record  # the round, and the state of early stopping
+    progress: Struct  # the round, and the state of early stopping
     losses: np.ndarray  # (rounds + 1, 2): weighted sums, in training and in validation
     # The grower's.
     tree: GrowingTree
@@ -24,5 +24,5 @@ class BoostingWorkspace(NamedTuple):
     shards: Shards
     request: ShardRequest
     # The scheduler's.
-    schedule: Record
+    schedule: Struct
     task_slots: np.ndarray

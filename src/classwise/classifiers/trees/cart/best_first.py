@@ -6,11 +6,11 @@ Numba's `heapq` needs a list, which a kernel would have to allocate and could no
 import numpy as np
 
 from classwise.runtime.jit import inline
-from classwise.runtime.structs import Record
+from classwise.runtime.structs import Struct
 
 
 @inline
-def push(node: Record, progress: Record, heap: np.ndarray) -> None:
+def push(node: Struct, progress: Struct, heap: np.ndarray) -> None:
     """Add a copy of a node."""
     # Other branches will reorder the features before this node's children are searched.
     node.n_constant, position = 0, progress.n_open
@@ -22,7 +22,7 @@ def push(node: Record, progress: Record, heap: np.ndarray) -> None:
 
 
 @inline
-def pop_best(current: np.ndarray, progress: Record, heap: np.ndarray) -> None:
+def pop_best(current: np.ndarray, progress: Struct, heap: np.ndarray) -> None:
     """Move the top node to `current[0]`."""
     progress.n_open -= 1
     current[0], size, position = heap[0], progress.n_open, 0
@@ -37,5 +37,5 @@ def pop_best(current: np.ndarray, progress: Record, heap: np.ndarray) -> None:
 
 
 @inline
-def _has_priority(a: Record, b: Record) -> bool:
+def _has_priority(a: Struct, b: Struct) -> bool:
     return a.gain > b.gain or (a.gain == b.gain and a.index < b.index)

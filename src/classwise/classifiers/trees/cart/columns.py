@@ -17,7 +17,7 @@ from classwise.classifiers.trees.cart.state import CartWorkspace, FeatureCodes, 
 from classwise.runtime import vector
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import trailing_zeros
-from classwise.runtime.structs import Record
+from classwise.runtime.structs import Struct
 from classwise.runtime.vector import LANES, bits, iota, load, splat, where
 
 _SMALL_NODE_RATIO = 32  # A node with this many times fewer than all rows reads across them.
@@ -117,7 +117,7 @@ def code_range(codes: np.ndarray, count: int, above: int, below: int) -> tuple[i
 
 
 @inline
-def mark_rows(node: Record, work: CartWorkspace) -> None:
+def mark_rows(node: Struct, work: CartWorkspace) -> None:
     """Give a node a mark of its own."""
     node.mark = mark = node.index
     for sample in work.tree.samples[node.start : node.stop]:
@@ -125,7 +125,7 @@ def mark_rows(node: Record, work: CartWorkspace) -> None:
 
 
 @inline
-def index_node(node: Record, search: Record, work: CartWorkspace) -> None:
+def index_node(node: Struct, search: Struct, work: CartWorkspace) -> None:
     """Prepare for sparse columns to pick out a node's rows, and to number their classes."""
     if node.index == work.progress[0].root:
         mark_rows(node, work)

@@ -13,21 +13,21 @@ import numpy as np
 from numba import uint64
 
 from classwise.runtime.jit import inline
-from classwise.runtime.structs import Record
+from classwise.runtime.structs import Struct
 from classwise.runtime.vector import Vec, bits, convert, largest, minimum, smallest, where
 
 NO_SCORE = -1e300
 
 
 @inline
-def unpack_weight(packed: Vec, search: Record) -> Vec:
+def unpack_weight(packed: Vec, search: Struct) -> Vec:
     """Drop the count from a vector of packed weights."""
     # AVX2 can shift and convert only unsigned words a vector at a time.
     return convert(convert(packed, np.uint64) >> search.count_bits, np.float64)
 
 
 @inline
-def gini_score(left: Vec, left_squares: Vec, right_squares: Vec, search: Record) -> Vec:
+def gini_score(left: Vec, left_squares: Vec, right_squares: Vec, search: Struct) -> Vec:
     """Score splits from their left packed weights, `sum(L^2)` and `sum(R^2)`."""
     on_left, on_right = unpack_weight(left, search), unpack_weight(search.total - left, search)
     # A sum kept by subtraction is mostly rounding once the right side is very light.
@@ -53,7 +53,7 @@ def entropy_term(table: np.ndarray, part: int, whole: int) -> float:
 
 
 @inline
-def impurity_decrease(search: Record, params: Record) -> float:
+def impurity_decrease(search: Struct, params: Struct) -> float:
     """Convert the best score to the decrease in weight times impurity."""
     if params.entropy:
         decrease = search.best / (np.log(2.0) * params.n_outputs)
@@ -63,7 +63,7 @@ def impurity_decrease(search: Record, params: Record) -> float:
 
 
 @inline
-def keep_best(bins: Vec, scores: Vec, left: Vec, first_left: Vec, search: Record) -> None:
+def keep_best(bins: Vec, scores: Vec, left: Vec, first_left: Vec, search: Struct) -> None:
     """Keep the best split in `search`. `left` and the first class's `first_left` are packed."""
     if not bits(scores >= search.best):
         return

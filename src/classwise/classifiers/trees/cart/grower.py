@@ -26,7 +26,7 @@ from classwise.classifiers.trees.predictor import LEAF
 from classwise.classifiers.trees.store import NodeArrays
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.random import seed_stream
-from classwise.runtime.structs import Record
+from classwise.runtime.structs import Struct
 from classwise.runtime.vector import LANES, load, store_part
 
 HEADROOM = 2
@@ -91,7 +91,7 @@ def grow(
 
 
 @inline
-def _defer_large_children(min_subtree: int, progress: Record, work: CartWorkspace) -> None:
+def _defer_large_children(min_subtree: int, progress: Struct, work: CartWorkspace) -> None:
     """Leave the two newest nodes for other threads to grow, if both are large."""
     left, right = work.pending[progress.n_pending - 1], work.pending[progress.n_pending - 2]
     if min(left.stop - left.start, right.stop - right.start) >= min_subtree:
@@ -101,7 +101,7 @@ def _defer_large_children(min_subtree: int, progress: Record, work: CartWorkspac
 
 
 @inline
-def _has_capacity(progress: Record, work: CartWorkspace, nodes: NodeArrays) -> bool:
+def _has_capacity(progress: Struct, work: CartWorkspace, nodes: NodeArrays) -> bool:
     return (
         (progress.n_nodes + HEADROOM <= len(nodes.child))
         & (progress.n_values + HEADROOM <= len(nodes.values))
@@ -111,7 +111,7 @@ def _has_capacity(progress: Record, work: CartWorkspace, nodes: NodeArrays) -> b
 
 
 @inline
-def _start_tree(rows: LabelledRows, params: Record, seed: int, work: CartWorkspace) -> None:
+def _start_tree(rows: LabelledRows, params: Struct, seed: int, work: CartWorkspace) -> None:
     """Draw a new tree's sample, and queue its root."""
     progress, root = work.progress[0], work.pending[0]
     seed_stream(work.tree.random, seed, int64(0))
@@ -124,7 +124,7 @@ def _start_tree(rows: LabelledRows, params: Record, seed: int, work: CartWorkspa
 
 
 @inline
-def _store(node: Record, params: Record, nodes: NodeArrays) -> None:
+def _store(node: Struct, params: Struct, nodes: NodeArrays) -> None:
     at = uint32(node.index)
     nodes.feature[at], nodes.child[at] = node.feature, node.child
     nodes.threshold[at], nodes.missing_left[at] = node.threshold, node.missing_left
@@ -133,7 +133,7 @@ def _store(node: Record, params: Record, nodes: NodeArrays) -> None:
 
 
 @inline
-def _may_split(node: Record, search: Record, params: Record) -> bool:
+def _may_split(node: Struct, search: Struct, params: Struct) -> bool:
     return (
         (search.n_present > params.n_outputs)
         & (node.depth < params.max_depth)
@@ -142,7 +142,7 @@ def _may_split(node: Record, search: Record, params: Record) -> bool:
 
 
 @inline
-def _start_search(node: Record, params: Record, n_features: int, work: CartWorkspace) -> None:
+def _start_search(node: Struct, params: Struct, n_features: int, work: CartWorkspace) -> None:
     progress, search = work.progress[0], work.search[0]
     if node.depth == 0:
         progress.root_cover = node.cover
@@ -157,7 +157,7 @@ def _start_search(node: Record, params: Record, n_features: int, work: CartWorks
 
 
 @inline
-def _make_leaf(node: Record, params: Record, work: CartWorkspace, nodes: NodeArrays) -> None:
+def _make_leaf(node: Struct, params: Struct, work: CartWorkspace, nodes: NodeArrays) -> None:
     """Point a pure leaf at its class's row of values, and give any other a new row."""
     progress, classes = work.progress[0], work.classes
     node.feature, node.threshold, node.missing_left = LEAF, 0.0, 0
@@ -180,7 +180,7 @@ def _make_leaf(node: Record, params: Record, work: CartWorkspace, nodes: NodeArr
 
 @inline
 def _split_node(
-    matrix: FeatureCodes, sparse: SparseCodes | None, node: Record, work: CartWorkspace
+    matrix: FeatureCodes, sparse: SparseCodes | None, node: Struct, work: CartWorkspace
 ) -> None:
     """Set a node's threshold, partition its samples, and queue its children."""
     feature, split_bin, codes = int64(node.feature), int64(node.split_bin), work.entries.codes
@@ -199,7 +199,7 @@ def _split_node(
 
 
 @inline
-def _threshold(matrix: FeatureCodes, node: Record, samples: np.ndarray, codes: np.ndarray) -> float:
+def _threshold(matrix: FeatureCodes, node: Struct, samples: np.ndarray, codes: np.ndarray) -> float:
     """Put a best split halfway between the node's values, and move a random one out of any bin."""
     feature, split_bin = int64(node.feature), int64(node.split_bin)
     above = split_bin + 1
@@ -216,7 +216,7 @@ def _threshold(matrix: FeatureCodes, node: Record, samples: np.ndarray, codes: n
 
 @inline
 def _queue_children(
-    node: Record, n_left: int, direction: int, progress: Record, pending: np.ndarray
+    node: Struct, n_left: int, direction: int, progress: Struct, pending: np.ndarray
 ) -> None:
     node.child = progress.n_nodes - progress.root
     for side in range(2):

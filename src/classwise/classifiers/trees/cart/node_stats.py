@@ -6,13 +6,13 @@ from numba import int64, uint32, uint64
 from classwise.classifiers.trees.cart.sorting import bit_length
 from classwise.classifiers.trees.cart.state import CartWorkspace
 from classwise.runtime.jit import inline
-from classwise.runtime.structs import Record
+from classwise.runtime.structs import Struct
 
 _MAX_COVER_RATIO = 64
 
 
 @inline
-def compute_node_stats(node: Record, search: Record, params: Record, work: CartWorkspace) -> None:
+def compute_node_stats(node: Struct, search: Struct, params: Struct, work: CartWorkspace) -> None:
     """Find a node's entries, classes, cover and impurity.
 
     Packed weights are scaled by the parent's cover, which is only an upper bound on the node's. If
@@ -41,7 +41,7 @@ def pack_weight(weight: float, scale: float, count_bits: int) -> int:
 
 
 @inline
-def _sum_classes(samples: np.ndarray, search: Record, work: CartWorkspace) -> float:
+def _sum_classes(samples: np.ndarray, search: Struct, work: CartWorkspace) -> float:
     """Make an entry of each sample, a class at a time; return their total weight."""
     entries, classes, weights = work.entries, work.classes, work.tree.weights
     bits, scale = search.count_bits, search.scale

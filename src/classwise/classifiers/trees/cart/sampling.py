@@ -12,7 +12,7 @@ from numba import uint32, uint64
 from classwise.classifiers.trees.cart.state import GuideTable, LabelledRows, TreeSample
 from classwise.runtime.jit import inline, kernel, subroutine
 from classwise.runtime.random import random_below, random_unit, stream
-from classwise.runtime.structs import Record
+from classwise.runtime.structs import Struct
 
 
 class Bag(NamedTuple):
@@ -72,7 +72,7 @@ def _balance(labels: np.ndarray, weights: np.ndarray, by_class: np.ndarray) -> N
 
 @subroutine
 def draw_sample(
-    rows: LabelledRows, params: Record, tree: TreeSample, by_class: np.ndarray
+    rows: LabelledRows, params: Struct, tree: TreeSample, by_class: np.ndarray
 ) -> tuple[int, float]:
     """Set a new tree's weights, samples and features; return its size in samples and in weight."""
     if params.n_draws:

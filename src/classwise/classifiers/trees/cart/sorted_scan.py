@@ -14,7 +14,7 @@ from classwise.classifiers.trees.cart import criterion
 from classwise.classifiers.trees.cart.sorting import sort_entries
 from classwise.classifiers.trees.cart.state import Entries, NodeClasses, ScanBuffers
 from classwise.runtime.jit import inline, subroutine
-from classwise.runtime.structs import Record
+from classwise.runtime.structs import Struct
 from classwise.runtime.vector import LANES, Vec, convert, iota, load, where
 
 BLOCK = 512
@@ -26,7 +26,7 @@ class ScanState(NamedTuple):
     entries: Entries
     buffers: ScanBuffers
     classes: NodeClasses
-    search: Record
+    search: Struct
 
 
 @subroutine
@@ -54,7 +54,7 @@ def scan_sorted(first: int, stop: int, lowest: int, highest: int, scan: ScanStat
 
 @inline
 def _score_block(
-    keys: np.ndarray, size: int, lowest: int, sums: ScanBuffers, search: Record
+    keys: np.ndarray, size: int, lowest: int, sums: ScanBuffers, search: Struct
 ) -> None:
     for i in range(0, size, LANES):
         left, first_left = load(sums.left, i, LANES), load(sums.first_left, i, LANES)
@@ -73,7 +73,7 @@ def _score_block(
 
 
 @inline
-def _two_class_squares(both: Vec, first_class: Vec, search: Record) -> Vec:
+def _two_class_squares(both: Vec, first_class: Vec, search: Struct) -> Vec:
     first = criterion.unpack_weight(first_class, search)
     second = criterion.unpack_weight(both - first_class, search)
     return first * first + second * second

@@ -22,7 +22,7 @@ from classwise.classifiers.trees.cart.state import (
 from classwise.runtime.jit import inline
 from classwise.runtime.random import random_below, random_unit
 from classwise.runtime.scalar import popcount, trailing_zeros
-from classwise.runtime.structs import Record
+from classwise.runtime.structs import Struct
 from classwise.runtime.vector import LANES, bits, convert, iota, load, load_part, store, where
 
 _CELLS_PER_FEATURE = 8  # What a feature costs before any cell is read.
@@ -33,7 +33,7 @@ def find_split(
     matrix: FeatureCodes,
     sparse: SparseCodes | None,
     labels: np.ndarray,
-    params: Record,
+    params: Struct,
     work: CartWorkspace,
 ) -> bool:
     """Write the current node's best split, if any, into it; return False if the budget ran out."""
@@ -77,7 +77,7 @@ def find_split(
 
 @inline
 def _try_feature(
-    matrix: FeatureCodes, feature: int, first: int, stop: int, params: Record, work: CartWorkspace
+    matrix: FeatureCodes, feature: int, first: int, stop: int, params: Struct, work: CartWorkspace
 ) -> bool:
     """Keep a feature's best or random split if it is the best yet; return whether it varies."""
     node, search = work.node[0], work.search[0]

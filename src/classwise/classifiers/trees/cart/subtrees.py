@@ -23,7 +23,7 @@ from classwise.classifiers.trees.store import concatenate
 from classwise.runtime.pool import n_threads, parallel_map
 from classwise.runtime.random import stream
 from classwise.runtime.stopping import checkpoint
-from classwise.runtime.structs import Record
+from classwise.runtime.structs import Struct
 
 _MAX_SUBTREES = 32  # side by side
 _MIN_CELLS = 1 << 15  # A subtree whose root has fewer to search is not worth a task.
@@ -33,7 +33,7 @@ _WAIT_SECONDS = 0.05
 class _Subtree(NamedTuple):
     """A deferred node, and the `key` of the subtree that deferred it."""
 
-    root: Record
+    root: Struct
     parent: int
 
     @property
@@ -107,7 +107,7 @@ def _deferred(work: CartWorkspace, parent: int) -> list[_Subtree]:
     return [_Subtree(node, parent) for node in work.open[: work.progress[0]["n_open"]]]
 
 
-def _resume_at(node: Record, root_cover: float, work: CartWorkspace) -> None:
+def _resume_at(node: Struct, root_cover: float, work: CartWorkspace) -> None:
     """Set a workspace as if a tree had just been started, with this node for its root."""
     work.pending[0] = node
     work.pending[0]["index"] = work.pending[0]["n_constant"] = 0

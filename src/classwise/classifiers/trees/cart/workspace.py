@@ -7,7 +7,7 @@ import numpy as np
 from classwise.classifiers.trees.cart import sorted_scan, sorting, state
 from classwise.classifiers.trees.cart.grower import HEADROOM
 from classwise.classifiers.trees.store import NodeStore
-from classwise.runtime.structs import Record
+from classwise.runtime.structs import Struct
 from classwise.runtime.vector import LANES
 
 _VECTOR_PADDING = 2 * LANES
@@ -21,7 +21,7 @@ def new_workspace(
     sparse: state.SparseCodes | None,
     tree: state.TreeSample,
     n_samples: int,
-    params: Record,
+    params: Struct,
     x_log_x: np.ndarray,
 ) -> state.CartWorkspace:
     """Allocate what trees of up to `n_samples` can use in turn."""
