@@ -65,7 +65,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         The labels, sorted.
     n_features_in_ : int
         The number of columns that `fit` was given.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` was a frame whose names are all strings.
 
     Examples

@@ -351,7 +351,7 @@ class Model:
             One for each explained row.
         """
         batches = self._batches(rows, reading)
-        scored = map(self.trained.score, batches if row is None else [pick_row(batches, row)])
+        scored = map(self.trained.score_rows, batches if row is None else [pick_row(batches, row)])
         return [
             one for batch in scored for one in self._explainer.explain(batch, change, show_rows)
         ]

@@ -43,7 +43,7 @@ class GaussianNB(NaiveBayes):
         The sorted labels.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had string column names.
     class_count_ : ndarray of shape (n_classes,)
         The total sample weight of each class.

@@ -66,7 +66,7 @@ class LinearSVC(LinearClassifier):
         The sorted labels.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had string column names.
     predictor_ : LinearPredictor
         The fitted model as plain data, which is what a model file stores.

@@ -146,7 +146,7 @@ class MLPClassifier(ProbabilisticClassifier):
         The output layer's function.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if `X` had string names.
     predictor_ : MLPPredictor
         The fitted network as plain data.

@@ -149,7 +149,7 @@ class _Neighbors(Estimator):
 
         Returns
         -------
-        CSR matrix of shape (n_queries, n_samples_fit_)
+        CSR matrix of shape (n_queries, n_samples_fit)
             An entry for each query and each of its neighbours.
         """
         if mode not in ("connectivity", "distance"):
@@ -197,7 +197,7 @@ class KNeighborsClassifier(_Neighbors, ProbabilisticClassifier):
         The number of training rows.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if `X` had string names.
     classes_ : ndarray of shape (n_classes,)
         The labels. With several outputs, a list with one such array for each.
@@ -296,7 +296,7 @@ class KNeighborsRegressor(RegressorMixin, _Neighbors):
         The number of training rows.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if `X` had string names.
 
     Examples

@@ -110,7 +110,7 @@ class SVC(Classifier):
         The shape of the training matrix.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if `X` had string names.
     predictor_ : KernelPredictor
         The fitted model as plain data.

@@ -71,9 +71,9 @@ class DecisionTreeClassifier(TreeClassifier):
         The number of columns of `y`.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had string column names.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the total decrease in impurity.
     max_features_ : int
         The number of features drawn for each split.

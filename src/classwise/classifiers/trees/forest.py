@@ -107,9 +107,9 @@ class RandomForestClassifier(TreeClassifier):
         The number of columns of `y`.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had string column names.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the total decrease in impurity.
     estimators_ : list of DecisionTreeClassifier
         Copies of the trees, made on first use. They predict class indices.
@@ -386,9 +386,9 @@ class ExtraTreesClassifier(RandomForestClassifier):
         The number of columns of `y`.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had string column names.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the total decrease in impurity.
     estimators_ : list of DecisionTreeClassifier
         Copies of the trees, made on first use. They predict class indices.

@@ -129,7 +129,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         The sorted class labels.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` was a frame whose column names are strings.
     predictor_ : TreePredictor
         The fitted trees, as plain arrays.
@@ -139,13 +139,13 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         The number of rounds after which the monitored loss was lowest.
     n_trees_per_iteration_ : int
         The number of trees that a round adds.
-    train_score_ : ndarray of shape (n_iter_ + 1,)
+    train_score_ : ndarray of shape (n_iter + 1,)
         Minus the mean training log loss, before the first round and after each.
-    validation_score_ : ndarray of shape (n_iter_ + 1,) or (0,)
+    validation_score_ : ndarray of shape (n_iter + 1,) or (0,)
         The same for the validation rows. It is empty if there were none.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the total gain of the splits.
-    is_categorical_ : ndarray of shape (n_features_in_,) or None
+    is_categorical_ : ndarray of shape (n_features,) or None
         Whether each feature is categorical, or None if none is.
     categories_ : dict
         For each categorical column of a frame, the label of each code.
