@@ -42,6 +42,7 @@ def add_field(tag: str, name: str, value: Any) -> MigrationStep:
 # For each format, the steps that lead to it from the one before.
 MIGRATIONS: dict[int, list[MigrationStep]] = {
     1: [],
+    2: [],
 }
 FORMAT_VERSION = max(MIGRATIONS)
 
