@@ -34,6 +34,7 @@ def train(
     test: Any = None,
     group: str | None = None,
     order_by: str | None = None,
+    shuffle: bool = False,
     ignore: Names = (),
     keep: Names = (),
     kind: Mapping[str, str] | Names = (),
@@ -103,6 +104,9 @@ def train(
         A column. Rows with the same value in it stay in one fold.
     order_by : str, default=None
         A column of dates or numbers. Each validation row is predicted from earlier rows only.
+    shuffle : bool, default=False
+        Whether to validate on random folds even if the rows depend on each other. Without
+        `shuffle`, `group` or `order_by`, the validation is chosen from the data.
     ignore : str or list of str, default=()
         Columns to leave out.
     keep : str or list of str, default=()
@@ -196,6 +200,7 @@ def train(
             weight=weight,
             group=group,
             order_by=order_by,
+            shuffle=shuffle,
             protected=protected,
             label_separator=label_separator,
             blank_labels=blank_labels,
@@ -238,6 +243,7 @@ def train(
             test=test,
             group=group,
             order_by=order_by,
+            shuffle=shuffle,
             ignore=ignore,
             keep=keep,
             kind=kind,

@@ -55,6 +55,9 @@ def train(
     ] = None,
     group: shared.Group = None,
     order_by: shared.OrderBy = None,
+    shuffle: Annotated[
+        bool, flag("--shuffle", "Validate on random folds, even if rows depend on each other.")
+    ] = False,
     ignore: shared.Ignore = None,
     keep: shared.Keep = None,
     kind: shared.Kind = None,
@@ -130,6 +133,7 @@ def train(
                 test=test,
                 group=group,
                 order_by=order_by,
+                shuffle=shuffle,
                 ignore=ignore or (),
                 keep=keep or (),
                 kind=kind or (),

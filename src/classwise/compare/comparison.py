@@ -1,6 +1,6 @@
 """The whole comparison: from a dataset to a ranked leaderboard and a chosen model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -89,6 +89,7 @@ def build_problem(
     else:
         n_folds = options.folds or default_folds(table, n_classes, options.budget)
         validation = folds.cross_validation(y, groups, n_folds, seed)
+    validation = replace(validation, kind=dataset.validation.kind)
     weight = None if dataset.weight is None else dataset.weight / dataset.weight.mean()
     return Problem(table, y, n_classes, weight, groups, validation, seed, monotone)
 

@@ -11,6 +11,7 @@ from classwise.columns.format_inference import ParsedColumn
 from classwise.columns.kinds import infer_columns
 from classwise.columns.schema import Schema
 from classwise.dataset.checks import ColumnChecks, check_columns, describe_column
+from classwise.dataset.dependence.choice import ValidationChoice
 from classwise.dataset.duplicates import find_duplicates, group_codes, merge_groups
 from classwise.dataset.labels import class_sizes, describe_balance, find_target, select_columns
 from classwise.dataset.leaks import find_strong
@@ -59,6 +60,8 @@ class Dataset:
         The rows that were read, with those that are left out.
     weight_column : str or None
         Where `weight` came from, as the table spells it.
+    validation : ValidationChoice
+        How `groups` and `order` are to be used, and why.
     """
 
     name: str
@@ -76,6 +79,7 @@ class Dataset:
     notes: tuple[str, ...]
     n_read: int
     weight_column: str | None
+    validation: ValidationChoice
 
     def filter(self, keep: np.ndarray) -> "Dataset":
         """Return the rows where the mask is true."""
@@ -136,6 +140,13 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
     strong = find_strong(used, target, y) if target else ()
     notes += [note for parsed in used for note in parsed.notes]
     notes += _describe_checks(checks, strong)
+    if options.shuffle:
+        checks = replace(checks, repeating_ids={})
+    validation = ValidationChoice("shuffled", None, "Rows are taken as independent.")
+    if roles.order_by:
+        validation = ValidationChoice("time", roles.order_by, "--order-by asks for it.")
+    elif roles.group:
+        validation = ValidationChoice("groups", roles.group, "--group asks for it.")
     return Dataset(
         name=raw.name,
         schema=Schema(tuple(parsed.column for parsed in used)),
@@ -152,6 +163,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         notes=tuple(notes),
         n_read=len(aligned),
         weight_column=roles.weight,
+        validation=validation,
     )
 
 

@@ -32,6 +32,8 @@ class DataOptions:
         A column's kind; also `number:comma`, `number:point`, `date:dmy`, `date:mdy`, `date:ymd`.
     weight, group, order_by : str, optional
         The columns with the rows' weights, their groups, and their order in time.
+    shuffle : bool
+        Whether to take the rows as independent, whatever they show.
     protected : list of str
         Columns that are never inputs, by which results are compared.
     label_separator : str, optional
@@ -49,10 +51,16 @@ class DataOptions:
     weight: str | None = None
     group: str | None = None
     order_by: str | None = None
+    shuffle: bool = False
     protected: Names = ()
     label_separator: str | None = None
     blank_labels: str = "unlabelled"
     positive: Any = None
+
+    def __post_init__(self) -> None:
+        if self.shuffle and (self.group or self.order_by):
+            other = "--group" if self.group else "--order-by"
+            raise InputError(f"--shuffle and {other} each set the validation. Give one.")
 
 
 @dataclass(frozen=True)

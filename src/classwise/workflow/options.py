@@ -68,6 +68,7 @@ _DEFAULTS = {
     "time_limit": defaults.TIME_LIMIT,
     "seed": defaults.SEED,
     "blank_labels": defaults.BLANK_LABELS,
+    "shuffle": False,
     "show_rows": False,
     "shareable": False,
 }

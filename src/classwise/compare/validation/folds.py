@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from classwise.dataset.dependence.choice import Kind
 from classwise.errors import InputError
 from classwise.messages import count_of
 from classwise.runtime.outputs import first_columns
@@ -38,6 +39,7 @@ class Validation:
     parts: np.ndarray
     method: str
     bagged: bool  # Whether the fold models together have seen all rows, and can be kept.
+    kind: Kind = "shuffled"
 
     @cached_property
     def rows(self) -> np.ndarray:
