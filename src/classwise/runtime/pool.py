@@ -10,6 +10,7 @@ same on any number of threads.
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -37,14 +38,37 @@ def usable_cores() -> int:
     return int(cpu_count())
 
 
+@cache
+def _openmp_runtimes() -> list[Any]:
+    import sklearn  # noqa: F401  Another thread may be in the middle of loading it.
+
+    return list(ThreadpoolController().select(user_api="openmp").lib_controllers)
+
+
+def _allowed_threads() -> int:
+    """Return the usable cores, or OpenMP's limit if that is lower.
+
+    joblib, Dask and batch systems give each worker its share in `OMP_NUM_THREADS`. threadpoolctl
+    sets its limit in every OpenMP runtime that is loaded, of which scikit-learn brings one. A limit
+    in only some of them is another library's own setting.
+    """
+    limits = [usable_cores()]
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if outermost.isdecimal() and int(outermost) > 0:
+        limits.append(int(outermost))
+    if "sklearn" in sys.modules and (runtimes := _openmp_runtimes()):
+        limits.append(max(runtime.num_threads for runtime in runtimes))
+    return min(limits)
+
+
 def n_threads(n_jobs: int | None = None) -> int:
-    """Return how many threads `n_jobs` means here: None is all, and -2 all but one."""
+    """Return how many threads `n_jobs` means here: None is all allowed, and -2 all but one."""
     available = _budget.get()
     if n_jobs is None:
-        return available or usable_cores()
+        return available or _allowed_threads()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    wanted = int(n_jobs) if n_jobs > 0 else max(1, usable_cores() + 1 + int(n_jobs))
+    wanted = int(n_jobs) if n_jobs > 0 else max(1, _allowed_threads() + 1 + int(n_jobs))
     return min(wanted, available or wanted)
 
 

@@ -3,17 +3,14 @@
 An `index` is an integer or a tuple, and never wraps around.
 """
 
-import platform
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from classwise.runtime.vector import address, primitive
+from classwise.runtime.vector import IS_ARM, IS_X86, address, primitive
 from classwise.runtime.vector_type import call_llvm, int32
-
-_IS_X86 = platform.machine().lower() in {"x86_64", "amd64"}
 
 
 @primitive
@@ -106,7 +103,10 @@ def pause(typing: Any) -> Any:
     """Tell the CPU that this thread is waiting in a loop."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        if _IS_X86:
+        if IS_X86:
             call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType(), [])
+        elif IS_ARM:
+            # `isb sy` takes about as long as x86's `pause`. Arm's `yield` takes no time at all.
+            call_llvm(builder, "llvm.aarch64.isb", ir.VoidType(), [int32(15)])
 
     return types.none(), emit

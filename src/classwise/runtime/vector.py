@@ -15,6 +15,7 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from classwise.runtime.vector_type import (
@@ -33,12 +34,17 @@ from classwise.runtime.vector_type import (
 Vec = Any  # A vector exists only inside a kernel, so a type checker has nothing to check.
 primitive = intrinsic(prefer_literal=True)
 
+# What Numba compiles for, which can be less than the machine has: see `NUMBA_ENABLE_AVX`, and
+# x86-64 Python on Windows on Arm.
+_architecture = llvmlite.binding.get_process_triple().split("-")[0]
+IS_X86, IS_ARM = _architecture == "x86_64", _architecture in {"aarch64", "arm64"}
 _features = numba.config.CPU_FEATURES
 if _features is None:
-    _features = llvmlite.binding.get_host_cpu_features().flatten()
+    _features = get_host_cpu_features()
 CPU_FEATURES = frozenset(name[1:] for name in _features.split(",") if name.startswith("+"))
 REGISTER_BYTES = 64 if "avx512bw" in CPU_FEATURES else 32 if "avx2" in CPU_FEATURES else 16
-N_REGISTERS = 32 if CPU_FEATURES & {"avx512bw", "neon"} else 16
+# Every 64-bit Arm CPU has NEON, though LLVM lists no features on Apple silicon.
+N_REGISTERS = 32 if IS_ARM or "avx512bw" in CPU_FEATURES else 16
 LANES = REGISTER_BYTES // 4  # of float32 or int32
 LANES_64 = REGISTER_BYTES // 8
 
