@@ -67,7 +67,7 @@ def _boosters() -> list[Contender]:
     xgboost = rounds | {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide"}
     catboost = rounds | {"depth": 5, "random_state": 0, "verbose": 0, "allow_writing_files": False}
     return [
-        Contender(OURS, "classwise:GradientBoostingClassifier", rounds | histogram),
+        Contender(OURS, "classwise:HistGradientBoostingClassifier", histogram),
         Contender(
             "scikit-learn", "sklearn.ensemble:HistGradientBoostingClassifier", histogram, SPARSE
         ),

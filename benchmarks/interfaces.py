@@ -31,9 +31,9 @@ Calls = dict[str, Callable[[], Any]]
 def _estimator_calls(frame: pl.DataFrame) -> Calls:
     codes = frame.drop("label").with_columns(pl.exclude(pl.Float64).rank("dense"))
     X, y = codes.cast(pl.Float32).to_numpy(order="c"), frame["label"].to_numpy()
-    model = cw.GradientBoostingClassifier().fit(X, y)
+    model = cw.HistGradientBoostingClassifier().fit(X, y)
     return {
-        "train": partial(cw.GradientBoostingClassifier().fit, X, y),
+        "train": partial(cw.HistGradientBoostingClassifier().fit, X, y),
         "predict": partial(model.predict_proba, X),
         "predict one row": partial(model.predict_proba, X[:1]),
     }

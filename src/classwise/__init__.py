@@ -34,8 +34,11 @@ if TYPE_CHECKING:
         KNeighborsRegressor as KNeighborsRegressor,
     )
     from classwise.classifiers.svm.svc import SVC as SVC
-    from classwise.classifiers.trees.boosting.estimator import (
+    from classwise.classifiers.trees.boosting.classic import (
         GradientBoostingClassifier as GradientBoostingClassifier,
+    )
+    from classwise.classifiers.trees.boosting.hist import (
+        HistGradientBoostingClassifier as HistGradientBoostingClassifier,
     )
     from classwise.classifiers.trees.decision_tree import (
         DecisionTreeClassifier as DecisionTreeClassifier,
@@ -67,7 +70,8 @@ _HOMES = {
     "DecisionTreeClassifier": "classifiers.trees.decision_tree",
     "RandomForestClassifier": "classifiers.trees.forest",
     "ExtraTreesClassifier": "classifiers.trees.forest",
-    "GradientBoostingClassifier": "classifiers.trees.boosting.estimator",
+    "GradientBoostingClassifier": "classifiers.trees.boosting.classic",
+    "HistGradientBoostingClassifier": "classifiers.trees.boosting.hist",
     "SVC": "classifiers.svm.svc",
     "MLPClassifier": "classifiers.mlp.estimator",
 }

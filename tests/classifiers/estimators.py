@@ -66,10 +66,13 @@ ENTRIES = [
     Entry("ExtraTreesClassifier", {"n_estimators": 10}, endless={"n_estimators": 5000}),
     # boosting
     Entry(
-        "GradientBoostingClassifier",
-        {"n_estimators": 10, "min_samples_leaf": 5},
+        "HistGradientBoostingClassifier",
+        {"max_iter": 10, "min_samples_leaf": 5},
         BINNED,
-        endless={"n_estimators": 10**5, "early_stopping": False},
+        endless={"max_iter": 10**5, "early_stopping": False},
+    ),
+    Entry(
+        "GradientBoostingClassifier", {"n_estimators": 10}, BINNED, endless={"n_estimators": 10**5}
     ),
     # svm
     Entry("SVC", exempt=ITERATIVE, endless={"C": 1e6}),

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from classwise import GradientBoostingClassifier, MLPClassifier, SGDClassifier
+from classwise import HistGradientBoostingClassifier, MLPClassifier, SGDClassifier
 from classwise.classifiers.holdout import hold_out
 
 
@@ -20,7 +20,7 @@ def test_each_class_gives_its_share_and_keeps_a_row(sizes, share, seed):
         assert abs(own.sum() - share * len(own)) <= 1
 
 
-@pytest.mark.parametrize("family", [SGDClassifier, MLPClassifier, GradientBoostingClassifier])
+@pytest.mark.parametrize("family", [SGDClassifier, MLPClassifier, HistGradientBoostingClassifier])
 def test_every_family_stops_early_with_a_class_of_one_row(family):
     y = np.append(np.arange(200) % 2, 2)
     X = np.random.default_rng(0).normal(size=(201, 3)) + 9 * np.eye(3)[y]

@@ -78,7 +78,7 @@ def cases(scratch):
     mix = with_encodings(  # A search on so few rows would choose none of these.
         run,
         (
-            cw.GradientBoostingClassifier(n_estimators=5, min_samples_leaf=5),
+            cw.HistGradientBoostingClassifier(max_iter=5, min_samples_leaf=5),
             Encoding("raw", "native"),
         ),
         (cw.LogisticRegression(), Encoding("quantile", "target", arithmetic=2, rotation=2)),

@@ -11,7 +11,7 @@ MODELS = {
     "random tree": lambda: cw.DecisionTreeClassifier(splitter="random"),
     "forest": lambda: cw.RandomForestClassifier(40),
     "extra trees": lambda: cw.ExtraTreesClassifier(12),
-    "boosting": lambda: cw.GradientBoostingClassifier(n_estimators=2),
+    "boosting": lambda: cw.HistGradientBoostingClassifier(max_iter=2),
 }
 
 
@@ -46,14 +46,14 @@ def test_working_memory_is_within_twice_the_input(data, name, order):
 
 def test_boosting_keeps_little_but_a_score_for_each_row_and_class(data):
     X, y = data[0][:20_000, :4].copy(), np.arange(20_000) % 200
-    model = cw.GradientBoostingClassifier(n_estimators=1, max_depth=1, early_stopping=False)
+    model = cw.HistGradientBoostingClassifier(max_iter=1, max_depth=1, early_stopping=False)
     model.fit(X[:400], y[:400])
     assert peak_of(lambda: model.fit(X, y))[1] <= 1.5 * 4 * 200 * len(X)
 
 
 def test_boosting_never_holds_its_trees_twice(data):
     X, y = data[0][:500, :4].copy(), np.arange(500) % 20
-    model = cw.GradientBoostingClassifier(learning_rate=0.01, min_samples_leaf=2, n_estimators=2)
-    model.fit(X, y).set_params(n_estimators=400)
+    model = cw.HistGradientBoostingClassifier(learning_rate=0.01, min_samples_leaf=2, max_iter=2)
+    model.fit(X, y).set_params(max_iter=400)
     peak = peak_of(lambda: model.fit(X, y))[1]
     assert peak <= 1.6 * len(pickle.dumps(model))

@@ -59,8 +59,8 @@ def sample(seed, n_classes):
 
 
 def boosted(**settings):
-    return cw.GradientBoostingClassifier(
-        n_estimators=3, min_samples_leaf=3, categorical_features=[4], random_state=0, **settings
+    return cw.HistGradientBoostingClassifier(
+        max_iter=3, min_samples_leaf=3, categorical_features=[4], random_state=0, **settings
     )
 
 

@@ -1,7 +1,5 @@
 """What the single tree and the forests share: their hyperparameters, labels and predictions."""
 
-import math
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,31 +7,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.inputs import row_weights
-from classwise.classifiers.parameters import ARRAY, NONE, Rule, integer, number, one_of
 from classwise.classifiers.trees.binning import BinnedMatrix
 from classwise.classifiers.trees.cart.solver import CartGrower, label_rows
 from classwise.classifiers.trees.cart.state import PARAMS, LabelledRows
-from classwise.classifiers.trees.checks import monotone_signs
+from classwise.classifiers.trees.checks import features_per_split, monotone_signs, row_count
 from classwise.classifiers.trees.grown import GrownTrees
-
-_FRACTION = Rule(
-    lambda value: not isinstance(value, Integral) and number(above=0, at_most=1).accepts(value),
-    "a fraction > 0 and <= 1.0",
-)
-
-TREE_RULES = {
-    "criterion": one_of("gini", "entropy", "log_loss"),
-    "max_depth": integer(at_least=1) | NONE,
-    "min_samples_split": integer(at_least=2) | _FRACTION,
-    "min_samples_leaf": integer(at_least=1) | _FRACTION,
-    "min_weight_fraction_leaf": number(at_least=0, at_most=0.5),
-    "max_features": integer(at_least=1) | _FRACTION | one_of("sqrt", "log2", None),
-    "max_leaf_nodes": integer(at_least=2) | NONE,
-    "min_impurity_decrease": number(at_least=0),
-    "ccp_alpha": number(at_least=0),
-    "monotonic_cst": ARRAY | NONE,
-}
-"""The parameters of each tree, which a forest passes on."""
 
 
 class TreeClassifier(ProbabilisticClassifier):
@@ -96,30 +74,22 @@ class TreeClassifier(ProbabilisticClassifier):
     ) -> CartGrower:
         """Translate the hyperparameters for the kernels, whose sizes count rows times outputs."""
         n_rows, n_outputs = rows.labels.shape
-        min_leaf = _row_count(self.min_samples_leaf, n_rows)
+        min_leaf = row_count(self.min_samples_leaf, n_rows)
         params = np.zeros(1, PARAMS)
         params["n_outputs"], params["n_classes"] = n_outputs, np.sum(self.n_classes_)
         params["entropy"] = self.criterion != "gini"
         params["random_splits"] = splitter == "random"
         params["max_depth"] = min(self.max_depth or n_rows, n_rows)
-        params["min_split"] = max(_row_count(self.min_samples_split, n_rows), 2 * min_leaf)
+        params["min_split"] = max(row_count(self.min_samples_split, n_rows), 2 * min_leaf)
         params["min_split"] *= n_outputs
         params["min_leaf"] = min_leaf * n_outputs
         params["min_weight_fraction"] = self.min_weight_fraction_leaf
-        params["max_features"] = self._features_per_split()
+        params["max_features"] = features_per_split(self.max_features, self.n_features_in_)
         params["max_leaves"] = min(self.max_leaf_nodes or 0, n_rows)
         params["min_decrease"] = self.min_impurity_decrease
         params["ccp_alpha"] = self.ccp_alpha
         params["n_draws"], params["balance"] = n_draws, balance
         return CartGrower(binned, rows, params, monotone_signs(self), self.n_jobs)
-
-    def _features_per_split(self) -> int:
-        wanted, available = self.max_features, self.n_features_in_
-        if isinstance(wanted, str):
-            return max(1, int(math.sqrt(available) if wanted == "sqrt" else math.log2(available)))
-        if isinstance(wanted, Integral):
-            return min(int(wanted), available)
-        return max(1, int((wanted or 1.0) * available))
 
     def _keep(self, grown: GrownTrees) -> None:
         self._grown, self.predictor_ = grown, grown.predictor
@@ -127,9 +97,3 @@ class TreeClassifier(ProbabilisticClassifier):
     def _leaves(self, X: Any) -> np.ndarray:
         X = self._check_predict_input(X)
         return self.predictor_.apply(X, self.n_jobs).astype(np.intp)
-
-
-def _row_count(size: float, n_rows: int) -> int:
-    """Return the rows that a number or a fraction asks for, up to one more than there are."""
-    count = size if isinstance(size, Integral) else math.ceil(size * n_rows)
-    return min(int(count), n_rows + 1)

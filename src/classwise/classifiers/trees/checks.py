@@ -1,11 +1,48 @@
 """Checks of parameters against the data, which all the tree families share."""
 
+import math
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from classwise.classifiers.inputs import encode_labels
+from classwise.classifiers.parameters import ARRAY, NONE, Rule, integer, number, one_of
+
+_FRACTION = Rule(
+    lambda value: not isinstance(value, Integral) and number(above=0, at_most=1).accepts(value),
+    "a fraction > 0 and <= 1.0",
+)
+
+TREE_RULES = {
+    "criterion": one_of("gini", "entropy", "log_loss"),
+    "max_depth": integer(at_least=1) | NONE,
+    "min_samples_split": integer(at_least=2) | _FRACTION,
+    "min_samples_leaf": integer(at_least=1) | _FRACTION,
+    "min_weight_fraction_leaf": number(at_least=0, at_most=0.5),
+    "max_features": integer(at_least=1) | _FRACTION | one_of("sqrt", "log2", None),
+    "max_leaf_nodes": integer(at_least=2) | NONE,
+    "min_impurity_decrease": number(at_least=0),
+    "ccp_alpha": number(at_least=0),
+    "monotonic_cst": ARRAY | NONE,
+}
+"""The parameters of each tree, which a forest passes on."""
+
+
+def row_count(size: float, n_rows: int) -> int:
+    """Return the rows that a number or a fraction asks for, up to one more than there are."""
+    count = size if isinstance(size, Integral) else math.ceil(size * n_rows)
+    return min(int(count), n_rows + 1)
+
+
+def features_per_split(wanted: float | str | None, available: int) -> int:
+    """Return the number of features that `max_features` asks for."""
+    if isinstance(wanted, str):
+        return max(1, int(math.sqrt(available) if wanted == "sqrt" else math.log2(available)))
+    if isinstance(wanted, Integral):
+        return min(int(wanted), available)
+    return max(1, int((wanted or 1.0) * available))
 
 
 def positions(keys: Any, names: Any, parameter: str) -> list[int]:
@@ -35,11 +72,11 @@ def monotone_signs(estimator: Any) -> np.ndarray:
     return signs.astype(np.int8)
 
 
-def check_warm_start(estimator: Any, y: Any, n_samples: int) -> None:
+def check_warm_start(estimator: Any, y: Any, n_samples: int, size: str = "n_estimators") -> None:
     """Refuse to continue with fewer trees than a fitted ensemble has, or with other classes."""
-    if estimator.n_estimators < (n_done := estimator.predictor_.n_rounds):
+    if getattr(estimator, size) < (n_done := estimator.predictor_.n_rounds):
         raise ValueError(
-            f"n_estimators={estimator.n_estimators} must be at least the {n_done} trees or "
+            f"{size}={getattr(estimator, size)} must be at least the {n_done} trees or "
             "rounds already grown when warm_start=True."
         )
     known = estimator.classes_ if isinstance(estimator.classes_, list) else [estimator.classes_]

@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from classwise.classifiers.inputs import draw_seed
 from classwise.classifiers.parameters import Rule, hyperparameters, one_of
 from classwise.classifiers.trees import structure
-from classwise.classifiers.trees.base import TREE_RULES, TreeClassifier
+from classwise.classifiers.trees.base import TreeClassifier
 from classwise.classifiers.trees.binning import bin_features
 from classwise.classifiers.trees.cart.subtrees import grow_tree
+from classwise.classifiers.trees.checks import TREE_RULES, features_per_split
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.classifiers.trees.pruning import Pruner
 
@@ -127,7 +128,7 @@ class DecisionTreeClassifier(TreeClassifier):
         """
         X = self._check_fit_input(X)
         rows = self._fit_rows(y, X.shape[0], sample_weight, self.class_weight)
-        self.max_features_ = self._features_per_split()
+        self.max_features_ = features_per_split(self.max_features, self.n_features_in_)
         binned = bin_features(X, max_bins=None, n_jobs=self.n_jobs)
         self._has_nan = binned.bins.has_missing
         grower = self._grower(binned, rows, self.splitter, n_draws=0, balance=False)

@@ -26,12 +26,12 @@ from classwise.classifiers.parameters import (
     one_of,
 )
 from classwise.classifiers.trees import structure
-from classwise.classifiers.trees.base import TREE_RULES, TreeClassifier
+from classwise.classifiers.trees.base import TreeClassifier
 from classwise.classifiers.trees.binning import BinnedMatrix, bin_features
 from classwise.classifiers.trees.bins import MAX_BINS
 from classwise.classifiers.trees.cart.sampling import Bag
 from classwise.classifiers.trees.cart.solver import grow_trees
-from classwise.classifiers.trees.checks import check_warm_start
+from classwise.classifiers.trees.checks import TREE_RULES, check_warm_start, features_per_split
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.out_of_bag import out_of_bag_proba
 from classwise.classifiers.trees.store import concatenate
@@ -275,7 +275,10 @@ class RandomForestClassifier(TreeClassifier):
         classes = [np.arange(float(count)) for count in np.atleast_1d(self.n_classes_)]
         tree.classes_ = classes if self.n_outputs_ > 1 else classes[0]
         tree.n_classes_, tree.n_outputs_ = self.n_classes_, self.n_outputs_
-        tree.n_features_in_, tree.max_features_ = self.n_features_in_, self._features_per_split()
+        tree.n_features_in_, tree.max_features_ = (
+            self.n_features_in_,
+            features_per_split(self.max_features, self.n_features_in_),
+        )
         tree._keep(self._grown.tree(index))
         return tree
 

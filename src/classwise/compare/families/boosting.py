@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.trees.binning import bin_features
-from classwise.classifiers.trees.boosting.estimator import GradientBoostingClassifier
+from classwise.classifiers.trees.boosting.hist import HistGradientBoostingClassifier
 from classwise.compare.families.search_space import SearchSpace
 from classwise.compare.families.size import QUICK_SHARE, CandidateSource, ProblemSize, significant
 from classwise.compare.trials.cross_validation import CVResult
@@ -39,7 +39,7 @@ class RoundsSweep(ParameterSweep):
         return X if has_categories else bin_features(X, estimator.max_bins)
 
     def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
-        estimator.set_params(n_estimators=self.values[-1], early_stopping=validation is not None)
+        estimator.set_params(max_iter=self.values[-1], early_stopping=validation is not None)
         if validation is None:
             return train.fit(estimator).predictor_
         known = np.isin(validation.y, train.y)
@@ -91,7 +91,7 @@ def _boosting(
     rate = significant(np.clip(needed / rounds, min_rate, 0.25), 2)
     rounds = min(rounds, int(1.5 * needed / rate))
     min_effective_rounds = max(3, needed / 2) if rows < 5_000 else 3
-    estimator = GradientBoostingClassifier(
+    estimator = HistGradientBoostingClassifier(
         learning_rate=rate,
         l2_regularization=2.0,
         min_samples_leaf=int(np.clip(rows // 100, 1, 2 if "splitter" in params else 10)),

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from classwise import GradientBoostingClassifier
+from classwise import HistGradientBoostingClassifier
 
 
 @settings(max_examples=12, deadline=None, derandomize=True)
@@ -19,7 +19,7 @@ def test_compressed_columns_give_the_model_of_dense_ones(seed, validation_form, 
     X[rng.random(X.shape) < 0.005] = np.nan
     validation = {"X_val": validation_form(X[6000:]), "y_val": y[6000:]} if validation_form else {}
     dense, compressed = (
-        GradientBoostingClassifier(n_estimators=3, early_stopping=holds_out, random_state=0).fit(
+        HistGradientBoostingClassifier(max_iter=3, early_stopping=holds_out, random_state=0).fit(
             form(X[:6000]), y[:6000], **validation
         )
         for form in (np.asarray, sparse.csr_array)
@@ -31,7 +31,7 @@ def test_compressed_columns_give_the_model_of_dense_ones(seed, validation_form, 
 def test_memory_follows_the_stored_cells():
     X = sparse.random_array((40_000, 2000), density=0.002, format="csr", rng=0).ceil()
     y = X[:, :500].sum(axis=1) > 0
-    model = GradientBoostingClassifier(n_estimators=1)
+    model = HistGradientBoostingClassifier(max_iter=1)
     model.fit(X[:2000], y[:2000])  # Compiling takes memory too.
     tracemalloc.start()
     model.fit(X, y)

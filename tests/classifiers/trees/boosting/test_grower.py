@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier as Twin
 from sklearn.metrics import log_loss
 
-from classwise import GradientBoostingClassifier
+from classwise import HistGradientBoostingClassifier
 from classwise.classifiers.trees.boosting.layout import VECTOR_LANES
 from classwise.classifiers.trees.predictor import LEAF
 
@@ -42,7 +42,7 @@ def made_up(n_rows=600, n_features=6, n_classes=2, seed=0):
 
 
 def fit(X, y, weights=None, **parameters):
-    model = GradientBoostingClassifier(**({"random_state": 0, "n_estimators": 5} | parameters))
+    model = HistGradientBoostingClassifier(**({"random_state": 0, "max_iter": 5} | parameters))
     model.fit(X, y, weights).predictor_.check()
     return model
 
@@ -65,7 +65,7 @@ def depths(tree):
 )
 def test_the_trees_are_scikit_learns(n_classes, parameters):
     X, y, weights = made_up(n_classes=n_classes)
-    twin = HistGradientBoostingClassifier(max_iter=5, **parameters).fit(X, y, weights)
+    twin = Twin(max_iter=5, **parameters).fit(X, y, weights)
     found = fit(X, y, weights, **parameters).decision_function(X)
     assert_allclose(found, twin.decision_function(X), atol=1e-4)
 
@@ -77,15 +77,15 @@ def test_columns_in_many_groups_and_blocks(n_features):
     X[:, 7::2] *= X[:, 7::2] > 200
     X[:, -2] += 60 * y
     X[:, -2] %= 250
-    twin = HistGradientBoostingClassifier(max_iter=2, max_leaf_nodes=6).fit(X, y, weights)
-    found = fit(X, y, weights, n_estimators=2, max_leaf_nodes=6).decision_function(X)
+    twin = Twin(max_iter=2, max_leaf_nodes=6).fit(X, y, weights)
+    found = fit(X, y, weights, max_iter=2, max_leaf_nodes=6).decision_function(X)
     assert_allclose(found, twin.decision_function(X), atol=1e-4)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_split_may_leave_just_the_fewest_rows(sign):
     X, y = np.tile(sign * np.arange(1.0, 41)[:, None], VECTOR_LANES), np.arange(40) >= 35
-    model = fit(X, y, n_estimators=1, min_samples_leaf=5)
+    model = fit(X, y, max_iter=1, min_samples_leaf=5)
     assert sorted(model.predictor_.cover) == [5, 35, 40]
 
 
@@ -121,7 +121,7 @@ def test_each_level_of_a_symmetric_multi_output_tree_is_the_best(seed, n_classes
     derivatives, above = first_derivatives(y, weights), np.zeros(len(y), int)
     for depth in 1, 2, 3:
         options = {"symmetric": True, "multi_strategy": "multi_output_tree", "max_depth": depth}
-        model = fit(wide, y, weights, n_estimators=1, min_samples_leaf=1, **options)
+        model = fit(wide, y, weights, max_iter=1, min_samples_leaf=1, **options)
         leaves = model.predictor_.apply(wide)[:, 0]
         best = max(score(*derivatives, 2 * above + split) for split in every_split(X))
         assert score(*derivatives, leaves) == pytest.approx(best, rel=1e-4)
@@ -135,7 +135,7 @@ def test_a_categorical_split_is_the_best_subset(seed):
     codes = np.repeat(np.arange(7), 80)
     y = (rng.random(len(codes)) < rng.random(7)[codes]).astype(int)
     X = np.where(codes == 6, np.nan, 30.0 * codes)[:, None]
-    model = fit(X, y, n_estimators=1, max_depth=1, categorical_features=[0])
+    model = fit(X, y, max_iter=1, max_depth=1, categorical_features=[0])
     derivatives = first_derivatives(y, np.ones(len(y)))
     subsets = itertools.product([0, 1], repeat=7)
     best = max(score(*derivatives, np.array(subset)[codes]) for subset in subsets)
@@ -145,7 +145,7 @@ def test_a_categorical_split_is_the_best_subset(seed):
 def test_a_sketched_tree_takes_a_newton_step_for_every_class():
     X, y, weights = made_up(2000, n_classes=9)
     options = {"multi_strategy": "multi_output_tree", "sketch_size": 2, "l2_regularization": 2}
-    model = fit(X, y, weights, n_estimators=1, max_delta_step=None, **options)
+    model = fit(X, y, weights, max_iter=1, max_delta_step=None, **options)
     gradients, hessians = first_derivatives(y, weights)
     same_leaf = model.predictor_.apply(X) == model.predictor_.apply(X).T
     steps = -(same_leaf @ gradients) / (same_leaf @ hessians + 2)
@@ -160,8 +160,8 @@ def test_limits_hold_and_the_predictor_has_the_losses_of_training(style, n_class
     X, y, weights = made_up(500, n_classes=n_classes, seed=style["random_state"])
     X[:, 3], y[:n_classes] = np.abs(X[:, 3] * 8).round(), range(n_classes)
     strategy = "multi_output_tree" if vector else "one_output_per_tree"
-    model = GradientBoostingClassifier(
-        n_estimators=4, max_depth=depth, multi_strategy=strategy, categorical_features=[3], **style
+    model = HistGradientBoostingClassifier(
+        max_iter=4, max_depth=depth, multi_strategy=strategy, categorical_features=[3], **style
     )
     X[400:, 3:] += 0.05 * (np.arange(100) % 2)[:, None]  # between bins, and not a category
     model.set_params(l2_regularization=1)
@@ -188,7 +188,7 @@ def test_limits_hold_and_the_predictor_has_the_losses_of_training(style, n_class
 @given(style=styles, signs=st.lists(st.sampled_from([-1, 0, 1]), min_size=6, max_size=6))
 def test_monotonic_constraints_hold_everywhere(style, signs):
     X, y, weights = made_up(seed=style["random_state"])
-    model = fit(X, y, weights, n_estimators=12, learning_rate=0.5, monotonic_cst=signs, **style)
+    model = fit(X, y, weights, max_iter=12, learning_rate=0.5, monotonic_cst=signs, **style)
     for column in np.flatnonzero(signs):
         rows = np.repeat(X[:40], 60, axis=0)
         rows[:, column] = np.tile(np.linspace(-3, 3, 60), 40)
@@ -199,13 +199,13 @@ def test_monotonic_constraints_hold_everywhere(style, signs):
 def test_a_constraint_that_the_data_obeys_costs_little():
     X = np.random.default_rng(0).normal(size=(2000, 2))
     y = X[:, 0] > X[:, 1]
-    assert fit(X, y, n_estimators=30, monotonic_cst=[1, -1]).score(X, y) > 0.97
-    assert fit(X, y, n_estimators=30, monotonic_cst=[-1, 1]).score(X, y) < 0.55
+    assert fit(X, y, max_iter=30, monotonic_cst=[1, -1]).score(X, y) > 0.97
+    assert fit(X, y, max_iter=30, monotonic_cst=[-1, 1]).score(X, y) < 0.55
 
 
 def test_min_child_weight_and_max_delta_step():
     X, y, weights = made_up()
-    model = fit(X, y, weights, n_estimators=1, min_samples_leaf=1, min_child_weight=12)
+    model = fit(X, y, weights, max_iter=1, min_samples_leaf=1, min_child_weight=12)
     sums = np.bincount(model.predictor_.apply(X)[:, 0], first_derivatives(y, weights)[1][:, 1])
     assert 12 <= sums[sums > 0].min() < 15
     assert np.abs(fit(X, y, max_delta_step=0.5).predictor_.values).max() == pytest.approx(0.05)
@@ -215,7 +215,7 @@ def test_columns_are_drawn_for_each_tree_or_split():
     X, y, _ = made_up(n_features=12)
 
     def columns_a_tree(**parameters):
-        trees = fit(X, y, n_estimators=30, **parameters).predictor_
+        trees = fit(X, y, max_iter=30, **parameters).predictor_
         assert len(set(trees.feature)) == 13
         return max(len(set(part) - {LEAF}) for part in np.split(trees.feature, trees.starts[1:]))
 
@@ -258,7 +258,7 @@ def test_any_number_of_threads_grows_the_same_trees(parameters):
 def test_more_trees_than_the_kernels_buffer_holds():
     X, y, _ = made_up()
     X[:, 3] = np.abs(X[:, 3] * 4).round()
-    model = fit(X, y, n_estimators=700, learning_rate=0.01, categorical_features=[3])
+    model = fit(X, y, max_iter=700, learning_rate=0.01, categorical_features=[3])
     assert len(model.predictor_.feature) > 20_000
     assert -model.train_score_[-1] == pytest.approx(log_loss(y, model.predict_proba(X)), rel=1e-4)
 
@@ -278,7 +278,7 @@ def test_histograms_that_are_built_again_change_nothing(monkeypatch, options, n_
     X = rng.normal(size=(6000, 20))
     X[:, 0], X[:, 1] = rng.integers(12, size=6000), X[:, 1] > 1
     y = np.digitize(X[:, 0] % 3 + X[:, 1:6].sum(axis=1), [0, 2])
-    model = GradientBoostingClassifier(n_estimators=3, random_state=0, n_jobs=n_jobs, **options)
+    model = HistGradientBoostingClassifier(max_iter=3, random_state=0, n_jobs=n_jobs, **options)
     expected = model.fit(X, y).decision_function(X)
     monkeypatch.setattr("classwise.classifiers.trees.boosting.solver.POOL_BYTES", 0)
     np.testing.assert_array_equal(model.fit(X, y).decision_function(X), expected)

@@ -2,7 +2,8 @@
 
 Read from the top down:
 
-    estimator, solver   validate, allocate the `workspace`, and call the kernel until it is done
+    hist, classic, base the two estimators, which validate, and what they share
+    config, solver      allocate the `workspace`, and call the kernel until it is done
     booster             the kernel: gradients, a tree, the score update, early stopping
     grower, nodes       the order in which a tree grows, and the operations on its nodes
     scheduler           which thread does which task

@@ -57,8 +57,8 @@ def run_boosting(arrays: BoostingWorkspace, thread_id: int, n_steps: int) -> boo
 
 @subroutine
 def _should_stop(progress: Struct, answers: ShardAnswers, losses: np.ndarray) -> bool:
-    """Struct the training and validation losses so far, and return whether the fit is over."""
-    for column in range(2):
+    """Record the training and validation losses so far, and return whether the fit is over."""
+    for column in range(losses.shape[1]):
         loss = 0.0
         for chunk in range(len(answers.chunk_losses)):
             loss += read(answers.chunk_losses, (chunk, column))
@@ -68,6 +68,13 @@ def _should_stop(progress: Struct, answers: ShardAnswers, losses: np.ndarray) ->
         progress.best_round, progress.best_loss = progress.round, monitored_loss
     patience = max(progress.patience, progress.patience_fraction * progress.best_round)
     stalled = progress.round - progress.best_round >= patience
+    if progress.compares_with_worst and progress.round > progress.first_round + progress.patience:
+        worst_loss = 0.0
+        for earlier in range(progress.round - progress.patience, progress.round):
+            worst_loss = max(worst_loss, losses[earlier, progress.monitored])
+        stalled = monitored_loss >= worst_loss - progress.tol
+    elif progress.compares_with_worst:
+        stalled = False
     stops_early = stalled and progress.round >= progress.min_rounds
     return stops_early or progress.round == progress.max_rounds
 

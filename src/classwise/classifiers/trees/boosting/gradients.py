@@ -8,7 +8,8 @@ from those when they are needed, which is always before its tree changes its sco
 A *packed gradient* is an int64 that holds, from the high bits to the low, g / gradient_scale,
 h / hessian_scale and a count of one. The scales are chosen for each tree so that the sums just fit,
 and rounding is stochastic, so unbiased. One addition then updates a histogram's bin, and sums are
-exact in any order. Packed gradients only choose the splits; leaves' values use finer ones.
+exact in any order. Packed gradients only choose the splits; leaves' values use finer ones. For
+least-squares splits (Friedman, 2001), w is packed in place of h.
 """
 
 import math
@@ -48,6 +49,7 @@ _MIN_SUM = 1e-9
 _MIN_QUANTIZED_HESSIAN = 4  # A smaller sum is mostly rounding.
 _ZERO = np.float32(0)
 _MIN_SCORE = -50
+_MIN_EXPONENTIAL_MARGIN = -30  # Squares of the derivatives then fit in a float32.
 _NEGLIGIBLE = 1e-15  # Squares of smaller derivatives would be subnormal, which is slow.
 
 
@@ -60,9 +62,12 @@ class ScoredRows(NamedTuple):
     softmax: np.ndarray  # (2, rows): the top score, and 1 / sum(exp(score - top score))
     derivatives: np.ndarray  # (2, rows): the gradients and Hessians of one score
     in_bag: np.ndarray  # whether the tree in progress is fitted to the row
+    exponential: bool  # whether two classes have the exponential loss
 
 
-def new_scored_rows(y: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> ScoredRows:
+def new_scored_rows(
+    y: np.ndarray, weights: np.ndarray, scores: np.ndarray, exponential: bool = False
+) -> ScoredRows:
     """Copy the rows into padded arrays. `scores` is (scores, rows), or else (scores, 1)."""
     # An odd number of vectors keeps the classes of one row off the same cache set.
     n_padded = (-(-len(y) // VECTOR_LANES) | 1) * VECTOR_LANES
@@ -73,12 +78,13 @@ def new_scored_rows(y: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> S
         softmax=aligned_zeros((2, n_padded if len(scores) > 1 else 0), np.float32),
         derivatives=aligned_zeros((2, n_padded), np.float32),
         in_bag=aligned_zeros(n_padded, np.uint8),
+        exponential=exponential,
     )
     rows.y[: len(y)], rows.weights[:, : len(y)], rows.scores[:, : len(y)] = y, weights, scores
     return rows
 
 
-def new_quantization(n_rows: int) -> Struct:
+def new_quantization(n_rows: int, least_squares: bool = False) -> Struct:
     """Share the bits of a packed gradient, for sums over `n_rows`. Each tree sets the rest."""
     count_bits = n_rows.bit_length()
     hessian_bits = min((64 - count_bits) // 2, 30)
@@ -88,6 +94,9 @@ def new_quantization(n_rows: int) -> Struct:
         gradient_bits=min(64 - count_bits - hessian_bits, 31),
         gradient_scale=1.0,
         hessian_scale=1.0,
+        leaf_hessian_scale=1.0,
+        least_squares=least_squares,
+        total_weight=float(n_rows),  # since the weights have a mean of 1
         min_hessian=_MIN_QUANTIZED_HESSIAN,  # of a leaf, in units of `hessian_scale`
     )
 
@@ -122,6 +131,13 @@ def _flush_tiny(gradient: Vec, hessian: Vec) -> tuple[Vec, Vec]:
 def _store_pair(out: np.ndarray, i: int, pair: tuple[Vec, Vec]) -> None:
     store(out, (0, i), pair[0])
     store(out, (1, i), pair[1])
+
+
+@inline
+def _exponential_loss(z: Vec) -> tuple[Vec, Vec, Vec]:
+    """Return AdaBoost's loss and its derivatives, for a margin `z` in log-odds."""
+    loss = exp(-maximum(z * 0.5, _MIN_EXPONENTIAL_MARGIN))
+    return loss, loss * -0.5, loss * 0.25
 
 
 @inline
@@ -171,19 +187,27 @@ def compute_gradients(rows: ScoredRows, start: int, stop: int, answers: ShardAns
     zero = splat(_ZERO, VECTOR_LANES)
     for first in range(start, stop, CHUNK):
         chunk, last = first // CHUNK, min(first + CHUNK, stop)
-        train_loss = validation_loss = zero
+        train_loss = validation_loss = in_bag_loss = in_bag_weight = zero
         for i in range(first, last, VECTOR_LANES):
             labels, weight = load(y, i, VECTOR_LANES), load(weights, (0, i), VECTOR_LANES)
             if len(scores) == 1:
                 sign = convert(2 * labels - 1, np.float32)
-                loss, slope, curvature = log_loss(sign * load(scores, (0, i), VECTOR_LANES))
+                margin = sign * load(scores, (0, i), VECTOR_LANES)
+                if rows.exponential:
+                    loss, slope, curvature = _exponential_loss(margin)
+                else:
+                    loss, slope, curvature = log_loss(margin)
                 derivatives = _flush_tiny(weight * sign * slope, weight * curvature)
                 _store_pair(rows.derivatives, i, derivatives)
             else:
                 loss = _softmax(scores, labels, i, rows.softmax)
             train_loss += loss * weight
             validation_loss += loss * load(weights, (1, i), VECTOR_LANES)
+            weight = where(convert(load(rows.in_bag, i, VECTOR_LANES), np.int32) > 0, weight, 0)
+            in_bag_loss += loss * weight
+            in_bag_weight += weight
         chunk_losses[chunk, 0], chunk_losses[chunk, 1] = total(train_loss), total(validation_loss)
+        chunk_losses[chunk, 2], chunk_losses[chunk, 3] = total(in_bag_loss), total(in_bag_weight)
         for k in range(len(scores)):
             magnitudes = squares = hessians = zero
             for i in range(first, last, VECTOR_LANES):
@@ -216,7 +240,10 @@ def choose_scales(request: ShardRequest, sums: np.ndarray, min_hessian: float) -
         total_hessian += hessian
     gradient_range = _HEADROOM * (1 << (quantization.gradient_bits - 1))
     quantization.gradient_scale = max_gradient / gradient_range
-    quantization.hessian_scale = max_hessian / (_HEADROOM * (1 << quantization.hessian_bits))
+    hessian_range = _HEADROOM * (1 << quantization.hessian_bits)
+    quantization.hessian_scale = quantization.leaf_hessian_scale = max_hessian / hessian_range
+    if quantization.least_squares:
+        quantization.hessian_scale = quantization.total_weight / hessian_range
     quantized = min(min_hessian / quantization.hessian_scale, 2.0**30)
     quantization.min_hessian = max(math.ceil(quantized), _MIN_QUANTIZED_HESSIAN)
     return squares / total_hessian
@@ -233,9 +260,11 @@ def quantize(
     gradient_shift = hessian_shift + quantization.hessian_bits
     rounding_seed, subsample_seed = header.rounding_seed, header.subsample_seed
     subsample, n_output_groups = header.subsample, len(packed)
+    least_squares = quantization.least_squares
     for i in range(start, stop, VECTOR_LANES):
         row_ids = iota(np.uint32, VECTOR_LANES) + i
-        sampled = load(rows.weights, (0, i), VECTOR_LANES) > 0
+        weight = load(rows.weights, (0, i), VECTOR_LANES)
+        sampled = weight > 0
         if subsample < 1:
             sampled &= _uniform(hash32(row_ids + subsample_seed)) < subsample
         store(rows.in_bag, i, convert(sampled, np.uint8))
@@ -247,6 +276,8 @@ def quantize(
                 class_gradient, class_hessian = _derivatives(rows, classes[position], i)
                 gradient, hessian = gradient + class_gradient, hessian + class_hessian
                 position += n_output_groups
+            if least_squares:
+                hessian = weight
             high = _round_down(gradient * per_gradient + _uniform(dither)) << gradient_shift
             middle = _round_down(hessian * per_hessian + _uniform(dither >> 16)) << hessian_shift
             store(packed, (output, i), where(sampled, high + middle + 1, 0))

@@ -33,6 +33,7 @@ NODE = struct_dtype(
     feature=np.int32,
     threshold=np.int32,
     child=np.int32,  # the left one, or 0 for a leaf
+    parent=np.int32,
     count=np.int32,
     depth=np.int32,
     slot=np.int32,  # of its histogram, or EVICTED, or CLOSED once it cannot be split
@@ -60,12 +61,15 @@ class GrowingTree(NamedTuple):
     state: Struct
     nodes: np.ndarray
     features: np.ndarray  # those drawn for this tree come first
+    interactions: np.ndarray  # (groups, features): a path's features must share a group, if any
     free_slots: np.ndarray  # a stack of `state.n_free` unused histograms
     random: np.ndarray
     finished: TreeBuffer
 
 
-def new_tree(splitter: Splitter, n_scores: int, random: np.ndarray) -> GrowingTree:
+def new_tree(
+    splitter: Splitter, n_scores: int, interactions: np.ndarray, random: np.ndarray
+) -> GrowingTree:
     """Allocate a tree whose leaves hold `n_scores` values, and a buffer for finished ones."""
     pool, n_nodes = splitter.pool, len(splitter.pool.totals)
     free_slots = np.arange(len(pool.has_partial) - 1, len(pool.slots))
@@ -86,7 +90,9 @@ def new_tree(splitter: Splitter, n_scores: int, random: np.ndarray) -> GrowingTr
     )
     nodes, features = np.zeros(n_nodes, NODE), np.arange(len(splitter.layout.feature_position))
     params, quantization = splitter.params, splitter.quantization
-    return GrowingTree(params, quantization, state, nodes, features, free_slots, random, finished)
+    return GrowingTree(
+        params, quantization, state, nodes, features, interactions, free_slots, random, finished
+    )
 
 
 @inline
@@ -158,16 +164,47 @@ def sum_root(tree: GrowingTree, answers: ShardAnswers, totals: np.ndarray) -> No
     tree.nodes[ROOT].count = row_count(tree.quantization, totals[ROOT, 0])
 
 
+@inline
+def _fits_group(tree: GrowingTree, group: int, leaf: int, feature: int) -> bool:
+    """Return whether a feature and those above a leaf are all in a group, and few enough."""
+    fits, node = tree.interactions[group, feature], leaf
+    n_distinct, last_other = 1, feature  # The count is right up to 3, and limits are 1 or 2.
+    while fits and node != ROOT:
+        node = int64(tree.nodes[node].parent)
+        above = int64(tree.nodes[node].feature)
+        if above != feature and above != last_other:
+            n_distinct, last_other = n_distinct + 1, above
+        fits = tree.interactions[group, above] and n_distinct <= tree.params.max_interacting
+    return fits
+
+
+@subroutine
+def _put_allowed_first(tree: GrowingTree, leaf: int) -> int:
+    """Move forward the features that interaction constraints allow at a leaf, and count them."""
+    features, n_allowed = tree.features, 0
+    for position in range(tree.params.features_per_tree):
+        for group in range(len(tree.interactions)):
+            if _fits_group(tree, group, leaf, features[position]):
+                features[n_allowed], features[position] = features[position], features[n_allowed]
+                n_allowed += 1
+                break
+    return n_allowed
+
+
 @subroutine
 def choose_splits(tree: GrowingTree, splitter: Splitter) -> None:
     """Give the leaves just searched the best split among a sample of the tree's features."""
     params, state, feature_position = tree.params, tree.state, splitter.layout.feature_position
-    features = tree.features[: params.features_per_tree]
     for search in range(splitter.job.n_searches):
-        if params.features_per_split < len(features):
-            shuffle(tree.random, features, params.features_per_split)
+        first, stop = splits.searched_nodes(params, splitter.job, search)
+        features, n_drawn = tree.features[: params.features_per_tree], params.features_per_split
+        if len(tree.interactions):
+            features = features[: _put_allowed_first(tree, first)]
+            n_drawn = math.ceil(n_drawn * len(features) / params.features_per_tree)
+        if n_drawn < len(features):
+            shuffle(tree.random, features, n_drawn)
         best_feature, best_gain, best_score = 0, 0.0, -math.inf
-        for position in range(params.features_per_split):
+        for position in range(n_drawn):
             feature = read(features, position)
             gain = score = np.float64(
                 read(splitter.best_gains, (search, read(feature_position, feature)))
@@ -179,13 +216,13 @@ def choose_splits(tree: GrowingTree, splitter: Splitter) -> None:
             if score > best_score and gain > 0:
                 best_feature, best_gain, best_score = feature, gain, score
         split = read(splitter.best_splits, (search, read(feature_position, best_feature)))
-        first, stop = splits.searched_nodes(params, splitter.job, search)
         for index in range(first, stop):
             node = tree.nodes[index]
             if node.slot >= 0:
                 node.feature = best_feature
                 node.threshold, node.missing_left = split >> 1, split & 1
-                node.gain = best_gain if node.count >= 2 * params.min_rows else 0
+                is_allowed = node.count >= params.min_split_rows and best_gain >= params.min_gain
+                node.gain = best_gain if is_allowed else 0
                 if node.gain == 0:
                     _close(tree, node)
         state.level += 1
@@ -236,6 +273,7 @@ def add_children(tree: GrowingTree, splitter: Splitter, parent: int, goes_left: 
         lower = mean_value if direction > 0 else node.lower
         upper = mean_value if direction < 0 else node.upper
         _init_leaf(tree.nodes[child], node.depth + 1, lower, upper)
+        tree.nodes[child].parent = parent
         tree.nodes[child].count = row_count(tree.quantization, totals[child, 0])
     return True
 
@@ -281,7 +319,7 @@ def assign_histograms(tree: GrowingTree, parent: int) -> tuple[int, int]:
         smaller, larger = larger, smaller
     depth = tree.state.level if params.symmetric else node.depth + 1
     is_full = tree.state.n_nodes >= 2 * params.max_leaves - 1
-    if is_full or depth >= params.max_depth or nodes[larger].count < 2 * params.min_rows:
+    if is_full or depth >= params.max_depth or nodes[larger].count < params.min_split_rows:
         _close(tree, node)
         return NO_NODE, NO_NODE
     nodes[smaller].slot = take_slot(tree, parent)
@@ -305,8 +343,9 @@ def store_tree(tree: GrowingTree, answers: ShardAnswers, leaf_values: np.ndarray
             for shard in range(len(sums)):
                 gradient_sum += read(sums, (shard, index, k, 0))
                 hessian_sum += read(sums, (shard, index, k, 1))
-            hessian = max(hessian_sum, 1) * scales.hessian_scale / LEAF_PRECISION
-            hessian = max(hessian, params.min_hessian)
+            hessian = max(hessian_sum, 1) * scales.leaf_hessian_scale / LEAF_PRECISION
+            if not scales.least_squares:  # There the limit is on the weight.
+                hessian = max(hessian, params.min_hessian)
             step = -gradient_sum * scales.gradient_scale / LEAF_PRECISION / (hessian + params.l2)
             value = min(max(step, node.lower), node.upper) * params.learning_rate
             write(leaf_values, (index, k), value)

@@ -34,7 +34,8 @@ class ShardRequest(NamedTuple):
 class ShardAnswers(NamedTuple):
     """All that the shards tell, besides histograms."""
 
-    chunk_losses: np.ndarray  # (chunks, 2): in training, in validation
+    # (chunks, 4): in training, in validation, in the last tree's bag; and the weight of that bag
+    chunk_losses: np.ndarray
     chunk_sums: np.ndarray  # (chunks, scores, 3): of |gradient|, gradient², Hessian
     root_totals: np.ndarray  # (shards, outputs): sums of packed gradients
     leaf_sums: np.ndarray  # (shards, nodes, scores a tree, 2): of gradient, Hessian

@@ -51,7 +51,7 @@ def new_shards(
     bounds[-1] = n_rows
     order, scratch = np.zeros((2, n_rows + PREFETCH_ROWS), np.uint32)
     answers = ShardAnswers(
-        chunk_losses=np.zeros((n_chunks, 2)),
+        chunk_losses=np.zeros((n_chunks, 4)),
         chunk_sums=np.zeros((n_chunks, n_scores, 3)),
         root_totals=np.zeros((n_shards, n_output_groups), np.int64),
         leaf_sums=np.zeros((n_shards, *request.leaf_values.shape, 2), np.int64),
@@ -140,7 +140,7 @@ def _split_rows(
 @subroutine
 def _sum_leaves(shards: Shards, request: ShardRequest, shard: int) -> None:
     per_gradient = np.float32(LEAF_PRECISION / request.quantization.gradient_scale)
-    per_hessian = np.float32(LEAF_PRECISION / request.quantization.hessian_scale)
+    per_hessian = np.float32(LEAF_PRECISION / request.quantization.leaf_hessian_scale)
     start, stop = shards.bounds[shard], shards.bounds[shard + 1]
     order, ranges, sums = shards.order, shards.ranges[shard], shards.answers.leaf_sums[shard]
     derivatives = shards.rows.derivatives

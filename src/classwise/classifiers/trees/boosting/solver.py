@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from classwise.classifiers.trees.binning import BinnedMatrix
 from classwise.classifiers.trees.bins import Bins
 from classwise.classifiers.trees.boosting.booster import run_boosting
 from classwise.classifiers.trees.boosting.codes import gather_codes
+from classwise.classifiers.trees.boosting.config import UNLIMITED, BoostingConfig
 from classwise.classifiers.trees.boosting.gradients import CHUNK, new_quantization, new_scored_rows
 from classwise.classifiers.trees.boosting.histograms import new_pool
 from classwise.classifiers.trees.boosting.layout import lay_out_histogram
@@ -33,13 +33,8 @@ from classwise.runtime.stopping import checkpoint
 from classwise.runtime.structs import Struct, new_struct
 from classwise.runtime.workers import new_task_slots, run_workers
 
-if TYPE_CHECKING:
-    from classwise.classifiers.trees.boosting.estimator import GradientBoostingClassifier
-
 POOL_BYTES = 64 << 20
 """The room for leaves' histograms. One that does not fit is built again from its rows if needed."""
-
-_UNLIMITED = 1 << 30
 
 # Work is counted in additions to a histogram, each about a third of a nanosecond.
 _WORK_PER_CALL = 2e8
@@ -52,10 +47,11 @@ _MIN_SHARED_CELLS = 6000
 class BoostingProblem:
     """The rows to learn from. Those of `X_val` follow the binned ones in `y` and `weights`."""
 
-    config: "GradientBoostingClassifier"  # read for its checked hyperparameters and its classes
+    config: BoostingConfig
     binned: BinnedMatrix
     X_val: Matrix | None
     y: np.ndarray
+    n_classes: int
     weights: np.ndarray  # (2, rows): in training, in validation
     monotone: np.ndarray
     warm_start: TreePredictor | None
@@ -76,11 +72,14 @@ class BoostingProblem:
 def boost(problem: BoostingProblem, seed: int) -> tuple[TreePredictor, np.ndarray, np.ndarray]:
     """Fit boosted trees, and return them after any of the warm start.
 
-    Also return the mean training and validation losses before the new rounds and after each, as
-    (2, rounds + 1) with NaN if no rows were held out, and each feature's gain in the new rounds.
+    Also return the mean losses before the new rounds and after each, and each feature's gain in
+    the new rounds. The losses are (4, rounds + 1): those of the training, validation, in-bag and
+    out-of-bag rows, with NaN where there are none.
     """
     bins, weights = problem.binned.bins, problem.weights / problem.mean_weight
-    base = _prior_scores(problem.y, weights[0], len(problem.config.classes_))
+    base = _prior_scores(problem.y, weights[0], problem.n_classes)
+    if problem.config.starts_at_zero:
+        base[:] = 0
     features = _splittable(bins, problem.config.min_samples_leaf)
     workspace = _new_workspace(problem, features, weights, base, seed)
     trees, gains = TreeConcatenator(), np.zeros(problem.binned.shape[1])
@@ -98,9 +97,17 @@ def boost(problem: BoostingProblem, seed: int) -> tuple[TreePredictor, np.ndarra
         size["n_nodes"] = size["n_leaves"] = size["n_sets"] = 0
 
     _run_kernel(workspace, collect_trees)
-    losses = workspace.losses[problem.first_round : workspace.progress["round"] + 1].T
-    total_weights = weights.sum(axis=1, keepdims=True)
-    return trees.finish(), losses / np.where(total_weights > 0, total_weights, np.nan), gains
+    sums = workspace.losses[problem.first_round : workspace.progress["round"] + 1]
+    return trees.finish(), _mean_losses(sums, *weights.sum(axis=1)), gains
+
+
+def _mean_losses(sums: np.ndarray, train_weight: float, validation_weight: float) -> np.ndarray:
+    train, validation, in_bag, bag_weight = sums.T
+    weights = np.array(
+        np.broadcast_arrays(train_weight, validation_weight, bag_weight, train_weight - bag_weight)
+    )
+    losses = np.array([train, validation, in_bag, train - in_bag])
+    return losses / np.where(weights > 0, weights, np.nan)
 
 
 def _splittable(bins: Bins, min_rows: int) -> np.ndarray:
@@ -123,7 +130,7 @@ def _initial_scores(problem: BoostingProblem, base: np.ndarray, n_jobs: int | No
 
 def _tree_params(problem: BoostingProblem, n_features: int) -> Struct:
     config = problem.config
-    max_leaves, max_depth = config.max_leaf_nodes or _UNLIMITED, config.max_depth or _UNLIMITED
+    max_leaves, max_depth = config.max_leaf_nodes or UNLIMITED, config.max_depth or UNLIMITED
     if config.symmetric:
         max_depth = min(max_depth, int(max_leaves).bit_length() - 1)
     min_rows = min(int(config.min_samples_leaf), problem.n_train)
@@ -133,6 +140,8 @@ def _tree_params(problem: BoostingProblem, n_features: int) -> Struct:
         max_leaves=min(max_leaves, possible_leaves),
         max_depth=max_depth,
         min_rows=min_rows,
+        min_split_rows=max(min(config.min_samples_split, UNLIMITED), 2 * min_rows),
+        min_gain=float(config.min_gain * config.subsample * problem.n_train),
         min_hessian=float(config.min_child_weight) / problem.mean_weight,
         l2=float(config.l2_regularization) / problem.mean_weight,
         learning_rate=float(config.learning_rate),
@@ -143,6 +152,7 @@ def _tree_params(problem: BoostingProblem, n_features: int) -> Struct:
         random_thresholds=config.splitter == "random",
         symmetric=config.symmetric,
         depth_first=possible_leaves <= max_leaves and not config.symmetric,
+        max_interacting=config.interactions.max_features if config.interactions else UNLIMITED,
         constrained=problem.monotone.any(),
     )
 
@@ -152,13 +162,15 @@ def _new_progress(problem: BoostingProblem, weights: np.ndarray, n_trees: int) -
     monitored = 1 if weights[1].any() else 0
     return new_struct(
         round=problem.first_round,
-        max_rounds=config.n_estimators,
+        first_round=problem.first_round,
+        max_rounds=config.max_iter,
         trees_per_round=n_trees,
         done=False,
         monitored=monitored,  # the column of `losses` that stops the fit
         best_round=problem.first_round,
         best_loss=math.inf,
-        patience=config.n_iter_no_change if config.do_early_stopping_ else _UNLIMITED,
+        patience=config.n_iter_no_change or UNLIMITED,
+        compares_with_worst=config.compares_with_worst,
         patience_fraction=float(config.patience_fraction),
         min_rounds=config.min_estimators,
         tol=float(config.tol) * weights[monitored].sum(),
@@ -172,9 +184,11 @@ def _new_workspace(
     codes = gather_codes(problem.binned, features, problem.X_val)
     bins, monotone = problem.binned.bins.select(features), problem.monotone[features]
     layout, cells = lay_out_histogram(codes, problem.binned.shape[0], bins, monotone, config.n_jobs)
-    rows = new_scored_rows(problem.y, weights, _initial_scores(problem, base, config.n_jobs))
+    scores = _initial_scores(problem, base, config.n_jobs)
+    rows = new_scored_rows(problem.y, weights, scores, config.exponential_loss)
+    del scores
     params = _tree_params(problem, len(features))
-    quantization = new_quantization(problem.n_train)
+    quantization = new_quantization(problem.n_train, config.least_squares)
 
     n_nodes = 2 * params["max_leaves"] + 1
     scores_per_tree = len(base) if config.multi_strategy == "multi_output_tree" else 1
@@ -192,10 +206,12 @@ def _new_workspace(
     request = new_request(quantization, config.subsample, all_train, leaf_shape, n_output_groups)
     pool = new_pool((n_output_groups, n_cells), n_slots, n_nodes, n_shards)
     splitter = new_splitter(params, quantization, layout, pool)
+    groups = config.interactions.groups[:, features] if config.interactions else np.empty((0, 0))
+    interactions = np.ascontiguousarray(groups, bool)
     return BoostingWorkspace(
         progress=_new_progress(problem, weights, len(base) // scores_per_tree),
-        losses=np.empty((int(config.n_estimators) + 1, 2)),
-        tree=new_tree(splitter, scores_per_tree, stream(seed, problem.first_round)),
+        losses=np.empty((int(config.max_iter) + 1, 4)),
+        tree=new_tree(splitter, scores_per_tree, interactions, stream(seed, problem.first_round)),
         splitter=splitter,
         shards=new_shards(codes, cells, rows, request, n_shards),
         request=request,

@@ -16,7 +16,7 @@ class BoostingWorkspace(NamedTuple):
 
     # The booster's.
     progress: Struct  # the round, and the state of early stopping
-    losses: np.ndarray  # (rounds + 1, 2): weighted sums, in training and in validation
+    losses: np.ndarray  # (rounds + 1, 4): the sums of the shards' `chunk_losses`
     # The grower's.
     tree: GrowingTree
     splitter: Splitter

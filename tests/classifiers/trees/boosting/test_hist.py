@@ -6,10 +6,11 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import ensemble
 from sklearn.datasets import make_classification
 from sklearn.metrics import log_loss
 
-from classwise import GradientBoostingClassifier
+from classwise import HistGradientBoostingClassifier
 from classwise.classifiers.trees.binning import bin_features
 
 X, y = make_classification(900, 8, n_informative=4, flip_y=0.1, shuffle=True, random_state=0)
@@ -17,7 +18,7 @@ TRAIN, VALIDATION = (X[:600], y[:600]), {"X_val": X[600:], "y_val": y[600:]}
 
 
 def booster(**parameters):
-    return GradientBoostingClassifier(**({"random_state": 0, "n_estimators": 20} | parameters))
+    return HistGradientBoostingClassifier(**({"random_state": 0, "max_iter": 20} | parameters))
 
 
 def test_a_large_offset_changes_nothing():
@@ -34,7 +35,7 @@ def test_stages_are_the_shorter_fits_and_give_the_loss_curve(n_classes):
     labels = np.where(X[:, 0] > 1, n_classes - 1, y)
     model = booster().fit(X, labels)
     stages = list(model.staged_predict_proba(X))
-    assert_allclose(stages[6], booster(n_estimators=7).fit(X, labels).predict_proba(X))
+    assert_allclose(stages[6], booster(max_iter=7).fit(X, labels).predict_proba(X))
     assert_allclose(-model.train_score_[1:], [log_loss(labels, p) for p in stages], rtol=1e-5)
     assert_array_equal(list(model.staged_predict(X))[-1], model.predict(X))
     assert_allclose(list(model.staged_decision_function(X))[-1], model.decision_function(X))
@@ -51,7 +52,7 @@ def test_stages_are_the_shorter_fits_and_give_the_loss_curve(n_classes):
     ],
 )
 def test_stopping_on_given_rows(parameters, rounds):
-    model = booster(n_estimators=300, **parameters).fit(*TRAIN, **VALIDATION)
+    model = booster(max_iter=300, **parameters).fit(*TRAIN, **VALIDATION)
     assert model.best_iteration_ == model.validation_score_.argmax() > 5
     assert model.n_iter_ == rounds(model.best_iteration_) == len(model.validation_score_) - 1
 
@@ -67,7 +68,7 @@ def test_validation_rows_are_weighted_and_never_learned_from():
 @pytest.mark.parametrize(("fraction", "n_fitted"), [(0.2, 720), (100, 800)])
 def test_stopping_on_a_share_of_the_rows_keeps_labels_and_rare_classes(fraction, n_fitted):
     labels = np.array(["dog", "cat", "emu"])[np.append(y[:-1], 2)]
-    model = booster(n_estimators=500, early_stopping=True, validation_fraction=fraction)
+    model = booster(max_iter=500, early_stopping=True, validation_fraction=fraction)
     assert model.fit(X, labels).n_iter_ < 500
     assert model.predictor_.cover[0] == pytest.approx(n_fitted, abs=1)
     assert model.predict(X).dtype == labels.dtype
@@ -75,7 +76,7 @@ def test_stopping_on_a_share_of_the_rows_keeps_labels_and_rare_classes(fraction,
 
 
 def test_stopping_on_the_training_loss():
-    model = booster(n_estimators=500, early_stopping=True, validation_fraction=None, tol=0.05)
+    model = booster(max_iter=500, early_stopping=True, validation_fraction=None, tol=0.05)
     assert 10 < model.fit(X, y).n_iter_ < 200
 
 
@@ -122,9 +123,9 @@ def test_very_rare_classes_do_not_diverge():
     rng = np.random.default_rng(0)
     rows, labels = rng.normal(size=(6000, 4)).round(1), np.zeros(6000, int)
     labels[rows[:, 0] > 1], labels[:12] = 1, np.arange(12) % 4 + 2
-    model = booster(n_estimators=30).fit(rows, labels)
+    model = booster(max_iter=30).fit(rows, labels)
     assert -model.train_score_[-1] < 0.01
-    assert -booster(n_estimators=30, max_delta_step=None).fit(rows, labels).train_score_[-1] > 0.1
+    assert -booster(max_iter=30, max_delta_step=None).fit(rows, labels).train_score_[-1] > 0.1
 
 
 def test_importances_name_the_cause():
@@ -143,7 +144,7 @@ def test_categories_of_a_frame_are_known_by_label(library):
     colours = ["red", "blue", "green", "teal", None] * 40
     labels = [colour in ("red", "green") for colour in colours]
     train = frame(colours)
-    model = booster(n_estimators=40, max_depth=1).fit(train, labels)
+    model = booster(max_iter=40, max_depth=1).fit(train, labels)
     assert train.equals(frame(colours))
     assert_array_equal(model.is_categorical_, [False, True])
     assert_array_equal(model.predict(frame(["teal", "red", "pink"])), [False, True, False])
@@ -175,6 +176,9 @@ def test_constraints_and_categories_by_name():
         ({"symmetric": True, "max_leaf_nodes": None}, {}, "max_depth or max_leaf_nodes"),
         ({"early_stopping": True, "validation_fraction": 900}, {}, "cannot split"),
         ({"class_weight": {0: 0, 1: 0}}, {}, "weight"),
+        ({"interaction_cst": [[0, 8]]}, {}, "positions from 0 to 7"),
+        ({"interaction_cst": [0, 1]}, {}, "sets of positions"),
+        ({"interaction_cst": "pairwise", "symmetric": True}, {}, "Symmetric"),
         ({}, {"X_val": X}, "together"),
         ({}, {"X_val": X[:, :3], "y_val": y}, "3 features"),
         ({}, {"X_val": X, "y_val": y + 1}, "not in the classes"),
@@ -193,9 +197,35 @@ def test_a_rare_column_counts_once_it_can_fill_a_leaf(form, rare_value):
     rows = np.zeros((200, 3))
     rows[:19, 0], rows[:20, 2] = rare_value, rare_value
     labels = np.arange(200) < 20
-    model = GradientBoostingClassifier(n_estimators=30, min_samples_leaf=20)
+    model = HistGradientBoostingClassifier(max_iter=30, min_samples_leaf=20)
     model.fit(form(rows), labels, X_val=form(rows), y_val=labels)
     assert model.feature_importances_.tolist() == [0, 0, 1]
     assert (model.predict(rows) == labels).all()
     np.testing.assert_allclose(model.validation_score_, model.train_score_, rtol=1e-5)
     assert not model.set_params(min_samples_leaf=21).fit(rows, labels).feature_importances_.any()
+
+
+def path_features(trees):
+    """The set of features above each node."""
+    above = [frozenset()] * len(trees.feature)
+    for split, left in zip(*trees.splits(), strict=True):
+        above[left] = above[left + 1] = above[split] | {trees.feature[split]}
+    return set(above)
+
+
+@pytest.mark.parametrize("constraint", ["pairwise", "no_interactions", [{0, 1}, (1, 2, 3)]])
+def test_interaction_constraints_are_scikit_learns(constraint):
+    rows, options = X.round(1), {"interaction_cst": constraint, "max_iter": 5, "max_leaf_nodes": 6}
+    twin = ensemble.HistGradientBoostingClassifier(**options).fit(rows, y)
+    assert_allclose(
+        booster(**options).fit(rows, y).predict_proba(rows), twin.predict_proba(rows), 1e-4
+    )
+
+
+def test_interaction_constraints_hold_in_deep_trees_of_sampled_features():
+    options = {"max_features": 0.5, "colsample_bytree": 0.8, "min_samples_leaf": 2}
+    paths = path_features(booster(interaction_cst="pairwise", **options).fit(X, y).predictor_)
+    assert max(map(len, paths)) == 2
+    paths = path_features(booster(interaction_cst=[[0, 1, 2]], **options).fit(X, y).predictor_)
+    assert all(path <= {0, 1, 2} or not path & {0, 1, 2} for path in paths)
+    assert max(map(len, paths)) > 3

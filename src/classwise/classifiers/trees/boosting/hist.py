@@ -1,13 +1,11 @@
-"""The gradient boosting estimator."""
+"""The boosting estimator with Newton splits, categories and constraints, as in LightGBM."""
 
-from collections.abc import Iterator
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.holdout import hold_out
 from classwise.classifiers.inputs import (
     Labels,
@@ -17,7 +15,6 @@ from classwise.classifiers.inputs import (
     require_two_classes,
     sample_weight_or_ones,
 )
-from classwise.classifiers.losses import probabilities
 from classwise.classifiers.parameters import (
     ARRAY,
     BOOLEAN,
@@ -32,23 +29,28 @@ from classwise.classifiers.parameters import (
 )
 from classwise.classifiers.trees.binning import BinnedMatrix, bin_features
 from classwise.classifiers.trees.bins import MAX_BINS
+from classwise.classifiers.trees.boosting.base import BoostingClassifier, check_size
 from classwise.classifiers.trees.boosting.categories import (
     categorical_mask,
     encode_categories,
     find_categories,
 )
-from classwise.classifiers.trees.boosting.solver import BoostingProblem, boost
+from classwise.classifiers.trees.boosting.config import BoostingConfig, Interactions
+from classwise.classifiers.trees.boosting.solver import BoostingProblem
 from classwise.classifiers.trees.checks import check_warm_start, monotone_signs
 
 _AUTO_STOPPING_ROWS = 10_000
-_MAX_ROWS, _MAX_CELLS = 1 << 28, 1 << 33
-_STAGED_CELLS = 1 << 22
 _FRACTION = number(above=0, at_most=1)
 
 
 @hyperparameters()
-class GradientBoostingClassifier(ProbabilisticClassifier):
-    """Histogram-based gradient boosting, like scikit-learn's `HistGradientBoostingClassifier`.
+class HistGradientBoostingClassifier(BoostingClassifier):
+    """Histogram-based gradient boosting, with missing values, categories and constraints.
+
+    Splits are chosen from gradients that are rounded at random, more coarsely the more rows there
+    are, so that one addition updates a histogram. Leaf values use the exact ones. A fit keeps at
+    most 64 MB of histograms (but at least two, and one more for each further thread), and builds
+    others again when needed. A `symmetric` tree keeps one for each leaf, of 2 kB a feature.
 
     Parameters
     ----------
@@ -56,7 +58,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         The loss to minimise: binary or multinomial cross-entropy.
     learning_rate : float, default=0.1
         The shrinkage: the factor on each leaf's Newton step.
-    n_estimators : int, default=100
+    max_iter : int, default=100
         The most boosting rounds. A round adds a tree, or with many classes one for each class.
     max_leaf_nodes : int or None, default=31
         The most leaves of a tree, which grows best leaf first. None sets no limit.
@@ -97,6 +99,9 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     monotonic_cst : array-like, dict or None, default=None
         For two classes, 1 for each feature in which the second class's probability may only rise,
         -1 where it may only fall, and otherwise 0. A dict is keyed by feature name.
+    interaction_cst : {"pairwise", "no_interactions"}, sequence of sets or None, default=None
+        The features on the path to a leaf must all come from one of these sets of positions.
+        Features in no set form a further one. "pairwise" allows any two, "no_interactions" one.
     early_stopping : "auto" or bool, default="auto"
         Whether to stop once the monitored loss no longer falls. Every tree is kept. "auto" stops
         early if there are over 10,000 rows, or `X_val` is given.
@@ -114,8 +119,10 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     tol : float, default=1e-7
         The least fall of the mean loss that counts as an improvement.
     warm_start : bool, default=False
-        Whether `fit` keeps the trees that it has, and adds rounds up to `n_estimators`. It holds
+        Whether `fit` keeps the trees that it has, and adds rounds up to `max_iter`. It holds
         out the same rows again, and the wait for an early stop begins anew.
+    verbose : int, default=0
+        Whether to log the number of rounds and the final loss, at the level INFO.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weights of each class's rows. "balanced" gives all classes the same total.
     random_state : int, RandomState or None, default=None
@@ -156,15 +163,14 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     --------
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
-    >>> GradientBoostingClassifier(n_estimators=20).fit(X, y).predict(X[[0, 50, 100]])
+    >>> HistGradientBoostingClassifier(max_iter=20).fit(X, y).predict(X[[0, 50, 100]])
     array([0, 1, 2])
     """
 
-    _takes_sparse = _takes_nan = _takes_fortran = True
     _rules: ClassVar[dict[str, Rule]] = {
         "loss": one_of("log_loss"),
         "learning_rate": POSITIVE,
-        "n_estimators": integer(at_least=1),
+        "max_iter": integer(at_least=1),
         "max_leaf_nodes": integer(at_least=2) | NONE,
         "max_depth": integer(at_least=1) | NONE,
         "min_samples_leaf": integer(at_least=1),
@@ -182,6 +188,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         "max_bins": integer(at_least=2, at_most=MAX_BINS),
         "categorical_features": one_of("from_dtype", None) | ARRAY,
         "monotonic_cst": ARRAY | NONE,
+        "interaction_cst": one_of("pairwise", "no_interactions", None) | ARRAY,
         "early_stopping": one_of("auto") | BOOLEAN,
         "scoring": one_of("loss"),
         "validation_fraction": number(above=0, below=1) | integer(at_least=1) | NONE,
@@ -194,7 +201,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     loss: str = "log_loss"
     _: KW_ONLY
     learning_rate: float = 0.1
-    n_estimators: int = 100
+    max_iter: int = 100
     max_leaf_nodes: int | None = 31
     max_depth: int | None = None
     min_samples_leaf: int = 20
@@ -212,6 +219,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     max_bins: int = MAX_BINS
     categorical_features: Any = "from_dtype"
     monotonic_cst: Any = None
+    interaction_cst: Any = None
     early_stopping: str | bool = "auto"
     scoring: str = "loss"
     validation_fraction: float | None = 0.1
@@ -220,6 +228,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     min_estimators: int = 0
     tol: float = 1e-7
     warm_start: bool = False
+    verbose: int = 0
     class_weight: Any = None
     random_state: Any = None
     n_jobs: int | None = None
@@ -253,7 +262,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
 
         Returns
         -------
-        self : GradientBoostingClassifier
+        self : HistGradientBoostingClassifier
             The fitted estimator.
         """
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
@@ -264,7 +273,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
             self._check_warm_start(binned, y)
         labels = self._fit_labels(y, binned.shape[0])
         require_two_classes(labels)
-        self._seed: int = self._seed if resumes else draw_seed(self.random_state)
+        self._seed = self._seed if resumes else draw_seed(self.random_state)
         if X_val is not None:
             X_val = self._check_X(encode_categories(self.categories_, X_val), False, True)
         wants_auto_stop = X_val is not None or binned.shape[0] > _AUTO_STOPPING_ROWS
@@ -275,16 +284,42 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         if signs[categorical].any():
             raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
         trees = self.predictor_ if resumes else None
-        problem = BoostingProblem(self, binned, X_val, y, weights, signs, trees)
-        self.predictor_, losses, gains = boost(problem, self._seed)
+        config, n_classes = self._config(), labels.n_classes
+        problem = BoostingProblem(config, binned, X_val, y, n_classes, weights, signs, trees)
+        losses = self._boost(problem)[:2]
         self.n_iter_ = self.predictor_.n_rounds
-        self.n_trees_per_iteration_ = self.predictor_.trees_per_round
         self.is_categorical_ = categorical if categorical.any() else None
-        self._gains: np.ndarray = self._gains + gains if resumes else gains
-        self.feature_importances_ = self._gains / (self._gains.sum() or 1.0)
         losses = np.hstack([self._losses[:, :-1], losses]) if resumes else losses
         self._store_losses(losses, is_validated=bool(weights[1].any()))
         return self
+
+    def _config(self) -> BoostingConfig:
+        names = {field.name for field in fields(BoostingConfig)}
+        same = {name: value for name, value in vars(self).items() if name in names}
+        if not self.do_early_stopping_:
+            same["n_iter_no_change"] = None
+        return BoostingConfig(**same, interactions=self._interactions())
+
+    def _interactions(self) -> Interactions | None:
+        given, n_features = self.interaction_cst, self.n_features_in_
+        if given is None:
+            return None
+        if self.symmetric:
+            raise ValueError("Symmetric trees cannot follow interaction_cst.")
+        if isinstance(given, str):
+            return Interactions(np.ones((1, n_features), bool), 2 if given == "pairwise" else 1)
+        groups = np.zeros((len(given) + 1, n_features), bool)
+        for group, members in zip(groups, given, strict=False):
+            if not ARRAY.accepts(members) or not all(
+                map(integer(at_least=0, at_most=n_features - 1).accepts, members)
+            ):
+                raise ValueError(
+                    f"interaction_cst must hold sets of positions from 0 to {n_features - 1}, "
+                    f"not {members!r}."
+                )
+            group[list(members)] = True
+        groups[-1] = ~groups.any(axis=0)
+        return Interactions(groups)
 
     def _store_losses(self, losses: np.ndarray, is_validated: bool) -> None:
         if not is_validated:
@@ -295,7 +330,7 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
         self.best_iteration_ = int(np.nanargmin(losses[1] if is_validated else losses[0]))
 
     def _check_warm_start(self, binned: BinnedMatrix, y: Any) -> None:
-        check_warm_start(self, y, binned.shape[0])
+        check_warm_start(self, y, binned.shape[0], "max_iter")
         was_categorical = False if self.is_categorical_ is None else self.is_categorical_
         is_multi_output = self.multi_strategy == "multi_output_tree" and len(self.classes_) > 2
         was_multi_output = self.predictor_.values.shape[1] > 1
@@ -312,17 +347,12 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
             self.categories_ = find_categories(self.categorical_features, X)
         source = X.X if isinstance(X, BinnedMatrix) else encode_categories(self.categories_, X)
         checked = self._check_X(source, not resumes, not isinstance(X, BinnedMatrix))
-        n_rows, n_features = checked.shape
-        if n_rows > _MAX_ROWS or n_rows * n_features > _MAX_CELLS:
-            raise ValueError(
-                f"X has {n_rows:,} rows of {n_features:,} columns, and boosting takes at most "
-                f"{_MAX_ROWS:,} rows and {_MAX_CELLS:,} cells, zeros included; use fewer of either."
-            )
+        check_size(*checked.shape)
         if isinstance(X, BinnedMatrix):
             if X.bins.counts.max() > MAX_BINS:
                 raise ValueError(f"Boosting needs a BinnedMatrix of at most {MAX_BINS} bins.")
             return X
-        categorical = categorical_mask(self.categorical_features, X, n_features)
+        categorical = categorical_mask(self.categorical_features, X, checked.shape[1])
         return bin_features(checked, self.max_bins, categorical, self.n_jobs)
 
     def _split_weights(
@@ -347,89 +377,3 @@ class GradientBoostingClassifier(ProbabilisticClassifier):
     def _check_predict_input(self, X: Any, finite: bool = True) -> Matrix:
         X = encode_categories(getattr(self, "categories_", {}), X)
         return super()._check_predict_input(X, finite)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict the class of each row.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        y : ndarray of shape (n_samples,)
-            The most probable labels.
-        """
-        X = self._check_predict_input(X)
-        return self.classes_.take(self.predictor_.predict_indices(X, self.n_jobs))
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Return the raw scores, before the logistic or softmax function.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            The log-odds of the second class, or with more classes a score for each.
-        """
-        X = self._check_predict_input(X)
-        return _flattened(self.predictor_.scores(X, self.n_jobs))
-
-    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `decision_function` after each boosting round.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict.
-
-        Yields
-        ------
-        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            The result from the trees so far.
-        """
-        X = self._check_predict_input(X)
-        predictor = self.predictor_
-        batch = max(_STAGED_CELLS // (X.shape[0] * len(predictor.base)), 16)
-        for first in range(1, predictor.n_rounds + 1, batch):
-            rounds = range(first, min(first + batch, predictor.n_rounds + 1))
-            yield from map(_flattened, predictor.staged_scores(X, rounds, self.n_jobs))
-
-    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `predict_proba` after each boosting round.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict.
-
-        Yields
-        ------
-        proba : ndarray of shape (n_samples, n_classes)
-            The result from the trees so far.
-        """
-        yield from map(probabilities, self.staged_decision_function(X))
-
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `predict` after each boosting round.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict.
-
-        Yields
-        ------
-        y : ndarray of shape (n_samples,)
-            The result from the trees so far.
-        """
-        yield from map(self._labels_from_scores, self.staged_predict_proba(X))
-
-
-def _flattened(scores: np.ndarray) -> np.ndarray:
-    return scores[:, 0] if scores.shape[1] == 1 else scores
