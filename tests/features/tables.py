@@ -7,6 +7,7 @@ from classwise.columns.column import Column
 from classwise.columns.schema import Schema
 from classwise.features.encode import Encoding, fit_encoder
 from classwise.features.extract import fit_extractor
+from classwise.features.rare import pool_schema
 
 KINDS = {pl.Float64: "number", pl.Datetime: "date", pl.Enum: "category", pl.String: "text"}
 
@@ -29,6 +30,7 @@ def extracted(embed=None, progress=None, **columns):
             for name, dtype in frame.schema.items()
         )
     )
+    schema, frame = pool_schema(schema, frame)
     return *fit_extractor(schema, frame, embed, progress), frame
 
 

@@ -36,7 +36,7 @@ def assert_same(left, right):
 def test_each_kind_has_its_place(mixed):
     _, table, _ = mixed
     assert_array_equal(table.numbers[:, 0], [1.5, np.nan, np.nan, 4])
-    assert_array_equal(table.codes, np.int32([[1], [-1], [0], [1]]), strict=True)
+    assert_array_equal(table.codes, np.int32([[0], [-1], [1], [0]]), strict=True)
     assert table.layout.number_parts == ("", "days since 1970", "month", "day of month", "weekday")
     assert table.layout.number_columns.tolist() == [0, 3, 3, 3, 3]
     assert np.isnan(table.numbers[1]).all()

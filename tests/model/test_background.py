@@ -7,6 +7,7 @@ import pytest
 from classwise.columns.column import Column
 from classwise.columns.schema import Schema
 from classwise.features.extract import fit_extractor
+from classwise.features.rare import pool_schema
 from classwise.model.background import fit_background
 
 SCHEMA = Schema(
@@ -22,20 +23,21 @@ def fitted():
     pay = np.random.default_rng(0).normal(50_000, 9_000, 40).round(2)
     town = pl.Series(["a"] * 30 + ["b"] * 9 + ["c"], dtype=SCHEMA.columns[2].dtype)
     frame = pl.DataFrame({"pay": pay, "twice": 2 * pay, "town": town})
-    _, table = fit_extractor(SCHEMA, frame)
-    return fit_background(SCHEMA, frame, table, 0), table
+    schema, frame = pool_schema(SCHEMA, frame)
+    _, table = fit_extractor(schema, frame)
+    return fit_background(schema, frame, table, 0), table, schema
 
 
 def test_it_keeps_nothing_of_a_single_row():
-    background, table = fitted()
+    background, table, _ = fitted()
     kept = np.concatenate([background.values.ravel(), *background.choices])
     assert not np.isin(table.numbers, kept).any()
-    assert 2 not in background.values[:, 2] and background.choices[2].tolist() == [0, 1]
+    assert background.choices[2].tolist() == [0, 1]
     assert abs(np.corrcoef(background.values[:, :2].T)[0, 1]) < 0.4
 
 
 def test_even_its_first_rows_are_typical():
-    background, table = fitted()
+    background, table, _ = fitted()
     for count in (8, 64):
         assert background.values[:count, 0].mean() == pytest.approx(
             table.numbers[:, 0].mean(), 0.03
@@ -44,7 +46,7 @@ def test_even_its_first_rows_are_typical():
 
 
 def test_a_code_out_of_range_is_refused():
-    background, table = fitted()
-    background.check_against(SCHEMA, table.layout)
+    background, table, schema = fitted()
+    background.check_against(schema, table.layout)
     with pytest.raises(ValueError, match="codes"):
-        replace(background, values=background.values + 5).check_against(SCHEMA, table.layout)
+        replace(background, values=background.values + 5).check_against(schema, table.layout)

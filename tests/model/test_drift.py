@@ -36,7 +36,7 @@ def test_rows_from_the_same_source_have_not_drifted(model, n):
         (pl.col("income") + 12_000, "or more"),
         (pl.col("debt") / 100, "under"),
         (pl.when(pl.col("noise") < 0.5).then("noise"), "missing: 0% then"),
-        (pl.col("region").replace({"west": "east"}), "other, new or missing: 0% then"),
+        (pl.col("region").replace({"west": "east"}), "other or new: 0% then"),
         (pl.col("day") + timedelta(365), "or more"),
         (pl.col("note") + " and more" * 12, "characters"),
     ],

@@ -24,6 +24,7 @@ from classwise.errors import InputError
 from classwise.runtime.records import record, require
 
 KINDS = ("number", "category", "text", "date", "image")
+RARE = "a rare or new value"  # The level of every value that is not among a column's categories.
 
 _MANY_UNPARSED = 200
 _NO_ROWS = np.empty(0, np.int64)
@@ -47,6 +48,8 @@ class Column:
         "dmy", "mdy" or "ymd"; or "" if no training date depended on one.
     first_year : int
         Two-digit years fall in the hundred years from this one.
+    pools_rare : bool
+        Whether a value that is not among `categories` is read as `RARE`, and not as missing.
     """
 
     name: str
@@ -58,12 +61,13 @@ class Column:
     unit: str = ""
     date_order: str = ""
     first_year: int = FIRST_YEAR
+    pools_rare: bool = False
 
     def check(self) -> None:
         """Raise `ValueError` unless the fields can be used."""
         texts = (self.name, self.unit, *self.categories)
         require(all(isinstance(text, str) for text in texts), "a column's names to be text")
-        require(len(set(self.categories)) == len(self.categories), "distinct categories")
+        require(len(set(self.levels)) == len(self.levels), "distinct categories")
         require(self.kind in KINDS and self.decimal in (".", ","), "a known kind of column")
         is_order = self.date_order in ("", *ORDERS)
         require(is_order and type(self.first_year) is int, "a known date format")
@@ -72,10 +76,15 @@ class Column:
         require(is_range or bounds == (None, None), "a column's range to be two numbers")
 
     @cached_property
+    def levels(self) -> tuple[str, ...]:
+        """The values of a parsed category, in the order of their codes."""
+        return (*self.categories, RARE) if self.pools_rare else self.categories
+
+    @cached_property
     def dtype(self) -> Any:
         """The Polars type of the parsed column."""
         if self.kind == "category":
-            return pl.Enum(self.categories)
+            return pl.Enum(self.levels)
         return {"number": pl.Float64, "date": pl.Datetime("us")}.get(self.kind, pl.String)
 
     @property
@@ -147,7 +156,7 @@ class Column:
         values = [None if cell is None else self.parse_cell(cell) for cell in cells]
         unreadable = [row for row, value in enumerate(values) if value is UNREADABLE]
         for row in unreadable:
-            values[row] = None
+            values[row] = RARE if self.pools_rare else None
         if self.kind == "category":
             typed = pl.Series(self.name, values, pl.String).cast(self.dtype)
         else:

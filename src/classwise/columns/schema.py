@@ -83,7 +83,7 @@ class TypedRows:
     def frame(self) -> pl.DataFrame:
         """The values, null where a cell cannot be read.
 
-        A number is Float64, a date Datetime, a category an Enum of the training values, text a
+        A number is Float64, a date Datetime, a category an Enum of its `levels`, text a
         String, and an image its absolute path or its bytes.
         """
         return self._parsed[0]
@@ -157,4 +157,6 @@ def _problems(
 def _fault(column: Column, cell: object) -> str:
     if column.kind == "date" and looks_like_date(str(cell)):
         return "not in the trained format; use year-month-day"
+    if column.pools_rare:
+        return "a new category, scored like the rare ones in training"
     return "a new category" if column.kind == "category" else f"not a {column.kind}"

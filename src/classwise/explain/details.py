@@ -52,7 +52,9 @@ class ModelDetails:
         tree = head.predictor
         if not (isinstance(tree, TreePredictor) and tree.link == "mean" and tree.n_trees == 1):
             return []
-        rules = Rules(self.trained, head, self.trained.background.gaps | missing)
+        is_last_level = row.codes[0] + 1 == row.layout.shape.n_levels
+        unseen = tuple(row.layout.code_columns[is_last_level].tolist())
+        rules = Rules(self.trained, head, self.trained.background.gaps | missing, unseen)
         rule, coverage = rules.decision_path(pipeline.encoder.transform(row))
         sentence = f"The tree's rule: {rule}. It covers {coverage:.1%} of the training rows."
         return [sentence] if rule else []

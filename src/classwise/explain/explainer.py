@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from classwise.columns.column import Column, plain_cells
+from classwise.columns.column import RARE, Column, plain_cells
 from classwise.columns.markers import MISSING
 from classwise.columns.normalization import normalized_text, trimmed_text
 from classwise.explain.counterfactual import CounterfactualSearch, is_changed, mutable_columns
@@ -153,7 +153,7 @@ def _input_cell(kind: str, value: Any, raw: Any) -> _InputCell:
     if isinstance(raw, bytes):
         return _InputCell(None, "an image")
     text = raw.strip() if isinstance(raw, str) else ""
-    if value is None:
+    if value is None or value == RARE:
         if kind == "category" and raw is not None and normalized_text(raw) not in MISSING:
             return _InputCell(trimmed_text(raw), f"{format_value(raw)} (new)")
         return _InputCell(None, format_value(None))

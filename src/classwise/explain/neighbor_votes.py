@@ -63,7 +63,8 @@ def _inverse_transform(
     for index, column in enumerate(trained.schema.columns):
         own = [j for j, feature in enumerate(features) if feature.columns == (index,)]
         if own and column.kind == "category":
-            codes = category_cells(column, trained.background.gaps[index])
+            background = trained.background
+            codes = category_cells(column, background.has_rare(index), background.gaps[index])
             levels = encode_grids(trained, encoder, [(index, codes)])[:, own]
             for row, encoded in zip(rows, X[:, own], strict=True):
                 if len(matches := codes[(levels == encoded).all(axis=1)]) == 1:

@@ -84,7 +84,7 @@ class _NumericCondition:
 
 @dataclass(frozen=True)
 class _CategoricalCondition:
-    """The levels `inside`, out of `known`. None is a missing or new level."""
+    """The levels `inside`, out of `known`. None is missing."""
 
     subject: str
     inside: frozenset[str | None]
@@ -110,11 +110,15 @@ def _conjunction(conditions: list[Any]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Rules:
-    """The rules of one head of a single tree. Only columns marked in `gaps` can be missing."""
+    """The rules of one head of a single tree. Only columns marked in `gaps` can be missing.
+
+    The columns in `unseen` have a new category in the row that is being explained.
+    """
 
     trained: TrainedModel
     head: Head
     gaps: np.ndarray
+    unseen: tuple[int, ...] = ()
 
     def root(self) -> Node:
         """Return the whole tree."""
@@ -176,7 +180,8 @@ class Rules:
 
     def _categorical_conditions(self, node: int, index: int) -> tuple[Any, Any]:
         column = self.trained.schema.columns[index]
-        cells = category_cells(column, self.gaps[index])
+        with_rare = index in self.unseen or self.trained.background.has_rare(index)
+        cells = category_cells(column, with_rare, self.gaps[index])
         levels = tuple(value_of(column, cell) for cell in cells)
         encoder = self.trained.ensemble.first_pipeline.encoder
         X = encode_grids(self.trained, encoder, [(index, cells)])

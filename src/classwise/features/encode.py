@@ -21,9 +21,10 @@ from classwise.features.encoders.numbers import fit_numbers, n_distinct
 from classwise.features.encoders.part import Encoding, Feature, FittedPart, Part, TrainingRows
 from classwise.features.encoders.summary import SAMPLE_ROWS, ColumnSummary, summarize
 from classwise.features.encoders.target_encoding import fit_target_encoder
+from classwise.features.rare import apply_pooling, fit_pooling
 from classwise.features.table import Layout, Shape, Table
 from classwise.messages import suggest
-from classwise.runtime.records import record, require
+from classwise.runtime.records import record, require, require_indices
 
 __all__ = ["Encoder", "Encoding", "Feature", "fit_encoder"]
 
@@ -32,10 +33,14 @@ _DISTINCT_SHARE = 0.5  # A number repeats if a sample has fewer distinct values 
 
 @record("encoder")
 class Encoder:
-    """Turns tables into matrices, as it learned from one fold's training rows."""
+    """Turns tables into matrices, as it learned from one fold's training rows.
+
+    `pooling` recodes the categories that were rare in those rows, before any part sees them.
+    """
 
     shape: Shape
     parts: tuple[Part, ...]
+    pooling: categories.LevelLookup | None = None
 
     @cached_property
     def n_features(self) -> int:
@@ -50,6 +55,7 @@ class Encoder:
     def transform(self, table: Table) -> Any:
         """Return the matrix of new rows. For the training rows, use what `fit_encoder` gave."""
         require(vars(table.layout.shape) == vars(self.shape), "a table of the training layout")
+        table = apply_pooling(self.pooling, table)
         return _hstack([part.transform(table) for part in self.parts], table.n_rows)
 
     def describe(self, layout: Layout) -> list[Feature]:
@@ -59,6 +65,13 @@ class Encoder:
 
     def check(self) -> None:
         require(isinstance(self.shape, Shape), "a table's shape")
+        if (pooling := self.pooling) is not None:
+            require(isinstance(pooling, categories.LevelLookup), "a look-up")
+            pooling.check_against(self.shape, max(self.shape.n_levels, default=0))
+            for j, slots in zip(
+                pooling.sources, np.split(pooling.slots, pooling.starts[1:-1]), strict=True
+            ):
+                require_indices(slots, "pooled codes", self.shape.n_levels[j], start=-1)
         for part in self.parts:
             require(hasattr(part, "transform") and hasattr(part, "check_against"), "encoder parts")
             part.check_against(self.shape)
@@ -88,6 +101,8 @@ def fit_encoder(
     ([[-1.0], [1.0]], 2.0)
     """
     weight = np.ones(table.n_rows) if weight is None else np.asarray(weight, np.float64)
+    pooling = fit_pooling(table)
+    table = apply_pooling(pooling, table)
     train = TrainingRows(table, y.reshape(table.n_rows, -1), tuple(n_classes), weight, seed, groups)
     summary = summarize(table.numbers, train.sample(SAMPLE_ROWS))
     used, unconstrained = _usable_numbers(encoding, table.layout)
@@ -99,7 +114,7 @@ def fit_encoder(
         *map(train.fitted, fit_blocks(encoding, train)),
     ]
     fitted = [(part, features) for part, features in fitted if part.width]
-    encoder = Encoder(table.layout.shape, tuple(part for part, _ in fitted))
+    encoder = Encoder(table.layout.shape, tuple(part for part, _ in fitted), pooling)
     return encoder, _hstack([features for _, features in fitted], table.n_rows)
 
 

@@ -86,7 +86,7 @@ def fit_extractor(
         number_columns=np.array([i for i, _ in numbers], np.int64),
         number_parts=tuple(part for _, part in numbers),
         code_columns=np.array(categorical, np.int64),
-        categories=tuple(tuple(schema.columns[i].categories) for i in categorical),
+        categories=tuple(schema.columns[i].levels for i in categorical),
         blocks=tuple(source for source, _ in blocks),
     )
     return Extractor(layout), _table(layout, columns, [block for _, block in blocks])

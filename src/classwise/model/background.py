@@ -1,7 +1,7 @@
 """The background data set for SHAP values and partial dependence: synthetic, typical rows.
 
 The rows are a nested Latin hypercube sample (Qian, 2009) of each column's marginal distribution,
-so no training row is stored. A value that only one row has is rounded, or for a category left out.
+so no training row is stored. A number that only one row has is rounded.
 A background text is empty, and a background image has the mean features.
 
 A cell is a float: a number, a date in seconds since 1970, a category's code, or NaN if missing.
@@ -68,6 +68,10 @@ class Background:
             set_cells(table, column, cells)
         return table
 
+    def has_rare(self, column: int) -> bool:
+        """Tell whether a category had rows outside its commonest values."""
+        return bool(self.counts[column][-2:-1].any())
+
     def median(self, column: int) -> float:
         """Return the median of a column of numbers or dates."""
         cells = np.sort(self.values[~np.isnan(self.values[:, column]), column])
@@ -128,9 +132,9 @@ def cells_of(series: pl.Series) -> np.ndarray:
     return np.where(np.isfinite(cells), cells / (1e6 if series.dtype == pl.Datetime else 1), np.nan)
 
 
-def category_cells(column: Column, with_missing: bool) -> np.ndarray:
-    """Return the cell of each category, and perhaps the missing cell."""
-    codes = np.arange(len(column.categories), dtype=float)
+def category_cells(column: Column, with_rare: bool, with_missing: bool) -> np.ndarray:
+    """Return the cell of each category, and perhaps those of rare values and of missing ones."""
+    codes = np.arange(len(column.levels if with_rare else column.categories), dtype=float)
     return np.append(codes, np.nan) if with_missing else codes
 
 
@@ -139,7 +143,7 @@ def value_of(column: Column, cell: float) -> Any:
     if np.isnan(cell):
         return None
     if column.kind == "category":
-        return column.categories[int(cell)]
+        return column.levels[int(cell)]
     return _EPOCH + timedelta(seconds=float(cell)) if column.kind == "date" else float(cell)
 
 
@@ -164,7 +168,7 @@ def fit_background(schema: Schema, frame: pl.DataFrame, table: Table, seed: int)
         gaps[index] = series.has_nulls()
         if column.kind in VARIED_KINDS:
             cells = np.sort(cells_of(series.gather(rows)))
-            cells, choices[index], steps[index] = _summarise(cells, column.kind)
+            cells, choices[index], steps[index] = _summarise(cells, column)
             quantiles = (_nested_ranks(random) + 0.5) / N_ROWS
             values[:, index] = cells[(quantiles * len(cells)).astype(int)]
     means = tuple(
@@ -189,34 +193,32 @@ def bin_edges(column: Column, choices: np.ndarray) -> np.ndarray:
 
 
 def count_bins(column: Column, choices: np.ndarray, series: pl.Series) -> np.ndarray:
-    """Count a typed column's rows in each bin. The last is for missing cells and other codes."""
+    """Count a typed column's rows in each bin. The last is for missing cells."""
     edges, size = bin_edges(column, choices), _n_bins(column, choices)
     if column.kind == "image":
         return np.array([series.count(), series.null_count()], np.int64)
     cells = cells_of(series.str.len_chars() if column.kind == "text" else series)
     if column.kind == "category":
         counts = (cells[:, None] == edges).sum(axis=0)
-        return np.append(counts, len(cells) - counts.sum()).astype(np.int64)
+        missing = [series.null_count()] if column.pools_rare else []
+        return np.array([*counts, len(cells) - counts.sum() - sum(missing), *missing], np.int64)
     bins = np.where(np.isnan(cells), size - 1, edges.searchsorted(cells, side="right"))
     return np.bincount(bins, minlength=size).astype(np.int64)
 
 
 def _n_bins(column: Column, choices: np.ndarray) -> int:
-    return len(bin_edges(column, choices)) + (1 if column.kind == "category" else 2)
+    shares_last_bin = column.kind == "category" and not column.pools_rare  # Others and blanks.
+    return len(bin_edges(column, choices)) + (1 if shares_last_bin else 2)
 
 
-def _summarise(cells: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray, float]:
+def _summarise(cells: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndarray, float]:
     """Return the sorted cells with singleton values masked, the choices, and the resolution."""
     known, missing = cells[~np.isnan(cells)], cells[np.isnan(cells)]
     distinct, counts = np.unique(known, return_counts=True)
     is_singleton, is_repeated = np.repeat(counts == 1, counts), counts > 1
-    if kind == "category":
-        commonest = np.argsort(-counts, kind="stable")[: is_repeated.sum()]
-        return (
-            np.append(np.where(is_singleton, np.nan, known), missing),
-            distinct[commonest],
-            np.nan,
-        )
+    if (kind := column.kind) == "category":
+        commonest = distinct[np.argsort(-counts, kind="stable")[: is_repeated.sum()]]
+        return cells, commonest[commonest < len(column.categories)], np.nan
     if len(distinct) <= _MAX_DISCRETE_VALUES and is_singleton.sum() <= 0.02 * len(known):
         return np.append(known[~is_singleton], missing), distinct[is_repeated], np.nan
     step = _resolution(distinct, (DAY, 60, 1) if kind == "date" else _RESOLUTIONS)

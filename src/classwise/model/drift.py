@@ -3,8 +3,8 @@
     PSI = sum over the bins of (new - old) * log(new / old),  of the fractions of rows in each bin
 
 A column has about ten bins: between quantiles, for its commonest categories, or of a text's length.
-The last bin holds missing values, and all other categories. The model stores only the training
-counts. The test's significance level is Bonferroni-corrected for the number of columns.
+Rare and new categories share a bin, and missing values have the last. The model stores only the
+training counts. The test's significance level is Bonferroni-corrected for the number of columns.
 """
 
 from collections.abc import Sequence
@@ -45,7 +45,8 @@ def measure_drift(
         if column.kind == "image":
             continue
         if column.kind == "category":
-            old, new = _pool_rare(old, old), _pool_rare(new, old)
+            other = len(bin_edges(column, choices))
+            old, new = _pool_rare(old, old, other), _pool_rare(new, old, other)
         before, after = old / old.sum(), new / new.sum()
         largest_rise = int(np.argmax(after - before))
         name = _bin_names(column, choices)[largest_rise]
@@ -63,11 +64,12 @@ def _psi(old: np.ndarray, new: np.ndarray) -> float:
     return float((q - p) @ np.log(q / p))
 
 
-def _pool_rare(counts: np.ndarray, training: np.ndarray) -> np.ndarray:
+def _pool_rare(counts: np.ndarray, training: np.ndarray, other: int) -> np.ndarray:
     """Count rare categories as "other". Their training counts are biased upwards by selection."""
     rare = training < min(_RARE_ROWS, _RARE_FRACTION * training.sum())
+    rare[other:] = False
     pooled = np.where(rare, 0, counts)
-    pooled[-1] += counts[rare].sum()
+    pooled[other] += counts[rare].sum()
     return pooled
 
 
@@ -83,7 +85,10 @@ def _g_test(old: np.ndarray, new: np.ndarray) -> float:
 def _bin_names(column: Column, choices: np.ndarray) -> list[str]:
     edges = [value_of(column, edge) for edge in bin_edges(column, choices)]
     if column.kind == "category":
-        return [*edges, "other, new or missing"]
+        return [
+            *edges,
+            *(["other or new", "missing"] if column.pools_rare else ["other or missing"]),
+        ]
     texts = [f"{edge:%Y-%m-%d}" if column.kind == "date" else f"{edge:,.10g}" for edge in edges]
     if not texts:
         return ["filled", "missing"]

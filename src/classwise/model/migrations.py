@@ -42,7 +42,10 @@ def add_field(tag: str, name: str, value: Any) -> MigrationStep:
 # For each format, the steps that lead to it from the one before.
 MIGRATIONS: dict[int, list[MigrationStep]] = {
     1: [],
-    2: [],
+    2: [
+        add_field("column", "pools_rare", False),
+        add_field("encoder", "pooling", None),
+    ],
 }
 FORMAT_VERSION = max(MIGRATIONS)
 

@@ -116,6 +116,6 @@ def _check_layout(layout: Layout, schema: Schema) -> None:
     for index, part in zip(layout.number_columns, layout.number_parts, strict=True):
         require(columns[index].kind == ("date" if part else "number"), "number or date columns")
     for index, categories in zip(layout.code_columns, layout.categories, strict=True):
-        require(columns[index].categories == categories, "the schema's categories")
+        require(columns[index].levels == categories, "the schema's categories")
     for block in layout.blocks:
         require(columns[block.column].kind in ("text", "image"), "blocks from texts or images")

@@ -100,7 +100,7 @@ def _build_chosen(
             comparison.search.interrupted = True
         ensemble, decision = comparison.build(chosen, refit=False)
     trained = TrainedModel(
-        schema=prepared.dataset.schema,
+        schema=prepared.schema,
         extractor=prepared.extractor,
         ensemble=ensemble,
         decision=decision,

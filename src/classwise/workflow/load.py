@@ -5,6 +5,7 @@ incrementally see the remaining rows in a second pass. Neither pass counts again
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from classwise.compare.budget import Deadline
 from classwise.compare.search.portfolio import Portfolio
@@ -52,7 +53,9 @@ def stream_remaining_rows(
     if why := why_not_streamed(problem, dataset.order is not None, prepared.repeats_test):
         return [], [f"No model learned from the rows outside the sample, since {why}."]
     start = clock()
-    remaining = rows_left_out(_read(options), sample, dataset, progress)
+    remaining = rows_left_out(
+        _read(options), sample, replace(dataset, schema=prepared.schema), progress
+    )
     with spill(remaining, sample, options.out) as spilled:
         if not spilled.n_rows:
             return [], []

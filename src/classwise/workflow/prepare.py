@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from classwise.columns.schema import Schema
 from classwise.compare.comparison import build_problem
 from classwise.compare.decisions.decide import DecisionPlan, plan_decision
 from classwise.compare.trials.problem import Problem
@@ -15,6 +16,7 @@ from classwise.dataset.target import Target
 from classwise.errors import InputError
 from classwise.features.extract import Extractor, fit_extractor
 from classwise.features.images.screening import drop_unreadable
+from classwise.features.rare import pool_schema
 from classwise.io.raw import RawTable
 from classwise.io.table import read_table
 from classwise.messages import count_of, suggest
@@ -31,6 +33,7 @@ class Prepared:
     sample: Sample | None  # Which rows `dataset` has, if not all fit in memory.
     test: RawTable | None
     repeats_test: bool  # Whether the data had copies of test rows, which `dataset` leaves out.
+    schema: Schema  # That of `dataset`, with its rare categories pooled.
     extractor: Extractor
     background: Background
     plan: DecisionPlan
@@ -53,12 +56,17 @@ def prepare(
     if options.test is not None:
         test, dataset = _read_test_rows(options, dataset, target)
     repeats_test = len(dataset.y) < n_rows
-    extractor, table = fit_extractor(dataset.schema, dataset.frame, options.embed, progress)
+    schema, frame = pool_schema(dataset.schema, dataset.frame)
+    extractor, table = fit_extractor(schema, frame, options.embed, progress)
+    if table.unreadable:
+        frame = frame.filter(~np.isin(np.arange(frame.height), list(table.unreadable)))
     dataset, table = drop_unreadable(dataset, table)
     problem = build_problem(dataset, table, target.n_classes, constraints, options.compare)
     problem.cache.max_bytes = min(problem.cache.max_bytes, options.memory.for_folds)
-    background = fit_background(dataset.schema, dataset.frame, table, problem.seed)
-    return Prepared(dataset, sample, test, repeats_test, extractor, background, plan, problem)
+    background = fit_background(schema, frame, table, problem.seed)
+    return Prepared(
+        dataset, sample, test, repeats_test, schema, extractor, background, plan, problem
+    )
 
 
 def _monotonic_constraints(

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import OneHotEncoder
 
-from tests.features.tables import category, encode, names, table_of
+from tests.features.tables import category, dense, encode, names, table_of
 
 
 @pytest.fixture
@@ -20,23 +20,25 @@ def test_onehot_pools_rare_unseen_and_missing_levels():
 
 
 def test_two_levels_take_one_column():
-    table = table_of(c=category("aab"))
+    table = table_of(c=category("aaabb"))
     encoder, X = encode(table)
-    assert (names(encoder, table), X.tolist()) == (["c is b"], [[0], [0], [1]])
+    assert (names(encoder, table), X.tolist()) == (["c is b"], [[0], [0], [0], [1], [1]])
 
 
 def test_sparse_agrees_with_scikit_learn(random):
-    values = random.choice(list("abcdefghijk"), (30, 2))
+    values = random.choice(list("abcdefghijk"), (90, 2))
     X = encode(table_of(a=category(values[:, 0]), b=category(values[:, 1])), categories="sparse")[1]
     assert_array_equal(X.toarray(), OneHotEncoder().fit_transform(values).toarray())
 
 
 def test_native_codes_name_their_levels_and_give_way_to_target_encodings():
-    table = table_of(few=category(["a", "c"] * 149 + [None, "b"]), many=category(range(300)))
-    encoder, _ = encode(table.take(slice(298)), categories="native")
+    table = table_of(
+        few=category([*"aac" * 199, "c", None, "b"]), many=category(np.arange(600) // 2)
+    )
+    encoder, _ = encode(table.take(slice(598)), categories="native")
     assert encoder.categorical.tolist() == [True, False, False]
     assert encoder.describe(table.layout)[0].values == ("a", "c")
-    assert_array_equal(encoder.transform(table)[-4:, 0], [0, 1, np.nan, np.nan])
+    assert_array_equal(encoder.transform(table)[-4:, 0], [1, 1, np.nan, 1])
 
 
 def test_target_encodings_are_smoothed_weighted_log_odds(random):
@@ -77,11 +79,13 @@ def test_many_outputs_have_a_bounded_width(random):
     assert encode(table, random.integers(2, size=(99, 40)), categories="target")[1].shape[1] == 9
 
 
-def test_a_level_of_one_row_is_not_kept():
-    table = table_of(c=category("aabbcd"))
-    encoder, _ = encode(table, categories="target")
-    assert len(encoder.parts[0].levels.keys) == 2
-    assert not encoder.transform(table)[4:].any()
+@pytest.mark.parametrize("style", ["onehot", "native", "target", "sparse"])
+def test_levels_of_one_training_row_and_of_none_are_alike(style):
+    table = table_of(c=category([*"aaabbbcde", None, *"cfgg"]))
+    encoder, _ = encode(table.take(slice(10)), categories=style, min_level_rows=1)
+    X = dense(encoder.transform(table))
+    assert (X[[7, 8, 10, 11, 12, 13]] == X[6]).all()
+    assert not any((X[row] == X[6]).all() for row in (0, 3, 9))
 
 
 def test_crosses_see_what_neither_column_does(random):

@@ -1,7 +1,7 @@
 """One-hot encoding, and ordinal codes for a learner that splits on sets of categories.
 
 Both are one table look-up. The levels of the chosen columns lie end to end in `slots`, each
-column's preceded by an entry for missing or unseen. scikit-learn's encoders are not used because a
+column's preceded by an entry for missing. scikit-learn's encoders are not used because a
 fitted encoder must be plain data that predicts without scikit-learn.
 """
 
@@ -69,7 +69,8 @@ class LevelLookup:
         require_indices(self.slots, "slots", stop, start=-1)
 
 
-def _lookup(sources: list[int], slots: list[np.ndarray]) -> LevelLookup:
+def make_lookup(sources: list[int], slots: list[np.ndarray]) -> LevelLookup:
+    """Return the look-up with these slots for each source: missing first, then its levels."""
     starts = np.cumsum([0, *map(len, slots)], dtype=np.int64)
     return LevelLookup(np.array(sources, np.int64), starts, np.concatenate(slots, dtype=np.int32))
 
@@ -107,13 +108,14 @@ def fit_onehot(
 ) -> OneHot:
     """Give columns to the `limit` most frequent levels of each category.
 
-    With `drop_if_binary`, a category of two levels gets a column for the rarer alone.
+    With `drop_if_binary`, a category of two levels gets a column for the rarer alone, or for
+    missing if that is one of them, so that an unseen value is not taken for a blank.
     """
     slots, width = [], 0
     for count in counts.values():
         common = np.argsort(-count, kind="stable")[: min(limit, np.count_nonzero(count))]
         if drop_if_binary and len(common) == 2:
-            common, pooled = common[1:], np.zeros(len(count), bool)
+            common, pooled = common[[int(common[0] != 0)]], np.zeros(len(count), bool)
         else:
             common = common if sparse else common[count[common] >= _RARE_ROWS]
             pooled = ~np.isin(np.arange(len(count)), common)
@@ -122,12 +124,12 @@ def fit_onehot(
         slot[np.sort(common)] = width + np.arange(len(common))
         slots.append(slot)
         width += len(common) + int(has_pool)
-    return OneHot(_lookup(list(counts), slots), sparse)
+    return OneHot(make_lookup(list(counts), slots), sparse)
 
 
 @record("encoder.codes")
 class Codes:
-    """The levels seen in training, numbered from zero; NaN for any other."""
+    """The levels seen in training, numbered from zero; NaN for missing."""
 
     lookup: LevelLookup
 
@@ -152,6 +154,14 @@ class Codes:
 
 
 def fit_codes(counts: dict[int, np.ndarray]) -> Codes:
-    """Number the levels of categories that have at most `MAX_NATIVE` in the training rows."""
-    seen = [np.append(False, count[1:] > 0) for count in counts.values()]
-    return Codes(_lookup(list(counts), [np.where(s, np.cumsum(s) - 1, -1) for s in seen]))
+    """Number the levels of categories that have at most `MAX_NATIVE` in the training rows.
+
+    The last level is that of unseen values. If no row has it, it takes the rarest level's number.
+    """
+    slots = []
+    for count in counts.values():
+        seen = np.append(False, count[1:] > 0)
+        slots.append(slot := np.where(seen, np.cumsum(seen) - 1, -1))
+        if not seen[-1]:
+            slot[-1] = slot[np.where(seen, count, np.inf).argmin()]
+    return Codes(make_lookup(list(counts), slots))

@@ -35,7 +35,7 @@ class Encoding:
     repeated_numbers
         Whether numbers with many repeated values are also treated as categories.
     min_level_rows
-        Target encoding drops a level with fewer rows, which would otherwise record a row's label.
+        Target encoding drops a number or a cross with fewer rows, which would record a row's label.
     arithmetic
         How many ratios, differences, sums and products of two numbers to add.
     rotation
@@ -87,7 +87,7 @@ class Feature:
     kind
         "number": the column's own value is `offset + scale * x`. "curve": a non-decreasing
         function of one number. "missing": 1 where a number is absent. "level": 1 where the category
-        is one of `values`, in which None stands for missing or unseen. "code": x is a position in
+        is one of `values`, in which None stands for missing. "code": x is a position in
         `values`. "word": the weight of the word or pair of words `values[0]`. "letters": that of a
         character n-gram. "derived": anything else.
     """
