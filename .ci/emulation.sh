@@ -1,0 +1,30 @@
+# What .ci/arm and .ci/windows share. It needs micromamba and uv on the PATH.
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+python_version=3.12
+folder=${CLASSWISE_EMULATION_DIR:-$PWD/.emulation}
+
+# conda_install PREFIX PLATFORM PACKAGE...
+conda_install() {
+  [ -d "$1" ] || micromamba create --yes --quiet --prefix "$1" --platform "$2" \
+    --override-channels --channel conda-forge "${@:3}"
+}
+
+# install_wheels SITE_PACKAGES PLATFORM: the locked wheels, and a pointer to this checkout.
+install_wheels() {
+  # A native Python of the same version writes the bytecode, which is slow to do under emulation.
+  conda_install "$folder/native" linux-64 "python=$python_version"
+  uv export --quiet --frozen --no-emit-project | uv pip install --quiet --requirements - \
+    --python "$folder/native/bin/python" --python-platform "$2" --target "$1" \
+    --only-binary :all: --no-deps --compile-bytecode
+  realpath --relative-to "$1" src >"$1/classwise.pth"
+}
+
+# run PYTHON [ARGUMENT...]: Python with those arguments, or else the example and all the tests.
+run() {
+  if [ $# -gt 1 ]; then
+    "$@"
+  else
+    .ci/example "$1"
+    "$1" -m pytest -o faulthandler_timeout=3600
+  fi
+}
