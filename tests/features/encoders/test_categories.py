@@ -81,7 +81,7 @@ def test_many_outputs_have_a_bounded_width(random):
 
 @pytest.mark.parametrize("style", ["onehot", "native", "target", "sparse"])
 def test_levels_of_one_training_row_and_of_none_are_alike(style):
-    table = table_of(c=category([*"aaabbbcde", None, *"cfgg"]))
+    table = table_of(c=category([*"aabbbbcde", None, *"cfgg"]))
     encoder, _ = encode(table.take(slice(10)), categories=style, min_level_rows=1)
     X = dense(encoder.transform(table))
     assert (X[[7, 8, 10, 11, 12, 13]] == X[6]).all()
