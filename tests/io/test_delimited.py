@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from classwise.errors import InputError
-from classwise.io import decoding, delimited, limits
+from classwise.io import decoding, limits
 from classwise.io.raw import ReadOptions
 from classwise.io.table import read_batches, read_table
 
@@ -194,7 +194,7 @@ def test_a_missing_file_gets_the_nearest_name(save):
 
 
 def test_limits(save, monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_CELL_BYTES", 100)
+    monkeypatch.setattr(limits, "MAX_CELL_BYTES", 100)
     with pytest.raises(InputError, match=r"line 3.*'name' is over 100 bytes"):
         read_table(save(PLAIN.replace("Bo", "o" * 101)))
     monkeypatch.setattr(decoding, "MAX_ROW_BYTES", 100)

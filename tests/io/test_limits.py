@@ -9,7 +9,6 @@ import pytest
 import xlsxwriter
 
 from classwise.errors import InputError
-from classwise.io import parquet_limits
 from classwise.io.table import read_batches, read_table
 
 LONG = "word " * 6000
@@ -62,7 +61,7 @@ def test_a_parquet_column_of_128_bit_integers_is_named(tmp_path, dtype):
 
 
 def test_the_cells_of_all_parquet_parts_are_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet_limits, "MAX_CELLS", 1_000_000)
+    monkeypatch.setattr(limits, "MAX_CELLS", 1_000_000)
     for name in "ab":
         pl.DataFrame({"x": np.zeros(900_000)}).write_parquet(tmp_path / f"{name}.parquet")
     assert read_table(tmp_path / "a.parquet").frame.height == 900_000

@@ -1,6 +1,6 @@
 import io
 import zipfile
-from datetime import date
+from datetime import date, datetime
 
 import polars as pl
 import pytest
@@ -92,3 +92,31 @@ def test_too_many_rows_are_refused_before_any_cell_is_written(tmp_path, monkeypa
     with pytest.raises(InputError, match="does not fit in a sheet"):
         write_table([pl.DataFrame({"n": range(400_000)})] * 3, tmp_path / "a.xlsx")
     assert not written and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pl.Series([123456789012345671, 123456789012345672]).cast(pl.Decimal(38, 0)),
+        pl.Series(["1234567890123.45671", "1234567890123.45681"]).cast(pl.Decimal(38, 5)),
+        pl.Series(["0.12345678901234567891", "0.5"]),
+        pl.Series([2**64 - 1, 2**64 - 2], dtype=pl.UInt64),
+    ],
+)
+def test_a_workbook_keeps_every_digit(tmp_path, cells):
+    write_table([pl.DataFrame({"id": cells, "n": [1, 2]})], tmp_path / "out.xlsx")
+    read = read_table(tmp_path / "out.xlsx", expected=["id", "n"]).frame["id"]
+    assert read.to_list() == cells.cast(pl.String).to_list()
+
+
+def test_a_workbook_keeps_amounts_as_numbers_and_times_in_their_zone(tmp_path):
+    at = pl.Series([datetime(2024, 1, 1, 9)]).dt.replace_time_zone("Asia/Tokyo")
+    price = pl.Series(["19.99"]).cast(pl.Decimal(9, 2))
+    write_table([pl.DataFrame({"at": at, "price": price})], tmp_path / "out.xlsx")
+    assert read_table(tmp_path / "out.xlsx").frame.row(0) == ("2024-01-01 09:00:00+09:00", 19.99)
+
+
+@pytest.mark.parametrize("name", ["x.csv.gz", "X.CSV.GZ", "a.b.csv.gz"])
+def test_gzip_holds_the_name_of_the_table(tmp_path, name):
+    write_table([FRAME], tmp_path / name)
+    assert (tmp_path / name).read_bytes()[10:].partition(b"\0")[0].decode() == name[:-3]

@@ -9,6 +9,7 @@ import polars as pl
 from classwise.columns.format_inference import ParsedColumn
 from classwise.columns.kinds import infer_columns
 from classwise.io.raw import ReadOptions
+from classwise.io.several import files_or_table
 from classwise.io.table import read_table
 
 _log = logging.getLogger("classwise")
@@ -29,9 +30,10 @@ def read(
 
     Parameters
     ----------
-    source : path or table
-        A CSV, TSV, Excel, Parquet or JSON Lines file; a folder of texts or images; a pandas or
-        Polars frame; an array; a dict; or a list of dicts.
+    source : path, list of paths or table
+        A CSV, Excel, Parquet, JSON Lines, ARFF, libsvm, Stata, SPSS or SAS file, or several with
+        the same columns; a folder of texts, images or Parquet parts; a pandas or Polars frame; an
+        array; a dict; or a list of dicts.
     encoding : str, default=None
         A text file's encoding, such as "cp1251". By default it is detected.
     separator : str, default=None
@@ -53,7 +55,7 @@ def read(
     >>> cw.read({"income": ["$54,321", "n/a"], "purpose": ["debt", "DEBT "]}).rows()
     [(54321, 'DEBT'), (None, 'DEBT')]
     """
-    raw = read_table(source, ReadOptions(encoding, separator, sheet))
+    raw = read_table(files_or_table(source), ReadOptions(encoding, separator, sheet))
     columns = infer_columns(raw, raw.frame.columns, kind or {})
     for note in (*raw.notes, *(note for parsed in columns for note in parsed.notes)):
         _log.warning(note)

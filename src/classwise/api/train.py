@@ -69,12 +69,13 @@ def train(
 
     Parameters
     ----------
-    data : path or table
-        A CSV, TSV, Excel, Parquet or JSON Lines file; a folder with a subfolder of texts or images
-        for each class; a pandas or Polars frame; a dict; or a list of dicts.
+    data : path, list of paths or table
+        A CSV, Excel, Parquet, JSON Lines, ARFF, libsvm, Stata, SPSS or SAS file, or several with
+        the same columns; a folder of Parquet parts, or with a subfolder of texts or images for each
+        class; a pandas or Polars frame; a dict; or a list of dicts.
     target : str or list of str, default=None
         The column of labels. Several 0/1 columns are multi-label, and several categorical ones get
-        a prediction each. A folder needs none.
+        a prediction each. A folder or a libsvm file needs none.
     metric : str, default="log_loss"
         What the models are ranked by, such as "accuracy", "roc_auc" or "f1". For a metric that
         depends on the decision threshold, such as "f1", the threshold is tuned too.

@@ -11,6 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from classwise.cli import evaluate, explain, inspect, predict, serve, train, warmup
+from classwise.cli.signals import cleaning_up_on_termination
 from classwise.errors import InputError
 from classwise.version import __version__
 
@@ -61,7 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         # On Windows, Typer would expand a pattern of columns such as label_* to file names.
-        typer.main.get_command(app).main(arguments, "classwise", windows_expand_args=False)
+        with cleaning_up_on_termination():
+            typer.main.get_command(app).main(arguments, "classwise", windows_expand_args=False)
     except InputError as error:
         _fail(str(error), 2)
     except OSError as error:

@@ -3,11 +3,11 @@
 from classwise import defaults
 from classwise.cli import options as shared
 from classwise.cli.loading import loading
-from classwise.cli.paths import check_data
+from classwise.cli.paths import check_data, check_several
 
 
 def inspect(
-    data: shared.Data,
+    data: shared.SeveralData,
     target: shared.Target = None,
     as_json: shared.AsJson = False,
     ignore: shared.Ignore = None,
@@ -39,11 +39,14 @@ def inspect(
         from classwise.dataset.dataset import build_dataset
         from classwise.dataset.options import DataOptions, parse_kinds
         from classwise.io.raw import ReadOptions
+        from classwise.io.several import files_or_table
         from classwise.io.table import read_table
 
-    check_data(data)
+    check_several(data)
+    check_data(data[0])
     with progress("Reading") as report:
-        raw = read_table(data, ReadOptions(encoding, separator, sheet), target or ())
+        source = files_or_table(data)
+        raw = read_table(source, ReadOptions(encoding, separator, sheet), target or ())
         report("Checking the columns", 0, 0)
         columns = DataOptions(
             target=target,

@@ -32,12 +32,13 @@ def flag(name: str, description: str) -> Any:
     return typer.Option(name, help=description)
 
 
-Data = Annotated[
-    str,
-    typer.Argument(
-        metavar="DATA",
-        help="A CSV, TSV, Excel, Parquet or JSON Lines file, or a folder of texts or images.",
-    ),
+_DATA = (
+    "A CSV, Excel, Parquet, JSON Lines, ARFF, libsvm, Stata, SPSS or SAS file, or a folder of "
+    "texts, images or Parquet parts."
+)
+Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA)]
+SeveralData = Annotated[
+    list[str], typer.Argument(metavar="DATA...", help=f"{_DATA} Several are read as one table.")
 ]
 ModelPath = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model file, or the folder of a run.")

@@ -36,6 +36,16 @@ def check_data(data: str) -> None:
         )
 
 
+def check_several(data: list[str]) -> None:
+    """Refuse a bare word after the data, which is more likely a column than a file."""
+    for name in data[1:]:
+        if name == Path(name).stem and not Path(name).expanduser().exists():
+            raise InputError(
+                f"{name!r} is not a file. If it is the column of labels, put --target before it; "
+                "join several columns with commas."
+            )
+
+
 def check_output(option: str, out: str, model: str, data: str, overwrite: bool) -> Path:
     """Return the path `out`, unless it cannot be written, is an input, or needs `overwrite`."""
     path, rows = Path(out).expanduser(), Path(data).expanduser()

@@ -9,13 +9,14 @@ from classwise import defaults
 from classwise.cli import options as shared
 from classwise.cli.loading import loading
 from classwise.cli.options import flag, number, option
+from classwise.cli.paths import check_several
 from classwise.families import FAMILIES
 
 _FAMILIES = ", ".join(FAMILIES)
 
 
 def train(
-    data: shared.Data,
+    data: shared.SeveralData,
     target: shared.Target = None,
     out: Annotated[
         str | None, option("DIR", "The run's folder. Default: the next free runs/<data name>-N.")
@@ -106,21 +107,23 @@ def train(
       classwise train loans.csv --target approved
       classwise train loans.csv --target approved --prefer simple --protected sex,age
       classwise train fraud.parquet --target fraud --metric f2 --order-by date
+      classwise train 2023.csv 2024.csv --target churned
       classwise train photos/ --time-limit 300 --out runs/photos
     """
     with loading():
         from classwise.cli import display
         from classwise.cli.progress import progress
 
+    check_several(data)
     with progress("Loading") as report:
         with loading():
             from classwise.api.train import train
             from classwise.cli.views import show_run
             from classwise.workflow.folder import claim_run_folder
 
-        with nullcontext(out) if out else claim_run_folder(data, resume) as folder:
+        with nullcontext(out) if out else claim_run_folder(data[0], resume) as folder:
             run = train(
-                data,
+                data if len(data) > 1 else data[0],
                 target,
                 metric=metric,
                 prefer=prefer,

@@ -122,7 +122,8 @@ class TypedRows:
 def _find_cells(raw: RawTable, columns: tuple[Column, ...]) -> list[tuple[Column, pl.Series]]:
     wanted = [column.name for column in columns]
     names = find_columns(raw, wanted, "which the model needs", "Add it; its cells may be blank.")
-    return list(zip(columns, map(raw.frame.get_column, names), strict=True))
+    pairs = zip(columns, names, strict=True)
+    return [(column, raw.cells_like(name, column.categories)) for column, name in pairs]
 
 
 def _refuse_another_kind(

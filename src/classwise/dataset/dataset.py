@@ -15,13 +15,13 @@ from classwise.dataset.dependence.choice import ValidationChoice
 from classwise.dataset.duplicates import find_duplicates, group_codes, merge_groups
 from classwise.dataset.labels import class_sizes, describe_balance, find_target, select_columns
 from classwise.dataset.leaks import find_strong
+from classwise.dataset.long_rows import aligned_rows
 from classwise.dataset.options import DataOptions, Roles, read_order, read_weights
 from classwise.dataset.target import Target
 from classwise.errors import InputError
 from classwise.io.raw import RawTable
 from classwise.messages import count_of, list_some, quote
 
-_MAX_LONG_SHARE = 0.1
 _BLANK_LABELS = ("unlabelled", "empty")
 
 
@@ -116,8 +116,11 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
     ({'pay': [900.0, 1200.0, 700.0, 2000.0]}, [0, 1, 0, 1])
     """
     notes = list(raw.notes)
-    aligned = _aligned_rows(raw, notes)
-    target, y, labelled = _read_labels(raw.filter(aligned), options, notes)
+    if raw.frame.is_empty():
+        raise InputError(f"{raw.name} has no rows under its header. Give a table with data.")
+    targets = select_columns(raw, options.target or raw.target or (), "--target")
+    aligned = aligned_rows(raw, targets, notes)
+    target, y, labelled = _read_labels(raw.filter(aligned), targets, options, notes)
     source_rows = np.flatnonzero(aligned)[labelled]
     raw = raw.filter(aligned).filter(labelled)
     labels = set(target.columns if target else ())
@@ -167,33 +170,12 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
     )
 
 
-def _aligned_rows(raw: RawTable, notes: list[str]) -> np.ndarray:
-    """Mark the rows whose cells are under the right names; in a long row, some do not."""
-    if raw.frame.is_empty():
-        raise InputError(f"{raw.name} has no rows under its header. Give a table with data.")
-    ragged = raw.ragged_rows()
-    long = [row for row, cells in ragged.items() if cells > raw.frame.width]
-    if len(long) > max(2, _MAX_LONG_SHARE * raw.frame.height) or len(long) == raw.frame.height:
-        raise InputError(
-            f"{raw.name}, {raw.where(long[0])}: the row has {ragged[long[0]]} cells for "
-            f"{raw.frame.width} columns, and {len(long) - 1:,} more rows are too long. Put quotes "
-            "around cells that hold the separator, or set --separator."
-        )
-    aligned = np.ones(raw.frame.height, bool)
-    aligned[long] = False
-    if long:
-        notes.append(f"Left out {count_of(len(long), 'row')} with too many cells.")
-    return aligned
-
-
 def _read_labels(
-    raw: RawTable, options: DataOptions, notes: list[str]
+    raw: RawTable, names: list[str], options: DataOptions, notes: list[str]
 ) -> tuple[Target | None, np.ndarray, np.ndarray]:
     """Return the target, the labelled rows' classes, and which rows those are."""
-    wanted, n = options.target, raw.frame.height
-    if wanted is None and raw.documents and "label" in raw.frame.columns:
-        wanted = "label"
-    if wanted is None or not (names := select_columns(raw, wanted, "--target")):
+    n = raw.frame.height
+    if not names:
         return None, np.empty((n, 0), np.int32), np.ones(n, bool)
     blanks = options.blank_labels or "unlabelled"
     if blanks not in _BLANK_LABELS:

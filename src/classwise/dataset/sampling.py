@@ -75,8 +75,7 @@ def read_or_sample(
 
 def _labels(raw: RawTable, options: DataOptions) -> pl.DataFrame:
     """Return the target's cells, or zeros if no target is named."""
-    wanted = options.target or (["label"] if raw.documents and "label" in raw.frame.columns else [])
-    names = select_columns(raw, wanted, "--target")
+    names = select_columns(raw, options.target or raw.target or (), "--target")
     return raw.frame.select(names or pl.zeros(raw.frame.height))
 
 

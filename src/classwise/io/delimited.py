@@ -7,7 +7,7 @@ block is split by `Dialect.rows`. Reading whole and streaming use the same block
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -16,11 +16,11 @@ import polars as pl
 
 from classwise.errors import InputError
 from classwise.io.decoding import text_blocks
-from classwise.io.dialect import Dialect, find_dialect
+from classwise.io.dialect import Dialect, find_dialect, from_r
 from classwise.io.header import SAMPLE_ROWS, find_header, remove_non_data
-from classwise.io.limits import MAX_CELL_BYTES, check_absent_cells
+from classwise.io.limits import check_absent_cells, check_cell_lengths
+from classwise.io.ragged import RowFitter, note_ragged_rows
 from classwise.io.raw import RawTable, ReadOptions
-from classwise.messages import list_some
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?(?:\r\n|\n|\r)')
 _SAMPLE_BYTES = 1 << 16
@@ -34,11 +34,10 @@ _MANY_COLUMNS = 20
 class _ParsedBlock:
     """A block's rows, the line of each counted from 0, and what is left for the next block."""
 
-    frame: pl.DataFrame
+    rows: pl.DataFrame | list[list[str]]
     lines: np.ndarray
     n_lines: int
     rest: bytes
-    ragged: dict[int, int] = field(default_factory=dict)
 
 
 def read_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) -> Iterator[RawTable]:
@@ -52,23 +51,26 @@ def read_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) ->
     sample = _sample(head, path.name)
     dialect = find_dialect(sample, separator)
     rows = list(islice(dialect.rows(sample), SAMPLE_ROWS))
-    header = find_header([cells for _, cells, _ in rows], expected, path.name)
+    header = find_header([cells for _, cells, _ in rows], expected, path.name, from_r(sample))
     notes += header.notes
     above = sample[: rows[header.start - 1][2]].encode() if header.start else b""
     line += len(above.splitlines())
-    rest = b""
+    rest, joiner = b"", dialect.separator or ","
+    fitter = RowFitter(header.names, joiner)
     for block, final in chain([(head[len(above) :], last)], blocks):
         block = rest + block
         if final and block.endswith((b"\n\n", b"\n\r\n")):
             block = block.rstrip(b"\r\n")
         parsed = _parse_with_polars(block, dialect, header.names, final)
-        parsed = parsed or _parse_in_python(block, dialect, header.names, final, path.name)
-        ragged = {line + at: cells for at, cells in parsed.ragged.items()}
-        raw = RawTable(parsed.frame, path.name, tuple(notes), path.parent, parsed.lines + line)
-        raw = replace(raw, unit="line", ragged=ragged, typed=False)
-        if len(block) > MAX_CELL_BYTES:
-            _check_cell_lengths(raw)
-        yield _note_ragged_rows(remove_non_data(raw, header.cells, final))
+        parsed = parsed or _parse_in_python(block, dialect, len(header.names), final, path.name)
+        if isinstance(parsed.rows, pl.DataFrame):
+            raw = RawTable(parsed.rows, lines=parsed.lines + line)
+        else:
+            raw = fitter.fit(parsed.rows, (parsed.lines + line).tolist())
+        raw = replace(raw, name=path.name, notes=(*notes, *raw.notes), folder=path.parent)
+        raw = replace(raw, unit="line", typed=False, separator=joiner)
+        check_cell_lengths(raw)
+        yield note_ragged_rows(remove_non_data(raw, header.cells, final))
         notes.clear()
         line, rest = line + parsed.n_lines, parsed.rest
 
@@ -76,8 +78,8 @@ def read_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) ->
 def _sample(head: bytes, name: str) -> str:
     if head.count(0, 0, 2000) > 20 or head.startswith((b"%PDF", b"PK\x03\x04", b"PAR1")):
         raise InputError(
-            f"{name} is not a text table. Give a CSV, Excel, Parquet or JSON Lines file, "
-            "with the extension of its format. UTF-16 with no byte-order mark needs "
+            f"{name} is not a text table. Give it the extension of its format, such as .xlsx, "
+            ".parquet, .dta or .sav. UTF-16 with no byte-order mark needs "
             "--encoding utf-16-le."
         )
     end = 0
@@ -152,51 +154,14 @@ def _has_lone_return(block: bytes, data: np.ndarray) -> bool:
 
 
 def _parse_in_python(
-    block: bytes, dialect: Dialect, names: list[str], final: bool, table: str
+    block: bytes, dialect: Dialect, width: int, final: bool, table: str
 ) -> _ParsedBlock:
-    """Split a block row by row. Short rows are padded; surplus cells stay in the last column."""
-    text, width = block.decode(), len(names)
-    rows, lines, ragged, end = [], [], {}, 0
+    """Split a block row by row."""
+    text, rows, lines, end = block.decode(), [], [], 0
     for line, cells, end in dialect.rows(text, width, final):  # noqa: B007
-        if not "".join(cells).strip():
-            cells = [""] * width
-        elif len(cells) < width:
-            ragged[line] = len(cells)
-            cells += [""] * (width - len(cells))
-        elif len(cells) > width and "".join(cells[width:]).strip():
-            ragged[line] = len(cells)
-            cells[width - 1] = (dialect.separator or "").join(cells[width - 1 :])
-        rows.append(cells[:width])
+        rows.append(cells)
         lines.append(line)
         check_absent_cells(len(rows), width, len(block), table)
-    columns = zip(*rows, strict=True) if rows else [()] * width
-    series = (pl.Series([cell or None for cell in cells], dtype=pl.String) for cells in columns)
-    frame = pl.DataFrame(dict(zip(names, series, strict=True)))
     rest = text[end:].encode()
     n_lines = len(block[: len(block) - len(rest)].splitlines())
-    return _ParsedBlock(frame, np.array(lines, np.int64), n_lines, rest, ragged)
-
-
-def _check_cell_lengths(raw: RawTable) -> None:
-    for column in raw.frame:
-        rows = (column.str.len_bytes() > MAX_CELL_BYTES).arg_true()
-        if len(rows):
-            raise InputError(
-                f"{raw.name}, {raw.where(rows[0])}: the cell in column {column.name!r} is over "
-                f"{MAX_CELL_BYTES:,} bytes, which is the limit. Shorten it, or check its quotes."
-            )
-
-
-def _note_ragged_rows(raw: RawTable) -> RawTable:
-    width, notes = raw.frame.width, list(raw.notes)
-    ragged = raw.ragged_rows()
-    short = [row for row, n_cells in ragged.items() if n_cells < width]
-    long = [row for row, n_cells in ragged.items() if n_cells > width]
-    for rows, what, remedy in (
-        (short, "Fewer", "the rest are read as blank"),
-        (long, "More", "quote any separator in a cell"),
-    ):
-        if rows:
-            lines = list_some(raw.line_numbers()[rows].tolist())
-            notes.append(f"{what} cells than the {width} columns at line {lines}; {remedy}.")
-    return replace(raw, notes=tuple(notes))
+    return _ParsedBlock(rows, np.array(lines, np.int64), n_lines, rest)

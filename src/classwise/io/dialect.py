@@ -21,6 +21,7 @@ _SEPARATORS = "\t;|,"
 _BY_NAME = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n|\n|\r|\Z)")
 _LINE_END = re.compile(r"\r\n|\n|\r")
+_QUOTED_NAMES = re.compile(r'"[^"\r\n]*+"(?: "[^"\r\n]*+")++ *+[\r\n]')
 _SAMPLE_ROWS = 100
 
 # The first line of a row, counted from 0; its cells; and where the next row starts in the text.
@@ -111,6 +112,8 @@ def find_dialect(sample: str, separator: str | None) -> Dialect:
                 f"--separator {separator!r} must be one character, such as ';' or tab."
             )
         return Dialect(separator, quote)
+    if from_r(sample):
+        return Dialect(" ", quote)
     scores = {
         mark: score
         for mark in _SEPARATORS
@@ -121,9 +124,17 @@ def find_dialect(sample: str, separator: str | None) -> Dialect:
         close = [mark for mark, (share, _) in scores.items() if share >= best - 0.1]
         # The true separator also splits the header, so its consistent lines start first.
         return Dialect(min(close, key=lambda mark: scores[mark][1]), quote)
-    spaced = _consistency(Dialect(" ", quote), sample)
+    rows = islice(Dialect(" ", quote).rows(sample), _SAMPLE_ROWS)
+    header, *widths = [len(cells) for _, cells, _ in rows if any(cells)] or [0]
+    # R writes no name over its row names.
+    is_regular = header > 1 and (set(widths) <= {header} or set(widths) == {header + 1})
     has_numbers = re.search(r"(?m)(?:^| )-?[\d.]+(?: |\r?$)", sample)
-    return Dialect(" " if spaced and spaced[0] == 1 and has_numbers else None, quote)
+    return Dialect(" " if is_regular and has_numbers else None, quote)
+
+
+def from_r(sample: str) -> bool:
+    """Tell whether the first line is quoted names between spaces, as R's `write.table` has it."""
+    return _QUOTED_NAMES.match(sample) is not None
 
 
 def _find_quote(sample: str) -> str:

@@ -68,7 +68,8 @@ def read_documents(folder: Path, files: list[Path], name: str, encoding: str | N
     if skipped := ["/".join(file.parts[depth:]) for file in sorted(set(files) - set(chosen))]:
         notes.append(f"Skipped {count_of(len(skipped), 'stray file')}: {list_some(skipped)}.")
     kinds = {"file": "text", "text": "text", "image": "image", "label": "category"}
-    return RawTable(pl.DataFrame(columns), name, tuple(notes), folder, documents=True, kinds=kinds)
+    frame, target = pl.DataFrame(columns), "label" if has_classes else None
+    return RawTable(frame, name, tuple(notes), folder, documents=True, target=target, kinds=kinds)
 
 
 def _refuse_splits(files: list[Path], depth: int, name: str) -> None:

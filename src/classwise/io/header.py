@@ -21,8 +21,9 @@ from classwise.messages import count_of, list_some, quote
 SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 50
 _VOTING_COLUMNS = 60
-_NUMERIC = re.compile(r"[-+−($€£¥ ]*[.,]?\d[\d.,:/' \-+eET\xa0\u202f]*[%)$€£Z]?")
-_MISSING = re.compile(r"|\?|-+|\.|#?n/?a|nan|null|none", re.IGNORECASE)
+_MIN_CATEGORY_ROWS = 10
+NUMERIC = re.compile(r"[-+−($€£¥ ]*[.,]?\d[\d.,:/' \-+eET\xa0\u202f]*[%)$€£Z]?")
+MISSING = re.compile(r"|\?|-+|\.|#?n/?a|nan|null|none", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|totale?|totaal", re.IGNORECASE)
 
 _TextRows = Sequence[Sequence[str]]
@@ -38,7 +39,9 @@ class Header:
     notes: tuple[str, ...]
 
 
-def find_header(sample: _TextRows, expected: Sequence[str], table: str) -> Header:
+def find_header(
+    sample: _TextRows, expected: Sequence[str], table: str, from_r: bool = False
+) -> Header:
     """Find the header among the first rows of a table; a row with the `expected` names wins.
 
     >>> find_header([["Sales"], [], ["city", "sold"], ["Oslo", "3"]], (), "a.csv").names
@@ -60,11 +63,14 @@ def find_header(sample: _TextRows, expected: Sequence[str], table: str) -> Heade
         return Header(names, [], top, (*_skipped_note(rows[:top], "above the table"), note))
     start = top + 1
     limit = min(top + 3, len(rows))
-    while start < limit and _is_second_header(rows[start], rows[start + 1 :], named is None):
+    while start < limit and (
+        _is_second_header(rows[start], rows[start + 1 :], named is None)
+        or _is_over_categories(rows[start], rows[start + 1 :])
+    ):
         start += 1
     if named is None:
         top = max(range(top, start), key=lambda index: (_count_names(rows[index]), index))
-    header = _match_width(rows[top], [row for row in rows[start:] if any(row)])
+    header = _match_width(rows[top], [row for row in rows[start:] if any(row)], from_r)
     notes = _skipped_note(rows[:top], "above the header")
     notes += _skipped_note(rows[top + 1 : start], "under the header")
     names = clean_names(header, table)
@@ -114,7 +120,7 @@ def _first_table_row(rows: _TextRows) -> int:
     # Export metadata, a name and a value on each line, ends with an empty row.
     for index, after in pairwise(used[:_MAX_TITLE_ROWS]):
         if index >= top and after > index + 1 and max(filled[: index + 1]) < min(filled[after], 4):
-            return after if not any(map(_NUMERIC.fullmatch, rows[after])) else top
+            return after if not any(map(NUMERIC.fullmatch, rows[after])) else top
     return top
 
 
@@ -123,13 +129,19 @@ def _cells_with_columns(row: Sequence[str], body: _TextRows) -> list[tuple[str, 
     half = _VOTING_COLUMNS // 2
     positions = [index for index in range(len(row)) if index < half or index >= len(row) - half]
     below = [[line[index] for line in body if index < len(line)] for index in positions]
-    filled = [list(filterfalse(_MISSING.fullmatch, cells)) for cells in below]
+    filled = [list(filterfalse(MISSING.fullmatch, cells)) for cells in below]
     return [(row[index], cells) for index, cells in zip(positions, filled, strict=True)]
 
 
-def _is_numeric_column(cells: list[str]) -> bool:
+def is_categorical(cells: list[str]) -> bool:
+    """Tell whether a few values recur in a column's filled cells."""
+    return len(set(cells)) * 5 <= len(cells)
+
+
+def is_numeric_column(cells: list[str]) -> bool:
+    """Tell whether a column's filled cells are nearly all numbers, dates or times."""
     some = cells[:30]
-    return sum(map(bool, map(_NUMERIC.fullmatch, some))) > 0.8 * len(some)
+    return sum(map(bool, map(NUMERIC.fullmatch, some))) > 0.8 * len(some)
 
 
 def _is_header(row: Sequence[str], body: _TextRows, expected: Sequence[str]) -> bool:
@@ -141,16 +153,14 @@ def _is_header(row: Sequence[str], body: _TextRows, expected: Sequence[str]) -> 
         return True
     votes, has_numbers = 0, False
     for cell, below in _cells_with_columns(row, body):
-        if _MISSING.fullmatch(cell):
+        if MISSING.fullmatch(cell):
             continue
-        is_numeric = _NUMERIC.fullmatch(cell) is not None
+        is_numeric = NUMERIC.fullmatch(cell) is not None
         has_numbers = has_numbers or is_numeric
         if cell in below:
             votes -= 1
-        elif below and not is_numeric:
-            is_categorical = len(set(below)) * 5 <= len(below)
-            if is_categorical or _is_numeric_column(below):
-                votes += 1
+        elif below and not is_numeric and (is_categorical(below) or is_numeric_column(below)):
+            votes += 1
     if votes:
         return votes > 0
     return not has_numbers and not (expected and all(map(is_generated_name, expected)))
@@ -159,25 +169,39 @@ def _is_header(row: Sequence[str], body: _TextRows, expected: Sequence[str]) -> 
 def _is_second_header(row: Sequence[str], body: _TextRows, needs_names: bool) -> bool:
     """Tell whether a row has words, such as names or units, over the columns of numbers."""
     pairs = _cells_with_columns(row, body[:30])
-    over_numbers = [cell for cell, below in pairs if len(below) > 2 and _is_numeric_column(below)]
-    words = sum(not _MISSING.fullmatch(cell) for cell in over_numbers)
+    over_numbers = [cell for cell, below in pairs if len(below) > 2 and is_numeric_column(below)]
+    words = sum(not MISSING.fullmatch(cell) for cell in over_numbers)
     repeats_below = any(cell in below for cell, below in pairs)
-    is_data = repeats_below or any(map(_NUMERIC.fullmatch, over_numbers))
+    is_data = repeats_below or any(map(NUMERIC.fullmatch, over_numbers))
     # Units leave the other columns blank, and may be dashes, as is the rule under a printed header.
     dashes = [cell for cell, _ in pairs if not cell.strip("-") and cell]
     others = sum(bool(cell) for cell, _ in pairs) - words - len(dashes)
     # Under a known header, one word among filled cells is a typo in the first row of data.
     is_data = is_data or (words == 1 and others > 0 and not needs_names)
-    is_units = words + len(dashes) > 1 and not others
+    is_units = (words + len(dashes) > 1 or (bool(dashes) and len(row) > 2)) and not others
     return not is_data and (words * 2 > len(over_numbers) or is_units)
+
+
+def _is_over_categories(row: Sequence[str], body: _TextRows) -> bool:
+    """Tell whether a row has words, such as a survey's "Response", that no row under it has."""
+    new = []
+    for cell, below in _cells_with_columns(row, body):
+        # A survey's tick box has its own text both as its second header and as its one value.
+        if MISSING.fullmatch(cell) or set(below) == {cell}:
+            continue
+        if cell in below or (NUMERIC.fullmatch(cell) and is_numeric_column(below)):
+            return False
+        if len(below) >= _MIN_CATEGORY_ROWS and is_categorical(below):
+            new.append(cell)
+    return len(new) > 2 or len(set(new)) < len(new)
 
 
 def _count_names(row: Sequence[str]) -> int:
     """Count the different cells that could be names, which units in brackets and dashes cannot."""
-    return len({cell for cell in row if cell and cell[0] not in "([-"})
+    return len({cell for cell in row if cell and cell[0] not in "([{-"})
 
 
-def _match_width(header: Sequence[str], body: _TextRows) -> list[str]:
+def _match_width(header: Sequence[str], body: _TextRows, from_r: bool) -> list[str]:
     """Give the header as many cells as the rows have, where the difference holds no name."""
     width = _modal_width(body) if body else len(header)
     if width <= len(header):
@@ -185,7 +209,8 @@ def _match_width(header: Sequence[str], body: _TextRows) -> list[str]:
     if not any(any(row[len(header) :]) for row in body if len(row) == width):
         return [*header, *[""] * (width - len(header))]
     # R writes no name over its row names, which are all different.
-    if width == len(header) + 1 and len({row[0] for row in body}) == len(body) > 2:
+    row_names = {row[0] for row in body if len(row) != len(header)}
+    if width == len(header) + 1 and len(row_names) == len(body) > (0 if from_r else 2):
         return ["", *header]
     return list(header)
 
@@ -251,7 +276,7 @@ def _footer(raw: RawTable, rows: np.ndarray) -> np.ndarray:
         cells = _filled_cells(frame, row)
         if cells and _TOTAL.fullmatch(cells[0]) and _is_total(frame, row, cells):
             footer[[*footnotes, row]] = True
-        elif len(cells) == 1 and frame.width > 2 and not _NUMERIC.fullmatch(cells[0]):
+        elif len(cells) == 1 and frame.width > 2 and not NUMERIC.fullmatch(cells[0]):
             footnotes.append(row)
             footer[footnotes] |= lines[row] > lines[above] + 1 or lines[row] in raw.ragged
         else:
@@ -261,5 +286,5 @@ def _footer(raw: RawTable, rows: np.ndarray) -> np.ndarray:
 
 def _is_total(frame: pl.DataFrame, row: int, cells: list[str]) -> bool:
     column = frame.to_series(next(index for index, cell in enumerate(frame.row(row)) if cell))
-    are_numbers = all(_NUMERIC.fullmatch(cell) for cell in cells[1:])
+    are_numbers = all(NUMERIC.fullmatch(cell) for cell in cells[1:])
     return are_numbers and len(cells) > 1 and (column == column[row]).sum() == 1

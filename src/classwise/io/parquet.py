@@ -1,7 +1,8 @@
-"""Parquet, as one file or as a folder of parts."""
+"""Parquet, as one file or as a folder of parts, which may be Hive-partitioned."""
 
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -12,36 +13,64 @@ from classwise.io.raw import RawTable
 from classwise.messages import first_line
 
 _BATCH_CELLS = 4_000_000
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _PYARROW_ERRORS = (OSError, ValueError, NotImplementedError)
 
 
-def read_parquet(parts: list[Path], name: str, batch_rows: int | None) -> Iterator[RawTable]:
-    """Yield the rows of one or more Parquet files, whole or in slices of up to `batch_rows`."""
+def read_parquet(
+    parts: list[Path], folder: Path, name: str, batch_rows: int | None
+) -> Iterator[RawTable]:
+    """Yield the rows of Parquet files under `folder`, whole or in slices of up to `batch_rows`."""
     try:
         scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
-        for scan in scans:
-            _check_integers(scan.collect_schema(), name)
+        keys = _partition_keys(parts, folder)
+        for at, scan in enumerate(scans):
+            _check_integers(schema := scan.collect_schema(), name)
+            scans[at] = scan.with_columns(_key_columns(keys, at, schema))
         check_parquet(parts, name)
         scan = pl.concat(scans, how="diagonal_relaxed")
         if batch_rows is None:
-            yield RawTable(scan.collect(), name, folder=parts[0].parent)
+            yield RawTable(scan.collect(), name, folder=folder)
             return
         empty = scan.clear().collect()
-        yield RawTable(empty, name, folder=parts[0].parent, lines=np.empty(0, np.int64))
+        yield RawTable(empty, name, folder=folder, lines=np.empty(0, np.int64))
         start = 1
         size = min(batch_rows, 1 + _BATCH_CELLS // max(1, empty.width))
-        for frame in _parquet_batches(parts, size):
-            frame = pl.concat([empty, frame], how="diagonal_relaxed")
-            lines = np.arange(start, start + frame.height)
-            yield RawTable(frame, name, folder=parts[0].parent, lines=lines)
-            start += frame.height
+        for at, part in enumerate(parts):
+            for frame in _parquet_batches(part, size):
+                frame = frame.with_columns(_key_columns(keys, at, frame.schema))
+                frame = pl.concat([empty, frame], how="diagonal_relaxed")
+                lines = np.arange(start, start + frame.height)
+                yield RawTable(frame, name, folder=folder, lines=lines)
+                start += frame.height
     except InputError:
         raise
     except (*_POLARS_ERRORS, *_PYARROW_ERRORS) as error:
         raise InputError(
             f"{name} cannot be read as Parquet ({first_line(error)}). Save it again."
         ) from None
+
+
+def _partition_keys(parts: list[Path], folder: Path) -> list[pl.Series]:
+    """Return each part's values from its folders named `key=value`.
+
+    Polars and PyArrow would both read the code 007 as the number 7.
+    """
+    rows = []
+    for part in parts:
+        pairs = (name.partition("=") for name in part.parent.relative_to(folder).parts)
+        rows.append({unquote(key): unquote(value) for key, is_pair, value in pairs if is_pair})
+    columns = []
+    for key in dict.fromkeys(key for row in rows for key in row):
+        texts = pl.Series(key, [row.get(key) for row in rows]).replace(_HIVE_NULL, None)
+        numbers = texts.cast(pl.Int64, strict=False)
+        columns.append(numbers if numbers.cast(pl.String).equals(texts) else texts)
+    return columns
+
+
+def _key_columns(keys: list[pl.Series], part: int, stored: pl.Schema) -> list[pl.Expr]:
+    return [pl.lit(key[part], key.dtype).alias(key.name) for key in keys if key.name not in stored]
 
 
 def _check_integers(schema: pl.Schema, name: str) -> None:
@@ -54,11 +83,10 @@ def _check_integers(schema: pl.Schema, name: str) -> None:
             )
 
 
-def _parquet_batches(parts: list[Path], batch_rows: int) -> Iterator[pl.DataFrame]:
+def _parquet_batches(part: Path, batch_rows: int) -> Iterator[pl.DataFrame]:
     # PyArrow decodes only the batch that is asked for; Polars reads ahead by whole row groups.
     from pyarrow.parquet import ParquetFile
 
-    for part in parts:
-        with ParquetFile(part, pre_buffer=False) as file:
-            for batch in file.iter_batches(batch_rows):
-                yield pl.DataFrame(batch)
+    with ParquetFile(part, pre_buffer=False) as file:
+        for batch in file.iter_batches(batch_rows):
+            yield pl.DataFrame(batch)

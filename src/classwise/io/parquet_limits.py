@@ -9,10 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from classwise.errors import InputError
-from classwise.io.limits import check_repeated_text
+from classwise.io.limits import check_cells, check_repeated_text
 
-MAX_CELLS, MAX_CELLS_PER_BYTE = 100_000_000, 100
 _UNCHECKED_BYTES = 50_000_000
 
 
@@ -27,12 +25,7 @@ def check_parquet(parts: list[Path], name: str) -> None:
         groups = map(footer.row_group, range(footer.num_row_groups))
         chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
         n_cells += max(footer.num_rows, sum(chunk.num_values for chunk in chunks))
-        if n_cells > MAX_CELLS + MAX_CELLS_PER_BYTE * size:
-            raise InputError(
-                f"{name} expands to {n_cells:,} cells or more, and the limit is {MAX_CELLS:,} plus "
-                f"{MAX_CELLS_PER_BYTE} for each byte of the file. Keep fewer rows or columns, or "
-                "save the table as CSV."
-            )
+        check_cells(n_cells, size, name)
         texts = [chunk for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"]
         check_repeated_text(n_bytes + sum(t.total_uncompressed_size for t in texts), size, name)
         n_bytes += _text_bytes(part, texts)

@@ -1,6 +1,6 @@
 """A table as it was saved, and the options for reading one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -41,8 +41,14 @@ class RawTable:
         Whether the source has column types, so that a column of text is text on purpose.
     documents : bool
         Whether the rows are the files of a folder.
+    target : str or None
+        The column of labels, where the source has one by its nature.
     kinds : dict
         The kinds of column that the source itself declares.
+    value_labels : dict
+        For a coded column, each code's label. The cells are the labels if it is in `kinds`.
+    separator : str
+        What joins the surplus cells of a long row, in its last column.
     """
 
     frame: pl.DataFrame
@@ -54,7 +60,21 @@ class RawTable:
     ragged: Mapping[int, int] = field(default_factory=dict)
     typed: bool = True
     documents: bool = False
+    target: str | None = None
     kinds: Mapping[str, str] = field(default_factory=dict)
+    value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    separator: str = ","
+
+    def cells_like(self, name: str, categories: Collection[str]) -> pl.Series:
+        """Return a column. A coded one has its labels if `categories` has any, else its codes."""
+        cells = self.frame.get_column(name)
+        if not (labels := self.value_labels.get(name)):
+            return cells
+        has_labels = name in self.kinds
+        if has_labels != {label.strip() for label in labels.values()}.isdisjoint(categories):
+            return cells
+        codes = {label: code for code, label in labels.items()}
+        return cells.cast(pl.String).replace(codes if has_labels else dict(labels))
 
     def line_numbers(self) -> np.ndarray:
         """Return each row's line or row number in the source."""

@@ -12,19 +12,28 @@ import numpy as np
 import polars as pl
 
 from classwise.errors import InputError
+from classwise.io.arff import ARFF_START, read_arff
 from classwise.io.decoding import DECOMPRESSORS, text_blocks
 from classwise.io.delimited import read_delimited
 from classwise.io.folders import IMAGE_SUFFIXES, TEXT_SUFFIXES, list_files, read_documents
 from classwise.io.in_memory import read_in_memory
 from classwise.io.json_rows import read_json
+from classwise.io.libsvm import LIBSVM_START, read_libsvm
 from classwise.io.limits import check_width
 from classwise.io.names import clean_names, is_polars_selector
 from classwise.io.parquet import read_parquet
 from classwise.io.raw import RawTable, ReadOptions
+from classwise.io.several import Files, join_files
+from classwise.io.statistical import FORMATS, read_statistical
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
-_JSON = (".jsonl", ".ndjson", ".json")
+_TEXT_FORMATS = {
+    **dict.fromkeys((".csv", ".tsv"), "delimited"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
+    **dict.fromkeys((".libsvm", ".svm", ".svmlight"), "libsvm"),
+    ".arff": "arff",
+}
 _DEFAULTS = ReadOptions()
 _MAX_NOTES = 20
 
@@ -59,8 +68,8 @@ def read_batches(
 ) -> Iterator[RawTable]:
     """Yield the rows of `read_table`, `batch_rows` at a time, and at least one batch.
 
-    CSV, JSON Lines and Parquet take bounded memory. Each note comes once, with the batch that was
-    being read when it arose.
+    CSV, ARFF, JSON Lines and Parquet take bounded memory. Each note comes once, with the batch that
+    was being read when it arose.
 
     >>> [raw.frame.height for raw in read_batches({"x": [1, 2, 3]}, batch_rows=2)]
     [2, 1]
@@ -89,7 +98,8 @@ def concatenate(chunks: list[RawTable]) -> RawTable:
         notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES:,} more such notes are not shown."]
     return replace(
         chunks[0],
-        frame=pl.concat([raw.frame for raw in chunks], rechunk=False),
+        frame=pl.concat([raw.frame for raw in chunks], how="vertical_relaxed", rechunk=False),
+        typed=all(raw.typed for raw in chunks),
         notes=tuple(notes),
         lines=np.concatenate([raw.line_numbers() for raw in chunks]),
         ragged={line: cells for raw in chunks for line, cells in raw.ragged.items()},
@@ -103,6 +113,8 @@ def read_chunks(
     chunks: Iterable[RawTable]
     if isinstance(source, RawTable):
         chunks = [source]
+    elif isinstance(source, Files):
+        chunks = _read_files(source, options, expected, batch_rows)
     elif isinstance(source, str | os.PathLike):
         _check_readable(path := Path(source).expanduser())
         chunks = _read_path(path.absolute(), options, expected, batch_rows)
@@ -117,6 +129,21 @@ def read_chunks(
         yield raw
 
 
+def _read_files(
+    files: Files, options: ReadOptions, expected: Sequence[str], batch_rows: int | None
+) -> Iterable[RawTable]:
+    seen = set()
+    for path in files.paths:
+        _check_readable(path)
+        if path.resolve() in seen:
+            raise InputError(f"{path} is given twice. Give each file once.")
+        seen.add(path.resolve())
+    if all(_text_format(path, options) == "libsvm" for path in files.paths):
+        return read_libsvm(files.paths, files.name, options.encoding, expected)
+    each = (read_chunks(path, options, expected, batch_rows) for path in files.paths)
+    return join_files(each, files.name)
+
+
 def _read_path(
     path: Path, options: ReadOptions, expected: Sequence[str], batch_rows: int | None
 ) -> Iterable[RawTable]:
@@ -124,7 +151,7 @@ def _read_path(
         files = list_files(path)
         parts = [file for file in files if file.suffix.lower() in _PARQUET]
         if parts and len(parts) * 3 >= len(files):
-            return read_parquet(parts, path.name, batch_rows)
+            return read_parquet(parts, path, path.name, batch_rows)
         return [read_documents(path, files, path.name, options.encoding)]
     suffix = path.suffix.lower()
     if suffix in _WORKBOOKS:
@@ -134,12 +161,31 @@ def _read_path(
     if options.sheet is not None:
         raise InputError(f"{path.name} is not a workbook, so it has no sheets. Leave out --sheet.")
     if suffix in _PARQUET:
-        return read_parquet([path], path.name, batch_rows)
+        return read_parquet([path], path.parent, path.name, batch_rows)
+    if suffix in FORMATS:
+        return [read_statistical(path, options.encoding)]
     if suffix in IMAGE_SUFFIXES or _is_single_document(path, options, expected):
         return [read_documents(path.parent, [path], path.name, options.encoding)]
-    if (Path(path.stem).suffix.lower() if suffix in DECOMPRESSORS else suffix) in _JSON:
-        return read_json(path, options.encoding)
+    match _text_format(path, options):
+        case "json":
+            return read_json(path, options.encoding)
+        case "arff":
+            return read_arff(path, options.encoding)
+        case "libsvm":
+            return read_libsvm([path], path.name, options.encoding, expected)
     return read_delimited(path, options, expected)
+
+
+def _text_format(path: Path, options: ReadOptions) -> str | None:
+    """Name a text file's format by its extension or, as libsvm files often have none, its start."""
+    suffix = path.suffix.lower()
+    if suffix in (*_WORKBOOKS, *_PARQUET, *FORMATS):
+        return None
+    named = _TEXT_FORMATS.get(Path(path.stem).suffix.lower() if suffix in DECOMPRESSORS else suffix)
+    if named or options.separator or not path.is_file():  # A pipe can be read only once.
+        return named
+    start = next(text_blocks(path, options.encoding, []))[0]
+    return "arff" if ARFF_START.match(start) else "libsvm" if LIBSVM_START.match(start) else None
 
 
 def _is_single_document(path: Path, options: ReadOptions, expected: Sequence[str]) -> bool:

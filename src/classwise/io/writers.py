@@ -5,9 +5,11 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date, time
+from decimal import Decimal
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, Any
 
 import polars as pl
@@ -16,6 +18,7 @@ from classwise.errors import InputError
 from classwise.runtime.files import atomic_write
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
+_SHEET_DIGITS = 15
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
 _SIGNED_NUMBER = r"^\s*[+\-]\s*$|^\s*[+\-][$€£¥]?[.,]?\d[\d.,\s']*(?:[eE][+\-]?\d+)?\s*[%$€£¥]?\s*$"
 _PLAIN_NUMBER = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?$"
@@ -50,6 +53,8 @@ def write_table(batches: Batches, destination: str | os.PathLike[str] | IO[bytes
         )
     if not path.parent.is_dir() or path.is_dir():
         raise InputError(f"{path} cannot be written. Name a file in a folder that exists.")
+    if write is _write_gzipped_csv:
+        write = partial(_write_gzipped_csv, name=path.name[:-3])
     with atomic_write(path) as file:
         write(batches, file)
 
@@ -93,8 +98,8 @@ def _write_csv(batches: Batches, file: IO[bytes], separator: str = ",") -> None:
             file.write(part.write_csv(include_header=False, separator=separator).encode())
 
 
-def _write_gzipped_csv(batches: Batches, file: IO[bytes]) -> None:
-    with gzip.open(file, "wb", compresslevel=3) as compressed:
+def _write_gzipped_csv(batches: Batches, file: IO[bytes], name: str = "") -> None:
+    with gzip.GzipFile(name, "wb", compresslevel=3, fileobj=file) as compressed:
         _write_csv(batches, compressed)  # type: ignore[arg-type]
 
 
@@ -122,6 +127,14 @@ def _as_numbers(column: pl.Series) -> pl.Series:
     if len(with_point) and with_point.str.contains(_MAYBE_THOUSANDS).all():
         return column
     numbers = column.cast(pl.Float64)
+    # A longer number goes as text, unless it is only a float written in full.
+    digits = column.str.replace(".", "", literal=True).str.strip_chars("-0").str.len_bytes()
+    long = column.filter(digits > _SHEET_DIGITS)
+    if any(
+        Decimal(text) not in (Decimal(repr(n := float(text))), Decimal(f"{n:.17g}"))
+        for text in long
+    ):
+        return column
     # The codes 1.1 and 1.10 are not one number.
     return numbers if numbers.n_unique() == column.n_unique() else column
 
@@ -147,14 +160,22 @@ def _sheet_rows(batches: Batches) -> Iterator[tuple]:
 
 def _write_workbook(batches: Batches, file: IO[bytes]) -> None:
     from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
 
-    options = {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
-    with Workbook(file, options) as book:
-        sheet = book.add_worksheet()
-        styles = {name: book.add_format({"num_format": code}) for name, code in _FORMATS.items()}
-        for row, cells in enumerate(_sheet_rows(batches)):
-            for column, cell in enumerate(cells):
-                _write_cell(sheet, row, column, cell, styles)
+    # XlsxWriter keeps the rows in temporary files, which it leaves behind if it is stopped.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        try:
+            options = {"constant_memory": True, "use_zip64": True, "tmpdir": folder}
+            book = Workbook(file, options)
+            sheet = book.add_worksheet()
+            styles = {name: book.add_format({"num_format": c}) for name, c in _FORMATS.items()}
+            with sheet.row_data_fh:
+                for row, cells in enumerate(_sheet_rows(batches)):
+                    for column, cell in enumerate(cells):
+                        _write_cell(sheet, row, column, cell, styles)
+                book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
 
 
 def _check_fits(frame: pl.DataFrame, n_rows: int) -> None:
@@ -169,15 +190,24 @@ def _check_fits(frame: pl.DataFrame, n_rows: int) -> None:
         )
 
 
+def _is_sheet_number(number: float | Decimal) -> bool:
+    """Tell whether a sheet's fifteen digits hold a number. A longer ID or amount goes as text."""
+    if isinstance(number, float):
+        return abs(number) < 1e308
+    is_short = abs(number) < 10**_SHEET_DIGITS
+    return is_short and (isinstance(number, int) or Decimal(f"{float(number):.15g}") == number)
+
+
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, styles: dict[str, Any]) -> None:
     if cell is None or cell == "" or cell != cell:
         return
     if isinstance(cell, bool):
         sheet.write_boolean(row, column, cell)
+    elif getattr(cell, "tzinfo", None):  # A sheet's times have no zone.
+        sheet.write_string(row, column, str(cell))
     elif isinstance(cell, time) or (isinstance(cell, date) and cell.year >= 1900):
         sheet.write_datetime(row, column, cell, styles[type(cell).__name__])
-    # A sheet keeps fifteen digits of a number, so a longer whole one, such as an ID, goes as text.
-    elif not isinstance(cell, str | date) and abs(cell) < (1e15 if type(cell) is int else 1e308):
+    elif not isinstance(cell, str | date) and _is_sheet_number(cell):
         sheet.write_number(row, column, cell)
     # XlsxWriter can take such a text for its own markup, and write it into the sheet unescaped.
     elif isinstance(cell, str) and cell.startswith("<r>"):

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from typing import Any
 
+from classwise.io.several import is_path_list
 from classwise.messages import flag
 from classwise.report.page import Card, table
 from classwise.version import __version__
@@ -40,8 +41,8 @@ def command(options: Mapping[str, Any]) -> str | None:
     """
     if not all(_is_plain(name, value) for name, value in options.items()):
         return None
-    data = os.fspath(options["data"])
-    words = ["classwise", "train", f".{os.sep}{data}" if data.startswith("-") else data]
+    paths = map(os.fspath, options["data"] if is_path_list(options["data"]) else [options["data"]])
+    words = ["classwise", "train", *(f".{os.sep}{p}" if p.startswith("-") else p for p in paths)]
     for name, value in options.items():
         words += _words(flag(name), value) if name != "data" else ()
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
@@ -61,7 +62,7 @@ def _words(option: str, value: Any) -> Iterator[str]:
 def _is_plain(name: str, value: Any) -> bool:
     """Whether a value is an option's words, rather than rows or a classifier."""
     if name in ("data", "test", "costs"):
-        return isinstance(value, str | os.PathLike)
+        return isinstance(value, str | os.PathLike) or (name == "data" and is_path_list(value))
     if isinstance(value, Mapping):
         return name == "kind"
     values = value if isinstance(value, list | tuple) else [value]
@@ -71,4 +72,6 @@ def _is_plain(name: str, value: Any) -> bool:
 def _python(name: str, value: Any) -> str:
     if not _is_plain(name, value):
         return name.upper()
+    if name == "data" and is_path_list(value):
+        return repr(list(map(os.fspath, value)))
     return repr(os.fspath(value) if isinstance(value, os.PathLike) else value)

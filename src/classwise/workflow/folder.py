@@ -2,15 +2,16 @@
 
 import itertools
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from classwise.errors import InputError
 from classwise.model.file import FILE_NAME, write_model
 from classwise.model.trained import TrainedModel
 from classwise.runtime.files import atomic_write, try_writing
+from classwise.runtime.interrupts import uninterrupted
 
 MODEL, REPORT, RESULTS = FILE_NAME, "report.html", "results.json"
 TRIALS = "unfinished"
@@ -77,13 +78,30 @@ def _destination(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 def save_model(trained: TrainedModel, path: str | os.PathLike[str]) -> None:
     """Write a model file, which replaces `path` only once it is whole."""
+    check_savable(trained)
+    with _destination(path) as final:
+        write_model(trained, final)
+
+
+def check_savable(trained: TrainedModel) -> None:
+    """Refuse a model that holds one of the user's own classifiers."""
     if names := trained.user_members:
         raise InputError(
             f"A model file holds no code, so it cannot hold your classifier {names[0]!r}. "
             "Save one of ours with run.refit(name).save(path), or pickle this model."
         )
-    with _destination(path) as final:
-        write_model(trained, final)
+
+
+def write_together(folder: Path, writers: Mapping[str, Callable[[BinaryIO], object]]) -> None:
+    """Write files by name. None replaces an earlier one until all of them are on the disk."""
+    with ExitStack() as drafts:
+        for name, write in writers.items():
+            final = drafts.enter_context(_destination(folder / name))
+            write(file := drafts.enter_context(atomic_write(final)))
+            file.flush()
+            os.fsync(file.fileno())
+        with uninterrupted():
+            drafts.close()
 
 
 def write_report(path: str | os.PathLike[str], page: str) -> None:

@@ -15,6 +15,7 @@ from classwise.dataset.dataset import Dataset, build_dataset
 from classwise.dataset.sampling import Sample, read_or_sample
 from classwise.dataset.spill import rows_left_out, spill
 from classwise.io.raw import RawTable
+from classwise.io.several import files_or_table
 from classwise.io.table import read_chunks
 from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import clock
@@ -40,7 +41,7 @@ def load_dataset(
 def _read(options: TrainOptions) -> Iterator[RawTable]:
     target = options.columns.target or ()
     expected = [target] if isinstance(target, str) else target
-    return read_chunks(options.data, options.reading, expected, _BATCH_ROWS)
+    return read_chunks(files_or_table(options.data), options.reading, expected, _BATCH_ROWS)
 
 
 def stream_remaining_rows(

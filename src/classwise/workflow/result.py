@@ -1,18 +1,19 @@
 """The three files of a run: the model, `results.json` and the report."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from classwise.compare.findings.fairness import MIN_GROUP_ROWS
 from classwise.compare.findings.result import TrainResult
 from classwise.messages import count_of
-from classwise.runtime.files import atomic_write
+from classwise.model.file import write_records
 from classwise.runtime.pool import serial_blas, thread_budget
 from classwise.version import __version__
-from classwise.workflow.folder import MODEL, REPORT, RESULTS, save_model, write_report
+from classwise.workflow.folder import MODEL, REPORT, RESULTS, check_savable, write_together
 
 
 @contextmanager
@@ -24,14 +25,20 @@ def training_threads(result: TrainResult) -> Iterator[None]:
 
 def write_run(result: TrainResult, folder: Path, end: float) -> None:
     """Write the three files. The report fits nothing more once the clock has passed `end`."""
+    check_savable(result.trained)
     folder.mkdir(parents=True, exist_ok=True)
-    # The results replace the old ones only after the model has, so a full disk leaves a valid pair.
-    with atomic_write(folder / RESULTS) as file:
-        file.write(json.dumps(summarize(result), indent=1, allow_nan=False).encode())
-        file.flush()
-        (folder / REPORT).unlink(missing_ok=True)  # Never left beside a newer model.
-        save_model(result.trained, folder / MODEL)
-    write_report(folder / REPORT, render_report(result, None, end))
+    writers: dict[str, Callable[[BinaryIO], object]] = {
+        MODEL: partial(write_records, result.trained),
+        RESULTS: lambda f: f.write(
+            json.dumps(summarize(result), indent=1, allow_nan=False).encode()
+        ),
+    }
+    # With no earlier run to keep whole, the model is saved at once, whatever befalls the report.
+    if not any((folder / name).exists() for name in (*writers, REPORT)):
+        write_together(folder, writers)
+        writers = {}
+    page = render_report(result, None, end).encode(errors="replace")
+    write_together(folder, writers | {REPORT: lambda file: file.write(page)})
 
 
 def render_report(result: TrainResult, show_rows: bool | None, end: float) -> str:
