@@ -162,9 +162,9 @@ def test_mistakes_in_options(options, message):
 
 def test_long_rows_are_left_out_and_too_many_are_refused(tmp_path):
     path, good = tmp_path / "a.csv", "".join(f"{n * n},{n % 2}\n" for n in range(12))
-    path.write_text("x,y\n1,200,0\n" + good)
+    path.write_text("x,y\n1,a,0\n" + good)
     assert build_dataset(read_table(path), DataOptions("y")).source_rows[0] == 1
-    path.write_text("x,y\n" + "1,200,0\n" * 4 + good)
+    path.write_text("x,y\n" + "1,a,0\n" * 4 + good)
     with pytest.raises(InputError, match="line 2: the row has 3 cells for 2 columns"):
         build_dataset(read_table(path), DataOptions("y"))
 

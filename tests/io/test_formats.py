@@ -129,6 +129,11 @@ def test_statistical_files_read_back_in_parts(suffix, monkeypatch):
     assert read.equals(frame) and read.schema == frame.schema
 
 
+def test_single_precision_in_stata_reads_as_it_was_typed():
+    pl.DataFrame({"x": [5.1, 0.2]}).cast(pl.Float32).to_pandas().to_stata("a.dta")
+    assert cw.read("a.dta")["x"].to_list() == [5.1, 0.2]
+
+
 def test_value_labels_and_declared_missing_values():
     frame = pl.DataFrame({"vote": [1, 2, 9, 3], "age": [30, 99, 85, 41]})
     labels = {"vote": {1: "yes", 2: "other", 3: "other", 9: "refused"}, "age": {85: "85 or more"}}
@@ -168,7 +173,7 @@ def test_coded_rows_score_the_same_whichever_codes_are_beside_them(sexes):
 
 @pytest.mark.parametrize("name", ["a.dta", "a.sav", "a.sas7bdat"])
 def test_a_damaged_file_and_a_missing_extra_are_named(name, monkeypatch):
-    with pytest.raises(cw.InputError, match=f"{name} cannot be read as a"):
+    with pytest.raises(cw.InputError, match=f"{name} cannot be read as S"):
         read_table(save(name, "x,y\n1,2\n"))
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     with pytest.raises(cw.InputError, match=r"pip install '\.\[stats\]'"):

@@ -9,6 +9,7 @@ import pytest
 import xlsxwriter
 
 from classwise.errors import InputError
+from classwise.io import limits
 from classwise.io.table import read_batches, read_table
 
 LONG = "word " * 6000

@@ -53,7 +53,8 @@ class _Profile:
         text = separator.join(pieces).strip()
         if self.numeric and not self.categories:
             return all(map(str.strip, pieces)) and bool(NUMERIC.fullmatch(text))
-        return text in self.categories or self.prose or self.is_punctuated(pieces)
+        is_likely = text in self.categories or self.prose or self.is_punctuated(pieces)
+        return is_likely and self.fits_kind(separator.join(pieces))
 
 
 class RowFitter:

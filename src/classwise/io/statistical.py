@@ -45,10 +45,11 @@ def read_statistical(path: Path, encoding: str | None) -> RawTable:
         raise
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as e:
         raise InputError(
-            f"{path.name} cannot be read as a {program} file ({first_line(e)}). Save it again, or "
+            f"{path.name} cannot be read as {program} data ({first_line(e)}). Save it again, or "
             "name the code page of its text with --encoding."
         ) from None
-    frame = pl.DataFrame(list(map(_plain, frame)))
+    types = metadata.readstat_variable_types
+    frame = pl.DataFrame([_plain(cells, types.get(cells.name)) for cells in frame])
     labels = {
         name: _distinct_labels(label_sets[key])
         for name, key in metadata.variable_to_label.items()
@@ -76,12 +77,14 @@ def _read_parts(read: Any, path: Path, options: Mapping[str, str]) -> tuple[pl.D
     return pl.concat(filled, how="vertical_relaxed"), metadata
 
 
-def _plain(cells: pl.Series) -> pl.Series:
+def _plain(cells: pl.Series, stored_as: str | None) -> pl.Series:
     """These formats store whole numbers as floats, and a missing text as an empty one."""
     if cells.dtype == pl.String:
         return cells.replace("", None)
     if cells.dtype == pl.Float64 and ((cells % 1 == 0) & (cells.abs() <= 2**53)).all():
         return cells.cast(pl.Int64)
+    if cells.dtype == pl.Float64 and stored_as == "float":  # Stata's 5.1 widens to 5.0999999.
+        return cells.cast(pl.Float32).cast(pl.String).cast(pl.Float64)
     return cells
 
 
