@@ -10,7 +10,7 @@ from classwise.messages import flag
 
 # A value for each keyword that is unlike its default, and unlike the others of its type.
 TEXTS = "test group order_by weight label_separator positive embed encoding separator sheet costs"
-LISTS = "target ignore keep protected increasing decreasing"
+LISTS = "target ignore keep protected increasing decreasing missing special"
 SHAPING = {
     **{name: f"my {name}" for name in TEXTS.split()},
     **{name: [f"my {name}"] for name in LISTS.split()},

@@ -375,12 +375,16 @@ class Model:
         -------
         polars.DataFrame
             Values of the column, and the mean `probability_<class>` of typical rows at each.
+            If the column has special codes, they come last, and are marked in `is_special`.
         """
         from classwise.explain.partial_dependence import effect_curve
 
         curve = effect_curve(self.trained, column)
         values = pl.DataFrame({curve.column: curve.values})
         probabilities = probability_columns(self.trained.target, curve.probabilities)
+        if curve.n_special:
+            is_special = np.arange(len(values)) >= len(values) - curve.n_special
+            probabilities = [*probabilities, pl.Series("is_special", is_special)]
         return append_columns(values, probabilities)
 
     def save(self, path: str | os.PathLike[str]) -> None:

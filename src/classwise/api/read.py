@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from classwise.columns.format_inference import ParsedColumn
-from classwise.columns.kinds import infer_columns
+from classwise.dataset.declared import Values, describe_codes, read_columns
 from classwise.io.raw import ReadOptions
 from classwise.io.several import files_or_table
 from classwise.io.table import read_table
@@ -22,6 +22,8 @@ def read(
     separator: str | None = None,
     sheet: str | int | None = None,
     kind: Mapping[str, str] | None = None,
+    missing: Values = (),
+    special: Values = (),
 ) -> pl.DataFrame:
     """Read a table as it was saved, and give every column its type.
 
@@ -42,6 +44,12 @@ def read(
         The sheet of a workbook. By default it is chosen from the contents.
     kind : dict, default=None
         Kinds for some columns, such as `{"zip": "category", "born": "date:dmy"}`.
+    missing : list or dict, default=()
+        Values that are blanks, such as `["n.d.", 999]`, or `{"income": [99999999]}` for one column.
+    special : list or dict, default=()
+        Numbers that are special codes, each a case of its own and no quantity, in the same two
+        forms. Codes that are plain from the data are found too, unless one value is "none". Codes
+        stay in the frame as they are, and are named in the log.
 
     Returns
     -------
@@ -56,8 +64,9 @@ def read(
     [(54321, 'DEBT'), (None, 'DEBT')]
     """
     raw = read_table(files_or_table(source), ReadOptions(encoding, separator, sheet))
-    columns = infer_columns(raw, raw.frame.columns, kind or {})
-    for note in (*raw.notes, *(note for parsed in columns for note in parsed.notes)):
+    columns = read_columns(raw, raw.frame.columns, kind or {}, missing, special)
+    codes = describe_codes(parsed.column for parsed in columns)
+    for note in (*raw.notes, *(note for parsed in columns for note in parsed.notes), *codes):
         _log.warning(note)
     return pl.DataFrame([_as_integers(parsed) for parsed in columns])
 

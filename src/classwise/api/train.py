@@ -10,6 +10,7 @@ from classwise.api.run import Run
 from classwise.compare.budget import WorkBudget
 from classwise.compare.decisions.decide import DecisionOptions
 from classwise.compare.options import CompareOptions
+from classwise.dataset.declared import Values
 from classwise.dataset.options import DataOptions, Names, parse_kinds
 from classwise.io.raw import ReadOptions
 from classwise.metrics.catalog import get_metric
@@ -38,6 +39,8 @@ def train(
     ignore: Names = (),
     keep: Names = (),
     kind: Mapping[str, str] | Names = (),
+    missing: Values = (),
+    special: Values = (),
     weight: str | None = None,
     protected: Names = (),
     label_separator: str | None = None,
@@ -116,6 +119,11 @@ def train(
         Columns' kinds, as `{"zip": "category"}` or `"zip=category"`. The kinds are "number",
         "category", "text", "date" and "image", and with a format "number:comma", "number:point",
         "date:dmy", "date:mdy" and "date:ymd". The others are inferred.
+    missing : list or dict, default=()
+        Values that are blanks, such as `["n.d.", 999]`, or `{"income": [99999999]}` for one column.
+    special : list or dict, default=()
+        Numbers that are special codes, each a case of its own and no quantity, in the same two
+        forms. Codes that are plain from the data are found too, unless one value is "none".
     weight : str, default=None
         The column of sample weights, for both fitting and scoring.
     protected : str or list of str, default=()
@@ -198,6 +206,8 @@ def train(
             ignore=ignore,
             keep=keep,
             kind=parse_kinds(kind),
+            missing=missing,
+            special=special,
             weight=weight,
             group=group,
             order_by=order_by,
@@ -248,6 +258,8 @@ def train(
             ignore=ignore,
             keep=keep,
             kind=kind,
+            missing=missing,
+            special=special,
             weight=weight,
             protected=protected,
             label_separator=label_separator,

@@ -67,6 +67,18 @@ Kind = Annotated[
         "also number:comma, number:point, date:dmy, date:mdy or date:ymd.",
     ),
 ]
+Missing = Annotated[
+    list[str] | None,
+    option("VALUES", "These cells are blanks: n.d.,999, or income=99999999 for one column."),
+]
+Special = Annotated[
+    list[str] | None,
+    option(
+        "VALUES",
+        "These numbers are codes, each a case of its own: -9,-8, or age=999 for one column. "
+        "'none' turns off finding them.",
+    ),
+]
 Weight = Annotated[str | None, option("COLUMN", "Each row's weight, in fitting and in scoring.")]
 Group = Annotated[str | None, option("COLUMN", "Keep rows with the same value in one fold.")]
 OrderBy = Annotated[str | None, option("COLUMN", "Validate in time: train only on earlier rows.")]

@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 
 from classwise.columns.dates import FIRST_YEAR, ORDERS, parse_date, parse_dates_in_bulk
+from classwise.columns.declared_missing import without_missing
 from classwise.columns.markers import MISSING, NO, UNREADABLE, YES, Unreadable, with_yes_no_synonyms
 from classwise.columns.normalization import category_key, normalized_text
 from classwise.columns.numbers import parse_number, parse_numbers_in_bulk
@@ -38,6 +39,10 @@ class Column:
     ----------
     name, kind : str
         The kind is one of `KINDS`.
+    special : tuple of float
+        A number's special codes, ascending. Each is a case of its own, outside `low` and `high`.
+    missing : tuple of str
+        Values that the user has declared to be blanks.
     categories : tuple of str
         A category's training values, each in its most frequent spelling.
     low, high : float or None
@@ -62,6 +67,8 @@ class Column:
     date_order: str = ""
     first_year: int = FIRST_YEAR
     pools_rare: bool = False
+    special: tuple[float, ...] = ()
+    missing: tuple[str, ...] = ()
 
     def check(self) -> None:
         """Raise `ValueError` unless the fields can be used."""
@@ -74,6 +81,9 @@ class Column:
         bounds = (self.low, self.high)
         is_range = all(isinstance(bound, int | float) and math.isfinite(bound) for bound in bounds)
         require(is_range or bounds == (None, None), "a column's range to be two numbers")
+        require(all(isinstance(text, str) for text in self.missing), "blanks to be text")
+        are_numbers = all(type(code) is float and math.isfinite(code) for code in self.special)
+        require(are_numbers and (self.kind == "number" or not self.special), "special codes")
 
     @cached_property
     def levels(self) -> tuple[str, ...]:
@@ -139,6 +149,10 @@ class Column:
 
     def parse(self, cells: pl.Series, folder: Path | None = None) -> tuple[pl.Series, np.ndarray]:
         """Return the column in its type, and the rows whose cells could not be read."""
+        values, unreadable = self._parse_cells(without_missing(cells, self.missing), folder)
+        return without_missing(values, self.missing), unreadable
+
+    def _parse_cells(self, cells: pl.Series, folder: Path | None) -> tuple[pl.Series, np.ndarray]:
         cells = plain_cells(cells)
         if self.kind == "image":
             return _locate_images(cells, folder).alias(self.name), _NO_ROWS
@@ -222,9 +236,10 @@ class Column:
         physical = values.cast(pl.Int64) if self.kind == "date" else values
         if len(values) == 1:
             number = physical.to_list()[0]
-            return [] if number is None or low <= number <= high else [0]
+            return [] if number in (None, *self.special) or low <= number <= high else [0]
         numbers = physical.to_numpy()
-        return np.flatnonzero((numbers < low) | (numbers > high)).tolist()
+        rows = np.flatnonzero((numbers < low) | (numbers > high))
+        return rows[~np.isin(numbers[rows], self.special)].tolist()
 
     def describe_range(self, rough: bool = False) -> str:
         """Return the training range as text; if `rough`, rounded outward for privacy."""

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from classwise.columns.format_inference import ParsedColumn
+from classwise.columns.special_codes import show_code
 from classwise.dataset.duplicates import group_codes
 from classwise.dataset.identifiers import find_identifier
 from classwise.dataset.leaks import find_leaks
@@ -68,7 +69,7 @@ def _uninformative_reason(parsed: ParsedColumn) -> str | None:
     else:
         has_one_number = column.low is not None and column.low == column.high
         is_constant = len(column.categories) == 1 or has_one_number
-    if is_constant and not values.has_nulls():
+    if is_constant and not values.has_nulls() and set(column.special) <= {column.low}:
         return "constant: every row has the same value"
     return None
 
@@ -82,5 +83,7 @@ def describe_column(parsed: ParsedColumn) -> str:
         what = f"from {column.describe_range()}"
     else:
         what = "words and their parts" if column.kind == "text" else "pictures"
+    if column.special:
+        what += f"; special codes {', '.join(map(show_code, column.special))}"
     missing = values.null_count()
     return f"{what}; {missing:,} missing" if missing else what

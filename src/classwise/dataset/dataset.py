@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from classwise.columns.declared_missing import blank_columns
 from classwise.columns.format_inference import ParsedColumn
-from classwise.columns.kinds import infer_columns
 from classwise.columns.schema import Schema
 from classwise.dataset.checks import ColumnChecks, check_columns, describe_column
+from classwise.dataset.declared import Declared, describe_codes, read_columns
 from classwise.dataset.dependence.choice import ValidationChoice
 from classwise.dataset.duplicates import find_duplicates, group_codes, merge_groups
 from classwise.dataset.labels import class_sizes, describe_balance, find_target, select_columns
@@ -129,7 +130,8 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
     weight = _weights(raw, roles.weight, notes) if roles.weight else None
     if weight is not None and not (keep := weight > 0).all():
         raw, y, source_rows, weight = raw.filter(keep), y[keep], source_rows[keep], weight[keep]
-    columns = dict(zip(names, infer_columns(raw, names, options.kind or {}), strict=True))
+    typed = read_columns(raw, names, options.kind or {}, options.missing, options.special)
+    columns = dict(zip(names, typed, strict=True))
     candidates = [parsed for name, parsed in columns.items() if name not in roles.set_aside]
     checks = check_columns(candidates, target, y, roles.keep)
     left_out = roles.set_aside | checks.left_out
@@ -142,6 +144,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         )
     strong = find_strong(used, target, y) if target else ()
     notes += [note for parsed in used for note in parsed.notes]
+    notes += describe_codes(parsed.column for parsed in used)
     notes += _describe_checks(checks, strong)
     if options.shuffle:
         checks = replace(checks, repeating_ids={})
@@ -180,9 +183,12 @@ def _read_labels(
     blanks = options.blank_labels or "unlabelled"
     if blanks not in _BLANK_LABELS:
         raise InputError(f"--blank-labels must be unlabelled or empty, not {quote(blanks)}.")
+    missing = Declared.parse(raw, options.missing, "--missing").of_labels(names)
+    raw = blank_columns(raw, dict.fromkeys(names, missing))
     target, found = find_target(
         raw, names, options.label_separator, blanks == "empty", options.positive
     )
+    target = replace(target, missing=missing)
     y, labelled = target.encode(raw)
     notes += found
     hint = " If a blank means that no label applies, set --blank-labels empty."

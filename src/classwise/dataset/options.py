@@ -9,6 +9,7 @@ import numpy as np
 from classwise.columns.column import Column
 from classwise.columns.format_inference import ParsedColumn
 from classwise.columns.kinds import infer_columns
+from classwise.dataset.declared import Values
 from classwise.dataset.labels import select_columns
 from classwise.errors import InputError
 from classwise.io.names import find_columns
@@ -30,6 +31,8 @@ class DataOptions:
         Columns to leave out, and to use whatever the checks say.
     kind : dict
         A column's kind; also `number:comma`, `number:point`, `date:dmy`, `date:mdy`, `date:ymd`.
+    missing, special : list or dict, optional
+        Values that are blanks, and numbers that are special codes: everywhere, or by column.
     weight, group, order_by : str, optional
         The columns with the rows' weights, their groups, and their order in time.
     shuffle : bool
@@ -48,6 +51,8 @@ class DataOptions:
     ignore: Names = ()
     keep: Names = ()
     kind: Mapping[str, str] = field(default_factory=dict)
+    missing: Values = ()
+    special: Values = ()
     weight: str | None = None
     group: str | None = None
     order_by: str | None = None

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from classwise.columns.column import plain_cells
+from classwise.columns.declared_missing import blank_columns
 from classwise.columns.markers import MISSING_OR_PLACEHOLDER, with_yes_no_synonyms
 from classwise.columns.normalization import category_key, normalized_text, trimmed_text
 from classwise.errors import InputError
@@ -95,6 +96,8 @@ class Target:
         What joins the labels in one column.
     blank_is_empty : bool
         Whether a blank cell of multi-label data means "no label" rather than "not labelled".
+    missing : tuple of str
+        Values that the user has declared to be blanks.
     """
 
     columns: tuple[str, ...]
@@ -102,12 +105,14 @@ class Target:
     outputs: tuple[Output, ...]
     separator: str | None = None
     blank_is_empty: bool = False
+    missing: tuple[str, ...] = ()
 
     def check(self) -> None:
         """Raise `ValueError` unless the columns and outputs belong together."""
         require(all(isinstance(name, str) for name in self.columns), "named target columns")
         require(self.outputs and all(isinstance(out, Output) for out in self.outputs), "outputs")
         require(self.form in FORMS and isinstance(self.separator, str | None), "a known target")
+        require(all(isinstance(text, str) for text in self.missing), "blanks to be text")
         n_columns = 1 if self.separator else len(self.outputs)
         require(len(self.columns) == n_columns, "a target column for each output")
 
@@ -155,6 +160,7 @@ class Target:
         """
         remedy = "To score rows that have no labels, use predict."
         names = find_columns(raw, self.columns, "which holds the labels", remedy)
+        raw = blank_columns(raw, dict.fromkeys(names, self.missing))
         if self.separator:
             y = self._encode_joined(raw, names[0])
         else:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.linear.predictor import LinearPredictor
+from classwise.columns.special_codes import name_code
 from classwise.explain.formatting import format_value, outcome_names
 from classwise.explain.perturbation import encode_grids
 from classwise.model.background import DAY, value_of
@@ -68,12 +69,14 @@ def odds_ratios(trained: TrainedModel) -> tuple[OddsRatio, ...]:
     With two classes they are the positive one's. With more, the first is the reference class.
     """
     layout, encoder = trained.extractor.layout, trained.ensemble.first_pipeline.encoder
-    curved = (f.columns for f in encoder.describe(layout) if f.kind not in ("number", "missing"))
+    linear = "number", "missing", "special"
+    curved = (f.columns for f in encoder.describe(layout) if f.kind not in linear)
     nonlinear = set().union(*curved)
     contrasts = [
         (index, text, np.array(cells))
         for index in range(len(layout.names))
         for text, cells in _contrasts(trained, index, index in nonlinear)
+        + _code_contrasts(trained, index)
     ]
     outputs = [output.name for output in trained.target.outputs for _ in output.classes]
     reference = 1 if trained.target.positive == 0 else 0
@@ -108,12 +111,23 @@ def _contrasts(trained: TrainedModel, index: int, is_nonlinear: bool) -> list[tu
     if column.kind == "category" or len(choices) == 2:
         first, *others = choices[:_MAX_LEVELS]
         return [(f"{shown(other)}, against {shown(first)}", (first, other)) for other in others]
-    start, unit = background.median(index), background.unit(index)
+    start, unit = background.median(index, column.special), background.unit(index)
+    while start in column.special or start + unit in column.special:
+        start += unit
     if column.kind == "date":  # Whole years leave the season as it was.
         unit = 364 * DAY if np.ptp(choices) > 364 * DAY else unit
     if is_nonlinear or column.kind == "date":
         return [(f"from {shown(start)} to {shown(start + unit)}", (start, start + unit))]
     return [(f"each {format_value(unit)} more", (start, start + unit))]
+
+
+def _code_contrasts(trained: TrainedModel, index: int) -> list[tuple[str, Any]]:
+    """Return the change from a column's median to each of its special codes."""
+    codes = trained.schema.columns[index].special
+    if not codes or not len(trained.background.choices[index]):
+        return []
+    median = trained.background.median(index, codes)
+    return [(f"{name_code(x)}, against {format_value(median)}", (median, x)) for x in codes]
 
 
 def top_words(trained: TrainedModel, count: int = 10) -> tuple[TopWords, ...]:

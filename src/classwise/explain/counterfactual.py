@@ -4,6 +4,7 @@ The search needs no gradients, and checks every candidate against the whole mode
 values are tried alone and in combination: all combinations if they are few, else random ones. The
 distance is the total percentile shift (Ustun et al., 2019), plus a penalty per changed column. The
 nearest candidate that flips is then moved back towards the row, by a line search in each column.
+A special code has no distance from a quantity, and is never proposed.
 """
 
 import math
@@ -97,8 +98,8 @@ class CounterfactualSearch:
 
     def _distance(self, index: int, old: float, new: np.ndarray) -> np.ndarray:
         choices = self._trained.background.choices[index]
-        is_category = self._trained.schema.columns[index].kind == "category"
-        if is_category or np.isnan(old) or len(choices) < 2:
+        column = self._trained.schema.columns[index]
+        if column.kind == "category" or np.isnan(old) or old in column.special or len(choices) < 2:
             shift = np.full(len(new), _CATEGORY_DISTANCE)
         else:
             # Percentiles alone would make a long move through an empty tail look short.
@@ -109,12 +110,13 @@ class CounterfactualSearch:
     def _line(self, index: int, old: float, new: float) -> np.ndarray:
         """Return the row's own cell, and then round values from there to `new`."""
         column, step = self._trained.schema.columns[index], self._trained.background.steps[index]
-        if np.isnan([step, old]).any() or old == new:
+        if np.isnan([step, old]).any() or old in (new, *column.special):
             return np.array([old])
         power_of_ten = 10 ** np.ceil(np.log10(abs(new - old) / _LINE_STEPS))
         step = max(step, DAY if column.kind == "date" else power_of_ten)
         line = round_to(np.linspace(old, new, _LINE_STEPS + 1), step)
         is_between = (line - old) * (new - line) > 0
+        is_between &= ~np.isin(line, column.special)
         return np.append(old, line[is_between & (line >= column.low) & (line <= column.high)])
 
 

@@ -8,8 +8,10 @@ import numpy as np
 import polars as pl
 
 from classwise.columns.column import RARE, Column, plain_cells
+from classwise.columns.declared_missing import without_missing
 from classwise.columns.markers import MISSING
 from classwise.columns.normalization import normalized_text, trimmed_text
+from classwise.columns.special_codes import name_code
 from classwise.explain.counterfactual import CounterfactualSearch, is_changed, mutable_columns
 from classwise.explain.details import ModelDetails
 from classwise.explain.formatting import format_value
@@ -71,9 +73,11 @@ class Explainer:
         schema, columns = self._trained.schema, []
         names = find_columns(scored.raw, schema.names)
         for column, series, name in zip(schema.columns, scored.frame, names, strict=True):
-            raw_cells = plain_cells(scored.raw.frame[name]).to_list()
+            raw_cells = plain_cells(
+                without_missing(scored.raw.frame[name], column.missing)
+            ).to_list()
             pairs = zip(series.to_list(), raw_cells, strict=True)
-            columns.append([_input_cell(column.kind, value, raw) for value, raw in pairs])
+            columns.append([_input_cell(column, value, raw) for value, raw in pairs])
         return list(zip(*columns, strict=True))
 
     def _contributions(
@@ -148,11 +152,13 @@ def _describe_change(column: Column, old: _InputCell, cell: float) -> Change:
     return Change(column.name, old.value, new, f"{column.name} {text} (now {old.text})")
 
 
-def _input_cell(kind: str, value: Any, raw: Any) -> _InputCell:
+def _input_cell(column: Column, value: Any, raw: Any) -> _InputCell:
     """Pair a parsed value with its text. An unseen category stays as it was written."""
     if isinstance(raw, bytes):
         return _InputCell(None, "an image")
-    text = raw.strip() if isinstance(raw, str) else ""
+    if value in column.special:
+        return _InputCell(value, name_code(value))
+    kind, text = column.kind, raw.strip() if isinstance(raw, str) else ""
     if value is None or value == RARE:
         if kind == "category" and raw is not None and normalized_text(raw) not in MISSING:
             return _InputCell(trimmed_text(raw), f"{format_value(raw)} (new)")

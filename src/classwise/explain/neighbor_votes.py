@@ -73,6 +73,8 @@ def _inverse_transform(
             cells = _bisect(trained, encoder, index, own[0], X)
             indicators = [j for j in own if features[j].kind == "missing"]
             cells[X[:, indicators].any(axis=1)] = np.nan
+            for j in (j for j in own if features[j].kind == "special"):
+                cells[X[:, j] > 0] = float(str(features[j].values[0]))
             for row, cell in zip(rows, cells, strict=True):
                 row[column.name] = value_of(column, cell)
     return rows

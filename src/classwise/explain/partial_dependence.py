@@ -24,15 +24,18 @@ class PartialDependence:
     column, kind : str
         The kind is "number", "date" or "category".
     values : tuple
-        Ascending numbers or dates, or the commonest categories.
+        Ascending numbers or dates, or the commonest categories; and then any special codes.
     probabilities : ndarray
         A row for each value, and a column for each class of each output.
+    n_special : int
+        How many of the last values are special codes, which are no part of the curve.
     """
 
     column: str
     kind: str
     values: tuple[Any, ...]
     probabilities: np.ndarray
+    n_special: int = 0
 
 
 def partial_dependence(
@@ -58,7 +61,8 @@ def partial_dependence(
     for (index, cells), proba in zip(grids, np.split(means, np.cumsum(sizes)[:-1]), strict=True):
         column = trained.schema.columns[index]
         values = tuple(value_of(column, cell) for cell in cells)
-        curves.append(PartialDependence(column.name, column.kind, values, proba))
+        n_special = len(column.special)
+        curves.append(PartialDependence(column.name, column.kind, values, proba, n_special))
     return tuple(curves)
 
 
@@ -73,7 +77,7 @@ def _grid(trained: TrainedModel, column: int) -> np.ndarray:
     choices = trained.background.choices[column]
     if trained.schema.columns[column].kind == "category":
         return choices[:_MAX_CATEGORIES]
-    if len(choices) <= _MAX_NUMBERS:
-        return choices
-    # The extremes would stretch the axis over values that hardly occur.
-    return choices[np.linspace(1, len(choices) - 2, _MAX_NUMBERS - 1).round().astype(int)]
+    if len(choices) > _MAX_NUMBERS:
+        # The extremes would stretch the axis over values that hardly occur.
+        choices = choices[np.linspace(1, len(choices) - 2, _MAX_NUMBERS - 1).round().astype(int)]
+    return np.append(choices, trained.schema.columns[column].special)

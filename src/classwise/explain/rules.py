@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
+from classwise.columns.special_codes import name_code
 from classwise.explain.formatting import format_value
 from classwise.explain.perturbation import encode_grids
 from classwise.features.date_parts import ELAPSED
@@ -47,39 +48,41 @@ class Node:
 
 @dataclass(frozen=True)
 class _NumericCondition:
-    """Values above `low` and up to `high`, or none if not `known`, and perhaps `missing` ones.
+    """Values above `low` and up to `high`, or none if not `known`, and the `cases`.
 
-    `discrete` lists the values that the column has, if few.
+    The cases are "missing" and special codes. `discrete` lists the column's values, if few.
     """
 
     subject: str
     low: Any
     high: Any
-    missing: bool
+    cases: tuple[str, ...]
     discrete: tuple[float, ...]
     known: bool = True
+    filled: str = "is known"
 
     def __and__(self, other: "_NumericCondition") -> "_NumericCondition":
         low = max((end for end in (self.low, other.low) if end is not None), default=None)
         high = min((end for end in (self.high, other.high) if end is not None), default=None)
-        missing, known = self.missing and other.missing, self.known and other.known
-        return replace(self, low=low, high=high, missing=missing, known=known)
+        cases = tuple(case for case in self.cases if case in other.cases)
+        return replace(self, low=low, high=high, cases=cases, known=self.known and other.known)
 
     def __str__(self) -> str:
         low, high = self.low, self.high
         if not self.known or (None not in (low, high) and low >= high):
-            return f"{self.subject} is missing"
+            text = f"{self.subject} is {' or '.join(self.cases) or 'missing'}"
+            return f"({text})" if len(self.cases) > 1 else text
         inside = [
             v for v in self.discrete if (low is None or v > low) and (high is None or v <= high)
         ]
         if len(inside) == 1 and len(self.discrete) == 2:
             text = f"{self.subject} is {format_value(inside[0])}"
         elif high is None:
-            text = f"{self.subject} " + ("is known" if low is None else f"> {format_value(low)}")
+            text = f"{self.subject} " + (self.filled if low is None else f"> {format_value(low)}")
         else:
             above = "" if low is None else f"{format_value(low)} < "
             text = f"{above}{self.subject} ≤ {format_value(high)}"
-        return f"({text} or missing)" if self.missing else text
+        return f"({' or '.join([text, *self.cases])})" if self.cases else text
 
 
 @dataclass(frozen=True)
@@ -162,13 +165,21 @@ class Rules:
         column, step = self.trained.schema.columns[index], background.steps[index]
         if len(feature.columns) == 1 and column.kind == "category":
             return self._categorical_conditions(node, index)
+        cases = (*map(name_code, column.special), *(["missing"] if self.gaps[index] else []))
+        filled = "is a quantity" if column.special else "is known"
+        if feature.kind == "special":
+            code = name_code(float(str(feature.values[0])))
+            others = tuple(case for case in cases if case != code)
+            left = _NumericCondition(column.name, None, None, others, (), filled=filled)
+            return left, replace(left, cases=(code,), known=False)
         is_date = feature.name == f"{column.name} ({ELAPSED})"
         is_column = feature.name == column.name
         discrete = tuple(background.choices[index].tolist()) if is_column and np.isnan(step) else ()
         subject = column.name if is_date else feature.name
-        missing_left, has_missing = bool(self._tree.missing_left[node]), bool(self.gaps[index])
-        left = _NumericCondition(subject, None, None, has_missing and missing_left, discrete)
-        right = replace(left, missing=has_missing and not missing_left)
+        missing_left = bool(self._tree.missing_left[node])  # A code's quantity is missing too.
+        either = _NumericCondition(subject, None, None, cases, discrete, filled=filled)
+        without = replace(either, cases=())
+        left, right = (either, without) if missing_left else (without, either)
         if abs(encoded := float(self._tree.threshold[node])) > 1e38:  # Known against missing.
             return replace(left, known=encoded > 0), replace(right, known=encoded < 0)
         threshold: Any = float(feature.offset + feature.scale * encoded)

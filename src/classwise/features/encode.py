@@ -17,7 +17,12 @@ from classwise.features.encoders import categories
 from classwise.features.encoders.blocks import fit_blocks
 from classwise.features.encoders.crosses import choose_crosses, fit_crossed_onehot, padded
 from classwise.features.encoders.derived import fit_arithmetic, fit_rotation
-from classwise.features.encoders.numbers import fit_numbers, n_distinct
+from classwise.features.encoders.numbers import (
+    fit_numbers,
+    fit_special_codes,
+    n_distinct,
+    without_special_codes,
+)
 from classwise.features.encoders.part import Encoding, Feature, FittedPart, Part, TrainingRows
 from classwise.features.encoders.summary import SAMPLE_ROWS, ColumnSummary, summarize
 from classwise.features.encoders.target_encoding import fit_target_encoder
@@ -104,9 +109,10 @@ def fit_encoder(
     pooling = fit_pooling(table)
     table = apply_pooling(pooling, table)
     train = TrainingRows(table, y.reshape(table.n_rows, -1), tuple(n_classes), weight, seed, groups)
-    summary = summarize(table.numbers, train.sample(SAMPLE_ROWS))
+    summary = without_special_codes(summarize(table.numbers, train.sample(SAMPLE_ROWS)), table)
     used, unconstrained = _usable_numbers(encoding, table.layout)
     numbers: list[Part] = [*fit_numbers(encoding, summary, used, unconstrained)]
+    numbers.append(fit_special_codes(table.layout.special, summary))
     numbers += _derived_parts(encoding, train, summary, unconstrained)
     fitted = [
         *(train.fitted(part) for part in numbers if part.width),
@@ -128,6 +134,7 @@ def _usable_numbers(encoding: Encoding, layout: Layout) -> tuple[np.ndarray, np.
                 f" and date columns in use. {suggest(name, dict.fromkeys(names))}"
             )
     unconstrained = np.array([name not in encoding.monotone for name in names], bool)
+    unconstrained[layout.special.indicators] = False  # They are a part of their own.
     ordered = np.array([part in ("", ELAPSED) for part in layout.number_parts], bool)
     return np.flatnonzero(unconstrained | ordered), np.flatnonzero(unconstrained)
 

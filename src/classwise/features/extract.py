@@ -14,6 +14,7 @@ from classwise.features.date_parts import DATE_PARTS, useful_parts
 from classwise.features.images.builtin import BuiltinFeatures, fit_builtin
 from classwise.features.images.decode import read_images
 from classwise.features.pretrained.embedding import Embedding, fetch_embedding
+from classwise.features.special_codes import code_part, is_code_part
 from classwise.features.table import Block, Layout, Table
 from classwise.features.text.vocabulary import Vocabulary, fit_vocabulary
 from classwise.runtime.progress import Progress
@@ -46,7 +47,8 @@ class Extractor:
 
     def check(self) -> None:
         require(isinstance(self.layout, Layout), "a layout")
-        require(set(self.layout.number_parts) <= {"", *DATE_PARTS}, "known parts of dates")
+        parts = {part for part in self.layout.number_parts if not is_code_part(part)}
+        require(parts <= {"", *DATE_PARTS}, "known parts of dates")
         for block in self.layout.blocks:
             require(isinstance(block.maker, Vocabulary | BuiltinFeatures | Embedding), "a block")
 
@@ -78,6 +80,7 @@ def fit_extractor(
         if kind in ("number", "date")
         for part in (useful_parts(columns[i].to_numpy()) if kind == "date" else [""])
     ]
+    numbers += [(i, code_part(x)) for i, one in enumerate(schema.columns) for x in one.special]
     categorical = [i for i, kind in enumerate(kinds) if kind == "category"]
     embedding = None if embed is None else fetch_embedding(str(embed), kinds)
     blocks = list(_fit_blocks(kinds, columns, embedding, progress))
@@ -130,7 +133,8 @@ def _table(layout: Layout, columns: list[pl.Series], blocks: list[_Extracted]) -
     numbers = np.empty((len(layout.number_columns), n_rows))
     for out, i, part in zip(numbers, layout.number_columns, layout.number_parts, strict=True):
         values = columns[i].to_numpy()
-        out[:] = DATE_PARTS[part](values) if part else values
+        out[:] = DATE_PARTS[part](values) if part in DATE_PARTS else values
+    layout.special.split(numbers.T)
     numbers[np.isinf(numbers)] = np.nan
     codes = np.empty((len(layout.code_columns), n_rows), np.int32)
     for position, i in enumerate(layout.code_columns):

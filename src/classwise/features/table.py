@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from classwise.features.special_codes import SpecialCodes, find_indicators
 from classwise.runtime.records import record, require, require_array, require_indices
 
 
@@ -32,7 +33,7 @@ class Layout:
 
     names: tuple[str, ...]
     number_columns: np.ndarray
-    number_parts: tuple[str, ...]  # "" for a plain number, else the part of a date.
+    number_parts: tuple[str, ...]  # "" for a plain number, else a date's part or a special code.
     code_columns: np.ndarray
     categories: tuple[tuple[str, ...], ...]
     blocks: tuple[Block, ...] = ()
@@ -53,6 +54,11 @@ class Layout:
             {None: -1} | {name: code for code, name in enumerate(names)}
             for names in self.categories
         )
+
+    @cached_property
+    def special(self) -> SpecialCodes:
+        """The columns of `Table.numbers` that indicate special codes."""
+        return find_indicators(self.number_columns, self.number_parts)
 
     def number_name(self, position: int) -> str:
         """Return the readable name of a column of `Table.numbers`."""

@@ -5,6 +5,7 @@ so no training row is stored. A number that only one row has is rounded.
 A background text is empty, and a background image has the mean features.
 
 A cell is a float: a number, a date in seconds since 1970, a category's code, or NaN if missing.
+Special codes are among the rows as often as in training, but are never among the `choices`.
 """
 
 import math
@@ -72,9 +73,10 @@ class Background:
         """Tell whether a category had rows outside its commonest values."""
         return bool(self.counts[column][-2:-1].any())
 
-    def median(self, column: int) -> float:
-        """Return the median of a column of numbers or dates."""
-        cells = np.sort(self.values[~np.isnan(self.values[:, column]), column])
+    def median(self, column: int, special: tuple[float, ...] = ()) -> float:
+        """Return the median of a column of numbers or dates, without its `special` codes."""
+        cells = self.values[:, column]
+        cells = np.sort(cells[~np.isnan(cells) & ~np.isin(cells, special)])
         known = cells if len(cells) else self.choices[column]
         return float(known[len(known) // 2])
 
@@ -118,10 +120,12 @@ def _background_block(mean: np.ndarray, width: int) -> Any:
 def set_cells(table: Table, column: int, cells: np.ndarray, rows: slice = slice(None)) -> None:
     """Write cells into one schema column of a table that the caller made."""
     layout = table.layout
-    for index in np.flatnonzero(layout.number_columns == column):
+    positions = np.flatnonzero(layout.number_columns == column)
+    for index in positions:
         part = layout.number_parts[index]
-        moments = (cells * 1e6).astype("datetime64[us]") if part else None
+        moments = (cells * 1e6).astype("datetime64[us]") if part in DATE_PARTS else None
         table.numbers[rows, index] = cells if moments is None else DATE_PARTS[part](moments)
+    layout.special.split(table.numbers[rows], among=positions)
     for index in np.flatnonzero(layout.code_columns == column):
         table.codes[rows, index] = np.nan_to_num(cells, nan=-1)
 
@@ -168,7 +172,9 @@ def fit_background(schema: Schema, frame: pl.DataFrame, table: Table, seed: int)
         gaps[index] = series.has_nulls()
         if column.kind in VARIED_KINDS:
             cells = np.sort(cells_of(series.gather(rows)))
-            cells, choices[index], steps[index] = _summarise(cells, column)
+            is_code = np.isin(cells, column.special)
+            others, choices[index], steps[index] = _summarise(cells[~is_code], column)
+            cells = np.append(cells[is_code], others)
             quantiles = (_nested_ranks(random) + 0.5) / N_ROWS
             values[:, index] = cells[(quantiles * len(cells)).astype(int)]
     means = tuple(
@@ -193,7 +199,7 @@ def bin_edges(column: Column, choices: np.ndarray) -> np.ndarray:
 
 
 def count_bins(column: Column, choices: np.ndarray, series: pl.Series) -> np.ndarray:
-    """Count a typed column's rows in each bin. The last is for missing cells."""
+    """Count a typed column's rows in each bin. The last are for special codes, then for blanks."""
     edges, size = bin_edges(column, choices), _n_bins(column, choices)
     if column.kind == "image":
         return np.array([series.count(), series.null_count()], np.int64)
@@ -203,12 +209,14 @@ def count_bins(column: Column, choices: np.ndarray, series: pl.Series) -> np.nda
         missing = [series.null_count()] if column.pools_rare else []
         return np.array([*counts, len(cells) - counts.sum() - sum(missing), *missing], np.int64)
     bins = np.where(np.isnan(cells), size - 1, edges.searchsorted(cells, side="right"))
+    for position, code in enumerate(column.special, len(edges) + 1):
+        bins[cells == code] = position
     return np.bincount(bins, minlength=size).astype(np.int64)
 
 
 def _n_bins(column: Column, choices: np.ndarray) -> int:
     shares_last_bin = column.kind == "category" and not column.pools_rare  # Others and blanks.
-    return len(bin_edges(column, choices)) + (1 if shares_last_bin else 2)
+    return len(bin_edges(column, choices)) + len(column.special) + (1 if shares_last_bin else 2)
 
 
 def _summarise(cells: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndarray, float]:

@@ -3,8 +3,9 @@
     PSI = sum over the bins of (new - old) * log(new / old),  of the fractions of rows in each bin
 
 A column has about ten bins: between quantiles, for its commonest categories, or of a text's length.
-Rare and new categories share a bin, and missing values have the last. The model stores only the
-training counts. The test's significance level is Bonferroni-corrected for the number of columns.
+Rare and new categories share a bin, each special code has one, and missing values have the last.
+The model stores only the training counts. The test's significance level is Bonferroni-corrected for
+the number of columns.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ import numpy as np
 
 from classwise.columns.column import Column
 from classwise.columns.schema import Schema
+from classwise.columns.special_codes import name_code
 from classwise.model.background import Background, bin_edges, value_of
 
 _MIN_PSI, _SIGNIFICANCE = 0.1, 0.01
@@ -90,9 +92,10 @@ def _bin_names(column: Column, choices: np.ndarray) -> list[str]:
             *(["other or new", "missing"] if column.pools_rare else ["other or missing"]),
         ]
     texts = [f"{edge:%Y-%m-%d}" if column.kind == "date" else f"{edge:,.10g}" for edge in edges]
+    others = [*map(name_code, column.special), "missing"]
     if not texts:
-        return ["filled", "missing"]
+        return ["filled", *others]
     names = [f"under {texts[0]}", *(f"{a} to under {b}" for a, b in pairwise(texts))]
     unit = " characters" if column.kind == "text" else ""
     names.append(f"{texts[-1]} or more")
-    return [name + unit for name in names] + ["missing"]
+    return [name + unit for name in names] + others

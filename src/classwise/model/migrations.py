@@ -45,6 +45,9 @@ MIGRATIONS: dict[int, list[MigrationStep]] = {
     2: [
         add_field("column", "pools_rare", False),
         add_field("encoder", "pooling", None),
+        add_field("column", "special", []),
+        add_field("column", "missing", []),
+        add_field("target", "missing", []),
     ],
 }
 FORMAT_VERSION = max(MIGRATIONS)

@@ -12,6 +12,7 @@ from classwise.errors import InputError
 from classwise.families import FAMILIES
 from classwise.features.extract import Extractor
 from classwise.features.images.decode import describe_unreadable
+from classwise.features.special_codes import code_part
 from classwise.features.table import Layout, Table
 from classwise.io.names import name_key
 from classwise.io.raw import RawTable
@@ -114,7 +115,8 @@ def _check_layout(layout: Layout, schema: Schema) -> None:
     columns = schema.columns
     require(layout.names == schema.names, "an extractor for the schema's columns")
     for index, part in zip(layout.number_columns, layout.number_parts, strict=True):
-        require(columns[index].kind == ("date" if part else "number"), "number or date columns")
+        is_number = not part or part in map(code_part, columns[index].special)
+        require(columns[index].kind == ("number" if is_number else "date"), "numbers or dates")
     for index, categories in zip(layout.code_columns, layout.categories, strict=True):
         require(columns[index].levels == categories, "the schema's categories")
     for block in layout.blocks:

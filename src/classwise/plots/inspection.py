@@ -8,6 +8,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from classwise.columns.special_codes import show_code
 from classwise.errors import InputError
 from classwise.explain.partial_dependence import PartialDependence, effect_curve
 from classwise.explain.rules import Node
@@ -250,7 +251,10 @@ def draw_effect(ax: Axes, curve: PartialDependence, shown: dict[int, Any]) -> Ax
             handles += ax.plot(proba, range(len(proba)), linestyle="", **style.point_style(index))
         else:
             marker = "o" if len(proba) < 8 else ""
-            handles += ax.plot(curve.values, proba, marker=marker, **style.line_style(index))
+            n = len(proba) - curve.n_special
+            handles += ax.plot(
+                curve.values[:n], proba[:n], marker=marker, **style.line_style(index)
+            )
     if len(shown) > 1:
         style.add_legend(ax, handles, [shown[k] for k in sorted(shown)])
     if is_category:
@@ -260,7 +264,26 @@ def draw_effect(ax: Axes, curve: PartialDependence, shown: dict[int, Any]) -> Ax
         return style.set_labels(ax, subject)
     ax.set(ylim=(-0.03, 1.03), yticks=(0, 0.5, 1))
     _format_value_axis(ax, curve)
+    if curve.n_special:
+        _draw_special_codes(ax, curve, sorted(shown), [line.get_color() for line in handles])
     return style.set_labels(ax, style.shorten(curve.column, 36), subject)
+
+
+def _draw_special_codes(
+    ax: Axes, curve: PartialDependence, columns: list[int], colours: list[Any]
+) -> None:
+    """Draw each code as labelled points to the right of the curve, where the axis has no ticks."""
+    left, right = ax.get_xlim()
+    step = (right - left) / 10
+    ax.set_xticks([tick for tick in ax.get_xticks() if left <= tick <= right])
+    ax.set_xlim(left, right + step * (curve.n_special + 0.5))
+    ax.axvline(right + step / 4, color=style.PALE, linewidth=0.8)
+    for position, row in enumerate(range(-curve.n_special, 0), 1):
+        x, proba = right + step * position, curve.probabilities[row, columns]
+        ax.scatter([x] * len(proba), proba, c=colours, s=18)
+        y, side = (0.0, "bottom") if proba.min() > 0.5 else (1.0, "top")
+        label = f"code {show_code(curve.values[row])}"
+        ax.text(x, y, label, rotation=90, ha="center", va=side, fontsize="small")
 
 
 def _format_value_axis(ax: Axes, curve: PartialDependence) -> None:
@@ -269,8 +292,8 @@ def _format_value_axis(ax: Axes, curve: PartialDependence) -> None:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
         return
     ax.locator_params(axis="x", nbins=4)
-    if len(curve.values) <= 2:
-        ax.set_xticks(curve.values)
+    if (n_quantities := len(curve.values) - curve.n_special) <= 2:
+        ax.set_xticks(curve.values[:n_quantities])
     ax.xaxis.set_major_formatter(style.format_compact)
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from classwise.columns.special_codes import name_code
 from classwise.compare.findings.importance import Importance
 from classwise.compare.findings.readable import SmallTree
 from classwise.explain.coefficients import odds_ratios, top_words
@@ -39,11 +40,14 @@ def effect_cards(curves: Sequence[PartialDependence], trained: TrainedModel) -> 
         shown = classes_to_draw(curve, trained)
         column, name = next(iter(shown.items()))
         proba = curve.probabilities[:, column]
-        low, high = (
-            f"{percent(proba[at])} at {format_value(curve.values[at])}"
-            for at in sorted((proba.argmin(), proba.argmax()))
-        )
+        n = len(proba) - curve.n_special
+        places = [*map(format_value, curve.values[:n]), *map(name_code, curve.values[n:])]
+        points = [f"{percent(p)} at {place}" for p, place in zip(proba, places, strict=True)]
+        line = proba[: n or None]
+        low, high = (points[at] for at in sorted((line.argmin(), line.argmax())))
         caption = f"The probability of “{name}” goes from {low} to {high}."
+        if curve.n_special:
+            caption += f" It is {', '.join(points[n:])}."
         if np.ptp(proba) < 0.01:
             caption = "It hardly moves the probabilities."
         rows = max(len(curve.values) + len(shown), 11) if curve.kind == "category" else None

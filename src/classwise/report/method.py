@@ -54,9 +54,15 @@ def _words(option: str, value: Any) -> Iterator[str]:
         return
     if option == "--time-limit":
         value = f"{value:g}"
-    values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
-    for text in map(str, values if isinstance(values, list | tuple) else [values]):
+    values = value
+    if isinstance(value, Mapping):
+        values = [f"{k}={v}" for k, given in value.items() for v in _as_list(given)]
+    for text in map(str, _as_list(values)):
         yield from [f"{option}={text}"] if text.startswith("-") else [option, text]
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _is_plain(name: str, value: Any) -> bool:
@@ -64,8 +70,11 @@ def _is_plain(name: str, value: Any) -> bool:
     if name in ("data", "test", "costs"):
         return isinstance(value, str | os.PathLike) or (name == "data" and is_path_list(value))
     if isinstance(value, Mapping):
-        return name == "kind"
-    values = value if isinstance(value, list | tuple) else [value]
+        return name in ("kind", "missing", "special") and all(
+            _is_plain(name, given) and "," not in "".join(map(str, _as_list(given)))
+            for given in value.values()
+        )
+    values = _as_list(value)
     return all(isinstance(one, str | int | float | os.PathLike) for one in values)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from classwise.columns.column import Column
+from classwise.columns.declared_missing import is_declared_missing
 from classwise.columns.markers import UNREADABLE
 from classwise.columns.schema import Schema
 from classwise.features.images.decode import Source, open_image, read_each
@@ -120,6 +121,8 @@ def _checked(cell: Any, column: Column) -> Any:
         return _image_bytes(cell)
     if isinstance(cell, dict | list):
         raise ValueError(f"It is a list or an object. Send one {column.kind}, or null.")
+    if column.missing and is_declared_missing(cell, column.missing):
+        return None
     too_large = isinstance(cell, int) and abs(cell) > _LARGEST_NUMBER
     if too_large or (column.kind in ("number", "date") and column.parse_cell(cell) is UNREADABLE):
         raise ValueError(f"{quote(cell)} is not a {column.kind}. Send one, or null.")

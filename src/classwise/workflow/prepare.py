@@ -10,6 +10,7 @@ from classwise.compare.comparison import build_problem
 from classwise.compare.decisions.decide import DecisionPlan, plan_decision
 from classwise.compare.trials.problem import Problem
 from classwise.dataset.dataset import Dataset
+from classwise.dataset.declared import describe_escapes
 from classwise.dataset.labels import select_columns
 from classwise.dataset.sampling import Sample
 from classwise.dataset.target import Target
@@ -50,6 +51,8 @@ def prepare(
             + suggest("", [column.name for column in dataset.columns])
         )
     constraints = _monotonic_constraints(options, dataset, target)
+    escapes = describe_escapes(dataset.schema.columns, constraints)
+    dataset = replace(dataset, notes=(*dataset.notes, *escapes))
     plan = plan_decision(options.decision, options.metric, target)
     test = None
     n_rows = len(dataset.y)

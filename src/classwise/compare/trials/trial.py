@@ -167,7 +167,10 @@ def _configure(problem: Problem, trial: Trial, encoder: Encoder) -> Any:
     if problem.monotone:
         layout = problem.table.layout
         by_column = np.array([problem.monotone.get(name, 0) for name in layout.names])
-        by_feature = [by_column[list(one.columns)].sum() for one in encoder.describe(layout)]
+        by_feature = [
+            0 if one.kind == "special" else by_column[list(one.columns)].sum()
+            for one in encoder.describe(layout)
+        ]
         params["monotonic_cst"] = np.array(by_feature)
     return estimator.set_params(**params)
 

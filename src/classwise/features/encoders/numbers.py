@@ -4,11 +4,15 @@ The forms are standard and robust scaling, rank-based normal scores, and piecewi
 (Gorishniy, Rubachev and Babenko, 2022), in which each feature rises from 0 to 1 over one bin.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from classwise.columns.special_codes import show_code
 from classwise.features.encoders.part import Encoding, Feature
 from classwise.features.encoders.scaling import QuantileMap, Scaler, make_scaler, stack_scalers
 from classwise.features.encoders.summary import ColumnSummary
+from classwise.features.special_codes import SpecialCodes
 from classwise.features.table import Layout, Shape, Table
 from classwise.runtime.records import record, require
 
@@ -36,6 +40,9 @@ class NumberFeatures:
     def _feature(self, layout: Layout, j: int) -> Feature:
         source = self.mapping.sources[j]
         name, columns = layout.number_name(source), (int(layout.number_columns[source]),)
+        if len(codes := layout.special.codes[layout.special.indicators == source]):
+            code, subject = show_code(codes[0]), layout.names[columns[0]]
+            return Feature(f"{subject} is special code {code}", columns, "special", values=(code,))
         if isinstance(self.mapping, QuantileMap):
             return Feature(name, columns, "curve")
         offset, factor, low, _, fill, softness = self.mapping.rules[:, j].tolist()
@@ -73,6 +80,18 @@ def fit_numbers(
         non_binary = used[n_distinct(summary.ordered)[used] > 2]
         scalers.append(_piecewise_linear(summary, non_binary, encoding.n_bins))
     return [NumberFeatures(stack_scalers([*scalers, indicators]))]
+
+
+def fit_special_codes(special: SpecialCodes, summary: ColumnSummary) -> NumberFeatures:
+    """Return the 0/1 indicators, unscaled, of the special codes that the training rows have."""
+    return NumberFeatures(make_scaler(special.indicators[summary.high[special.indicators] > 0]))
+
+
+def without_special_codes(summary: ColumnSummary, table: Table) -> ColumnSummary:
+    """Count as missing only the blanks, so that a column with none gets no indicator of them."""
+    special, n_missing = table.layout.special, summary.n_missing.copy()
+    np.subtract.at(n_missing, special.quantities, table.numbers[:, special.indicators].sum(axis=0))
+    return replace(summary, n_missing=n_missing)
 
 
 def n_distinct(ordered: np.ndarray) -> np.ndarray:

@@ -9,7 +9,9 @@ import numpy as np
 from classwise.features.table import Layout, Shape, Table
 from classwise.runtime.outputs import first_columns
 
-FeatureKind = Literal["number", "curve", "missing", "level", "code", "word", "letters", "derived"]
+FeatureKind = Literal[
+    "number", "curve", "missing", "special", "level", "code", "word", "letters", "derived"
+]
 
 _MAX_TARGETS = 8
 
@@ -86,7 +88,8 @@ class Feature:
         The positions of the schema columns that it depends on.
     kind
         "number": the column's own value is `offset + scale * x`. "curve": a non-decreasing
-        function of one number. "missing": 1 where a number is absent. "level": 1 where the category
+        function of one number. "missing": 1 where a number is absent or a special code.
+        "special": 1 where it is the special code `values[0]`. "level": 1 where the category
         is one of `values`, in which None stands for missing. "code": x is a position in
         `values`. "word": the weight of the word or pair of words `values[0]`. "letters": that of a
         character n-gram. "derived": anything else.
