@@ -145,7 +145,7 @@ def intervals() -> Iterator[Row]:
         for score in (metrics.log_loss, metrics.roc_auc_score, metrics.average_precision_score):
             score(y[rows], proba[rows])
 
-    # Ours draws 500 resamples at this size, and computes more metrics than the loop does.
+    # Ours scores 500 replicates at this size, and computes more metrics than the loop does.
     ours = best_seconds(lambda: cw.metrics.evaluate(y, predicted, proba), 3)
     loop = best_seconds(lambda: [one_resample() for _ in range(500)], 1)
     yield Row("metrics with intervals against a scikit-learn loop", loop / ours, "x", at_least=20)

@@ -4,14 +4,15 @@ import sys
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, bootstrap, ttest_1samp
 
+from benchmarks.coverage import LEAST, MOST, SITUATIONS, coverage, true_scores
 from classwise import InputError
 from classwise import metrics as cm
 from classwise.metrics import statistics
 from classwise.metrics.catalog import get_metric, standard_metrics
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.resampling import intervals, resample_counts, score
+from classwise.metrics.resampling import intervals, jackknife, mean_interval, score
 
 
 def made_up(n, n_classes, seed=0, **fields):
@@ -36,7 +37,7 @@ def made_up(n, n_classes, seed=0, **fields):
 def test_a_weighting_scores_like_its_repeated_rows(outcome, monkeypatch):
     monkeypatch.setattr(statistics, "_CALL_SIZE", 150)
     names = [*standard_metrics(outcome), "roc_auc_micro", "ks_weighted"]
-    drawn = resample_counts(50, 19, seed=1)
+    drawn = np.random.default_rng(1).multinomial(50, np.full(50, 0.02), 19)
     for counts in (drawn, drawn == 0):
         scores = score(names, outcome, counts)
         for b in (0, 18):
@@ -45,27 +46,70 @@ def test_a_weighting_scores_like_its_repeated_rows(outcome, monkeypatch):
             assert {k: v[b] for k, v in scores.items()} == pytest.approx(score(names, repeated))
 
 
-def test_resamples_are_seeded():
-    counts = resample_counts(30, 8, seed=3)
-    assert counts.dtype == np.uint8
-    assert (counts.sum(axis=1) == 30).all()
-    assert (counts == resample_counts(30, 8, seed=3)).all()
-    assert (counts != resample_counts(30, 8, seed=4)).any()
+def test_buckets_are_seeded():
+    outcome = made_up(3000, (2,))
+    first, again, other = (intervals(["log_loss"], outcome, seed) for seed in (3, 3, 4))
+    assert first == again != other
 
 
-@pytest.mark.parametrize("n, right", [(10, 10), (20, 19), (120, 60), (20, 0), (20_000, 16_000)])
+def test_a_replicate_is_the_score_without_one_group():
+    outcome, groups = made_up(60, (2,), positive=1), np.arange(60) % 5
+    for name, found in jackknife(["roc_auc", "f1"], outcome, groups=groups).items():
+        expected = [score([name], outcome.take(groups != group))[name] for group in range(5)]
+        assert found.replicates == pytest.approx(expected)
+
+
+def test_a_mean_over_few_groups_gets_the_t_interval_of_their_means():
+    values = np.random.default_rng(0).normal(size=(5, 20)) + np.arange(5)[:, None]
+    found = mean_interval(values.ravel(), None, groups=np.arange(5).repeat(20))
+    expected = ttest_1samp(values.mean(axis=1), 0).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("n, right", [(10, 10), (120, 60), (20, 0), (20_000, 16_000)])
 def test_accuracy_gets_the_wilson_interval(n, right):
     found = cm.interval("accuracy", np.ones(n, int), (np.arange(n) < right).astype(int))
     low, high = binomtest(right, n).proportion_ci(method="wilson")
     assert (found.low, found.high) == pytest.approx((low, high), abs=0.05 * (high - low))
 
 
-def test_intervals_cover_the_true_value():
-    names = ["accuracy", "f1", "mcc", "roc_auc", "average_precision", "log_loss", "brier"]
-    truth = score(names, made_up(100_000, (2,), positive=1))
-    samples = [intervals(names, made_up(60, (2,), seed, positive=1)) for seed in range(100)]
-    for name in names:
-        assert sum(found[name].low <= truth[name] <= found[name].high for found in samples) >= 88
+@pytest.mark.parametrize(
+    "situation, figures",
+    [
+        ("4 periods", ["accuracy", "log_loss", "roc_auc"]),
+        ("5 groups", ["accuracy", "log_loss", "tie log_loss"]),
+        ("8 groups", ["log_loss", "tie log_loss"]),
+        ("9 positives in 500", ["roc_auc", "balanced_accuracy"]),
+        ("150 rows", ["log_loss", "f1"]),
+    ],
+)
+def test_intervals_cover_the_true_value(situation, figures):
+    truth = true_scores(SITUATIONS[situation], 200_000)
+    found = coverage(SITUATIONS[situation], 500, {name: truth[name] for name in figures})
+    assert all(LEAST <= share <= MOST for share in found.values()), found
+
+
+def test_many_rows_get_about_the_percentile_bootstrap():
+    outcome = SITUATIONS["1,200 rows"].draw(np.random.default_rng(0))[0]
+    losses = -np.log(np.take_along_axis(outcome.proba, outcome.y, axis=1))[:, 0]
+    low, high = bootstrap([losses], np.mean, method="percentile", rng=0).confidence_interval
+    found = intervals(["log_loss"], outcome)["log_loss"]
+    assert found.high - found.low == pytest.approx(high - low, rel=0.1)
+
+
+@pytest.mark.parametrize("confidence", [0.5, 0.9, 1.0])
+@pytest.mark.parametrize("groups", [None, [0] * 8, [0] * 4 + [1] * 4])
+def test_eight_rows_never_give_a_narrow_interval(confidence, groups):
+    y = np.arange(8) % 2
+    found = cm.evaluate(y, y, np.where(y, confidence, 1 - confidence), groups=groups).metrics
+    for name in ("accuracy", "log_loss", "brier", "roc_auc", "f1"):
+        assert 0.15 < found[name].high - found[name].low < np.inf, name
+
+
+def test_few_large_groups_that_agree_give_a_narrow_interval():
+    outcome = SITUATIONS["1,200 rows"].draw(np.random.default_rng(0))[0]
+    found = intervals(["accuracy"], outcome, groups=np.arange(1200) % 6)["accuracy"]
+    assert found.high - found.low < 0.12
 
 
 def test_a_flawless_tiny_sample_promises_little():

@@ -4,8 +4,8 @@ Labels are lists, arrays or series; for multi-label data, matrices or frames of 
 `labels`, a frame of scores whose columns are named for the classes may have them in any order.
 An average over classes leaves out those for which the metric is undefined.
 
-scikit-learn's metrics are not used, because these score all bootstrap resamples in one pass, and
-evaluating a saved model does not import it.
+scikit-learn's metrics are not used, because these score all jackknife replicates in one pass,
+and evaluating a saved model does not import it.
 
 Examples
 --------
@@ -14,6 +14,7 @@ Examples
 1.0
 """
 
+from classwise.metrics.confidence import Interval
 from classwise.metrics.curves import decile_table, precision_recall_curve, roc_curve
 from classwise.metrics.evaluation import Confusion, Evaluation
 from classwise.metrics.functions import (
@@ -38,7 +39,6 @@ from classwise.metrics.functions import (
     specificity,
     subset_accuracy,
 )
-from classwise.metrics.resampling import Interval
 
 __all__ = [
     "Confusion",

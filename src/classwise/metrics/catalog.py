@@ -8,15 +8,19 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from classwise.errors import InputError
 from classwise.messages import suggest
 from classwise.metrics import formulas
+from classwise.metrics.confidence import Allowance, unseen_share
 from classwise.metrics.formulas import Fraction, mean_of_defined
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.statistics import ClassCounts, OutcomeStatistics, ratio
 
 AVERAGES = ("macro", "micro", "weighted")
+_LEAST_CONFIDENCE = 0.75
+_KS_BIAS = 1.0  # By simulation.
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,10 @@ class Metric:
         """Return the effective number of rows behind the value."""
         return stats.total
 
+    def allowance(self, stats: OutcomeStatistics, cases_per_row: float) -> Allowance:
+        """Return what its interval must allow for, beside the variance that the rows show."""
+        return Allowance()
+
 
 @dataclass(frozen=True)
 class RowMeanMetric(Metric):
@@ -64,6 +72,16 @@ class RowMeanMetric(Metric):
 
     def sample_size(self, stats: OutcomeStatistics) -> np.ndarray:
         return stats.total * (len(stats.outcome.n_classes) if self.name == "hamming_loss" else 1)
+
+    def allowance(self, stats: OutcomeStatistics, cases_per_row: float) -> Allowance:
+        """Allow for what few rows may lack: rows of no log loss, and confident mistakes."""
+        if self.name != "log_loss":
+            return Allowance()
+        likeliest = np.maximum.reduceat(stats.proba, stats.outcome.offsets, axis=1)
+        # Even odds give every sample the same loss, yet say nothing of a model fitted again.
+        extra_loss = logit(likeliest.clip(_LEAST_CONFIDENCE, 1 - 1e-15)).mean(axis=1)
+        share = unseen_share(2 * stats.total[0] * cases_per_row)
+        return Allowance(share * self.compute(stats)[0], share * stats.mean(extra_loss)[0])
 
 
 @dataclass(frozen=True)
@@ -94,6 +112,11 @@ class MulticlassMetric(CountMetric):
     def sample_size(self, stats: OutcomeStatistics) -> np.ndarray:
         return _effective_size(stats.actual)
 
+    def allowance(self, stats: OutcomeStatistics, cases_per_row: float) -> Allowance:
+        if self.name != "balanced_accuracy":
+            return Allowance()
+        return _flawless_classes(formulas.recall(stats.class_counts), cases_per_row)
+
 
 @dataclass(frozen=True)
 class PerClassMetric(CountMetric):
@@ -110,6 +133,12 @@ class PerClassMetric(CountMetric):
     def sample_size(self, stats: OutcomeStatistics) -> np.ndarray:
         sizes = self.formula(self._select(stats.class_counts, stats.outcome))[1]
         return sizes.sum(axis=0) if self.average == "weighted" else _effective_size(sizes)
+
+    def allowance(self, stats: OutcomeStatistics, cases_per_row: float) -> Allowance:
+        if self.average == "weighted":
+            return Allowance()
+        fraction = self.formula(self._select(stats.class_counts, stats.outcome))
+        return _flawless_classes(fraction, cases_per_row)
 
     def _select(self, counts: ClassCounts, outcome: Outcome) -> ClassCounts:
         if self.average is None and outcome.positive is not None:
@@ -142,6 +171,28 @@ class RankingMetric(Metric):
         if self.average in ("micro", "weighted") and stats.outcome.positive is None:
             return stats.actual.sum(axis=0)
         return _effective_size(stats.actual)
+
+    def allowance(self, stats: OutcomeStatistics, cases_per_row: float) -> Allowance:
+        """Allow for KS being a maximum over thresholds, chosen where a small class looks best.
+
+        In standard errors, such a bias falls as the size to the power -1/6 (Kim and Pollard, 1990).
+        """
+        if self.field != "ks":
+            return Allowance()
+        sizes = stats.actual[:, 0]
+        rows = max(float(np.median(sizes * (1 - ratio(sizes, stats.total)))), 0.5)
+        below = unseen_share(rows * cases_per_row)
+        return Allowance(below, bias=_KS_BIAS * rows ** (-1 / 6))
+
+
+def _flawless_classes(fraction: Fraction, cases_per_row: float) -> Allowance:
+    """Allow for the smallest class whose rate is 1, or 0: it adds no variance to the mean rate."""
+    correct, sizes = (part[fraction[1] > 0] for part in fraction)
+    below, above = (
+        unseen_share(sizes[is_extreme].min(initial=np.inf) * cases_per_row) / max(len(sizes), 1)
+        for is_extreme in (correct == sizes, correct == 0)
+    )
+    return Allowance(below, above)
 
 
 def _effective_size(sizes: np.ndarray) -> np.ndarray:

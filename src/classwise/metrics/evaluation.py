@@ -11,8 +11,9 @@ import polars as pl
 from classwise.messages import list_some
 from classwise.metrics import formulas
 from classwise.metrics.catalog import find_metric, standard_metrics
+from classwise.metrics.confidence import Interval
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.resampling import Interval, intervals
+from classwise.metrics.resampling import intervals
 from classwise.metrics.statistics import OutcomeStatistics, ratio
 
 _SHOWN_CLASSES = 30

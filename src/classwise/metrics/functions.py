@@ -7,6 +7,7 @@ import polars as pl
 
 from classwise.errors import InputError
 from classwise.metrics.catalog import AVERAGES, find_metric
+from classwise.metrics.confidence import Interval
 from classwise.metrics.evaluation import (
     Confusion,
     Evaluation,
@@ -16,7 +17,7 @@ from classwise.metrics.evaluation import (
 )
 from classwise.metrics.labels import read_outcome, require_probabilities
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.resampling import Interval, intervals
+from classwise.metrics.resampling import intervals
 from classwise.metrics.statistics import OutcomeStatistics
 
 
@@ -721,7 +722,7 @@ def interval(
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Interval:
-    """Return a metric's value and its 95% bootstrap confidence interval.
+    """Return a metric's value and its 95% confidence interval.
 
     Parameters
     ----------
@@ -732,9 +733,9 @@ def interval(
     answers : array-like
         What that metric's function takes: predicted labels, or else probabilities or scores.
     groups : array-like of shape (n_samples,), default=None
-        Rows that share a group, such as a customer, are resampled together.
+        Rows that share a group, such as a customer, count as one unit.
     seed : int, default=0
-        Seeds the bootstrap.
+        Seeds the jackknife, which puts many rows or groups into random buckets.
     **options : dict
         `labels`, `positive` and `sample_weight`, as below.
 
@@ -783,9 +784,9 @@ def evaluate(
     proba : array-like of shape (n_samples, n_classes) or (n_samples,), default=None
         The probability of each class, or only of the positive one.
     groups : array-like of shape (n_samples,), default=None
-        Rows that share a group, such as a customer, are resampled together.
+        Rows that share a group, such as a customer, count as one unit.
     seed : int, default=0
-        Seeds the bootstrap.
+        Seeds the jackknife, which puts many rows or groups into random buckets.
     **options : dict
         `labels`, `positive` and `sample_weight`, as below.
 

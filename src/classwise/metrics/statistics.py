@@ -1,7 +1,7 @@
 """The sufficient statistics of all metrics, under many weightings of the rows at once.
 
-The last axis of every array here runs over the weightings: bootstrap resamples, or the one plain
-weighting. Each statistic is computed on first use, and shared by the metrics that need it.
+The last axis of every array here runs over the weightings: jackknife replicates, or the one
+plain weighting. Each statistic is computed on first use, and shared by the metrics.
 """
 
 from collections.abc import Iterator

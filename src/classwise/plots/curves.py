@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from classwise.errors import InputError
+from classwise.metrics.confidence import wilson
 from classwise.metrics.curves import ThresholdCounts, threshold_counts
 from classwise.metrics.labels import require_probabilities
-from classwise.metrics.resampling import wilson
 from classwise.plots import style
 from classwise.plots.inputs import NamedOutcome, outcome_of
 

@@ -5,8 +5,8 @@ from math import isnan
 from typing import TYPE_CHECKING
 
 from classwise.metrics.catalog import find_metric
+from classwise.metrics.confidence import Interval
 from classwise.metrics.evaluation import Evaluation, format_cell
-from classwise.metrics.resampling import Interval
 
 if TYPE_CHECKING:
     from classwise.compare.findings.fairness import GroupRates

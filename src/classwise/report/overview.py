@@ -6,8 +6,8 @@ from math import isnan
 
 from classwise.families import in_words
 from classwise.messages import quote
+from classwise.metrics.confidence import Interval
 from classwise.metrics.evaluation import Evaluation, format_cell
-from classwise.metrics.resampling import Interval
 from classwise.model.trained import TrainedModel
 from classwise.report.cells import metric_rows, percent, span
 

@@ -1,22 +1,27 @@
 import numpy as np
 import pytest
+from scipy.stats import ttest_1samp
 from sklearn.metrics import log_loss
 
 import classwise as cw
 from classwise.compare.leaderboard.models import RankedModel
 from classwise.compare.leaderboard.ranking import is_tied
+from classwise.metrics.confidence import Jackknife
 from tests.made_up import applicants
 
 
-def _scored(loss, resampled):
-    return RankedModel(None, "", "", (), None, None, loss=loss, resampled_losses=resampled)
+def _scored(losses):
+    replicates = (losses.sum() - losses) / (len(losses) - 1)
+    scores = Jackknife(losses.mean(), replicates, (0, np.inf))
+    return RankedModel(None, "", "", (), None, None, loss=losses.mean(), jackknife=scores)
 
 
-@pytest.mark.parametrize(("gap", "tied"), [(0.019, True), (0.021, False)])
-def test_a_tie_is_a_gap_within_the_paired_interval(gap, tied):
-    shared, own = np.linspace(0, 1, 200), np.tile([-0.01, 0.01], 100)
-    best = _scored(0.5, shared)
-    assert is_tied(_scored(0.5 + gap, shared + gap + own), best) is tied
+@pytest.mark.parametrize("n_units", [4, 8, 200])
+@pytest.mark.parametrize(("share", "tied"), [(0.98, True), (1.02, False)])
+def test_a_tie_is_a_gap_within_the_paired_t_interval(n_units, share, tied):
+    shared, own = np.linspace(1, 2, n_units), np.linspace(-0.1, 0.1, n_units)
+    margin = ttest_1samp(own, 0).confidence_interval().high
+    assert is_tied(_scored(shared + share * margin + own), _scored(shared)) is tied
 
 
 def test_the_choice_for_a_part_rests_on_the_other_parts():

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from classwise.compare.decisions.decide import DecisionPlan, split_by_fold
+from classwise.metrics.confidence import Interval
 from classwise.metrics.evaluation import format_cell
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.resampling import Interval, intervals, mean_interval, score
+from classwise.metrics.resampling import intervals, mean_interval, score
 from classwise.model.decision import DecisionRule
 
 _SAVING = "A row costs {cost}, against {plain_cost} by the likeliest class: a saving of {saving}."

@@ -21,9 +21,10 @@ from classwise.compare.search.schedule import Search
 from classwise.compare.trials.problem import Problem
 from classwise.families import BASELINE
 from classwise.metrics.catalog import Metric, find_metric
+from classwise.metrics.confidence import Interval
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.resampling import Interval, mean_interval
+from classwise.metrics.resampling import mean_interval
 from classwise.model.decision import DecisionRule
 from classwise.runtime.pool import parallel_map
 

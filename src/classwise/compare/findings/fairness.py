@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from classwise.metrics.confidence import Interval
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.resampling import Interval, intervals, mean_interval
+from classwise.metrics.resampling import intervals, mean_interval
 
 MIN_GROUP_ROWS = 5  # The rates of fewer rows would describe individuals.
 _MAX_GROUPS = 20
@@ -48,7 +49,7 @@ def group_rates(
 ) -> tuple[GroupRates, ...]:
     """Return the rates of each group of each column of `protected`, whose rows are `outcome`'s.
 
-    `groups` are the units that are resampled whole, such as customers.
+    `groups` are the units whose rows depend on each other, such as customers.
     """
     result = []
     for column in protected.iter_columns():

@@ -8,14 +8,14 @@ scikit-learn's function, this shuffles raw columns before encoding, and keeps to
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.leaderboard.models import RankedModel
 from classwise.compare.trials.problem import Problem
 from classwise.explain.cost import predict_seconds
 from classwise.features.table import Table
-from classwise.metrics.resampling import Interval
+from classwise.metrics.confidence import Interval
+from classwise.metrics.resampling import mean_interval
 from classwise.model.ensemble import Ensemble
 from classwise.runtime.pool import parallel_map
 
@@ -60,8 +60,9 @@ def permutation_importance(comparison: Comparison, seconds: float = 0.4) -> tupl
 
     rise = np.hstack(parallel_map(rises, np.unique(folds).tolist()))
     units = positions if problem.scored_groups is None else problem.scored_groups[positions]
+    weight = problem.truth.weight[positions]
     found = (
-        Importance(names[column], _interval(values, problem.truth.weight[positions], units))
+        Importance(names[column], mean_interval(values, weight, problem.seed, units))
         for column, values in zip(columns, rise, strict=True)
     )
     return tuple(sorted(found, key=lambda one: -one.rise.value))
@@ -107,13 +108,3 @@ def _rises(
         found.append(losses(problem.table.mix(sources.reshape(-1, width)), len(some)))
     loss = np.vstack(found)
     return loss[1:] - loss[0]
-
-
-def _interval(values: np.ndarray, weight: np.ndarray, units: np.ndarray) -> Interval:
-    """Return the weighted mean with a cluster-robust t interval, each unit being one cluster."""
-    mean = float(np.average(values, weights=weight))
-    _, unit = np.unique(units, return_inverse=True)
-    sums = np.bincount(unit, weight * (values - mean)) / weight.sum()
-    dof = max(1, len(sums) - 1)
-    margin = float(stdtrit(dof, 0.975) * np.sqrt((sums**2).sum() * len(sums) / dof))
-    return Interval(mean, mean - margin, mean + margin)

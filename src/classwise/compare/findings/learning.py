@@ -11,7 +11,8 @@ from classwise.compare.trials.trial import Trial, TrialError, ignore_convergence
 from classwise.compare.validation.calibrate import calibrate
 from classwise.compare.validation.folds import Fold, Validation
 from classwise.explain.cost import predict_seconds
-from classwise.metrics.resampling import Interval, mean_interval
+from classwise.metrics.confidence import Interval
+from classwise.metrics.resampling import mean_interval
 
 _TRAIN_FRACTIONS = (1 / 8, 1 / 4, 1 / 2)
 _MIN_ROWS, _MIN_ROWS_PER_CLASS, _PARTS = 10, 3, 5

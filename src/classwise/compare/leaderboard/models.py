@@ -17,6 +17,7 @@ from classwise.compare.trials.trial import Executor, Trial
 from classwise.compare.validation.calibrate import Calibrated
 from classwise.families import BASELINE, ENSEMBLE, FAMILIES
 from classwise.features.encode import Encoder
+from classwise.metrics.confidence import Jackknife
 from classwise.model.ensemble import Ensemble, Head, Member, Pipeline, PriorPredictor
 
 # The columns of `Run.leaderboard`, and the keys of a leaderboard row in results.json.
@@ -36,9 +37,11 @@ class RankedModel:
         Its cross-fitted out-of-fold probabilities.
     score, low, high
         The metric and its 95% interval, or None where they are undefined.
-    loss, resampled_losses, loss_without_part
-        The metric, signed so that lower is better: on all scored rows, on each bootstrap
-        resample of them, and on all but each cross-fitting part.
+    loss, loss_without_part
+        The metric, signed so that lower is better: on all scored rows, and on all but each
+        cross-fitting part.
+    jackknife
+        The metric without each row or group, from which ties are decided.
     """
 
     problem: Problem
@@ -52,7 +55,7 @@ class RankedModel:
     high: float | None = None
     tied_with_best: bool = False
     loss: float = np.nan
-    resampled_losses: np.ndarray = field(default_factory=partial(np.empty, 0))
+    jackknife: Jackknife = field(default_factory=partial(Jackknife, np.nan, np.empty(0)))
     loss_without_part: np.ndarray = field(default_factory=partial(np.empty, 0))
 
     @property

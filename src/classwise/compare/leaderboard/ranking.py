@@ -1,7 +1,7 @@
 """Ranking the models, choosing one, and predictions that are free of selection bias.
 
 Two models are tied if the 95% interval of their difference contains zero. The interval comes from a
-paired bootstrap (Efron and Tibshirani, 1993): every model is scored on the same resamples.
+paired jackknife: every model is scored without each row, or each group, in turn.
 """
 
 from dataclasses import replace
@@ -15,7 +15,7 @@ from classwise.errors import InputError
 from classwise.families import BASELINE, ENSEMBLE, FAMILIES
 from classwise.metrics.catalog import Metric
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.resampling import intervals_around, resample_scores, score
+from classwise.metrics.resampling import jackknife, score
 from classwise.runtime.pool import parallel_map
 
 _MAX_ROWS_SCORED_BY_FOLD = 2_000
@@ -34,9 +34,8 @@ def rank(models: list[RankedModel], metric: Metric, plan: DecisionPlan) -> list[
 
 def is_tied(model: RankedModel, better: RankedModel) -> bool:
     """Whether the 95% interval of their difference, paired on the same rows, reaches zero."""
-    differences = model.resampled_losses - better.resampled_losses
-    differences = differences[~np.isnan(differences)]
-    return bool(len(differences) and model.loss - better.loss <= 1.96 * differences.std())
+    difference = model.jackknife.minus(better.jackknife)
+    return bool(difference.low <= 0 <= difference.high or model.loss <= better.loss)
 
 
 def scored_outcome(
@@ -68,8 +67,8 @@ def _with_scores(model: RankedModel, metric: Metric, plan: DecisionPlan) -> Rank
     problem, name = model.problem, metric.name
     sign = -1 if metric.greater_is_better else 1
     outcome = scored_outcome(model.predictions.proba, problem, plan, metric.needs_decision)
-    estimates, n_units = resample_scores([name], outcome, problem.seed, problem.scored_groups)
-    interval = intervals_around(estimates, outcome, n_units)[name]
+    scores = jackknife([name], outcome, problem.seed, problem.scored_groups)[name]
+    interval = scores.interval()
     outside_part = np.arange(problem.truth.n_parts)[:, None] != problem.truth.parts
     defined = interval.to_dict()  # With None for NaN.
     return replace(
@@ -78,7 +77,7 @@ def _with_scores(model: RankedModel, metric: Metric, plan: DecisionPlan) -> Rank
         low=defined["low"],
         high=defined["high"],
         loss=sign * interval.value,
-        resampled_losses=sign * estimates[name][1],
+        jackknife=scores,
         loss_without_part=sign * np.asarray(score([name], outcome, outside_part)[name]),
     )
 
