@@ -228,6 +228,15 @@ def test_several_files_must_agree(second, message):
         cw.read(["a.csv", "./a.csv"])
 
 
+@pytest.mark.parametrize(
+    ("one", "other"), [("5.123", "4,321"), ("$5.25", "4,5 €"), ("13/01/2024", "01/13/2024")]
+)
+def test_several_files_must_write_a_column_alike(one, other):
+    paths = [save("a.csv", f"x;y\n{one};a\n"), save("b.csv", f"x;y\n{other};b\n")]
+    with pytest.raises(cw.InputError, match=r"'x' is written with .* in a\.csv, and .* in b\.csv"):
+        cw.read(paths)
+
+
 def test_images_are_found_beside_each_of_several_files(tmp_path):
     for folder in "ab":
         (tmp_path / folder).mkdir()

@@ -25,7 +25,7 @@ _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|[a-z]+)\s*(.*)")
 _CELL = re.compile(rf"(?:^|,)\s*+((?:{_QUOTED})(?=\s*+(?:,|$))|[^,]*+)")
 _SPARSE_CELL = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,]++)\s*+(?:,|$)|(.+)")
-_COMMENT = re.compile(rf"({_QUOTED})|(?<!\S)%.*")
+_COMMENT = re.compile(rf"({_QUOTED}|\\.)|(?<!\S)%.*")
 _WEIGHT = re.compile(r",\s*+\{[\d.eE+\-\s]++\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _NUMBERS = ("numeric", "real", "integer")

@@ -15,6 +15,19 @@ from classwise.io.names import find_columns
 from classwise.io.raw import RawTable
 from classwise.messages import list_some
 
+# Pairs of forms that no one column can be read in, each with the cells that show it.
+_RIVAL_FORMS = (
+    {
+        "a decimal point": r"^[^.,\d]{0,3}\d+\.\d+\D{0,3}$",
+        "a comma": r"^[^.,\d]{0,3}\d+,\d+\D{0,3}$",
+    },
+    {
+        "the day first": r"^(1[3-9]|[23]\d)[/-]\d\d?[/-]\d{4}",
+        "the month first": r"^\d\d?[/-](1[3-9]|[23]\d)[/-]\d{4}",
+    },
+)
+_COMPARED_COLUMNS, _COMPARED_ROWS = 200, 1_000
+
 
 @dataclass(frozen=True)
 class Files:
@@ -43,7 +56,9 @@ def is_path_list(data: Any) -> bool:
 def join_files(files: Iterable[Iterable[RawTable]], name: str) -> Iterator[RawTable]:
     """Yield each file's chunks under the first file's columns, with the rows counted through."""
     first, n_rows = None, 0
+    forms: dict[tuple[str, int], tuple[str, str]] = {}
     for chunks in files:
+        start = n_rows
         for number, raw in enumerate(chunks):
             first = first or raw
             notes = [f"In {raw.name}: {note}" for note in raw.notes]
@@ -54,6 +69,8 @@ def join_files(files: Iterable[Iterable[RawTable]], name: str) -> Iterator[RawTa
             n_rows += raw.frame.height
             raw = replace(raw, frame=_under_columns(raw, first), folder=first.folder)
             raw = replace(raw, kinds=first.kinds, value_labels=first.value_labels)
+            if 0 < raw.frame.height == n_rows - start:
+                _check_forms(raw, forms)
             yield replace(
                 raw, name=name, notes=tuple(notes), lines=lines, unit="row", ragged=ragged
             )
@@ -80,6 +97,26 @@ def _under_columns(raw: RawTable, first: RawTable) -> pl.DataFrame:
             "Save the files in the same way."
         ) from None
     return frame
+
+
+def _check_forms(raw: RawTable, forms: dict[tuple[str, int], tuple[str, str]]) -> None:
+    """Refuse a file that writes a column otherwise than an earlier one, as `forms` records."""
+    some = raw.frame[:_COMPARED_ROWS, :_COMPARED_COLUMNS].select(pl.col(pl.String, pl.Float64))
+    for cells in some.cast(pl.String):
+        for pair, rivals in enumerate(_RIVAL_FORMS):
+            shown = [
+                form
+                for form, cell in rivals.items()
+                if cells.str.contains(cell).sum() * 5 > cells.count()
+            ]
+            if len(shown) != 1:
+                continue
+            form, file = forms.setdefault((cells.name, pair), (shown[0], raw.name))
+            if form != shown[0]:
+                raise InputError(
+                    f"Column {cells.name!r} is written with {form} in {file}, and with {shown[0]} "
+                    f"in {raw.name}. Save the files with the same regional settings."
+                )
 
 
 def _with_absolute_images(cells: pl.Series, folder: Path) -> pl.Series:
