@@ -48,6 +48,8 @@ MIGRATIONS: dict[int, list[MigrationStep]] = {
         add_field("column", "special", []),
         add_field("column", "missing", []),
         add_field("target", "missing", []),
+        add_field("embedding", "data_files", []),
+        add_field("embedding", "settings", None),
     ],
 }
 FORMAT_VERSION = max(MIGRATIONS)

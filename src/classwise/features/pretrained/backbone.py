@@ -11,6 +11,7 @@ import numpy as np
 from classwise.errors import InputError, missing_extra
 from classwise.features.images.decode import BACKGROUND, Source, open_image
 from classwise.features.pretrained.sentences import l2_normalize
+from classwise.features.pretrained.telemetry import disable_hub_telemetry
 from classwise.messages import list_some
 
 _DEFAULT_SIDE = 224
@@ -19,6 +20,7 @@ _UNUSED = re.compile("pooler|mask_token|num_batches_tracked")
 
 def load_network(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
     """Return the function from float32 images (n, 3, side, side) to the last hidden states."""
+    disable_hub_telemetry()
     try:
         import torch
         from transformers import AutoModel

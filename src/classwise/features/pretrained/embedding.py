@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,16 +12,20 @@ from classwise.errors import InputError
 from classwise.features.pretrained import files
 from classwise.features.pretrained.backbone import Backbone
 from classwise.features.pretrained.sentences import SentenceEncoder
+from classwise.features.pretrained.settings import SETTINGS_FILES, TextSettings, read_settings
 from classwise.runtime.progress import Progress
 from classwise.runtime.records import record, require
 
-_RUNNERS: dict[str, Any] = {"text": SentenceEncoder, "vision": Backbone}
 _EXTRAS = {"text": "text", "image": "vision"}
 
 
 @record("embedding")
 class Embedding:
-    """An encoder's folder or `repository@commit`, the extra that runs it, and its checksum."""
+    """An encoder's folder or `repository@commit`, the extra that runs it, and its checksum.
+
+    `data_files` hold weights beside an ONNX model, and count in the checksum. `settings` is None
+    for images, and in a model of format 1.
+    """
 
     kind: ClassVar[str] = "embedding"
 
@@ -28,6 +33,8 @@ class Embedding:
     extra: str
     checksum: str
     width: int
+    data_files: tuple[str, ...] = ()
+    settings: TextSettings | None = None
 
     @property
     def sections(self) -> tuple[tuple[int, float], ...]:
@@ -41,14 +48,14 @@ class Embedding:
     @cached_property
     def runner(self) -> Any:
         """The encoder itself, loaded at first use from the files on this machine."""
-        folder = files.find(self.name, self.extra)
-        if (found := files.checksum(folder, self.extra)) != self.checksum:
+        folder = files.find(self.name, self.extra, files.patterns(self.extra, self.data_files))
+        if (found := files.checksum(folder, self.extra, self.data_files)) != self.checksum:
             raise InputError(
                 f"The encoder in {folder} is not the one that this model was trained with: its"
                 f" checksum starts {found[:12]}, not {self.checksum[:12]}. Give the original with"
                 " --embed, or train again."
             )
-        return _RUNNERS[self.extra](folder)
+        return _load(folder, self.extra, self.settings)
 
     def extract(self, column: pl.Series, progress: Progress | None = None) -> np.ndarray:
         """Return the embeddings of texts. Images go through `read_images`, with the `runner`."""
@@ -58,15 +65,22 @@ class Embedding:
         """Return this encoder as found under another name or folder, downloading it if need be."""
         # The repository's bare name means the commit that training used, not its latest.
         name = self.name if name == self.name.partition("@")[0] else name
-        return replace(self, name=files.pinned_name(name, files.download(name, self.extra)))
+        folder = files.download(name, self.extra, files.patterns(self.extra, self.data_files))
+        return replace(self, name=files.pinned_name(name, folder))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "runner"}
 
     def check(self) -> None:
-        require(self.extra in tuple(_RUNNERS), "an encoder of text or of images")
+        require(self.extra in tuple(_EXTRAS.values()), "an encoder of text or of images")
         require(isinstance(self.name, str) and isinstance(self.checksum, str), "an encoder's name")
         require(isinstance(self.width, int) and self.width > 0, "an embedding's width")
+        require(all(map(files.is_inside, self.data_files)), "weights in the encoder's folder")
+        require(isinstance(self.settings, TextSettings | None), "a text encoder's settings")
+
+
+def _load(folder: Path, extra: str, settings: TextSettings | None) -> Any:
+    return SentenceEncoder(folder, settings) if extra == "text" else Backbone(folder)
 
 
 def fetch_embedding(name: str, kinds: list[str]) -> Embedding:
@@ -77,15 +91,19 @@ def fetch_embedding(name: str, kinds: list[str]) -> Embedding:
             "--embed needs a column of texts or images, and none is in use. Leave it out, or mark"
             " a column with --kind COLUMN=text."
         )
-    configs = (*files.CONFIG_FILES["text"], *files.CONFIG_FILES["vision"])
-    extra = files.required_extra(files.download(name, wanted[0], configs), name)
+    configs = (*files.CONFIG_FILES["text"], *files.CONFIG_FILES["vision"], *SETTINGS_FILES)
+    folder = files.download(name, wanted[0], configs)
+    extra, pinned = files.required_extra(folder, name), files.pinned_name(name, folder)
     if extra not in wanted:
         raise InputError(
             f"--embed {name!r} is a {extra} encoder, and no column in use is of that kind. Try"
             f" {'facebook/dinov2-small' if extra == 'text' else 'Xenova/all-MiniLM-L6-v2'}."
         )
-    folder = files.download(name, extra)
-    checksum, runner = files.checksum(folder, extra), _RUNNERS[extra](folder)
-    embedding = Embedding(files.pinned_name(name, folder), extra, checksum, runner.width)
+    folder = files.download(pinned, extra, files.patterns(extra))
+    settings = read_settings(folder, name) if extra == "text" else None
+    if data_files := files.external_data(folder) if extra == "text" else ():
+        files.download(pinned, extra, files.patterns(extra, data_files))
+    checksum, runner = files.checksum(folder, extra, data_files), _load(folder, extra, settings)
+    embedding = Embedding(pinned, extra, checksum, runner.width, data_files, settings)
     vars(embedding)["runner"] = runner
     return embedding

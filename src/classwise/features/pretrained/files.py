@@ -3,11 +3,15 @@
 An encoder's name is a folder, or a Hugging Face repository with an optional `@revision`.
 """
 
+import glob
 import hashlib
-from pathlib import Path
+import mmap
+import re
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from classwise.errors import InputError, missing_extra
+from classwise.features.pretrained.telemetry import disable_hub_telemetry
 from classwise.messages import first_line
 
 # Nothing else is fetched or read, so no code and no pickle from a model's authors ever runs.
@@ -17,6 +21,8 @@ CONFIG_FILES = {
 }
 WEIGHT_FILES = {"text": ("onnx/model.onnx", "model.onnx"), "vision": ("model.safetensors",)}
 _IDENTIFYING_FILE = {"vision": "preprocessor_config.json", "text": "tokenizer.json"}
+# In onnx.proto, a tensor's `external_data` (field 13) has the key "location" (1) and a value (2).
+_LOCATION = re.compile(rb"\x6a[\x80-\xff]?[\x00-\x7f]\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 
 
 def required_extra(folder: Path, name: str) -> str:
@@ -35,6 +41,27 @@ def weights(folder: Path, extra: str) -> Path:
     raise _unsupported(str(folder))
 
 
+def external_data(folder: Path) -> tuple[str, ...]:
+    """Return the files, such as onnx/model.onnx_data, in which an ONNX model keeps weights."""
+    model = weights(folder, "text")
+    if not model.stat().st_size:
+        return ()
+    locations = set()
+    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        for found in _LOCATION.finditer(data):  # type: ignore[call-overload]
+            length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(found[1]))
+            locations.add(data[found.end() : found.end() + length].decode(errors="replace"))
+    if not all(map(is_inside, locations)):
+        raise InputError(f"The encoder in {folder} takes weights from outside its folder.")
+    return tuple(sorted((model.parent / x).relative_to(folder).as_posix() for x in locations))
+
+
+def is_inside(name: object) -> bool:
+    """Tell whether a file's name stays within the folder that it starts from, on any system."""
+    path = PureWindowsPath(str(name))
+    return isinstance(name, str) and not path.anchor and ".." not in path.parts
+
+
 def _unsupported(name: str) -> InputError:
     return InputError(
         f"{name} is not an encoder that --embed can run. One for text has tokenizer.json and"
@@ -50,10 +77,12 @@ def pinned_name(name: str, folder: Path) -> str:
     return f"{name.partition('@')[0]}@{folder.name}"
 
 
-def checksum(folder: Path, extra: str) -> str:
+def checksum(folder: Path, extra: str, data_files: tuple[str, ...]) -> str:
     """Return one SHA-256 over the files that decide what the encoder gives."""
-    total = hashlib.sha256()
-    for path in (weights(folder, extra), *(folder / name for name in CONFIG_FILES[extra])):
+    if absent := [name for name in data_files if not (folder / name).is_file()]:
+        raise InputError(f"The encoder in {folder} lacks {absent[0]}, which holds its weights.")
+    total, names = hashlib.sha256(), CONFIG_FILES[extra] + data_files
+    for path in (weights(folder, extra), *(folder / name for name in names)):
         if path.is_file():
             with path.open("rb") as file:
                 total.update(hashlib.file_digest(file, "sha256").digest())
@@ -63,6 +92,7 @@ def checksum(folder: Path, extra: str) -> str:
 def _folder(name: str, extra: str, files: tuple[str, ...], offline: bool) -> Path:
     if (folder := Path(name).expanduser()).is_dir():
         return folder
+    disable_hub_telemetry()
     try:
         from huggingface_hub import snapshot_download
     except ImportError as error:
@@ -83,11 +113,16 @@ def _folder(name: str, extra: str, files: tuple[str, ...], offline: bool) -> Pat
         ) from error
 
 
-def download(name: str, extra: str, files: tuple[str, ...] = ()) -> Path:
-    """Return the folder `name`, or else fetch these files of a model: by default all it needs."""
-    return _folder(name, extra, files or CONFIG_FILES[extra] + WEIGHT_FILES[extra], offline=False)
+def patterns(extra: str, data_files: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """Return the patterns of the files that an encoder needs in order to run."""
+    return (*CONFIG_FILES[extra], *WEIGHT_FILES[extra], *map(glob.escape, data_files))
 
 
-def find(name: str, extra: str) -> Path:
-    """Return the folder of an encoder that is already on this machine."""
-    return _folder(name, extra, CONFIG_FILES[extra] + WEIGHT_FILES[extra], offline=True)
+def download(name: str, extra: str, files: tuple[str, ...]) -> Path:
+    """Return the folder `name`, or else fetch these files of a model."""
+    return _folder(name, extra, files, offline=False)
+
+
+def find(name: str, extra: str, files: tuple[str, ...]) -> Path:
+    """Return the folder of an encoder whose files are already on this machine."""
+    return _folder(name, extra, files, offline=True)

@@ -4,7 +4,6 @@ Texts run in batches of one length, so no time goes on padding and a text's vect
 on its neighbours. The pool's threads each run whole batches.
 """
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +11,14 @@ import polars as pl
 
 from classwise.errors import InputError, missing_extra
 from classwise.features.pretrained.files import weights
+from classwise.features.pretrained.settings import POOLING, TextSettings, format_1_settings
+from classwise.features.pretrained.telemetry import import_onnxruntime
 from classwise.features.text.ngrams import MAX_CHARACTERS
 from classwise.runtime.progress import Progress, map_with_progress
 
-MAX_TOKENS = 256
-
+_POOLED = "sentence_embedding"  # An output that has been through the pooling and any dense layers.
 _TOKENS_PER_BATCH = 384
 _TEXTS_PER_CHUNK = 4096
-
-
-def _read_config(path: Path) -> dict:
-    return json.loads(path.read_text("utf-8")) if path.is_file() else {}
 
 
 def l2_normalize(vectors: np.ndarray) -> np.ndarray:
@@ -31,11 +27,11 @@ def l2_normalize(vectors: np.ndarray) -> np.ndarray:
 
 
 class SentenceEncoder:
-    """Embeds a text by mean pooling, or by its class token if the model's config asks for that."""
+    """Embeds texts as its settings say, or as in a model of format 1 if there are none."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, settings: TextSettings | None) -> None:
         try:
-            import onnxruntime
+            onnxruntime = import_onnxruntime()
             from tokenizers import Tokenizer
         except ImportError as error:
             raise missing_extra("text", "--embed") from error
@@ -43,29 +39,46 @@ class SentenceEncoder:
         options.intra_op_num_threads = 1
         model = weights(folder, "text")
         try:
-            config = _read_config(folder / "tokenizer_config.json")
-            limit = config.get("model_max_length", MAX_TOKENS)
-            pooling = _read_config(folder / "1_Pooling/config.json")
-            self._cls_pooling = bool(pooling.get("pooling_mode_cls_token"))
+            self._settings = settings or format_1_settings(folder)
             self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             self._tokenizer.no_padding()
-            self._tokenizer.enable_truncation(int(min(limit, MAX_TOKENS)))
+            self._tokenizer.enable_truncation(self._settings.max_tokens)
+            self._skipped = 0 if self._settings.include_prompt else self._count_prompt_tokens()
             self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
             self._inputs = [item.name for item in self._session.get_inputs()]
+            self._gives_positions = settings is not None
+            outputs = [item.name for item in self._session.get_outputs()]
+            is_pooled = settings is not None and _POOLED in outputs and not self._skipped
+            self._output = _POOLED if is_pooled else outputs[0]
             self.width = self._run(np.zeros((1, 2), np.int64)).shape[1]
         except Exception as error:  # Neither library has a narrower class for a bad file.
             raise InputError(f"The encoder in {folder} cannot be run: {error}") from error
 
+    def _count_prompt_tokens(self) -> int:
+        """Count the prompt's tokens, with any special one before them but not one after."""
+        if not self._settings.prompt:
+            return 0
+        is_special = self._tokenizer.encode(self._settings.prompt).special_tokens_mask
+        return len(is_special) - sum(is_special[-1:])
+
     def _run(self, tokens: np.ndarray) -> np.ndarray:
         known = {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
+        if self._gives_positions:
+            known["position_ids"] = np.indices(tokens.shape, np.int64)[1]
         feed = {name: known.get(name, np.zeros_like(tokens)) for name in self._inputs}
-        states = self._session.run(None, feed)[0]
+        states = self._session.run([self._output], feed)[0].astype(np.float32, copy=False)
         if states.ndim == 3:
-            states = states[:, 0] if self._cls_pooling else states.mean(axis=1)
+            skipped = min(self._skipped, states.shape[1] - 1)
+            modes = self._settings.pooling
+            states = np.hstack([POOLING[mode](states[:, skipped:], skipped) for mode in modes])
         return l2_normalize(states)
 
     def extract(self, column: pl.Series, progress: Progress | None) -> np.ndarray:
         texts = column.cast(pl.String).fill_null("").str.slice(0, MAX_CHARACTERS)
+        if self._settings.prompt:
+            texts = self._settings.prompt + texts
+        if self._settings.lowercase:
+            texts = texts.str.to_lowercase()
         rows_of: dict[tuple[int, ...], list[int]] = {}
         for start in range(0, len(texts), _TEXTS_PER_CHUNK):
             chunk = texts[start : start + _TEXTS_PER_CHUNK].to_list()
