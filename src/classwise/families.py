@@ -15,7 +15,7 @@ class Family(NamedTuple):
     search_space
         Its `SearchSpace` in `compare/families/`, as "module:name".
     holds_rows
-        Whether its models store training rows.
+        Whether its models store training rows, so that only `--store-rows` can choose them.
     discrete_probabilities
         Whether a model gives only a few distinct probabilities. A threshold that was tuned on the
         fold models must then be transferred to the refitted one.
@@ -42,6 +42,7 @@ FAMILIES = {
     "extra_trees": Family("a forest of extra trees", "trees:EXTRA_TREES"),
     "boosting": Family("gradient boosting", "boosting:BOOSTING"),
     "svm": Family("a support vector machine", "svm:SVM", holds_rows=True),
+    "fourier": Family("a model of random Fourier features", "fourier:FOURIER"),
     "mlp": Family("a neural network", "mlp:MLP"),
 }
 
@@ -51,17 +52,20 @@ FAMILIES = {
 # by the default ones. A family needs no mention: it then goes last.
 SEARCH_ORDER = {
     "default": (
-        "logistic boosting bayes linear_svm sgd tree forest extra_trees mlp knn svm",
-        "boosting mlp boosting logistic mlp logistic svm extra_trees "
-        "boosting mlp svm boosting boosting svm boosting knn forest",
+        "logistic boosting bayes linear_svm sgd tree forest extra_trees mlp fourier knn svm",
+        "boosting mlp boosting logistic mlp logistic fourier svm extra_trees "
+        "boosting mlp fourier svm boosting boosting fourier svm boosting knn forest",
     ),
     "multilabel": (
-        "mlp logistic extra_trees knn forest svm",
-        "extra_trees svm mlp forest boosting svm",
+        "mlp logistic extra_trees fourier knn forest svm",
+        "extra_trees fourier svm mlp forest boosting fourier svm",
     ),
-    "dense": ("svm logistic mlp", "svm mlp logistic mlp"),
+    "dense": ("logistic mlp fourier svm", "svm mlp fourier logistic mlp"),
     "text": ("linear_svm logistic mlp bayes sgd", "logistic mlp linear_svm logistic"),
-    "text_and_dense": ("linear_svm logistic mlp bayes sgd", "svm logistic mlp linear_svm logistic"),
+    "text_and_dense": (
+        "linear_svm logistic mlp bayes sgd",
+        "svm fourier logistic mlp linear_svm logistic",
+    ),
 }
 
 

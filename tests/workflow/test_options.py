@@ -30,6 +30,8 @@ SHAPING = {
     "coverage": 0.9,
     "show_rows": True,
     "shareable": True,
+    "shuffle": True,
+    "store_rows": True,
 }
 OTHERS = {"cluster": "my cluster", "out": "my out", "overwrite": True, "resume": True}
 

@@ -54,6 +54,7 @@ def train(
     decreasing: Names = (),
     show_rows: bool = False,
     shareable: bool = False,
+    store_rows: bool = False,
     embed: str | None = None,
     encoding: str | None = None,
     separator: str | None = None,
@@ -157,6 +158,9 @@ def train(
     shareable : bool, default=False
         Whether to skip the models that store training rows, and keep single rows' values out of the
         results.
+    store_rows : bool, default=False
+        Whether the chosen model may hold training rows, as KNN and the kernel SVM do. Naming only
+        such families in `models` also allows it. Otherwise they are ranked, but never chosen.
     embed : str, default=None
         A pretrained encoder for text or images: a Hugging Face name or a folder.
     encoding : str, default=None
@@ -226,6 +230,7 @@ def train(
             folds,
             holdout,
             shareable,
+            store_rows,
         ),
         decision=DecisionOptions(threshold, costs, min_precision, coverage),
         data=data,
@@ -273,6 +278,7 @@ def train(
             decreasing=decreasing,
             show_rows=show_rows,
             shareable=shareable,
+            store_rows=store_rows,
             embed=embed,
             encoding=encoding,
             separator=separator,

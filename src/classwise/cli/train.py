@@ -90,7 +90,10 @@ def train(
     ] = None,
     show_rows: Annotated[bool, flag("--show-rows", "Let the report show training rows.")] = False,
     shareable: Annotated[
-        bool, flag("--shareable", "Keep training rows out of the model and the results.")
+        bool, flag("--shareable", "Keep single rows' values out of the results too.")
+    ] = False,
+    store_rows: Annotated[
+        bool, flag("--store-rows", "Let the model hold training rows (KNN, the kernel SVM).")
     ] = False,
     embed: Annotated[
         str | None, option("MODEL", "A pretrained encoder: a Hugging Face name or a folder.")
@@ -157,6 +160,7 @@ def train(
                 decreasing=decreasing or (),
                 show_rows=show_rows,
                 shareable=shareable,
+                store_rows=store_rows,
                 embed=embed,
                 encoding=encoding,
                 separator=separator,

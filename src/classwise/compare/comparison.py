@@ -7,8 +7,13 @@ import numpy as np
 
 from classwise.compare.decisions.decide import DecisionPlan
 from classwise.compare.decisions.thresholds import transfer_threshold
-from classwise.compare.leaderboard.models import RankedModel, gather_models, leaderboard_records
-from classwise.compare.leaderboard.ranking import choose, rank, scored_outcome
+from classwise.compare.leaderboard.models import (
+    RankedModel,
+    gather_models,
+    leaderboard_records,
+    select_ensemble,
+)
+from classwise.compare.leaderboard.ranking import choose, is_tied, rank, scored_outcome
 from classwise.compare.options import CompareOptions
 from classwise.compare.search.portfolio import default_folds
 from classwise.compare.search.schedule import Search
@@ -44,6 +49,19 @@ class Comparison:
     def outcome(self, proba: np.ndarray) -> Outcome:
         """Return out-of-fold probabilities with their labels and cross-fitted decisions."""
         return scored_outcome(proba, self.problem, self.plan)
+
+    def better_with_rows(self, metric: Metric) -> tuple[float, float] | None:
+        """Return the best score without and with stored rows, if the gain is more than noise."""
+        if not self.search.ranked_only_results:
+            return None
+        best = choose(self.ranked, "accuracy")
+        (storing,) = rank(
+            [select_ensemble(self.problem, self.search.all_results)], metric, self.plan
+        )
+        holds_rows = any(one in self.search.ranked_only_results for one in storing.cv_results)
+        if not holds_rows or best.score is None or storing.score is None or is_tied(best, storing):
+            return None
+        return best.score, storing.score
 
     def records(self) -> list[dict[str, Any]]:
         """Return the leaderboard as plain data."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from classwise.compare.budget import WorkBudget
 from classwise.errors import InputError
+from classwise.families import FAMILIES
 from classwise.messages import suggest
 
 PREFERENCES = ("accuracy", "speed", "simple")
@@ -29,6 +30,7 @@ class CompareOptions:
     folds: int | None
     holdout: float | None
     shareable: bool
+    store_rows: bool
 
     def __post_init__(self) -> None:
         if self.prefer not in PREFERENCES:
@@ -45,6 +47,18 @@ class CompareOptions:
             _check("holdout", self.holdout, Real, 0, 1, "a fraction between 0 and 1, such as 0.2")
             if self.folds is not None:
                 raise InputError("--folds and --holdout each set the validation. Give one.")
+        if self.shareable and self.store_rows:
+            raise InputError("--shareable forbids what --store-rows allows. Give one.")
+
+    @property
+    def ranked_only(self) -> frozenset[str]:
+        """The families that store rows without permission, which are never chosen or blended.
+
+        Naming no other family gives permission, as `store_rows` does.
+        """
+        storing = frozenset(name for name in self.models if FAMILIES[name].holds_rows)
+        is_allowed = self.store_rows or len(storing) == len(self.models)
+        return frozenset() if is_allowed else storing
 
     @property
     def has_ensemble(self) -> bool:

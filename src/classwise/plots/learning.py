@@ -131,7 +131,7 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def swept(comparison: Comparison) -> dict[str, CVResult]:
     """Return each family's best result among those that tried several values of a parameter."""
-    results = sorted(comparison.search.results, key=lambda one: -one.predictions.loss)
+    results = sorted(comparison.search.all_results, key=lambda one: -one.predictions.loss)
     return {
         one.member.family: one
         for one in results

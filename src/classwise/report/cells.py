@@ -52,8 +52,10 @@ def metric_rows(found: Evaluation, *others: Evaluation) -> list[tuple[str, ...]]
 
 
 def leaderboard_row(model: "RankedModel", chosen: str) -> tuple[str, ...]:
-    """Return a model's name, score, interval, two times, and "chosen" or "tied"."""
+    """Return a model's name, score, interval, two times, and "chosen", "tied" or "stores rows"."""
     tie = "tied" if model.tied_with_best else ""
+    if model.ranked_only:
+        tie = "stores rows"
     return (
         model.name,
         format_cell(model.score, digits=4),

@@ -90,7 +90,7 @@ class TrainingReport:
         scores = found.evaluation, found.baseline
         headline, uncertainty = overview.verdict(trained, *scores, "new rows")
         source = f"The estimate comes from {found.method}."
-        if (n_models := len(self.run.comparison.search.results)) > 1:
+        if (n_models := len(self.run.comparison.search.all_results)) > 1:
             metric = self.run.metric.name.replace("_", " ")
             source = f"It was chosen from {n_models} models by {metric}. {source}"
         sentences = [uncertainty, source]

@@ -71,7 +71,7 @@ def finish(
             *estimated.decision.notes,
             *time_notes(search, deadline),
             *refit_notes,
-            *model_notes(comparison, trained),
+            *model_notes(comparison, trained, metric),
         )
         why = justify(comparison.ranked, comparison.chosen, metric, options.compare.prefer)
         given, folder = options.given, options.out

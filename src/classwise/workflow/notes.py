@@ -12,6 +12,7 @@ from classwise.compare.search.schedule import Search
 from classwise.families import BASELINE
 from classwise.features.images.screening import suggest_encoder
 from classwise.messages import count_of
+from classwise.metrics.catalog import Metric
 from classwise.metrics.resampling import score
 from classwise.model.trained import TrainedModel
 
@@ -67,13 +68,18 @@ def time_notes(search: Search, deadline: Deadline) -> Iterator[str]:
         )
 
 
-def model_notes(comparison: Comparison, trained: TrainedModel) -> Iterator[str]:
-    """Say if a pretrained encoder would do better, and if the model holds rows."""
+def model_notes(comparison: Comparison, trained: TrainedModel, metric: Metric) -> Iterator[str]:
+    """Say if a pretrained encoder or stored rows would do better, and if the model holds rows."""
     loss = comparison.chosen.predictions.loss
     baseline_loss = comparison.find(BASELINE).predictions.loss
     yield from suggest_encoder(comparison.problem.table.layout, loss, baseline_loss)
     if trained.holds_rows:
         yield (
             "The model holds training rows, so it is as private as the data. "
-            "--shareable trains one that holds none."
+            "By default, a model holds none."
+        )
+    if scores := comparison.better_with_rows(metric):
+        yield (
+            f"With --store-rows, the {metric.name.replace('_', ' ')} would go from {scores[0]:.4f} "
+            f"to {scores[1]:.4f}, a gain beyond noise. The model would then hold training rows."
         )

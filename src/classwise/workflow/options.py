@@ -71,6 +71,7 @@ _DEFAULTS = {
     "shuffle": False,
     "show_rows": False,
     "shareable": False,
+    "store_rows": False,
 }
 
 

@@ -8,6 +8,7 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 
 import classwise as cw
+from classwise.families import FAMILIES
 from classwise.runtime.stopping import checkpoint
 from tests.made_up import applicants
 
@@ -62,7 +63,7 @@ def test_a_model_threshold_between_folds_is_not_ranked():
 def test_one_model_finishes_however_short_the_limit():
     run = cw.train(applicants(), "approved", time_limit=1e-6)
     assert run.model.trained.family == "logistic"
-    assert run.leaderboard["status"].to_list().count("timed_out") == 10
+    assert run.leaderboard["status"].to_list().count("timed_out") == len(FAMILIES) - 1
 
 
 def test_ctrl_c_keeps_the_best_finished_model():
@@ -115,7 +116,7 @@ def _press_ctrl_c_before(step, times, monkeypatch):
     [
         ("classwise.compare.comparison.rank", 3),
         ("classwise.workflow.finish.estimate", 1),
-        ("classwise.workflow.folder.write_model", 1),
+        ("classwise.workflow.result.write_records", 1),
         ("classwise.report.training.render_page", 1),
     ],
 )

@@ -15,6 +15,7 @@ from classwise.compare.trials.cross_validation import CVResult, best_of
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Executor, Trial
 from classwise.compare.validation.calibrate import Calibrated
+from classwise.compare.validation.ensemble_selection import EnsembleSelector
 from classwise.families import BASELINE, ENSEMBLE, FAMILIES
 from classwise.features.encode import Encoder
 from classwise.metrics.confidence import Jackknife
@@ -23,6 +24,7 @@ from classwise.model.ensemble import Ensemble, Head, Member, Pipeline, PriorPred
 # The columns of `Run.leaderboard`, and the keys of a leaderboard row in results.json.
 _SCORE_COLUMNS = ("score", "low", "high", "tied_with_best", "fit_seconds", "predict_seconds")
 _COLUMNS = ("model", "family", "status", *_SCORE_COLUMNS, "rows", "reason")
+_RANKED_ONLY_REASON = "it stores training rows, so it is chosen only with --store-rows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,8 @@ class RankedModel:
         Its members: one for a single model, several for the ensemble, none for the baseline.
     predictions
         Its cross-fitted out-of-fold probabilities.
+    ranked_only
+        Whether it stores training rows without permission, and so cannot be chosen.
     score, low, high
         The metric and its 95% interval, or None where they are undefined.
     loss, loss_without_part
@@ -50,6 +54,7 @@ class RankedModel:
     cv_results: tuple[CVResult, ...]
     weights: np.ndarray
     predictions: Calibrated
+    ranked_only: bool = False
     score: float | None = None
     low: float | None = None
     high: float | None = None
@@ -57,6 +62,11 @@ class RankedModel:
     loss: float = np.nan
     jackknife: Jackknife = field(default_factory=partial(Jackknife, np.nan, np.empty(0)))
     loss_without_part: np.ndarray = field(default_factory=partial(np.empty, 0))
+
+    @property
+    def is_eligible(self) -> bool:
+        """Whether it may be chosen."""
+        return self.family != BASELINE and not self.ranked_only
 
     @property
     def keeps_folds(self) -> bool:
@@ -115,24 +125,31 @@ class RankedModel:
 
 def gather_models(search: Search, with_ensemble: bool) -> list[RankedModel]:
     """Return the models to rank. There is no ensemble if one candidate takes all of its weight."""
-    problem, results = search.problem, search.results
+    problem, results = search.problem, search.all_results
     truth = problem.truth
     models = []
     for family in dict.fromkeys(result.member.family for result in results):
         own = [result for result in results if result.member.family == family]
         index, predictions = best_of([result.predictions for result in own], truth)
         name = own[index].member.name
-        models.append(RankedModel(problem, name, family, (own[index],), np.ones(1), predictions))
+        model = RankedModel(problem, name, family, (own[index],), np.ones(1), predictions)
+        models.append(replace(model, ranked_only=own[index] in search.ranked_only_results))
     if with_ensemble:
-        weights, predictions = search.selector.fit([result.predictions.proba for result in results])
-        used = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-        if len(used) > 1:
-            members = tuple(results[i] for i in used)
-            ensemble = RankedModel(problem, ENSEMBLE, ENSEMBLE, members, weights[used], predictions)
+        ensemble = select_ensemble(problem, search.results)
+        if len(ensemble.cv_results) > 1:
             models.append(ensemble)
     priors = np.tile(truth.shares, (len(truth.y), 1))
     predictions = Calibrated(priors, truth.part_losses(priors), None)
     return [*models, RankedModel(problem, BASELINE, BASELINE, (), np.ones(1), predictions)]
+
+
+def select_ensemble(problem: Problem, results: list[CVResult]) -> RankedModel:
+    """Return the best weighted mean of these results, with its heaviest member first."""
+    probas = [result.predictions.proba for result in results]
+    weights, predictions = EnsembleSelector(problem.truth, probas).fit(probas)
+    used = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    members = tuple(results[i] for i in used)
+    return RankedModel(problem, ENSEMBLE, ENSEMBLE, members, weights[used], predictions)
 
 
 def leaderboard_records(
@@ -142,6 +159,7 @@ def leaderboard_records(
     records = [
         {"model": model.name, "family": model.family, "status": "ok", "rows": model.n_training_rows}
         | {column: getattr(model, column) for column in _SCORE_COLUMNS}
+        | {"reason": _RANKED_ONLY_REASON if model.ranked_only else None}
         for model in ranked
     ]
     for family, (status, reason) in unranked.items():

@@ -12,7 +12,7 @@ from classwise.compare.decisions.decide import DecisionPlan
 from classwise.compare.leaderboard.models import RankedModel
 from classwise.compare.trials.problem import Problem
 from classwise.errors import InputError
-from classwise.families import BASELINE, ENSEMBLE, FAMILIES
+from classwise.families import ENSEMBLE, FAMILIES
 from classwise.metrics.catalog import Metric
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import jackknife, score
@@ -83,12 +83,12 @@ def _with_scores(model: RankedModel, metric: Metric, plan: DecisionPlan) -> Rank
 
 
 def choose(ranked: list[RankedModel], prefer: str) -> RankedModel:
-    """Return one of the models that are tied with the best. It is never the baseline.
+    """Return one of the models that are tied with the best. Only eligible models count.
 
     For accuracy that is the ensemble, if it is among them: its score is already corrected for the
     selection of its members, while a single model that leads within noise is the luckiest of many.
     """
-    models = [model for model in ranked if model.family != BASELINE]
+    models = [model for model in ranked if model.is_eligible]
     tied = [model for model in models if model is models[0] or is_tied(model, models[0])]
     if prefer == "speed":
         return min(tied, key=lambda model: model.fit_seconds + model.predict_seconds)
@@ -105,7 +105,7 @@ def unbiased_predictions(ranked: list[RankedModel], chosen: RankedModel) -> np.n
     The ensemble keeps its own, since it is the default and not a selection. So does a model that
     was preferred to the best, unless its own would give the better score.
     """
-    models = [model for model in ranked if model.family != BASELINE]
+    models = [model for model in ranked if model.is_eligible]
     truth = chosen.problem.truth
     metric_elsewhere = np.nan_to_num([model.loss_without_part for model in models], nan=np.inf)
     log_loss = np.array([model.predictions.part_losses for model in models])
@@ -120,9 +120,11 @@ def unbiased_predictions(ranked: list[RankedModel], chosen: RankedModel) -> np.n
 
 def justify(ranked: list[RankedModel], chosen: RankedModel, metric: Metric, prefer: str) -> str:
     """Say in one sentence why the model was chosen, and what the runner-up would cost."""
-    others = [model for model in ranked if model is not chosen and model.family != BASELINE]
+    others = [model for model in ranked if model is not chosen and model.is_eligible]
     scored = f"{metric.name.replace('_', ' ')}, {chosen.score or 0:.4f}"
     name = "The ensemble" if chosen.family == ENSEMBLE else f"The model {chosen.name!r}"
+    if any(model.ranked_only and model.loss < chosen.loss for model in ranked):
+        scored += ", among models that store no rows"
     if not others:
         return f"{name} was the only one compared ({scored})."
     rival = others[0]

@@ -29,6 +29,7 @@ class Portfolio:
     def __init__(
         self, problem: Problem, options: CompareOptions, streamed: Sequence[Candidate] = ()
     ) -> None:
+        self.ranked_only = options.ranked_only
         self._size = size = _size_of(problem, options)
         first = {name: _candidates(name, size)[0] for name in options.models}
         for name, estimator in options.classifiers.items():

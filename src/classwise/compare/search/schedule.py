@@ -4,6 +4,8 @@ Every family gets one quick candidate, so that the leaderboard is whole. The res
 follows in its order, with weak families delayed or dropped, until it is done or the ensemble's loss
 stops falling (early stopping with patience). Those rules read only the losses, so they repeat. The
 deadline can only cut a candidate out, and the result then says so.
+
+Families that can only be ranked, since they store rows, stay out of the ensemble and go last.
 """
 
 from collections.abc import Iterable
@@ -46,6 +48,7 @@ class Search:
     execute: Executor
     end: float
     results: list[CVResult] = field(default_factory=list)
+    ranked_only_results: list[CVResult] = field(default_factory=list)
     failures: dict[str, tuple[str, str]] = field(default_factory=dict)
     # The best quick candidate with and without the suspected leaks.
     ablation: tuple[CVResult, CVResult] | None = None
@@ -53,10 +56,15 @@ class Search:
     interrupted: bool = False
 
     def __post_init__(self) -> None:
-        self.selector = EnsembleSelector(self.problem.truth)
+        self._selector = EnsembleSelector(self.problem.truth)
         self._weights = np.zeros(0)
         self._losses: list[float] = []
         self._time_ratio: dict[str, float] = {}  # Each family's measured time over its estimate.
+
+    @property
+    def all_results(self) -> list[CVResult]:
+        """The `results`, which can be chosen or blended, and those that can only be ranked."""
+        return self.results + self.ranked_only_results
 
     def run(
         self, portfolio: Portfolio, suspects: tuple[str, ...], progress: Progress, lookahead: int
@@ -67,20 +75,21 @@ class Search:
         away, are also left out once, as an ablation.
         """
         self.failures |= {family: ("skipped", why) for family, why in portfolio.skipped.items()}
+        self._ranked_only = portfolio.ranked_only
         self._lookahead = Lookahead(self._validate, lookahead)
         try:
             with ignore_convergence(), closing(self._lookahead):
                 self._try_quick(portfolio.quick, progress)
                 if suspects and self.results:
                     self._ablate(suspects)
-                self._refine(portfolio.later(self.results), progress)
+                later = portfolio.later(self.all_results)
+                last = [one for one in later if one.family in self._ranked_only]
+                self._refine([one for one in later if one not in last], progress)
+                self._refine(last, progress)
         except KeyboardInterrupt:
             if not self.results:
                 raise
             self.interrupted = True
-            # Ctrl-C may have come while the selector was being updated.
-            probas = [result.predictions.proba for result in self.results]
-            self.selector = EnsembleSelector(self.problem.truth, probas)
             for candidate in portfolio.quick:
                 self.failures.setdefault(candidate.family, ("skipped", "the run was interrupted"))
         finally:
@@ -149,9 +158,12 @@ class Search:
     def _add(self, result: CVResult | None) -> None:
         if result is None:
             return
+        if result.member.family in self._ranked_only:
+            self.ranked_only_results.append(result)
+            return
         self.results.append(result)
-        self.selector.add(result.predictions.proba)
-        self._weights, loss = self.selector.select()
+        self._selector.add(result.predictions.proba)
+        self._weights, loss = self._selector.select()
         self._losses.append(loss)
 
     def _ablate(self, suspects: tuple[str, ...]) -> None:
@@ -164,10 +176,11 @@ class Search:
 
     def _loss_ratio(self, family: str) -> float:
         """Return the family's best loss over the best of all, capped if the ensemble uses it."""
-        own = [i for i, result in enumerate(self.results) if result.member.family == family]
-        losses = np.array([result.predictions.loss for result in self.results]) + _SMALL_LOSS
-        ratio = float(losses[own].min() / losses.min())
-        return min(ratio, _MEMBER_LOSS_RATIO) if self._weights[own].any() else ratio
+        is_own = np.array([result.member.family == family for result in self.all_results])
+        losses = np.array([result.predictions.loss for result in self.all_results]) + _SMALL_LOSS
+        ratio = float(losses[is_own].min() / losses.min())
+        is_member = self._weights[is_own[: len(self.results)]].any()
+        return min(ratio, _MEMBER_LOSS_RATIO) if is_member else ratio
 
     def _has_stalled(self, n_quick: int) -> bool:
         if len(self._losses) < n_quick + _PATIENCE:

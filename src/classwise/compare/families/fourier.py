@@ -1,0 +1,106 @@
+"""Candidates of logistic regression on random Fourier features.
+
+They approximate the RBF kernel, as the SVM's do, but hold no training rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from classwise.classifiers.fourier.predictor import (
+    FourierPredictor,
+    fourier_features,
+    predict_together,
+)
+from classwise.classifiers.linear.logistic import LogisticRegression
+from classwise.compare.families import documents
+from classwise.compare.families.search_space import SearchSpace, fit_jointly
+from classwise.compare.families.size import QUICK_SHARE, ProblemSize
+from classwise.compare.trials.problem import EncodedRows
+from classwise.compare.trials.sweeps import ParameterSweep
+from classwise.compare.trials.trial import Candidate
+from classwise.features.encode import Encoding
+from classwise.runtime.pool import parallel_map
+
+_MAX_ITER = 25
+_MAX_FREQUENCY_CELLS = 500_000  # Bounds the saved model on wide tables.
+_MAX_TABLE_CELLS, _MAX_DOCUMENT_CELLS = 32_000_000, 128_000_000  # Of one fit's features.
+
+
+@dataclass(frozen=True)
+class FourierPath(ParameterSweep):
+    """Warm-started values of C. `gamma` is in units of 1 / a row's variance."""
+
+    gamma: float = 1.0
+    n_frequencies: int = 256
+
+    parameter = "C"
+
+    def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
+        variance = float(train.X.var(axis=0).sum()) or 1.0
+        rng = np.random.default_rng(estimator.random_state)
+        frequencies = rng.standard_normal((train.X.shape[1], self.n_frequencies), np.float32)
+        frequencies *= (2 * self.gamma / variance) ** 0.5
+        mapped = replace(train, X=fourier_features(train.X, frequencies))
+
+        def fit_path(y: np.ndarray) -> list[Any]:
+            rows, model = replace(mapped, y=y), clone(estimator)
+            return [rows.fit(model.set_params(C=C)).predictor_ for C in self.values]
+
+        paths = parallel_map(fit_path, train.y.reshape(len(train.y), -1).T)
+        return tuple(FourierPredictor(frequencies, outputs) for outputs in zip(*paths, strict=True))
+
+    def predict(self, state: Any, X: Any) -> list[np.ndarray]:
+        return predict_together(list(state), X)
+
+
+def _candidate(
+    size: ProblemSize,
+    encoding: Encoding,
+    share: float,
+    gamma: float,
+    n_frequencies: int,
+    Cs: tuple[float, ...],
+) -> Candidate:
+    width = size.width(encoding)
+    n_frequencies = max(16, min(n_frequencies, int(_MAX_FREQUENCY_CELLS / width)))
+    fitting = len(Cs) * (1.4e-8 * size.outputs + 3e-9 * size.scores)
+    row_seconds = n_frequencies * (4e-9 + 6e-11 * width + fitting)
+    max_cells = _MAX_DOCUMENT_CELLS if size.is_document else _MAX_TABLE_CELLS
+    max_seconds = row_seconds * max_cells / (2 * n_frequencies)
+    bounded = replace(size, core_seconds=min(size.core_seconds, max_seconds / share))
+    view, seconds = bounded.affordable(encoding, share, row_seconds)
+    name = f"{2 * n_frequencies} features, width={gamma**-0.5:.2g}"
+    if encoding.numbers == "quantile":
+        name += ", ranks"
+    estimator = LogisticRegression(warm_start=True, tol=1e-4, max_iter=_MAX_ITER)
+    return Candidate(name, estimator, view, seconds, FourierPath(Cs, gamma, n_frequencies))
+
+
+def _table(size: ProblemSize) -> Iterator[Candidate]:
+    standard, ranks = size.encoding("standard", "onehot"), size.encoding("quantile", "onehot")
+    yield _candidate(size, standard, QUICK_SHARE, 0.4, 128, (3, 30))
+    yield _candidate(size, standard, 0.08, 0.15, 256, (10, 100, 1000))
+    yield _candidate(size, ranks, 0.08, 0.7, 384, (4, 30))
+    yield _candidate(size, standard, 0.08, 2.0, 512, (5, 60))
+
+
+def _multilabel(size: ProblemSize) -> Iterator[Candidate]:
+    standard, ranks = size.encoding("standard", "onehot"), size.encoding("quantile", "onehot")
+    yield _candidate(size, standard, 3 * QUICK_SHARE, 0.5, 256, (3,))
+    yield _candidate(size, standard, 0.15, 1.5, 1024, (6,))
+    yield _candidate(size, ranks, 0.1, 0.7, 512, (3, 12))
+
+
+def _dense(size: ProblemSize) -> Iterator[Candidate]:
+    def quick(sample: ProblemSize) -> Iterator[Candidate]:
+        yield _candidate(sample, documents.COMPONENTS, QUICK_SHARE, 0.3, 256, (100,))
+
+    yield documents.first_on_shared_sample(quick, size)
+    yield _candidate(size, documents.COMPONENTS, 0.3, 0.4, 1024, (30, 200))
+
+
+FOURIER = SearchSpace(_table, dense=_dense, multilabel=_multilabel, multi_output=fit_jointly)
