@@ -55,7 +55,7 @@ def test_an_unseen_category_is_no_blank_even_if_none_was_rare(blank_share):
 
 def test_explanations_and_drift_tell_unseen_from_blank():
     model = cw.train(named(600, 0), "y", models="tree", **QUICK).model
-    found = model.explain({"name": "zed", "noise": 0.0})
+    (found,) = model.explain({"name": "zed", "noise": 0.0})
     assert "zed (new)" in str(found) and "name is missing" not in str(found)
     new = named(600, 1)
     blanked = new.with_columns(pl.col("name").str.extract("(name.)"))

@@ -61,6 +61,8 @@ class Dataset:
         The rows that were read, with those that are left out.
     weight_column : str or None
         Where `weight` came from, as the table spells it.
+    kept : frozenset of str
+        The columns that `--keep` names.
     validation : ValidationChoice
         How `groups` and `order` are to be used, and why.
     """
@@ -80,6 +82,7 @@ class Dataset:
     notes: tuple[str, ...]
     n_read: int
     weight_column: str | None
+    kept: frozenset[str]
     validation: ValidationChoice
 
     def filter(self, keep: np.ndarray) -> "Dataset":
@@ -169,6 +172,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         notes=tuple(notes),
         n_read=len(aligned),
         weight_column=roles.weight,
+        kept=frozenset(roles.keep),
         validation=validation,
     )
 

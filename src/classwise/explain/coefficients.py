@@ -114,7 +114,10 @@ def _contrasts(trained: TrainedModel, index: int, is_nonlinear: bool) -> list[tu
     start, unit = background.median(index, column.special), background.unit(index)
     while start in column.special or start + unit in column.special:
         start += unit
-    if column.kind == "date":  # Whole years leave the season as it was.
+    layout = trained.extractor.layout
+    if column.kind == "date" and index in layout.number_columns[list(layout.withheld)]:
+        unit = 7 * DAY  # It acts through differences, and a week leaves the weekday as it was.
+    elif column.kind == "date":  # Whole years leave the season as it was.
         unit = 364 * DAY if np.ptp(choices) > 364 * DAY else unit
     if is_nonlinear or column.kind == "date":
         return [(f"from {shown(start)} to {shown(start + unit)}", (start, start + unit))]

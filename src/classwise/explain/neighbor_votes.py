@@ -59,7 +59,8 @@ def _inverse_transform(
 ) -> list[dict[str, Any]]:
     """Return, by column name, the values that can be recovered from encoded rows."""
     rows = [dict[str, Any]() for _ in X]
-    features = encoder.describe(trained.extractor.layout)
+    features = encoder.describe(layout := trained.extractor.layout)
+    withheld = layout.number_columns[list(layout.withheld)]
     for index, column in enumerate(trained.schema.columns):
         own = [j for j, feature in enumerate(features) if feature.columns == (index,)]
         if own and column.kind == "category":
@@ -69,7 +70,7 @@ def _inverse_transform(
             for row, encoded in zip(rows, X[:, own], strict=True):
                 if len(matches := codes[(levels == encoded).all(axis=1)]) == 1:
                     row[column.name] = value_of(column, matches[0])
-        elif own and column.low is not None:
+        elif own and column.low is not None and index not in withheld:
             cells = _bisect(trained, encoder, index, own[0], X)
             indicators = [j for j in own if features[j].kind == "missing"]
             cells[X[:, indicators].any(axis=1)] = np.nan

@@ -165,7 +165,8 @@ class Rules:
         column, step = self.trained.schema.columns[index], background.steps[index]
         if len(feature.columns) == 1 and column.kind == "category":
             return self._categorical_conditions(node, index)
-        cases = (*map(name_code, column.special), *(["missing"] if self.gaps[index] else []))
+        has_gaps = self.gaps[list(feature.columns)].any()
+        cases = (*map(name_code, column.special), *(["missing"] if has_gaps else []))
         filled = "is a quantity" if column.special else "is known"
         if feature.kind == "special":
             code = name_code(float(str(feature.values[0])))

@@ -27,6 +27,9 @@ DATE_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "hour": lambda dates: _since_start_of("D", dates) / np.timedelta64(1, "h"),
 }
 
+# The span of dates that a part needs: every month once, and each shorter cycle a few times.
+MIN_DAYS = {"month": 330, "day of month": 90, "weekday": 13, "hour": 2}
+
 
 def useful_parts(dates: np.ndarray) -> list[str]:
     """Return the elapsed time, and each other part that varies among these dates.

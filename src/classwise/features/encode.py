@@ -16,8 +16,10 @@ from classwise.features.date_parts import ELAPSED
 from classwise.features.encoders import categories
 from classwise.features.encoders.blocks import fit_blocks
 from classwise.features.encoders.crosses import choose_crosses, fit_crossed_onehot, padded
+from classwise.features.encoders.date_differences import fit_date_differences
 from classwise.features.encoders.derived import fit_arithmetic, fit_rotation
 from classwise.features.encoders.numbers import (
+    fit_missing_indicators,
     fit_numbers,
     fit_special_codes,
     n_distinct,
@@ -113,6 +115,7 @@ def fit_encoder(
     used, unconstrained = _usable_numbers(encoding, table.layout)
     numbers: list[Part] = [*fit_numbers(encoding, summary, used, unconstrained)]
     numbers.append(fit_special_codes(table.layout.special, summary))
+    numbers += _date_parts(encoding, train, summary, used)
     numbers += _derived_parts(encoding, train, summary, unconstrained)
     fitted = [
         *(train.fitted(part) for part in numbers if part.width),
@@ -136,7 +139,20 @@ def _usable_numbers(encoding: Encoding, layout: Layout) -> tuple[np.ndarray, np.
     unconstrained = np.array([name not in encoding.monotone for name in names], bool)
     unconstrained[layout.special.indicators] = False  # They are a part of their own.
     ordered = np.array([part in ("", ELAPSED) for part in layout.number_parts], bool)
+    unconstrained[list(layout.withheld)] = ordered[list(layout.withheld)] = False
     return np.flatnonzero(unconstrained | ordered), np.flatnonzero(unconstrained)
+
+
+def _date_parts(
+    encoding: Encoding, train: TrainingRows, summary: ColumnSummary, used: np.ndarray
+) -> Iterator[Part]:
+    """Yield the differences between dates, and whether a date with no other feature is missing."""
+    layout = train.table.layout
+    dates = np.flatnonzero([part == ELAPSED for part in layout.number_parts])
+    columns = layout.number_columns[dates]
+    yield fit_missing_indicators(summary, dates[~np.isin(columns, layout.number_columns[used])])
+    is_free = np.array([layout.names[column] not in encoding.monotone for column in columns], bool)
+    yield from fit_date_differences(encoding, train, summary, dates[is_free])
 
 
 def _derived_parts(

@@ -29,7 +29,10 @@ class Block:
 
 @record("table.layout")
 class Layout:
-    """Where each column of a `Table` comes from. Columns are positions in `names`."""
+    """Where each column of a `Table` comes from. Columns are positions in `names`.
+
+    The numbers at the positions `withheld` are no features, though differences may come from them.
+    """
 
     names: tuple[str, ...]
     number_columns: np.ndarray
@@ -37,6 +40,7 @@ class Layout:
     code_columns: np.ndarray
     categories: tuple[tuple[str, ...], ...]
     blocks: tuple[Block, ...] = ()
+    withheld: tuple[int, ...] = ()
 
     @cached_property
     def shape(self) -> "Shape":
@@ -69,6 +73,7 @@ class Layout:
         require_array(self.number_columns, "number_columns", np.int64, (len(self.number_parts),))
         require_array(self.code_columns, "code_columns", np.int64, (len(self.categories),))
         require(all(isinstance(block, Block) for block in self.blocks), "blocks")
+        require(set(self.withheld) <= set(range(len(self.number_parts))), "withheld numbers")
         blocks = np.array([block.column for block in self.blocks], np.int64)
         for columns in (self.number_columns, self.code_columns, blocks):
             require_indices(columns, "the layout's columns", len(self.names))

@@ -27,6 +27,7 @@ VARIED_KINDS = ("number", "date", "category")
 
 _SAMPLE_ROWS = 20_000
 _MAX_DISCRETE_VALUES, _MAX_EDGES = 24, 11
+_MAX_ANCHORS = 10
 _TEXT_LENGTHS = 2.0 ** np.arange(4, 12)
 _RESOLUTIONS = (1000, 500, 100, 50, 10, 5, 1, 0.5, 0.1, 0.01, 0.001, 1e-4)
 _EPOCH = datetime(1970, 1, 1)
@@ -177,6 +178,7 @@ def fit_background(schema: Schema, frame: pl.DataFrame, table: Table, seed: int)
             cells = np.append(cells[is_code], others)
             quantiles = (_nested_ranks(random) + 0.5) / N_ROWS
             values[:, index] = cells[(quantiles * len(cells)).astype(int)]
+    _draw_dates_jointly(values, schema, frame[rows], random)
     means = tuple(
         block.mean(axis=0, dtype=np.float64).astype(np.float32)
         if isinstance(block, np.ndarray)
@@ -185,6 +187,23 @@ def fit_background(schema: Schema, frame: pl.DataFrame, table: Table, seed: int)
     )
     counts = tuple(map(count_bins, schema.columns, choices, frame[rows]))
     return Background(values, tuple(choices), steps, gaps, means, counts)
+
+
+def _draw_dates_jointly(
+    values: np.ndarray, schema: Schema, frame: pl.DataFrame, random: np.random.Generator
+) -> None:
+    """Redraw a date that stays near an earlier column's as that plus a typical difference."""
+    dates = {i: cells_of(frame[:, i]) for i, one in enumerate(schema.columns) if one.kind == "date"}
+    for position, (index, cells) in enumerate(dates.items()):
+        earlier = list(dates)[max(0, position - _MAX_ANCHORS) : position]
+        gaps = {other: np.sort(cells - dates[other]) for other in earlier}
+        gaps = {other: gap[~np.isnan(gap)] for other, gap in gaps.items() if not np.isnan(gap[0])}
+        anchor = min(gaps, key=lambda other: gaps[other].std(), default=None)
+        if anchor is not None and gaps[anchor].std() < np.nanstd(cells):
+            typical = _summarise(gaps[anchor], schema.columns[index])[0]
+            quantiles = (_nested_ranks(random) + 0.5) / N_ROWS
+            drawn = values[:, anchor] + typical[(quantiles * len(typical)).astype(int)]
+            np.copyto(values[:, index], drawn, where=~np.isnan(drawn + values[:, index]))
 
 
 def bin_edges(column: Column, choices: np.ndarray) -> np.ndarray:

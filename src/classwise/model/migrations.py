@@ -50,6 +50,7 @@ MIGRATIONS: dict[int, list[MigrationStep]] = {
         add_field("target", "missing", []),
         add_field("embedding", "data_files", []),
         add_field("embedding", "settings", None),
+        add_field("table.layout", "withheld", []),
     ],
 }
 FORMAT_VERSION = max(MIGRATIONS)

@@ -9,6 +9,7 @@ from classwise.columns.schema import Schema
 from classwise.compare.comparison import build_problem
 from classwise.compare.decisions.decide import DecisionPlan, plan_decision
 from classwise.compare.trials.problem import Problem
+from classwise.compare.validation.extrapolation import withhold_advancing
 from classwise.dataset.dataset import Dataset
 from classwise.dataset.declared import describe_escapes
 from classwise.dataset.labels import select_columns
@@ -64,6 +65,9 @@ def prepare(
     if table.unreadable:
         frame = frame.filter(~np.isin(np.arange(frame.height), list(table.unreadable)))
     dataset, table = drop_unreadable(dataset, table)
+    layout, notes = withhold_advancing(dataset, table, {*dataset.kept, *constraints})
+    extractor, table = Extractor(layout), replace(table, layout=layout)
+    dataset = replace(dataset, notes=(*dataset.notes, *notes))
     problem = build_problem(dataset, table, target.n_classes, constraints, options.compare)
     problem.cache.max_bytes = min(problem.cache.max_bytes, options.memory.for_folds)
     background = fit_background(schema, frame, table, problem.seed)

@@ -17,6 +17,6 @@ def test_a_derived_feature_is_shared_with_signs():
     attribution, row = ColumnAttribution(encoder, table(np.zeros((4, 3)))), table([[3, 1, 3]])
     effects = np.zeros((1, encoder.n_features))
     effects[0, 3] = 2  # The discriminant, which is about a - b.
-    (shared,) = attribution.to_columns(effects, attribution.fractions(row, encoder.transform(row)))
+    (shared,) = attribution.to_columns(effects, attribution.fractions(row))
     np.testing.assert_allclose(shared, [3, -1, 0], atol=0.35)
     np.testing.assert_allclose(shared.sum(), 2)

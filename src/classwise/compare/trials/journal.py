@@ -111,7 +111,9 @@ def fingerprint(problem: Problem, *more: Any) -> str:
         dense = isinstance(block, np.ndarray)
         arrays += [block] if dense else [block.data, block.indices, block.indptr]
     sums = [zlib.crc32(np.ascontiguousarray(array).data) for array in arrays if array is not None]
-    return hashlib.sha256(ascii((sums, layout.names, layout.categories, more)).encode()).hexdigest()
+    return hashlib.sha256(
+        ascii((sums, layout.names, layout.categories, layout.withheld, more)).encode()
+    ).hexdigest()
 
 
 def discard(folder: Path) -> None:

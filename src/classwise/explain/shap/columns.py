@@ -11,6 +11,7 @@ import numpy as np
 
 from classwise.explain.perturbation import evaluate_coalitions
 from classwise.features.encode import Encoder
+from classwise.features.encoders.crosses import CrossedOneHot
 from classwise.features.table import Table
 
 _N_REFERENCES = 4
@@ -42,7 +43,12 @@ class ColumnAttribution:
         self._used = np.flatnonzero(self._uses.any(axis=1))
         self.seconds = _SECONDS_PER_CELL * _N_REFERENCES * len(self._used) * sum(self._uses.shape)
 
-    def fractions(self, table: Table, X: np.ndarray) -> np.ndarray | None:
+    @property
+    def is_possible(self) -> bool:
+        """Whether it can be done. No rule divides a one-hot feature cross between its columns."""
+        return not any(isinstance(part, CrossedOneHot) for part in self._joint_encoder.parts)
+
+    def fractions(self, table: Table) -> np.ndarray | None:
         """Return (n_rows, used columns, joint features), which sum to 1 for each feature."""
         if not len(self._used):
             return None
@@ -54,7 +60,7 @@ class ColumnAttribution:
             np.arange(len(replaced)) % _N_REFERENCES,
             lambda coalitions: np.arange(len(self._uses)) != replaced[coalitions, None],
         ).reshape(table.n_rows, len(self._used), _N_REFERENCES, -1)
-        actual = X[:, self.is_joint][:, None, None].astype(np.float64)
+        actual = self._joint_encoder.transform(table)[:, None, None].astype(np.float64)
         uses = self._uses[self._used]
         moves = np.nan_to_num(actual - without_column, posinf=0, neginf=0).mean(axis=2) * uses
         sizes = np.abs(moves) + 1e-12 * uses

@@ -79,7 +79,7 @@ class ExactShap:
     def effects(self, table: Table, multipliers: np.ndarray) -> np.ndarray:
         """Return (n_rows, n_outputs, n_columns), which sum to `multipliers` times the change."""
         X = self.pipeline.encoder.transform(table)
-        fractions = self.attribution.fractions(table, X)
+        fractions = self.attribution.fractions(table)
         effects = np.zeros((table.n_rows, self._n_outputs, len(table.layout.names)))
         for output, of_features in self.feature_effects(X, multipliers):
             effects[:, output] = self.attribution.to_columns(of_features, fractions)
@@ -101,9 +101,7 @@ def exact_shap(
         elif not isinstance(head.predictor, PriorPredictor):
             return None
     exact = ExactShap(pipeline, calibration, heads, background, n_classes)
-    # No rule divides the effect of a one-hot feature cross between its categories.
-    has_crosses = exact.attribution.is_joint.any() and not isinstance(X, np.ndarray)
-    return None if has_crosses else exact
+    return exact if exact.attribution.is_possible else None
 
 
 def _score_shap(predictor: Any, background: Any) -> ScoreShap | None:

@@ -43,6 +43,10 @@ class NumberFeatures:
         if len(codes := layout.special.codes[layout.special.indicators == source]):
             code, subject = show_code(codes[0]), layout.names[columns[0]]
             return Feature(f"{subject} is special code {code}", columns, "special", values=(code,))
+        return self.feature(j, name, columns)
+
+    def feature(self, j: int, name: str, columns: tuple[int, ...]) -> Feature:
+        """Return what output `j` means, given the name and the schema columns of its number."""
         if isinstance(self.mapping, QuantileMap):
             return Feature(name, columns, "curve")
         offset, factor, low, _, fill, softness = self.mapping.rules[:, j].tolist()
@@ -92,6 +96,11 @@ def without_special_codes(summary: ColumnSummary, table: Table) -> ColumnSummary
     special, n_missing = table.layout.special, summary.n_missing.copy()
     np.subtract.at(n_missing, special.quantities, table.numbers[:, special.indicators].sum(axis=0))
     return replace(summary, n_missing=n_missing)
+
+
+def fit_missing_indicators(summary: ColumnSummary, used: np.ndarray) -> NumberFeatures:
+    """Return the part that says only whether each number is missing, if it ever was."""
+    return NumberFeatures(make_scaler(used[summary.n_missing[used] > 0], spread=0.0, fill=1.0))
 
 
 def n_distinct(ordered: np.ndarray) -> np.ndarray:
