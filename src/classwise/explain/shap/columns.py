@@ -2,7 +2,8 @@
 
 A feature of one column gives that column all of its effect. A joint feature, such as a ratio,
 divides its effect by how far each column moves it in that row, with signs: a good income gets no
-part of the blame for a bad ratio of debt to income.
+part of the blame for a bad ratio of debt to income. The days between two dates are divided without
+signs, since in any later row both dates have moved far, and nearly cancel.
 """
 
 from dataclasses import replace
@@ -12,6 +13,7 @@ import numpy as np
 from classwise.explain.perturbation import evaluate_coalitions
 from classwise.features.encode import Encoder
 from classwise.features.encoders.crosses import CrossedOneHot
+from classwise.features.encoders.date_differences import DateDifferences
 from classwise.features.table import Table
 
 _N_REFERENCES = 4
@@ -33,6 +35,8 @@ class ColumnAttribution:
                 joint_parts.append(part)
             is_joint += [part_is_joint] * len(part_sources)
         self._joint_encoder = replace(encoder, parts=tuple(joint_parts))
+        is_signed = [not isinstance(part, DateDifferences) for part in joint_parts]
+        self._is_signed = np.repeat(is_signed, [part.width for part in joint_parts] or 0)
         self.is_joint = np.array(is_joint, bool)
         self._single = np.flatnonzero(~self.is_joint)
         self._single_columns = np.array([sources[j][0] for j in self._single], np.int64)
@@ -66,6 +70,7 @@ class ColumnAttribution:
         sizes = np.abs(moves) + 1e-12 * uses
         total = moves.sum(axis=1, keepdims=True)
         signed = moves * total / (total**2 + _RIDGE * (sizes**2).sum(axis=1, keepdims=True))
+        signed *= self._is_signed
         remainder = 1 - signed.sum(axis=1, keepdims=True)
         return signed + remainder * sizes / sizes.sum(axis=1, keepdims=True)
 
