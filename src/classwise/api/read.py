@@ -7,6 +7,8 @@ from typing import Any
 import polars as pl
 
 from classwise.columns.format_inference import ParsedColumn
+from classwise.columns.lists import split_lists
+from classwise.columns.zones import with_zone
 from classwise.dataset.declared import Values, describe_codes, read_columns
 from classwise.io.raw import ReadOptions
 from classwise.io.several import files_or_table
@@ -55,7 +57,8 @@ def read(
     -------
     polars.DataFrame
         Every row and column: numbers as Int64 if all are whole and otherwise Float64, dates as
-        Datetime, categories as Enum, and text and image paths as String.
+        Datetime (with a zone if they had one), categories as Enum, and text and image paths as
+        String. A list of numbers in each cell becomes a column for each.
 
     Examples
     --------
@@ -64,16 +67,19 @@ def read(
     [(54321, 'DEBT'), (None, 'DEBT')]
     """
     raw = read_table(files_or_table(source), ReadOptions(encoding, separator, sheet))
+    raw = split_lists(raw, kind or ())
     columns = read_columns(raw, raw.frame.columns, kind or {}, missing, special)
     codes = describe_codes(parsed.column for parsed in columns)
     for note in (*raw.notes, *(note for parsed in columns for note in parsed.notes), *codes):
         _log.warning(note)
-    return pl.DataFrame([_as_integers(parsed) for parsed in columns])
+    return pl.DataFrame([_typed_values(parsed) for parsed in columns])
 
 
-def _as_integers(parsed: ParsedColumn) -> pl.Series:
-    """Return the values, as integers if all are whole and a float holds them exactly."""
+def _typed_values(parsed: ParsedColumn) -> pl.Series:
+    """Return the values, with any time zone, and as integers if all are exactly whole."""
     values = parsed.values
+    if parsed.column.kind == "date":
+        return with_zone(values, parsed.column.zone)
     ends = parsed.column.low or 0, parsed.column.high or 0
     if values.dtype != pl.Float64 or any(end % 1 or abs(end) > 2**53 for end in ends):
         return values

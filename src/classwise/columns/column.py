@@ -15,11 +15,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from classwise.columns import zones
 from classwise.columns.dates import FIRST_YEAR, ORDERS, parse_date, parse_dates_in_bulk
 from classwise.columns.declared_missing import without_missing
+from classwise.columns.durations import SECONDS_IN
 from classwise.columns.markers import MISSING, NO, UNREADABLE, YES, Unreadable, with_yes_no_synonyms
-from classwise.columns.normalization import category_key, normalized_text
+from classwise.columns.normalization import category_key, normalized_text, without_formula_guard
 from classwise.columns.numbers import parse_number, parse_numbers_in_bulk
+from classwise.columns.quantities import NOTATIONS, parse_quantity
 from classwise.columns.subsample import FEW_ROWS
 from classwise.errors import InputError
 from classwise.runtime.records import record, require
@@ -27,6 +30,7 @@ from classwise.runtime.records import record, require
 KINDS = ("number", "category", "text", "date", "image")
 RARE = "a rare or new value"  # The level of every value that is not among a column's categories.
 
+MAX_EXACT = 2.0**53  # From here, a float cannot tell all whole numbers apart.
 _MANY_UNPARSED = 200
 _NO_ROWS = np.empty(0, np.int64)
 
@@ -48,13 +52,23 @@ class Column:
     low, high : float or None
         The training range of a number, or of a date in seconds since 1970.
     decimal, unit : str
-        A number's decimal mark, and a unit that may follow it.
+        A number's decimal mark, and a unit that may follow it. Durations convert to a unit of time.
     date_order : str
         "dmy", "mdy" or "ymd"; or "" if no training date depended on one.
     first_year : int
         Two-digit years fall in the hundred years from this one.
     pools_rare : bool
         Whether a value that is not among `categories` is read as `RARE`, and not as missing.
+    zone : str
+        The clock that a date's values are on. See `zones`.
+    notation : str
+        One of `NOTATIONS`: whether numbers may also be written as bounds, or as ranges.
+    symbols : str or None
+        The percent sign, colon and currency symbols among the training numbers; None if unknown.
+    list_length : int
+        If the column is an item of a list of numbers, how many the list has. See `lists`.
+    always_filled : bool
+        Whether it is known that no training cell was missing.
     """
 
     name: str
@@ -69,6 +83,11 @@ class Column:
     pools_rare: bool = False
     special: tuple[float, ...] = ()
     missing: tuple[str, ...] = ()
+    zone: str = zones.DAYS_ONLY
+    notation: str = "plain"
+    symbols: str | None = ""
+    list_length: int = 0
+    always_filled: bool = False
 
     def check(self) -> None:
         """Raise `ValueError` unless the fields can be used."""
@@ -78,6 +97,10 @@ class Column:
         require(self.kind in KINDS and self.decimal in (".", ","), "a known kind of column")
         is_order = self.date_order in ("", *ORDERS)
         require(is_order and type(self.first_year) is int, "a known date format")
+        require(zones.is_zone(self.zone), "a known time zone")
+        require(self.notation in NOTATIONS and isinstance(self.symbols, str | None), "a notation")
+        require(type(self.list_length) is int, "a list's length")
+        require(type(self.always_filled) is bool, "whether a column was always filled")
         bounds = (self.low, self.high)
         is_range = all(isinstance(bound, int | float) and math.isfinite(bound) for bound in bounds)
         require(is_range or bounds == (None, None), "a column's range to be two numbers")
@@ -109,6 +132,10 @@ class Column:
         return replace(self, decimal=format)
 
     @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.categories)
+
+    @cached_property
     def _by_key(self) -> Mapping[str, str]:
         return with_yes_no_synonyms({category_key(name): name for name in self.categories})
 
@@ -122,14 +149,18 @@ class Column:
         return found
 
     def _parse_category(self, cell: object) -> str | Unreadable | None:
+        if isinstance(cell, str) and cell.strip() in self._names:
+            return cell.strip()
         key = category_key(cell)
         if key in self._by_key or key in MISSING:
             return self._by_key.get(key)
+        if (key := without_formula_guard(key)) in self._by_key:
+            return self._by_key[key]
         matches = {name for n in _exact_numbers(key) for name in self._by_number.get(n, ())}
         return matches.pop() if len(matches) == 1 else UNREADABLE
 
     def _parse_number(self, cell: object) -> float | Unreadable | None:
-        number = parse_number(cell, self.decimal, self.unit)
+        number = parse_quantity(cell, self.decimal, self.unit, self.notation)
         if number is UNREADABLE and self._is_binary and normalized_text(cell) in YES | NO:
             return float(normalized_text(cell) in YES)
         return number
@@ -144,7 +175,10 @@ class Column:
         if self.kind == "number":
             return self._parse_number
         if self.kind == "date":
-            return partial(parse_date, order=self.date_order, first_year=self.first_year)
+            clock = zones.clock_of(self.zone)
+            return partial(
+                parse_date, order=self.date_order, first_year=self.first_year, clock=clock
+            )
         return self._parse_category
 
     def parse(self, cells: pl.Series, folder: Path | None = None) -> tuple[pl.Series, np.ndarray]:
@@ -153,7 +187,7 @@ class Column:
         return without_missing(values, self.missing), unreadable
 
     def _parse_cells(self, cells: pl.Series, folder: Path | None) -> tuple[pl.Series, np.ndarray]:
-        cells = plain_cells(cells)
+        cells = plain_cells(cells, SECONDS_IN.get(self.unit, 1.0))
         if self.kind == "image":
             return _locate_images(cells, folder).alias(self.name), _NO_ROWS
         if cells.dtype == pl.Binary:
@@ -179,11 +213,12 @@ class Column:
 
     def _parse_many(self, cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
         values = self._convert_with_polars(cells).alias(self.name)
-        rows = _unparsed_rows(cells, values)
-        if self.kind == "number" and cells.dtype == pl.String and len(rows) > _MANY_UNPARSED:
+        rows = unparsed_rows(cells, values)
+        is_formatted = self.kind == "number" and cells.dtype == pl.String and self.unit != "%"
+        if is_formatted and len(rows) > _MANY_UNPARSED:
             formatted = parse_numbers_in_bulk(cells.gather(rows), self.decimal, formatted=True)
             values = values.scatter(rows, formatted)
-            rows = _unparsed_rows(cells, values)
+            rows = unparsed_rows(cells, values)
         if not len(rows):
             return values, _NO_ROWS
         remaining = cells.gather(rows)
@@ -203,10 +238,12 @@ class Column:
         if dtype == pl.String and self.kind == "number":
             return parse_numbers_in_bulk(cells, self.decimal, formatted=False)
         if dtype == pl.String:
-            return parse_dates_in_bulk(cells, self.date_order)
+            return parse_dates_in_bulk(cells, self.date_order, zones.clock_of(self.zone))
         if self.kind == "number" and dtype.is_numeric():
             return cells.cast(pl.Float64)
-        if self.kind == "date" and dtype in (pl.Date, pl.Datetime):
+        if self.kind == "date" and dtype == pl.Datetime:
+            return zones.all_on_clock(cells, zones.clock_of(self.zone))
+        if self.kind == "date" and dtype == pl.Date:
             return cells.cast(self.dtype)
         return pl.Series(dtype=self.dtype).extend_constant(None, len(cells))
 
@@ -225,14 +262,22 @@ class Column:
         low, high = self.low or 0.0, self.high or 0.0
         return _rounded(low, low, math.floor) <= number <= _rounded(high, high, math.ceil)
 
-    def outlier_rows(self, values: pl.Series) -> list[int]:
-        """Return the rows of a parsed column outside the training range by over half its length."""
-        if self.low is None:
-            return []
+    @cached_property
+    def _usual_range(self) -> tuple[float, float]:
         low, high = self._rounded_range
         margin = (high - low) / 2
         scale = 1e6 if self.kind == "date" else 1  # Parsed dates count microseconds.
-        low, high = (low - margin) * scale, (high + margin) * scale
+        return (low - margin) * scale, (high + margin) * scale
+
+    def is_far(self, number: float) -> bool:
+        """Tell whether a number lies outside the training range by over half its length."""
+        return not self._usual_range[0] <= number <= self._usual_range[1]
+
+    def outlier_rows(self, values: pl.Series) -> list[int]:
+        """Return the rows of a parsed column whose value `is_far`."""
+        if self.low is None:
+            return []
+        low, high = self._usual_range
         physical = values.cast(pl.Int64) if self.kind == "date" else values
         if len(values) == 1:
             number = physical.to_list()[0]
@@ -241,23 +286,39 @@ class Column:
         rows = np.flatnonzero((numbers < low) | (numbers > high))
         return rows[~np.isin(numbers[rows], self.special)].tolist()
 
+    def blank_rows(self, values: pl.Series, unreadable: np.ndarray = _NO_ROWS) -> list[int]:
+        """Return the rows of a parsed column that had nothing in them."""
+        if self.kind == "text" and len(values) <= FEW_ROWS:
+            return [row for row, text in enumerate(values.to_list()) if not (text or "").strip()]
+        if self.kind == "text":
+            return values.str.contains(r"\S").not_().fill_null(True).arg_true().to_list()
+        if not values.has_nulls():
+            return []
+        return np.setdiff1d(values.is_null().arg_true().to_numpy(), unreadable).tolist()
+
     def describe_range(self, rough: bool = False) -> str:
         """Return the training range as text; if `rough`, rounded outward for privacy."""
         bounds = self._rounded_range if rough else (self.low or 0.0, self.high or 0.0)
         if self.kind == "date":
             return " to ".join(str(np.datetime64(int(bound // 86_400), "D")) for bound in bounds)
-        return " to ".join(f"{bound:,.10g}" for bound in bounds)
+        text = " to ".join(f"{bound:,.10g}" for bound in bounds)
+        return f"{text} {self.unit}".rstrip()
 
 
-def plain_cells(cells: pl.Series) -> pl.Series:
-    """Return a column as numbers, booleans, dates, bytes or text, whatever its Polars type."""
+def plain_cells(cells: pl.Series, unit_seconds: float = 1.0) -> pl.Series:
+    """Return a column as numbers, booleans, dates, bytes or text, whatever its Polars type.
+
+    A duration becomes a count of `unit_seconds`.
+    """
     dtype = type(cells.dtype)
     if dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time):
         return cells.cast(pl.String)
     if dtype is pl.Duration:
-        return cells.dt.total_microseconds() / 1e6
+        return cells.dt.total_microseconds() / 1e6 / unit_seconds
     if dtype is pl.Decimal:
-        return cells.cast(pl.Float64)
+        numbers = cells.cast(pl.Float64)
+        is_long = getattr(cells.dtype, "scale", None) == 0 and (numbers.abs() >= MAX_EXACT).any()
+        return cells.cast(pl.Int128) if is_long else numbers
     if dtype is pl.List and cells.dtype == pl.List(pl.String):
         return cells.list.join(", ")
     if dtype in (pl.List, pl.Array, pl.Struct, pl.Object):
@@ -280,7 +341,7 @@ def _exact_numbers(text: str) -> set[float]:
     return {number for number in numbers if isinstance(number, float) and abs(number) < 1e15}
 
 
-def _unparsed_rows(cells: pl.Series, values: pl.Series) -> np.ndarray:
+def unparsed_rows(cells: pl.Series, values: pl.Series) -> np.ndarray:
     """Return the rows that are filled, but have no finite value yet."""
     is_finite = values.dtype != pl.Float64 or math.isfinite(values.sum())
     if is_finite and values.null_count() == cells.null_count():

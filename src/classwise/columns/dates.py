@@ -2,19 +2,20 @@
 
 A column has one order of day, month and year, and one century for two-digit years. `parse_date` is
 the definition; `parse_dates_in_bulk` runs the most common fixed formats through Polars. A time with
-an offset becomes UTC, so that the same instant has one value. dateutil is not used because it
-chooses the order cell by cell, and fills in absent parts from today's date.
+a zone moves to the column's clock, so that the same instant has one value. dateutil is not used
+because it chooses the order cell by cell, and fills in absent parts from today's date.
 """
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from itertools import pairwise
 
 import polars as pl
 
 from classwise.columns.markers import MISSING_OR_PLACEHOLDER, UNREADABLE, Unreadable
 from classwise.columns.normalization import normalized_text
+from classwise.columns.zones import all_on_clock, on_clock
 
 ORDERS = ("mdy", "dmy", "ymd")
 FIRST_YEAR = 1950
@@ -33,7 +34,7 @@ _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     rf"(?:([0-9]{{4}})([0-9]{{2}})([0-9]{{2}})|({_PART}){_SEP}({_PART})(?:{_SEP}({_PART})日?)?)"
     r"(?:(?:t|,? |:)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]{1,9}))?)?"
-    r" ?([ap]m)? ?(?:z|utc|gmt)?(?:([+-])([0-9]{2}):?([0-9]{2})?)?)?"
+    r" ?([ap]m)? ?(z|utc|gmt)?(?:([+-])([0-9]{2}):?([0-9]{2})?)?)?"
 )
 # A spreadsheet that loses a cell's format shows the date as a count of days. A count below 3000
 # is more likely a year, and 9999 a missing value.
@@ -41,11 +42,12 @@ _SERIAL = re.compile(r"(?!9999)(?:[1-6][0-9]|[3-9])[0-9]{3}(?:[.,][0-9]{1,20})?"
 _SHEET_EPOCH = datetime(1899, 12, 30)
 _YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d")
 _YEAR_LAST = {"dmy": ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"), "mdy": ("%m/%d/%Y", "%m-%d-%Y")}
-_TIMES = ("", " %H:%M:%S", "T%H:%M:%S", "T%H:%M:%SZ", " %H:%M", " %H:%M:%S%.f", "T%H:%M:%S%.f")
+_TIMES = ("", " %H:%M:%S", "T%H:%M:%S", " %H:%M", " %H:%M:%S%.f", "T%H:%M:%S%.f")
+_ZONED_TIMES = tuple(time + "%#z" for time in _TIMES[1:])
 
 
 def parse_date(
-    cell: object, order: str = "", first_year: int = FIRST_YEAR
+    cell: object, order: str = "", first_year: int = FIRST_YEAR, clock: tzinfo | None = UTC
 ) -> datetime | Unreadable | None:
     """Return a cell's timestamp, None if it is missing, or `UNREADABLE`.
 
@@ -56,7 +58,7 @@ def parse_date(
     ('1939-03-16 00:00:00', '2024-03-04 14:05:00')
     """
     if isinstance(cell, datetime):
-        return cell.astimezone(UTC).replace(tzinfo=None) if cell.tzinfo else cell
+        return on_clock(cell, clock)
     if isinstance(cell, date):
         return datetime(cell.year, cell.month, cell.day)
     text = normalized_text(cell)
@@ -71,7 +73,9 @@ def parse_date(
     timestamps = set()
     for year_month_day in _interpretations(parts, order):
         try:
-            timestamps.add(_day(*year_month_day, first_year) + _time(*match.groups()[6:]))
+            moment = _day(*year_month_day, first_year) + _time(*match.groups()[6:11])
+            zone = _zone(*match.groups()[11:])
+            timestamps.add(on_clock(moment.replace(tzinfo=zone), clock) if zone else moment)
         except (ValueError, OverflowError):
             continue
     return timestamps.pop() if len(timestamps) == 1 else UNREADABLE
@@ -105,14 +109,21 @@ def _day(year: str, month: str, day: str, first_year: int) -> datetime:
 
 
 def _time(*groups: str | None) -> timedelta:
-    hours, minutes, seconds, fraction, meridiem, sign, offset_hours, offset_minutes = groups
+    hours, minutes, seconds, fraction, meridiem = groups
     hour, minute, second = int(hours or 0), int(minutes or 0), int(seconds or 0)
     if hour > (12 if meridiem else 24) or minute > 59 or second > 60:
         raise ValueError(hours)
     hour = hour_of_day(hour, meridiem)
-    offset = (int(offset_hours or 0) * 60 + int(offset_minutes or 0)) * (-1 if sign == "-" else 1)
     microsecond = int((fraction or "")[:6].ljust(6, "0"))
-    return timedelta(hours=hour, minutes=minute - offset, seconds=second, microseconds=microsecond)
+    return timedelta(hours=hour, minutes=minute, seconds=second, microseconds=microsecond)
+
+
+def _zone(*groups: str | None) -> tzinfo | None:
+    name, sign, hours, minutes = groups
+    if not sign:
+        return UTC if name else None
+    offset = timedelta(hours=int(hours or 0), minutes=int(minutes or 0))
+    return timezone(-offset if sign == "-" else offset)
 
 
 def hour_of_day(hour: int, meridiem: str | None) -> int:
@@ -129,17 +140,20 @@ def looks_like_date(cell: str) -> bool:
     return any(isinstance(parse_date(cell, order), datetime) for order in ORDERS)
 
 
-def parse_dates_in_bulk(text: pl.Series, order: str) -> pl.Series:
+def parse_dates_in_bulk(text: pl.Series, order: str, clock: tzinfo | None) -> pl.Series:
     """Parse, as `parse_date` would, the cells that share a common format with the first."""
     first = text.drop_nulls().head(1).to_list()
     patterns = _YEAR_FIRST + _YEAR_LAST.get(order, ())
-    for pattern in (day + time for day in patterns for time in _TIMES):
+    times = _TIMES + _ZONED_TIMES if clock else _TIMES
+    for pattern in (day + time for day in patterns for time in times):
         try:
-            datetime.strptime(first[0] if first else "", pattern.replace("%.f", ".%f"))
+            datetime.strptime(
+                first[0] if first else "", pattern.replace("%.f", ".%f").replace("#", "")
+            )
         except ValueError:
             continue
         timestamps = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-        timestamps = timestamps.dt.replace_time_zone(None)
+        timestamps = all_on_clock(timestamps, clock)
         # Polars takes "24" for the year 24, which is left to the column's century.
         has_short_year = timestamps < datetime(1000, 1, 1)
         return timestamps.set(has_short_year, None) if has_short_year.any() else timestamps

@@ -1,4 +1,4 @@
-"""Inferring the format and the range of a training column of numbers or dates, and parsing it."""
+"""A parsed training column, with its range and notes, and inferring the format of its dates."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -7,11 +7,10 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from classwise.columns import format_evidence
+from classwise.columns import format_evidence, zones
 from classwise.columns.column import Column
 from classwise.columns.dates import choose_century
 from classwise.columns.format_evidence import mark_evidence, order_evidence, parse_each_date
-from classwise.columns.numbers import common_unit
 from classwise.columns.subsample import systematic_sample
 from classwise.io.raw import RawTable
 from classwise.messages import count_of, list_some, quote
@@ -37,39 +36,21 @@ def find_decimal_mark(cells: list[str], unit: str = "") -> tuple[str | None, str
     return evidence.proven or ("." if in_dollars else None), next(iter(evidence.ambiguous), None)
 
 
-def infer_numbers(
-    cells: pl.Series, sample: list[str], mark: str | None, table_mark: str | None
-) -> ParsedColumn:
-    """Parse with the given decimal `mark`, or the column's own, or else that of its table."""
-    unit, ambiguous, notes = common_unit(sample), None, []
-    if mark is None:
-        mark, ambiguous = find_decimal_mark(sample, unit)
-    if cells.dtype == pl.String and (ambiguous or (mark is None and table_mark == ",")):
-        mark, ambiguous = find_decimal_mark(format_evidence.cells_with_marks(cells), unit)
-    column = Column(cells.name, "number", decimal=mark or table_mark or ".", unit=unit)
-    if ambiguous and not mark and (table_mark != "." or "," in ambiguous):
-        other = "point" if column.decimal == "," else "comma"
-        notes.append(
-            f"Column {cells.name!r}: {quote(ambiguous)} could have a decimal point or comma, and "
-            f"is read as '{column.parse_cell(ambiguous):.10g}'. For the other reading, set "
-            f"--kind {_kind_option(cells.name, 'number:' + other)}."
-        )
-    values, unreadable = column.parse(cells)
-    return ParsedColumn(column, values, tuple(notes), unreadable)
-
-
 def infer_dates(
     cells: pl.Series, order: str, table_order: str, table_mark: str | None
 ) -> ParsedColumn:
     """Parse in the given `order`, or the column's own, or else that of its table."""
     days = format_evidence.representative_dates(cells) if cells.dtype == pl.String else []
     orders, ambiguous = ([order], None) if order else _likely_orders(days, table_order, table_mark)
-    column, notes = Column(cells.name, "date", date_order=orders[0]), []
+    zone, notes = zones.find_zone(cells), []
+    column = Column(cells.name, "date", date_order=orders[0], zone=zone or zones.DAYS_ONLY)
     # With the first year 100, the two-digit years are those under 200.
     shifted = parse_each_date(days, orders[0], first_year=100).values()
     years = [day.year - 100 for day in shifted if day.year < 200]
     column = replace(column, first_year=choose_century(years, date.today().year))
     values, unreadable = column.parse(cells)
+    if not zone and zones.has_times(values):
+        column = replace(column, zone=zones.UNSTATED)
     if not years and values.count():
         # New rows may come with two-digit years, which then fall around the training dates.
         low, high = np.quantile(systematic_sample(values, 1000).dt.year(), [0.01, 0.99])
@@ -78,7 +59,7 @@ def infer_dates(
         notes.append(
             f"Column {cells.name!r}: {quote(ambiguous)} could be written in another order, and is "
             f"read as '{column.parse_cell(ambiguous):%d %B %Y}'. For the other reading, set "
-            f"--kind {_kind_option(cells.name, 'date:' + orders[1])}."
+            f"--kind {kind_option(cells.name, 'date:' + orders[1])}."
         )
     return ParsedColumn(column, values, tuple(notes), unreadable)
 
@@ -109,7 +90,8 @@ def _n_distinct(days: list[str], order: str, part: str) -> int:
     return len({getattr(timestamp, part) for timestamp in parse_each_date(days, order).values()})
 
 
-def _kind_option(name: str, kind: str) -> str:
+def kind_option(name: str, kind: str) -> str:
+    """Return the value of `--kind` for a column, as a shell needs it."""
     return f"{name}={kind}" if name.isidentifier() else f'"{name}={kind}"'
 
 

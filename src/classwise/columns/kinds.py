@@ -7,21 +7,28 @@ is kept only if nearly every cell fits it. The labels are not used.
 import os
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from classwise.columns import format_inference
+from classwise.columns import format_inference, numeric_codes
 from classwise.columns.column import KINDS, Column, plain_cells
 from classwise.columns.dates import ORDERS, looks_like_date
 from classwise.columns.format_evidence import order_evidence
-from classwise.columns.format_inference import ParsedColumn, find_decimal_mark, with_range_and_notes
+from classwise.columns.format_inference import (
+    ParsedColumn,
+    find_decimal_mark,
+    kind_option,
+    with_range_and_notes,
+)
 from classwise.columns.markers import MISSING, MISSING_OR_PLACEHOLDER, NO, YES
 from classwise.columns.normalization import category_key, normalized_text, trimmed_text
-from classwise.columns.numbers import are_plain, common_unit, parse_number
-from classwise.columns.numeric_codes import holds_serial_dates, is_shared_code
-from classwise.columns.subsample import systematic_sample
+from classwise.columns.number_inference import infer_durations_or_ranges, infer_numbers
+from classwise.columns.numbers import are_plain, common_unit
+from classwise.columns.quantities import parse_quantity
+from classwise.columns.subsample import distinct_share, systematic_sample
 from classwise.columns.wide import parse_plain_numbers
 from classwise.errors import InputError
 from classwise.io.folders import IMAGE_SUFFIXES
@@ -35,7 +42,8 @@ _KIND_OPTIONS = (*KINDS, "number:point", "number:comma", *(f"date:{order}" for o
 _SAMPLE = 60
 _FEW_VALUES = 12
 _MAX_CATEGORIES = 100_000
-_PADDED_OR_LONG = r"^\s*(?:0[0-9]+|[0-9]{17,})\s*$"
+_PADDED_DECIMAL = re.compile(r"0[0-9]+\.[0-9]+")
+_DOTTED_CODE = re.compile(r"[A-Z]?[0-9]+(?:\.[0-9]+)?")
 _UNSPACED_SCRIPT = re.compile(
     r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
 )
@@ -56,8 +64,13 @@ def infer_columns(raw: RawTable, names: list[str], kinds: Mapping[str, str]) -> 
 
     def infer(name: str) -> ParsedColumn:
         if name in plain:
-            return inference.refine(plain[name])
-        return inference.infer(name, forced.get(name, ""))
+            parsed = inference.refine(plain[name])
+        else:
+            parsed = inference.infer(name, forced.get(name, ""))
+        column, values = parsed.column, parsed.values
+        has_blanks = values.has_nulls() or bool(column.blank_rows(values))
+        column = replace(column, always_filled=not has_blanks, list_length=raw.items.get(name, 0))
+        return ParsedColumn(column, values, parsed.notes)
 
     return parallel_map(infer, names, n_jobs)
 
@@ -83,6 +96,9 @@ class _KindInference:
         source = self.raw.frame.get_column(name)
         cells = plain_cells(source)
         kind, _, style = forced.partition(":")
+        if source.dtype == pl.Duration and kind in ("", "number"):
+            column = Column(name, "number", unit="seconds", notation="duration")
+            return with_range_and_notes(ParsedColumn(column, cells), cells, self.raw)
         if kind in ("number", "date"):
             return self._parse_forced(cells, kind, style)
         if not kind and source.dtype in (pl.Categorical, pl.Enum, pl.Boolean):
@@ -94,11 +110,15 @@ class _KindInference:
             if parsed := self._as_number_or_date(cells, sample):
                 return parsed
             kind = self._kind_of_strings(cells, sample)
-        column = _categories(cells) if kind == "category" else Column(name, kind)
+        if kind == "category":
+            return _as_categories(cells)
+        column = Column(name, kind)
         return ParsedColumn(column, column.parse(cells, self.raw.folder)[0])
 
     def _parse_forced(self, cells: pl.Series, kind: str, style: str) -> ParsedColumn:
-        parsed = self._parse_as(cells, _sample_text(cells), kind, style)
+        sample, mark = _sample_text(cells), _MARKS.get(style, self.table_mark)
+        parsed = infer_durations_or_ranges(cells, sample, mark) if kind == "number" else None
+        parsed = parsed or self._parse_as(cells, sample, kind, style)
         if len(parsed.unreadable) > parsed.values.count():
             row = int(parsed.unreadable[0])
             raise InputError(
@@ -114,33 +134,46 @@ class _KindInference:
         is_plain = not is_text or are_plain(sample)
         if cells.dtype.is_temporal() or (not is_plain and _holds_dates(sample)):
             parsed = self._parse_as(cells, sample, "date")
+        elif not is_plain and (found := infer_durations_or_ranges(cells, sample, self.table_mark)):
+            parsed = found
         elif (is_plain or _holds_numbers(sample)) and not self._is_code(cells, sample):
             parsed = self._parse_as(cells, sample, "number")
         else:
             return None
-        if is_text and not _fits_kind(cells, parsed.values, parsed.unreadable):
+        if is_text and not _fits_kind(cells, parsed.values, _odd_rows(cells, parsed)):
             return None
         parsed = with_range_and_notes(parsed, cells, self.raw)
         return self.refine(parsed) if parsed.column.kind == "number" else parsed
 
     def refine(self, parsed: ParsedColumn) -> ParsedColumn:
         """Turn numbers that stand for dates, or for labels, into those."""
-        if holds_serial_dates(parsed.column):
-            cells = plain_cells(self.raw.frame.get_column(parsed.column.name))
+        column, values = parsed.column, parsed.values
+        if column.notation != "plain":
+            return parsed
+        cells = plain_cells(self.raw.frame.get_column(column.name))
+        if numeric_codes.holds_serial_dates(column):
             return with_range_and_notes(self._parse_as(cells, [], "date"), cells, self.raw)
-        if is_shared_code(parsed.column, parsed.values):
-            column = _categories(parsed.values)
-            return ParsedColumn(column, column.parse(parsed.values)[0])
+        if numeric_codes.is_long_code(column, cells, values):
+            digits = cells.cast(pl.String)
+            if distinct_share(digits)[1] < 0.9:
+                return _as_categories(digits)
+            return ParsedColumn(Column(column.name, "text"), digits)
+        if numeric_codes.is_shared_code(column, values):
+            return _as_categories(values)
+        if numeric_codes.may_be_serial_dates(column, values):
+            note = (
+                f"Column {column.name!r} is read as numbers, but they could be a spreadsheet's "
+                f"counts of days. If they are dates, set --kind {kind_option(column.name, 'date')}."
+            )
+            return replace(parsed, notes=(*parsed.notes, note))
         return parsed
 
     def _is_code(self, cells: pl.Series, sample: list[str]) -> bool:
         """Tell whether digits are labels: padded with zeros, very long, or kept as text."""
+        if numeric_codes.is_padded_code(cells, sample):
+            return True
         if not _mostly(lambda cell: cell.strip().isdecimal(), _subsample(sample, 12)):
             return False
-        # Two digits with a zero are usually an hour or a month, which have an order.
-        is_long = max(map(len, sample)) > 2
-        if is_long and systematic_sample(cells, 5000).str.contains(_PADDED_OR_LONG).any():
-            return True
         all_digits = self.has_types and cells.cast(pl.UInt64, strict=False).count() == cells.count()
         return all_digits and cells.n_unique() * 2 <= cells.count()
 
@@ -148,7 +181,7 @@ class _KindInference:
         self, cells: pl.Series, sample: list[str], kind: str, style: str = ""
     ) -> ParsedColumn:
         if kind == "number":
-            return format_inference.infer_numbers(cells, sample, _MARKS.get(style), self.table_mark)
+            return infer_numbers(cells, sample, _MARKS.get(style), self.table_mark)
         return format_inference.infer_dates(cells, style, self.table_order, self.table_mark)
 
     def _kind_of_strings(self, cells: pl.Series, sample: list[str]) -> str:
@@ -156,16 +189,14 @@ class _KindInference:
             paths, _ = Column("", "image").parse(pl.Series(sample), self.raw.folder)
             if any(os.access(path, os.F_OK) for path in paths if path and "\0" not in path):
                 return "image"
-        large_sample = systematic_sample(cells, 20_000)
-        n_distinct = large_sample.n_unique()
-        share = n_distinct / max(len(large_sample), 1)
+        n_distinct, share = distinct_share(cells)
         words = np.mean([_count_words(cell) for cell in set(sample)]) if sample else 0
         is_prose = (words >= 5 and n_distinct >= 8) or (words >= 3.5 and n_distinct > 50)
         is_varied = words >= 1.8 and share >= 0.3 and n_distinct > 50
         is_unique = share >= 0.9 and (n_distinct >= 20 or words >= 3)
         if is_prose or is_varied or is_unique:
             return "text"
-        return "text" if share > 0.5 and cells.n_unique() > _MAX_CATEGORIES else "category"
+        return "text" if share > 0.5 and n_distinct > _MAX_CATEGORIES else "category"
 
 
 def _sample_text(cells: pl.Series) -> list[str]:
@@ -188,13 +219,27 @@ def _holds_dates(sample: list[str]) -> bool:
 
 def _holds_numbers(sample: list[str]) -> bool:
     unit, some = common_unit(sample), _subsample(sample, 20)
-    return _mostly(lambda cell: isinstance(parse_number(cell, ".", unit), float), some, 0.3)
+    numbers = [parse_quantity(cell, ".", unit, "plain") for cell in some]
+    return sum(isinstance(number, float) for number in numbers) > 0.3 * len(some)
 
 
 def _count_words(cell: str) -> float:
     start = cell[:300]
     words = sum(any(map(str.isalpha, word)) for word in start.split())
     return words + len(_UNSPACED_SCRIPT.findall(start)) / 2
+
+
+def _odd_rows(cells: pl.Series, parsed: ParsedColumn) -> np.ndarray:
+    """Return the unreadable rows and, among few numbers, bounds such as the level `3+`."""
+    column, values = parsed.column, parsed.values
+    if column.kind != "number" or column.notation != "plain":
+        return parsed.unreadable
+    if values.head(200).n_unique() > _FEW_VALUES:
+        return parsed.unreadable
+    is_bound = cells.str.contains(r"[<>≤≥]|[0-9] ?\+")
+    if not is_bound.any() or values.drop_nulls().n_unique() > _FEW_VALUES:
+        return parsed.unreadable
+    return np.union1d(parsed.unreadable, is_bound.arg_true().to_numpy())
 
 
 def _fits_kind(cells: pl.Series, values: pl.Series, unreadable: np.ndarray) -> bool:
@@ -214,9 +259,19 @@ def _fits_kind(cells: pl.Series, values: pl.Series, unreadable: np.ndarray) -> b
     return n_invalid <= 3 or share <= 0.002 or are_typos
 
 
+def _as_categories(cells: pl.Series) -> ParsedColumn:
+    column = _categories(cells)
+    return ParsedColumn(column, column.parse(cells)[0])
+
+
 def _categories(cells: pl.Series) -> Column:
     """Describe a column of categories, merging the spellings that share a `category_key`."""
     distinct = cells.unique().drop_nulls().to_list()
+    if cells.dtype == pl.String and any(map(_PADDED_DECIMAL.fullmatch, distinct)):
+        # Such codes differ by their last zeros too: 250, 250.0 and 250.00.
+        codes = {cell.strip() for cell in distinct if category_key(cell) not in MISSING}
+        if sum(bool(_DOTTED_CODE.fullmatch(code)) for code in codes) > 0.9 * len(codes):
+            return Column(cells.name, "category", tuple(sorted(codes)))
     spellings = _first_spellings(distinct)
     # Counting is slower, and is needed only where one value may be written in several ways.
     if len(spellings) < len(distinct) or len((YES | NO) & spellings.keys()) > 2:

@@ -26,6 +26,11 @@ def normalized_text(cell: object) -> str:
     return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
+def without_formula_guard(text: str) -> str:
+    """Return a text without the apostrophe that keeps a spreadsheet from running it: `'-47`."""
+    return text[1:] if text.startswith(("'-", "'+", "'=", "'@")) else text
+
+
 def category_key(cell: object) -> str:
     """Return `normalized_text` of a cell, without a full stop after its last letter.
 

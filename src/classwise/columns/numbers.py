@@ -15,7 +15,11 @@ import polars as pl
 from classwise.columns.dates import hour_of_day
 from classwise.columns.markers import MISSING_OR_PLACEHOLDER, UNREADABLE, Unreadable
 
-_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫₱฿₦]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|Rs\.?|kr\.?|zł)"
+CURRENCY_SYMBOLS = "$€£¥₹₩₽₺₪₫₱฿₦"
+SYMBOLS = "%:" + CURRENCY_SYMBOLS  # Each says something of a number's unit or scale.
+_CURRENCY = (
+    rf"(?:[A-Z]{{1,2}}\$|[{CURRENCY_SYMBOLS}]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|Rs\.?|kr\.?|zł)"
+)
 _DIGITS = r"[.,]?[0-9](?:[0-9.,' ’]*[0-9])?\.?"
 _NUMBER = re.compile(
     rf"(?:{_CURRENCY} ?)?(?P<open>\()? ?(?P<sign>[+-])? ?(?:{_CURRENCY} ?)?(?P<inner>-)?"

@@ -5,12 +5,12 @@ such a name, a column is a code only if its frequencies are unlike those of an a
 """
 
 import re
-from datetime import datetime
+from datetime import date, datetime
 
 import numpy as np
 import polars as pl
 
-from classwise.columns.column import Column
+from classwise.columns.column import MAX_EXACT, Column
 from classwise.columns.dates import parse_date
 from classwise.columns.subsample import systematic_sample
 
@@ -24,6 +24,9 @@ _AMOUNT_WORDS = re.compile(
     "|count|population|size|area|weight|distance|mile|time|date|score|gain|loss|bytes|duration"
 )
 _DATE_NAME = re.compile(r"(?:.* )?(?:birth)?date|date .*|dob")
+_PADDED_OR_LONG = r"^\s*(?:0[0-9]+|[0-9]{17,})\s*$"
+_DIGITS = re.compile(r"\s*([0-9]{2,})(\.[0-9]+)?\s*")
+_SHEET_EPOCH = date(1899, 12, 30)
 
 
 def name_words(name: str) -> str:
@@ -46,7 +49,7 @@ def is_shared_code(column: Column, values: pl.Series) -> bool:
     is_named = ID_NAME.fullmatch(name) or _CODE_NAME.fullmatch(name)
     if not is_named and ((column.high or 0) < 10_000 or _AMOUNT_WORDS.search(name)):
         return False
-    numbers = whole_numbers(values, 50_000)
+    numbers = whole_numbers(values, len(values))
     if numbers is None:
         return False
     distinct, counts = np.unique(numbers, return_counts=True)
@@ -60,6 +63,53 @@ def is_shared_code(column: Column, values: pl.Series) -> bool:
     adjacent_pairs = (counts[1:] * counts[:-1])[np.diff(distinct) == 1].sum()
     is_skewed = np.sort(counts)[-5] >= max(10, 4 * np.median(counts))
     return bool(is_skewed and not is_round and equal_pairs > 2 * adjacent_pairs)
+
+
+def is_padded_code(cells: pl.Series, sample: list[str]) -> bool:
+    """Tell whether digits in text are labels, by their zeros in front: `01234`, `003.10`."""
+    # Two digits with a zero are usually an hour or a month, which have an order.
+    if max(map(len, sample), default=0) <= 2:
+        return False
+    is_whole = sum(cell.strip().isdecimal() for cell in sample) > 0.7 * len(sample)
+    if is_whole and systematic_sample(cells, 5000).str.contains(_PADDED_OR_LONG).any():
+        return True
+    # Where all have one width, a single padded cell in any row is no typo.
+    found = [match for match in map(_DIGITS.fullmatch, sample) if match]
+    widths = {len(match[1]) for match in found}
+    if len(widths) != 1 or len(found) <= 0.7 * len(sample) or not cells.str.starts_with("0").any():
+        return False
+    width = widths.pop()
+    if not cells.str.contains(rf"^0[0-9]{{{width - 1}}}(?:\.[0-9]+)?$").any():
+        return False
+    if cells.str.contains(rf"^[0-9]{{1,{width - 1}}}(?:\.|$)").any():
+        return False
+    decimals = {len(match[2] or ".") - 1 for match in found}
+    if is_whole or len(decimals) > 1:
+        return True
+    # An instrument pads its readings too, but to one number of decimals, and they lie close.
+    numbers = cells.cast(pl.Float64, strict=False).drop_nulls().unique().to_numpy()
+    is_sparse = len(numbers) < 0.02 * np.ptp(numbers) * 10 ** decimals.pop()
+    return bool(is_sparse and 2 * len(numbers) <= cells.count())
+
+
+def is_long_code(column: Column, cells: pl.Series, values: pl.Series) -> bool:
+    """Tell whether whole numbers too long for a float are labels: they repeat, or would merge."""
+    if max(-(column.low or 0), column.high or 0) < MAX_EXACT or cells.dtype.is_float():
+        return False
+    if cells.cast(pl.Int128, strict=False).count() < values.count():
+        return False
+    n_distinct = cells.n_unique()
+    return 2 * n_distinct <= cells.count() or values.n_unique() < 0.99 * n_distinct
+
+
+def may_be_serial_dates(column: Column, values: pl.Series) -> bool:
+    """Tell whether numbers, whatever their name, all fit a spreadsheet's counts of recent days."""
+    first, last = date(1980, 1, 1), date(date.today().year + 10, 1, 1)
+    low, high = column.low or 0, column.high or 0
+    if low < (first - _SHEET_EPOCH).days or high > (last - _SHEET_EPOCH).days:
+        return False
+    is_amount = column.symbols or column.unit or (values % 10 == 0).mean() > 0.5  # type: ignore[operator]
+    return not is_amount and values.n_unique() >= 10
 
 
 def holds_serial_dates(column: Column) -> bool:

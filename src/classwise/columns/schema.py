@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,8 @@ import polars as pl
 from classwise.columns.column import Column
 from classwise.columns.dates import looks_like_date
 from classwise.columns.format_changes import FormatTracker
+from classwise.columns.lists import list_lengths, split_as_trained
+from classwise.columns.meaning import refuse_other_meaning
 from classwise.columns.normalization import trimmed_text
 from classwise.errors import InputError
 from classwise.io.names import find_columns
@@ -19,6 +22,16 @@ from classwise.runtime.records import record, require
 
 _MAX_WARNINGS = 5
 _MANY_CELLS = 10
+_MANY_BLANKS = 20
+
+
+class Problem(NamedTuple):
+    """What is odd in a row. `cause` is "ragged", "unreadable", "new", "far", "blank" or "unit"."""
+
+    row: int
+    column: str
+    cause: str
+    text: str
 
 
 @record("schema")
@@ -36,6 +49,11 @@ class Schema:
     def names(self) -> tuple[str, ...]:
         """The columns' names."""
         return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def lists(self) -> dict[str, int]:
+        """The lists of numbers that some columns come from, and their lengths."""
+        return list_lengths(self.columns)
 
     def apply(self, raw: RawTable) -> "TypedRows":
         """Find each column by name, and parse it as in training or in a format that `raw` proves.
@@ -55,9 +73,14 @@ class Schema:
         ("Column 'day' is read with the day first, as its table shows.",)
         """
         formats = FormatTracker()
-        for raw in batches:
-            if notes := formats.observe(raw, _find_cells(raw, self.columns)):
+        for position, raw in enumerate(batches):
+            found = find_cells(raw, self.columns)
+            if notes := formats.observe(raw, found):
                 raw = replace(raw, notes=(*raw.notes, *notes))
+            for column, cells in found:
+                refuse_other_meaning(raw, formats.current(column), cells)
+                if position == 0:
+                    _refuse_blank_column(raw, column, cells)
             yield TypedRows(raw, tuple(map(formats.current, self.columns)))
 
 
@@ -89,41 +112,74 @@ class TypedRows:
         return self._parsed[0]
 
     @property
-    def warnings(self) -> list[str]:
-        """For each row, its unreadable and out-of-range cells, or '' if it has none."""
+    def problems(self) -> list[Problem]:
+        """The cells that are unlike those of training."""
         return self._parsed[1]
+
+    @property
+    def warnings(self) -> list[str]:
+        """For each row, all of its problems in words, or '' if it has none."""
+        return describe_problems(self.problems, self.raw.frame.height)
 
     def filter(self, keep: np.ndarray) -> "TypedRows":
         """Return the rows where the mask is true."""
         return TypedRows(self.raw.filter(keep), self.columns)
 
     @cached_property
-    def _parsed(self) -> tuple[pl.DataFrame, list[str]]:
-        raw = self.raw
-        problems = {
-            row: [f"the row has {n_cells} cells, not {raw.frame.width}"]
-            for row, n_cells in raw.ragged_rows().items()
-        }
+    def _parsed(self) -> tuple[pl.DataFrame, list[Problem]]:
+        raw, ragged = self.raw, self.raw.ragged_rows()
+        problems = [
+            Problem(row, "", "ragged", f"the row has {n_cells} cells, not {raw.frame.width}")
+            for row, n_cells in ragged.items()
+        ]
         parsed = []
-        for column, cells in _find_cells(raw, self.columns):
+        for column, cells in find_cells(raw, self.columns):
             values, unreadable = column.parse(cells, raw.folder)
             _refuse_another_kind(raw, column, cells, unreadable)
             parsed.append(values)
-            for row, problem in _problems(column, cells, values, unreadable):
-                problems.setdefault(row, []).append(problem)
-        warnings = [""] * raw.frame.height
-        for row, texts in problems.items():
-            warnings[row] = "; ".join(texts[:_MAX_WARNINGS])
-            if len(texts) > _MAX_WARNINGS:
-                warnings[row] += f"; and {len(texts) - _MAX_WARNINGS} more"
-        return pl.DataFrame(parsed), warnings
+            problems += _problems(column, cells, values, unreadable)
+        if ragged:  # Their absent cells are named already.
+            problems = [one for one in problems if one.cause != "blank" or one.row not in ragged]
+        return pl.DataFrame(parsed), problems
 
 
-def _find_cells(raw: RawTable, columns: tuple[Column, ...]) -> list[tuple[Column, pl.Series]]:
+def describe_problems(problems: Iterable[Problem], n_rows: int) -> list[str]:
+    """Return each row's warning."""
+    by_row: dict[int, list[str]] = {}
+    for row, column, _, text in problems:
+        by_row.setdefault(row, []).append(f"{column}: {text}" if column else text)
+    warnings = [""] * n_rows
+    for row, texts in by_row.items():
+        warnings[row] = "; ".join(texts[:_MAX_WARNINGS])
+        if len(texts) > _MAX_WARNINGS:
+            warnings[row] += f"; and {len(texts) - _MAX_WARNINGS} more"
+    return warnings
+
+
+def find_cells(raw: RawTable, columns: tuple[Column, ...]) -> list[tuple[Column, pl.Series]]:
+    """Return each of a model's columns with its cells in new rows."""
+    raw = split_as_trained(raw, list_lengths(columns))
     wanted = [column.name for column in columns]
-    names = find_columns(raw, wanted, "which the model needs", "Add it; its cells may be blank.")
+    names = find_columns(raw, wanted, "which the model needs", "Add it, or train without it.")
     pairs = zip(columns, names, strict=True)
     return [(column, raw.cells_like(name, column.categories)) for column, name in pairs]
+
+
+def _refuse_blank_column(raw: RawTable, column: Column, cells: pl.Series) -> None:
+    """Refuse a column that is wholly blank, if the model has never seen a blank in it."""
+    if not column.always_filled or len(cells) < _MANY_BLANKS:
+        return
+    parts = cells.head(1), cells
+    if not any(_count_filled(column, part) for part in parts):
+        raise InputError(
+            f"{raw.name}: column {column.name!r} is blank in all of {len(cells):,} rows, and was "
+            "always filled in training. Fill it, or train a model without it, with --ignore."
+        )
+
+
+def _count_filled(column: Column, cells: pl.Series) -> int:
+    values, unreadable = column.parse(cells)
+    return len(cells) - len(column.blank_rows(values, unreadable))
 
 
 def _refuse_another_kind(
@@ -143,16 +199,23 @@ def _refuse_another_kind(
 
 def _problems(
     column: Column, cells: pl.Series, values: pl.Series, unreadable: np.ndarray
-) -> list[tuple[int, str]]:
-    problems = []
+) -> Iterator[Problem]:
+    name = column.name
     if len(unreadable):
+        cause = "new" if column.kind == "category" else "unreadable"
         for row, cell in zip(unreadable.tolist(), cells.gather(unreadable).to_list(), strict=True):
-            problems.append((row, f"{column.name}: {quote(cell)} is {_fault(column, cell)}"))
+            yield Problem(row, name, cause, f"{quote(cell)} is {_fault(column, cell)}")
     if outliers := column.outlier_rows(values):
         what = f"far outside the training range, about {column.describe_range(rough=True)}"
         for row, cell in zip(outliers, cells.gather(outliers).to_list(), strict=True):
-            problems.append((row, f"{column.name}: {trimmed_text(cell)} is {what}"))
-    return problems
+            yield Problem(row, name, "far", f"{trimmed_text(cell)} is {what}")
+    if column.always_filled and column.kind != "image":
+        for row in column.blank_rows(values, unreadable):
+            yield Problem(row, name, "blank", "it is blank, which no training row was")
+    if column.notation == "duration" and cells.dtype != pl.Duration:
+        for row in (cells.cast(pl.String).cast(pl.Float64, strict=False).abs() > 0).arg_true():
+            text = f"{trimmed_text(cells[row])} has no unit, and is read as {column.unit}"
+            yield Problem(row, name, "unit", text)
 
 
 def _fault(column: Column, cell: object) -> str:

@@ -60,9 +60,10 @@ def _plain_columns(cells: pl.DataFrame, numbers: pl.DataFrame) -> list[ParsedCol
     n_missing = np.count_nonzero(np.isnan(matrix), axis=0)
     is_plain = np.maximum(-low, high) < _MAX_EXACT
     if cells.dtypes[0] == pl.String:
-        # Zeros in front mark a code, but only in a column that has whole numbers.
-        if len(whole := np.flatnonzero((matrix == np.rint(matrix)).any(axis=0))):
-            is_plain[whole] &= _count_matches(cells[:, whole], _IS_PADDED) == 0
+        # Zeros in front mark a code, but only among whole numbers, or positive ones that pass 1.
+        may_be_code = (matrix == np.rint(matrix)).any(axis=0) | ((low >= 0) & (high > 1))
+        if len(codes := np.flatnonzero(may_be_code)):
+            is_plain[codes] &= _count_matches(cells[:, codes], _IS_PADDED) == 0
         if n_missing.any():
             is_plain &= n_missing == _count_matches(cells, _IS_MISSING)
     return [

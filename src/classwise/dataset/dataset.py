@@ -9,6 +9,7 @@ import polars as pl
 
 from classwise.columns.declared_missing import blank_columns
 from classwise.columns.format_inference import ParsedColumn
+from classwise.columns.lists import split_lists
 from classwise.columns.schema import Schema
 from classwise.dataset.checks import ColumnChecks, check_columns, describe_column
 from classwise.dataset.declared import Declared, describe_codes, read_columns
@@ -128,6 +129,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
     source_rows = np.flatnonzero(aligned)[labelled]
     raw = raw.filter(aligned).filter(labelled)
     labels = set(target.columns if target else ())
+    raw = split_lists(raw, {*labels, *_named_whole(raw, options)})
     names = [name for name in raw.frame.columns if name not in labels]
     roles = Roles.find(raw, options, labels)
     weight = _weights(raw, roles.weight, notes) if roles.weight else None
@@ -175,6 +177,13 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         kept=frozenset(roles.keep),
         validation=validation,
     )
+
+
+def _named_whole(raw: RawTable, options: DataOptions) -> list[str]:
+    """Return the columns that --ignore or --kind names, which stay whole if they hold lists."""
+    ignored = [options.ignore] if isinstance(options.ignore, str) else options.ignore or ()
+    named = [*ignored, *(options.kind or ())]
+    return [name for item in named for name in str(item).split(",") if name in raw.frame]
 
 
 def _read_labels(

@@ -98,6 +98,7 @@ def read_columns(
         if blanks[name]:
             values = without_missing(parsed.values, blanks[name])
             column = replace(parsed.column, missing=blanks[name])
+            column = replace(column, always_filled=column.always_filled and not values.has_nulls())
             parsed = _with_range(replace(parsed, column=column, values=values))
         if parsed.column.kind == "number":
             parsed = _with_codes(parsed, codes.of(name), raw.frame[name].dtype == pl.Float32)

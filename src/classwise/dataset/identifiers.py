@@ -12,7 +12,7 @@ import polars as pl
 from classwise.columns import numeric_codes
 from classwise.columns.column import Column
 from classwise.columns.numeric_codes import ID_NAME, PEOPLE, RECORDS, name_words, whole_numbers
-from classwise.columns.subsample import systematic_sample
+from classwise.columns.subsample import distinct_share, systematic_sample
 from classwise.io.names import is_generated_name
 
 _SERIAL_NAME = re.compile(
@@ -31,16 +31,15 @@ def find_identifier(column: Column, values: pl.Series) -> str | None:
         return _numeric_identifier(column, values, bool(is_id), bool(is_serial))
     if column.kind not in ("category", "text") or values.count() < 4:
         return None
-    sample = systematic_sample(values, 20_000)
-    n_distinct = sample.n_unique()
+    n_distinct, share = distinct_share(values)
     if n_distinct >= _MIN_ROWS and _PERSON_NAME.fullmatch(name):
         return "id"
-    if n_distinct <= len(sample) / 2:
+    if share <= 0.5:
         return None
-    cells = systematic_sample(sample, 100).cast(pl.String).str.strip_chars().to_list()
+    cells = systematic_sample(values, 100).cast(pl.String).str.strip_chars().to_list()
     if sum(cell.count(" ") for cell in cells) > 1.5 * len(cells) and not is_id:
         return None
-    is_unique = n_distinct >= max(10, 0.8 * len(sample))
+    is_unique = n_distinct >= 10 and share >= 0.8
     return "id" if is_id or is_serial or (is_unique and _are_codes(cells)) else None
 
 

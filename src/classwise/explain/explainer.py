@@ -11,6 +11,7 @@ from classwise.columns.column import RARE, Column, plain_cells
 from classwise.columns.declared_missing import without_missing
 from classwise.columns.markers import MISSING
 from classwise.columns.normalization import normalized_text, trimmed_text
+from classwise.columns.schema import find_cells
 from classwise.columns.special_codes import name_code
 from classwise.explain.counterfactual import CounterfactualSearch, is_changed, mutable_columns
 from classwise.explain.details import ModelDetails
@@ -18,7 +19,6 @@ from classwise.explain.formatting import format_value
 from classwise.explain.results import Change, Contribution, Explanation
 from classwise.explain.shap.ensemble import EnsembleShap
 from classwise.explain.words_and_regions import find_pieces
-from classwise.io.names import find_columns
 from classwise.model.background import cells_of, value_of
 from classwise.model.trained import Scored, TrainedModel
 from classwise.runtime.pool import for_chunks, serial_blas
@@ -71,11 +71,9 @@ class Explainer:
     def _input_cells(self, scored: Scored) -> list[tuple[_InputCell, ...]]:
         """Return each row's cells, one for each column of the schema."""
         schema, columns = self._trained.schema, []
-        names = find_columns(scored.raw, schema.names)
-        for column, series, name in zip(schema.columns, scored.frame, names, strict=True):
-            raw_cells = plain_cells(
-                without_missing(scored.raw.frame[name], column.missing)
-            ).to_list()
+        found = find_cells(scored.raw, schema.columns)
+        for (column, cells), series in zip(found, scored.frame, strict=True):
+            raw_cells = plain_cells(without_missing(cells, column.missing)).to_list()
             pairs = zip(series.to_list(), raw_cells, strict=True)
             columns.append([_input_cell(column, value, raw) for value, raw in pairs])
         return list(zip(*columns, strict=True))

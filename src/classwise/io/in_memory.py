@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ _DTYPES: dict[frozenset[type], Any] = {
     frozenset([bool]): pl.Boolean,
     frozenset([bytes]): pl.Binary,
     frozenset([date]): pl.Date,
+    frozenset([timedelta]): pl.Duration("us"),
 }
 
 
@@ -37,7 +38,12 @@ def read_in_memory(source: Any, expected: Sequence[str]) -> RawTable:
 def to_frame(source: Any, expected: Sequence[str]) -> pl.DataFrame:
     """Return any in-memory table as a Polars frame. An array's columns take `expected` names."""
     if isinstance(source, Mapping):
-        return _from_mapping(source)
+        # A flat list, where the model has only that list's items, is one cell.
+        is_row = all(
+            f"{key}[0]" in expected and _is_number_list(_python_value(source[key]))
+            for key in source
+        )
+        return _from_rows([source], ()) if source and is_row else _from_mapping(source)
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return source.collect() if isinstance(source, pl.LazyFrame) else source
     if isinstance(source, pl.Series):
@@ -45,10 +51,26 @@ def to_frame(source: Any, expected: Sequence[str]) -> pl.DataFrame:
     if hasattr(source, "iloc"):
         return _from_pandas(source) if source.ndim == 2 else _from_pandas_series(source, expected)
     if hasattr(source, "__arrow_c_stream__"):
-        return pl.DataFrame(source)
+        import pyarrow as pa
+
+        return from_arrow(pa.table(source))
     if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
         return _from_rows(source, expected)
     return _from_array(source, expected)
+
+
+def from_arrow(table: Any) -> pl.DataFrame:
+    """Return an Arrow table or batch, with times at an offset that Polars lacks as their text."""
+    for index, field in enumerate(table.schema):
+        if has_bare_offset(field.type):
+            table = table.set_column(index, field.name, table.column(index).cast("string"))
+    return pl.DataFrame(table)
+
+
+def has_bare_offset(arrow_type: Any) -> bool:
+    """Tell whether a type has an offset such as +05:30. Polars knows whole hours only."""
+    zone = getattr(arrow_type, "tz", None) or ""
+    return zone.startswith(("+", "-")) and not zone.endswith("00")
 
 
 def _named_frame(names: Sequence[object], columns: list[pl.Series]) -> pl.DataFrame:
@@ -97,7 +119,11 @@ def _from_pandas_series(source: Any, expected: Sequence[str]) -> pl.DataFrame:
 def _from_pandas_column(column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return _series(column.to_numpy())
-    if column.dtype.kind in "biufMm" or column.dtype == "string":
+    if column.dtype.kind == "M":
+        import pyarrow as pa
+
+        return from_arrow(pa.table({"times": column})).to_series()
+    if column.dtype.kind in "biufm" or column.dtype == "string":
         return pl.Series(column)
     if column.dtype == "category":
         codes = pl.Series(column.cat.codes.to_numpy())
@@ -131,22 +157,44 @@ def _series(values: Any) -> pl.Series:
         return pl.Series(np.ascontiguousarray(values))
     cells = [_python_value(value) for value in values]
     types = frozenset(map(type, cells)) - {type(None)}
-    if types in _DTYPES and (int not in types or all(abs(cell or 0) < 2**63 for cell in cells)):
+    largest = 2**53 if float in types else 2**63
+    if types in _DTYPES and not (int in types and any(_exceeds(cell, largest) for cell in cells)):
         return pl.Series(cells, dtype=_DTYPES[types])
     if types == {list} and all(isinstance(item, str) for cell in cells for item in cell or ()):
         return pl.Series(cells, dtype=pl.List(pl.String))
+    if types == {list} and all(cell is None or _is_number_list(cell) for cell in cells):
+        is_whole = all(type(item) is int for cell in cells for item in cell or ())
+        return pl.Series(cells, dtype=pl.List(pl.Int64 if is_whole else pl.Float64))
     if bytes in types:
         raise InputError("A column mixes bytes with other values. Give every image as bytes.")
     return pl.Series([None if cell is None else cell_text(cell) for cell in cells], dtype=pl.String)
+
+
+def _exceeds(cell: Any, largest: int) -> bool:
+    return type(cell) is int and abs(cell) >= largest
+
+
+def _is_number_list(cell: Any) -> bool:
+    if type(cell) is not list or not {int, float, type(None)}.issuperset(
+        types := set(map(type, cell))
+    ):
+        return False
+    return int not in types or not any(_exceeds(item, 2**53) for item in cell)
 
 
 def _python_value(value: Any) -> Any:
     if type(value) is str:
         # Half of a surrogate pair, which JSON allows, is no Unicode text.
         return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, np.timedelta64):
+        return value.astype("m8[us]").item()
+    if isinstance(value, timedelta):
+        return timedelta(value.days, value.seconds, value.microseconds)  # Not pandas's subclass.
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "iuf":
+        return value.tolist()
     if isinstance(value, np.generic):
         value = (value.astype("M8[us]") if isinstance(value, np.datetime64) else value).item()
-    if isinstance(value, set | tuple | np.ndarray):
+    if isinstance(value, set | tuple | list | np.ndarray):
         return [_python_value(item) for item in value]
     return None if isinstance(value, float | datetime) and value != value else value
 

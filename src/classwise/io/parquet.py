@@ -1,6 +1,7 @@
 """Parquet, as one file or as a folder of parts, which may be Hive-partitioned."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from classwise.errors import InputError
+from classwise.io.in_memory import from_arrow, has_bare_offset
 from classwise.io.parquet_limits import check_parquet
 from classwise.io.raw import RawTable
 from classwise.messages import first_line
@@ -23,7 +25,7 @@ def read_parquet(
 ) -> Iterator[RawTable]:
     """Yield the rows of Parquet files under `folder`, whole or in slices of up to `batch_rows`."""
     try:
-        scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
+        scans = list(map(_scan, parts))
         keys = _partition_keys(parts, folder)
         for at, scan in enumerate(scans):
             _check_integers(schema := scan.collect_schema(), name)
@@ -50,6 +52,17 @@ def read_parquet(
         raise InputError(
             f"{name} cannot be read as Parquet ({first_line(error)}). Save it again."
         ) from None
+
+
+def _scan(part: Path) -> pl.LazyFrame:
+    """Polars panics on times at an offset such as +05:30, so PyArrow reads a file that has any."""
+    from pyarrow.parquet import ParquetFile
+
+    with suppress(*_PYARROW_ERRORS), ParquetFile(part) as file:
+        if any(map(has_bare_offset, file.schema_arrow.types)):
+            schema = from_arrow(file.schema_arrow.empty_table()).schema
+            return pl.defer(lambda: from_arrow(ParquetFile(part).read()), schema=schema)
+    return pl.scan_parquet(part, glob=False, hive_partitioning=False)
 
 
 def _partition_keys(parts: list[Path], folder: Path) -> list[pl.Series]:
@@ -89,4 +102,4 @@ def _parquet_batches(part: Path, batch_rows: int) -> Iterator[pl.DataFrame]:
 
     with ParquetFile(part, pre_buffer=False) as file:
         for batch in file.iter_batches(batch_rows):
-            yield pl.DataFrame(batch)
+            yield from_arrow(batch)

@@ -49,6 +49,8 @@ class RawTable:
         For a coded column, each code's label. The cells are the labels if it is in `kinds`.
     separator : str
         What joins the surplus cells of a long row, in its last column.
+    items : dict
+        For each column that was split off a list of numbers, the list's length.
     """
 
     frame: pl.DataFrame
@@ -62,6 +64,7 @@ class RawTable:
     documents: bool = False
     target: str | None = None
     kinds: Mapping[str, str] = field(default_factory=dict)
+    items: Mapping[str, int] = field(default_factory=dict)
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     separator: str = ","
 

@@ -43,6 +43,11 @@ def add_field(tag: str, name: str, value: Any) -> MigrationStep:
 MIGRATIONS: dict[int, list[MigrationStep]] = {
     1: [],
     2: [
+        add_field("column", "zone", "UTC"),
+        add_field("column", "notation", "strict"),
+        add_field("column", "symbols", None),
+        add_field("column", "list_length", 0),
+        add_field("column", "always_filled", False),
         add_field("column", "pools_rare", False),
         add_field("encoder", "pooling", None),
         add_field("column", "special", []),

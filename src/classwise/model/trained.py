@@ -2,11 +2,12 @@
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from classwise.columns.schema import Schema, TypedRows
+from classwise.columns.schema import Schema, TypedRows, describe_problems
 from classwise.dataset.target import Target
 from classwise.errors import InputError
 from classwise.families import FAMILIES
@@ -20,6 +21,7 @@ from classwise.messages import suggest
 from classwise.model.background import Background
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
+from classwise.model.row_warnings import WarningFilter, make_warning_filter
 from classwise.runtime.progress import Progress
 from classwise.runtime.records import record, require
 
@@ -88,7 +90,10 @@ class TrainedModel:
     def score_rows(self, typed: TypedRows, progress: Progress | None = None) -> Scored:
         """Take rows through every step but the decision."""
         table = self.extractor.extract(typed.frame, progress)
-        warnings = list(typed.warnings)
+        proba, problems = self.ensemble.predict_proba(table), typed.problems
+        if any(problem.cause == "new" for problem in problems):
+            problems = self._warning_filter.apply(problems, proba)
+        warnings = describe_problems(problems, table.n_rows)
         for row, reason in table.unreadable.items():
             problem = f"{reason} A blank image was used."
             warnings[row] = "; ".join(filter(None, [warnings[row], problem]))
@@ -96,7 +101,14 @@ class TrainedModel:
             _log.warning(
                 "%s A blank image was used for each.", describe_unreadable(table.unreadable)
             )
-        return Scored(typed.raw, typed.frame, table, self.ensemble.predict_proba(table), warnings)
+        return Scored(typed.raw, typed.frame, table, proba, warnings)
+
+    @cached_property
+    def _warning_filter(self) -> WarningFilter:
+        layout = self.extractor.layout
+        return make_warning_filter(
+            self.schema, layout, self.background, self.ensemble, self.decision
+        )
 
     def check(self) -> None:
         parts = self.schema, self.extractor, self.ensemble, self.decision, self.target

@@ -85,6 +85,10 @@ def _cells(row: Any, index: int, schema: Schema, problems: list[dict[str, Any]])
     if len(row) > MAX_COLUMNS:
         problems.append(problem(f"It has over {MAX_COLUMNS:,} fields. Send fewer.", index))
         return
+    for name, length in schema.lists.items():
+        if name in row and not _split_list(row, name, length):
+            problems.append(problem(f"Send a list of {length} numbers, or null.", index, name))
+            return
     unmatched = None
     for column in schema.columns:
         try:
@@ -96,6 +100,14 @@ def _cells(row: Any, index: int, schema: Schema, problems: list[dict[str, Any]])
             problems.append(problem(str(error), index, column.name))
             if len(problems) >= _MAX_PROBLEMS:
                 return
+
+
+def _split_list(row: dict[str, Any], name: str, length: int) -> bool:
+    """Give each item of a list its own field, and tell whether it had the trained length."""
+    items = [None] * length if row[name] is None else row[name]
+    if is_right := isinstance(items, list) and len(items) == length:
+        row.update((f"{name}[{i}]", item) for i, item in enumerate(items))
+    return is_right
 
 
 def _unmatched_fields(row: dict[str, Any], schema: Schema) -> dict[str, list[str]]:

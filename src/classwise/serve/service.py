@@ -12,6 +12,8 @@ from PIL import Image
 
 from classwise.api.model import Model
 from classwise.columns.column import Column
+from classwise.columns.meaning import CellError
+from classwise.columns.zones import SEVERAL
 from classwise.errors import InputError
 from classwise.model.background import value_of
 from classwise.runtime.stopping import Stopped, clock, scope
@@ -73,6 +75,8 @@ def run_with_timeout(work: Callable[..., bytes], *arguments: Any) -> bytes:
     try:
         with scope(clock() + MAX_SECONDS):
             return work(*arguments)
+    except CellError as error:
+        raise RequestError(422, problem(error.reason, error.row, error.column)) from None
     except InputError as error:
         raise RequestError(422, problem(str(error))) from None
     except Stopped:
@@ -90,7 +94,9 @@ def _example(column: Column, typical: Any) -> Any:
     if not len(typical):
         return None
     value = value_of(column, typical[0 if column.kind == "category" else len(typical) // 2])
-    return value.isoformat() if isinstance(value, datetime) else value
+    if isinstance(value, datetime):
+        return value.isoformat() + ("Z" if column.zone == SEVERAL else "")
+    return f"{value:f} {column.unit}" if column.notation == "duration" else value
 
 
 def _seconds(work: Callable[[], object]) -> float:
