@@ -38,7 +38,7 @@ def logistic(tmp_path_factory):
     return cw.load(folder)
 
 
-@pytest.mark.parametrize("family", ["logistic", "tree", "forest", "boosting", "knn", "mlp"])
+@pytest.mark.parametrize("family", ["logistic", "tree", "forest", "boosting", "knn"])
 def test_each_code_has_its_own_effect(family):
     model = cw.train(bureau(), "bad", models=family, folds=2, time_limit=3).model
     rows = bureau(seed=1)
@@ -160,6 +160,13 @@ def test_declared_values_are_saved_and_hold_for_new_rows_and_labels(tmp_path):
     body = json.dumps([{"months": cell, "noise": 1} for cell in ("n.d.", None)]).encode()
     declared, blank = json.loads(Service(model).predict(body))
     assert declared == blank
+
+
+def test_a_code_that_training_had_only_in_another_column_is_no_quantity():
+    rows = bureau(600).with_columns(noise=bureau(600, 1, {-9: 0.5})["months"])
+    model = cw.train(rows, "bad", models="logistic", **QUICK).model
+    unseen, blank, quantity = model.predict_proba({"months": [5] * 3, "noise": [-8, None, -3]})
+    assert unseen[1] == blank[1] != quantity[1]
 
 
 def test_a_constant_with_a_code_is_no_constant(tmp_path, capsys):

@@ -46,7 +46,7 @@ class Column:
     special : tuple of float
         A number's special codes, ascending. Each is a case of its own, outside `low` and `high`.
     missing : tuple of str
-        Values that the user has declared to be blanks.
+        Values that are read as blanks: declared ones, and codes that no training row had.
     categories : tuple of str
         A category's training values, each in its most frequent spelling.
     low, high : float or None

@@ -5,6 +5,7 @@ parsed, so that a word does not sway the column's kind, and again after, so that
 matches however it is written: `999` is also `999.0` and `$999`.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -39,7 +40,7 @@ def plain_number(text: str) -> float | None:
         number = float(text)
     except ValueError:
         return None
-    return number if np.isfinite(number) else None
+    return number if math.isfinite(number) else None
 
 
 def is_declared_missing(cell: object, missing: tuple[str, ...]) -> bool:
@@ -48,6 +49,8 @@ def is_declared_missing(cell: object, missing: tuple[str, ...]) -> bool:
     >>> [is_declared_missing(cell, ("n.d.", "999")) for cell in (" N.D.", 999.0, "99")]
     [True, True, False]
     """
+    if cell is None:
+        return False
     values, text = _values(missing), str(cell).strip().lower()
     return text in values.texts or plain_number(text) in values.numbers
 
@@ -71,6 +74,8 @@ def blank_columns(raw: RawTable, missing: Mapping[str, tuple[str, ...]]) -> RawT
 
 def _matches(cells: pl.Series, missing: tuple[str, ...]) -> np.ndarray:
     values, dtype = _values(missing), cells.dtype
+    if len(cells) <= FEW_ROWS and dtype in (pl.String, pl.Float64, pl.Int64):
+        return np.array([is_declared_missing(cell, missing) for cell in cells.to_list()], bool)
     if dtype.is_numeric():
         precision = np.float32 if dtype == pl.Float32 else np.float64
         return np.isin(cells.cast(pl.Float64).to_numpy(), np.array(values.numbers, precision))
@@ -78,8 +83,6 @@ def _matches(cells: pl.Series, missing: tuple[str, ...]) -> np.ndarray:
         return np.isin(cells.to_numpy(), np.array(values.dates, "datetime64[us]"))
     if dtype not in (pl.String, pl.Categorical, pl.Enum):
         return np.zeros(len(cells), bool)
-    if len(cells) <= FEW_ROWS:
-        return np.array([is_declared_missing(cell, missing) for cell in cells.to_list()], bool)
     texts = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
     is_word = texts.is_in(values.texts).fill_null(False).to_numpy()
     return is_word | _matches(texts.cast(pl.Float64, strict=False), missing)

@@ -103,7 +103,8 @@ def read_columns(
         if parsed.column.kind == "number":
             parsed = _with_codes(parsed, codes.of(name), raw.frame[name].dtype == pl.Float32)
         columns[index] = parsed
-    return columns
+    in_table = sorted({code for parsed in columns for code in parsed.column.special})
+    return [_with_unseen_codes(parsed, in_table) for parsed in columns]
 
 
 def _parse_special(raw: RawTable, special: Values) -> Declared:
@@ -135,6 +136,18 @@ def _with_codes(parsed: ParsedColumn, texts: tuple[str, ...], is_float32: bool) 
     codes = tuple(sorted({*stored[occurs].tolist(), *found}))
     column = replace(column, special=codes, missing=(*column.missing, *unseen))
     return _with_range(replace(parsed, column=column))
+
+
+def _with_unseen_codes(parsed: ParsedColumn, in_table: list[float]) -> ParsedColumn:
+    """Make blanks of the table's other codes, which new rows may have in a column with codes."""
+    column = parsed.column
+    if not column.special or column.low is None or column.high is None:
+        return parsed
+    low = min(column.low, 0) if column.special[0] < column.low else -np.inf
+    high = max(column.high, 0) if column.special[-1] > column.high else np.inf
+    unseen = [show_code(x) for x in in_table if x not in column.special and not low <= x <= high]
+    missing = tuple(dict.fromkeys((*column.missing, *unseen)))
+    return replace(parsed, column=replace(column, missing=missing))
 
 
 def _with_range(parsed: ParsedColumn) -> ParsedColumn:

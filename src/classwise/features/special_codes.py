@@ -54,5 +54,5 @@ def find_indicators(columns: np.ndarray, parts: tuple[str, ...]) -> SpecialCodes
     return SpecialCodes(
         np.array([float(parts[j].removeprefix(_PREFIX)) for j in indicators]),
         np.array(indicators, np.int64),
-        np.array([plain[columns[j]] for j in indicators], np.int64),
+        np.array([plain.get(columns[j], -1) for j in indicators], np.int64),
     )

@@ -73,6 +73,7 @@ class Layout:
         require_array(self.number_columns, "number_columns", np.int64, (len(self.number_parts),))
         require_array(self.code_columns, "code_columns", np.int64, (len(self.categories),))
         require(all(isinstance(block, Block) for block in self.blocks), "blocks")
+        require(self.special.quantities.min(initial=0) >= 0, "a number for each special code")
         require(set(self.withheld) <= set(range(len(self.number_parts))), "withheld numbers")
         blocks = np.array([block.column for block in self.blocks], np.int64)
         for columns in (self.number_columns, self.code_columns, blocks):

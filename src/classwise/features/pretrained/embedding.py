@@ -75,6 +75,7 @@ class Embedding:
         require(self.extra in tuple(_EXTRAS.values()), "an encoder of text or of images")
         require(isinstance(self.name, str) and isinstance(self.checksum, str), "an encoder's name")
         require(isinstance(self.width, int) and self.width > 0, "an embedding's width")
+        require(isinstance(self.data_files, tuple), "a list of files")
         require(all(map(files.is_inside, self.data_files)), "weights in the encoder's folder")
         require(isinstance(self.settings, TextSettings | None), "a text encoder's settings")
 

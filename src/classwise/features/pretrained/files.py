@@ -48,7 +48,7 @@ def external_data(folder: Path) -> tuple[str, ...]:
         return ()
     locations = set()
     with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        for found in _LOCATION.finditer(data):  # type: ignore[call-overload]
+        for found in _LOCATION.finditer(data):
             length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(found[1]))
             locations.add(data[found.end() : found.end() + length].decode(errors="replace"))
     if not all(map(is_inside, locations)):
