@@ -167,6 +167,20 @@ def test_a_code_that_training_had_only_in_another_column_is_no_quantity():
     model = cw.train(rows, "bad", models="logistic", **QUICK).model
     unseen, blank, quantity = model.predict_proba({"months": [5] * 3, "noise": [-8, None, -3]})
     assert unseen[1] == blank[1] != quantity[1]
+    warning = model.explain({"months": [5], "noise": [-8]})[0].warning
+    assert warning.startswith("noise: -8 is read as a blank")
+
+
+@pytest.mark.parametrize("form", ["{}%", "{} months", "${}", "{} kg"])
+def test_bare_codes_and_blanks_are_taken_among_numbers_with_a_sign_or_unit(form):
+    rows = bureau(600, risks={-9: 0.9, 999: 0.5})
+    cells = [f"{x:.0f}" if x in (-9, 999) else form.format(int(x)) for x in rows["months"]]
+    rows = rows.with_columns(months=pl.Series(cells))
+    model = cw.train(rows, "bad", models="logistic", missing=[999], **QUICK).model
+    coded, blank = model.explain({"months": ["-9", "999"], "noise": [0, 0]})
+    assert "special code -9" in str(coded) and "missing" in str(blank)
+    assert coded.warning == blank.warning == ""
+    assert len(model.predict(rows)) == 600
 
 
 def test_a_constant_with_a_code_is_no_constant(tmp_path, capsys):

@@ -116,7 +116,7 @@ def _bare_percentages(column: Column, cells: pl.Series) -> Iterator[_Conflict]:
         rows = column.outlier_rows(column.parse(cells)[0])
     for row in rows:
         number = column.parse_cell(cells[row])
-        if not isinstance(number, float) or "%" in str(cells[row]):
+        if not isinstance(number, float) or "%" in str(cells[row]) or number in column.special:
             continue
         if column.is_far(number) and not column.is_far(number / 100):
             remedy = f"Write {number:g}% or {number / 100:g}."

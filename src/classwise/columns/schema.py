@@ -10,6 +10,7 @@ import polars as pl
 
 from classwise.columns.column import Column
 from classwise.columns.dates import looks_like_date
+from classwise.columns.declared_missing import is_declared_missing, without_missing
 from classwise.columns.format_changes import FormatTracker
 from classwise.columns.lists import list_lengths, split_as_trained
 from classwise.columns.meaning import refuse_other_meaning
@@ -74,7 +75,10 @@ class Schema:
         """
         formats = FormatTracker()
         for position, raw in enumerate(batches):
-            found = find_cells(raw, self.columns)
+            found = [
+                (column, without_missing(cells, column.missing))
+                for column, cells in find_cells(raw, self.columns)
+            ]
             if notes := formats.observe(raw, found):
                 raw = replace(raw, notes=(*raw.notes, *notes))
             for column, cells in found:
@@ -211,11 +215,14 @@ def _problems(
             yield Problem(row, name, "far", f"{trimmed_text(cell)} is {what}")
     if column.always_filled and column.kind != "image":
         for row in column.blank_rows(values, unreadable):
-            yield Problem(row, name, "blank", "it is blank, which no training row was")
+            is_value = column.missing and is_declared_missing(cells[row], column.missing)
+            what = f"{trimmed_text(cells[row])} is read as a blank" if is_value else "it is blank"
+            yield Problem(row, name, "blank", f"{what}, which no training row was")
     if column.notation == "duration" and cells.dtype != pl.Duration:
         for row in (cells.cast(pl.String).cast(pl.Float64, strict=False).abs() > 0).arg_true():
-            text = f"{trimmed_text(cells[row])} has no unit, and is read as {column.unit}"
-            yield Problem(row, name, "unit", text)
+            if values[row] not in (None, *column.special):
+                text = f"{trimmed_text(cells[row])} has no unit, and is read as {column.unit}"
+                yield Problem(row, name, "unit", text)
 
 
 def _fault(column: Column, cell: object) -> str:

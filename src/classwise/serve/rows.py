@@ -134,7 +134,7 @@ def _checked(cell: Any, column: Column) -> Any:
     if isinstance(cell, dict | list):
         raise ValueError(f"It is a list or an object. Send one {column.kind}, or null.")
     if column.missing and is_declared_missing(cell, column.missing):
-        return None
+        return cell
     too_large = isinstance(cell, int) and abs(cell) > _LARGEST_NUMBER
     if too_large or (column.kind in ("number", "date") and column.parse_cell(cell) is UNREADABLE):
         raise ValueError(f"{quote(cell)} is not a {column.kind}. Send one, or null.")
