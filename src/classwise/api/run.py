@@ -13,9 +13,14 @@ import polars as pl
 
 from classwise.api.model import Model
 from classwise.compare.findings.importance import permutation_importance
-from classwise.compare.findings.readable import SmallTree, readable_linear, small_tree
+from classwise.compare.findings.readable import (
+    SmallTree,
+    readable_linear,
+    readable_odds,
+    small_tree,
+)
 from classwise.compare.findings.result import TrainResult
-from classwise.explain.coefficients import OddsRatio, TopWords, odds_ratios, top_words
+from classwise.explain.coefficients import OddsRatio, TopWords, top_words
 from classwise.metrics.evaluation import Evaluation
 from classwise.model.prediction_columns import append_columns, class_columns, probability_columns
 from classwise.model.trained import TrainedModel
@@ -54,6 +59,8 @@ class Run(TrainResult):
         Every candidate's out-of-fold predictions, and their ranking.
     estimate : Estimate
         `evaluation`, with the baseline's scores and the protected groups' rates.
+    leakage : Leakage
+        The scores with and without possible leaks, and the cause of a near-perfect score.
 
     Examples
     --------
@@ -171,9 +178,10 @@ class Run(TrainResult):
         -------
         polars.DataFrame
             Each row says that a `change` of `column` multiplies the odds of the class `outcome` of
-            the target `output` by `ratio`.
+            the target `output` by `ratio`, whose 95% interval is `low` to `high`. `collinear_with`
+            names a column so like this one that the two ratios cannot be told apart.
         """
-        return _frame(odds_ratios(self._linear), OddsRatio)
+        return _frame(readable_odds(self.comparison, self._linear), OddsRatio)
 
     def top_words(self, count: int = 10) -> pl.DataFrame:
         """Return the words that a logistic regression weights most for each class.
@@ -266,4 +274,5 @@ class Run(TrainResult):
         ):
             table = str(self.leaderboard.select("model", "score", "low", "high", "status"))
         estimate = ", ".join(f"{name} {scores[name]}" for name in shown)
-        return "\n".join([self.why, f"Expected on new rows: {estimate}.", table, *self.notes])
+        lines = [self.why, f"Expected on new rows: {estimate}, from {self.estimate.rows}."]
+        return "\n".join([*lines, *self.leakage.sentences, table, *self.notes])

@@ -46,6 +46,8 @@ def show_run(run: "Run") -> None:
     show_data(run.dataset)
     if left_out := [f"{c.name} ({c.reason})" for c in run.dataset.columns if not c.used]:
         show(f"Left out: {list_some(left_out, _MAX_NAMED, '; ')}")
+    for sentence in run.leakage.sentences:
+        show(sentence, "yellow")
     _show_leaderboard(run)
     show()
     show(run.why, "bold")
@@ -56,6 +58,7 @@ def _show_leaderboard(run: "Run") -> None:
     rows = [cells.leaderboard_row(model, run.chosen) for model in run.comparison.ranked]
     headers = ("Model", run.metric.label, "95% interval", *cells.TIME_HEADERS, "")
     show_table(headers, rows, "<>>>>", bold=[row[0] for row in rows].index(run.chosen))
+    show(f"These scores come from {run.estimate.held_out_rows}.", "dim")
     for models, why in cells.unranked_rows(run.comparison.unranked):
         show(f"{models}: {why}", "dim")
 
@@ -69,6 +72,7 @@ def _show_estimate(estimate: "Estimate", is_plain: bool) -> None:
         show(estimate.decision.summary)
     if estimate.fairness:
         _show_fairness(estimate.fairness)
+        show(f"These rates come from {estimate.held_out_rows}.", "dim")
 
 
 def show_evaluation(evaluation: Evaluation) -> None:

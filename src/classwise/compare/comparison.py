@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from classwise.compare.decisions.decide import DecisionPlan
-from classwise.compare.decisions.thresholds import transfer_threshold
+from classwise.compare.decisions.thresholds import transfer_cutoff, transfer_threshold
 from classwise.compare.leaderboard.models import (
     RankedModel,
     gather_models,
@@ -83,11 +83,24 @@ class Comparison:
         rule = self.plan.fit(scored_outcome(proba, problem, self.plan, decide=False))
         with ignore_convergence():
             ensemble = model.build(self.search.execute, refit)
-        has_one_threshold = rule.thresholds is not None and len(rule.thresholds) == 1
-        if model.has_discrete_probabilities and self.plan.is_tuned and has_one_threshold:
-            refitted = ensemble.predict_proba(problem.table.take(problem.validation.rows))
+        if (refitted := self.refitted_proba(model, ensemble)) is None:
+            return ensemble, rule
+        if self.plan.is_tuned and rule.thresholds is not None and len(rule.thresholds) == 1:
             rule = transfer_threshold(rule, proba, refitted)
+        if rule.coverage is not None:
+            outcome = scored_outcome(refitted, problem, self.plan, decide=False)
+            rule = transfer_cutoff(rule, proba, outcome)
         return ensemble, rule
+
+    def refitted_proba(self, model: RankedModel, ensemble: Ensemble) -> np.ndarray | None:
+        """Return the built model's probabilities of the scored rows, if its rule needs them.
+
+        That is when it gives only a few distinct ones, which are not those of its fold models.
+        """
+        is_needed = self.plan.is_tuned or self.plan.options.coverage is not None
+        if not (model.has_discrete_probabilities and is_needed):
+            return None
+        return ensemble.predict_proba(self.problem.table.take(self.problem.validation.rows))
 
 
 def build_problem(

@@ -10,7 +10,7 @@ from classwise.columns.format_inference import ParsedColumn
 from classwise.columns.special_codes import show_code
 from classwise.dataset.duplicates import group_codes
 from classwise.dataset.identifiers import find_identifier
-from classwise.dataset.leaks import find_leaks
+from classwise.dataset.leaks import Leak, find_leaks
 from classwise.dataset.target import Target
 from classwise.io.names import is_generated_name
 from classwise.messages import count_of
@@ -24,6 +24,7 @@ class ColumnChecks:
 
     left_out: dict[str, str]
     leaks: tuple[str, ...]
+    found_leaks: dict[str, Leak]  # With those that are kept.
     repeating_ids: dict[str, np.ndarray]
 
 
@@ -48,8 +49,11 @@ def check_columns(
     if not useful:
         left_out = {name: reason for name, reason in left_out.items() if reason != _ROW_NUMBER}
     leaks = find_leaks(useful, target, y) if target and len(useful) > 1 else {}
-    left_out = {name: reason for name, reason in (left_out | leaks).items() if name not in keep}
-    return ColumnChecks(left_out, tuple(name for name in leaks if name not in keep), repeating_ids)
+    left_out |= {name: leak.reason for name, leak in leaks.items()}
+    left_out = {name: reason for name, reason in left_out.items() if name not in keep}
+    return ColumnChecks(
+        left_out, tuple(name for name in leaks if name not in keep), leaks, repeating_ids
+    )
 
 
 def _repeats(values: pl.Series) -> bool:

@@ -16,7 +16,7 @@ from classwise.dataset.declared import Declared, describe_codes, read_columns
 from classwise.dataset.dependence.choice import ValidationChoice
 from classwise.dataset.duplicates import find_duplicates, group_codes, merge_groups
 from classwise.dataset.labels import class_sizes, describe_balance, find_target, select_columns
-from classwise.dataset.leaks import find_strong
+from classwise.dataset.leaks import find_strong, leak_bins
 from classwise.dataset.long_rows import aligned_rows
 from classwise.dataset.options import DataOptions, Roles, read_order, read_weights
 from classwise.dataset.target import Target
@@ -58,6 +58,8 @@ class Dataset:
         Every column but the target's.
     suspected_leaks : tuple of str
         Used columns that come close to predicting the label alone.
+    leak_bins : dict of ndarray
+        The binned values of each column that is left out as a leak, and may be honest.
     n_read : int
         The rows that were read, with those that are left out.
     weight_column : str or None
@@ -80,6 +82,7 @@ class Dataset:
     source_rows: np.ndarray
     columns: tuple[ColumnReport, ...]
     suspected_leaks: tuple[str, ...]
+    leak_bins: dict[str, np.ndarray]
     notes: tuple[str, ...]
     n_read: int
     weight_column: str | None
@@ -98,6 +101,7 @@ class Dataset:
             order=None if self.order is None else self.order[keep],
             protected=self.protected.filter(keep) if self.protected.width else self.protected,
             source_rows=self.source_rows[keep],
+            leak_bins={name: bins[keep] for name, bins in self.leak_bins.items()},
         )
 
     def summary(self) -> dict[str, Any]:
@@ -147,7 +151,9 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
             f"{raw.name} has no column to learn from: {reasons or 'it holds only the target'}. "
             "Add columns, check --separator, or overrule a check with --keep."
         )
-    strong = find_strong(used, target, y) if target else ()
+    kept_leaks = [name for name in checks.found_leaks if name not in left_out]
+    strong = tuple(dict.fromkeys([*kept_leaks, *find_strong(used, target, y)])) if target else ()
+    doubtful = [name for name in checks.leaks if not checks.found_leaks[name].is_certain]
     notes += [note for parsed in used for note in parsed.notes]
     notes += describe_codes(parsed.column for parsed in used)
     notes += _describe_checks(checks, strong)
@@ -171,6 +177,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         source_rows=source_rows,
         columns=tuple(_column_report(each, left_out, roles, strong) for each in columns.values()),
         suspected_leaks=strong,
+        leak_bins={name: leak_bins(columns[name], y) for name in doubtful},
         notes=tuple(notes),
         n_read=len(aligned),
         weight_column=roles.weight,

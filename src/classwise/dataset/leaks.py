@@ -1,15 +1,18 @@
 """Target leakage: columns that give the label away, and columns that only predict it very well.
 
-A leak is left out only on evidence that a legitimate predictor does not give: the column is the
-label under other names, or merely having a value identifies one class. A column that is only strong
-is used and reported. Its strength is the share of the label's Gini impurity that its bins remove
-(Goodman and Kruskal's tau, 1954).
+A leak is left out only on evidence that a legitimate predictor rarely gives: the column is the
+label under other names, it alone gives the label among many that do not, or whether and how it is
+filled identifies a class. Only the first is certain, so the others are scored both ways. A column
+that is only strong is used and reported. Its strength is the share of the label's Gini impurity
+that its bins remove (Goodman and Kruskal's tau, 1954).
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.special import chdtrc
 
 from classwise.columns.format_inference import ParsedColumn
 from classwise.columns.markers import MISSING_OR_PLACEHOLDER
@@ -27,6 +30,18 @@ _BINS = 24
 _STRONG_GAIN = 0.5
 _MAX_STRONG = 3
 _PLACEHOLDERS = MISSING_OR_PLACEHOLDER | {"not applicable"}
+# In a smaller table, one column that gives the label may be the point, as a flower's petals are.
+_MIN_COLUMNS, _MIN_ROWS = 6, 250
+_MAX_MISMATCHES = 0.01  # As a share of the rows outside the largest class.
+_MAX_DECISIVE = 3  # If more columns each give the label, the problem is only easy.
+_MAX_SUBTYPES = 100
+
+
+class Leak(NamedTuple):
+    """Why a column is taken for a leak, and whether no honest column could look the same."""
+
+    reason: str
+    is_certain: bool = False
 
 
 def _sample_rows(y: np.ndarray, size: int) -> np.ndarray:
@@ -48,8 +63,8 @@ def _contingency_table(codes: np.ndarray, labels: np.ndarray, n_classes: int) ->
     return counts.reshape(-1, n_classes)
 
 
-def find_leaks(columns: Sequence[ParsedColumn], target: Target, y: np.ndarray) -> dict[str, str]:
-    """Return the reason for each column that must have been recorded with or after the label."""
+def find_leaks(columns: Sequence[ParsedColumn], target: Target, y: np.ndarray) -> dict[str, Leak]:
+    """Return the columns that seem to have been recorded with or after the label."""
     rows = _sample_rows(y, _SAMPLE_ROWS)
     y = y[rows]
     classes = (y + first_columns(target.n_classes)).astype(np.intp)
@@ -61,17 +76,113 @@ def find_leaks(columns: Sequence[ParsedColumn], target: Target, y: np.ndarray) -
             continue
         values = _take(parsed.values, rows)
         if (copied := _copied_output(parsed, values, target, y)) is not None:
-            leaks[values.name] = f"a copy of {copied} under other names"
+            leaks[values.name] = Leak(f"a copy of {copied} under other names", True)
         for what, present in _presence_masks(parsed, values).items():
             counts = np.bincount(classes[present].ravel(), minlength=len(sizes))
             found = _identified_class(counts, sizes, int(present.sum()), len(y))
             if found is not None and values.name not in leaks:
                 share = counts[found] / sizes[found]
-                leaks[values.name] = (
+                leaks[values.name] = Leak(
                     f"recorded after the outcome: it is {what} in {share:.0%} of the rows where "
                     f"{names[found]}, and in almost no others"
                 )
+        if values.name not in leaks and y.shape[1] == 1 and _is_subtype(parsed, values, y[:, 0]):
+            leaks[values.name] = Leak(
+                f"recorded with the outcome: {target.outputs[0].name} decides whether it is "
+                "filled, and each of its values occurs with one class"
+            )
+    if y.shape[1] == 1 and len(columns) >= _MIN_COLUMNS and len(y) >= _MIN_ROWS:
+        others = [parsed for parsed in columns if parsed.column.name not in leaks]
+        decisive = _decisive_columns(others, rows, y, target.n_classes[0])
+        if len(decisive) <= min(_MAX_DECISIVE, len(columns) / 3):
+            reason = f"the label in another form: it alone gives {target.outputs[0].name}"
+            leaks |= dict.fromkeys(decisive, Leak(reason))
     return leaks
+
+
+def _is_subtype(parsed: ParsedColumn, values: pl.Series, labels: np.ndarray) -> bool:
+    """Tell whether blankness depends on the class, and nearly every filled cell gives the class.
+
+    The cells of a column that is no short list of categories count as one value.
+    """
+    if not values.has_nulls() or values.count() < 2 * _MIN_CLASS_ROWS:
+        return False
+    filled = values.is_not_null().to_numpy()
+    sizes = np.bincount(labels)
+    counts = np.bincount(labels[filled], minlength=len(sizes))[sizes > 0]
+    rate, rates = filled.mean(), counts / sizes[sizes > 0]
+    chi_square = (sizes[sizes > 0] * (rates - rate) ** 2).sum() / (rate * (1 - rate))
+    if rates.max() < 0.2 or not chdtrc(len(rates) - 1, chi_square) < 1e-3:
+        return False
+    codes = np.zeros(values.count(), np.intp)
+    if parsed.column.kind != "date" and values.n_unique() <= min(_MAX_SUBTYPES, len(codes) / 5):
+        codes = _dense_codes(values.drop_nulls())
+    table = _contingency_table(codes, labels[filled], len(sizes))
+    table = table[table.sum(axis=1) > 1]  # A value of one row is pure by necessity.
+    mismatches = table.sum() - table.max(axis=1).sum()
+    by_chance = table.sum(axis=1) @ (1 - sizes[table.argmax(axis=1)] / len(labels))
+    return bool(by_chance >= 2 * _MIN_CLASS_ROWS and mismatches <= 0.03 * by_chance)
+
+
+def _decisive_columns(
+    columns: Sequence[ParsedColumn], rows: np.ndarray, y: np.ndarray, n_classes: int
+) -> list[str]:
+    """Return the columns whose few categories, or few thresholds, give the label of `rows`."""
+    few = _sample_rows(y, _SCREENING_ROWS)
+    names = []
+    for parsed in columns:
+        is_short_list = 0 < len(parsed.column.categories) <= max(12, 3 * n_classes)
+        if parsed.column.kind != "number" and not is_short_list:
+            continue
+        if not is_short_list:  # Most numbers fail on a few rows, and at little cost.
+            numbers = _numbers(parsed, rows[few])
+            labels = y[few, 0][np.argsort(numbers, kind="stable")][: (~np.isnan(numbers)).sum()]
+            if np.count_nonzero(labels[1:] != labels[:-1]) > 2 * n_classes + len(few) / 20:
+                continue
+        if _gives_label(_take(parsed.values, rows), y[:, 0], n_classes, not is_short_list):
+            names.append(parsed.column.name)
+    return names
+
+
+def _gives_label(values: pl.Series, labels: np.ndarray, n_classes: int, is_ordered: bool) -> bool:
+    labels = labels[values.is_not_null().to_numpy()]
+    if len(labels) < len(values) / 2:
+        return False
+    codes = _dense_codes(values.drop_nulls())
+    table = _contingency_table(codes, labels, n_classes)
+    # Values that each fill one stretch of the file name people or batches, which are groups.
+    n_stretches = np.count_nonzero(np.diff(codes)) + 1
+    if 2 * n_classes < len(table) == n_stretches < len(codes) / 2:
+        return False
+    mismatches = len(codes) - table.max(axis=1).sum()
+    if is_ordered:  # Beyond two thresholds for each class, a stray value makes two changes.
+        changes = np.count_nonzero(np.diff(table.argmax(axis=1)))
+        mismatches += max(0, changes - 2 * (n_classes - 1)) / 2
+    n_minority = len(codes) - table.sum(axis=0).max()
+    return bool(n_minority >= 2 * _MIN_CLASS_ROWS and mismatches <= _MAX_MISMATCHES * n_minority)
+
+
+def _dense_codes(values: pl.Series) -> np.ndarray:
+    return values.rank("dense").to_numpy().astype(np.intp) - 1
+
+
+def leak_bins(parsed: ParsedColumn, y: np.ndarray) -> np.ndarray:
+    """Return a code from 0 for each row, which keeps what a leak says about the label."""
+    values = parsed.values
+    if parsed.column.kind == "number":
+        numbers = values.to_numpy()
+        known = ~np.isnan(numbers)
+        ends = [
+            np.quantile(numbers[known & (y[:, 0] == label)], [0, 0.01, 0.99, 1], method="lower")
+            for label in np.unique(y[known, 0])
+        ]
+        edges = np.unique(np.append(ends, 0.0))
+        # An edge is a bin of its own, so that zero is.
+        bins = np.searchsorted(edges, numbers, "left") + np.searchsorted(edges, numbers, "right")
+        return np.where(known, bins + 1, 0)
+    if values.n_unique() <= _MAX_SUBTYPES:
+        return values.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+    return _presence_masks(parsed, values).get("filled", np.ones(len(values))).astype(np.intp)
 
 
 def _copied_output(
@@ -84,7 +195,7 @@ def _copied_output(
         return None
     if values.has_nulls():
         y, values = y[values.is_not_null().to_numpy()], values.drop_nulls()
-    codes = values.rank("dense").to_numpy().astype(np.intp) - 1
+    codes = _dense_codes(values)
     n_values = int(codes.max()) + 1
     candidates = np.equal(target.n_classes, n_values)
     if target.multilabel:
@@ -157,11 +268,15 @@ def _gini_gains(
     return {each.column.name: _gini_gain(_bins(each, rows), labels, n_classes) for each in columns}
 
 
-def _bins(parsed: ParsedColumn, rows: np.ndarray) -> np.ndarray:
+def _numbers(parsed: ParsedColumn, rows: np.ndarray) -> np.ndarray:
     # Each call to Polars costs a wide table more than its rows do.
     values = parsed.values if parsed.column.kind == "number" else parsed.values.to_physical()
     is_long = len(values) > _SAMPLE_ROWS
-    numbers = values.gather(rows).to_numpy() if is_long else values.to_numpy()[rows]
+    return values.gather(rows).to_numpy() if is_long else values.to_numpy()[rows]
+
+
+def _bins(parsed: ParsedColumn, rows: np.ndarray) -> np.ndarray:
+    numbers = _numbers(parsed, rows)
     if parsed.column.kind == "category":
         return np.unique(numbers, return_inverse=True)[1]
     n_bins = min(_BINS, len(rows) // _MIN_CLASS_ROWS)

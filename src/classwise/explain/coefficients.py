@@ -6,8 +6,9 @@ The change is made to one cell of a background row, so the ratio is in the user'
 encoding. `power` is the calibration's.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from math import isnan, nan
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.columns.special_codes import name_code
 from classwise.explain.formatting import format_value, outcome_names
+from classwise.explain.odds_uncertainty import FisherInformation
 from classwise.explain.perturbation import encode_grids
 from classwise.model.background import DAY, value_of
 from classwise.model.trained import TrainedModel
@@ -27,7 +29,8 @@ _CHANGES_PER_CALL = 200
 class OddsRatio:
     """A `change` of `column` multiplies the odds of `outcome` by `ratio`, all else being equal.
 
-    `output` is the target column, or the label, that the outcome belongs to.
+    `output` is the target column, or the label, that the outcome belongs to. `low` and `high` end
+    the 95% Wald interval, and `collinear_with` is a column too like this one to be told from it.
     """
 
     column: str
@@ -35,6 +38,13 @@ class OddsRatio:
     outcome: str
     ratio: float
     output: str
+    low: float = nan
+    high: float = nan
+    collinear_with: str = ""
+
+    @property
+    def span(self) -> str:
+        return "–" if isnan(self.low) else f"{self.low:.3g} to {self.high:.3g}"
 
     def __str__(self) -> str:
         return f"{self.column}, {self.change}: odds of {self.outcome} x {self.ratio:.3g}"
@@ -63,7 +73,11 @@ def _class_coefficients(
             yield coef, [names[column] for column in head.columns], head.columns
 
 
-def odds_ratios(trained: TrainedModel) -> tuple[OddsRatio, ...]:
+def odds_ratios(
+    trained: TrainedModel,
+    information: FisherInformation | None = None,
+    collinear: Mapping[str, str] | None = None,
+) -> tuple[OddsRatio, ...]:
     """Return the odds ratios of a single logistic regression, strongest first.
 
     With two classes they are the positive one's. With more, the first is the reference class.
@@ -84,17 +98,24 @@ def odds_ratios(trained: TrainedModel) -> tuple[OddsRatio, ...]:
     for start in range(0, len(contrasts), _CHANGES_PER_CALL):
         batch = contrasts[start : start + _CHANGES_PER_CALL]
         X = encode_grids(trained, encoder, [(index, cells) for index, _, cells in batch])
+        changes = X[1::2] - X[::2]
         for coef, names, columns in _class_coefficients(trained):
-            scores = (X[1::2] - X[::2]) @ coef
-            log_ratios = (scores - scores[:, [reference]]).clip(-700, 700)
             suffix = f" against {names[reference]}" if len(names) > 2 else ""
-            output = outputs[columns[0]]
-            ratios += [
-                OddsRatio(layout.names[index], text, name + suffix, float(np.exp(logs[k])), output)
-                for (index, text, _), logs in zip(batch, log_ratios, strict=True)
-                for k, name in enumerate(names)
-                if k != reference
-            ]
+            for k in np.delete(np.arange(len(names)), reference):
+                logs = changes @ (coef[:, k] - coef[:, reference])
+                errors = np.full(len(batch), nan)
+                if information is not None:
+                    errors = information.standard_errors(changes, columns[k], columns[reference])
+                ends = np.exp(
+                    np.clip([logs, logs - 1.96 * errors, logs + 1.96 * errors], -700, 700)
+                )
+                for (index, text, _), (ratio, low, high) in zip(
+                    batch, ends.T.tolist(), strict=True
+                ):
+                    column, outcome = layout.names[index], names[k] + suffix
+                    twin = (collinear or {}).get(column, "")
+                    output = outputs[columns[0]]
+                    ratios.append(OddsRatio(column, text, outcome, ratio, output, low, high, twin))
     return tuple(sorted(ratios, key=lambda odds: -abs(np.log(odds.ratio))))
 
 

@@ -58,7 +58,10 @@ def evaluation_page(
         "Data": [data.balance_card(class_sizes(target, outcome.y), target.multilabel)],
         "Method": [method.method_card(facts)],
     }
-    return render_page(Overview(subject, headline, sentences, tiles, notes), sections)
+    sources = dict.fromkeys(("Errors", "Threshold", "Mistakes", "Data"), f"From {facts['Rows']}.")
+    sources["Drift"] = f"From the rows of {source}, against the training rows."
+    sources["Why"] = "From made-up rows that are typical of the training rows."
+    return render_page(Overview(subject, headline, sentences, tiles, notes), sections, sources)
 
 
 def _baseline(trained: TrainedModel, outcome: Outcome) -> Evaluation:

@@ -6,12 +6,14 @@ from functools import partial
 import numpy as np
 
 from classwise.columns.special_codes import name_code
+from classwise.compare.comparison import Comparison
 from classwise.compare.findings.importance import Importance
-from classwise.compare.findings.readable import SmallTree
-from classwise.explain.coefficients import odds_ratios, top_words
+from classwise.compare.findings.readable import SmallTree, readable_odds
+from classwise.explain.coefficients import top_words
 from classwise.explain.formatting import format_value
 from classwise.explain.partial_dependence import PartialDependence
-from classwise.metrics.evaluation import Evaluation
+from classwise.metrics.outcome import Outcome
+from classwise.metrics.resampling import score
 from classwise.model.trained import TrainedModel
 from classwise.plots.inspection import MAX_BARS, classes_to_draw, draw_effect, draw_importance
 from classwise.report.cells import percent
@@ -55,11 +57,11 @@ def effect_cards(curves: Sequence[PartialDependence], trained: TrainedModel) -> 
         yield figure(f"Effect of {curve.column}", caption, draw, rows)
 
 
-def tree_cards(tree: SmallTree | None, chosen: Evaluation) -> Iterator[Card]:
+def tree_cards(tree: SmallTree | None, chosen: Outcome) -> Iterator[Card]:
     """Yield the diagram of a small tree, with its score beside the chosen model's."""
     if tree is None or not tree.root.children:
         return
-    accuracy, loss = (chosen.metrics[name].value for name in ("accuracy", "log_loss"))
+    accuracy, loss = score(["accuracy", "log_loss"], chosen).values()
     caption = (
         f"These rules alone are right for {percent(tree.accuracy)} of held-out rows (log loss "
         f"{tree.log_loss:.3f}); the chosen model, for {percent(accuracy)} ({loss:.3f})."
@@ -67,18 +69,26 @@ def tree_cards(tree: SmallTree | None, chosen: Evaluation) -> Iterator[Card]:
     yield Card("tree", "A small tree of the same data", caption, tree, wide=True)
 
 
-def linear_cards(linear: TrainedModel | None, is_chosen: bool) -> Iterator[Card]:
+def linear_cards(
+    comparison: Comparison, linear: TrainedModel | None, is_chosen: bool
+) -> Iterator[Card]:
     """Yield a logistic regression's odds ratios and its strongest words."""
     if linear is None:
         return
     source = "In the model" if is_chosen else "In a plain logistic regression of the same data"
-    if odds := odds_ratios(linear)[:_MAX_ODDS]:
-        rows = [(one.column, one.change, one.outcome, f"×{one.ratio:.3g}") for one in odds]
+    if odds := readable_odds(comparison, linear)[:_MAX_ODDS]:
+        rows = [
+            (one.column, one.change, one.outcome, f"×{one.ratio:.3g}", one.span) for one in odds
+        ]
         caption = (
             f"{source}, “{odds[0].column}” ({odds[0].change}) multiplies the odds of "
             f"“{odds[0].outcome}” by {odds[0].ratio:.3g}, all else being equal."
         )
-        yield table("Odds ratios", caption, ("Column", "Change", "Odds of", "Ratio"), rows, 3)
+        pairs = (sorted([one.column, one.collinear_with]) for one in odds if one.collinear_with)
+        if named := list(dict.fromkeys("“{}” and “{}”".format(*pair) for pair in pairs)):
+            caption += f" Too alike for either ratio to be read alone: {'; '.join(named)}."
+        headers = ("Column", "Change", "Odds of", "Ratio", "95% interval")
+        yield table("Odds ratios", caption, headers, rows, 3)
     if lists := [one for one in top_words(linear, _MAX_WORDS) if one.words][:_MAX_LISTS]:
         several = len({one.column for one in lists}) > 1
         title = "{0.outcome} ({0.column})" if several else "{0.outcome}"

@@ -18,7 +18,9 @@ def run_html(run: "TrainResult") -> str:
     scores = run.estimate.evaluation, run.estimate.baseline
     headline, uncertainty = overview.verdict(run.trained, *scores, "new rows")
     tiles = overview.tiles(*scores, run.metric.name)
-    opening = Overview("", headline, [uncertainty], tiles, run.notes)
+    source = f"The figures come from {run.estimate.rows}."
+    sentences = [*run.leakage.sentences, uncertainty, source]
+    opening = Overview("", headline, sentences, tiles, run.notes)
     return render("notebook.html", overview=opening, parts=[leaderboard(run)])
 
 

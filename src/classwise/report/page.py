@@ -82,7 +82,15 @@ def render(template: str, **values: Any) -> str:
     return _templates.get_template(template).render(values)
 
 
-def render_page(overview: Overview, sections: Mapping[str, Iterable[Card]]) -> str:
-    """Return the whole page. `sections` are keyed by title, and an empty one is left out."""
+def render_page(
+    overview: Overview,
+    sections: Mapping[str, Iterable[Card]],
+    sources: Mapping[str, str] | None = None,
+) -> str:
+    """Return the whole page. `sections` are keyed by title, and an empty one is left out.
+
+    `sources` says under a title which rows that section's figures come from.
+    """
     listed = {title: list(cards) for title, cards in sections.items()}
-    return render("page.html", overview=overview, sections={k: v for k, v in listed.items() if v})
+    filled = {title: cards for title, cards in listed.items() if cards}
+    return render("page.html", overview=overview, sections=filled, sources=sources or {})

@@ -47,7 +47,22 @@ class TrainingReport:
             "Data": self._data(),
             "Method": self._method(),
         }
-        return render_page(self._overview(), parts)
+        return render_page(self._overview(), parts, self._sources())
+
+    def _sources(self) -> dict[str, str]:
+        """Say which rows each section's figures come from."""
+        found = self.run.estimate
+        sources = dict.fromkeys(("Errors", "Threshold"), f"From {found.rows}.")
+        sources |= dict.fromkeys(("Comparison", "Mistakes"), f"From {found.held_out_rows}.")
+        sources["Why"] = (
+            "Importance and the tree's score come from held-out training rows; effect curves from "
+            "made-up typical rows; rules, odds and words from the training rows."
+        )
+        sources["Learning"] = "From held-out training rows."
+        sources["Data"] = f"From all {count_of(len(self.run.dataset.y), 'training row')}."
+        if found.fairness:
+            sources["Data"] += f" The groups' rates come from {found.held_out_rows}."
+        return sources
 
     def _fit(self) -> tuple[list[Iterator[Card]], Any]:
         comparison, trained = self.run.comparison, self.run.trained
@@ -72,8 +87,8 @@ class TrainingReport:
         return [
             explanations.importance_cards(ranked),
             explanations.effect_cards(curves or (), trained),
-            explanations.tree_cards(tree, self.run.estimate.evaluation),
-            explanations.linear_cards(linear, linear is trained),
+            explanations.tree_cards(tree, self.run.estimate.cross_fitted),
+            explanations.linear_cards(comparison, linear, linear is trained),
         ], curve
 
     def _before(self, end: float, what: str, compute: Callable[..., Any], *arguments: Any) -> Any:
@@ -93,7 +108,7 @@ class TrainingReport:
         if (n_models := len(self.run.comparison.search.all_results)) > 1:
             metric = self.run.metric.name.replace("_", " ")
             source = f"It was chosen from {n_models} models by {metric}. {source}"
-        sentences = [uncertainty, source]
+        sentences = [*self.run.leakage.sentences, uncertainty, source]
         if not trained.decision.is_plain or found.decision.figures:
             sentences.append(found.decision.summary)
         return Overview(

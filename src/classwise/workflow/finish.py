@@ -10,6 +10,7 @@ from typing import TypeVar
 from classwise.compare.budget import Deadline
 from classwise.compare.comparison import Comparison, rank_and_choose
 from classwise.compare.findings.estimate import estimate
+from classwise.compare.findings.leakage import examine_leakage
 from classwise.compare.findings.result import TrainResult
 from classwise.compare.leaderboard.ranking import justify
 from classwise.compare.search.schedule import Search
@@ -59,13 +60,14 @@ def finish(
         if prepared.test is not None:
             batches = batches_for(trained, prepared.test, ReadOptions(), labelled=True)
             test_outcome, test_notes = score_labelled(trained, batches)
-        estimated = estimate(comparison, metric, trained.decision, dataset.protected, test_outcome)
+        estimated = estimate(comparison, metric, trained, dataset.protected, test_outcome)
+        leakage = examine_leakage(comparison, dataset, estimated)
         n_reused = len(journal.reused) if journal else 0
         notes = (
             *dataset.notes,
             *streaming_notes,
             *resource_notes(deadline, n_reused if options.resume else None),
-            *column_notes(comparison, dataset.suspected_leaks),
+            *column_notes(comparison),
             *(f"In the test rows: {note}" for note in test_notes),
             *estimated.evaluation.notes,
             *estimated.decision.notes,
@@ -76,7 +78,17 @@ def finish(
         why = justify(comparison.ranked, comparison.chosen, metric, options.compare.prefer)
         given, folder = options.given, options.out
         result = result_type(
-            trained, metric, dataset, comparison, estimated, why, notes, given, folder, n_reused
+            trained,
+            metric,
+            dataset,
+            comparison,
+            estimated,
+            leakage,
+            why,
+            notes,
+            given,
+            folder,
+            n_reused,
         )
         if folder is not None:
             progress("Saving, and drawing the report", 0, 0)

@@ -13,7 +13,6 @@ from classwise.families import BASELINE
 from classwise.features.images.screening import suggest_encoder
 from classwise.messages import count_of
 from classwise.metrics.catalog import Metric
-from classwise.metrics.resampling import score
 from classwise.model.trained import TrainedModel
 
 
@@ -25,22 +24,12 @@ def resource_notes(deadline: Deadline, n_reused: int | None) -> Iterator[str]:
         yield f"Reused {count_of(n_reused, 'trial')} of an earlier run."
 
 
-def column_notes(comparison: Comparison, leaks: tuple[str, ...]) -> Iterator[str]:
-    """Say if the columns predict nothing, and how a model scores without the suspected leaks."""
+def column_notes(comparison: Comparison) -> Iterator[str]:
+    """Say if the columns predict nothing."""
     if not _beats_the_baseline(comparison.chosen, comparison.ranked):
         yield (
             "No model clearly beats the baseline, which ignores the columns and predicts the class "
             "shares. These columns may say little about the label, or there may be too few rows."
-        )
-    if (ablation := comparison.search.ablation) is not None:
-        with_them, without = (
-            score(["accuracy", "log_loss"], comparison.outcome(result.predictions.proba))
-            for result in ablation
-        )
-        yield (
-            f"Without {', '.join(map(repr, leaks))}, a quick {ablation[0].member.family} model's "
-            f"accuracy goes from {with_them['accuracy']:.3f} to {without['accuracy']:.3f}, and its "
-            f"log loss from {with_them['log_loss']:.3f} to {without['log_loss']:.3f}."
         )
 
 

@@ -65,6 +65,7 @@ def summarize(result: TrainResult) -> dict[str, Any]:
         "members": [{"model": m.name, "family": m.family, "weight": w} for m, w in members],
         "holds_rows": trained.holds_rows,
         **result.estimate.to_dict(),
+        **result.leakage.to_dict(),
         "leaderboard": comparison.records(),
         "time_limit_reached": comparison.search.limit_reached,
         "interrupted": comparison.search.interrupted,

@@ -13,10 +13,10 @@ from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import intervals, mean_interval, score
 from classwise.model.decision import DecisionRule
 
-_SAVING = "A row costs {cost}, against {plain_cost} by the likeliest class: a saving of {saving}."
+_SAVING = "a row costs {cost}, against {plain_cost} by the likeliest class: a saving of {saving}"
 _SETS = (
-    "Prediction sets hold the true class for {coverage:.1%} of rows, "
-    "and {referred:.1%} are referred to a person."
+    "prediction sets hold the true class for {coverage:.1%} of rows, "
+    "and {referred:.1%} are referred to a person"
 )
 
 
@@ -41,23 +41,43 @@ def report_decision(
     seed: int = 0,
     groups: np.ndarray | None = None,
     saved: DecisionRule | None = None,
+    test: Outcome | None = None,
+    refitted: np.ndarray | None = None,
 ) -> DecisionReport:
-    """Say what the rule is, as `saved` or else fitted, and what it achieves cross-fitted."""
+    """Say what the rule is, as `saved` or else fitted, and what it achieves.
+
+    That is measured on `test` if there is one, and else cross-fitted. `refitted` is the saved
+    model's probabilities of the rows, if it refers another share of them than its fold models do.
+    """
     rule = plan.fit(outcome)
+    saved = saved or rule
     outcome = replace(outcome, predicted=plan.cross_fit(outcome, folds))
-    sentences = [(saved or rule).describe(plan.target.class_names)]
-    figures: dict[str, Interval] = {}
+    scored, groups = (outcome, groups) if test is None else (test, None)
+    sentences = [saved.describe(plan.target.class_names)]
     if plan.tuned_for is not None and not rule.is_plain:
         sentences.append(f"The rule is tuned for {plan.tuned_for.label}.")
+    figures: dict[str, Interval] = {}
+    results = []
     if plan.costs is not None:
-        figures |= _cost_figures(outcome, seed, groups)
-        sentences.append(_SAVING.format(**figures))
+        figures |= _cost_figures(scored, seed, groups)
+        results.append(_SAVING.format(**figures))
     if plan.options.min_precision is not None:
-        figures |= intervals(["precision", "recall"], outcome, seed, groups)
-        sentences.append("Precision is {precision} and recall {recall}.".format(**figures))
+        figures |= intervals(["precision", "recall"], scored, seed, groups)
+        results.append("precision is {precision} and recall {recall}".format(**figures))
     if plan.options.coverage is not None:
-        figures |= _set_figures(plan, outcome, folds, seed, groups)
-        sentences.append(_SETS.format(**figures))
+        if test is None:
+            sets, referred = _cross_fitted_sets(plan, outcome, folds)
+            referred = referred if refitted is None else saved.refer(refitted)
+        else:
+            proba = np.asarray(test.proba)
+            sets, referred = saved.prediction_sets(proba), saved.refer(proba)
+        covered = np.take_along_axis(sets, scored.y, axis=1)[:, 0]
+        figures["coverage"] = mean_interval(covered, scored.weight, seed, groups)
+        figures["referred"] = mean_interval(referred, scored.weight, seed, groups)
+        results.append(_SETS.format(**figures))
+    if results:
+        rows = "held-out training rows" if test is None else "the test rows"
+        sentences.append(f"On {rows}, {'; '.join(results)}.")
     return DecisionReport(" ".join(sentences), figures, tuple(_warnings(plan, rule, outcome)))
 
 
@@ -72,19 +92,16 @@ def _cost_figures(outcome: Outcome, seed: int, groups: np.ndarray | None) -> dic
     }
 
 
-def _set_figures(
-    plan: DecisionPlan, outcome: Outcome, folds: np.ndarray, seed: int, groups: np.ndarray | None
-) -> dict[str, Interval]:
+def _cross_fitted_sets(
+    plan: DecisionPlan, outcome: Outcome, folds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's prediction set, and whether it is referred."""
     proba = np.asarray(outcome.proba)
     sets, referred = np.empty(proba.shape, bool), np.empty(len(proba), bool)
     for held, others in split_by_fold(outcome, folds):
         rule = plan.fit(others)
         sets[held], referred[held] = rule.prediction_sets(proba[held]), rule.refer(proba[held])
-    covered = np.take_along_axis(sets, outcome.y, axis=1)[:, 0]
-    return {
-        "coverage": mean_interval(covered, outcome.weight, seed, groups),
-        "referred": mean_interval(referred, outcome.weight, seed, groups),
-    }
+    return sets, referred
 
 
 def _warnings(plan: DecisionPlan, rule: DecisionRule, outcome: Outcome) -> Iterator[str]:

@@ -98,6 +98,21 @@ def transfer_threshold(
     return replace(rule, thresholds=np.array([(below + values[lowest]) / 2]))
 
 
+def transfer_cutoff(rule: DecisionRule, tuned_on: np.ndarray, refitted: Outcome) -> DecisionRule:
+    """Return the rule with a cutoff low enough for a refitted tree's few probabilities.
+
+    Its sets are as large on average as those of `tuned_on`, or nearest to that, and no smaller
+    than the coverage needs on the rows that it learned from.
+    """
+    proba = OutcomeStatistics(refitted).proba
+    values, counts = np.unique(proba, return_counts=True)
+    sizes = counts[::-1].cumsum()[::-1]
+    nearest = values[np.abs(sizes - rule.prediction_sets(tuned_on).sum()).argmin()]
+    cutoff = min(nearest, conformal_threshold(rule.coverage or 0.0, refitted))
+    below = values[values < cutoff].max(initial=0.0)
+    return replace(rule, set_cutoff=float(below + cutoff) / 2) if rule.set_cutoff else rule
+
+
 def conformal_threshold(coverage: float, outcome: Outcome) -> float:
     """Return the probability that the true class reaches for this share of new rows.
 

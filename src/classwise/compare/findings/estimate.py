@@ -20,12 +20,13 @@ from classwise.compare.leaderboard.ranking import unbiased_predictions
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.problem import Problem
 from classwise.families import BASELINE
+from classwise.messages import count_of
 from classwise.metrics.catalog import Metric, find_metric
 from classwise.metrics.confidence import Interval
 from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import mean_interval
-from classwise.model.decision import DecisionRule
+from classwise.model.trained import TrainedModel
 from classwise.runtime.pool import parallel_map
 
 
@@ -34,11 +35,15 @@ class Estimate:
     """The scores of the chosen model and of the baseline, and the method that gave them.
 
     `outcome` is what `evaluation` scores: the rows of `--test`, or else cross-fitted predictions.
-    `decision` and `fairness` always come from the latter.
+    `decision` is of the same rows, and `fairness` always of `cross_fitted`. `rows` and
+    `held_out_rows` say in words which rows the two outcomes have.
     """
 
     method: str
+    rows: str
+    held_out_rows: str
     outcome: Outcome
+    cross_fitted: Outcome
     evaluation: Evaluation
     baseline: Evaluation
     decision: DecisionReport
@@ -48,6 +53,8 @@ class Estimate:
         evaluation = self.evaluation.to_dict()
         return {
             "method": self.method,
+            "scored_rows": {"estimate": self.rows, "leaderboard": self.held_out_rows}
+            | {"decision": self.rows, "groups": self.held_out_rows},
             "positive": evaluation["positive"],
             "estimate": evaluation["metrics"],
             "baseline": self.baseline.to_dict()["metrics"],
@@ -61,13 +68,13 @@ class Estimate:
 def estimate(
     comparison: Comparison,
     metric: Metric,
-    rule: DecisionRule,
+    trained: TrainedModel,
     protected: pl.DataFrame,
     test: Outcome | None,
 ) -> Estimate:
     """Score the chosen model on `test` if there is one, and else on cross-fitted predictions."""
     problem, plan = comparison.problem, comparison.plan
-    names = plan.target.class_names
+    names, rule = plan.target.class_names, trained.decision
     seed, groups = problem.seed, problem.scored_groups
     proba = unbiased_predictions(comparison.ranked, comparison.chosen)
     may_be_noise = len(problem.validation.folds) > 1 and not _has_signal(proba, problem)
@@ -84,6 +91,8 @@ def estimate(
     tuned_on = plan.outcome(
         cross_fitted.y, comparison.chosen.predictions.proba, cross_fitted.weight
     )
+    refit = comparison.refitted_proba(comparison.chosen, trained.ensemble)
+    held_out = count_of(cross_fitted.n_rows, "held-out training row")
     rows = protected[problem.validation.rows] if protected.width else protected
     method = f"{problem.validation.method}, corrected for the choice of model"
     if may_be_noise and test is None:
@@ -91,10 +100,15 @@ def estimate(
         method = f"{problem.validation.method} of untuned models, as tuning may have fitted noise"
     return Estimate(
         method=method if test is None else f"{test.n_rows:,} test rows that were never trained on",
+        rows=held_out if test is None else f"the {count_of(test.n_rows, 'test row')}",
+        held_out_rows=held_out,
         outcome=outcome,
+        cross_fitted=cross_fitted,
         evaluation=evaluation,
         baseline=baseline,
-        decision=report_decision(plan, tuned_on, problem.truth.parts, seed, groups, rule),
+        decision=report_decision(
+            plan, tuned_on, problem.truth.parts, seed, groups, rule, test, refit
+        ),
         fairness=group_rates(rows, cross_fitted, names, seed, groups),
     )
 

@@ -18,6 +18,8 @@ from classwise.compare.trials.trial import (
     run_on_threads,
     run_trial,
 )
+from classwise.explain.coefficients import OddsRatio, odds_ratios
+from classwise.explain.odds_uncertainty import FisherInformation, collinear_columns
 from classwise.explain.rules import Node, Rules
 from classwise.families import FAMILIES
 from classwise.features.encode import Encoding
@@ -103,16 +105,33 @@ def small_tree(comparison: Comparison, trained: TrainedModel, leaves: int = 8) -
 
 def readable_linear(comparison: Comparison, trained: TrainedModel) -> TrainedModel:
     """Return the model if it is one logistic regression, and otherwise a plain one of its data."""
-    if trained.family in FAMILIES and FAMILIES[trained.family].has_odds_ratios:
+    if _has_odds_ratios(trained.family):
         return trained
     problem = replace(comparison.problem, monotone={})
+    return _fitted(problem, _plain_logistic(problem), trained)
+
+
+def readable_odds(comparison: Comparison, linear: TrainedModel) -> tuple[OddsRatio, ...]:
+    """Return the odds ratios of `readable_linear`'s model, with their intervals."""
+    table, n_fitted = comparison.problem.table, comparison.chosen.n_training_rows
+    if not _has_odds_ratios(comparison.chosen.family):
+        n_fitted = min(table.n_rows, _plain_logistic(comparison.problem).view.max_rows or 0)
+    information = FisherInformation.of(linear, table, n_fitted)
+    return odds_ratios(linear, information, collinear_columns(table))
+
+
+def _has_odds_ratios(family: str) -> bool:
+    return family in FAMILIES and FAMILIES[family].has_odds_ratios
+
+
+def _plain_logistic(problem: Problem) -> Candidate:
     table = problem.table
     texts = sum(block.maker.kind == "text" for block in table.layout.blocks)
     width = table.numbers.shape[1] + 4 * table.codes.shape[1] + _TEXT_WIDTH * len(table.blocks)
     rows = max(300, 40 * max(problem.n_classes), _LINEAR_CELLS // (width * sum(problem.n_classes)))
     encoding = Encoding(characters=False, max_terms=5_000, reduce=None if texts else _COMPONENTS)
     estimator = LogisticRegression(C=5.0 if texts else 1.0, tol=1e-3, max_iter=40)
-    return _fitted(problem, Candidate("", estimator, View(encoding, rows)), trained)
+    return Candidate("", estimator, View(encoding, rows))
 
 
 def _fitted(problem: Problem, candidate: Candidate, trained: TrainedModel) -> TrainedModel:

@@ -7,6 +7,7 @@ from typing import Any
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings.estimate import Estimate
+from classwise.compare.findings.leakage import Leakage
 from classwise.dataset.dataset import Dataset
 from classwise.metrics.catalog import Metric
 from classwise.model.trained import TrainedModel
@@ -21,6 +22,7 @@ class TrainResult:
     dataset: Dataset
     comparison: Comparison
     estimate: Estimate
+    leakage: Leakage
     why: str
     notes: tuple[str, ...]
     options: Mapping[str, Any]

@@ -12,7 +12,7 @@ import numpy as np
 
 from classwise.explain.cost import affordable_folds, predict_seconds
 from classwise.explain.shap.exact import ExactShap, exact_shap
-from classwise.explain.shap.link import backprop_calibration, rescale_to_total
+from classwise.explain.shap.link import backprop_calibration, bound_effects, rescale_to_total
 from classwise.explain.shap.sampled import PermutationShap, seconds_per_reference
 from classwise.features.table import Table
 from classwise.model.calibration import Calibration
@@ -90,4 +90,5 @@ class EnsembleShap:
         total = sum(method.effects(table, weight * multipliers) for weight, method in self.methods)
         score = np.take_along_axis(proba, explained, axis=1)
         effects = rescale_to_total(np.asarray(total), score - expected[0, explained])
+        effects = bound_effects(effects)
         return ShapValues(predicted, score - effects.sum(axis=2), score, effects, multipliers)

@@ -15,6 +15,8 @@ import numpy as np
 from classwise.model.calibration import Calibration, floored_log
 from classwise.runtime.outputs import split_outputs
 
+_MAX_EFFECT = 0.99
+
 
 def apply_link(predictor: Any, scores: np.ndarray) -> np.ndarray:
     """Return the probabilities of one row of a predictor's scores."""
@@ -61,6 +63,21 @@ def rescale_to_total(effects: np.ndarray, totals: np.ndarray) -> np.ndarray:
     both = np.sqrt(total**2 + 4 * gain * loss)
     new_gain, new_loss = (both + total) / 2, (both - total) / 2
     return gains / gain.clip(1e-300) * new_gain + losses / loss.clip(1e-300) * new_loss
+
+
+def bound_effects(effects: np.ndarray) -> np.ndarray:
+    """Shrink effects that cancel until each is one that a probability can have. Sums are kept.
+
+    >>> bound_effects(np.array([1.5, -0.5, -0.5])).round(3).tolist()
+    [0.99, -0.245, -0.245]
+    """
+    sides = np.stack([effects.clip(min=0), -effects.clip(max=0)])
+    sums = sides.sum(axis=-1, keepdims=True)
+    largest = sides.max(axis=-1, keepdims=True, initial=_MAX_EFFECT)
+    # Both sides give up the same amount, which the smaller one limits.
+    excess = np.minimum((sums * (1 - _MAX_EFFECT / largest)).max(axis=0), sums.min(axis=0))
+    gains, losses = sides * (1 - excess / sums.clip(1e-300))
+    return gains - losses
 
 
 def _averages_probabilities(predictor: Any) -> bool:

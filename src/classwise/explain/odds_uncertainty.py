@@ -1,0 +1,82 @@
+"""How well some rows determine a logistic regression's odds ratios."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from classwise.features.table import Table
+from classwise.model.trained import TrainedModel
+
+_MAX_CELLS = 1_000_000  # Of all the information matrices together.
+_WORK, _MIN_ROWS = 2e9, 2000
+_RIDGE = 0.01  # A vague prior, which keeps a direction that no row informs from being infinite.
+_COLLINEAR = 0.95
+_MAX_CORRELATED_COLUMNS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class FisherInformation:
+    """A sample of a model's training rows, each of which stands for `weight` rows.
+
+    `X` has an intercept and then the `features`, which leave out those of texts and images.
+    """
+
+    features: np.ndarray
+    X: np.ndarray
+    proba: np.ndarray
+    weight: float
+
+    @staticmethod
+    def of(trained: TrainedModel, table: Table, n_fitted: int) -> "FisherInformation | None":
+        """Sample the table, `n_fitted` of whose rows trained the model. None if it is too wide."""
+        encoder, layout = trained.ensemble.first_pipeline.encoder, table.layout
+        blocks = {block.column for block in layout.blocks}
+        features = np.flatnonzero([blocks.isdisjoint(f.columns) for f in encoder.describe(layout)])
+        cells = (len(features) + 1) ** 2 * sum(trained.target.n_classes)
+        if cells > _MAX_CELLS or not len(features):
+            return None
+        sample = table.take(_sample(table.n_rows, max(_MIN_ROWS, int(_WORK / max(cells, 1e5)))))
+        X = _dense(encoder.transform(sample)[:, features])
+        X = np.column_stack([np.ones(len(X)), X])
+        proba = trained.ensemble.predict_proba(sample)
+        return FisherInformation(features, X, proba, n_fitted / len(X))
+
+    def standard_errors(self, changes: np.ndarray, first: int, second: int) -> np.ndarray:
+        """Return those of the log odds of one class against another, for each change of features.
+
+        Each pair of classes is taken as a regression of its own (Begg and Gray, 1984).
+        """
+        p, q = self.proba[:, first], self.proba[:, second]
+        weights = self.weight * p * q / np.maximum(p + q, 1e-300)
+        information = (self.X.T * weights) @ self.X + _RIDGE * np.eye(self.X.shape[1])
+        own = _dense(changes[:, self.features])
+        own = np.column_stack([np.zeros(len(own)), own])
+        return np.sqrt(np.abs((own * np.linalg.solve(information, own.T).T).sum(axis=1)))
+
+
+def collinear_columns(table: Table) -> dict[str, str]:
+    """Return, for each column of numbers that is nearly a linear function of another, that one."""
+    layout = table.layout
+    if not 1 < len(layout.number_columns) <= _MAX_CORRELATED_COLUMNS:
+        return {}
+    numbers = table.numbers[_sample(table.n_rows, _MIN_ROWS)]
+    known = ~np.isnan(numbers)
+    centred = np.where(known, numbers - np.nansum(numbers, 0) / known.sum(0).clip(1), 0)
+    centred /= np.abs(centred).max(axis=0).clip(1e-300)
+    unit = centred / np.linalg.norm(centred, axis=0).clip(1e-300)
+    columns = np.asarray(layout.number_columns)
+    correlation = np.abs(unit.T @ unit) * (columns[:, None] != columns)
+    return {
+        layout.names[column]: layout.names[columns[row.argmax()]]
+        for column, row in zip(columns, correlation, strict=True)
+        if row.max() >= _COLLINEAR
+    }
+
+
+def _sample(n_rows: int, size: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, size), replace=False))
+
+
+def _dense(X: np.ndarray) -> np.ndarray:
+    return np.asarray(sparse.csr_array(X).toarray() if sparse.issparse(X) else X, np.float64)
