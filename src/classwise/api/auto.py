@@ -195,6 +195,13 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         with thread_budget(self.n_jobs):
             return self.classes_[self.model_.predict(self._read(X, reset=False).frame)]
 
+    def as_sklearn(self) -> None:
+        """Raise a `ValueError`, since only the single estimators have a twin in scikit-learn."""
+        raise ValueError(
+            "scikit-learn has no estimator like AutoClassifier, whose model encodes the columns, "
+            "and calibrates and blends classifiers. Fit one estimator, and call its as_sklearn()."
+        )
+
     def _read(self, X: Any, reset: bool) -> RawTable:
         is_frame = hasattr(X, "columns")
         checks = {"skip_check_array": True} if is_frame else {"ensure_all_finite": "allow-nan"}

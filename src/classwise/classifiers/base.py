@@ -74,6 +74,26 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted_attribute in vars(self)
 
+    def as_sklearn(self) -> Any:
+        """Convert to scikit-learn's class of the same name, for tools that take only those.
+
+        Returns
+        -------
+        estimator
+            A fitted, independent copy with the same predictions, which loads without classwise.
+            It takes only the input that its class does, and its nearest neighbours settle ties
+            in their own way.
+
+        Raises
+        ------
+        ValueError
+            If scikit-learn cannot express this model. The message says why.
+        """
+        from classwise.classifiers.twins.convert import as_sklearn  # It imports every twin.
+
+        check_is_fitted(self)
+        return as_sklearn(self)
+
     def _check_parameters(self) -> None:
         values = vars(self)
         for name, rule in (COMMON_RULES | self._rules).items():

@@ -55,9 +55,11 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
     dual : bool, default=False
         Accepted for compatibility with scikit-learn. The solver is chosen from the data.
     tol : float, default=1e-4
-        The largest entry of the mean gradient at which to stop. On wide data under L2, the
+        The largest entry of the mean gradient at which to stop, once the gain that is left is
+        small too, which on offset or tiny columns takes longer. On wide data under L2, the
         coefficients must also be within `sqrt(10 * tol)` of the optimum, relative to their norm.
-        Binary text problems with a moderate `C` stop at a relative duality gap within `tol`.
+        Binary text problems with a moderate `C` stop at a relative duality gap of `tol / 10` up to
+        `C=1`, rising to `tol` at `C=10`.
     fit_intercept : bool, default=True
         Whether to add a constant term to each score.
     intercept_scaling : float, default=1
@@ -70,7 +72,9 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         "auto" or any of scikit-learn's names. It is a hint, as all solvers share one optimum,
         except that "liblinear" with two classes penalises the intercept, as that library does.
     max_iter : int, default=100
-        The most iterations. Under L2, an iteration can take many passes over the data.
+        The most iterations. Under L2, an iteration can take many passes over the data: a round of
+        the dual solver, or 50 steps of L-BFGS after its first 60. Reaching the limit warns, unless
+        the gradient is within `tol` and a step would gain under `sqrt(tol)` of the objective.
     verbose : int, default=0
         Accepted for compatibility with scikit-learn. Nothing is printed.
     warm_start : bool, default=False

@@ -75,6 +75,10 @@ class SGDClassifier(LinearClassifier):
 
     It can learn from a stream with `partial_fit`. Scale the features first.
 
+    Rows of weight zero are not steps. The stopping rule counts the whole penalty on sparse data
+    too, and an average includes the L1 penalty's moves. Probabilities that saturate into a tie
+    differ by a rounding-sized amount, so that `predict` is the likeliest class.
+
     Parameters
     ----------
     loss : str, default="hinge"
@@ -93,7 +97,8 @@ class SGDClassifier(LinearClassifier):
         The most epochs in `fit`.
     tol : float or None, default=0.001
         A class stops after `n_iter_no_change` epochs that do not improve by this much. With
-        `shuffle` and no L1, its coefficients are then their mean over those epochs.
+        `shuffle`, no L1 and no row that far outweighs the rest, its coefficients are then their
+        mean over those epochs.
     shuffle : bool, default=True
         Whether each epoch visits the samples in a new random order.
     verbose : int, default=0

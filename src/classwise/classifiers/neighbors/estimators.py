@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_array
@@ -222,7 +222,7 @@ class KNeighborsClassifier(_Neighbors, ProbabilisticClassifier):
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The training samples, or with `metric="precomputed"` their square distance matrix.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        y : {array-like, sparse matrix} of shape (n_samples,) or (n_samples, n_outputs)
             Class labels.
 
         Returns
@@ -231,7 +231,7 @@ class KNeighborsClassifier(_Neighbors, ProbabilisticClassifier):
             This estimator, fitted.
         """
         X = self._check_fit_input(X)
-        labels = self._fit_labels(y, X.shape[0])
+        labels = self._fit_labels(y.toarray() if issparse(y) else y, X.shape[0])
         self._fit_search(X)
         sizes = tuple(map(len, labels.classes))
         self.outputs_2d_ = len(sizes) > 1

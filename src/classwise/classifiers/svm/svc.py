@@ -37,7 +37,7 @@ from classwise.runtime.pool import thread_budget
 
 
 def _has_probabilities(model: "SVC") -> bool:
-    if not model.probability:
+    if not model._calibrates:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -58,13 +58,15 @@ class SVC(Classifier):
         The degree of the polynomial kernel.
     gamma : {"scale", "auto"} or float, default="scale"
         "auto" is `1 / n_features`, and "scale" divides that by `X.var()`. For the RBF kernel, the
-        differences between the columns' means are left out of that variance if they dwarf the rest.
+        differences between the columns' means are left out of that variance if theirs is over 30
+        times the rest.
     coef0 : float, default=0.0
         The constant of the polynomial and sigmoid kernels.
     shrinking : bool, default=True
         Whether to use the shrinking heuristic, which sets aside rows that stay at a bound.
     probability : bool, default=False
-        Whether to calibrate `predict_proba` on held-out rows. It agrees with `predict`.
+        Whether to calibrate `predict_proba` on held-out rows. It agrees with `predict`. Each
+        pair of classes gets a sigmoid with no offset, and the held-out rows scale them all.
     tol : float, default=1e-3
         The largest violation of the KKT conditions at which the solver stops.
     cache_size : float, default=200
@@ -74,7 +76,8 @@ class SVC(Classifier):
     verbose : bool, default=False
         Whether to log the size of the solution.
     max_iter : int, default=-1
-        The limit on SMO steps for a pair. -1 stops only a problem too badly scaled to be solved.
+        The limit on SMO steps for a pair. -1 stops only a problem too badly scaled to be solved:
+        with a warning, after ten million steps, or a thousand a row if that is more.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
         A column for each class, or for each pair.
     break_ties : bool, default=True
@@ -132,7 +135,7 @@ class SVC(Classifier):
         "gamma": one_of("scale", "auto") | number(at_least=0, below=math.inf),
         "coef0": number(above=-math.inf, below=math.inf),
         "shrinking": BOOLEAN,
-        "probability": BOOLEAN,
+        "probability": BOOLEAN | one_of("deprecated"),
         "tol": number(above=0),
         "cache_size": number(above=0),
         "max_iter": integer(at_least=-1),
@@ -190,7 +193,7 @@ class SVC(Classifier):
         with thread_budget(self.n_jobs):
             problem = self._problem(as_matrix(dense_if_full(X)), labels.y, weight)
             predictor, solutions = fit_pairs(problem)
-            factor = slope_factor(problem, weight) if self.probability else 1
+            factor = slope_factor(problem, weight) if self._calibrates else 1
         self.predictor_ = replace(
             predictor, slopes=factor * predictor.slopes, break_ties=bool(self.break_ties)
         )
@@ -252,6 +255,11 @@ class SVC(Classifier):
                 "columns, for example with StandardScaler, or lower C, or raise max_iter or tol.",
                 ConvergenceWarning,
             )
+
+    @property
+    def _calibrates(self) -> bool:
+        """Whether `probability` is on. scikit-learn's default, "deprecated", means off."""
+        return bool(self.probability) and str(self.probability) != "deprecated"
 
     @property
     def _sign(self) -> int:

@@ -10,7 +10,12 @@ from classwise.classifiers.inputs import row_weights
 from classwise.classifiers.trees.binning import BinnedMatrix
 from classwise.classifiers.trees.cart.solver import CartGrower, label_rows
 from classwise.classifiers.trees.cart.state import PARAMS, LabelledRows
-from classwise.classifiers.trees.checks import features_per_split, monotone_signs, row_count
+from classwise.classifiers.trees.checks import (
+    features_per_split,
+    float64_columns,
+    monotone_signs,
+    row_count,
+)
 from classwise.classifiers.trees.grown import GrownTrees
 
 
@@ -33,6 +38,7 @@ class TreeClassifier(ProbabilisticClassifier):
     ccp_alpha: float
     monotonic_cst: Any
     _grown: GrownTrees
+    _float64_columns: np.ndarray
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -89,6 +95,7 @@ class TreeClassifier(ProbabilisticClassifier):
         params["min_decrease"] = self.min_impurity_decrease
         params["ccp_alpha"] = self.ccp_alpha
         params["n_draws"], params["balance"] = n_draws, balance
+        self._float64_columns = float64_columns(binned)
         return CartGrower(binned, rows, params, monotone_signs(self), self.n_jobs)
 
     def _keep(self, grown: GrownTrees) -> None:

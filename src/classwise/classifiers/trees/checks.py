@@ -9,7 +9,9 @@ import numpy as np
 
 from classwise.classifiers.inputs import encode_labels
 from classwise.classifiers.parameters import ARRAY, NONE, Rule, integer, number, one_of
+from classwise.classifiers.trees.binning import BinnedMatrix
 
+_FLOAT32_ROUNDING = 2.0**-24
 _FRACTION = Rule(
     lambda value: not isinstance(value, Integral) and number(above=0, at_most=1).accepts(value),
     "a fraction > 0 and <= 1.0",
@@ -43,6 +45,15 @@ def features_per_split(wanted: float | str | None, available: int) -> int:
     if isinstance(wanted, Integral):
         return min(int(wanted), available)
     return max(1, int((wanted or 1.0) * available))
+
+
+def float64_columns(binned: BinnedMatrix) -> np.ndarray:
+    """Return the columns whose bins are on average narrower than float32 can tell apart."""
+    bins = binned.bins
+    columns = np.flatnonzero((bins.counts > 1) & (binned.X.dtype == np.float64))
+    first, n_gaps = bins.starts[columns], bins.counts[columns] - 1
+    low, high = bins.lower[first] / 2, bins.upper[first + n_gaps] / 2  # Halves cannot overflow.
+    return columns[(high - low) / n_gaps < np.maximum(-low, high) * _FLOAT32_ROUNDING]
 
 
 def positions(keys: Any, names: Any, parameter: str) -> list[int]:

@@ -279,6 +279,7 @@ class RandomForestClassifier(TreeClassifier):
             self.n_features_in_,
             features_per_split(self.max_features, self.n_features_in_),
         )
+        tree._float64_columns = self._float64_columns
         tree._keep(self._grown.tree(index))
         return tree
 

@@ -1,14 +1,18 @@
 """What the two boosting estimators share: calling the solver, and predicting."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.losses import probabilities
 from classwise.classifiers.trees.boosting.solver import BoostingProblem, boost
+from classwise.classifiers.trees.dependence import partial_dependence
 
 _MAX_ROWS, _MAX_CELLS = 1 << 28, 1 << 33
 _STAGED_CELLS = 1 << 22
@@ -31,14 +35,34 @@ class BoostingClassifier(ProbabilisticClassifier):
 
     verbose: int
     _seed: int
-    _gains: np.ndarray
+    _gains: np.ndarray  # of each node's split
+
+    def __sklearn_tags__(self) -> Tags:
+        # `partial_dependence` reads the tags first. Doing this on import would slow every start.
+        if "sklearn.inspection" in sys.modules:
+            from classwise.classifiers.twins.private import enable_recursion
+
+            enable_recursion(type(self))
+        return super().__sklearn_tags__()
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the total gain of the splits."""
+        check_is_fitted(self)
+        features = np.maximum(self.predictor_.feature, 0)  # A leaf gains nothing.
+        totals = np.bincount(features, self._gains, self.n_features_in_)
+        return totals / (totals.sum() or 1.0)
+
+    def _partial_dependence(self, grid: Any, features: np.ndarray) -> np.ndarray:
+        """Return `decision_function`, less its start, averaged over the features not given."""
+        means = partial_dependence(self.predictor_, np.asarray(grid, np.float64), features)
+        return means / self._log_odds_per_score
 
     def _boost(self, problem: BoostingProblem) -> np.ndarray:
         """Fit and keep the trees, and return the losses that `boost` gives."""
         self.predictor_, losses, gains = boost(problem, self._seed)
         self.n_trees_per_iteration_ = self.predictor_.trees_per_round
-        self._gains = self._gains + gains if problem.warm_start else gains
-        self.feature_importances_ = self._gains / (self._gains.sum() or 1.0)
+        self._gains = np.append(self._gains, gains) if problem.warm_start else gains
         if self.verbose:
             message = "After %d rounds of boosting, the training loss is %.5g."
             logging.getLogger(__name__).info(message, self.predictor_.n_rounds, losses[0, -1])

@@ -59,6 +59,12 @@ def find_categories(categorical_features: Any, X: Any) -> Categories:
     return categories
 
 
+def category_codes(labels: list[Any], values: list[Any]) -> np.ndarray:
+    """Return each value's position among the labels, or NaN."""
+    code = {label: float(i) for i, label in enumerate(labels)}
+    return np.array([code.get(value, np.nan) for value in values])
+
+
 def encode_categories(categories: Categories, X: Any) -> Any:
     """Return a copy of a frame with codes for labels; a missing or unknown label becomes NaN."""
     if not categories:
@@ -68,8 +74,7 @@ def encode_categories(categories: Categories, X: Any) -> Any:
     X = X if _is_polars(X) else X.copy(deep=False)
     for name, labels in categories.items():
         if name in X.columns:  # A missing column is reported with the other checks of X.
-            code = {label: float(i) for i, label in enumerate(labels)}
-            codes = np.array([code.get(label, np.nan) for label in X[name].to_list()])
+            codes = category_codes(labels, X[name].to_list())
             if _is_polars(X):
                 X = X.with_columns(**{name: codes})
             else:

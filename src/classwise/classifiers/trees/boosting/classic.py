@@ -4,6 +4,7 @@ import functools
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.holdout import hold_out
 from classwise.classifiers.inputs import draw_seed, require_two_classes, sample_weight_or_ones
@@ -26,6 +27,7 @@ from classwise.classifiers.trees.checks import (
     TREE_RULES,
     check_warm_start,
     features_per_split,
+    float64_columns,
     row_count,
 )
 
@@ -99,6 +101,9 @@ class GradientBoostingClassifier(BoostingClassifier):
         The number of features drawn for each split.
     predictor_ : TreePredictor
         The fitted trees, as plain arrays.
+    estimators_ : ndarray of shape (n_estimators, n_trees_per_iteration)
+        Copies of the trees as scikit-learn's `DecisionTreeRegressor`, made on first use. A node's
+        impurity is the part of its squared error that the splits below it remove.
     n_estimators_ : int
         The number of boosting rounds.
     n_trees_per_iteration_ : int
@@ -202,7 +207,17 @@ class GradientBoostingClassifier(BoostingClassifier):
         losses = self._loss_factor * self._boost(problem)
         self._store_losses(np.hstack([self._losses, losses[:, 1:]]) if resumes else losses)
         self.n_estimators_ = self.predictor_.n_rounds
+        self._float64_columns = float64_columns(problem.binned)
+        self.__dict__.pop("estimators_", None)
         return self
+
+    @functools.cached_property
+    def estimators_(self) -> np.ndarray:
+        """Copies of the trees, made on first use."""
+        from classwise.classifiers.twins.trees import regression_trees  # It is slow to import.
+
+        check_is_fitted(self)
+        return regression_trees(self)
 
     def apply(self, X: Any) -> np.ndarray:
         """Find the leaf that each row reaches in each tree.

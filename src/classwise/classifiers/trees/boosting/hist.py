@@ -32,6 +32,7 @@ from classwise.classifiers.trees.bins import MAX_BINS
 from classwise.classifiers.trees.boosting.base import BoostingClassifier, check_size
 from classwise.classifiers.trees.boosting.categories import (
     categorical_mask,
+    category_codes,
     encode_categories,
     find_categories,
 )
@@ -373,6 +374,16 @@ class HistGradientBoostingClassifier(BoostingClassifier):
         if not weights[0].any():
             raise ValueError("Every training row has a weight of zero; check class_weight.")
         return y, weights
+
+    def _partial_dependence(self, grid: Any, features: np.ndarray) -> np.ndarray:
+        grid = np.array(grid, object)
+        if self.categories_:
+            positions = np.flatnonzero(np.asarray(self.is_categorical_))
+            labels = dict(zip(positions, self.categories_.values(), strict=True))
+            for column, feature in zip(grid.T, features, strict=True):
+                if feature in labels:
+                    column[:] = category_codes(labels[feature], column.tolist())
+        return super()._partial_dependence(grid, features)
 
     def _check_predict_input(self, X: Any, finite: bool = True) -> Matrix:
         X = encode_categories(getattr(self, "categories_", {}), X)

@@ -72,8 +72,8 @@ class BoostingProblem:
 def boost(problem: BoostingProblem, seed: int) -> tuple[TreePredictor, np.ndarray, np.ndarray]:
     """Fit boosted trees, and return them after any of the warm start.
 
-    Also return the mean losses before the new rounds and after each, and each feature's gain in
-    the new rounds. The losses are (4, rounds + 1): those of the training, validation, in-bag and
+    Also return the mean losses before the new rounds and after each, and the gain of each new
+    node's split. The losses are (4, rounds + 1): those of the training, validation, in-bag and
     out-of-bag rows, with NaN where there are none.
     """
     bins, weights = problem.binned.bins, problem.weights / problem.mean_weight
@@ -82,7 +82,7 @@ def boost(problem: BoostingProblem, seed: int) -> tuple[TreePredictor, np.ndarra
         base[:] = 0
     features = _splittable(bins, problem.config.min_samples_leaf)
     workspace = _new_workspace(problem, features, weights, base, seed)
-    trees, gains = TreeConcatenator(), np.zeros(problem.binned.shape[1])
+    trees, gains = TreeConcatenator(), [np.empty(0, np.float32)]
     if problem.warm_start:
         trees.add(problem.warm_start)
 
@@ -91,14 +91,13 @@ def boost(problem: BoostingProblem, seed: int) -> tuple[TreePredictor, np.ndarra
         nodes, values = nodes[: size["n_nodes"]], values[: size["n_leaves"]]
         bitsets = np.packbits(category_sets[: size["n_sets"]], axis=1, bitorder="little")
         nodes["feature"] = features[nodes["feature"]]
-        splits = nodes[nodes["child"] > 0]
-        np.add.at(gains, splits["feature"], splits["gain"].astype(np.float64))
+        gains.append(np.where(nodes["child"] > 0, nodes["gain"], 0))
         trees.add(to_predictor(bins, base, nodes, values, bitsets))
         size["n_nodes"] = size["n_leaves"] = size["n_sets"] = 0
 
     _run_kernel(workspace, collect_trees)
     sums = workspace.losses[problem.first_round : workspace.progress["round"] + 1]
-    return trees.finish(), _mean_losses(sums, *weights.sum(axis=1)), gains
+    return trees.finish(), _mean_losses(sums, *weights.sum(axis=1)), np.concatenate(gains)
 
 
 def _mean_losses(sums: np.ndarray, train_weight: float, validation_weight: float) -> np.ndarray:
