@@ -20,7 +20,11 @@ from classwise.classifiers.base import Estimator
 from tests.classifiers.estimators import ENTRIES, every_estimator
 
 pytestmark = pytest.mark.filterwarnings(
-    "error::FutureWarning", "error::UserWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
+    "error::FutureWarning",
+    "error::UserWarning",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    # scikit-learn's own GradientBoostingClassifier.apply gives this for any frame.
+    "ignore:X has feature names, but DecisionTreeRegressor",
 )
 
 BY_NAME = {entry.name: entry for entry in ENTRIES}
@@ -49,8 +53,6 @@ def without_tied_votes(entry):
     return entry.build(weights="distance") if "Neighbors" in entry.name else entry.build()
 
 
-# scikit-learn's own GradientBoostingClassifier.apply gives this warning for any frame.
-@pytest.mark.filterwarnings("ignore:X has feature names, but DecisionTreeRegressor")
 @every_estimator
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_a_frame_with_named_classes(entry, n_classes):

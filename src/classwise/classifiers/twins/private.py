@@ -1,7 +1,6 @@
 """All our use of scikit-learn's private names. `tests/classifiers/twins` tries a new version."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -97,7 +96,6 @@ def complete_mlp(twin: Any, is_multilabel: bool) -> None:
     twin._no_improvement_count = 0
 
 
-@cache
 def enable_recursion(kind: Any) -> None:
     """Make `partial_dependence`, which goes by `isinstance`, treat a booster like its twin."""
     kind._compute_partial_dependence_recursion = kind._partial_dependence

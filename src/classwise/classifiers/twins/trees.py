@@ -102,9 +102,13 @@ def _every_category(model: Any) -> Any:
         if len({isinstance(label, str) for label in known}) > 1:
             raise ValueError("scikit-learn cannot encode categories that mix text and numbers.")
         X[:, position] = np.resize(np.array(known or [0], object), n_rows)
-    if not hasattr(model, "feature_names_in_"):
-        return X if model.categories_ else X.astype(np.float64)
-    return pl.DataFrame(X.T.tolist(), list(model.feature_names_in_), orient="col", strict=False)
+    if hasattr(model, "feature_names_in_"):
+        return pl.DataFrame(X.T.tolist(), list(model.feature_names_in_), orient="col", strict=False)
+    if not model.categories_:
+        return X.astype(np.float64)
+    import pandas as pd  # Only its frames have columns without names.
+
+    return pd.DataFrame(X).infer_objects()
 
 
 def _template(unfitted: Any, model: Any, X: Any = None, **fit_arguments: Any) -> Any:
