@@ -32,7 +32,9 @@ def test_shap_values_add_up_to_our_output(name):
 @every_classifier
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_onnx_predicts_our_classes(entry, n_classes):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    # skl2onnx 1.20 imports a class that scikit-learn 1.10 has removed.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    runtime = pytest.importorskip("onnxruntime")
     X, y = entry.data(n_classes=n_classes)
     X = X.astype(np.int64 if entry.name == "CategoricalNB" else np.float32)
     model = entry.build()
