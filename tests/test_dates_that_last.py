@@ -46,6 +46,17 @@ def test_a_difference_is_explained_by_its_two_columns():
     assert "days from booked_on to due_on" in str(found)
 
 
+def test_a_sampled_explanation_and_a_counterfactual_suit_a_later_row():
+    rows = bookings(600, 0, 42, 0)[0]
+    rows = rows.with_columns(y=(pl.col("due_on") - pl.col("booked_on")).dt.total_days() > 10)
+    model = cw.train(rows, "y", models="knn", **QUICK).model
+    row = {"booked_on": "2024-06-03", "due_on": "2024-06-05", "age": 0.0}
+    (found,) = model.explain(row, change="due_on")
+    assert all(one.effect > 0 for one in found.contributions if one.column != "age")
+    assert found.base + sum(one.effect for one in found.contributions) == pytest.approx(found.score)
+    assert date(2024, 6, 10) < found.changes[0].new.date() < date(2024, 6, 20)
+
+
 def moves_with(rows, column, early, late, **options):
     """Return how far the probability moves between two values of a column."""
     model = cw.train(rows, "y", models="logistic", **QUICK | options).model

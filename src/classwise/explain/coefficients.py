@@ -135,8 +135,7 @@ def _contrasts(trained: TrainedModel, index: int, is_nonlinear: bool) -> list[tu
     start, unit = background.median(index, column.special), background.unit(index)
     while start in column.special or start + unit in column.special:
         start += unit
-    layout = trained.extractor.layout
-    if column.kind == "date" and index in layout.number_columns[list(layout.withheld)]:
+    if index in trained.extractor.layout.relative_dates:
         unit = 7 * DAY  # It acts through differences, and a week leaves the weekday as it was.
     elif column.kind == "date":  # Whole years leave the season as it was.
         unit = 364 * DAY if np.ptp(choices) > 364 * DAY else unit

@@ -78,7 +78,16 @@ class CounterfactualSearch:
         choices = self._trained.background.choices[index]
         if column.kind == "category":
             return np.append(old, choices[:_MAX_LEVELS])
-        return np.append(old, choices[(choices >= column.low) & (choices <= column.high)])
+        inside = choices[(choices >= column.low) & (choices <= column.high)]
+        return np.append(old, inside + self._offset(index, old))
+
+    def _offset(self, index: int, old: float) -> float:
+        """Return the shift of the training range that centres it on a later row's relative date."""
+        trained = self._trained
+        is_later = old > (trained.schema.columns[index].high or 0)
+        if not (is_later and index in trained.extractor.layout.relative_dates):
+            return 0.0
+        return round((old - trained.background.median(index, ())) / DAY) * DAY
 
     def _grid_candidates(self) -> np.ndarray:
         grids = list(map(self._grid, self.columns, self.cells))
@@ -117,7 +126,8 @@ class CounterfactualSearch:
         line = round_to(np.linspace(old, new, _LINE_STEPS + 1), step)
         is_between = (line - old) * (new - line) > 0
         is_between &= ~np.isin(line, column.special)
-        return np.append(old, line[is_between & (line >= column.low) & (line <= column.high)])
+        shifted = line - self._offset(index, old)
+        return np.append(old, line[is_between & (shifted >= column.low) & (shifted <= column.high)])
 
 
 def is_changed(old: float, new: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from classwise.features.date_parts import ELAPSED
 from classwise.features.special_codes import SpecialCodes, find_indicators
 from classwise.runtime.records import record, require, require_array, require_indices
 
@@ -63,6 +64,13 @@ class Layout:
     def special(self) -> SpecialCodes:
         """The columns of `Table.numbers` that indicate special codes."""
         return find_indicators(self.number_columns, self.number_parts)
+
+    @cached_property
+    def relative_dates(self) -> list[int]:
+        """The date columns that act only through their calendar parts and their differences."""
+        return [
+            int(self.number_columns[j]) for j in self.withheld if self.number_parts[j] == ELAPSED
+        ]
 
     def number_name(self, position: int) -> str:
         """Return the readable name of a column of `Table.numbers`."""

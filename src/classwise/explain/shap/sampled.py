@@ -4,6 +4,9 @@ A background row, the reference, is turned into the explained row one column at 
 order. A column's effect is the mean change of the probability at its step. Each order is also run
 in reverse (antithetic sampling), which is exact for pairwise interactions. Every row gets the same
 references and orders, so its effects do not depend on its batch.
+
+Moving one of two dates to a reference's time makes the days between them extreme, and gives the two
+large effects that cancel. So such dates share their total effect, in proportion to size.
 """
 
 import numpy as np
@@ -66,7 +69,12 @@ class PermutationShap:
                 lambda steps: self._ranks[steps // n_inner] <= (steps % n_inner)[:, None],
             ).reshape(table.n_rows, n_orders, n_inner, -1)
         by_column = np.diff(values, axis=2)[:, np.arange(n_orders)[:, None], self._ranks]
-        return by_column.mean(axis=1).transpose(0, 2, 1)
+        effects = by_column.mean(axis=1).transpose(0, 2, 1)
+        if len(dates := table.layout.relative_dates) > 1:
+            sizes = np.abs(effects[..., dates]) + 1e-300
+            total = effects[..., dates].sum(axis=-1, keepdims=True)
+            effects[..., dates] = total * (sizes / sizes.sum(axis=-1, keepdims=True))
+        return effects
 
     def _predict(self, table: Table) -> np.ndarray:
         X = self.pipeline.encoder.transform(table)
