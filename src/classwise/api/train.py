@@ -9,7 +9,7 @@ from classwise import defaults
 from classwise.api.run import Run
 from classwise.compare.budget import WorkBudget
 from classwise.compare.decisions.decide import DecisionOptions
-from classwise.compare.options import CompareOptions
+from classwise.compare.options import CompareOptions, is_splitter
 from classwise.dataset.declared import Values
 from classwise.dataset.options import DataOptions, Names, parse_kinds
 from classwise.io.raw import ReadOptions
@@ -30,7 +30,7 @@ def train(
     time_limit: float = defaults.TIME_LIMIT,
     seed: int = defaults.SEED,
     jobs: int | None = None,
-    folds: int | None = None,
+    folds: Any = None,
     holdout: float | None = None,
     test: Any = None,
     group: str | None = None,
@@ -97,9 +97,10 @@ def train(
         Seeds the folds and the models.
     jobs : int, default=None
         The number of threads. None and -1 use every core.
-    folds : int, default=None
+    folds : int or splitter, default=None
         The number of cross-validation folds, from 2 to 100. By default 8, or 4 where the data is
-        large for the time limit.
+        large for the time limit. A scikit-learn splitter, such as `TimeSeriesSplit()`, makes the
+        folds itself, from the labelled rows in their order and the column `group`.
     holdout : float, default=None
         Validate on this share of the rows, in place of `folds`.
     test : path or table, default=None
@@ -216,6 +217,7 @@ def train(
             group=group,
             order_by=order_by,
             shuffle=shuffle,
+            has_splitter=is_splitter(folds),
             protected=protected,
             label_separator=label_separator,
             blank_labels=blank_labels,

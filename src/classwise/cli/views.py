@@ -30,6 +30,7 @@ def show_data(dataset: "Dataset") -> None:
         sizes = list_some([f"{name} ({n:,})" for name, n in summary["classes"].items()], _MAX_NAMED)
         positive = None if target.positive is None else target.class_names[target.positive]
         show(f"{'Labels' if target.multilabel else 'Classes'}: {sizes}{_positive(positive)}")
+        show(str(dataset.validation))
 
 
 def show_columns(dataset: "Dataset") -> None:

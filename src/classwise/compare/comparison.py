@@ -14,12 +14,14 @@ from classwise.compare.leaderboard.models import (
     select_ensemble,
 )
 from classwise.compare.leaderboard.ranking import choose, is_tied, rank, scored_outcome
-from classwise.compare.options import CompareOptions
+from classwise.compare.options import CompareOptions, is_splitter
 from classwise.compare.search.portfolio import default_folds
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import ignore_convergence
 from classwise.compare.validation import folds
+from classwise.compare.validation.ordered import forward_in_time, in_blocks
+from classwise.compare.validation.splitter import from_splitter
 from classwise.dataset.dataset import Dataset
 from classwise.errors import InputError
 from classwise.families import ENSEMBLE
@@ -111,18 +113,26 @@ def build_problem(
     options: CompareOptions,
 ) -> Problem:
     """Choose the folds, and gather what trials need."""
-    y, groups, seed = dataset.y, dataset.groups, options.seed
-    if dataset.order is not None:
-        n_folds = options.folds or 4
-        validation = folds.forward_in_time(dataset.order, groups, n_folds, options.holdout, seed)
-    elif options.holdout is not None:
-        validation = folds.holdout(y, groups, options.holdout, seed)
-    else:
-        n_folds = options.folds or default_folds(table, n_classes, options.budget)
-        validation = folds.cross_validation(y, groups, n_folds, seed)
-    validation = replace(validation, kind=dataset.validation.kind)
+    validation = _validation(dataset, table, n_classes, options)
+    groups = validation.independent_units(dataset.groups)
     weight = None if dataset.weight is None else dataset.weight / dataset.weight.mean()
-    return Problem(table, y, n_classes, weight, groups, validation, seed, monotone)
+    return Problem(table, dataset.y, n_classes, weight, groups, validation, options.seed, monotone)
+
+
+def _validation(
+    dataset: Dataset, table: Table, n_classes: tuple[int, ...], options: CompareOptions
+) -> folds.Validation:
+    y, groups, seed, kind = dataset.y, dataset.groups, options.seed, dataset.validation.kind
+    if is_splitter(options.folds):
+        return from_splitter(options.folds, y, groups if kind == "groups" else None, seed)
+    if dataset.order is not None:
+        return forward_in_time(dataset.order, groups, options.folds or 4, options.holdout, seed)
+    n_folds = options.folds or default_folds(table, n_classes, options.budget)
+    if kind == "blocks":
+        return in_blocks(y, groups, n_folds, options.holdout, seed)
+    if options.holdout is not None:
+        return replace(folds.holdout(y, groups, options.holdout, seed), kind=kind)
+    return replace(folds.cross_validation(y, groups, n_folds, seed), kind=kind)
 
 
 def rank_and_choose(

@@ -7,12 +7,12 @@ from numbers import Integral, Real
 from typing import Any
 
 from classwise.compare.budget import WorkBudget
+from classwise.compare.validation.folds import MAX_FOLDS
 from classwise.errors import InputError
 from classwise.families import FAMILIES
 from classwise.messages import suggest
 
 PREFERENCES = ("accuracy", "speed", "simple")
-MAX_FOLDS = 100
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class CompareOptions:
     prefer: str
     budget: WorkBudget
     seed: int
-    folds: int | None
+    folds: Any  # A number, a scikit-learn splitter, or None.
     holdout: float | None
     shareable: bool
     store_rows: bool
@@ -40,7 +40,7 @@ class CompareOptions:
         seconds = self.budget.time_limit
         _check("time-limit", seconds, Real, 0, math.inf, "a number of seconds above 0")
         _check("seed", self.seed, Integral, -1, 2**32, "a whole number from 0 to 4294967295")
-        if self.folds is not None:
+        if self.folds is not None and not is_splitter(self.folds):
             wanted = f"a whole number from 2 to {MAX_FOLDS}"
             _check("folds", self.folds, Integral, 1, MAX_FOLDS + 1, wanted)
         if self.holdout is not None:
@@ -64,6 +64,11 @@ class CompareOptions:
     def has_ensemble(self) -> bool:
         """Whether an ensemble is tried: not if the user named a single model."""
         return len(self.models) + len(self.classifiers) > 1
+
+
+def is_splitter(folds: Any) -> bool:
+    """Tell whether `folds` is a scikit-learn splitter."""
+    return hasattr(folds, "get_n_splits") and hasattr(folds, "split")
 
 
 def _check(option: str, value: Any, kind: Any, above: float, below: float, wanted: str) -> None:

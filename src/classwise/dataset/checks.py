@@ -16,16 +16,18 @@ from classwise.io.names import is_generated_name
 from classwise.messages import count_of
 
 _ROW_NUMBER = "a row number"
+_UNIQUE_ID = "an ID: no two rows share a value"
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnChecks:
-    """Why each column is left out, which of those are leaks, and each repeating ID's groups."""
+    """Why each column is left out, which are leaks or IDs, and each repeating ID's groups."""
 
     left_out: dict[str, str]
     leaks: tuple[str, ...]
     found_leaks: dict[str, Leak]  # With those that are kept.
     repeating_ids: dict[str, np.ndarray]
+    ids: tuple[str, ...] = ()
 
 
 def check_columns(
@@ -43,7 +45,8 @@ def check_columns(
             left_out[name] = "an ID that repeats"
             repeating_ids[name] = group_codes(values)
         elif found:
-            left_out[name] = "an ID: no two rows share a value"
+            left_out[name] = _UNIQUE_ID
+    ids = (*repeating_ids, *(name for name, why in left_out.items() if why == _UNIQUE_ID))
     useful = [parsed for parsed in columns if parsed.column.name not in left_out]
     # A table's only measurement is no row number, and its only predictor no copy of the label.
     if not useful:
@@ -52,7 +55,7 @@ def check_columns(
     left_out |= {name: leak.reason for name, leak in leaks.items()}
     left_out = {name: reason for name, reason in left_out.items() if name not in keep}
     return ColumnChecks(
-        left_out, tuple(name for name in leaks if name not in keep), leaks, repeating_ids
+        left_out, tuple(name for name in leaks if name not in keep), leaks, repeating_ids, ids
     )
 
 

@@ -14,11 +14,11 @@ from classwise.columns.schema import Schema
 from classwise.dataset.checks import ColumnChecks, check_columns, describe_column
 from classwise.dataset.declared import Declared, describe_codes, read_columns
 from classwise.dataset.dependence.choice import ValidationChoice
-from classwise.dataset.duplicates import find_duplicates, group_codes, merge_groups
+from classwise.dataset.dependence.detect import choose_validation
 from classwise.dataset.labels import class_sizes, describe_balance, find_target, select_columns
 from classwise.dataset.leaks import find_strong, leak_bins
 from classwise.dataset.long_rows import aligned_rows
-from classwise.dataset.options import DataOptions, Roles, read_order, read_weights
+from classwise.dataset.options import DataOptions, Roles, read_weights
 from classwise.dataset.target import Target
 from classwise.errors import InputError
 from classwise.io.raw import RawTable
@@ -111,6 +111,7 @@ class Dataset:
             "rows": self.n_read,
             "labelled_rows": len(self.source_rows) if self.target else 0,
             "classes": dict(sorted(sizes.items(), key=lambda pair: -pair[1])),
+            "validation": self.validation.to_dict() if self.target else None,
             "notes": list(self.notes),
             "columns": [dict(vars(column)) for column in self.columns],
         }
@@ -151,19 +152,17 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
             f"{raw.name} has no column to learn from: {reasons or 'it holds only the target'}. "
             "Add columns, check --separator, or overrule a check with --keep."
         )
+    dependence = choose_validation(raw, columns, used, y, checks, roles, options)
+    if (name := dependence.names_groups) and name not in {*left_out, *roles.keep} and len(used) > 1:
+        left_out[name] = "an ID that repeats"
+        used = [parsed for parsed in used if parsed.column.name != name]
     kept_leaks = [name for name in checks.found_leaks if name not in left_out]
     strong = tuple(dict.fromkeys([*kept_leaks, *find_strong(used, target, y)])) if target else ()
     doubtful = [name for name in checks.leaks if not checks.found_leaks[name].is_certain]
     notes += [note for parsed in used for note in parsed.notes]
     notes += describe_codes(parsed.column for parsed in used)
     notes += _describe_checks(checks, strong)
-    if options.shuffle:
-        checks = replace(checks, repeating_ids={})
-    validation = ValidationChoice("shuffled", None, "Rows are taken as independent.")
-    if roles.order_by:
-        validation = ValidationChoice("time", roles.order_by, "--order-by asks for it.")
-    elif roles.group:
-        validation = ValidationChoice("groups", roles.group, "--group asks for it.")
+    notes += dependence.notes
     return Dataset(
         name=raw.name,
         schema=Schema(tuple(parsed.column for parsed in used)),
@@ -171,8 +170,8 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         target=target,
         y=y,
         weight=weight,
-        groups=_groups(raw, columns.get(roles.group or ""), checks, used, notes),
-        order=read_order(raw, columns[roles.order_by]) if roles.order_by else None,
+        groups=dependence.groups,
+        order=dependence.order,
         protected=pl.DataFrame([columns[name].values for name in roles.protected]),
         source_rows=source_rows,
         columns=tuple(_column_report(each, left_out, roles, strong) for each in columns.values()),
@@ -182,7 +181,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         n_read=len(aligned),
         weight_column=roles.weight,
         kept=frozenset(roles.keep),
-        validation=validation,
+        validation=dependence.choice,
     )
 
 
@@ -259,28 +258,3 @@ def _weights(raw: RawTable, name: str, notes: list[str]) -> np.ndarray:
     if n_zeros := int((weights == 0).sum()):
         notes.append(f"Left out {count_of(n_zeros, 'row')} with a weight of 0.")
     return weights
-
-
-def _groups(
-    raw: RawTable,
-    group: ParsedColumn | None,
-    checks: ColumnChecks,
-    used: Sequence[ParsedColumn],
-    notes: list[str],
-) -> np.ndarray | None:
-    if group is not None:
-        codes = group_codes(group.values)
-        if not codes.any():
-            raise InputError(
-                f"{raw.name}: column {group.column.name!r} has one value, so no group can be held "
-                "out. Give --group a column with several."
-            )
-        return codes
-    # Several IDs can chain every row into one group, so only the one with fewest values is used.
-    by_id, ids = None, checks.repeating_ids
-    if ids:
-        name = min(ids, key=lambda name: ids[name].max())
-        by_id = ids[name]
-        notes.append(f"Rows with the same {name!r} are kept in the same fold; see --group.")
-    duplicates = find_duplicates(used, notes) if used else None
-    return merge_groups(by_id, duplicates)

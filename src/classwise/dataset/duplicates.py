@@ -18,6 +18,7 @@ from classwise.messages import count_of
 _POSSIBLE_PER_ROW = 10
 _COMMON_SHARE = 0.02
 _COMMON_ROWS = 20
+_COMMON_RATIO = 5
 
 
 def group_codes(values: pl.Series) -> np.ndarray:
@@ -32,7 +33,9 @@ def group_codes(values: pl.Series) -> np.ndarray:
     return (np.cumsum(firsts == np.arange(len(firsts))) - 1)[firsts]
 
 
-def find_duplicates(columns: Sequence[ParsedColumn], notes: list[str]) -> np.ndarray | None:
+def find_duplicates(
+    columns: Sequence[ParsedColumn], y: np.ndarray, notes: list[str]
+) -> np.ndarray | None:
     """Return group codes that keep exact duplicates together, if that is needed; add to `notes`."""
     n = len(columns[0].values)
     # Rows that differ in a few columns differ, which usually spares hashing all the columns.
@@ -45,10 +48,25 @@ def find_duplicates(columns: Sequence[ParsedColumn], notes: list[str]) -> np.nda
         notes.append(f"{repeated}, which is natural with so few possible values.")
         return None
     codes = group_codes(hashes)
-    # One very common row, such as all zeros, is a kind of case, and would unbalance the folds.
-    common = np.bincount(codes)[codes] > max(_COMMON_ROWS, _COMMON_SHARE * n)
+    common = _is_common(codes, y)[codes]
     notes.append(f"{repeated}. Copies are kept in the same fold.")
     return group_codes(hashes.set(pl.Series(common), None)) if common.any() else codes
+
+
+def _is_common(codes: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Mark the rows that are a kind of case, such as all zeros, and would unbalance the folds.
+
+    Such a row has several labels, or is far commoner than the other rows of its class. When a class
+    is oversampled, all of its rows are common.
+    """
+    counts = np.bincount(codes)
+    common = counts > max(_COMMON_ROWS, _COMMON_SHARE * len(codes))
+    labels = y[np.unique(codes, return_index=True)[1]]
+    for code in np.flatnonzero(common):
+        if (y[codes == code] == labels[code]).all():
+            usual = np.median(counts[(labels == labels[code]).all(axis=1)])
+            common[code] = counts[code] > _COMMON_RATIO * usual
+    return common
 
 
 def _n_possible_rows(columns: Sequence[ParsedColumn], enough: float) -> float:

@@ -11,7 +11,7 @@ import polars as pl
 
 from classwise.columns import numeric_codes
 from classwise.columns.column import Column
-from classwise.columns.numeric_codes import ID_NAME, PEOPLE, RECORDS, name_words, whole_numbers
+from classwise.columns.numeric_codes import ID_NAME, PEOPLE, RECORDS, name_words
 from classwise.columns.subsample import distinct_share, systematic_sample
 from classwise.io.names import is_generated_name
 
@@ -21,6 +21,7 @@ _SERIAL_NAME = re.compile(
 )
 _PERSON_NAME = re.compile(rf"id|(?:.* )?(?:{PEOPLE}) ?(?:id|number|num|nbr|no|nr|key)")
 _MIN_ROWS = 20
+_MIN_WHOLE_SHARE = 0.8
 
 
 def find_identifier(column: Column, values: pl.Series) -> str | None:
@@ -58,7 +59,7 @@ def _numeric_identifier(
     low, high = column.low or 0, column.high or 0
     # Consecutive numbers past a billion are the seconds of a clock.
     is_dense = n >= _MIN_ROWS and n - 1 <= high - low <= 1.1 * n and low < 1e9
-    numbers = whole_numbers(values, n) if is_id or is_serial or is_dense else None
+    numbers = _mostly_whole(values) if is_id or is_serial or is_dense else None
     if numbers is None or n < 4:
         return None
     steps = np.diff(numbers)
@@ -75,3 +76,12 @@ def _numeric_identifier(
     in_order = (steps > 0).all() or (steps < 0).all()
     is_count = in_order or (low <= 1 and high - low == n - 1) or is_generated_name(values.name)
     return "row number" if is_dense and n_distinct == n and is_count else None
+
+
+def _mostly_whole(values: pl.Series) -> np.ndarray | None:
+    """Return the filled cells if none is negative and few have a fraction, as 17.5 for 17b."""
+    numbers = values.drop_nulls().to_numpy()
+    is_id_like = (
+        len(numbers) and numbers.min() >= 0 and np.mean(numbers % 1 == 0) >= _MIN_WHOLE_SHARE
+    )
+    return numbers if is_id_like else None

@@ -37,6 +37,8 @@ class DataOptions:
         The columns with the rows' weights, their groups, and their order in time.
     shuffle : bool
         Whether to take the rows as independent, whatever they show.
+    has_splitter : bool
+        Whether the user's own splitter makes the folds, so that there is nothing to choose.
     protected : list of str
         Columns that are never inputs, by which results are compared.
     label_separator : str, optional
@@ -57,6 +59,7 @@ class DataOptions:
     group: str | None = None
     order_by: str | None = None
     shuffle: bool = False
+    has_splitter: bool = False
     protected: Names = ()
     label_separator: str | None = None
     blank_labels: str = "unlabelled"
@@ -66,6 +69,9 @@ class DataOptions:
         if self.shuffle and (self.group or self.order_by):
             other = "--group" if self.group else "--order-by"
             raise InputError(f"--shuffle and {other} each set the validation. Give one.")
+        if self.has_splitter and (self.shuffle or self.order_by):
+            other = "shuffle" if self.shuffle else "order_by"
+            raise InputError(f"A splitter and `{other}` each set the validation. Give one.")
 
 
 @dataclass(frozen=True)

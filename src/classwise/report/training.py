@@ -17,6 +17,7 @@ from classwise.model.background import VARIED_KINDS
 from classwise.plots.inputs import NamedOutcome
 from classwise.report import data, errors, explanations, method, mistakes, overview, search
 from classwise.report.page import Card, Overview, render_page
+from classwise.report.periods import period_cards
 from classwise.runtime.stopping import Stopped, checkpoint, scope
 
 _MAX_CURVES = 3
@@ -39,6 +40,7 @@ class TrainingReport:
         why, curve = self._fit()
         parts = {
             "Comparison": search.comparison_cards(self.run),
+            "Time": period_cards(self.run),
             "Errors": errors.error_cards(named, found.evaluation, found.baseline),
             "Threshold": errors.threshold_cards(named, self.run.trained.decision),
             "Mistakes": self._mistakes(),
@@ -108,7 +110,7 @@ class TrainingReport:
         if (n_models := len(self.run.comparison.search.all_results)) > 1:
             metric = self.run.metric.name.replace("_", " ")
             source = f"It was chosen from {n_models} models by {metric}. {source}"
-        sentences = [*self.run.leakage.sentences, uncertainty, source]
+        sentences = [*self.run.leakage.sentences, uncertainty, str(dataset.validation), source]
         if not trained.decision.is_plain or found.decision.figures:
             sentences.append(found.decision.summary)
         return Overview(

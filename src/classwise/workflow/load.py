@@ -51,7 +51,7 @@ def stream_remaining_rows(
     problem, dataset, sample = prepared.problem, prepared.dataset, prepared.sample
     if sample is None or not (candidates := incremental(Portfolio(problem, options.compare).quick)):
         return [], []
-    if why := why_not_streamed(problem, dataset.order is not None, prepared.repeats_test):
+    if why := why_not_streamed(problem, prepared.repeats_test):
         return [], [f"No model learned from the rows outside the sample, since {why}."]
     start = clock()
     remaining = rows_left_out(

@@ -8,6 +8,7 @@ import polars as pl
 from classwise.columns.schema import Schema
 from classwise.compare.comparison import build_problem
 from classwise.compare.decisions.decide import DecisionPlan, plan_decision
+from classwise.compare.options import is_splitter
 from classwise.compare.trials.problem import Problem
 from classwise.compare.validation.extrapolation import withhold_advancing
 from classwise.dataset.dataset import Dataset
@@ -69,6 +70,10 @@ def prepare(
     extractor, table = Extractor(layout), replace(table, layout=layout)
     dataset = replace(dataset, notes=(*dataset.notes, *notes))
     problem = build_problem(dataset, table, target.n_classes, constraints, options.compare)
+    if is_splitter(splitter := options.compare.folds):
+        reason = f"{type(splitter).__name__} makes the folds."
+        choice = replace(dataset.validation, kind=problem.validation.kind, reason=reason)
+        dataset = replace(dataset, validation=choice)
     problem.cache.max_bytes = min(problem.cache.max_bytes, options.memory.for_folds)
     background = fit_background(schema, frame, table, problem.seed)
     return Prepared(

@@ -58,7 +58,6 @@ def summarize(result: TrainResult) -> dict[str, Any]:
     summary = {
         **result.dataset.summary(),
         "notes": list(result.notes),
-        "validation": result.dataset.validation.to_dict(),
         "metric": result.metric.name,
         "chosen": trained.name,
         "why": result.why,

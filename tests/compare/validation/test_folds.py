@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from classwise import InputError
 from classwise.compare.validation.folds import (
     cross_validation,
-    forward_in_time,
     holdout,
     stratified_sample,
 )
+from classwise.compare.validation.ordered import forward_in_time, in_blocks
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
 
@@ -41,6 +41,7 @@ def test_no_group_is_on_both_sides(seed):
         cross_validation(y, groups, 5, seed),
         holdout(y, groups, 0.3, seed),
         forward_in_time(order, groups, 3, None, seed),
+        in_blocks(y, groups, 4, None, seed),
     ):
         assert all(not set(groups[f.train]) & set(groups[f.test]) for f in validation.folds)
         scored = groups[validation.rows]
@@ -72,6 +73,28 @@ def test_time_runs_forward_and_one_moment_is_never_cut():
     assert all(order[fold.train].max() < order[fold.test].min() for fold in folds)
     with pytest.raises(InputError, match="several different values"):
         forward_in_time(np.zeros(50), None, 4, None, 0)
+
+
+def test_a_gap_precedes_the_scored_rows_which_are_cross_fitted_by_period():
+    validation = forward_in_time(np.arange(1000), None, 4, None, 0)
+    assert [fold.test.min() - fold.train.max() - 1 for fold in validation.folds] == [20] * 4
+    assert (np.diff(validation.parts) >= 0).all() and validation.parts.max() == 7
+    assert len(np.unique(validation.independent_units(None))) == 16
+
+
+def test_blocks_are_stretches_with_a_gap_on_each_side():
+    y = np.random.default_rng(0).integers(2, size=(1000, 1))
+    validation = in_blocks(y, None, 4, None, 0)
+    assert validation.rows.tolist() == list(range(1000))
+    assert all(abs(fold.train[:, None] - fold.test).min() >= 10 for fold in validation.folds)
+    (last,) = in_blocks(y, None, 4, 0.25, 0).folds
+    assert last.test.tolist() == list(range(750, 1000)) and last.train.max() < 741
+
+
+def test_blocks_of_a_file_sorted_by_label_have_every_class():
+    y = _classes(200, 100, 1)
+    for fold in in_blocks(y, None, 4, None, 0).folds:
+        assert np.bincount(y[fold.test, 0]).tolist() == [50, 25] and 300 in fold.train
 
 
 def test_a_sample_keeps_the_shares_and_every_class():

@@ -16,6 +16,7 @@ import polars as pl
 from classwise.compare.comparison import Comparison
 from classwise.compare.decisions.report import DecisionReport, report_decision
 from classwise.compare.findings.fairness import GroupRates, group_rates
+from classwise.compare.findings.periods import PeriodScores, allow_for_change, score_periods
 from classwise.compare.leaderboard.ranking import unbiased_predictions
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.problem import Problem
@@ -48,6 +49,7 @@ class Estimate:
     baseline: Evaluation
     decision: DecisionReport
     fairness: tuple[GroupRates, ...]
+    periods: PeriodScores | None = None  # If the estimate was made in time.
 
     def to_dict(self) -> dict[str, Any]:
         evaluation = self.evaluation.to_dict()
@@ -62,6 +64,7 @@ class Estimate:
             "per_class": evaluation["per_class"],
             "decision": self.decision.to_dict(),
             "groups": [rates.to_dict() for rates in self.fairness],
+            "periods": self.periods.to_list() if self.periods else [],
         }
 
 
@@ -98,6 +101,10 @@ def estimate(
     if may_be_noise and test is None:
         evaluation = _with_doubled_variance(evaluation, outcome)
         method = f"{problem.validation.method} of untuned models, as tuning may have fitted noise"
+    periods, validation = None, problem.validation
+    if test is None and validation.kind == "time" and validation.periods is not None:
+        periods = score_periods([*evaluation.metrics], outcome, validation.periods[validation.rows])
+        evaluation = allow_for_change(evaluation, outcome, periods, seed)
     return Estimate(
         method=method if test is None else f"{test.n_rows:,} test rows that were never trained on",
         rows=held_out if test is None else f"the {count_of(test.n_rows, 'test row')}",
@@ -110,6 +117,7 @@ def estimate(
             plan, tuned_on, problem.truth.parts, seed, groups, rule, test, refit
         ),
         fairness=group_rates(rows, cross_fitted, names, seed, groups),
+        periods=periods,
     )
 
 

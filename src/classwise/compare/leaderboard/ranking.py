@@ -58,6 +58,8 @@ def _scoring_folds(problem: Problem) -> np.ndarray | None:
     groups = problem.scored_groups
     n_rows = len(problem.validation.rows)
     has_large_groups = groups is not None and len(np.unique(groups)) < n_rows / 2
+    if problem.validation.periods is not None:  # Each fold has several, and a level of its own.
+        has_large_groups = False
     if n_rows > _MAX_ROWS_SCORED_BY_FOLD or has_large_groups:
         return None
     return problem.validation.fold_of

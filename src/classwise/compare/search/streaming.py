@@ -29,12 +29,14 @@ Chunk = tuple[Table, np.ndarray, np.ndarray | None]
 _MAX_GROUPED = 0.001  # The share of a sample's rows that may be in a group with another.
 
 
-def why_not_streamed(problem: Problem, in_time: bool, repeats_test: bool) -> str | None:
+def why_not_streamed(problem: Problem, repeats_test: bool) -> str | None:
     """Return what keeps the rows outside the sample from being learned, if anything does."""
     if len(problem.n_classes) > 1:
         return "that needs a single target"
-    if in_time:
+    if problem.validation.kind == "time":
         return "some come later than the scored rows"
+    if problem.validation.kind == "blocks":
+        return "some lie among the scored rows"
     if repeats_test:
         return "some are copies of test rows"
     groups = problem.groups

@@ -1,4 +1,4 @@
-"""Stratified and grouped cross-validation, holdout, and forward chaining in time.
+"""Stratified and grouped cross-validation, and holdout.
 
 Rows move in units: a whole group, or else a single row. Units are sorted by their rarest class and
 assigned to the folds round-robin, which keeps the class shares and spreads rare labels. The only
@@ -13,9 +13,9 @@ import numpy as np
 
 from classwise.dataset.dependence.choice import Kind
 from classwise.errors import InputError
-from classwise.messages import count_of
 from classwise.runtime.outputs import first_columns
 
+MAX_FOLDS = 100
 _PARTS_OF_ONE_SPLIT = 5
 
 
@@ -32,7 +32,8 @@ class Validation:
     """The folds, and the `parts` of their scored rows.
 
     Whatever is chosen from out-of-fold predictions is chosen for each part on the other parts. The
-    parts are the folds themselves, unless there are too few or they follow one another in time.
+    parts are the folds themselves, unless there are too few. Where order matters, `periods` gives
+    every row's stretch of time or of the file, and a fold scores whole periods.
     """
 
     folds: tuple[Fold, ...]
@@ -40,6 +41,7 @@ class Validation:
     method: str
     bagged: bool  # Whether the fold models together have seen all rows, and can be kept.
     kind: Kind = "shuffled"
+    periods: np.ndarray | None = None
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -50,6 +52,15 @@ class Validation:
     def fold_of(self) -> np.ndarray:
         """The fold that scores each of `rows`."""
         return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
+
+    def independent_units(self, groups: np.ndarray | None) -> np.ndarray | None:
+        """Return what intervals resample whole and inner folds keep whole; None for single rows."""
+        has_large_groups = groups is not None and len(np.unique(groups)) < len(groups) / 2
+        if self.periods is not None and not (self.kind == "time" and has_large_groups):
+            return self.periods
+        if groups is None and np.bincount(self.rows).max() > 1:  # A splitter's folds overlap.
+            return np.arange(max(max(fold.train.max(), fold.test.max()) for fold in self.folds) + 1)
+        return groups
 
 
 def cross_validation(y: np.ndarray, groups: np.ndarray | None, k: int, seed: int) -> Validation:
@@ -71,33 +82,15 @@ def holdout(y: np.ndarray, groups: np.ndarray | None, fraction: float, seed: int
     position = _stratified_order(y, groups, seed)
     held = (position >= 0) & (np.floor((position + 1) * fraction) > np.floor(position * fraction))
     method = f"a stratified holdout of {fraction:.0%} of the rows"
-    return _with_random_parts(
+    return with_random_parts(
         [Fold(np.flatnonzero(~held), np.flatnonzero(held))], groups, method, seed
     )
 
 
-def forward_in_time(
-    order: np.ndarray, groups: np.ndarray | None, k: int, fraction: float | None, seed: int
-) -> Validation:
-    """Score the later half in `k` periods, or the last `fraction`, from earlier rows only."""
-    rank = np.unique(order, return_inverse=True)[1]
-    shares = np.linspace(0.5, 1, k + 1)[:-1] if fraction is None else [1 - fraction]
-    # Cutting between distinct values keeps the rows of one moment on one side.
-    starts = np.unique(np.maximum(np.quantile(rank, shares, method="higher"), 1))
-    folds = []
-    for start, stop in zip(starts, [*starts[1:], np.inf], strict=True):
-        past, scored = rank < start, (rank >= start) & (rank < stop)
-        if groups is not None:
-            scored &= ~np.isin(groups, groups[past])
-        if scored.any():
-            folds.append(Fold(np.flatnonzero(past), np.flatnonzero(scored)))
-    method = f"{count_of(len(folds), 'split')} in time, trained only on earlier rows"
-    return _with_random_parts(folds, groups, method, seed)
-
-
-def _with_random_parts(
+def with_random_parts(
     folds: list[Fold], groups: np.ndarray | None, method: str, seed: int
 ) -> Validation:
+    """Return these folds, with their scored rows or groups dealt into parts."""
     rows = np.concatenate([np.empty(0, int), *(fold.test for fold in folds)])
     units = np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]
     if units.max(initial=0) < 1 or not len(folds[0].train):
