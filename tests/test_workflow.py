@@ -124,7 +124,7 @@ def test_groups_stop_a_model_from_recognising_customers():
     customer = np.repeat(np.arange(60), 6)
     X = rng.normal(size=(60, 3))[customer] + rng.normal(size=(360, 3)) / 100
     rows = numbers(X, rng.integers(2, size=60)[customer])
-    leaky = cw.train(rows, "y", models="knn")
+    leaky = cw.train(rows, "y", models="knn", shuffle=True)
     honest = cw.train(rows.with_columns(shop=customer), "y", models="knn", group="shop")
     assert honest.evaluation.metrics["accuracy"].value < 0.7
     assert leaky.evaluation.metrics["accuracy"].value > 0.95

@@ -109,6 +109,11 @@ def test_classes_that_were_collected_one_after_the_other_are_not_validated_in_ti
     assert _dataset(table.with_columns(seen=days)).validation.kind == "shuffled"
 
 
+def test_tight_clusters_that_are_the_classes_are_no_groups():
+    table = _table(situations.people, n_people=30, name=None)
+    assert _dataset(table.with_columns(label=np.arange(240) // 8)).validation.kind == "shuffled"
+
+
 def test_the_options_overrule_the_evidence():
     table = _table(situations.changing, turn=2.5, n_people=80)
     assert _dataset(table).validation.column == "day"

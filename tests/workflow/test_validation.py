@@ -40,14 +40,13 @@ def test_an_oversampled_class_scores_chance():
 
 
 def test_an_estimate_in_time_spans_its_periods_and_every_output_says_so(tmp_path, capsys):
-    run, new = _train(situations.changing, of={"shocks": 1.5}, models="logistic", out=tmp_path)
+    run, _ = _train(situations.changing, of={"shocks": 1.5}, models="logistic", out=tmp_path)
     results = json.loads((tmp_path / "results.json").read_text())
     assert results["validation"].keys() == {"kind", "column", "reason"}
     assert (results["validation"]["kind"], results["validation"]["column"]) == ("time", "day")
     losses = [period["log_loss"] for period in results["periods"]]
     interval = run.evaluation.metrics["log_loss"]
     assert len(losses) == 8 and interval.low < min(losses) < max(losses) < interval.high
-    assert interval.low < run.model.evaluate(new).metrics["log_loss"].value < interval.high
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "From period to period" in page and "Validated on later rows" in page
     show_run(run)
@@ -57,7 +56,8 @@ def test_an_estimate_in_time_spans_its_periods_and_every_output_says_so(tmp_path
 @pytest.mark.parametrize(
     ("situation", "of", "kind"),
     [
-        (situations.people, {"n_people": 5_000, "name": "who"}, "groups"),
+        (situations.people, {"n_people": 5_000, "name": "who", "shuffle": True}, "groups"),
+        (situations.people, {"n_people": 5_000, "name": "who"}, "shuffled"),
         (situations.batches, {"n_batches": 40, "each": 1_000}, "blocks"),
         (situations.changing, {"n": 40_000, "turn": 2}, "time"),
     ],

@@ -59,7 +59,7 @@ def read_or_sample(
             break
     else:
         return concatenate(buffered), None
-    reservoir, checksum = Reservoir(_take, concatenate), 0
+    reservoir, checksum = Reservoir(take_rows, concatenate), 0
     for chunk in chain(_drain(buffered), chunks):
         memory.observe(chunk)
         labels = _labels(chunk, options)
@@ -79,7 +79,8 @@ def _labels(raw: RawTable, options: DataOptions) -> pl.DataFrame:
     return raw.frame.select(names or pl.zeros(raw.frame.height))
 
 
-def _take(raw: RawTable, keep: np.ndarray) -> RawTable:
+def take_rows(raw: RawTable, keep: np.ndarray) -> RawTable:
+    """Return the marked rows, holding nothing about the others."""
     raw = raw.filter(keep)
     lines = raw.line_numbers()
     return replace(raw, ragged={int(lines[row]): n for row, n in raw.ragged_rows().items()})

@@ -12,6 +12,7 @@ from classwise.compare.search.portfolio import Portfolio
 from classwise.compare.search.streaming import incremental, stream, why_not_streamed
 from classwise.compare.trials.trial import Candidate
 from classwise.dataset.dataset import Dataset, build_dataset
+from classwise.dataset.dependence.runs import Runs
 from classwise.dataset.sampling import Sample, read_or_sample
 from classwise.dataset.spill import rows_left_out, spill
 from classwise.io.raw import RawTable
@@ -23,6 +24,7 @@ from classwise.workflow.options import TrainOptions
 from classwise.workflow.prepare import Prepared
 
 _BATCH_ROWS = 100_000
+_NOT_STREAMED = "No model learned from the rows outside the sample, since {}."
 
 
 def load_dataset(
@@ -52,14 +54,20 @@ def stream_remaining_rows(
     if sample is None or not (candidates := incremental(Portfolio(problem, options.compare).quick)):
         return [], []
     if why := why_not_streamed(problem, prepared.repeats_test):
-        return [], [f"No model learned from the rows outside the sample, since {why}."]
+        return [], [_NOT_STREAMED.format(why)]
     start = clock()
+    runs = Runs(sample)
     remaining = rows_left_out(
-        _read(options), sample, replace(dataset, schema=prepared.schema), progress
+        runs.gather(_read(options)), sample, replace(dataset, schema=prepared.schema), progress
     )
     with spill(remaining, sample, options.out) as spilled:
         if not spilled.n_rows:
             return [], []
+        if runs.are_dependent(options.columns):
+            deadline.exclude(clock() - start)
+            return [], [
+                _NOT_STREAMED.format("they are like their neighbours among the scored rows")
+            ]
         chunks = (
             (prepared.extractor.extract(frame), y, weights)
             for frame, y, weights in spilled.chunks(problem.seed)

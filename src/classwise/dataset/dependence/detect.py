@@ -47,6 +47,7 @@ def choose_validation(
 ) -> Dependence:
     """Return what the options ask for, or else what the `columns` show of a model of the `used`."""
     notes: list[str] = []
+    groups: np.ndarray | None
     if roles.group:
         groups = _given_groups(raw, columns[roles.group])
     else:

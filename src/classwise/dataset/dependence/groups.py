@@ -186,6 +186,12 @@ def _recurring_rows(values: pl.Series, least: int) -> tuple[np.ndarray, np.ndarr
 
 def find_groups(candidates: Sequence[Recurring], rows: Rows) -> Grouping | None:
     """Return the groups that new rows will not share with training, if there are any."""
+    # The first test spares grouping all rows by each of the columns that cannot be the classes.
+    candidates = [
+        one
+        for one in candidates
+        if one.correlation < _SIMILAR_LABEL or rows.can_hold_out(one.groups)
+    ]
     constant = [one for one in candidates if _has_constant_label(one, rows)]
     if constant:
         return _grouping(_likeliest(constant)[0], "its label hardly varies")

@@ -34,6 +34,8 @@ def find_near_copies(rows: Rows) -> Grouping | None:
         return None
     groups = np.arange(len(rows.y)) + len(X)
     groups[rows.index] = clusters
+    if not rows.can_hold_out(groups):
+        return None
     sample = whole_groups(rows.index, groups, rows.sample_size, 50)
     found = holding_out(
         rows.matrix(sample), rows.classes[sample], random_folds(groups[sample]), sample

@@ -35,7 +35,7 @@ def find_time(columns: Sequence[ParsedColumn]) -> ParsedColumn | None:
     That is one that the file follows, or else the one of the shortest span: a booking's own date
     varies less than the date that it is for, or than the day on which the customer joined.
     """
-    ranked = []
+    ranked: list[tuple[bool, float, int, ParsedColumn]] = []
     for parsed in columns:
         values = parsed.values
         if parsed.column.kind != "date" or values.null_count() > _MAX_MISSING * len(values):

@@ -11,6 +11,8 @@ from classwise.columns.format_inference import ParsedColumn
 
 _MAX_COLUMNS, _MAX_CLASSES = 48, 12
 _MAX_PLAIN_LEVELS = 30
+_MIN_GROUPS_OF_CLASS = 3
+_LARGEST = 1e100  # Its square can be summed.
 _SECONDS_PER_DAY = 86_400
 
 
@@ -79,6 +81,13 @@ class Rows:
         """How many rows the quick model gets, so that it takes a small share of any run."""
         return int(np.clip(len(self.index) // 6, 2_400, 20_000))
 
+    def can_hold_out(self, groups: np.ndarray) -> bool:
+        """Whether most rows' classes have several groups. If not, the groups are the classes."""
+        y, k = self.y[self.index], self.y.max() + 1
+        groups_of_class = np.bincount(np.unique(groups[self.index] * k + y) % k, minlength=k)
+        has_several = groups_of_class >= _MIN_GROUPS_OF_CLASS
+        return bool(has_several.sum() >= 2 and has_several[y].mean() > 0.8)
+
     def matrix(self, rows: np.ndarray, without: Collection[str] = ()) -> np.ndarray:
         """Return the standardized features, or a constant if there are none."""
         columns = [one.standardized(rows) for one in self.features if one.column not in without]
@@ -87,7 +96,7 @@ class Rows:
 
 def as_numbers(values: pl.Series) -> np.ndarray:
     """Return a number, a category's position or a date's days since 1970, with NaN if missing."""
-    numbers = values.to_physical().cast(pl.Float64).to_numpy()
+    numbers = values.to_physical().cast(pl.Float64).clip(-_LARGEST, _LARGEST).to_numpy()
     return numbers / (1e6 * _SECONDS_PER_DAY) if values.dtype == pl.Datetime else numbers
 
 
