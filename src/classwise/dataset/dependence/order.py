@@ -1,12 +1,11 @@
 """Finding whether rows depend on when they happened, or on their place in the file."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from classwise.columns.format_inference import ParsedColumn
-from classwise.columns.numeric_codes import name_words
+from classwise.dataset.dependence.births import are_births, is_sorted, span_of
 from classwise.dataset.dependence.quick_model import (
     N_FOLDS,
     gap,
@@ -17,10 +16,7 @@ from classwise.dataset.dependence.quick_model import (
 from classwise.dataset.dependence.rows import Rows, as_numbers
 from classwise.dataset.reservoir import rank_within
 
-_BIRTH_NAME = re.compile(r"birth|\bborn\b|\bdob\b|gebur|naiss|naci|nasci|geboorte|рожд|出生|生年")
-_MAX_UNSORTED_DAYS = 20 * 365  # Dates that span more, in no order, are those of births.
 _MIN_DATES, _MAX_MISSING = 6, 0.1
-_SORTED = 0.9
 _MIN_GAP_IN_TIME, _MIN_GAP_IN_BLOCKS = 0.05, 0.08
 _MAX_P_VALUE, _MIN_VARIANCE_RATIO = 5e-4, 1.5
 _NEAR_PERFECT = 0.1  # With less of the label's variance left, there is little to change.
@@ -42,13 +38,8 @@ def find_time(columns: Sequence[ParsedColumn]) -> ParsedColumn | None:
             continue
         days = as_numbers(values.drop_nulls())
         days = days[:: 1 + len(days) // 50_000]
-        if len(np.unique(days)) < _MIN_DATES or _BIRTH_NAME.search(name_words(values.name)):
-            continue
-        steps = np.diff(days)
-        is_sorted = max(np.mean(steps >= 0), np.mean(steps <= 0)) > _SORTED
-        span = float(np.ptp(np.quantile(days, [0.02, 0.98])))
-        if is_sorted or span < _MAX_UNSORTED_DAYS:
-            ranked.append((not is_sorted, span, len(ranked), parsed))
+        if len(np.unique(days)) >= _MIN_DATES and not are_births(values.name, days):
+            ranked.append((not is_sorted(days), span_of(days), len(ranked), parsed))
     return min(ranked)[-1] if ranked else None
 
 
