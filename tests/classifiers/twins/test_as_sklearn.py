@@ -173,6 +173,15 @@ def test_a_model_with_no_exact_twin_says_why(model, rows, reason):
         model.fit(rows, y).as_sklearn()
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_columns_with_a_value_for_each_row(form):
+    rows = np.random.default_rng(0).normal(size=(600, 3))
+    rows[::9, 1], labels = np.nan, rows[:, 2] > 0
+    assert_same_answers(cw.DecisionTreeClassifier().fit(form(rows), labels), rows)
+    with pytest.raises(ValueError, match="values of column 2"):
+        cw.DecisionTreeClassifier().fit(form(rows + 1e9), labels).as_sklearn()
+
+
 def test_subclasses():
     class Mine(cw.GaussianNB):
         pass

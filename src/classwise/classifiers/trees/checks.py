@@ -49,11 +49,22 @@ def features_per_split(wanted: float | str | None, available: int) -> int:
 
 def float64_columns(binned: BinnedMatrix) -> np.ndarray:
     """Return the columns whose bins are on average narrower than float32 can tell apart."""
-    bins = binned.bins
-    columns = np.flatnonzero((bins.counts > 1) & (binned.X.dtype == np.float64))
+    bins, X = binned.bins, binned.X
+    columns = np.flatnonzero((bins.counts > 1) & (X.dtype == np.float64))
     first, n_gaps = bins.starts[columns], bins.counts[columns] - 1
-    low, high = bins.lower[first] / 2, bins.upper[first + n_gaps] / 2  # Halves cannot overflow.
-    return columns[(high - low) / n_gaps < np.maximum(-low, high) * _FLOAT32_ROUNDING]
+    low, high = bins.lower.take(first, mode="clip"), bins.upper.take(first + n_gaps, mode="clip")
+    is_ranked = bins.needs_ranks()[columns]  # Only X holds the values of such a column.
+    if is_ranked.any():
+        low[is_ranked], high[is_ranked] = _extremes(X, columns[is_ranked])
+    half_gap = (high / 2 - low / 2) / n_gaps  # Halves cannot overflow.
+    return columns[half_gap < np.maximum(-low, high) / 2 * _FLOAT32_ROUNDING]
+
+
+def _extremes(X: Any, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(X, np.ndarray):
+        return np.fmin.reduce(X)[columns], np.fmax.reduce(X)[columns]
+    X = X[:, columns]
+    return X.nanmin(axis=0).toarray().ravel(), X.nanmax(axis=0).toarray().ravel()
 
 
 def positions(keys: Any, names: Any, parameter: str) -> list[int]:
