@@ -15,6 +15,9 @@ from classwise.metrics.evaluation import Evaluation
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import intervals, score
 
+# A few periods cannot rule out a change of this share of their sampling variance.
+_UNDETECTABLE = 0.25
+
 
 @dataclass(frozen=True, eq=False)
 class PeriodScores:
@@ -50,7 +53,7 @@ def allow_for_change(
         if len(values) < 2:
             continue
         sampling_variance = len(values) * ((of_rows.high - of_rows.low) / 2 / ndtri(0.975)) ** 2
-        between = max(0.0, values.var(ddof=1) - sampling_variance)
+        between = max(values.var(ddof=1) - sampling_variance, _UNDETECTABLE * sampling_variance)
         change = stdtrit(len(values) - 1, 0.975) * np.sqrt(between)
         mean = metrics[name]
         # A few periods can agree by chance, but their mean is never surer than that of their rows.
