@@ -1,6 +1,5 @@
-# What .ci/arm and .ci/windows share. It needs micromamba and uv on the PATH.
+# What .ci/arm and .ci/windows share. It needs `python_version`, and micromamba and uv on the PATH.
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
-python_version=3.12
 folder=${CLASSWISE_EMULATION_DIR:-$PWD/.emulation}
 
 # conda_install PREFIX PLATFORM PACKAGE...
@@ -12,9 +11,10 @@ conda_install() {
 # install_wheels SITE_PACKAGES PLATFORM: the locked wheels, and a pointer to this checkout.
 install_wheels() {
   # A native Python of the same version writes the bytecode, which is slow to do under emulation.
-  conda_install "$folder/native" linux-64 "python=$python_version"
+  local native=$folder/native-$python_version
+  conda_install "$native" linux-64 "python=$python_version"
   uv export --quiet --frozen --no-emit-project | uv pip install --quiet --requirements - \
-    --python "$folder/native/bin/python" --python-platform "$2" --target "$1" \
+    --python "$native/bin/python" --python-platform "$2" --target "$1" \
     --only-binary :all: --no-deps --compile-bytecode
   realpath --relative-to "$1" src >"$1/classwise.pth"
 }
