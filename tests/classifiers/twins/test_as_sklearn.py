@@ -182,6 +182,11 @@ def test_columns_with_a_value_for_each_row(form):
         cw.DecisionTreeClassifier().fit(form(rows + 1e9), labels).as_sklearn()
 
 
+@pytest.mark.parametrize("name", ["SGDClassifier", "MLPClassifier", "GaussianNB"])
+def test_the_twin_can_go_on_learning(name):
+    assert BY_NAME[name].build().fit(X, y).as_sklearn().partial_fit(X, y).score(X, y) > 0.7
+
+
 def test_subclasses():
     class Mine(cw.GaussianNB):
         pass

@@ -31,6 +31,11 @@ def _logistic(model: Any, twin: Any) -> None:
         twin.set_params(solver="saga")
 
 
+def _sgd(model: Any, twin: Any) -> None:
+    if isinstance(twin.coef_, np.ndarray):
+        twin.coef_ = np.ascontiguousarray(twin.coef_)  # Its `partial_fit` takes no other order.
+
+
 def _gaussian(model: Any, twin: Any) -> None:
     if model.var_smoothing == 0 and not model._varies.all():
         raise ValueError("scikit-learn cannot score a constant column with var_smoothing=0.")
@@ -76,7 +81,7 @@ def _mlp(model: Any, twin: Any) -> None:
 
 TWINS: dict[type, Callable[[Any, Any], None]] = {
     linear_model.LogisticRegression: _logistic,
-    linear_model.SGDClassifier: _nothing_more,
+    linear_model.SGDClassifier: _sgd,
     svm.LinearSVC: _nothing_more,
     svm.SVC: _svc,
     naive_bayes.GaussianNB: _gaussian,
