@@ -12,6 +12,7 @@ from classwise.classifiers.parameters import ARRAY, NONE, Rule, integer, number,
 from classwise.classifiers.trees.binning import BinnedMatrix
 
 _FLOAT32_ROUNDING = 2.0**-24
+_SAMPLE_ROWS = 256
 _FRACTION = Rule(
     lambda value: not isinstance(value, Integral) and number(above=0, at_most=1).accepts(value),
     "a fraction > 0 and <= 1.0",
@@ -54,16 +55,19 @@ def float64_columns(binned: BinnedMatrix) -> np.ndarray:
     first, n_gaps = bins.starts[columns], bins.counts[columns] - 1
     low, high = bins.lower.take(first, mode="clip"), bins.upper.take(first + n_gaps, mode="clip")
     is_ranked = bins.needs_ranks()[columns]  # Only X holds the values of such a column.
-    if is_ranked.any():
-        low[is_ranked], high[is_ranked] = _extremes(X, columns[is_ranked])
-    half_gap = (high / 2 - low / 2) / n_gaps  # Halves cannot overflow.
-    return columns[half_gap < np.maximum(-low, high) / 2 * _FLOAT32_ROUNDING]
+    # A sample's range clears nearly all of those, and so saves a pass over X.
+    for step in (X.shape[0] // _SAMPLE_ROWS + 1, 1):
+        if is_ranked.any():
+            low[is_ranked], high[is_ranked] = _extremes(X[::step][:, columns[is_ranked]])
+        half_gap = (high / 2 - low / 2) / n_gaps  # Halves cannot overflow.
+        is_coarse = half_gap > np.maximum(-low, high) / 2 * _FLOAT32_ROUNDING
+        is_ranked &= ~is_coarse
+    return columns[~is_coarse]
 
 
-def _extremes(X: Any, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _extremes(X: Any) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(X, np.ndarray):
-        return np.fmin.reduce(X)[columns], np.fmax.reduce(X)[columns]
-    X = X[:, columns]
+        return np.fmin.reduce(X), np.fmax.reduce(X)
     return X.nanmin(axis=0).toarray().ravel(), X.nanmax(axis=0).toarray().ravel()
 
 
