@@ -159,6 +159,19 @@ def test_a_new_category_warns_where_that_is_rare_or_may_change_the_decision(rows
     assert "newcomer" in model.predict_table({"user": "newcomer", "pets": 1})["warnings"][0]
 
 
+def test_later_dates_warn_only_if_they_can_change_the_answer():
+    random = np.random.default_rng(0)
+    booked = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(42, size=600), "D")
+    wait = random.integers(20, size=600)
+    rows = pd.DataFrame({"booked": booked, "due": booked + pd.to_timedelta(wait, "D")})
+    rows["y"] = wait + random.normal(0, 3, 600) > 10
+    model = cw.train(rows, "y", **QUICK).model
+    later = rows[["booked", "due"]] + pd.Timedelta(weeks=52)
+    assert_allclose(model.predict_proba(later), model.predict_proba(rows))
+    assert not any(model.predict_table(later)["warnings"])
+    assert all(model.predict_table(rows.assign(due=later["due"]))["warnings"])
+
+
 def test_a_format_1_model_reads_cells_as_it_did():
     model = cw.load(next((FIXTURES / "format-1").glob("logistic*.classwise")))
     number = next(column for column in model.trained.schema.columns if column.kind == "number")

@@ -23,7 +23,7 @@ from classwise.columns.markers import MISSING, NO, UNREADABLE, YES, Unreadable, 
 from classwise.columns.normalization import category_key, normalized_text, without_formula_guard
 from classwise.columns.numbers import parse_number, parse_numbers_in_bulk
 from classwise.columns.quantities import NOTATIONS, parse_quantity
-from classwise.columns.subsample import FEW_ROWS
+from classwise.columns.subsample import FEW_ROWS, systematic_sample
 from classwise.errors import InputError
 from classwise.runtime.records import record, require
 
@@ -215,7 +215,7 @@ class Column:
         values = self._convert_with_polars(cells).alias(self.name)
         rows = unparsed_rows(cells, values)
         is_formatted = self.kind == "number" and cells.dtype == pl.String and self.unit != "%"
-        if is_formatted and len(rows) > _MANY_UNPARSED:
+        if is_formatted and len(rows) > _MANY_UNPARSED and not _has_few_values(cells):
             formatted = parse_numbers_in_bulk(cells.gather(rows), self.decimal, formatted=True)
             values = values.scatter(rows, formatted)
             rows = unparsed_rows(cells, values)
@@ -339,6 +339,11 @@ def _exact_numbers(text: str) -> set[float]:
     """Return the numbers that a text can mean, but none with more digits than a float keeps."""
     numbers = {parse_number(text, mark) for mark in ".,"}
     return {number for number in numbers if isinstance(number, float) and abs(number) < 1e15}
+
+
+def _has_few_values(cells: pl.Series) -> bool:
+    """Tell whether parsing each distinct cell in Python is quicker than parsing all in Polars."""
+    return len(cells) > 100_000 and systematic_sample(cells, 5_000).n_unique() <= 1_000
 
 
 def unparsed_rows(cells: pl.Series, values: pl.Series) -> np.ndarray:

@@ -64,7 +64,8 @@ def infer_columns(raw: RawTable, names: list[str], kinds: Mapping[str, str]) -> 
 
     def infer(name: str) -> ParsedColumn:
         if name in plain:
-            parsed = inference.refine(plain[name])
+            if (parsed := inference.refine(plain[name])) is plain[name]:
+                return parsed
         else:
             parsed = inference.infer(name, forced.get(name, ""))
         column, values = parsed.column, parsed.values
@@ -150,11 +151,12 @@ class _KindInference:
         column, values = parsed.column, parsed.values
         if column.notation != "plain":
             return parsed
-        cells = plain_cells(self.raw.frame.get_column(column.name))
+        source = self.raw.frame.get_column(column.name)
         if numeric_codes.holds_serial_dates(column):
+            cells = plain_cells(source)
             return with_range_and_notes(self._parse_as(cells, [], "date"), cells, self.raw)
-        if numeric_codes.is_long_code(column, cells, values):
-            digits = cells.cast(pl.String)
+        if numeric_codes.is_long_code(column, source, values):
+            digits = plain_cells(source).cast(pl.String)
             if distinct_share(digits)[1] < 0.9:
                 return _as_categories(digits)
             return ParsedColumn(Column(column.name, "text"), digits)

@@ -25,14 +25,15 @@ def split_lists(raw: RawTable, whole: Collection[str] = ()) -> RawTable:
     >>> split_lists(RawTable(pl.DataFrame({"v": [[1, 2], [3, 4]]}))).frame.columns
     ['v[0]', 'v[1]']
     """
-    items = {}
-    for cells in raw.frame.get_columns():
-        if cells.name not in whole and (lists := _as_lists(cells)) is not None:
-            lengths = lists.list.len().drop_nulls().unique()
-            shortest = _MIN_TEXT_ITEMS if cells.dtype == pl.String else 1
-            if len(lengths) == 1 and lengths[0] >= shortest and f"{cells.name}[0]" not in raw.frame:
-                check_width(raw.frame.width + lengths[0], raw.name)
-                items[cells.name] = _items(lists, lengths[0])
+    items, frame = {}, raw.frame
+    for name, first in zip(frame.columns, frame.row(0) if frame.height else (), strict=False):
+        if name in whole or not _may_be_list(first) or (lists := _as_lists(frame[name])) is None:
+            continue
+        lengths = lists.list.len().drop_nulls().unique()
+        shortest = _MIN_TEXT_ITEMS if frame[name].dtype == pl.String else 1
+        if len(lengths) == 1 and lengths[0] >= shortest and f"{name}[0]" not in frame:
+            check_width(frame.width + lengths[0], raw.name)
+            items[name] = _items(lists, lengths[0])
     return _with_items(raw, items)
 
 
@@ -61,6 +62,12 @@ def split_as_trained(raw: RawTable, lengths: dict[str, int]) -> RawTable:
     return _with_items(raw, items)
 
 
+def _may_be_list(cell: object) -> bool:
+    if isinstance(cell, str):
+        return cell.lstrip().startswith("[") or cell.lower() in MISSING
+    return cell is None or isinstance(cell, list)
+
+
 def _as_lists(cells: pl.Series) -> pl.Series | None:
     """Return a column as lists of numbers, if every filled cell is one."""
     dtype = cells.dtype
@@ -68,8 +75,7 @@ def _as_lists(cells: pl.Series) -> pl.Series | None:
         return cells.cast(pl.List(pl.Float64)) if dtype.inner.is_numeric() else None
     if dtype != pl.String or not cells.count():
         return None
-    first = cells[0] if cells[0] is not None else cells.drop_nulls()[0]
-    if not first.lstrip().startswith("[") and first.lower() not in MISSING:
+    if not _may_be_list(cells[0] or cells[cells.is_not_null().arg_max() or 0]):
         return None
     is_list = cells.str.contains(_LIST_TEXT)
     if not is_list.any() or not cells.filter(~is_list).str.to_lowercase().is_in(MISSING).all():

@@ -10,7 +10,7 @@ from datetime import date, datetime
 import numpy as np
 import polars as pl
 
-from classwise.columns.column import MAX_EXACT, Column
+from classwise.columns.column import MAX_EXACT, Column, plain_cells
 from classwise.columns.dates import parse_date
 from classwise.columns.subsample import systematic_sample
 
@@ -49,7 +49,7 @@ def is_shared_code(column: Column, values: pl.Series) -> bool:
     is_named = ID_NAME.fullmatch(name) or _CODE_NAME.fullmatch(name)
     if not is_named and ((column.high or 0) < 10_000 or _AMOUNT_WORDS.search(name)):
         return False
-    numbers = whole_numbers(values, len(values))
+    numbers = whole_numbers(values, len(values) if is_named else 50_000)
     if numbers is None:
         return False
     distinct, counts = np.unique(numbers, return_counts=True)
@@ -96,6 +96,7 @@ def is_long_code(column: Column, cells: pl.Series, values: pl.Series) -> bool:
     """Tell whether whole numbers too long for a float are labels: they repeat, or would merge."""
     if max(-(column.low or 0), column.high or 0) < MAX_EXACT or cells.dtype.is_float():
         return False
+    cells = plain_cells(cells)
     if cells.cast(pl.Int128, strict=False).count() < values.count():
         return False
     n_distinct = cells.n_unique()
@@ -114,5 +115,7 @@ def may_be_serial_dates(column: Column, values: pl.Series) -> bool:
 
 def holds_serial_dates(column: Column) -> bool:
     """Tell whether a column named as a date holds a spreadsheet's counts of days, or 20240316."""
+    if (column.low or 0) < 1_000:
+        return False
     is_named = _DATE_NAME.fullmatch(name_words(column.name)) is not None
     return is_named and all(isinstance(parse_date(x), datetime) for x in (column.low, column.high))

@@ -60,15 +60,22 @@ def _plain_columns(cells: pl.DataFrame, numbers: pl.DataFrame) -> list[ParsedCol
     n_missing = np.count_nonzero(np.isnan(matrix), axis=0)
     is_plain = np.maximum(-low, high) < _MAX_EXACT
     if cells.dtypes[0] == pl.String:
-        # Zeros in front mark a code, but only among whole numbers, or positive ones that pass 1.
-        may_be_code = (matrix == np.rint(matrix)).any(axis=0) | ((low >= 0) & (high > 1))
+        # Zeros in front mark a code, but only among whole numbers, or where none has one digit.
+        has_short = np.array(["." in (cell or "")[:2] for cell in cells.row(0)]) | (low < 0)
+        may_be_code = (matrix == np.rint(matrix)).any(axis=0) | ~has_short
         if len(codes := np.flatnonzero(may_be_code)):
             is_plain[codes] &= _count_matches(cells[:, codes], _IS_PADDED) == 0
         if n_missing.any():
             is_plain &= n_missing == _count_matches(cells, _IS_MISSING)
     return [
         ParsedColumn(
-            Column(values.name, "number", low=float(low[index]), high=float(high[index])),
+            Column(
+                values.name,
+                "number",
+                low=float(low[index]),
+                high=float(high[index]),
+                always_filled=not n_missing[index],
+            ),
             values.fill_nan(None) if n_missing[index] > values.null_count() else values,
         )
         for index, values in enumerate(numbers)

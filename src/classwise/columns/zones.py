@@ -74,6 +74,8 @@ def find_zone(cells: pl.Series) -> str | None:
     """
     if cells.dtype != pl.String:
         return getattr(cells.dtype, "time_zone", None)
+    if (cells.str.len_bytes() <= len("2024-03-04")).all():
+        return None
     zoned = cells.filter(cells.str.contains(WITH_ZONE))
     offsets = set(map(_offset, zoned.str.strip_chars_end().str.tail(6).unique()))
     if len(offsets) > 1:

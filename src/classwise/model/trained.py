@@ -21,7 +21,7 @@ from classwise.messages import suggest
 from classwise.model.background import Background
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
-from classwise.model.row_warnings import WarningFilter, make_warning_filter
+from classwise.model.row_warnings import WarningFilter
 from classwise.runtime.progress import Progress
 from classwise.runtime.records import record, require
 
@@ -91,8 +91,8 @@ class TrainedModel:
         """Take rows through every step but the decision."""
         table = self.extractor.extract(typed.frame, progress)
         proba, problems = self.ensemble.predict_proba(table), typed.problems
-        if any(problem.cause == "new" for problem in problems):
-            problems = self._warning_filter.apply(problems, proba)
+        if problems:
+            problems = self._warning_filter.apply(problems, table, proba)
         warnings = describe_problems(problems, table.n_rows)
         for row, reason in table.unreadable.items():
             problem = f"{reason} A blank image was used."
@@ -106,9 +106,7 @@ class TrainedModel:
     @cached_property
     def _warning_filter(self) -> WarningFilter:
         layout = self.extractor.layout
-        return make_warning_filter(
-            self.schema, layout, self.background, self.ensemble, self.decision
-        )
+        return WarningFilter(self.schema, layout, self.background, self.ensemble, self.decision)
 
     def check(self) -> None:
         parts = self.schema, self.extractor, self.ensemble, self.decision, self.target
