@@ -5,6 +5,7 @@
 The data is made up. Each situation has a fixed model, whose true scores come from one very large
 sample. "tie" is the interval of the model's difference from a rival, which decides ties.
 The exit status is 1 if a coverage is outside the target by more than the simulation's own error.
+Eight rows have no upper target: their intervals are meant to be wide.
 """
 
 import argparse
@@ -134,7 +135,9 @@ def main() -> int:
         outside = [
             f"{name} {share:.1%}" for name, share in found.items() if not LEAST <= share <= MOST
         ]
-        misses += sum(not low <= share <= high for share in found.values())
+        misses += sum(
+            share < low or (share > high and situation.rows > 8) for share in found.values()
+        )
         span = f"{min(found.values()):.1%} to {max(found.values()):.1%}"
         print(f"{title:24} {span:16} {', '.join(outside)}", flush=True)
     print(f"Outside {LEAST:.0%} to {MOST:.0%} by more than two standard errors: {misses}")

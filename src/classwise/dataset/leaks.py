@@ -156,7 +156,7 @@ def _gives_label(values: pl.Series, labels: np.ndarray, n_classes: int, is_order
         return False
     mismatches = len(codes) - table.max(axis=1).sum()
     if is_ordered:  # Beyond two thresholds for each class, a stray value makes two changes.
-        changes = np.count_nonzero(np.diff(table.argmax(axis=1)))
+        changes = int(np.count_nonzero(np.diff(table.argmax(axis=1))))
         mismatches += max(0, changes - 2 * (n_classes - 1)) / 2
     n_minority = len(codes) - table.sum(axis=0).max()
     return bool(n_minority >= 2 * _MIN_CLASS_ROWS and mismatches <= _MAX_MISMATCHES * n_minority)

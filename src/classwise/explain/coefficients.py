@@ -6,7 +6,7 @@ The change is made to one cell of a background row, so the ratio is in the user'
 encoding. `power` is the calibration's.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import isnan, nan
 from typing import Any
@@ -47,7 +47,10 @@ class OddsRatio:
         return "–" if isnan(self.low) else f"{self.low:.3g} to {self.high:.3g}"
 
     def __str__(self) -> str:
-        return f"{self.column}, {self.change}: odds of {self.outcome} x {self.ratio:.3g}"
+        text = f"{self.column}, {self.change}: odds of {self.outcome} x {self.ratio:.3g}"
+        if self.collinear_with:
+            text += f" (too like {self.collinear_with} for either ratio to be read alone)"
+        return text
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,6 @@ def _class_coefficients(
 def odds_ratios(
     trained: TrainedModel,
     information: FisherInformation | None = None,
-    collinear: Mapping[str, str] | None = None,
 ) -> tuple[OddsRatio, ...]:
     """Return the odds ratios of a single logistic regression, strongest first.
 
@@ -94,6 +96,7 @@ def odds_ratios(
     ]
     outputs = [output.name for output in trained.target.outputs for _ in output.classes]
     reference = 1 if trained.target.positive == 0 else 0
+    collinear = dict(zip(layout.names, trained.background.collinear_with, strict=False))
     ratios = []
     for start in range(0, len(contrasts), _CHANGES_PER_CALL):
         batch = contrasts[start : start + _CHANGES_PER_CALL]
@@ -113,7 +116,7 @@ def odds_ratios(
                     batch, ends.T.tolist(), strict=True
                 ):
                     column, outcome = layout.names[index], names[k] + suffix
-                    twin = (collinear or {}).get(column, "")
+                    twin = collinear.get(column, "")
                     output = outputs[columns[0]]
                     ratios.append(OddsRatio(column, text, outcome, ratio, output, low, high, twin))
     return tuple(sorted(ratios, key=lambda odds: -abs(np.log(odds.ratio))))

@@ -11,8 +11,6 @@ from classwise.model.trained import TrainedModel
 _MAX_CELLS = 1_000_000  # Of all the information matrices together.
 _WORK, _MIN_ROWS = 2e9, 2000
 _RIDGE = 0.01  # A vague prior, which keeps a direction that no row informs from being infinite.
-_COLLINEAR = 0.95
-_MAX_CORRELATED_COLUMNS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,25 +51,6 @@ class FisherInformation:
         own = _dense(changes[:, self.features])
         own = np.column_stack([np.zeros(len(own)), own])
         return np.sqrt(np.abs((own * np.linalg.solve(information, own.T).T).sum(axis=1)))
-
-
-def collinear_columns(table: Table) -> dict[str, str]:
-    """Return, for each column of numbers that is nearly a linear function of another, that one."""
-    layout = table.layout
-    if not 1 < len(layout.number_columns) <= _MAX_CORRELATED_COLUMNS:
-        return {}
-    numbers = table.numbers[_sample(table.n_rows, _MIN_ROWS)]
-    known = ~np.isnan(numbers)
-    centred = np.where(known, numbers - np.nansum(numbers, 0) / known.sum(0).clip(1), 0)
-    centred /= np.abs(centred).max(axis=0).clip(1e-300)
-    unit = centred / np.linalg.norm(centred, axis=0).clip(1e-300)
-    columns = np.asarray(layout.number_columns)
-    correlation = np.abs(unit.T @ unit) * (columns[:, None] != columns)
-    return {
-        layout.names[column]: layout.names[columns[row.argmax()]]
-        for column, row in zip(columns, correlation, strict=True)
-        if row.max() >= _COLLINEAR
-    }
 
 
 def _sample(n_rows: int, size: int) -> np.ndarray:

@@ -19,6 +19,7 @@ from classwise.columns.column import Column
 from classwise.columns.schema import Schema
 from classwise.features.date_parts import DATE_PARTS
 from classwise.features.table import Layout, Table
+from classwise.model.collinearity import collinear_columns
 from classwise.runtime.records import record, require, require_array, require_indices
 
 N_ROWS = 64
@@ -51,6 +52,8 @@ class Background:
         The mean row of each block of the table; empty for a text.
     counts : tuple of int64 arrays
         The rows in each of a column's bins, which new rows are compared with. See `count_bins`.
+    collinear_with : tuple of str
+        The column that each nearly repeats, or "". Empty if that is not known.
     """
 
     values: np.ndarray
@@ -59,6 +62,7 @@ class Background:
     gaps: np.ndarray
     means: tuple[np.ndarray, ...]
     counts: tuple[np.ndarray, ...]
+    collinear_with: tuple[str, ...] = ()
 
     def table(self, layout: Layout) -> Table:
         """Return the synthetic rows."""
@@ -92,6 +96,8 @@ class Background:
     def check_against(self, schema: Schema, layout: Layout) -> None:
         """Raise `ValueError` unless the rows can pass through the model's encoders."""
         width = len(schema.columns)
+        names = self.collinear_with
+        require(isinstance(names, tuple) and all(isinstance(name, str) for name in names), "names")
         require_array(self.values, "values", np.float64, (N_ROWS, width))
         require_array(self.steps, "steps", np.float64, (width,))
         require_array(self.gaps, "gaps", np.bool_, (width,))
@@ -186,7 +192,9 @@ def fit_background(schema: Schema, frame: pl.DataFrame, table: Table, seed: int)
         for block in table.blocks
     )
     counts = tuple(map(count_bins, schema.columns, choices, frame[rows]))
-    return Background(values, tuple(choices), steps, gaps, means, counts)
+    return Background(
+        values, tuple(choices), steps, gaps, means, counts, collinear_columns(table, rows)
+    )
 
 
 def _draw_dates_jointly(

@@ -53,6 +53,7 @@ MIGRATIONS: dict[int, list[MigrationStep]] = {
         add_field("column", "special", []),
         add_field("column", "missing", []),
         add_field("target", "missing", []),
+        add_field("background", "collinear_with", []),
         add_field("embedding", "data_files", []),
         add_field("embedding", "settings", None),
         add_field("table.layout", "withheld", []),

@@ -178,6 +178,8 @@ def odds_ratios(run: Any, *, ax: Axes | None = None) -> Axes:
     ax.barh(range(found.height), found["ratio"].to_numpy() - 1, 0.65, 1, color=style.BLUE)
     ax.axvline(1, color="black", linewidth=0.8)
     style.set_log_x(ax)
+    ax.set_xlim(ax.get_xlim())  # An interval may run off the figure.
+    ax.hlines(range(found.height), found["low"], found["high"], color="black", linewidth=0.8)
     outcomes = set(found["outcome"])
     form = "{column}, {change} ({outcome})" if len(outcomes) > 1 else "{column}, {change}"
     names = [form.format(**row) for row in found.rows(named=True)]

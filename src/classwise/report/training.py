@@ -55,7 +55,7 @@ class TrainingReport:
         """Say which rows each section's figures come from."""
         found = self.run.estimate
         sources = dict.fromkeys(("Errors", "Threshold"), f"From {found.rows}.")
-        sources |= dict.fromkeys(("Comparison", "Mistakes"), f"From {found.held_out_rows}.")
+        sources |= dict.fromkeys(("Comparison", "Time", "Mistakes"), f"From {found.held_out_rows}.")
         sources["Why"] = (
             "Importance and the tree's score come from held-out training rows; effect curves from "
             "made-up typical rows; rules, odds and words from the training rows."

@@ -104,6 +104,8 @@ def test_odds_ratios_have_wald_intervals_and_name_collinear_columns(tmp_path):
     width = np.log(odds["other"]["high"] / odds["other"]["low"])
     assert width == pytest.approx(2 * 1.96 * error * step, rel=0.15)
     assert "“twin” and “x”" in (tmp_path / "run" / "report.html").read_text("utf-8")
+    (why,) = cw.load(tmp_path / "run").explain({name: [0.0] for name in columns})
+    assert sum("too like" in line for line in why.details) == 2
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

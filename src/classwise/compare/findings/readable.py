@@ -19,7 +19,7 @@ from classwise.compare.trials.trial import (
     run_trial,
 )
 from classwise.explain.coefficients import OddsRatio, odds_ratios
-from classwise.explain.odds_uncertainty import FisherInformation, collinear_columns
+from classwise.explain.odds_uncertainty import FisherInformation
 from classwise.explain.rules import Node, Rules
 from classwise.families import FAMILIES
 from classwise.features.encode import Encoding
@@ -117,7 +117,7 @@ def readable_odds(comparison: Comparison, linear: TrainedModel) -> tuple[OddsRat
     if not _has_odds_ratios(comparison.chosen.family):
         n_fitted = min(table.n_rows, _plain_logistic(comparison.problem).view.max_rows or 0)
     information = FisherInformation.of(linear, table, n_fitted)
-    return odds_ratios(linear, information, collinear_columns(table))
+    return odds_ratios(linear, information)
 
 
 def _has_odds_ratios(family: str) -> bool:
