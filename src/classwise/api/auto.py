@@ -45,9 +45,9 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         The families to compare, by default all: "logistic", "sgd", "linear_svm", "svm", "bayes",
         "knn", "tree", "forest", "extra_trees", "boosting" and "mlp". It may also hold your own
         scikit-learn classifiers, which a dict gives names to. Those cannot go in a model file.
-    folds : int, default=None
-        The number of cross-validation folds, from 2 to 100. By default 8, or 4 where the data is
-        large for the time limit.
+    folds : int or splitter, default=None
+        A scikit-learn splitter, or the number of folds, from 2 to 100. By default 8, or 4 where the
+        data is large for the time limit, and of the kind that suits how rows depend on each other.
     random_state : int, RandomState or None, default=0
         Seeds the folds and the models.
     n_jobs : int, default=None
@@ -83,7 +83,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         metric: str = defaults.METRIC,
         prefer: str = defaults.PREFER,
         models: Any = None,
-        folds: int | None = None,
+        folds: Any = None,
         random_state: Any = defaults.SEED,
         n_jobs: int | None = None,
     ) -> None:

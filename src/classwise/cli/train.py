@@ -104,6 +104,7 @@ def train(
 ) -> None:
     """Compare the models on labelled data, and save the best.
 
+    The validation is chosen from the data, unless --group, --order-by or --shuffle sets it.
     Give several columns or names with commas, or by repeating the option.
     Ctrl-C ends the search early and keeps the best model so far.
 
