@@ -144,10 +144,11 @@ def evidence_for_blocks(rows: Rows, groups: np.ndarray | None) -> str | None:
     sample, block = index[taken], block[taken]
     sorted_by = _sort_keys(rows, sample)
     X, y = rows.matrix(sample, without=sorted_by), rows.classes[sample]
-    if not _neighbors_are_alike(X, rows.y[sample]):
-        return None
     units = sample if groups is None else groups[sample]
     _, first, codes = np.unique(units, return_index=True, return_inverse=True)
+    one_of_each = np.sort(first)
+    if not _neighbors_are_alike(X[one_of_each], rows.y[sample[one_of_each]]):
+        return None
     found = holding_out(X, y, block[first][codes] % N_FOLDS, units)
     if not found.exceeds(_MIN_GAP_IN_BLOCKS):
         return None
