@@ -172,6 +172,20 @@ def test_later_dates_warn_only_if_they_can_change_the_answer():
     assert all(model.predict_table(rows.assign(due=later["due"]))["warnings"])
 
 
+def test_a_word_that_training_had_for_a_blank_is_no_fault():
+    pay = [*map(str, range(100)), "refused", "refused", "oops"]
+    model = cw.train({"pay": pay, "y": np.arange(103) > 50}, "y", **QUICK).model
+    warnings = model.predict_table({"pay": ["Refused", "oops"]})["warnings"]
+    assert warnings.to_list() == ["", "pay: 'oops' is not a number"]
+    assert json.loads(Service(model).predict(b'[{"pay": "refused"}]'))[0]["warnings"] == ""
+
+
+def test_one_row_of_a_model_that_has_only_a_list(rows):
+    model, vector = cw.train(rows[["vector", "y"]], "y", **QUICK).model, rows["vector"][0]
+    for row in ({"vector": vector}, {"vector": [vector]}, rows[["vector"]].iloc[0], vector[None]):
+        assert_allclose(model.predict_proba(row), model.predict_proba(rows)[:1], atol=1e-6)
+
+
 def test_a_format_1_model_reads_cells_as_it_did():
     model = cw.load(next((FIXTURES / "format-1").glob("logistic*.classwise")))
     number = next(column for column in model.trained.schema.columns if column.kind == "number")

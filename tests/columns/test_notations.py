@@ -87,6 +87,11 @@ def test_durations_read_back_as_python_and_pandas_write_them(length):
     assert [parse_duration(text.lower()) for text in texts] == pytest.approx(expected, abs=1e-6)
 
 
+def test_many_bounds_with_a_unit():
+    parsed = read(["<5 kg", ">150 kg"] * 99 + [f"{number} kg" for number in NUMBERS])
+    assert parsed.values.head(2).to_list() == [5, 150]
+
+
 def test_a_percent_sign_that_some_cells_omit():
     assert read(["75%", "40", "12.5 %", "9"] * 200).values[:4].to_list() == [75, 40, 12.5, 9]
     assert read(["75%", "0.4"] * 200).values[:2].to_list() == [0.75, 0.4]

@@ -47,6 +47,7 @@ class Column:
         A number's special codes, ascending. Each is a case of its own, outside `low` and `high`.
     missing : tuple of str
         Values that are read as blanks: declared ones, and codes that no training row had.
+        Also the words that several training rows had in place of a number or a date.
     categories : tuple of str
         A category's training values, each in its most frequent spelling.
     low, high : float or None

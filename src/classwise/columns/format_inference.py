@@ -17,6 +17,7 @@ from classwise.messages import count_of, list_some, quote
 
 # Dollars and pounds are written with a decimal point.
 _DOLLARS = re.compile(r"[^\dR]*[$£]")
+_MAX_WORDS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +96,14 @@ def kind_option(name: str, kind: str) -> str:
     return f"{name}={kind}" if name.isidentifier() else f'"{name}={kind}"'
 
 
+def _words_for_missing(unreadable: pl.Series) -> tuple[str, ...]:
+    """Return the words, such as "refused", that several rows have in place of a value."""
+    if unreadable.dtype != pl.String:
+        return ()
+    words = unreadable.filter(~unreadable.str.contains("[0-9]")).str.strip_chars()
+    return tuple(words.filter(words.is_duplicated()).unique().sort().head(_MAX_WORDS))
+
+
 def with_range_and_notes(parsed: ParsedColumn, cells: pl.Series, raw: RawTable) -> ParsedColumn:
     """Record the training range, and report the cells that could not be read."""
     column, notes, unreadable = parsed.column, parsed.notes, parsed.unreadable
@@ -104,6 +113,7 @@ def with_range_and_notes(parsed: ParsedColumn, cells: pl.Series, raw: RawTable) 
         low, high = (float(end) / scale for end in (numbers.min(), numbers.max()))  # type: ignore[arg-type]
         column = replace(column, low=low, high=high)
     if len(unreadable):
+        column = replace(column, missing=_words_for_missing(cells.gather(unreadable)))
         shown = [f"{quote(cells[row])} at {raw.where(row)}" for row in unreadable[:3].tolist()]
         notes += (
             f"Column {column.name!r} has {count_of(len(unreadable), 'cell')} with no "

@@ -26,7 +26,9 @@ _NUMBER = re.compile(
     rf"(?P<digits>{_DIGITS})(?:[eE](?P<power>[+-]?[0-9]{{1,3}}))? ?(?P<percent>%)?"
     rf"(?:{_CURRENCY})?(?P<close>\))?(?P<after>-)?(?: ?{_CURRENCY})?"
 )
-_WITH_UNIT = re.compile(rf"[+-]?{_DIGITS} ?([^\W\d_]{{1,12}}(?:/[^\W_]{{1,6}}|[23])?|°[CF]?)")
+_WITH_UNIT = re.compile(
+    rf"(?:[<>≤≥]=? ?)?[+-]?{_DIGITS} ?([^\W\d_]{{1,12}}(?:/[^\W_]{{1,6}}|[23])?|°[CF]?)"
+)
 _CLOCK = re.compile(r"([0-9]{1,3}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]{1,9})?))? ?([ap]m)?")
 OTHER_MARK = {".": ",", ",": "."}
 _DIGIT_GROUPS = {

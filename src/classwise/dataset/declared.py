@@ -97,7 +97,7 @@ def read_columns(
             )
         if blanks[name]:
             values = without_missing(parsed.values, blanks[name])
-            column = replace(parsed.column, missing=blanks[name])
+            column = replace(parsed.column, missing=(*parsed.column.missing, *blanks[name]))
             column = replace(column, always_filled=column.always_filled and not values.has_nulls())
             parsed = _with_range(replace(parsed, column=column, values=values))
         if parsed.column.kind == "number":

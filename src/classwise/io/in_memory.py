@@ -38,12 +38,7 @@ def read_in_memory(source: Any, expected: Sequence[str]) -> RawTable:
 def to_frame(source: Any, expected: Sequence[str]) -> pl.DataFrame:
     """Return any in-memory table as a Polars frame. An array's columns take `expected` names."""
     if isinstance(source, Mapping):
-        # A flat list, where the model has only that list's items, is one cell.
-        is_row = all(
-            f"{key}[0]" in expected and _is_number_list(_python_value(source[key]))
-            for key in source
-        )
-        return _from_rows([source], ()) if source and is_row else _from_mapping(source)
+        return _from_mapping(source, expected)
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return source.collect() if isinstance(source, pl.LazyFrame) else source
     if isinstance(source, pl.Series):
@@ -94,9 +89,15 @@ def _is_plain_scalar(value: Any) -> bool:
     return value is None or (type(value) in (int, float, bool) and abs(value) < 2**63)
 
 
-def _from_mapping(source: Mapping) -> pl.DataFrame:
+def _from_mapping(source: Mapping, expected: Sequence[str] = ()) -> pl.DataFrame:
     """Read a dict of columns, or a dict of single values as one row."""
     values = list(source.values())
+    # Where the model has only the items of such lists, a flat list of numbers is one cell.
+    are_cells = (
+        f"{k}[0]" in expected and _is_number_list(_python_value(source[k])) for k in source
+    )
+    if source and all(are_cells):
+        return _from_rows([source], ())
     if all(isinstance(v, list | tuple | range) or getattr(v, "shape", ()) for v in values):
         return _named_frame(list(source), [_series(value) for value in values])
     return _from_rows([source], ())
@@ -111,7 +112,7 @@ def _from_pandas_series(source: Any, expected: Sequence[str]) -> pl.DataFrame:
     """Read `frame.iloc[i]` as one row, and any other series as one column."""
     is_only_input = len(expected) == 1 and expected[0] not in source.index
     if source.index.inferred_type in ("string", "mixed-integer") and not is_only_input:
-        return _from_mapping(source.where(source.notna(), None).to_dict())
+        return _from_mapping(source.where(source.notna(), None).to_dict(), expected)
     name = expected[0] if len(expected) == 1 else source.name
     return _named_frame([name], [_from_pandas_column(source)])
 
