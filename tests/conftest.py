@@ -1,9 +1,12 @@
+import os
 import signal
 
 import pytest
 
 import classwise as cw
 from tests.made_up import applicants
+
+os.environ["MPLBACKEND"] = "agg"  # On a desktop, each plot would open a window.
 
 
 @pytest.fixture(scope="session", autouse=True)
