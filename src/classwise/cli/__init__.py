@@ -3,7 +3,10 @@
 A command's module imports the library inside its function, so that `--help` loads only Typer.
 """
 
+import errno
 import io
+import os
+import stat
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -67,10 +70,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InputError as error:
         _fail(str(error), 2)
     except OSError as error:
+        if _is_closed_pipe_on_windows(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more at exit.
+            sys.exit(1)
         where = f"{error.filename}: " if error.filename else ""
         _fail(f"{where}{error.strerror or error}. Check the path, its permissions and the disk.", 2)
     except MemoryError:
         _fail("There is not enough memory. Use fewer rows or columns, or --jobs 1.", 1)
+
+
+def _is_closed_pipe_on_windows(error: OSError) -> bool:
+    """Typer ends quietly when a reader such as `head` has left, but Windows calls that EINVAL."""
+    is_write = os.name == "nt" and error.errno == errno.EINVAL and error.filename is None
+    return is_write and stat.S_ISFIFO(os.fstat(1).st_mode)
 
 
 def _fail(message: str, code: int) -> NoReturn:
