@@ -40,6 +40,7 @@ class Family:
     without: tuple[str, ...]
     measures: dict[str, quality.Measure] = field(default_factory=dict)
     max_rows: int | None = None
+    warm_up_rows: int = 50  # Of each class.
     convert: Callable[[Any], Any] = lambda X: X
 
     @property
@@ -99,12 +100,29 @@ def _discrete_bayes(name: str, *without: str, **settings: Any) -> Family:
 FIT = {"fit": 2.0}
 EACH = {"fit": 2.0, "predict": 2.0}
 LOG_LOSS: dict[str, quality.Measure] = {"log loss": quality.log_loss}
+PATH = {
+    "l1_ratios": (0.0,),
+    "use_legacy_attributes": False,
+    "scoring": "accuracy",
+    "max_iter": 10_000,
+}
 FAMILIES = {
     "logistic": Family(
         _twins("linear_model:LogisticRegression", onedal=True, max_iter=10_000),
         FIT,
         without=("missing",),
         measures=LOG_LOSS | {"objective": quality.logistic_objective},
+    ),
+    "logistic_cv": Family(
+        [
+            *_twins("linear_model:LogisticRegressionCV", **PATH),
+            Contender(
+                "scikit-learn-j", "sklearn.linear_model:LogisticRegressionCV", PATH | ALL_CORES
+            ),
+        ],
+        FIT,
+        without=("missing",),
+        measures=LOG_LOSS,
     ),
     "linear_svm": Family(
         _twins("svm:LinearSVC"),
@@ -125,6 +143,19 @@ FAMILIES = {
     "complement_nb": _discrete_bayes("ComplementNB"),
     "bernoulli_nb": _discrete_bayes("BernoulliNB"),
     "categorical_nb": _discrete_bayes("CategoricalNB", *SPARSE, min_categories=16),
+    "lda": Family(
+        _twins("discriminant_analysis:LinearDiscriminantAnalysis"),
+        FIT,
+        without=(*SPARSE, "missing", "weights"),
+        measures=LOG_LOSS,
+    ),
+    "qda": Family(
+        _twins("discriminant_analysis:QuadraticDiscriminantAnalysis", reg_param=0.01),
+        FIT,
+        without=(*SPARSE, "missing", "weights", "5000-columns"),
+        measures=LOG_LOSS,
+        warm_up_rows=1000,
+    ),
     "knn": Family(
         [
             *_twins("neighbors:KNeighborsClassifier", onedal=True, **ALL_CORES),
@@ -166,6 +197,13 @@ FAMILIES = {
     ),
     "boosting": Family(
         _boosters(), EACH, without=("wide", "sparse", "5000-columns"), measures=LOG_LOSS
+    ),
+    "adaboost": Family(
+        _twins("ensemble:AdaBoostClassifier"),
+        EACH,
+        without=("missing",),
+        measures=LOG_LOSS,
+        max_rows=50_000,
     ),
     "svm": Family(
         _twins("svm:SVC", onedal=True),

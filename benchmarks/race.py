@@ -35,7 +35,9 @@ class Result:
 def race(family: Family, data: Data, contenders: list[Contender], repeats: int) -> list[Result]:
     """Time each contender up to `repeats` times; slow ones run fewer."""
     data = data.rows(slice(family.max_rows)).converted(family.convert)
-    few = np.concatenate([np.flatnonzero(data.y == c)[:50] for c in np.unique(data.y)])
+    few = np.concatenate(
+        [np.flatnonzero(data.y == c)[: family.warm_up_rows] for c in np.unique(data.y)]
+    )
     sample = data.rows(few)
     for contender in contenders:
         _fit(contender.build(), sample).predict(sample.X)

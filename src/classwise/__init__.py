@@ -18,12 +18,22 @@ if TYPE_CHECKING:
     from classwise.api.read import read as read
     from classwise.api.run import Run as Run
     from classwise.api.train import train as train
+    from classwise.classifiers.adaboost.estimator import AdaBoostClassifier as AdaBoostClassifier
     from classwise.classifiers.bayes.bernoulli import BernoulliNB as BernoulliNB
     from classwise.classifiers.bayes.categorical import CategoricalNB as CategoricalNB
     from classwise.classifiers.bayes.gaussian import GaussianNB as GaussianNB
     from classwise.classifiers.bayes.multinomial import ComplementNB as ComplementNB
     from classwise.classifiers.bayes.multinomial import MultinomialNB as MultinomialNB
+    from classwise.classifiers.discriminant.linear import (
+        LinearDiscriminantAnalysis as LinearDiscriminantAnalysis,
+    )
+    from classwise.classifiers.discriminant.quadratic import (
+        QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis,
+    )
     from classwise.classifiers.linear.logistic import LogisticRegression as LogisticRegression
+    from classwise.classifiers.linear.logistic_cv import (
+        LogisticRegressionCV as LogisticRegressionCV,
+    )
     from classwise.classifiers.linear.sgd import SGDClassifier as SGDClassifier
     from classwise.classifiers.linear.svc import LinearSVC as LinearSVC
     from classwise.classifiers.mlp.estimator import MLPClassifier as MLPClassifier
@@ -72,6 +82,10 @@ _HOMES = {
     "ExtraTreesClassifier": "classifiers.trees.forest",
     "GradientBoostingClassifier": "classifiers.trees.boosting.classic",
     "HistGradientBoostingClassifier": "classifiers.trees.boosting.hist",
+    "LinearDiscriminantAnalysis": "classifiers.discriminant.linear",
+    "QuadraticDiscriminantAnalysis": "classifiers.discriminant.quadratic",
+    "AdaBoostClassifier": "classifiers.adaboost.estimator",
+    "LogisticRegressionCV": "classifiers.linear.logistic_cv",
     "SVC": "classifiers.svm.svc",
     "MLPClassifier": "classifiers.mlp.estimator",
 }

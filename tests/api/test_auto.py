@@ -76,3 +76,87 @@ def test_a_pickle_predicts_and_holds_no_training_rows():
     assert sum(cell.tobytes() in pickled for cell in X.ravel()) < 10
     assert np.array_equal(pickle.loads(pickled).predict_proba(X), auto.predict_proba(X))
     assert pickle.loads(pickled).leaderboard_.equals(auto.run_.leaderboard)
+
+
+ROWS = applicants().to_pandas()
+FEATURES, APPROVED = ROWS[["income", "debt", "noise"]], ROWS["approved"]
+
+
+def fitted(X=FEATURES, y=APPROVED, groups=None, **options):
+    auto = cw.AutoClassifier(**{"models": "logistic", "folds": 3} | options)
+    return clone(auto).fit(X, y, groups=groups)
+
+
+@pytest.mark.parametrize("form", ["name", "position", "values"])
+def test_a_group_stays_in_one_fold(form):
+    person = np.random.default_rng(0).integers(30, size=len(ROWS))
+    frame = FEATURES.assign(person=person)
+    auto = {
+        "name": lambda: fitted(frame, group="person"),
+        "position": lambda: fitted(frame.to_numpy(), group=-1),
+        "values": lambda: fitted(groups=person.astype(str)),
+    }[form]()
+    folds = auto.run_.predictions
+    assert len(set(zip(person[folds["index"]], folds["fold"], strict=True))) == 30
+    assert len(auto.model_.feature_names_in_) == 3
+
+
+@pytest.mark.parametrize("order_by", ["day", 3])
+def test_only_later_rows_are_scored(order_by):
+    day = np.random.default_rng(0).permutation(len(ROWS))
+    frame = FEATURES.assign(day=day)
+    X = frame if order_by == "day" else frame.to_numpy()
+    auto = fitted(X, order_by=order_by)
+    scored = auto.run_.predictions.sort("fold")
+    assert day[scored["index"]].min() == len(ROWS) - scored.height > 0
+    assert auto.score(X, APPROVED) > 0.7
+
+
+@pytest.mark.parametrize("names", [("no", "yes"), (7, 3), (1, 0), (False, True), (2.0, 1.0)])
+def test_costs_and_thresholds_are_in_the_users_labels(names):
+    no, yes = names
+    labels = np.where(APPROVED == "yes", yes, no)
+    for rule in {"costs": {(no, yes): 4, (yes, no): 1}}, {"threshold": 0.8, "positive": yes}:
+        auto = fitted(y=labels, **rule)
+        proba = auto.predict_proba(FEATURES)[:, auto.classes_.tolist().index(yes)]
+        assert np.array_equal(auto.predict(FEATURES) == yes, proba > 0.8)
+
+
+@pytest.mark.parametrize(("positive", "sign"), [("yes", 1), ("no", -1)])
+def test_constraints_by_position_and_by_name(positive, sign):
+    auto = fitted(models="boosting", increasing=[2], decreasing="debt", positive=positive)
+    for name, direction in {"noise": sign, "debt": -sign}.items():
+        grid = FEATURES.iloc[[0] * 30].assign(**{name: np.sort(FEATURES[name][:30])})
+        assert (direction * np.diff(auto.predict_proba(grid)[:, 1]) >= -1e-12).all()
+
+
+def test_rows_are_stored_only_if_allowed():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    for store_rows in False, True:
+        auto = fitted(X, X[:, 0] * X[:, 1] > 0, models="knn,bayes", store_rows=store_rows)
+        assert auto.model_.holds_rows == store_rows
+
+
+@pytest.mark.parametrize("missing", [[0], {0: [0]}])
+def test_a_declared_blank_is_no_label(missing):
+    frame = FEATURES.assign(income=FEATURES["income"].where(FEATURES.index % 9 > 0, 0))
+    auto = fitted(frame, missing=missing, special="none", shuffle=True)
+    assert auto.run_.predictions.height == len(ROWS)
+    zero, blank = (auto.predict_proba(FEATURES.assign(income=value)) for value in (0, np.nan))
+    assert np.array_equal(zero, blank)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"increasing": 3}, "none at position 3"),
+        ({"positive": "maybe"}, "not one of the classes"),
+        ({"costs": {("no", "maybe"): 1}}, "no class"),
+        ({"group": "debt", "groups": APPROVED}, "not both"),
+        ({"groups": [1, 2]}, "inconsistent"),
+        ({"shuffle": True, "order_by": "debt"}, "Give one"),
+    ],
+)
+def test_wrong_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(**options)

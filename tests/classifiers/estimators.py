@@ -49,6 +49,7 @@ class Entry:
 ENTRIES = [
     # linear
     Entry("LogisticRegression", exempt=ITERATIVE),
+    Entry("LogisticRegressionCV", {"Cs": [0.1, 1.0], "cv": 3}, ITERATIVE),
     Entry("LinearSVC", exempt=ITERATIVE),
     Entry("SGDClassifier", exempt=SAMPLED, endless={"max_iter": 10**6, "tol": None}),
     # bayes
@@ -57,6 +58,9 @@ ENTRIES = [
     Entry("ComplementNB"),
     Entry("BernoulliNB"),
     Entry("CategoricalNB"),
+    # discriminant
+    Entry("LinearDiscriminantAnalysis"),
+    Entry("QuadraticDiscriminantAnalysis", {"reg_param": 0.01}),
     # neighbors
     Entry("KNeighborsClassifier"),
     Entry("KNeighborsRegressor"),
@@ -74,6 +78,7 @@ ENTRIES = [
     Entry(
         "GradientBoostingClassifier", {"n_estimators": 10}, BINNED, endless={"n_estimators": 10**5}
     ),
+    Entry("AdaBoostClassifier", {"n_estimators": 10}, endless={"n_estimators": 10**5}),
     # svm
     Entry("SVC", exempt=ITERATIVE, endless={"C": 1e6}),
     # mlp

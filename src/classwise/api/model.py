@@ -31,6 +31,8 @@ from classwise.runtime.progress import Progress
 from classwise.workflow.folder import save_model, write_report
 
 if TYPE_CHECKING:
+    from sklearn.utils import Tags
+
     from classwise.explain.explainer import Explainer
     from classwise.explain.results import Explanation
 
@@ -43,6 +45,7 @@ class Model:
 
     `rows`, in every method, is a path, a pandas or Polars frame, a dict, a list of dicts, or an
     array with the columns of `feature_names_in_`. Columns match by name, and others are ignored.
+    scikit-learn's scorers, inspection tools and displays take it as a fitted classifier.
 
     Attributes
     ----------
@@ -157,6 +160,62 @@ class Model:
         if target.form == "multioutput":
             return split_outputs(proba, target.n_classes)
         return proba[:, 1::2].copy() if target.multilabel else proba
+
+    def score(self, rows: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy, as scikit-learn's tools expect. `evaluate` gives every metric.
+
+        Parameters
+        ----------
+        rows : path or table
+            The rows to predict, in any form that `Model` lists.
+        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
+            Their labels, as `predict` gives them.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Each row's weight. None weights them equally.
+
+        Returns
+        -------
+        float
+            The share of rows whose every output is right.
+        """
+        from sklearn.metrics import accuracy_score
+
+        predicted = self.predict(rows)
+        if self.trained.target.form != "multioutput":
+            return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        if np.shape(y) != predicted.shape:
+            raise InputError(f"y has the shape {np.shape(y)}, but needs {predicted.shape}.")
+        return float(np.average((predicted == np.asarray(y)).all(axis=1), weights=sample_weight))
+
+    def fit(self, X: Any, y: Any = None) -> None:
+        """Raise a `TypeError`. scikit-learn's tools need the method, but a `Model` is trained.
+
+        Parameters
+        ----------
+        X : table
+            Not used.
+        y : array-like, default=None
+            Not used.
+        """
+        raise TypeError(
+            "A Model is already trained. To train within scikit-learn, use AutoClassifier; to "
+            "calibrate this one or tune its threshold, wrap it in sklearn.frozen.FrozenEstimator."
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> "Tags":
+        # Only scikit-learn calls this, so loading and predicting need not import it.
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        target = self.trained.target
+        return Tags(
+            estimator_type="classifier",
+            target_tags=TargetTags(required=True, multi_output=target.form != "single"),
+            classifier_tags=ClassifierTags(multi_label=target.multilabel),
+            input_tags=InputTags(allow_nan=True, categorical=True, string=True),
+        )
 
     def predict_table(
         self, rows: Any, *, reasons: int = 0, cluster: Any = None, **reading: Any

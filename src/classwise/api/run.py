@@ -121,18 +121,21 @@ class Run(TrainResult):
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
-        """The chosen model's out-of-fold prediction for each scored `row`, counted from 1."""
+        """The chosen model's out-of-fold prediction for each scored row.
+
+        `row` counts the input's rows from 1, as messages do. `index` counts them from 0, for
+        pandas' `iloc` and Polars' `with_row_index`. Rows that were left out keep their numbers.
+        """
         problem, plan = self.comparison.problem, self.comparison.plan
         proba = self.comparison.chosen.predictions.proba
         outcome = self.comparison.outcome(proba)
-        positions = {
-            "row": self.dataset.source_rows[problem.validation.rows] + 1,
-            "fold": problem.validation.fold_of + 1,
-        }
+        index = self.dataset.source_rows[problem.validation.rows]
+        positions = {"row": index + 1, "fold": problem.validation.fold_of + 1}
         columns = [
             *class_columns(plan.target, outcome.y, "actual"),
             *class_columns(plan.target, np.asarray(outcome.predicted), "prediction"),
             *probability_columns(plan.target, proba),
+            pl.Series("index", index),
         ]
         return append_columns(pl.DataFrame(positions), columns).sort("row")
 

@@ -5,6 +5,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.tree import export_text, plot_tree
 
 import classwise as cw
@@ -42,13 +43,20 @@ def test_onnx_predicts_our_classes(entry, n_classes):
         model.set_params(n_neighbors=1)  # No vote is tied.
     twin = model.fit(X[:200], y[:200]).as_sklearn()
     has_proba = hasattr(model, "predict_proba")
-    graph = skl2onnx.to_onnx(twin, X[:1], options={"zipmap": False} if has_proba else None)
-    session = runtime.InferenceSession(
-        graph.SerializeToString(), providers=["CPUExecutionProvider"]
-    )
-    labels, scores = session.run(None, {"X": X[200:]})
-    assert_array_equal(labels, model.predict(X[200:]))
-    if has_proba:
+
+    def run(fitted):
+        graph = skl2onnx.to_onnx(fitted, X[:1], options={"zipmap": False} if has_proba else None)
+        session = runtime.InferenceSession(
+            graph.SerializeToString(), providers=["CPUExecutionProvider"]
+        )
+        return session.run(None, {"X": X[200:]})
+
+    labels, scores = run(twin)
+    assert_array_equal(labels.ravel(), model.predict(X[200:]))
+    if entry.name == "LinearDiscriminantAnalysis" and n_classes == 2:
+        # skl2onnx doubles the log-odds, also of a model that scikit-learn has fitted.
+        assert_allclose(scores, run(clone(twin).fit(X[:200], y[:200]))[1], atol=1e-4)
+    elif has_proba:
         assert_allclose(scores, model.predict_proba(X[200:]), atol=1e-4)
 
 

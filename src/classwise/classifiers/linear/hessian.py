@@ -95,7 +95,7 @@ class ApproximateHessian:
     @cached_property
     def _norms(self) -> np.ndarray:
         sampled = self._n_rows < self._objective.X.shape[0]
-        return self._objective.columns.row_norms() if sampled else np.empty(0)
+        return self._objective.columns.row_norms if sampled else np.empty(0)
 
     def _fill(self, block: np.ndarray, curvature: np.ndarray) -> None:
         objective, rows = self._objective, np.empty((self._n_rows + 1, len(block)), block.dtype)

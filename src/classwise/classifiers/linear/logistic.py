@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.fitting import warn
-from classwise.classifiers.inputs import require_two_classes, row_weights
+from classwise.classifiers.inputs import Labels, require_two_classes, row_weights
 from classwise.classifiers.linear.base import LinearClassifier
 from classwise.classifiers.linear.problem import LinearProblem
 from classwise.classifiers.linear.solvers import solve
@@ -32,6 +33,17 @@ _UNSET = one_of("deprecated")
 
 def _or_one(value: Any) -> float:
     return 1.0 if _UNSET.accepts(value) else value
+
+
+def logistic_problem(
+    model: Any, X: Matrix, labels: Labels, weights: np.ndarray | None, l2: float, l1: float
+) -> LinearProblem:
+    """Return the problem to solve, with the intercept that the model's parameters ask for."""
+    penalised = model.solver == "liblinear" and labels.n_classes == 2
+    scaling = _or_one(model.intercept_scaling) if penalised else np.inf
+    scaling = scaling if model.fit_intercept else 0
+    ones = np.ones(1 if labels.n_classes == 2 else labels.n_classes)
+    return LinearProblem(X, labels.y, labels.n_classes, weights, LOG, l2, l1, scaling, ones)
 
 
 @hyperparameters()
@@ -160,12 +172,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         labels = self._fit_labels(y, X.shape[0])
         require_two_classes(labels)
         weights = row_weights(labels, sample_weight, self.class_weight)
-        penalised = self.solver == "liblinear" and labels.n_classes == 2
-        scaling = _or_one(self.intercept_scaling) if penalised else np.inf
-        scaling = scaling if self.fit_intercept else 0
-        l2, l1 = self._penalties()
-        ones = np.ones(1 if labels.n_classes == 2 else labels.n_classes)
-        problem = LinearProblem(X, labels.y, labels.n_classes, weights, LOG, l2, l1, scaling, ones)
+        problem = logistic_problem(self, X, labels, weights, *self._penalties())
         start = None
         if self.warm_start and self.__sklearn_is_fitted__():
             start = self._check_initial_coef(self.predictor_, labels.n_classes)

@@ -20,7 +20,7 @@ from classwise.classifiers.linear.objective import SmoothObjective
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.linear.problem import LinearProblem, SolverResult
 from classwise.classifiers.linear.proximal import proximal_step
-from classwise.classifiers.linear.scaling import compute_scaling
+from classwise.classifiers.linear.scaling import ColumnScaling, compute_scaling
 from classwise.classifiers.losses import LOG
 from classwise.runtime.pool import serial_blas
 
@@ -33,14 +33,18 @@ _STEPS_PER_ITER = 50
 
 
 def solve_newton(
-    problem: LinearProblem, tol: float, max_iter: int, start: LinearPredictor | None = None
+    problem: LinearProblem,
+    tol: float,
+    max_iter: int,
+    start: LinearPredictor | None = None,
+    columns: ColumnScaling | None = None,
 ) -> SolverResult:
     """Minimise until the mean gradient is within `tol`, and so is the predicted decrease."""
     steps_per_iter = _STEPS_PER_ITER if problem.is_ridge else 1
     max_steps = max_iter + (steps_per_iter - 1) * max(max_iter - _SINGLE_STEPS, 0)
     # A trial step may overflow; the line search then shortens it.
     with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
-        columns = compute_scaling(problem.X, problem.free_intercept)
+        columns = columns or compute_scaling(problem.X, problem.free_intercept)
         objective = SmoothObjective(problem, columns)
         optimizer = LBFGS(objective, _initial_point(objective, start).ravel())
         converged = _minimise(optimizer, objective, tol, max_steps)

@@ -6,6 +6,7 @@ copy.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -31,8 +32,9 @@ class ColumnScaling:
     scale: np.ndarray
     dtype: np.dtype  # Of the solver's arithmetic.
 
+    @cached_property
     def row_norms(self) -> np.ndarray:
-        """Return the squared norm of each standardised row, with a 1 for the intercept."""
+        """The squared norm of each standardised row, with a 1 for the intercept."""
         precision = self.scale**-2.0
         norms = np.full(self.X.shape[0], 1 + precision @ self.mean**2)
 

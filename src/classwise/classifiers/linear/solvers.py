@@ -23,6 +23,7 @@ from classwise.classifiers.linear.lasso import solve_lasso
 from classwise.classifiers.linear.newton import solve_newton
 from classwise.classifiers.linear.predictor import LinearPredictor
 from classwise.classifiers.linear.problem import LinearProblem, SolverResult
+from classwise.classifiers.linear.scaling import compute_scaling
 from classwise.classifiers.losses import HINGE, LOG, SQUARED_HINGE
 from classwise.classifiers.rows import squared_norms
 
@@ -64,6 +65,22 @@ def solve(
     if like_text and problem.n_classes == 2 and problem.l2 and start is None and max_iter:
         return _solve_sparse_logistic(problem, tol, max_iter)
     return solve_newton(problem, tol, max_iter, start)
+
+
+def solve_path(
+    problem: LinearProblem, penalties: list[tuple[float, float]], tol: float, max_iter: int
+) -> list[SolverResult]:
+    """Minimise the log loss for each pair of `l2` and `l1`, starting from the pair before."""
+    fits: list[SolverResult] = []
+    columns = compute_scaling(problem.X, problem.free_intercept)
+    for l2, l1 in penalties:
+        start = fits[-1].predictor if fits else None
+        step = replace(problem, l2=l2, l1=l1)
+        if l1:
+            fits.append(solve(step, tol, max_iter, start))
+        else:
+            fits.append(solve_newton(step, tol, max_iter, start, columns))
+    return fits
 
 
 def _finish_with_newton(

@@ -12,7 +12,6 @@ from classwise.classifiers.trees.cart.solver import CartGrower, label_rows
 from classwise.classifiers.trees.cart.state import PARAMS, LabelledRows
 from classwise.classifiers.trees.checks import (
     features_per_split,
-    float64_columns,
     monotone_signs,
     row_count,
 )
@@ -95,7 +94,6 @@ class TreeClassifier(ProbabilisticClassifier):
         params["min_decrease"] = self.min_impurity_decrease
         params["ccp_alpha"] = self.ccp_alpha
         params["n_draws"], params["balance"] = n_draws, balance
-        self._float64_columns = float64_columns(binned)
         return CartGrower(binned, rows, params, monotone_signs(self), self.n_jobs)
 
     def _keep(self, grown: GrownTrees) -> None:

@@ -10,13 +10,15 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
+from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.inputs import draw_seed
 from classwise.classifiers.parameters import Rule, hyperparameters, one_of
 from classwise.classifiers.trees import structure
 from classwise.classifiers.trees.base import TreeClassifier
-from classwise.classifiers.trees.binning import bin_features
+from classwise.classifiers.trees.binning import BinnedMatrix, bin_features
+from classwise.classifiers.trees.cart.state import LabelledRows
 from classwise.classifiers.trees.cart.subtrees import grow_tree
-from classwise.classifiers.trees.checks import TREE_RULES, features_per_split
+from classwise.classifiers.trees.checks import TREE_RULES, features_per_split, float64_columns
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.classifiers.trees.pruning import Pruner
 
@@ -128,9 +130,15 @@ class DecisionTreeClassifier(TreeClassifier):
         """
         X = self._check_fit_input(X)
         rows = self._fit_rows(y, X.shape[0], sample_weight, self.class_weight)
-        self.max_features_ = features_per_split(self.max_features, self.n_features_in_)
+        return self._grow(self._bin(X), rows)
+
+    def _bin(self, X: Matrix) -> BinnedMatrix:
         binned = bin_features(X, max_bins=None, n_jobs=self.n_jobs)
-        self._has_nan = binned.bins.has_missing
+        self._has_nan, self._float64_columns = binned.bins.has_missing, float64_columns(binned)
+        return binned
+
+    def _grow(self, binned: BinnedMatrix, rows: LabelledRows) -> Self:
+        self.max_features_ = features_per_split(self.max_features, self.n_features_in_)
         grower = self._grower(binned, rows, self.splitter, n_draws=0, balance=False)
         self._keep(grow_tree(grower, draw_seed(self.random_state)))
         self.__dict__.pop("tree_", None)

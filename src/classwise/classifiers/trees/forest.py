@@ -31,7 +31,12 @@ from classwise.classifiers.trees.binning import BinnedMatrix, bin_features
 from classwise.classifiers.trees.bins import MAX_BINS
 from classwise.classifiers.trees.cart.sampling import Bag
 from classwise.classifiers.trees.cart.solver import grow_trees
-from classwise.classifiers.trees.checks import TREE_RULES, check_warm_start, features_per_split
+from classwise.classifiers.trees.checks import (
+    TREE_RULES,
+    check_warm_start,
+    features_per_split,
+    float64_columns,
+)
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.out_of_bag import out_of_bag_proba
 from classwise.classifiers.trees.store import concatenate
@@ -195,6 +200,7 @@ class RandomForestClassifier(TreeClassifier):
             sequence = np.random.SeedSequence(draw_seed(self.random_state))
             seeds = sequence.generate_state(self.n_estimators)[n_kept:].astype(np.int64)
             binned = binned or bin_features(X, self._bin_limit(), n_jobs=self.n_jobs)
+            self._float64_columns = float64_columns(binned)
             grown = grow_trees(self._grower(binned, rows, self._splitter, n_draws, balance), seeds)
             bags = [Bag(rows.table, X.shape[0], n_draws, seed) for seed in seeds.tolist()]
             self._bags: list[Bag] = self._bags + bags if n_kept else bags

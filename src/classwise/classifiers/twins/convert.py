@@ -5,8 +5,19 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_network, svm, tree
+from sklearn import (
+    discriminant_analysis,
+    ensemble,
+    linear_model,
+    naive_bayes,
+    neighbors,
+    neural_network,
+    svm,
+    tree,
+)
+from sklearn.base import clone
 
+from classwise.classifiers.base import Estimator
 from classwise.classifiers.twins import private, trees
 
 # These hold our own trees or records, or are made by the twin itself.
@@ -34,6 +45,31 @@ def _logistic(model: Any, twin: Any) -> None:
 def _sgd(model: Any, twin: Any) -> None:
     if isinstance(twin.coef_, np.ndarray):
         twin.coef_ = np.ascontiguousarray(twin.coef_)  # Its `partial_fit` takes no other order.
+
+
+def _logistic_cv(model: Any, twin: Any) -> None:
+    """State the penalties as `l1_ratios`, which scikit-learn has not deprecated."""
+    ratios = model._grid()[1]
+    twin.set_params(l1_ratios=tuple(ratios.tolist()), scoring=model._scoring())
+    if "penalty" in twin.get_params():
+        twin.set_params(penalty=type(twin)().penalty)
+    if ratios.any() and model.solver != "liblinear":
+        twin.set_params(solver="saga")
+
+
+def _linear_discriminant(model: Any, twin: Any) -> None:
+    private.complete_linear_discriminant(twin, model._n_features_out)
+
+
+def _adaboost(model: Any, twin: Any) -> None:
+    twin.estimators_ = [_member(estimator) for estimator in model.estimators_]
+    # A clone of a twin has its parameters alone.
+    twin.estimator_ = clone(twin.estimators_[0])
+    twin.estimator = None if model.estimator is None else clone(twin.estimator_)
+
+
+def _member(estimator: Any) -> Any:
+    return as_sklearn(estimator) if isinstance(estimator, Estimator) else deepcopy(estimator)
 
 
 def _gaussian(model: Any, twin: Any) -> None:
@@ -82,6 +118,7 @@ def _mlp(model: Any, twin: Any) -> None:
 TWINS: dict[type, Callable[[Any, Any], None]] = {
     linear_model.LogisticRegression: _logistic,
     linear_model.SGDClassifier: _sgd,
+    linear_model.LogisticRegressionCV: _logistic_cv,
     svm.LinearSVC: _nothing_more,
     svm.SVC: _svc,
     naive_bayes.GaussianNB: _gaussian,
@@ -89,6 +126,8 @@ TWINS: dict[type, Callable[[Any, Any], None]] = {
     naive_bayes.ComplementNB: _nothing_more,
     naive_bayes.BernoulliNB: _nothing_more,
     naive_bayes.CategoricalNB: _nothing_more,
+    discriminant_analysis.LinearDiscriminantAnalysis: _linear_discriminant,
+    discriminant_analysis.QuadraticDiscriminantAnalysis: _nothing_more,
     neighbors.KNeighborsClassifier: _neighbors,
     neighbors.KNeighborsRegressor: _neighbors,
     tree.DecisionTreeClassifier: trees.complete_tree,
@@ -96,6 +135,7 @@ TWINS: dict[type, Callable[[Any, Any], None]] = {
     ensemble.ExtraTreesClassifier: trees.complete_forest,
     ensemble.GradientBoostingClassifier: trees.complete_boosting,
     ensemble.HistGradientBoostingClassifier: trees.complete_hist_boosting,
+    ensemble.AdaBoostClassifier: _adaboost,
     neural_network.MLPClassifier: _mlp,
 }
 """Each twin, and what completes it once the public attributes are copied, or else refuses."""

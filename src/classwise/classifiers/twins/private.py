@@ -100,3 +100,8 @@ def enable_recursion(kind: Any) -> None:
     """Make `partial_dependence`, which goes by `isinstance`, treat a booster like its twin."""
     kind._compute_partial_dependence_recursion = kind._partial_dependence
     (BaseGradientBoosting if hasattr(kind, "init") else BaseHistGradientBoosting).register(kind)
+
+
+def complete_linear_discriminant(twin: Any, n_components: int) -> None:
+    """Set the width of `transform`."""
+    twin._max_components = twin._n_features_out = n_components

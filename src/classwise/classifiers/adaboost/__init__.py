@@ -1,0 +1,1 @@
+"""AdaBoost, of classification trees or of any classifier that takes sample weights."""

@@ -1,0 +1,1 @@
+"""Linear and quadratic discriminant analysis: a normal distribution for each class."""
