@@ -30,6 +30,12 @@ _HYPERPARAMETERS: dict[str, list[dict[str, Any]]] = {
     "RandomForestClassifier": [{"oob_score": True}, {"n_estimators": 2}],
     "MLPClassifier": [{"solver": "lbfgs"}],
 }
+# Where the defaults would refuse so few rows, or repeat the same kernels many times.
+_ALWAYS: dict[str, dict[str, Any]] = {
+    "QuadraticDiscriminantAnalysis": {"reg_param": 0.1},
+    "AdaBoostClassifier": {"n_estimators": 5},
+    "LogisticRegressionCV": {"Cs": [0.1, 1], "cv": 2},
+}
 
 
 def warmup_jobs() -> dict[str, Callable[[], None]]:
@@ -44,7 +50,7 @@ def warmup_jobs() -> dict[str, Callable[[], None]]:
 def _fit(name: str) -> None:
     shapes = [*_SHAPES, _VERY_WIDE] if name in _WITH_KERNELS_FOR_VERY_WIDE else [*_SHAPES]
     for hyperparameters in [{}, *_HYPERPARAMETERS.get(name, [])]:
-        estimator = getattr(cw, name)(**hyperparameters)
+        estimator = getattr(cw, name)(**_ALWAYS.get(name, {}), **hyperparameters)
         sparse = get_tags(estimator).input_tags.sparse and hyperparameters.get("p") != np.inf
         for X, n_classes in product(_matrices(shapes, sparse), (2, 3)):
             # Whether a solver converges on noise is of no interest.
