@@ -8,8 +8,9 @@ import contextlib
 import json
 import tempfile
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -37,6 +38,25 @@ def loans(n=40):
         debt=rows["debt"].scatter([2, 30], None),
         applied=pl.Series([f"{day:%d/%m/%Y}" for day in days]),
     )
+
+
+def bookings(n=80):
+    """Return made-up rows with two dates, a time zone, a unit, a special code and rare names."""
+    rng = np.random.default_rng(0)
+    start = datetime(2024, 1, 1, 9, tzinfo=ZoneInfo("Asia/Tokyo"))
+    booked = [start + timedelta(int(day)) for day in rng.integers(0, 300, n)]
+    wait = rng.integers(0, 30, n)
+    columns = {
+        "booked": [one.isoformat() for one in booked],
+        "due": [
+            (one + timedelta(int(days))).isoformat() for one, days in zip(booked, wait, strict=True)
+        ],
+        "luggage": [f"{kilos} kg" for kilos in rng.integers(5, 30, n)],
+        "visits": np.where(rng.random(n) < 0.2, -9, rng.integers(0, 12, n)),
+        "agent": [f"agent {min(one, 12)}" for one in rng.geometric(0.3, n)],
+        "missed": wait + rng.normal(0, 8, n) > 15,
+    }
+    return pl.DataFrame(columns)
 
 
 def with_encodings(run, *pairs):
@@ -93,6 +113,10 @@ def cases(scratch):
     rules = {"threshold": 0.3, "costs": costs, "min_precision": 0.65, "coverage": 0.9}
     for option, value in rules.items():
         yield option, train(rows, "approved", "logistic", **{option: value}).model, asked
+
+    model = train(bookings(), "missed", "logistic", special={"visits": [-9]}, shuffle=True).model
+    asked = bookings().drop("missed").head(8).to_dicts()
+    yield "dates_and_codes", model, [*asked, asked[0] | {"agent": "new", "visits": -9}]
 
     texts = [{"message": text} for text in ("Claim your FREE prize!", "lunch soon?", "", "新しい")]
     run, linear = train(messages().head(29), "label", "bayes"), cw.LogisticRegression()
