@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from classwise.api.run import Run as Run
     from classwise.api.train import train as train
     from classwise.classifiers.adaboost.estimator import AdaBoostClassifier as AdaBoostClassifier
+    from classwise.classifiers.additive.estimator import AdditiveClassifier as AdditiveClassifier
     from classwise.classifiers.bayes.bernoulli import BernoulliNB as BernoulliNB
     from classwise.classifiers.bayes.categorical import CategoricalNB as CategoricalNB
     from classwise.classifiers.bayes.gaussian import GaussianNB as GaussianNB
@@ -86,6 +87,7 @@ _HOMES = {
     "QuadraticDiscriminantAnalysis": "classifiers.discriminant.quadratic",
     "AdaBoostClassifier": "classifiers.adaboost.estimator",
     "LogisticRegressionCV": "classifiers.linear.logistic_cv",
+    "AdditiveClassifier": "classifiers.additive.estimator",
     "SVC": "classifiers.svm.svc",
     "MLPClassifier": "classifiers.mlp.estimator",
 }

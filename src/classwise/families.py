@@ -34,6 +34,7 @@ class Family(NamedTuple):
 FAMILIES = {
     "tree": Family("a decision tree", "trees:TREE", discrete_probabilities=True),
     "logistic": Family("logistic regression", "linear:LOGISTIC", has_odds_ratios=True),
+    "additive": Family("an additive model", "additive:ADDITIVE"),
     "bayes": Family("naive Bayes", "bayes:BAYES"),
     "discriminant": Family("discriminant analysis", "discriminant:DISCRIMINANT"),
     "linear_svm": Family("a linear SVM", "linear:LINEAR_SVM"),
@@ -53,9 +54,9 @@ FAMILIES = {
 # by the default ones. A family needs no mention: it then goes last.
 SEARCH_ORDER = {
     "default": (
-        "logistic boosting bayes linear_svm sgd tree forest extra_trees mlp fourier knn svm "
-        "discriminant",
-        "boosting mlp boosting logistic mlp logistic fourier svm extra_trees discriminant "
+        "logistic boosting additive bayes linear_svm sgd tree forest extra_trees mlp fourier "
+        "knn svm discriminant",
+        "boosting mlp boosting additive logistic mlp logistic fourier svm extra_trees discriminant "
         "boosting mlp fourier svm boosting boosting fourier svm boosting knn forest",
     ),
     "multilabel": (

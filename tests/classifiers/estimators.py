@@ -24,6 +24,7 @@ class Entry:
     exempt: dict = field(default_factory=dict)  # checks that the twin is exempt from, and why
     by_check: dict = field(default_factory=dict)  # settings that the twin gets for single checks
     endless: dict = field(default_factory=dict)  # settings that make a fit take very long
+    has_twin: bool = True
 
     def build(self, **settings):
         model = getattr(classwise, self.name)(**(self.settings | settings))
@@ -79,6 +80,8 @@ ENTRIES = [
         "GradientBoostingClassifier", {"n_estimators": 10}, BINNED, endless={"n_estimators": 10**5}
     ),
     Entry("AdaBoostClassifier", {"n_estimators": 10}, endless={"n_estimators": 10**5}),
+    # additive
+    Entry("AdditiveClassifier", exempt=SAMPLED, has_twin=False),
     # svm
     Entry("SVC", exempt=ITERATIVE, endless={"C": 1e6}),
     # mlp
@@ -90,10 +93,15 @@ ENTRIES = [
     ),
 ]
 
-every_estimator = pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)
-every_classifier = pytest.mark.parametrize(
-    "entry", [e for e in ENTRIES if not e.name.endswith("Regressor")], ids=lambda entry: entry.name
-)
+
+def each_of(entries):
+    return pytest.mark.parametrize("entry", entries, ids=lambda entry: entry.name)
+
+
+CLASSIFIERS = [entry for entry in ENTRIES if not entry.name.endswith("Regressor")]
+every_estimator, every_classifier = each_of(ENTRIES), each_of(CLASSIFIERS)
+every_twin = each_of([entry for entry in ENTRIES if entry.has_twin])
+every_twin_classifier = each_of([entry for entry in CLASSIFIERS if entry.has_twin])
 
 
 def outputs(model, X):

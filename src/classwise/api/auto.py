@@ -48,9 +48,9 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         most readable.
     models : str, list or dict, default=None
         The families to compare, by default all: "logistic", "sgd", "linear_svm", "svm", "fourier",
-        "bayes", "discriminant", "knn", "tree", "forest", "extra_trees", "boosting" and "mlp". It
-        may also hold your own scikit-learn classifiers, which a dict gives names to. Those cannot
-        go in a model file.
+        "bayes", "discriminant", "knn", "tree", "forest", "extra_trees", "boosting", "additive" and
+        "mlp". It may also hold your own scikit-learn classifiers, which a dict gives names to.
+        Those cannot go in a model file.
     folds : int or splitter, default=None
         A scikit-learn splitter, or the number of folds, from 2 to 100. By default 8, or 4 where the
         data is large for the time limit, and of the kind that suits how rows depend on each other.

@@ -82,6 +82,8 @@ class Model:
     'length'
     >>> model.effect_curve("length")["probability_big"].is_sorted()
     True
+    >>> cw.train(rows, target="size", models="additive").model.curves()["bin"][1]
+    '≤ 1.5'
 
     Saving:
 
@@ -445,6 +447,28 @@ class Model:
             is_special = np.arange(len(values)) >= len(values) - curve.n_special
             probabilities = [*probabilities, pl.Series("is_special", is_special)]
         return append_columns(values, probabilities)
+
+    def curves(self) -> pl.DataFrame:
+        """Return the whole of an additive model: its curves, and then its pairs.
+
+        A row's log-odds are the intercept, which has no `column`, plus one `effect` from each curve
+        and pair. With more than two classes, the softmax of those sums gives the probabilities.
+
+        Returns
+        -------
+        polars.DataFrame
+            The `column`, its `bin` in words, and the greatest number in that bin, `up_to`; for a
+            pair, the same three with the prefix `paired_`; the `outcome`; and the `effect`, with
+            its 95% interval from `low` to `high`.
+
+        Raises
+        ------
+        InputError
+            If the model is of another family, or an ensemble.
+        """
+        from classwise.explain.terms import terms_frame
+
+        return terms_frame(self.trained)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `classwise.load` opens.

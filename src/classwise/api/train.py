@@ -88,9 +88,9 @@ def train(
         most readable.
     models : str, list or dict, default=None
         The families to compare, by default all: "logistic", "sgd", "linear_svm", "svm", "fourier",
-        "bayes", "discriminant", "knn", "tree", "forest", "extra_trees", "boosting" and "mlp". It
-        may also hold your own scikit-learn classifiers, which a dict gives names to. Those cannot
-        go in a model file.
+        "bayes", "discriminant", "knn", "tree", "forest", "extra_trees", "boosting", "additive" and
+        "mlp". It may also hold your own scikit-learn classifiers, which a dict gives names to.
+        Those cannot go in a model file.
     time_limit : float, default=60.0
         Seconds from reading the data to the saved model and report, not counting the first compile.
         It also sizes the candidates. One model always finishes.

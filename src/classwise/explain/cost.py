@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
+from classwise.classifiers.additive.predictor import AdditivePredictor
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.model.ensemble import Ensemble, Member, Pipeline
 
@@ -22,6 +23,8 @@ def predict_seconds(pipeline: Pipeline) -> float:
         predictor = head.predictor
         if isinstance(predictor, TreePredictor):
             seconds += _PER_TREE * predictor.n_trees * (3 if predictor.link == "mean" else 1)
+        elif isinstance(predictor, AdditivePredictor):
+            seconds += _PER_TREE * len(predictor.terms)  # A look-up costs about what a tree does.
         elif hasattr(predictor, "record_tag"):
             seconds += _PER_PARAMETER * _n_parameters(predictor) * density
         else:

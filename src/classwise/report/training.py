@@ -18,6 +18,7 @@ from classwise.plots.inputs import NamedOutcome
 from classwise.report import data, errors, explanations, method, mistakes, overview, search
 from classwise.report.page import Card, Overview, render_page
 from classwise.report.periods import period_cards
+from classwise.report.terms import term_cards
 from classwise.runtime.stopping import Stopped, checkpoint, scope
 
 _MAX_CURVES = 3
@@ -44,6 +45,7 @@ class TrainingReport:
             "Errors": errors.error_cards(named, found.evaluation, found.baseline),
             "Threshold": errors.threshold_cards(named, self.run.trained.decision),
             "Mistakes": self._mistakes(),
+            "Curves": term_cards(self.run.trained),
             "Why": chain(*why),
             "Learning": search.learning_cards(comparison, curve),
             "Data": self._data(),
@@ -60,6 +62,7 @@ class TrainingReport:
             "Importance and the tree's score come from held-out training rows; effect curves from "
             "made-up typical rows; rules, odds and words from the training rows."
         )
+        sources["Curves"] = "The whole model, as it was fitted to the training rows."
         sources["Learning"] = "From held-out training rows."
         sources["Data"] = f"From all {count_of(len(self.run.dataset.y), 'training row')}."
         if found.fairness:

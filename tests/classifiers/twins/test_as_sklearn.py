@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 
 import classwise as cw
 from classwise.classifiers.base import Estimator
-from tests.classifiers.estimators import ENTRIES, every_estimator
+from tests.classifiers.estimators import ENTRIES, every_twin
 
 pytestmark = pytest.mark.filterwarnings(
     "error::FutureWarning",
@@ -53,7 +53,7 @@ def without_tied_votes(entry):
     return entry.build(weights="distance") if "Neighbors" in entry.name else entry.build()
 
 
-@every_estimator
+@every_twin
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_a_frame_with_named_classes(entry, n_classes):
     rows, labels = entry.data(n_classes=n_classes)
@@ -67,7 +67,7 @@ def test_a_frame_with_named_classes(entry, n_classes):
     assert clone(twin).fit(frame, labels).score(frame, labels) > 0.5
 
 
-@every_estimator
+@every_twin
 @pytest.mark.parametrize("is_sparse", [False, True])
 def test_float32_and_sparse_rows(entry, is_sparse):
     rows, labels = entry.data()

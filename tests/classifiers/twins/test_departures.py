@@ -16,7 +16,7 @@ from sklearn.inspection import partial_dependence
 from sklearn.utils import all_estimators
 
 import classwise as cw
-from tests.classifiers.estimators import ENTRIES, every_estimator
+from tests.classifiers.estimators import ENTRIES, every_twin
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::FutureWarning"
@@ -78,11 +78,11 @@ def differences(model, twin):
     return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 
-def test_every_estimator_with_a_twin_is_compared():
-    assert set(cw.__all__) & set(TWINS) <= {entry.name for entry in ENTRIES}
+def test_every_twin_with_a_twin_is_compared():
+    assert set(cw.__all__) & set(TWINS) <= {entry.name for entry in ENTRIES if entry.has_twin}
 
 
-@every_estimator
+@every_twin
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_each_difference_of_interface_is_listed(entry, n_classes):
     rows, labels = entry.data(60, n_classes)
@@ -107,7 +107,7 @@ def test_the_comparison_sees_each_kind_of_difference():
     assert "epsilon_" in found
 
 
-@every_estimator
+@every_twin
 def test_the_twins_own_parameters_are_accepted(entry):
     given, ours = TWINS[entry.name](**entry.settings).get_params(), entry.build().get_params()
     given = {name: given[name] for name in given if name in ours or name not in listed(entry.name)}

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.tree import export_text, plot_tree
 
 import classwise as cw
-from tests.classifiers.estimators import ENTRIES, every_classifier, outputs
+from tests.classifiers.estimators import ENTRIES, every_twin_classifier, outputs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -30,7 +30,7 @@ def test_shap_values_add_up_to_our_output(name):
     assert not explanation.values[:, 3].any()
 
 
-@every_classifier
+@every_twin_classifier
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_onnx_predicts_our_classes(entry, n_classes):
     # skl2onnx 1.20 imports a class that scikit-learn 1.10 has removed.

@@ -3,6 +3,7 @@
 The predictor decides the method, never its family's name:
 
     a TreePredictor                  Tree SHAP
+    an AdditivePredictor             a closed form for its curves and pairs
     `is_linear` is true              Linear SHAP
     it has `score_terms(X, k)`       Linear SHAP of those terms
 
@@ -14,10 +15,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from classwise.classifiers.additive.predictor import AdditivePredictor
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.explain.shap.columns import ColumnAttribution
 from classwise.explain.shap.linear import AdditiveShap, LinearShap
 from classwise.explain.shap.link import apply_link, backprop_calibration, backprop_link
+from classwise.explain.shap.lookup import LookupShap
 from classwise.explain.shap.tree import TreeShap
 from classwise.features.table import Table
 from classwise.model.calibration import Calibration
@@ -107,6 +110,8 @@ def exact_shap(
 def _score_shap(predictor: Any, background: Any) -> ScoreShap | None:
     if isinstance(predictor, TreePredictor):
         return TreeShap(predictor)
+    if isinstance(predictor, AdditivePredictor):
+        return LookupShap(predictor, _dense(background))
     if getattr(predictor, "is_linear", False):
         return LinearShap(predictor, _dense(background))
     if hasattr(predictor, "score_terms"):

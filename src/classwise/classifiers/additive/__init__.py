@@ -1,0 +1,4 @@
+"""A generalised additive model with pairwise terms, fitted by bagged cyclic boosting.
+
+Read `predictor` (the lookup tables), `solver` (the stages of a fit), `booster`, then `kernels`.
+"""

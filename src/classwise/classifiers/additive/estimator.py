@@ -1,0 +1,231 @@
+"""The additive classifier."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from classwise.classifiers.additive.solver import AdditiveConfig, fit_additive
+from classwise.classifiers.arrays import Matrix
+from classwise.classifiers.base import ProbabilisticClassifier
+from classwise.classifiers.inputs import draw_seed, require_two_classes, row_weights
+from classwise.classifiers.parameters import (
+    ARRAY,
+    NONE,
+    Rule,
+    hyperparameters,
+    integer,
+    number,
+    one_of,
+)
+from classwise.classifiers.trees.bins import MAX_BINS
+from classwise.classifiers.trees.boosting.categories import (
+    categorical_mask,
+    encode_categories,
+    find_categories,
+)
+from classwise.classifiers.trees.checks import monotone_signs, positions
+
+
+@hyperparameters(kw_only=True)
+class AdditiveClassifier(ProbabilisticClassifier):
+    """A generalised additive model: one curve for each feature, and a few pairwise terms.
+
+    It is fitted by cyclic gradient boosting, as an Explainable Boosting Machine is (Lou and others,
+    2013; Nori and others, 2019). Sixteen bags each leave out an eighth of the rows, whose loss
+    stops the boosting. The model is the mean of the bags, and their spread gives its bands.
+
+    Parameters
+    ----------
+    interactions : int, default=20
+        The most pairs. A pair is added only if chance is unlikely to explain it.
+    learning_rate : float or "auto", default="auto"
+        The shrinkage of each step, up to 1. "auto" grows with the number of rows.
+    max_rounds : int, default=2000
+        The most rounds for the curves, and again once the pairs are added. A round has as many
+        steps as there are terms.
+    max_bins : int, default=255
+        The most intervals of a curve, up to 255.
+    categorical_features : array-like, "from_dtype" or None, default="from_dtype"
+        The names, positions or mask of the categorical features, of at most 255 categories each.
+        "from_dtype" takes a frame's categorical columns. An array holds codes from 0 to 254.
+    special_codes : array-like or dict, default=None
+        Numbers that are no quantities, such as -9 for "no record", and so get bins of their own.
+        A list applies to every numeric feature; a dict maps a name or position to a list.
+    monotonic_cst : array-like of shape (n_features,) or dict, default=None
+        1 if the second of two classes may only get likelier as a feature rises, -1 for the reverse,
+        and 0 for neither. Such a feature is in no pair, so this holds for the whole model. Missing
+        values and special codes are outside the order.
+    class_weight : dict or "balanced", default=None
+        The weight of each class. "balanced" gives all classes the same total weight.
+    random_state : int, RandomState or None, default=None
+        The seed of the bags and of the cuts that are tried.
+    n_jobs : int, default=None
+        The threads for binning and predicting. Boosting runs on one.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X was a frame with string names.
+    terms_ : tuple of Term
+        The curve of each feature, then the pairs. A term has `features`, and the `effects`, their
+        standard `errors` and the rows' `shares` in each bin of its `axes`. An axis has a bin for
+        each interval between its `thresholds`, one for each of its `levels`, and a last for NaN.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The mean score of the training rows. One score is the log-odds of the second class.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the mean absolute effects. A pair counts half for each.
+    categories_ : dict
+        For each categorical column of a frame, the label of each code.
+    predictor_ : AdditivePredictor
+        The fitted model as plain lookup tables.
+    n_iter_ : int
+        The number of rounds that were kept.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AdditiveClassifier(random_state=0).fit(X, y)
+    >>> model.predict(X[[0, 50, 100]]), model.terms_[2].features
+    (array([0, 1, 2]), (2,))
+    """
+
+    _takes_nan = True
+    _rules: ClassVar[dict[str, Rule]] = {
+        "interactions": integer(at_least=0),
+        "learning_rate": number(above=0, at_most=1) | one_of("auto"),
+        "max_rounds": integer(at_least=1),
+        "max_bins": integer(at_least=2, at_most=MAX_BINS),
+        "categorical_features": one_of("from_dtype", None) | ARRAY,
+        "special_codes": ARRAY | NONE,
+        "monotonic_cst": ARRAY | NONE,
+    }
+
+    interactions: int = 20
+    learning_rate: float | str = "auto"
+    max_rounds: int = 2000
+    max_bins: int = MAX_BINS
+    categorical_features: Any = "from_dtype"
+    special_codes: Any = None
+    monotonic_cst: Any = None
+    class_weight: Any = None
+    random_state: Any = None
+    n_jobs: int | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the curves and the pairs.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows. NaN marks a missing value.
+        y : array-like of shape (n_samples,)
+            Their class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights, of which only the ratios matter. None weighs all rows alike.
+
+        Returns
+        -------
+        self : AdditiveClassifier
+            The fitted estimator.
+        """
+        self._check_parameters()
+        self.categories_ = find_categories(self.categorical_features, X)
+        values = self._check_fit_input(encode_categories(self.categories_, X))
+        labels = self._fit_labels(y, len(values))
+        require_two_classes(labels)
+        categorical = categorical_mask(self.categorical_features, X, values.shape[1])
+        signs = monotone_signs(self)
+        if signs[categorical].any():
+            raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
+        y, weight = labels.y, row_weights(labels, sample_weight, self.class_weight)
+        if weight is None:
+            weight = np.ones(len(y))
+        elif not weight.all():
+            values, y, weight = (array[weight > 0] for array in (values, y, weight))
+        rate = self.learning_rate
+        if isinstance(rate, str):
+            rate = np.clip(0.05 * (len(y) / 1000) ** 0.5, 0.05, 0.5)
+        config = AdditiveConfig(
+            self.interactions,
+            float(rate),
+            self.max_rounds,
+            self.max_bins,
+            categorical,
+            self._special_codes(values, categorical),
+            signs,
+            draw_seed(self.random_state),
+            self.n_jobs,
+        )
+        self.predictor_, self.n_iter_ = fit_additive(values, y, labels.n_classes, weight, config)
+        self.terms_, self.intercept_ = self.predictor_.terms, self.predictor_.intercept
+        importances = np.zeros(self.n_features_in_)
+        for term in self.terms_:
+            importances[list(term.features)] += term.importance / len(term.features)
+        self.feature_importances_ = importances / (importances.sum() or 1)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Compute the scores: `intercept_` plus the effect of every term.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, the log-odds of the second.
+        """
+        X = self._check_predict_input(X)
+        scores = self.predictor_.scores(X, self.n_jobs)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def term_effects(self, X: Any) -> np.ndarray:
+        """Look up what each term adds to each sample's scores: the exact reasons for them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_terms) or (n_samples, n_terms, n_classes)
+            Their sum over `terms_`, plus `intercept_`, is `decision_function`.
+        """
+        X = self._check_predict_input(X)
+        tables = (term.effects.reshape(-1, len(self.intercept_)) for term in self.terms_)
+        looked_up = zip(tables, self.predictor_.cells(X), strict=True)
+        effects = np.stack([table[cells] for table, cells in looked_up], axis=1)
+        return effects[:, :, 0] if effects.shape[2] == 1 else effects
+
+    def _special_codes(self, X: np.ndarray, categorical: np.ndarray) -> list[np.ndarray]:
+        """Return each feature's codes in ascending order, as float32 where X has them so."""
+        given: Any = () if self.special_codes is None else self.special_codes
+        if not isinstance(given, Mapping):
+            given = dict.fromkeys(np.flatnonzero(~categorical).tolist(), given)
+        codes = [np.empty(0)] * len(categorical)
+        for key, listed in given.items():
+            if not integer(at_least=0, at_most=len(codes) - 1).accepts(key):
+                (key,) = positions([key], getattr(self, "feature_names_in_", None), "special_codes")
+            exact = np.array(listed, np.float64, ndmin=1)
+            rounded = exact.astype(np.float32)
+            is_rounded = np.isin(rounded, X[:, key]) & ~np.isin(exact, X[:, key])
+            codes[key] = np.unique(np.where(is_rounded, rounded, exact))
+            if categorical[key] or len(codes[key]) > MAX_BINS or not np.isfinite(codes[key]).all():
+                raise ValueError(
+                    f"special_codes must give a numeric column at most {MAX_BINS} finite numbers, "
+                    f"not {listed!r} for column {key}."
+                )
+        return codes
+
+    def _check_predict_input(self, X: Any, finite: bool = True) -> Matrix:
+        X = encode_categories(getattr(self, "categories_", {}), X)
+        return super()._check_predict_input(X, finite)

@@ -1,0 +1,133 @@
+"""The stages of a fit: bin, boost the curves, choose and boost the pairs, and average the bags."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from classwise.classifiers.additive.booster import FOLDS, Booster, Grid
+from classwise.classifiers.additive.pairs import CoarseAxis, choose_pairs, pair_grid
+from classwise.classifiers.additive.predictor import AdditivePredictor, Axis, BinFinder, Term
+from classwise.classifiers.trees.binning import bin_features
+
+_PURIFYING_SWEEPS = 10
+_MIN_CLASS_WEIGHT = 1e-6
+
+
+@dataclass(frozen=True)
+class AdditiveConfig:
+    """The estimator's hyperparameters, with an entry in each array or list for each feature."""
+
+    interactions: int
+    learning_rate: float
+    max_rounds: int
+    max_bins: int
+    categorical: np.ndarray
+    special_codes: list[np.ndarray]
+    signs: np.ndarray
+    seed: int
+    n_jobs: int | None
+
+
+def fit_additive(
+    X: np.ndarray, y: np.ndarray, n_classes: int, weight: np.ndarray, config: AdditiveConfig
+) -> tuple[AdditivePredictor, int]:
+    """Return the model, with a curve for each feature and then the pairs, and its rounds."""
+    rng, weight = np.random.default_rng(config.seed), weight / weight.mean()
+    axes, grids = _bin(X, config)
+    logs = np.log(np.maximum(np.bincount(y, weight, n_classes), _MIN_CLASS_WEIGHT))
+    intercept = np.diff(logs) if n_classes == 2 else logs - logs.mean()
+    booster = Booster(y, weight, intercept, rng)
+    n_rounds = booster.fit(grids, config.learning_rate, config.max_rounds)
+
+    shares = [_shares(grid, weight) for grid in grids]
+    curves = list(map(_curve, axes, booster.tables(), shares))
+    pairs = choose_pairs(curves, grids, booster.scores(), y, weight, config.interactions, rng)
+    pair_grids = [pair_grid([curves[j] for j in p], [grids[j].cells for j in p]) for p in pairs]
+    if pairs:
+        new = [grid for grid, _ in pair_grids]
+        n_rounds += booster.fit(new, config.learning_rate, config.max_rounds)
+
+    tables, terms = booster.tables(), []
+    for (grid, coarse), table in zip(pair_grids, tables[len(axes) :], strict=True):
+        means = _purify(table, _shares(grid, weight))
+        for (axis, positions, _), mean in zip(coarse, means, strict=True):
+            tables[axis.feature] += mean[positions[_coarse_bins(axes[axis.feature], axis)]]
+        if table.any():
+            terms.append(_pair(coarse, table, axes, grids, weight))
+    for table, share in zip(tables, shares, strict=False):
+        intercept = intercept + share @ table.mean(axis=-1)
+    terms = [*map(_curve, axes, tables, shares), *terms]
+    return AdditivePredictor(tuple(terms), intercept, X.shape[1]), n_rounds
+
+
+def _bin(X: np.ndarray, config: AdditiveConfig) -> tuple[list[Axis], list[Grid]]:
+    """Return each feature's axis, and the grid of its curve."""
+    quantities = X.copy() if any(map(len, config.special_codes)) else X
+    for j, codes in enumerate(config.special_codes):
+        if len(codes):
+            quantities[np.isin(X[:, j], codes), j] = np.nan
+    bins = bin_features(quantities, config.max_bins, config.categorical, config.n_jobs).bins
+    axes, grids = [], []
+    for j, count in enumerate(bins.counts.tolist()):
+        if config.categorical[j]:
+            axis = Axis(j, np.empty(0), np.arange(float(count)))
+        else:
+            cuts = np.arange(count - 1)
+            axis = Axis(j, bins.thresholds(np.full_like(cuts, j), cuts), config.special_codes[j])
+        cells = BinFinder([axis]).find(X)[0].astype(np.uint16)
+        axes.append(axis)
+        grids.append(Grid(cells, (axis.n_bins,), axis.n_intervals, config.signs[j]))
+    return axes, grids
+
+
+def _shares(grid: Grid, weight: np.ndarray) -> np.ndarray:
+    totals = np.bincount(grid.cells, weight, int(np.prod(grid.shape)))
+    return totals.reshape(grid.shape) / totals.sum()
+
+
+def _average(axes: tuple[Axis, ...], table: np.ndarray, shares: np.ndarray) -> Term:
+    """Return the mean of the bags, with the standard errors of the grouped jackknife."""
+    return Term(axes, table.mean(axis=-1), table.std(axis=-1) * np.sqrt(FOLDS - 1), shares)
+
+
+def _curve(axis: Axis, table: np.ndarray, shares: np.ndarray) -> Term:
+    centred = table - (shares[:, None, None] * table).sum(axis=0)
+    return _average((axis,), centred * (shares > 0)[:, None, None], shares)
+
+
+def _coarse_bins(fine: Axis, coarse: Axis) -> np.ndarray:
+    """Return the bin of `coarse` that holds each bin of `fine`."""
+    intervals = coarse.thresholds.searchsorted(np.append(fine.thresholds, np.inf))
+    return np.append(intervals, np.arange(coarse.n_intervals, coarse.n_bins))
+
+
+def _pair(
+    coarse: list[CoarseAxis],
+    table: np.ndarray,
+    fine: list[Axis],
+    grids: list[Grid],
+    weight: np.ndarray,
+) -> Term:
+    """Return a pair's term, with its bins back in the order of their axes."""
+    axes = tuple(one.axis for one in coarse)
+    shape = axes[0].n_bins, axes[1].n_bins
+    bins = [_coarse_bins(fine[one.feature], one)[grids[one.feature].cells] for one in axes]
+    shares = _shares(Grid(np.ravel_multi_index(bins, shape), shape, 0), weight)
+    padded = np.pad(table, ((0, 1), (0, 1), (0, 0), (0, 0)))  # Empty bins, at -1, get zeros.
+    return _average(axes, padded[np.ix_(*(one.positions for one in coarse))], shares)
+
+
+def _purify(table: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
+    """Take out of a pair, in place, and return, the part that depends on each feature alone.
+
+    The curves get those parts, so the model is unchanged, and a curve is its feature's whole main
+    effect (Lengerich and others, 2020).
+    """
+    parts = [np.zeros((size, *table.shape[2:])) for size in shares.shape]
+    sides = (table, shares), (table.swapaxes(0, 1), shares.T)
+    for _ in range(_PURIFYING_SWEEPS):
+        for part, (view, share) in zip(parts, sides, strict=True):
+            means = np.einsum("ab,abkl->akl", share / share.sum(axis=1, keepdims=True), view)
+            part += means
+            view -= means[:, None]
+    return parts
