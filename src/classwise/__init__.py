@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from classwise.classifiers.neighbors.estimators import (
         KNeighborsRegressor as KNeighborsRegressor,
     )
+    from classwise.classifiers.scorecard.estimator import ScorecardClassifier as ScorecardClassifier
     from classwise.classifiers.svm.svc import SVC as SVC
     from classwise.classifiers.trees.boosting.classic import (
         GradientBoostingClassifier as GradientBoostingClassifier,
@@ -88,6 +89,7 @@ _HOMES = {
     "AdaBoostClassifier": "classifiers.adaboost.estimator",
     "LogisticRegressionCV": "classifiers.linear.logistic_cv",
     "AdditiveClassifier": "classifiers.additive.estimator",
+    "ScorecardClassifier": "classifiers.scorecard.estimator",
     "SVC": "classifiers.svm.svc",
     "MLPClassifier": "classifiers.mlp.estimator",
 }

@@ -8,3 +8,4 @@ PREFER = "accuracy"
 TIME_LIMIT = 60.0
 SEED = 0
 BLANK_LABELS = "unlabelled"
+SCALE = (600.0, 50.0, 20.0)  # A scorecard's base points, base odds and points to double them.

@@ -33,6 +33,7 @@ class Family(NamedTuple):
 # The most interpretable family comes first: `--prefer simple` follows this order.
 FAMILIES = {
     "tree": Family("a decision tree", "trees:TREE", discrete_probabilities=True),
+    "scorecard": Family("a scorecard", "scorecard:SCORECARD"),
     "logistic": Family("logistic regression", "linear:LOGISTIC", has_odds_ratios=True),
     "additive": Family("an additive model", "additive:ADDITIVE"),
     "bayes": Family("naive Bayes", "bayes:BAYES"),

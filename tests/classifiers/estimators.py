@@ -82,6 +82,8 @@ ENTRIES = [
     Entry("AdaBoostClassifier", {"n_estimators": 10}, endless={"n_estimators": 10**5}),
     # additive
     Entry("AdditiveClassifier", exempt=SAMPLED, has_twin=False),
+    # scorecard
+    Entry("ScorecardClassifier", has_twin=False),
     # svm
     Entry("SVC", exempt=ITERATIVE, endless={"C": 1e6}),
     # mlp

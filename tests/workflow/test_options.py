@@ -10,10 +10,11 @@ from classwise.messages import flag
 
 # A value for each keyword that is unlike its default, and unlike the others of its type.
 TEXTS = "test group order_by weight label_separator positive embed encoding separator sheet costs"
-LISTS = "target ignore keep protected increasing decreasing missing special"
+LISTS = "target ignore keep protected increasing decreasing missing special bins"
 SHAPING = {
     **{name: f"my {name}" for name in TEXTS.split()},
     **{name: [f"my {name}"] for name in LISTS.split()},
+    "scale": "500,20,40",
     "metric": "f1",
     "prefer": "speed",
     "models": ["tree"],

@@ -24,7 +24,9 @@ from classwise.model.prediction_columns import (
     append_columns,
     prediction_columns,
     probability_columns,
+    totals_table,
 )
+from classwise.model.scorecard import scorecard_of
 from classwise.model.trained import TrainedModel
 from classwise.runtime.outputs import split_outputs
 from classwise.runtime.progress import Progress
@@ -239,7 +241,7 @@ class Model:
         -------
         polars.DataFrame
             The input's columns, then `prediction`, `probability_<class>` for each class, any
-            prediction sets, `warnings`, and any reasons.
+            prediction sets, a scorecard's `points`, `warnings`, and any reasons.
         """
         batches = self.score_batches(rows, reasons=reasons, cluster=cluster, **reading)
         return pl.concat([frame for frame, _ in batches])
@@ -469,6 +471,40 @@ class Model:
         from classwise.explain.terms import terms_frame
 
         return terms_frame(self.trained)
+
+    def scorecard(self, *, totals: bool = False) -> pl.DataFrame:
+        """Return a scorecard's points table. A row's `points` are the sum over its bins.
+
+        Parameters
+        ----------
+        totals : bool, default=False
+            Whether to return instead the prediction and probabilities at each total of `points`.
+
+        Returns
+        -------
+        polars.DataFrame
+            For each `column` and `bin`: its training `rows`, their rate of the positive class,
+            `event_rate`, their weight of evidence against it, `woe`, and its `points`.
+
+        Raises
+        ------
+        InputError
+            If the model is not a scorecard.
+
+        Examples
+        --------
+        >>> import classwise as cw
+        >>> rows = {"age": [20, 30, 50, 60] * 20, "late": ["yes", "yes", "no", "no"] * 20}
+        >>> model = cw.train(rows, target="late", models="scorecard").model
+        >>> model.scorecard()["bin"].to_list()
+        ['(-inf, 40)', '[40, inf)', 'missing']
+        """
+        if (card := scorecard_of(self.trained)) is None:
+            raise InputError(
+                f"The model, {self.trained.name!r}, is not a single scorecard. Train with "
+                "--models scorecard, or take run.refit('scorecard')."
+            )
+        return totals_table(card) if totals else card.points_table()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `classwise.load` opens.

@@ -1,7 +1,7 @@
 """`classwise.train`: the one place where its keywords become options."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from classwise.runtime.memory import MemoryBudget
 from classwise.runtime.progress import Progress
 from classwise.workflow.options import TrainOptions, check_target, parse_models, without_defaults
 from classwise.workflow.pipeline import run_training
+from classwise.workflow.scorecard import parse_scale
 
 
 def train(
@@ -52,6 +53,8 @@ def train(
     coverage: float | None = None,
     increasing: Names = (),
     decreasing: Names = (),
+    scale: str | Sequence[float | str] = (),
+    bins: Values = (),
     show_rows: bool = False,
     shareable: bool = False,
     store_rows: bool = False,
@@ -88,9 +91,9 @@ def train(
         most readable.
     models : str, list or dict, default=None
         The families to compare, by default all: "logistic", "sgd", "linear_svm", "svm", "fourier",
-        "bayes", "discriminant", "knn", "tree", "forest", "extra_trees", "boosting", "additive" and
-        "mlp". It may also hold your own scikit-learn classifiers, which a dict gives names to.
-        Those cannot go in a model file.
+        "bayes", "discriminant", "knn", "tree", "forest", "extra_trees", "boosting", "additive",
+        "scorecard" and "mlp". It may also hold your own scikit-learn classifiers, which a dict
+        gives names to. Those cannot go in a model file.
     time_limit : float, default=60.0
         Seconds from reading the data to the saved model and report, not counting the first compile.
         It also sizes the candidates. One model always finishes.
@@ -155,6 +158,13 @@ def train(
         Families that cannot guarantee it are skipped.
     decreasing : str or list of str, default=()
         As these columns rise, the positive class's probability never rises.
+    scale : str or list of float, default=()
+        A scorecard's points at some odds against the positive class, those odds, and the points
+        that double them; by default `(600, 50, 20)`. With a negative third, more points make the
+        positive class likelier.
+    bins : dict, str or list of str, default=()
+        A scorecard's bins, set by hand: edges, as `{"age": [25, 40]}` or `"age=25,40"`, or groups
+        of categories, as `{"area": [["north", "east"], "south"]}` or `"area=north|east,south"`.
     show_rows : bool, default=False
         Whether the report may show training rows.
     shareable : bool, default=False
@@ -242,6 +252,8 @@ def train(
         metric=get_metric(metric),
         increasing=increasing,
         decreasing=decreasing,
+        scale=parse_scale(scale),
+        bins=bins,
         jobs=jobs,
         cluster=cluster,
         memory=MemoryBudget.of(memory_limit),
@@ -279,6 +291,8 @@ def train(
             coverage=coverage,
             increasing=increasing,
             decreasing=decreasing,
+            scale=scale,
+            bins=bins,
             show_rows=show_rows,
             shareable=shareable,
             store_rows=store_rows,

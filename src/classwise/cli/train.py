@@ -88,6 +88,17 @@ def train(
     decreasing: Annotated[
         list[str] | None, option("COLUMNS", "As these rise, the probability never rises.")
     ] = None,
+    scale: Annotated[
+        str | None,
+        option(
+            "POINTS,ODDS,DOUBLE",
+            "A scorecard's points at these odds, and to double them. Default: 600,50,20.",
+        ),
+    ] = None,
+    bins: Annotated[
+        list[str] | None,
+        option("COLUMN=BINS", "A scorecard's bins, as age=25,40 or 'area=north|east,south'."),
+    ] = None,
     show_rows: Annotated[bool, flag("--show-rows", "Let the report show training rows.")] = False,
     shareable: Annotated[
         bool, flag("--shareable", "Keep single rows' values out of the results too.")
@@ -159,6 +170,8 @@ def train(
                 coverage=coverage,
                 increasing=increasing or (),
                 decreasing=decreasing or (),
+                scale=scale or (),
+                bins=bins or (),
                 show_rows=show_rows,
                 shareable=shareable,
                 store_rows=store_rows,

@@ -2,7 +2,7 @@
 
 An encoder is a sequence of parts, each giving some adjacent columns, like a `ColumnTransformer`.
 The matrix is C-ordered float32, or CSR if any part is sparse. It is float64 only where float32
-would merge raw values.
+would merge raw values, or exact ones are asked for.
 """
 
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ from classwise.features.encoders.blocks import fit_blocks
 from classwise.features.encoders.crosses import choose_crosses, fit_crossed_onehot, padded
 from classwise.features.encoders.date_differences import fit_date_differences
 from classwise.features.encoders.derived import fit_arithmetic, fit_rotation
+from classwise.features.encoders.exact import fit_exact_codes, fit_exact_numbers
 from classwise.features.encoders.numbers import (
     fit_missing_indicators,
     fit_numbers,
@@ -113,15 +114,23 @@ def fit_encoder(
     train = TrainingRows(table, y.reshape(table.n_rows, -1), tuple(n_classes), weight, seed, groups)
     summary = without_special_codes(summarize(table.numbers, train.sample(SAMPLE_ROWS)), table)
     used, unconstrained = _usable_numbers(encoding, table.layout)
-    numbers: list[Part] = [*fit_numbers(encoding, summary, used, unconstrained)]
-    numbers.append(fit_special_codes(table.layout.special, summary))
-    numbers += _date_parts(encoding, train, summary, used)
-    numbers += _derived_parts(encoding, train, summary, unconstrained)
-    fitted = [
-        *(train.fitted(part) for part in numbers if part.width),
-        *_category_parts(encoding, train, _repeated(encoding, summary, unconstrained)),
-        *map(train.fitted, fit_blocks(encoding, train)),
-    ]
+    if encoding.numbers == "exact":
+        parts: list[Part] = [
+            fit_exact_numbers(table.layout, used),
+            *_date_parts(encoding, train, summary, used),
+        ]
+        parts += [fit_exact_codes(table)] if table.layout.categories else []
+        fitted = [train.fitted(part) for part in parts if part.width]
+    else:
+        numbers: list[Part] = [*fit_numbers(encoding, summary, used, unconstrained)]
+        numbers.append(fit_special_codes(table.layout.special, summary))
+        numbers += _date_parts(encoding, train, summary, used)
+        numbers += _derived_parts(encoding, train, summary, unconstrained)
+        fitted = [
+            *(train.fitted(part) for part in numbers if part.width),
+            *_category_parts(encoding, train, _repeated(encoding, summary, unconstrained)),
+            *map(train.fitted, fit_blocks(encoding, train)),
+        ]
     fitted = [(part, features) for part, features in fitted if part.width]
     encoder = Encoder(table.layout.shape, tuple(part for part, _ in fitted), pooling)
     return encoder, _hstack([features for _, features in fitted], table.n_rows)

@@ -8,18 +8,33 @@ import polars as pl
 
 from classwise.dataset.target import Target
 from classwise.model.decision import DecisionRule
+from classwise.model.scorecard import Scorecard, scorecard_of
 from classwise.model.trained import Scored, TrainedModel
 
 
 def prediction_columns(trained: TrainedModel, scored: Scored) -> list[pl.Series]:
-    """Return the decisions, the probabilities, any prediction sets, and the warnings."""
+    """Return the `decision_columns`, a scorecard's points, and the warnings."""
+    columns = decision_columns(trained, scored.proba)
+    if card := scorecard_of(trained):
+        columns.append(pl.Series("points", card.totals(scored.table)))
+    return [*columns, pl.Series("warnings", scored.warnings, pl.String)]
+
+
+def decision_columns(trained: TrainedModel, proba: np.ndarray) -> list[pl.Series]:
+    """Return the decisions, the probabilities and any prediction sets."""
     target, rule = trained.target, trained.decision
     return [
-        *class_columns(target, rule.decide(scored.proba), "prediction"),
-        *probability_columns(target, scored.proba),
-        *_set_columns(target, rule, scored.proba),
-        pl.Series("warnings", scored.warnings, pl.String),
+        *class_columns(target, rule.decide(proba), "prediction"),
+        *probability_columns(target, proba),
+        *_set_columns(target, rule, proba),
     ]
+
+
+def totals_table(card: Scorecard) -> pl.DataFrame:
+    """Return what a scorecard predicts at every total from its lowest to its highest."""
+    totals = card.possible_totals()
+    columns = decision_columns(card.trained, card.predictor.proba_of(totals))
+    return pl.DataFrame([pl.Series("points", totals), *columns])
 
 
 def class_columns(target: Target, decided: np.ndarray, name: str) -> list[pl.Series]:

@@ -54,6 +54,8 @@ def _words(option: str, value: Any) -> Iterator[str]:
         return
     if option == "--time-limit":
         value = f"{value:g}"
+    if option == "--scale":
+        value = ",".join(map(str, _as_list(value)))
     values = value
     if isinstance(value, Mapping):
         values = [f"{k}={v}" for k, given in value.items() for v in _as_list(given)]
@@ -70,7 +72,7 @@ def _is_plain(name: str, value: Any) -> bool:
     if name in ("data", "test", "costs"):
         return isinstance(value, str | os.PathLike) or (name == "data" and is_path_list(value))
     if isinstance(value, Mapping):
-        return name in ("kind", "missing", "special") and all(
+        return name in ("kind", "missing", "special", "bins") and all(
             _is_plain(name, given) and "," not in "".join(map(str, _as_list(given)))
             for given in value.values()
         )

@@ -18,6 +18,7 @@ from classwise.plots.inputs import NamedOutcome
 from classwise.report import data, errors, explanations, method, mistakes, overview, search
 from classwise.report.page import Card, Overview, render_page
 from classwise.report.periods import period_cards
+from classwise.report.scorecard import scorecard_cards
 from classwise.report.terms import term_cards
 from classwise.runtime.stopping import Stopped, checkpoint, scope
 
@@ -42,6 +43,7 @@ class TrainingReport:
         parts = {
             "Comparison": search.comparison_cards(self.run),
             "Time": period_cards(self.run),
+            "Scorecard": scorecard_cards(self.run.trained),
             "Errors": errors.error_cards(named, found.evaluation, found.baseline),
             "Threshold": errors.threshold_cards(named, self.run.trained.decision),
             "Mistakes": self._mistakes(),
@@ -63,6 +65,7 @@ class TrainingReport:
             "made-up typical rows; rules, odds and words from the training rows."
         )
         sources["Curves"] = "The whole model, as it was fitted to the training rows."
+        sources["Scorecard"] = "From the training rows."
         sources["Learning"] = "From held-out training rows."
         sources["Data"] = f"From all {count_of(len(self.run.dataset.y), 'training row')}."
         if found.fairness:

@@ -27,6 +27,7 @@ from classwise.workflow.notes import column_notes, model_notes, resource_notes, 
 from classwise.workflow.options import TrainOptions
 from classwise.workflow.prepare import Prepared
 from classwise.workflow.result import write_run
+from classwise.workflow.scorecard import unused_options
 
 Result = TypeVar("Result", bound=TrainResult)
 
@@ -73,6 +74,7 @@ def finish(
             *estimated.decision.notes,
             *time_notes(search, deadline),
             *refit_notes,
+            *unused_options(options.given, trained),
             *model_notes(comparison, trained, metric),
         )
         why = justify(comparison.ranked, comparison.chosen, metric, options.compare.prefer)

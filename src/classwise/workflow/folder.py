@@ -14,6 +14,7 @@ from classwise.runtime.files import atomic_write, try_writing
 from classwise.runtime.interrupts import uninterrupted
 
 MODEL, REPORT, RESULTS = FILE_NAME, "report.html", "results.json"
+POINTS, TOTALS = "scorecard.csv", "scorecard-totals.csv"
 TRIALS = "unfinished"
 
 
@@ -112,7 +113,7 @@ def write_report(path: str | os.PathLike[str], page: str) -> None:
 
 def check_folder(folder: Path, overwrite: bool, resume: bool) -> None:
     """Refuse a folder that holds a run or cannot be written, without creating it."""
-    taken = [name for name in (MODEL, REPORT, RESULTS) if (folder / name).exists()]
+    taken = [name for name in (MODEL, REPORT, RESULTS, POINTS, TOTALS) if (folder / name).exists()]
     if has_trials(folder):
         if not (overwrite or resume):
             raise InputError(

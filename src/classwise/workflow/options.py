@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from classwise import defaults
+from classwise.classifiers.scorecard.predictor import Scale
 from classwise.compare.decisions.decide import DecisionOptions
 from classwise.compare.options import CompareOptions
 from classwise.dataset.options import DataOptions, Names
@@ -40,6 +41,8 @@ class TrainOptions:
     metric: Metric
     increasing: Names
     decreasing: Names
+    scale: Scale
+    bins: Any
     jobs: int | None
     cluster: Any
     memory: MemoryBudget

@@ -26,6 +26,7 @@ from classwise.messages import count_of, suggest
 from classwise.model.background import Background, fit_background
 from classwise.runtime.progress import Progress
 from classwise.workflow.options import TrainOptions
+from classwise.workflow.scorecard import read_request
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,10 @@ def prepare(
     extractor, table = Extractor(layout), replace(table, layout=layout)
     dataset = replace(dataset, notes=(*dataset.notes, *notes))
     problem = build_problem(dataset, table, target.n_classes, constraints, options.compare)
+    used = RawTable(dataset.frame, f"The used part of {dataset.name}")
+    event = 1 if target.positive is None else target.positive
+    request = read_request(options.scale, options.bins, used, schema, layout, event)
+    problem = replace(problem, scorecard=request)
     if is_splitter(splitter := options.compare.folds):
         reason = f"{type(splitter).__name__} makes the folds."
         choice = replace(dataset.validation, kind=problem.validation.kind, reason=reason)

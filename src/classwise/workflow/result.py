@@ -1,4 +1,4 @@
-"""The three files of a run: the model, `results.json` and the report."""
+"""The files of a run: the model, `results.json`, the report, and a scorecard's tables."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -11,9 +11,19 @@ from classwise.compare.findings.fairness import MIN_GROUP_ROWS
 from classwise.compare.findings.result import TrainResult
 from classwise.messages import count_of
 from classwise.model.file import write_records
+from classwise.model.scorecard import scorecard_of
 from classwise.runtime.pool import serial_blas, thread_budget
 from classwise.version import __version__
-from classwise.workflow.folder import MODEL, REPORT, RESULTS, check_savable, write_together
+from classwise.workflow.folder import (
+    MODEL,
+    POINTS,
+    REPORT,
+    RESULTS,
+    TOTALS,
+    check_savable,
+    write_together,
+)
+from classwise.workflow.scorecard import scorecard_writers
 
 
 @contextmanager
@@ -24,7 +34,7 @@ def training_threads(result: TrainResult) -> Iterator[None]:
 
 
 def write_run(result: TrainResult, folder: Path, end: float) -> None:
-    """Write the three files. The report fits nothing more once the clock has passed `end`."""
+    """Write the files. The report fits nothing more once the clock has passed `end`."""
     check_savable(result.trained)
     folder.mkdir(parents=True, exist_ok=True)
     writers: dict[str, Callable[[BinaryIO], object]] = {
@@ -32,13 +42,18 @@ def write_run(result: TrainResult, folder: Path, end: float) -> None:
         RESULTS: lambda f: f.write(
             json.dumps(summarize(result), indent=1, allow_nan=False).encode()
         ),
+        **scorecard_writers(result.trained),
     }
+    # An earlier run's scorecard must not stay beside a model that it does not describe.
+    is_outdated = TOTALS not in writers and (folder / TOTALS).exists()
     # With no earlier run to keep whole, the model is saved at once, whatever befalls the report.
     if not any((folder / name).exists() for name in (*writers, REPORT)):
         write_together(folder, writers)
         writers = {}
     page = render_report(result, None, end).encode(errors="replace")
     write_together(folder, writers | {REPORT: lambda file: file.write(page)})
+    for name in (POINTS, TOTALS) if is_outdated else ():
+        (folder / name).unlink(missing_ok=True)
 
 
 def render_report(result: TrainResult, show_rows: bool | None, end: float) -> str:
@@ -72,6 +87,8 @@ def summarize(result: TrainResult) -> dict[str, Any]:
         "seed": comparison.problem.seed,
         "version": __version__,
     }
+    if card := scorecard_of(trained):
+        summary["scorecard"] = card.to_dict()
     return _redact(summary, result) if comparison.options.shareable else summary
 
 

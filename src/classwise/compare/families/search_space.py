@@ -35,6 +35,8 @@ class SearchSpace:
         given its matrix, the fraction of the file read so far, and whether it is the first.
     update_size
         Records what the family's quick candidate showed about the data, for all later candidates.
+    obstacle
+        Returns why the family cannot learn a problem, or None if it can.
     """
 
     table: CandidateSource
@@ -44,6 +46,7 @@ class SearchSpace:
     multi_output: Callable[[CandidateSource, ProblemSize], Iterator[Candidate]] | None = None
     streaming: Callable[[Any, float, bool], dict[str, Any]] | None = None
     update_size: Callable[[ProblemSize, CVResult], ProblemSize] | None = None
+    obstacle: Callable[[ProblemSize], str | None] = lambda size: None
 
     def candidates(self, size: ProblemSize) -> Iterator[Candidate]:
         """Yield the candidates for a problem."""

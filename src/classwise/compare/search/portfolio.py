@@ -36,6 +36,8 @@ class Portfolio:
             view = View(size.encoding("standard", "onehot"))
             first[name] = Candidate(name, estimator, view, sweep=UserClassifierFit(), family=name)
         reasons = {name: _reason_to_skip(one, problem, options) for name, one in first.items()}
+        for name in options.models:
+            reasons[name] = search_space(name).obstacle(size) or reasons[name]
         self.skipped = {name: reason for name, reason in reasons.items() if reason}
         own_first, own_later = SEARCH_ORDER.get(size.kind, ("", ""))
         default_first, default_later = SEARCH_ORDER["default"]

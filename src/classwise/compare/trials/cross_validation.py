@@ -58,7 +58,11 @@ def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) ->
 
     sweep, truth = candidate.sweep, problem.truth
     probas = [np.concatenate([r.probas[i] for r in results]) for i in range(len(sweep.values))]
-    best, predictions, losses = _choose_value(probas, truth, sweep.calibrated)
+    if sweep.keeps_probabilities:
+        options = [Calibrated(proba, truth.part_losses(proba), None) for proba in probas]
+        (best, predictions), losses = best_of(options, truth), [one.loss for one in options]
+    else:
+        best, predictions, losses = _choose_value(probas, truth, sweep.calibrated)
     pipelines = tuple(result.pipeline(sweep, best, len(truth.shares)) for result in results)
     name = ", ".join(filter(None, [candidate.name, sweep.describe(best)]))
     return CVResult(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from classwise.compare.trials.scorecard_request import ScorecardRequest
 from classwise.compare.validation.folds import Validation, stratified_sample
 from classwise.compare.validation.truth import GroundTruth
 from classwise.features.encode import Encoder, Encoding, fit_encoder
@@ -103,6 +104,7 @@ class Problem:
     validation: Validation
     seed: int
     monotone: dict[str, int] = field(default_factory=dict)
+    scorecard: ScorecardRequest = field(default_factory=ScorecardRequest)
     cache: _FoldCache = field(default_factory=_FoldCache, init=False)
 
     @cached_property

@@ -13,8 +13,9 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from classwise.classifiers.losses import probabilities
-from classwise.compare.trials.problem import EncodedRows
+from classwise.compare.trials.problem import EncodedRows, Problem
 from classwise.compare.validation.truth import MIN_PROBABILITY
+from classwise.features.encode import Encoder
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,13 @@ class ParameterSweep:
     parameter: ClassVar[str] = ""  # What the values are, for names and plots.
     early_stopping: ClassVar[bool] = False  # Whether pilot trials can end it early.
     calibrated: ClassVar[bool] = False  # Whether uncalibrated log loss can rank its values.
+    keeps_probabilities: ClassVar[bool] = False  # Whether they must never be calibrated.
     # The title and caption of its validation curve in the report, if it has one there.
     chart: ClassVar[tuple[str, str] | None] = None
+
+    def parameters(self, problem: Problem, encoder: Encoder) -> dict[str, Any]:
+        """Return the family's own hyperparameters that depend on a fold's features."""
+        return {}
 
     def prepare(self, estimator: Any, X: Any) -> Any:
         """Return `X` after any preprocessing that the fits of several outputs can share."""

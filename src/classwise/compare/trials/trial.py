@@ -158,7 +158,7 @@ def _fit_states(problem: Problem, trial: Trial, encoded: EncodedFold) -> tuple[A
 def _configure(problem: Problem, trial: Trial, encoder: Encoder) -> Any:
     """Return the estimator with the parameters that depend on the fold and its encoder."""
     estimator = clone(trial.candidate.estimator)
-    params: dict[str, Any] = {}
+    params = trial.candidate.sweep.parameters(problem, encoder)
     for name, value in estimator.get_params().items():
         if name.endswith("random_state") and value is None:
             params[name] = (problem.seed * 1009 + (trial.fold or 0)) % 2**32

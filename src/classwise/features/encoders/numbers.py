@@ -67,6 +67,8 @@ def fit_numbers(
     encoding: Encoding, summary: ColumnSummary, used: np.ndarray, unconstrained: np.ndarray
 ) -> list[NumberFeatures]:
     """Return the parts for the `used` numbers. Only `unconstrained` get a missing indicator."""
+    if encoding.numbers == "exact":
+        return [NumberFeatures(_unchanged(used))]
     if encoding.numbers == "raw" and not encoding.non_negative:
         return [NumberFeatures(_raw(summary, used))]
     with_missing = unconstrained[summary.n_missing[unconstrained] > 0]
@@ -120,6 +122,10 @@ def robust(summary: ColumnSummary, used: np.ndarray) -> Scaler:
     return make_scaler(used, median, spread, soft=True)
 
 
+def _unchanged(used: np.ndarray) -> Scaler:
+    return make_scaler(used, low=-np.inf, high=np.inf, fill=np.nan, wide=True)
+
+
 def _raw(summary: ColumnSummary, used: np.ndarray) -> Scaler:
     """Keep values as they are, but centre or widen them where float32 would merge them."""
     ordered = summary.ordered[used]
@@ -128,7 +134,7 @@ def _raw(summary: ColumnSummary, used: np.ndarray) -> Scaler:
         plain = n_distinct(ordered.astype(np.float32))
         centred = n_distinct((ordered - median).astype(np.float32))
     if (np.maximum(plain, centred) < (1 - _MERGED_SHARE) * n_distinct(ordered)).any():
-        return make_scaler(used, low=-np.inf, high=np.inf, fill=np.nan, wide=True)
+        return _unchanged(used)
     is_far = np.abs(median[:, 0]) > 1000 * summary.deviation[used]
     offset = np.where(is_far | (centred > plain), median[:, 0], 0)
     return make_scaler(used, offset, low=-_FLOAT32_MAX, high=_FLOAT32_MAX, fill=np.nan)

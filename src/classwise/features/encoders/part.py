@@ -26,7 +26,8 @@ class Encoding:
         "raw" keeps values and NaN, for trees. The rest impute missing values and add an indicator:
         "standard" scales by mean and standard deviation, "robust" by median and quartiles with a
         smooth clip, "quantile" maps to normal scores, and "piecewise" adds a piecewise linear
-        encoding with `n_bins` bins to the robust value.
+        encoding with `n_bins` bins to the robust value. "exact" keeps numbers and special codes as
+        they were written, gives codes to all categories, and leaves out texts and images.
     categories
         "onehot" pools rare levels, and uses target encoding beyond `max_onehot` levels. "native"
         gives ordinal codes up to 254 levels, and target encoding beyond. "target" uses target
@@ -60,7 +61,7 @@ class Encoding:
     True
     """
 
-    numbers: Literal["raw", "standard", "robust", "quantile", "piecewise"] = "standard"
+    numbers: Literal["raw", "exact", "standard", "robust", "quantile", "piecewise"] = "standard"
     categories: Literal["onehot", "native", "target", "sparse"] = "onehot"
     n_bins: int = 8
     max_onehot: int = 32

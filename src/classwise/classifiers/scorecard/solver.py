@@ -1,0 +1,80 @@
+"""Fitting a scorecard: bin each feature, regress on the evidence, and round to whole points."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from classwise.classifiers.scorecard.binning import Binned, Binner, FeatureSpec
+from classwise.classifiers.scorecard.predictor import Characteristic, Scale, ScorecardPredictor
+from classwise.classifiers.scorecard.regression import fit_garrote
+from classwise.runtime.pool import parallel_map, serial_blas
+from classwise.runtime.stopping import checkpoint
+
+_SCREENED = 4  # So many times `max_features` enter the regression, by their information value.
+_MIN_PARALLEL_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class ScorecardConfig:
+    """The hyperparameters. A direction in `specs` is that of the second class."""
+
+    specs: list[FeatureSpec]
+    max_bins: int
+    min_bin_size: float
+    max_features: int
+    alpha: float
+    scale: Scale
+    n_jobs: int | None
+
+
+def fit_scorecard(
+    X: np.ndarray, is_second: np.ndarray, weight: np.ndarray, event: int, config: ScorecardConfig
+) -> tuple[ScorecardPredictor, np.ndarray]:
+    """Return the scorecard for class `event`, 0 or 1, and every feature's information value."""
+    y = (is_second == event).astype(np.int64)
+    totals = np.bincount(y, weight, 2).clip(1e-9 * weight.sum())
+    binner = Binner(y, weight, totals, config.max_bins, config.min_bin_size)
+
+    def bin_feature(j: int) -> Binned:
+        checkpoint()
+        spec = config.specs[j]
+        spec = spec if event else replace(spec, direction=-spec.direction)
+        return binner.bin(X[:, j].astype(np.float64), spec)
+
+    n_jobs = config.n_jobs if len(y) >= _MIN_PARALLEL_ROWS else 1
+    binned = parallel_map(bin_feature, range(X.shape[1]), n_jobs)
+    values = np.array([one.information_value for one in binned])
+    by_hand = np.array([spec.by_hand is not None for spec in config.specs])
+    ranked = np.lexsort((-values, ~by_hand))[: by_hand.sum() + _SCREENED * config.max_features]
+    evidence = np.ones((len(ranked) + 1, len(y)))
+    for row, j in zip(evidence[1:], ranked, strict=True):
+        binned[j].evidence.take(binned[j].bin_of_row, out=row)
+    penalties = np.array([config.alpha * binned[j].degrees_of_freedom + 1e-9 for j in ranked])
+    with serial_blas():
+        coef = fit_garrote(evidence, y, weight, penalties * ~by_hand[ranked], config.max_features)
+        mean_score = coef @ (evidence @ weight) / weight.sum()
+
+    scale = config.scale
+    points = {
+        int(j): np.rint(slope * binned[j].evidence / scale.slope).astype(np.int64)
+        for j, slope in zip(ranked, coef[1:], strict=True)
+    }
+    # With nothing to tell the rows apart, one feature still carries the base points.
+    used = [j for j in points if by_hand[j] or np.ptp(points[j])] or [int(ranked[0])]
+    used.sort(key=lambda j: -values[j])
+    # The base points make up for the rounding, and are shared out so that no row need hold them.
+    mean_points = sum(points[j] @ binned[j].counts.sum(axis=1) for j in used) / weight.sum()
+    base = round(float(mean_score - scale.log_odds(mean_points)) / scale.slope)
+    characteristics = tuple(
+        _characteristic(j, binned[j], points[j] + (base + position) // len(used))
+        for position, j in enumerate(used)
+    )
+    return ScorecardPredictor(characteristics, scale, event, X.shape[1]), values
+
+
+def _characteristic(feature: int, binned: Binned, points: np.ndarray) -> Characteristic:
+    sizes = binned.counts.sum(axis=1)
+    rates = np.divide(binned.counts[:, 1], sizes, np.full(len(sizes), np.nan), where=sizes > 0)
+    rows = np.bincount(binned.bin_of_row, minlength=len(sizes)).astype(np.int64)
+    value = binned.information_value
+    return Characteristic(feature, binned.bins, points, rows, rates, binned.woe, value)
