@@ -37,7 +37,7 @@ def test_rows_from_the_same_source_have_not_drifted(model, n):
         (pl.col("debt") / 100, "under"),
         (pl.when(pl.col("noise") < 0.5).then("noise"), "missing: 0% then"),
         (pl.col("region").replace({"west": "east"}), "other or new: 0% then"),
-        (pl.col("day") + timedelta(365), "or more"),
+        (pl.when(pl.col("noise") < 0.5).then("day"), "missing: 0% then"),
         (pl.col("note") + " and more" * 12, "characters"),
     ],
 )
@@ -45,6 +45,25 @@ def test_only_the_changed_column_has_drifted(model, change, words):
     found = model.drift(rows(300, 1).drop("approved").with_columns(change)).filter("drifted")
     assert found["column"].to_list() == [change.meta.output_name()]
     assert words in found["change"][0]
+
+
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_a_later_date_is_named_only_if_the_model_uses_how_late_it_is(is_kept):
+    old = rows(400, 0).select("income", "day", "approved", opened=pl.col("day").shuffle(0))
+    keep = ["opened", "day"] if is_kept else ["opened"]
+    model = cw.train(old, "approved", models="logistic", folds=2, keep=keep).model
+    new = old.with_columns(pl.col("day") + timedelta(365))
+    assert model.drift(new).filter("drifted")["column"].to_list() == ["day"] * is_kept
+
+
+def test_a_later_date_gets_no_warning_beside_a_birth_date_that_the_model_uses():
+    old = rows(400, 0).select(
+        "day", "approved", born=pl.date(1940 + pl.col("income").rank() // 8, 1, 1)
+    )
+    model = cw.train(old, "approved", models="logistic", folds=2).model
+    assert model.trained.extractor.layout.relative_dates == [0]
+    later = old.with_columns(pl.col("day") + timedelta(1_500))
+    assert not any(model.predict_table(later)["warnings"])
 
 
 def test_the_index_is_the_usual_one(model):

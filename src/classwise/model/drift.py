@@ -5,10 +5,11 @@
 A column has about ten bins: between quantiles, for its commonest categories, or of a text's length.
 Rare and new categories share a bin, each special code has one, and missing values have the last.
 The model stores only the training counts. The test's significance level is Bonferroni-corrected for
-the number of columns.
+the number of columns. New rows are always later, so a date that the model uses only through its
+calendar parts and differences has just two bins: filled and missing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -37,21 +38,28 @@ class Drift:
 
 
 def measure_drift(
-    schema: Schema, background: Background, counts: Sequence[np.ndarray]
+    schema: Schema,
+    background: Background,
+    counts: Sequence[np.ndarray],
+    relative_dates: Collection[int],
 ) -> tuple[Drift, ...]:
     """Compare new rows' bin counts with the training counts. Drifted columns come first."""
     drifts = []
     alpha = _SIGNIFICANCE / len(schema.columns)
     columns = zip(schema.columns, background.choices, background.counts, counts, strict=True)
-    for column, choices, old, new in columns:
+    for index, (column, choices, old, new) in enumerate(columns):
         if column.kind == "image":
             continue
-        if column.kind == "category":
+        names = _bin_names(column, choices)
+        if index in relative_dates:
+            names = ["filled", "missing"]
+            old, new = (np.array([bins[:-1].sum(), bins[-1]]) for bins in (old, new))
+        elif column.kind == "category":
             other = len(bin_edges(column, choices))
             old, new = _pool_rare(old, old, other), _pool_rare(new, old, other)
         before, after = old / old.sum(), new / new.sum()
         largest_rise = int(np.argmax(after - before))
-        name = _bin_names(column, choices)[largest_rise]
+        name = names[largest_rise]
         change = f"{name}: {before[largest_rise]:.0%} then, {after[largest_rise]:.0%} now"
         psi = _psi(old, new)
         drifted = psi >= _MIN_PSI and _g_test(old, new) < alpha

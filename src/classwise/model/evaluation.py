@@ -62,7 +62,8 @@ def drift_of(trained: TrainedModel, batches: Iterable[TypedRows]) -> tuple[Drift
         parts = zip(counts, schema.columns, background.choices, typed.frame, strict=True)
         for total, column, choices, series in parts:
             total += count_bins(column, choices, series)
-    return measure_drift(schema, background, counts) if counts[0].any() else ()
+    relative_dates = trained.extractor.layout.relative_dates
+    return measure_drift(schema, background, counts, relative_dates) if counts[0].any() else ()
 
 
 def _outcome(trained: TrainedModel, scored: Scored, y: np.ndarray) -> Outcome:

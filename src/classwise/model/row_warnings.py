@@ -2,7 +2,7 @@
 
 Two kinds would otherwise be on most rows, and bury the rest. Where new categories were common in
 training, as with user names, one is named only if the row's decision depends on that column. A date
-beyond the training range is named only if the model uses absolute dates, or the row's other dates
+beyond the training range is named only if the model uses how late it is, or the row's other dates
 do not go with it. Both are measured on the model's background rows.
 """
 
@@ -50,7 +50,7 @@ class WarningFilter:
             rows = [problems[position].row for position in positions]
             if cause == "new":
                 keep[positions] = self._new_value_matters(self._index[name], proba[rows])
-            elif cause == "far" and self._index[name] in self._dates and self._ignores_the_year:
+            elif cause == "far" and self._is_relative_date(self._index[name]):
                 keep[positions] = self._dates_disagree(table.numbers[rows])
         return [problem for problem, kept in zip(problems, keep, strict=True) if kept]
 
@@ -75,6 +75,10 @@ class WarningFilter:
         moves = self._moves({index: np.full(N_ROWS, float(rare_code))})[~is_rare]
         by_size = np.argsort(np.abs(moves).max(axis=1))
         return moves[by_size[:: 1 + len(moves) // _N_EFFECTS]]
+
+    def _is_relative_date(self, index: int) -> bool:
+        is_withheld = index in self._layout.relative_dates
+        return is_withheld or (index in self._dates and self._ignores_the_year)
 
     @cached_property
     def _ignores_the_year(self) -> bool:
