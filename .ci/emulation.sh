@@ -8,12 +8,12 @@ conda_install() {
     --override-channels --channel conda-forge "${@:3}"
 }
 
-# install_wheels SITE_PACKAGES PLATFORM: the locked wheels, and a pointer to this checkout.
+# install_wheels SITE_PACKAGES PLATFORM [EXPORT_OPTION...]: the locked wheels, and this checkout.
 install_wheels() {
   # A native Python of the same version writes the bytecode, which is slow to do under emulation.
   local native=$folder/native-$python_version
   conda_install "$native" linux-64 "python=$python_version"
-  uv export --quiet --frozen --no-emit-project | uv pip install --quiet --requirements - \
+  uv export --quiet --frozen --no-emit-project "${@:3}" | uv pip install --quiet --requirements - \
     --python "$native/bin/python" --python-platform "$2" --target "$1" \
     --only-binary :all: --no-deps --compile-bytecode
   realpath --relative-to "$1" src >"$1/classwise.pth"
@@ -25,6 +25,6 @@ run() {
     "$@"
   else
     .ci/example "$1"
-    "$1" -m pytest -o faulthandler_timeout=3600
+    "$1" -m pytest --continue-on-collection-errors -o faulthandler_timeout=3600
   fi
 }
