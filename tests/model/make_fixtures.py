@@ -105,6 +105,7 @@ def cases(scratch):
         (cw.LogisticRegression(), Encoding("piecewise", "sparse")),
         (cw.LogisticRegression(), Encoding(categories="sparse", crosses=2, repeated_numbers=True)),
         (cw.GaussianNB(), Encoding("robust")),
+        (cw.QuadraticDiscriminantAnalysis(reg_param=0.1), Encoding()),
         (cw.MultinomialNB(), Encoding(non_negative=True)),
     )
     yield "encodings", mix, asked

@@ -57,7 +57,8 @@ def _advancing(table: Table, order: np.ndarray | None) -> list[int]:
     rows = np.arange(table.n_rows) if order is None else np.argsort(order, kind="stable")
     numbers = table.numbers[rows[:: 1 + len(rows) // _CORRELATION_ROWS]]
     steps = np.diff(numbers, axis=0)
-    may_count = ~((steps > 0).any(axis=0) & (steps < 0).any(axis=0)) | (order is not None)
+    rises_and_falls = np.any(steps > 0, axis=0) & np.any(steps < 0, axis=0)
+    may_count = np.asarray(~rises_and_falls | (order is not None))
     for j, part in enumerate(layout.number_parts):
         is_candidate = part == ELAPSED or (not part and may_count[j])
         if not is_candidate or len(known := numbers[~np.isnan(numbers[:, j]), j]) < 3:
@@ -80,7 +81,8 @@ def _rank_correlation(values: np.ndarray) -> float:
     _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2 - len(values) / 2)[level]
     ordered = np.sort(ranks)
-    return float(max(ranks @ ordered, ranks @ ordered[::-1]) / max(ranks @ ranks, 1))
+    covariance = max(float(ranks @ ordered), float(ranks @ ordered[::-1]))
+    return covariance / max(float(ranks @ ranks), 1)
 
 
 def _counts_steadily(values: np.ndarray) -> bool:
