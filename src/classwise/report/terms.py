@@ -25,7 +25,7 @@ def term_cards(trained: TrainedModel) -> Iterator[Card]:
     starts = ", ".join(f"{score:z.2f} for “{name}”" for name, score in intercepts(trained))
     caption = (
         f"A row's log-odds are {starts}, plus one effect from each term. Bands are 95% intervals. "
-        "Bins are drawn equally wide, and a value unlike any in training has no effect."
+        "Bins are drawn equally wide, and a curve is level beyond its ends."
     )
     if len(trained.ensemble.members[0].pipelines) > 1:
         caption += " The model is the mean of its folds' models, and this is the first of them."

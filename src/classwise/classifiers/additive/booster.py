@@ -44,7 +44,9 @@ class _State:
     last: int = 0
 
     def copy(self) -> "_State":
-        return _State(*map(_aligned, (self.scores, self.tables, self.update)), self.last)
+        return _State(
+            _aligned(self.scores), _aligned(self.tables), _aligned(self.update), self.last
+        )
 
 
 def _zeros(*shape: int) -> np.ndarray:
@@ -114,6 +116,7 @@ class Booster:
             _zeros(n_scores, sizes.max(), 2 * BAGS),
             _zeros(4, max(max(grid.shape) for grid in self._grids), 2 * BAGS),
         )
+        draws = self._rng.random((n_terms, BAGS), np.float32)
         rates = np.float32(learning_rate), np.float32(_L2), np.float32(_LEVEL_L2)
         per_call = max(1, _SCORES_PER_CALL // ((len(self._y) + 4 * sizes.max()) * n_scores))
         n_smoothing = round(_SMOOTHING / learning_rate) if is_first else 0
@@ -127,7 +130,6 @@ class Booster:
             for start in range(0, len(schedule), per_call):
                 checkpoint()
                 steps = schedule[start : start + per_call]
-                draws = self._rng.random((len(steps), BAGS + 1), np.float32)
                 changed = state.scores, state.tables, state.update
                 state.last = boost(
                     steps, draws, n_cuts, state.last, *rates, layouts, *rows, *changed, *scratch

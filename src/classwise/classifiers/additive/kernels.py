@@ -5,6 +5,8 @@ their gradients and Hessians in the next term's cells. Each bag then chooses its
 histogram's last dimension, the bags' gradients are followed by their Hessians.
 """
 
+from typing import Any
+
 import numpy as np
 
 from classwise.runtime.elementary import exp
@@ -16,6 +18,8 @@ BAGS = 16
 GREEDY = -1  # In a schedule, the term whose last step gained most.
 
 _ZERO = np.float32(0)
+_NO_SIGN: Any = np.int64(0)  # A literal 0 would compile the stump a second time.
+_GOLDEN = np.float32((5**0.5 - 1) / 2)
 _MAX_SCORE = 30.0  # Past this, products of probabilities would be denormal, which is slow.
 
 
@@ -132,7 +136,7 @@ def _fit_pair(
         gain = zero
         for side in range(2):
             steps = sides[2 + side, : n_second * is_last]
-            gain += _fit_stump(sides[side], n_second, np.int64(0), n_cuts, draw, l2, steps)
+            gain += _fit_stump(sides[side], n_second, _NO_SIGN, n_cuts, draw, l2, steps)
         is_tried = next_cut < np.float32(a + 1)
         next_cut = where(is_tried, next_cut + spacing, next_cut)
         if not is_last:
@@ -171,15 +175,19 @@ def boost(
 
     A row of `layouts` holds a term's start in `tables`, its number of cells, how many of them are
     ordered, its monotonic sign, and for a pair the length of its second axis. An unordered cell
-    takes a Newton step of its own. `histogram` is zero before and after.
+    takes a Newton step of its own. `draws` place each term's cuts, and advance by the golden
+    ratio, which spreads them more evenly than chance would. `histogram` is zero before and after.
     """
     zero = splat(_ZERO, BAGS)
     for step in range(len(schedule)):
-        term, draw = schedule[step], load(draws, (step, 0), BAGS)
+        term = schedule[step]
         if term == GREEDY:
             term = 0
             for other in range(len(gains)):
                 term = other if gains[other] > gains[term] else term
+        draw = load(draws, (term, 0), BAGS) + _GOLDEN
+        draw = where(draw < 1, draw, draw - 1)
+        store(draws, (term, 0), draw)
         _sum_gradients(cells[last], cells[term], y, weight, in_bag, update, scores, odds, histogram)
         start, n_cells, n_ordered = layouts[term, 0], layouts[term, 1], layouts[term, 2]
         sign, width, gain = layouts[term, 3], layouts[term, 4], zero
@@ -187,7 +195,7 @@ def boost(
             sums, out = histogram[k], update[k]
             if width:
                 shape, strides = (n_cells // width, width), (width, 1)
-                if draws[step, BAGS] < 0.5:
+                if draws[term, 0] < 0.5:
                     shape, strides = (width, n_cells // width), (1, width)
                 gain += _fit_pair(sums, shape, strides, n_cuts, draw, l2, sides, out)
             else:

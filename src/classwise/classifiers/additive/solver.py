@@ -9,6 +9,7 @@ from classwise.classifiers.additive.pairs import CoarseAxis, choose_pairs, pair_
 from classwise.classifiers.additive.predictor import AdditivePredictor, Axis, BinFinder, Term
 from classwise.classifiers.trees.binning import bin_features
 
+_END_ROWS = 0.3  # The least rows in a curve's first and last bins, over the root of all rows.
 _PURIFYING_SWEEPS = 10
 _MIN_CLASS_WEIGHT = 1e-6
 
@@ -63,21 +64,32 @@ def fit_additive(
 def _bin(X: np.ndarray, config: AdditiveConfig) -> tuple[list[Axis], list[Grid]]:
     """Return each feature's axis, and the grid of its curve."""
     quantities = X.copy() if any(map(len, config.special_codes)) else X
-    for j, codes in enumerate(config.special_codes):
-        if len(codes):
-            quantities[np.isin(X[:, j], codes), j] = np.nan
-    bins = bin_features(quantities, config.max_bins, config.categorical, config.n_jobs).bins
+    for j, special in enumerate(config.special_codes):
+        if len(special):
+            quantities[np.isin(X[:, j], special), j] = np.nan
+    binned = bin_features(quantities, config.max_bins, config.categorical, config.n_jobs)
+    bins, min_rows = binned.bins, _END_ROWS * len(X) ** 0.5
     axes, grids = [], []
-    for j, count in enumerate(bins.counts.tolist()):
+    for j, (count, codes) in enumerate(zip(bins.counts.tolist(), binned.by_column(), strict=True)):
         if config.categorical[j]:
             axis = Axis(j, np.empty(0), np.arange(float(count)))
         else:
-            cuts = np.arange(count - 1)
+            cuts = _cuts(np.bincount(codes, minlength=count)[:count], min_rows)
             axis = Axis(j, bins.thresholds(np.full_like(cuts, j), cuts), config.special_codes[j])
         cells = BinFinder([axis]).find(X)[0].astype(np.uint16)
         axes.append(axis)
         grids.append(Grid(cells, (axis.n_bins,), axis.n_intervals, config.signs[j]))
     return axes, grids
+
+
+def _cuts(counts: np.ndarray, min_rows: float) -> np.ndarray:
+    """Return the bins to cut after, leaving enough rows at each end that a tail is not noise.
+
+    A feature that is nearly constant keeps its most even cut.
+    """
+    below = counts.cumsum()[:-1]
+    smaller = np.minimum(below, counts.sum() - below)
+    return np.flatnonzero(smaller >= min(min_rows, smaller.max(initial=0)))
 
 
 def _shares(grid: Grid, weight: np.ndarray) -> np.ndarray:
