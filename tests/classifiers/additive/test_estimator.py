@@ -34,7 +34,7 @@ def test_a_pair_is_seldom_invented():
 
 
 def test_curves_recover_the_truth():
-    X, y = sample(bent)
+    X, y = sample(bent, 10_000)
     model = fit(X, y)
     assert np.abs(model.decision_function(X) - bent(X)).mean() < 0.15
     assert model.feature_importances_[:2].sum() > 0.85

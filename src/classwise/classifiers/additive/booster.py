@@ -16,11 +16,11 @@ from classwise.runtime.tile import aligned_empty
 
 FOLDS = 8
 
-_GREEDY_ROUNDS = 3  # After each cyclic round, so many in which the best term takes every step.
+_GREEDY_ROUNDS = 2  # After each cyclic round, so many in which the best term takes every step.
 _CURVE_CUTS, _PAIR_CUTS = 8, 16  # The cuts that a step tries. Few of them keep the curves smooth.
 _L2, _LEVEL_L2 = 1.5, 8.0  # Added to the Hessian of a side of a cut, and of an unordered bin.
 # These two are in rounds times the learning rate. Smoothing rounds are cyclic, with random cuts.
-_SMOOTHING, _PATIENCE = 2.5, 1.5
+_SMOOTHING, _PATIENCE = 5.0, 1.5
 _SCORES_PER_CALL = 10_000_000
 _TOLERANCE = 1e-5
 

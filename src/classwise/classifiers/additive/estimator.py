@@ -26,6 +26,8 @@ from classwise.classifiers.trees.boosting.categories import (
 )
 from classwise.classifiers.trees.checks import monotone_signs, positions
 
+_EFFECTIVE_ROUNDS = 20  # Rounds times learning rate that are enough for most data.
+
 
 @hyperparameters(kw_only=True)
 class AdditiveClassifier(ProbabilisticClassifier):
@@ -40,7 +42,7 @@ class AdditiveClassifier(ProbabilisticClassifier):
     interactions : int, default=20
         The most pairs. A pair is added only if chance is unlikely to explain it.
     learning_rate : float or "auto", default="auto"
-        The shrinkage of each step, up to 1. "auto" grows with the number of rows.
+        The shrinkage of each step, up to 1. "auto" is 0.05, or more for many rows or few rounds.
     max_rounds : int, default=2000
         The most rounds for the curves, and again once the pairs are added. A round has as many
         steps as there are terms.
@@ -149,11 +151,9 @@ class AdditiveClassifier(ProbabilisticClassifier):
         elif not weight.all():
             values, y, weight = (array[weight > 0] for array in (values, y, weight))
         rate = self.learning_rate
-        if isinstance(rate, str):
-            rate = np.clip(0.05 * (len(y) / 1000) ** 0.5, 0.05, 0.5)
         config = AdditiveConfig(
             self.interactions,
-            float(rate),
+            self._automatic_rate(len(y)) if isinstance(rate, str) else float(rate),
             self.max_rounds,
             self.max_bins,
             categorical,
@@ -205,6 +205,10 @@ class AdditiveClassifier(ProbabilisticClassifier):
         looked_up = zip(tables, self.predictor_.cells(X), strict=True)
         effects = np.stack([table[cells] for table, cells in looked_up], axis=1)
         return effects[:, :, 0] if effects.shape[2] == 1 else effects
+
+    def _automatic_rate(self, n_rows: int) -> float:
+        usual = 0.05 * max(1, n_rows / 1000) ** (1 / 3)
+        return min(0.5, max(usual, _EFFECTIVE_ROUNDS / self.max_rounds))
 
     def _special_codes(self, X: np.ndarray, categorical: np.ndarray) -> list[np.ndarray]:
         """Return each feature's codes in ascending order, as float32 where X has them so."""

@@ -1,25 +1,37 @@
-"""The candidate of the additive model, which chooses its own rounds and pairs."""
+"""Candidates of the additive model, which chooses its own pairs and stops by itself."""
 
 from collections.abc import Iterator
+
+import numpy as np
 
 from classwise.classifiers.additive.estimator import AdditiveClassifier
 from classwise.compare.families.search_space import SearchSpace
 from classwise.compare.families.size import QUICK_SHARE, ProblemSize
 from classwise.compare.trials.trial import Candidate
 
-_SECONDS_PER_SCORE = 4e-7  # For one row and feature, over all the rounds.
-_SECONDS_PER_FEATURE = 5e-4
-_FULL_SHARE = 0.1
+_STEP_ROW_SECONDS = 3e-9  # For one row, in one step of one score's term.
+_STEP_OVERHEAD_ROWS = 1_000  # Choosing a step's cuts takes as long as so many rows.
+_MIN_ROUNDS, _USUAL_ROUNDS, _MAX_ROUNDS = 25, 300, 400
+
+
+def _additive(size: ProblemSize, share: float) -> Candidate:
+    """Return the model with the rows, and then the rounds, that `share` pays for."""
+    encoding, n_pairs = size.encoding("raw", "native"), 10 if size.interpretable else 20
+    width = size.width(encoding)
+    row_seconds = _STEP_ROW_SECONDS * size.scores * (width + min(n_pairs, width) / 2)
+    # The curves and the pairs each get `max_rounds`.
+    view, _ = size.affordable(encoding, share, 2 * _MIN_ROUNDS * row_seconds)
+    round_seconds = row_seconds * ((view.max_rows or size.rows) + _STEP_OVERHEAD_ROWS)
+    rounds = int(np.clip(share * size.core_seconds / round_seconds / 2, _MIN_ROUNDS, _MAX_ROUNDS))
+    estimator = AdditiveClassifier(interactions=n_pairs, max_rounds=rounds)
+    name = f"{rounds} rounds" if rounds < _MAX_ROUNDS else ""
+    return Candidate(name, estimator, view, round_seconds * min(2 * rounds, _USUAL_ROUNDS))
 
 
 def _table(size: ProblemSize) -> Iterator[Candidate]:
-    """Yield the model on the rows that a quick share pays for, and then on more if there are."""
-    encoding = size.encoding("raw", "native")
-    n_curves = size.width(encoding) * size.scores
-    estimator = AdditiveClassifier(interactions=10 if size.interpretable else 20)
-    for share in 2 * QUICK_SHARE, 1.0 if size.interpretable else _FULL_SHARE:
-        view, seconds = size.affordable(encoding, share, _SECONDS_PER_SCORE * n_curves)
-        yield Candidate("", estimator, view, seconds + _SECONDS_PER_FEATURE * n_curves)
+    yield (quick := _additive(size, 2 * QUICK_SHARE))
+    if quick.view.max_rows or quick.estimator.max_rounds < _USUAL_ROUNDS / 2:
+        yield _additive(size, 0.5 if size.interpretable else 0.1)
 
 
 ADDITIVE = SearchSpace(_table)
