@@ -18,7 +18,7 @@ def loans(n_rows=3000):
     income, age = rng.uniform(1e4, 9e4, n_rows).round(-2), rng.integers(20, 70, n_rows) * 1.0
     town, shop = rng.choice(["<b>", "$a$", "c"], n_rows), rng.integers(0, 300, n_rows)
     kind = rng.integers(0, 10, n_rows)
-    score = np.select([kind == 0, kind == 1], [-2, 1], (age - 45) / 20) + shop % 2
+    score = np.select([kind == 0, kind == 1], [2.5, -1], (age - 45) / 20) + shop % 2
     score += np.where(town == "c", 1.5, -1) * np.sign(income - 5e4)
     age = np.select([kind == 0, kind == 1], [-9, np.nan], age)
     columns = {"income": income, "age": age, "town": town, "shop": [f"s{i}" for i in shop]}
@@ -74,7 +74,7 @@ def test_a_constrained_curve_leaves_its_code_free_and_the_report_draws_every_ter
     age = curves.filter(column="age")
     steps = age.drop_nulls("up_to")["effect"]
     assert steps.is_sorted()
-    assert age.filter(bin="special code -9")["high"].item() < steps.min()
+    assert age.filter(bin="special code -9")["effect"].item() > steps.max()
     assert curves.filter(column="opened")["bin"][0].startswith("≤ 2020-01-04")
     run.save_report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")

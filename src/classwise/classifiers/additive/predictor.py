@@ -62,7 +62,7 @@ class Term:
     effects : ndarray of shape (n_bins, n_scores) or (n_bins, n_bins, n_scores)
         Their mean over the training rows is 0, as is the effect of a bin that none of them is in.
     errors : ndarray of the same shape
-        The standard error of each effect.
+        The standard error of each effect. A curve's includes an estimate of its bias.
     shares : ndarray of shape (n_bins,) or (n_bins, n_bins)
         Each cell's share of the training weight.
     """

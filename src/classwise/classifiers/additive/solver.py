@@ -1,15 +1,18 @@
 """The stages of a fit: bin, boost the curves, choose and boost the pairs, and average the bags."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import convolve1d
 
 from classwise.classifiers.additive.booster import FOLDS, Booster, Grid
 from classwise.classifiers.additive.pairs import CoarseAxis, choose_pairs, pair_grid
 from classwise.classifiers.additive.predictor import AdditivePredictor, Axis, BinFinder, Term
+from classwise.classifiers.losses import probabilities
 from classwise.classifiers.trees.binning import bin_features
 
 _END_ROWS = 0.3  # The least rows in a curve's first and last bins, over the root of all rows.
+_BIAS_WINDOWS = 8  # The residuals around a bin are those of an eighth of its curve.
 _PURIFYING_SWEEPS = 10
 _MIN_CLASS_WEIGHT = 1e-6
 
@@ -57,8 +60,14 @@ def fit_additive(
             terms.append(_pair(coarse, table, axes, grids, weight))
     for table, share in zip(tables, shares, strict=False):
         intercept = intercept + share @ table.mean(axis=-1)
-    terms = [*map(_curve, axes, tables, shares), *terms]
-    return AdditivePredictor(tuple(terms), intercept, X.shape[1]), n_rounds
+    proba = probabilities(booster.scores().squeeze())[:, -len(intercept) :]
+    residuals = weight[:, None] * ((y[:, None] == np.arange(n_classes)[-len(intercept) :]) - proba)
+    variances = weight[:, None] * proba * (1 - proba)
+    curves = [
+        _with_bias(curve, grid, residuals, variances)
+        for curve, grid in zip(map(_curve, axes, tables, shares), grids, strict=True)
+    ]
+    return AdditivePredictor((*curves, *terms), intercept, X.shape[1]), n_rounds
 
 
 def _bin(X: np.ndarray, config: AdditiveConfig) -> tuple[list[Axis], list[Grid]]:
@@ -105,6 +114,23 @@ def _average(axes: tuple[Axis, ...], table: np.ndarray, shares: np.ndarray) -> T
 def _curve(axis: Axis, table: np.ndarray, shares: np.ndarray) -> Term:
     centred = table - (shares[:, None, None] * table).sum(axis=0)
     return _average((axis,), centred * (shares > 0)[:, None, None], shares)
+
+
+def _with_bias(curve: Term, grid: Grid, residuals: np.ndarray, variances: np.ndarray) -> Term:
+    """Add to a curve's errors its shrinkage, which the bags share and so cannot show.
+
+    That is estimated by the Newton step that the residuals around each bin still ask for.
+    """
+    n, reach = grid.n_ordered, grid.n_ordered // _BIAS_WINDOWS // 2
+    sums = np.array(
+        [
+            [np.bincount(grid.cells, one, grid.shape[0]) for one in values.T]
+            for values in (residuals, variances)
+        ]
+    )
+    sums[..., :n] = convolve1d(sums[..., :n], np.ones(2 * reach + 1), mode="constant")
+    bias = (sums[0] / (sums[1] + 1)).T
+    return replace(curve, errors=np.hypot(curve.errors, bias))
 
 
 def _coarse_bins(fine: Axis, coarse: Axis) -> np.ndarray:
