@@ -24,7 +24,7 @@ def _additive(size: ProblemSize, share: float) -> Candidate:
     round_seconds = row_seconds * ((view.max_rows or size.rows) + _STEP_OVERHEAD_ROWS)
     rounds = int(np.clip(share * size.core_seconds / round_seconds / 2, _MIN_ROUNDS, _MAX_ROUNDS))
     estimator = AdditiveClassifier(interactions=n_pairs, max_rounds=rounds)
-    name = f"{rounds} rounds" if rounds < _MAX_ROUNDS else ""
+    name = f"up to {rounds} rounds" if rounds < _MAX_ROUNDS else ""
     return Candidate(name, estimator, view, round_seconds * min(2 * rounds, _USUAL_ROUNDS))
 
 
