@@ -21,6 +21,8 @@ class Family(NamedTuple):
         fold models must then be transferred to the refitted one.
     has_odds_ratios
         Whether a model's coefficients are log odds ratios, which the report can show as they are.
+    readable
+        Whether a person can read one of its models whole, so that `--prefer simple` may choose it.
     """
 
     description: str
@@ -28,14 +30,17 @@ class Family(NamedTuple):
     holds_rows: bool = False
     discrete_probabilities: bool = False
     has_odds_ratios: bool = False
+    readable: bool = False
 
 
 # The most interpretable family comes first: `--prefer simple` follows this order.
 FAMILIES = {
-    "tree": Family("a decision tree", "trees:TREE", discrete_probabilities=True),
-    "scorecard": Family("a scorecard", "scorecard:SCORECARD"),
-    "logistic": Family("logistic regression", "linear:LOGISTIC", has_odds_ratios=True),
-    "additive": Family("an additive model", "additive:ADDITIVE"),
+    "tree": Family("a decision tree", "trees:TREE", discrete_probabilities=True, readable=True),
+    "scorecard": Family("a scorecard", "scorecard:SCORECARD", readable=True),
+    "logistic": Family(
+        "logistic regression", "linear:LOGISTIC", has_odds_ratios=True, readable=True
+    ),
+    "additive": Family("an additive model", "additive:ADDITIVE", readable=True),
     "bayes": Family("naive Bayes", "bayes:BAYES"),
     "discriminant": Family("discriminant analysis", "discriminant:DISCRIMINANT"),
     "linear_svm": Family("a linear SVM", "linear:LINEAR_SVM"),

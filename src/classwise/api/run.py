@@ -1,5 +1,6 @@
 """The result of training: the leaderboard, the estimate, and the chosen model."""
 
+import json
 import math
 import os
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.pipeline import Pipeline
 
 from classwise.api.model import Model
 from classwise.compare.findings.importance import permutation_importance
@@ -77,6 +79,8 @@ class Run(TrainResult):
     ['small']
     >>> run.refit("baseline").predict_proba({"length": [2.5]}).tolist()
     [[0.5, 0.5]]
+    >>> run.recipe("logistic").fit(rows, rows["size"]).predict({"length": [2.5]}).tolist()
+    ['small']
 
     What the data says:
 
@@ -116,6 +120,8 @@ class Run(TrainResult):
     def leaderboard(self) -> pl.DataFrame:
         """Each family's best model, the ensemble and the baseline, best first."""
         rows = self.comparison.records()
+        for row in rows:  # As JSON, since each family has other keys.
+            row["params"] = row["params"] and json.dumps(row["params"])
         kinds = dict.fromkeys(_FLOAT_COLUMNS, pl.Float64) | {"rows": pl.Int64, "reason": pl.String}
         return pl.DataFrame(rows, schema_overrides=kinds)
 
@@ -224,6 +230,26 @@ class Run(TrainResult):
             ensemble, decision = self.comparison.build(ranked)
         changes: dict[str, Any] = {"name": ranked.name, "family": ranked.family}
         return Model(replace(self.trained, ensemble=ensemble, decision=decision, **changes))
+
+    def recipe(self, name: str) -> Pipeline:
+        """Return a model of the leaderboard as an unfitted scikit-learn pipeline.
+
+        It reads a frame of the training columns as this run did, and has the model's encoding,
+        hyperparameters and constraints. It has neither its calibration nor its decision rule.
+
+        Parameters
+        ----------
+        name : str
+            Its `model` or its `family` on the leaderboard.
+
+        Returns
+        -------
+        sklearn.pipeline.Pipeline
+            The steps `encoder` and `classifier`. The ensemble is a `VotingClassifier` of these.
+        """
+        from classwise.api.recipe import make_recipe
+
+        return make_recipe(self.comparison.find(name), self.trained)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the results as plain data.

@@ -87,8 +87,8 @@ def train(
         What the models are ranked by, such as "accuracy", "roc_auc" or "f1". For a metric that
         depends on the decision threshold, such as "f1", the threshold is tuned too.
     prefer : {"accuracy", "speed", "simple"}, default="accuracy"
-        Which of the models tied with the best to choose: the best, the fastest to predict, or the
-        most readable.
+        Which of the models tied with the best to choose: the best, or the fastest. "simple"
+        chooses a model that can be read whole, even if it is not tied, and says what that costs.
     models : str, list or dict, default=None
         The families to compare, by default all: "logistic", "sgd", "linear_svm", "svm", "fourier",
         "bayes", "discriminant", "knn", "tree", "forest", "extra_trees", "boosting", "additive",

@@ -35,7 +35,7 @@ def train(
         ),
     ] = defaults.METRIC,
     prefer: Annotated[
-        str, option("WHAT", "Among tied models, prefer accuracy, speed or simple.")
+        str, option("WHAT", "Prefer accuracy, speed, or simple: a model that can be read whole.")
     ] = defaults.PREFER,
     models: Annotated[list[str] | None, option("NAMES", f"Only these of: {_FAMILIES}.")] = None,
     time_limit: Annotated[

@@ -61,6 +61,12 @@ class CompareOptions:
         return frozenset() if is_allowed else storing
 
     @property
+    def preferred(self) -> frozenset[str]:
+        """The families that `--prefer simple` chooses from. They go first, and are not dropped."""
+        readable = frozenset(name for name in self.models if FAMILIES[name].readable)
+        return readable if self.prefer == "simple" else frozenset()
+
+    @property
     def has_ensemble(self) -> bool:
         """Whether an ensemble is tried: not if the user named a single model."""
         return len(self.models) + len(self.classifiers) > 1

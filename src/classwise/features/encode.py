@@ -122,7 +122,7 @@ def fit_encoder(
         parts += [fit_exact_codes(table)] if table.layout.categories else []
         fitted = [train.fitted(part) for part in parts if part.width]
     else:
-        numbers: list[Part] = [*fit_numbers(encoding, summary, used, unconstrained)]
+        numbers: list[Part] = [*fit_numbers(encoding, summary, used)]
         numbers.append(fit_special_codes(table.layout.special, summary))
         numbers += _date_parts(encoding, train, summary, used)
         numbers += _derived_parts(encoding, train, summary, unconstrained)

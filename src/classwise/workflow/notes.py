@@ -9,7 +9,7 @@ from classwise.compare.comparison import Comparison
 from classwise.compare.leaderboard.models import RankedModel
 from classwise.compare.leaderboard.ranking import is_tied
 from classwise.compare.search.schedule import Search
-from classwise.families import BASELINE
+from classwise.families import BASELINE, FAMILIES
 from classwise.features.images.screening import suggest_encoder
 from classwise.messages import count_of
 from classwise.metrics.catalog import Metric
@@ -62,6 +62,12 @@ def model_notes(comparison: Comparison, trained: TrainedModel, metric: Metric) -
     loss = comparison.chosen.predictions.loss
     baseline_loss = comparison.find(BASELINE).predictions.loss
     yield from suggest_encoder(comparison.problem.table.layout, loss, baseline_loss)
+    if comparison.options.prefer == "simple" and not comparison.chosen.is_readable:
+        readable = ", ".join(name for name, family in FAMILIES.items() if family.readable)
+        yield (
+            "--prefer simple found no model that can be read whole. That takes one of "
+            f"{readable} among --models, and no images or embeddings."
+        )
     if trained.holds_rows:
         yield (
             "The model holds training rows, so it is as private as the data. "

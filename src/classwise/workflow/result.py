@@ -69,14 +69,13 @@ def render_report(result: TrainResult, show_rows: bool | None, end: float) -> st
 def summarize(result: TrainResult) -> dict[str, Any]:
     """Return the contents of `results.json`."""
     trained, comparison = result.trained, result.comparison
-    members = zip(trained.ensemble.members, trained.ensemble.weights.tolist(), strict=True)
     summary = {
         **result.dataset.summary(),
         "notes": list(result.notes),
         "metric": result.metric.name,
         "chosen": trained.name,
         "why": result.why,
-        "members": [{"model": m.name, "family": m.family, "weight": w} for m, w in members],
+        "members": comparison.chosen.members,
         "holds_rows": trained.holds_rows,
         **result.estimate.to_dict(),
         **result.leakage.to_dict(),

@@ -11,10 +11,13 @@ from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.fitting import warn
 from classwise.classifiers.inputs import Labels, require_two_classes, row_weights
 from classwise.classifiers.linear.base import LinearClassifier
-from classwise.classifiers.linear.problem import LinearProblem
+from classwise.classifiers.linear.bounded import solve_bounded
+from classwise.classifiers.linear.predictor import LinearPredictor
+from classwise.classifiers.linear.problem import LinearProblem, SolverResult
 from classwise.classifiers.linear.solvers import solve
 from classwise.classifiers.losses import LOG, probabilities
 from classwise.classifiers.parameters import (
+    ARRAY,
     BOOLEAN,
     NON_NEGATIVE,
     NONE,
@@ -25,6 +28,7 @@ from classwise.classifiers.parameters import (
     number,
     one_of,
 )
+from classwise.classifiers.trees.checks import monotone_signs
 from classwise.runtime.pool import thread_budget
 
 # The default of each parameter that scikit-learn is retiring, which its `get_params` passes on.
@@ -93,6 +97,9 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         Start from the last fit, which makes a path of `C` values cheap.
     n_jobs : int, default=None
         The number of threads; None uses every usable core. It never changes the result.
+    monotonic_cst : array-like of shape (n_features,) or dict, default=None
+        The sign that each coefficient must have: 1, -1, or 0 for either. A dict gives them by
+        column. It needs two classes, and no L1 penalty.
 
     Attributes
     ----------
@@ -132,6 +139,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         "solver": one_of("auto", "lbfgs", "liblinear", "sag", "saga")
         | one_of("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"),
         "max_iter": integer(at_least=0),
+        "monotonic_cst": ARRAY | NONE,
     }
 
     penalty: str | None = "auto"
@@ -150,6 +158,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
     verbose: int = 0
     warm_start: bool = False
     n_jobs: int | None = None
+    monotonic_cst: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the coefficients.
@@ -177,7 +186,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         if self.warm_start and self.__sklearn_is_fitted__():
             start = self._check_initial_coef(self.predictor_, labels.n_classes)
         with thread_budget(self.n_jobs):
-            fit = solve(problem, self.tol, self.max_iter, start)
+            fit = self._solve(problem, start)
         self.predictor_, self.n_iter_ = fit.predictor, np.array([fit.n_iter], np.int32)
         if not (problem.l2 or problem.l1) and self._separates_classes(problem):
             warn(
@@ -203,6 +212,13 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
             Columns follow `classes_`.
         """
         return probabilities(self.decision_function(X))
+
+    def _solve(self, problem: LinearProblem, start: LinearPredictor | None) -> SolverResult:
+        if self.monotonic_cst is None or not (signs := monotone_signs(self)).any():
+            return solve(problem, self.tol, self.max_iter, start)
+        if problem.l1:
+            raise ValueError("monotonic_cst cannot be combined with an L1 penalty.")
+        return solve_bounded(problem, signs, self.tol, self.max_iter, start)
 
     def _penalties(self) -> tuple[float, float]:
         """Return the strengths of L2 and of L1."""

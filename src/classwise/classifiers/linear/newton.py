@@ -46,19 +46,26 @@ def solve_newton(
     with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
         columns = columns or compute_scaling(problem.X, problem.free_intercept)
         objective = SmoothObjective(problem, columns)
-        optimizer = LBFGS(objective, _initial_point(objective, start).ravel())
+        optimizer = LBFGS(objective, initial_point(objective, start).ravel())
         converged = _minimise(optimizer, objective, tol, max_steps)
-        params = objective.coefficients(optimizer.x).astype(np.float64)
-        coef, intercepts = params[: objective.n_features], params[objective.n_features :]
-        intercept = intercepts.sum(axis=0) - columns.offset @ coef
-    if problem.softmax:
-        intercept -= intercept.mean()
+        predictor = to_predictor(objective, optimizer.x)
     later_iter = math.ceil((optimizer.n_iter - _SINGLE_STEPS) / steps_per_iter)
     n_iter = min(optimizer.n_iter, _SINGLE_STEPS + later_iter)
-    return SolverResult(LinearPredictor(coef, intercept), n_iter, converged)
+    return SolverResult(predictor, n_iter, converged)
 
 
-def _initial_point(objective: SmoothObjective, start: LinearPredictor | None) -> np.ndarray:
+def to_predictor(objective: SmoothObjective, x: np.ndarray) -> LinearPredictor:
+    """Return the objective's parameters as coefficients of the original columns."""
+    params = objective.coefficients(x).astype(np.float64)
+    coef, intercepts = params[: objective.n_features], params[objective.n_features :]
+    intercept = intercepts.sum(axis=0) - objective.columns.offset @ coef
+    if objective.problem.softmax:
+        intercept -= intercept.mean()
+    return LinearPredictor(coef, intercept)
+
+
+def initial_point(objective: SmoothObjective, start: LinearPredictor | None) -> np.ndarray:
+    """Return the parameters of a warm start, or else of the class shares."""
     problem, columns, d = objective.problem, objective.columns, objective.n_features
     x = np.zeros(objective.shape, columns.dtype)
     if start is not None:

@@ -31,7 +31,7 @@ def _additive(size: ProblemSize, share: float) -> Candidate:
 def _table(size: ProblemSize) -> Iterator[Candidate]:
     yield (quick := _additive(size, 2 * QUICK_SHARE))
     if quick.view.max_rows or quick.estimator.max_rounds < _USUAL_ROUNDS / 2:
-        yield _additive(size, 0.5 if size.interpretable else 0.1)
+        yield _additive(size, 0.5 if size.has_priority else 0.1)
 
 
 ADDITIVE = SearchSpace(_table)

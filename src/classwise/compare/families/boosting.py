@@ -30,7 +30,7 @@ _SHALLOW = {"max_leaf_nodes": 4, "colsample_bytree": 0.3, "subsample": 0.7, "ran
 class RoundsSweep(ParameterSweep):
     """Numbers of boosting rounds, all from one fit."""
 
-    parameter = "rounds"
+    parameter, keyword = "rounds", "max_iter"
     early_stopping = calibrated = True
     chart = "Boosting's loss curve", "Held-out loss by round; it was stopped at {best:g}."
 
@@ -46,6 +46,9 @@ class RoundsSweep(ParameterSweep):
         X, y = validation.X[known], validation.y[known]
         weight = None if validation.weight is None else validation.weight[known]
         return train.fit(estimator, X_val=X, y_val=y, sample_weight_val=weight).predictor_
+
+    def steps(self, estimator: Any) -> list[Any]:
+        return super().steps(estimator.set_params(early_stopping=False))
 
     def n_fitted(self, state: Any) -> int:
         return max(1, int(np.searchsorted(self.values, state.n_rounds, side="right")))
@@ -107,7 +110,6 @@ def _boosting(
 
 
 def _encoding(size: ProblemSize, categories: str = "target", **derived: Any) -> Encoding:
-    derived = {} if size.interpretable else derived
     return size.encoding("raw", categories, min_level_rows=2 if size.shareable else 1, **derived)
 
 

@@ -5,10 +5,10 @@ They approximate the RBF kernel, as the SVM's do, but hold no training rows.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 
 from classwise.classifiers.fourier.predictor import (
     FourierPredictor,
@@ -30,20 +30,41 @@ _MAX_FREQUENCY_CELLS = 500_000  # Bounds the saved model on wide tables.
 _MAX_TABLE_CELLS, _MAX_DOCUMENT_CELLS = 32_000_000, 128_000_000  # Of one fit's features.
 
 
+class FourierFeatures(TransformerMixin, BaseEstimator):
+    """Random Fourier features of an RBF kernel. `gamma` is in units of 1 / a row's variance."""
+
+    def __init__(self, gamma: float, n_frequencies: int, random_state: int | None) -> None:
+        self.gamma, self.n_frequencies, self.random_state = gamma, n_frequencies, random_state
+
+    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+        variance = float(X.var(axis=0).sum()) or 1.0
+        rng = np.random.default_rng(self.random_state)
+        self.frequencies_ = rng.standard_normal((X.shape[1], self.n_frequencies), np.float32)
+        self.frequencies_ *= (2 * self.gamma / variance) ** 0.5
+        return self
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        return fourier_features(X, self.frequencies_)
+
+
 @dataclass(frozen=True)
 class FourierPath(ParameterSweep):
-    """Warm-started values of C. `gamma` is in units of 1 / a row's variance."""
+    """Warm-started values of C, on `FourierFeatures`."""
 
     gamma: float = 1.0
     n_frequencies: int = 256
 
-    parameter = "C"
+    parameter = keyword = "C"
+    keeps_constraints = False
+
+    def steps(self, estimator: Any) -> list[Any]:
+        return [self._features(estimator), *super().steps(estimator.set_params(warm_start=False))]
+
+    def _features(self, estimator: Any) -> FourierFeatures:
+        return FourierFeatures(self.gamma, self.n_frequencies, estimator.random_state)
 
     def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
-        variance = float(train.X.var(axis=0).sum()) or 1.0
-        rng = np.random.default_rng(estimator.random_state)
-        frequencies = rng.standard_normal((train.X.shape[1], self.n_frequencies), np.float32)
-        frequencies *= (2 * self.gamma / variance) ** 0.5
+        frequencies = self._features(estimator).fit(train.X).frequencies_
         mapped = replace(train, X=fourier_features(train.X, frequencies))
 
         def fit_path(y: np.ndarray) -> list[Any]:

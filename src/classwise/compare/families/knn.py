@@ -17,7 +17,7 @@ from classwise.compare.trials.trial import Candidate
 class NeighborsSweep(ParameterSweep):
     """Values of K, all from one neighbour search."""
 
-    parameter = "K"
+    parameter, keyword = "K", "n_neighbors"
     calibrated = True
     chart = "The choice of K", "Of the values tried, K = {best:g} was taken."
 

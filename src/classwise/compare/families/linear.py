@@ -94,7 +94,7 @@ def _logistic(size: ProblemSize) -> Iterator[Candidate]:
         return Candidate(name, estimator, view, seconds, LogisticPath(Cs))
 
     yield candidate("", _encoding(size), 2 * QUICK_SHARE, (0.003, 0.03, 0.2, 1, 10))
-    if size.numbers and not size.interpretable:
+    if size.numbers:
         yield candidate("curves", _encoding(size, "piecewise"), 0.06, (0.01, 0.04, 0.15, 0.6, 3))
     # With many rows, boosting finds what the crosses would, unless categories are most of the data.
     few_categorical = 1 if size.rows < 5_000 else 1 + 2 * size.numbers

@@ -72,7 +72,7 @@ def _table(size: ProblemSize) -> Iterator[Candidate]:
     yield _network(size, robust, QUICK_SHARE, (64,), 15)
     piecewise = size.encoding("piecewise", "onehot")
     # Target statistics of repeated numbers and of pairs help with two classes, but not with many.
-    if size.scores == 1 and size.levels and size.rows >= _MANY_ROWS and not size.interpretable:
+    if size.scores == 1 and size.levels and size.rows >= _MANY_ROWS:
         piecewise = replace(piecewise, repeated_numbers=True, crosses=12)
     stepped = _network(size, piecewise, 0.1, (128, 64), epochs // 2)
     plain = _network(size, robust, 0.12, (128, 64), epochs)

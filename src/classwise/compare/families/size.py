@@ -37,7 +37,10 @@ class ProblemSize:
     binary_numbers
         The number of numeric columns that hold only 0 and 1, and so are not encoded piecewise.
     interpretable
-        Whether models must do without derived features.
+        Whether the readable families must stay readable: small, and with no derived features.
+    has_priority
+        Whether a readable family is asked for, alone or by `--prefer simple`, and so may take the
+        whole budget.
     shareable
         Whether a model may keep nothing that it learned from a single row.
     effective_rounds
@@ -56,6 +59,7 @@ class ProblemSize:
     core_seconds: float = 0.0
     binary_numbers: int = 0
     interpretable: bool = False
+    has_priority: bool = False
     shareable: bool = False
     effective_rounds: float | None = None
 

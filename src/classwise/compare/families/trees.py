@@ -16,6 +16,7 @@ from classwise.compare.trials.sweeps import ParameterSweep
 from classwise.compare.trials.trial import Candidate
 
 _MIN_TREES = 16
+_READABLE_LEAVES = 32
 # These bound the model file: the leaves of one tree, and the class probabilities in all the leaves
 # of a multi-output forest.
 _MAX_LEAVES, _MAX_LEAF_VALUES = 1_500, 2_000_000
@@ -24,7 +25,7 @@ _MAX_LEAVES, _MAX_LEAF_VALUES = 1_500, 2_000_000
 class PruningPath(ParameterSweep):
     """Values of `ccp_alpha`, from the strongest down, all pruned from one grown tree."""
 
-    parameter = "pruning"
+    parameter, keyword = "pruning", "ccp_alpha"
 
     def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
         return tuple(train.fit(estimator).pruned_predictors(self.values))
@@ -43,6 +44,8 @@ def _tree(size: ProblemSize) -> Iterator[Candidate]:
         rows = view.max_rows or size.rows
         min_leaf = 1 + min(rows // 100, 4)
         estimator = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=min_leaf)
+        if size.interpretable:
+            estimator.set_params(max_leaf_nodes=_READABLE_LEAVES)
         alphas = tuple(significant(total / max(rows, 100), 2) for total in (24, 14, 9, 6, 3))
         yield Candidate("", estimator, view, seconds, PruningPath(alphas))
 

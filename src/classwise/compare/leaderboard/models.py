@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from classwise.compare.leaderboard.params import describe_params
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.cross_validation import CVResult, best_of
 from classwise.compare.trials.problem import Problem
@@ -23,7 +24,7 @@ from classwise.model.ensemble import Ensemble, Head, Member, Pipeline, PriorPred
 
 # The columns of `Run.leaderboard`, and the keys of a leaderboard row in results.json.
 _SCORE_COLUMNS = ("score", "low", "high", "tied_with_best", "fit_seconds", "predict_seconds")
-_COLUMNS = ("model", "family", "status", *_SCORE_COLUMNS, "rows", "reason")
+_COLUMNS = ("model", "family", "status", *_SCORE_COLUMNS, "rows", "reason", "params")
 _RANKED_ONLY_REASON = "it stores training rows, so it is chosen only with --store-rows"
 
 
@@ -67,6 +68,32 @@ class RankedModel:
     def is_eligible(self) -> bool:
         """Whether it may be chosen."""
         return self.family != BASELINE and not self.ranked_only
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether it is of a readable family, and uses no components of texts or images."""
+        if self.family not in FAMILIES or not FAMILIES[self.family].readable:
+            return False
+        blocks = self.problem.table.layout.blocks
+        is_reduced = self.cv_results[0].candidate.view.encoding.reduce is not None
+        return not any(is_reduced or block.maker.kind != "text" for block in blocks)
+
+    @property
+    def members(self) -> list[dict[str, Any]]:
+        """Each member's name, family, weight and `params`, as plain data."""
+        if self.family == BASELINE:
+            return []
+        return [
+            {"model": one.member.name, "family": one.member.family, "weight": weight}
+            | {"params": describe_params(one, self.problem)}
+            for one, weight in zip(self.cv_results, self.weights.tolist(), strict=True)
+        ]
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """Its encoding and hyperparameters, or else its members."""
+        members = self.members
+        return members[0]["params"] if len(members) == 1 else {"members": members}
 
     @property
     def keeps_folds(self) -> bool:
@@ -159,7 +186,7 @@ def leaderboard_records(
     records = [
         {"model": model.name, "family": model.family, "status": "ok", "rows": model.n_training_rows}
         | {column: getattr(model, column) for column in _SCORE_COLUMNS}
-        | {"reason": _RANKED_ONLY_REASON if model.ranked_only else None}
+        | {"reason": _RANKED_ONLY_REASON if model.ranked_only else None, "params": model.params}
         for model in ranked
     ]
     for family, (status, reason) in unranked.items():

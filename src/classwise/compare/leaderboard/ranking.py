@@ -19,6 +19,7 @@ from classwise.metrics.resampling import jackknife, score
 from classwise.runtime.pool import parallel_map
 
 _MAX_ROWS_SCORED_BY_FOLD = 2_000
+_SIMPLER_LOSS_RATIO = 1.01  # A simpler model may have at most this multiple of the log loss.
 
 
 def rank(models: list[RankedModel], metric: Metric, plan: DecisionPlan) -> list[RankedModel]:
@@ -89,8 +90,12 @@ def choose(ranked: list[RankedModel], prefer: str) -> RankedModel:
 
     For accuracy that is the ensemble, if it is among them: its score is already corrected for the
     selection of its members, while a single model that leads within noise is the luckiest of many.
+    For simplicity, the best is the best readable model, if there is one.
     """
     models = [model for model in ranked if model.is_eligible]
+    if prefer == "simple" and (readable := [model for model in models if model.is_readable]):
+        max_loss = _SIMPLER_LOSS_RATIO * readable[0].predictions.loss
+        models = [model for model in readable if model.predictions.loss <= max_loss]
     tied = [model for model in models if model is models[0] or is_tied(model, models[0])]
     if prefer == "speed":
         return min(tied, key=lambda model: model.fit_seconds + model.predict_seconds)
@@ -131,14 +136,21 @@ def justify(ranked: list[RankedModel], chosen: RankedModel, metric: Metric, pref
         return f"{name} was the only one compared ({scored})."
     rival = others[0]
     gap = rival.loss - chosen.loss
+    is_noise = is_tied(rival, chosen) and is_tied(chosen, rival)
+    certainty = "within noise" if is_noise else "a real difference"
+    if prefer == "simple" and chosen.is_readable and gap < 0:
+        share = f"{abs(gap / rival.loss):.1%}, " if rival.loss else ""
+        return (
+            f"{name} can be read whole ({scored}); against the best, {rival.name!r}, "
+            f"that costs {-gap:.4f} ({share}{certainty})."
+        )
     speed = _relative_speed(rival.predict_seconds, chosen.predict_seconds)
     if gap < 0:
-        merit = {"accuracy": "steadiest", "speed": "fastest", "simple": "most readable"}[prefer]
+        merit = {"accuracy": "steadiest", "speed": "fastest", "simple": "simplest"}[prefer]
         return (
             f"{name} is the {merit} of those tied with the best ({scored}); "
             f"{rival.name!r} leads by {-gap:.4f} (within noise), and predicts {speed}."
         )
-    certainty = "within noise" if is_tied(rival, chosen) else "a real difference"
     return (
         f"{name} has the best {scored}; the runner-up, {rival.name!r}, "
         f"would cost {gap:.4f} ({certainty}), and predicts {speed}."

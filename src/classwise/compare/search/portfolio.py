@@ -29,7 +29,7 @@ class Portfolio:
     def __init__(
         self, problem: Problem, options: CompareOptions, streamed: Sequence[Candidate] = ()
     ) -> None:
-        self.ranked_only = options.ranked_only
+        self.ranked_only, self.preferred = options.ranked_only, options.preferred
         self._size = size = _size_of(problem, options)
         first = {name: _candidates(name, size)[0] for name in options.models}
         for name, estimator in options.classifiers.items():
@@ -57,7 +57,7 @@ class Portfolio:
                     size = update_size(size, result)
         queues = {family: _candidates(family, size)[1:] for family in families}
         round_robin = families * max(map(len, queues.values()), default=0)
-        turns = self._later_order + round_robin
+        turns = sorted(self._later_order + round_robin, key=lambda name: name not in self.preferred)
         return [queues[family].pop(0) for family in turns if queues.get(family)]
 
 
@@ -77,7 +77,8 @@ def _size_of(problem: Problem, options: CompareOptions) -> ProblemSize:
         rows=len(folds[-1].train),
         scored_rows=len(folds[-1].test),
         core_seconds=options.budget.seconds_per_fold(n_folds, len(options.models)),
-        interpretable=options.prefer == "simple" or not options.has_ensemble,
+        interpretable=options.prefer == "simple",
+        has_priority=options.prefer == "simple" or not options.has_ensemble,
         shareable=options.shareable,
     )
 
@@ -98,7 +99,8 @@ def _reason_to_skip(candidate: Candidate, problem: Problem, options: CompareOpti
     family = FAMILIES.get(candidate.family)
     if options.shareable and (family is None or family.holds_rows):
         return f"it {'would' if family else 'might'} store training rows, which --shareable forbids"
-    if problem.monotone and not (family and "monotonic_cst" in candidate.estimator.get_params()):
+    takes_constraints = family and "monotonic_cst" in candidate.estimator.get_params()
+    if problem.monotone and not (takes_constraints and candidate.sweep.keeps_constraints):
         return "it cannot promise --increasing or --decreasing"
     if problem.weight is not None and not candidate.sweep.supports_weights(candidate.estimator):
         return "it cannot learn from weighted rows"

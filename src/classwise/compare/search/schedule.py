@@ -75,7 +75,7 @@ class Search:
         away, are also left out once, as an ablation.
         """
         self.failures |= {family: ("skipped", why) for family, why in portfolio.skipped.items()}
-        self._ranked_only = portfolio.ranked_only
+        self._ranked_only, self._preferred = portfolio.ranked_only, portfolio.preferred
         self._lookahead = Lookahead(self._validate, lookahead)
         try:
             with ignore_convergence(), closing(self._lookahead):
@@ -176,6 +176,8 @@ class Search:
 
     def _loss_ratio(self, family: str) -> float:
         """Return the family's best loss over the best of all, capped if the ensemble uses it."""
+        if family in self._preferred:
+            return 1.0
         is_own = np.array([result.member.family == family for result in self.all_results])
         losses = np.array([result.predictions.loss for result in self.all_results]) + _SMALL_LOSS
         ratio = float(losses[is_own].min() / losses.min())

@@ -61,6 +61,9 @@ class ContinuedFit(ParameterSweep):
         learned = deepcopy(self.learned)
         return (learned.partial_fit(train.X, train.y, sample_weight=train.weight).predictor_,)
 
+    def steps(self, estimator: Any) -> list[Any]:
+        return [clone(self.learned)]
+
 
 class _StreamingLearner:
     """One candidate on its way through the chunks. Its encoder is fitted to the first."""

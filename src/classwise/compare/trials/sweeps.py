@@ -25,6 +25,8 @@ class ParameterSweep:
     values: tuple[Any, ...] = (None,)
 
     parameter: ClassVar[str] = ""  # What the values are, for names and plots.
+    keyword: ClassVar[str] = ""  # The estimator's parameter that takes them.
+    keeps_constraints: ClassVar[bool] = True  # Whether the estimator sees the encoder's features.
     early_stopping: ClassVar[bool] = False  # Whether pilot trials can end it early.
     calibrated: ClassVar[bool] = False  # Whether uncalibrated log loss can rank its values.
     keeps_probabilities: ClassVar[bool] = False  # Whether they must never be calibrated.
@@ -42,6 +44,11 @@ class ParameterSweep:
     def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
         """Return what predicting needs, and no more: by default, each value's predictor."""
         return (train.fit(estimator).predictor_,)
+
+    def steps(self, estimator: Any) -> list[Any]:
+        """Return the steps of a scikit-learn pipeline that fits the last value alone."""
+        params = {self.keyword: self.values[-1]} if self.keyword else {}
+        return [estimator.set_params(**params)]
 
     def supports_weights(self, estimator: Any) -> bool:
         """Return whether `fit` can learn from weighted rows."""
@@ -92,8 +99,12 @@ class UserClassifierPredictor:
 class RegularizationPath(ParameterSweep):
     """Values of C, each warm-started from the last where the estimator can."""
 
-    parameter = "C"
+    parameter = keyword = "C"
     early_stopping = True
+
+    def steps(self, estimator: Any) -> list[Any]:
+        is_warm = getattr(estimator, "warm_start", False)
+        return super().steps(estimator.set_params(warm_start=False) if is_warm else estimator)
 
     def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
         predictors, losses = [], []

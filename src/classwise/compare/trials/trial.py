@@ -157,22 +157,31 @@ def _fit_states(problem: Problem, trial: Trial, encoded: EncodedFold) -> tuple[A
 
 def _configure(problem: Problem, trial: Trial, encoder: Encoder) -> Any:
     """Return the estimator with the parameters that depend on the fold and its encoder."""
-    estimator = clone(trial.candidate.estimator)
-    params = trial.candidate.sweep.parameters(problem, encoder)
-    for name, value in estimator.get_params().items():
-        if name.endswith("random_state") and value is None:
-            params[name] = (problem.seed * 1009 + (trial.fold or 0)) % 2**32
+    estimator = seeded(trial.candidate.estimator, problem.seed, trial.fold)
+    return estimator.set_params(**encoder_params(problem, trial.candidate.sweep, encoder))
+
+
+def seeded(estimator: Any, seed: int, fold: int | None) -> Any:
+    """Return a clone in which each `random_state` that was not given has the fold's seed."""
+    params = estimator.get_params()
+    unset = [name for name in params if name.endswith("random_state") and params[name] is None]
+    return clone(estimator).set_params(**dict.fromkeys(unset, (seed * 1009 + (fold or 0)) % 2**32))
+
+
+def encoder_params(problem: Problem, sweep: ParameterSweep, encoder: Encoder) -> dict[str, Any]:
+    """Return the parameters that refer to an encoder's features, such as the constraints."""
+    params = sweep.parameters(problem, encoder)
     if encoder.categorical.any():
         params["categorical_features"] = encoder.categorical
-    if problem.monotone:
+    if monotone := problem.monotone:
         layout = problem.table.layout
-        by_column = np.array([problem.monotone.get(name, 0) for name in layout.names])
+        by_column = np.array([monotone.get(name, 0) for name in layout.names])
         by_feature = [
-            0 if one.kind == "special" else by_column[list(one.columns)].sum()
+            0 if one.kind in ("special", "missing") else by_column[list(one.columns)].sum()
             for one in encoder.describe(layout)
         ]
         params["monotonic_cst"] = np.array(by_feature)
-    return estimator.set_params(**params)
+    return params
 
 
 def _predict(sweep: ParameterSweep, states: Any, X: Any, width: int) -> tuple[np.ndarray, ...]:

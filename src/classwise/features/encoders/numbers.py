@@ -64,14 +64,14 @@ class NumberFeatures:
 
 
 def fit_numbers(
-    encoding: Encoding, summary: ColumnSummary, used: np.ndarray, unconstrained: np.ndarray
+    encoding: Encoding, summary: ColumnSummary, used: np.ndarray
 ) -> list[NumberFeatures]:
-    """Return the parts for the `used` numbers. Only `unconstrained` get a missing indicator."""
+    """Return the parts for the `used` numbers."""
     if encoding.numbers == "exact":
         return [NumberFeatures(_unchanged(used))]
     if encoding.numbers == "raw" and not encoding.non_negative:
         return [NumberFeatures(_raw(summary, used))]
-    with_missing = unconstrained[summary.n_missing[unconstrained] > 0]
+    with_missing = used[summary.n_missing[used] > 0]
     indicators = make_scaler(with_missing, spread=0.0, fill=1.0)
     if encoding.non_negative:
         n_bins = encoding.n_bins if encoding.numbers == "piecewise" else 1

@@ -53,7 +53,8 @@ class Encoding:
     non_negative
         Whether every feature must be zero or more. This overrules the options that cannot be.
     monotone
-        Columns that enter only as non-decreasing features of themselves alone.
+        Columns that enter only as non-decreasing features of themselves alone, beside the
+        indicators of their blanks and special codes.
 
     Examples
     --------
