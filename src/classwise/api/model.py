@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from sklearn.utils import Tags
 
     from classwise.explain.explainer import Explainer
+    from classwise.explain.reason_codes import ReasonCodes
     from classwise.explain.results import Explanation
 
 _MAX_REASONS = 100
@@ -222,7 +223,13 @@ class Model:
         )
 
     def predict_table(
-        self, rows: Any, *, reasons: int = 0, cluster: Any = None, **reading: Any
+        self,
+        rows: Any,
+        *,
+        reasons: int = 0,
+        reason_codes: Any = None,
+        cluster: Any = None,
+        **reading: Any,
     ) -> pl.DataFrame:
         """Return the rows with their predictions, as `classwise predict` writes them.
 
@@ -232,6 +239,9 @@ class Model:
             The rows to predict, in any form that `Model` lists.
         reasons : int, default=0
             How many of the columns that contributed most to each decision to name, up to 100.
+        reason_codes : path or table, default=None
+            Your wording of the reasons: a table of `column`, `code` and `text`, and optionally the
+            one `value` or `prediction` that a row is for. `reasons` is then 4 unless given.
         cluster : str or distributed.Client, default=None
             A Dask cluster on a trusted network, to score the batches on.
         **reading : dict
@@ -243,7 +253,9 @@ class Model:
             The input's columns, then `prediction`, `probability_<class>` for each class, any
             prediction sets, a scorecard's `points`, `warnings`, and any reasons.
         """
-        batches = self.score_batches(rows, reasons=reasons, cluster=cluster, **reading)
+        batches = self.score_batches(
+            rows, reasons=reasons, reason_codes=reason_codes, cluster=cluster, **reading
+        )
         return pl.concat([frame for frame, _ in batches])
 
     def score_batches(
@@ -251,6 +263,7 @@ class Model:
         rows: Any,
         *,
         reasons: int = 0,
+        reason_codes: Any = None,
         cluster: Any = None,
         progress: Progress | None = None,
         **reading: Any,
@@ -263,6 +276,9 @@ class Model:
             The rows to predict, in any form that `Model` lists.
         reasons : int, default=0
             How many of the columns that contributed most to each decision to name, up to 100.
+        reason_codes : path or table, default=None
+            Your wording of the reasons: a table of `column`, `code` and `text`, and optionally the
+            one `value` or `prediction` that a row is for. `reasons` is then 4 unless given.
         cluster : str or distributed.Client, default=None
             A Dask cluster on a trusted network, to score the batches on.
         progress : callable, default=None
@@ -279,29 +295,42 @@ class Model:
         """
         if not isinstance(reasons, int) or not 0 <= reasons <= _MAX_REASONS:
             raise InputError(f"--reasons is {reasons!r}. Give a count from 0 to {_MAX_REASONS}.")
+        codes, notes = None, tuple[str, ...]()
+        if reason_codes is not None:
+            from classwise.explain.reason_codes import DEFAULT_REASONS, read_reason_codes
+
+            codes = read_reason_codes(reason_codes, self.trained)
+            reasons, notes = reasons or DEFAULT_REASONS, codes.notes
         batches = self._batches(rows, reading)
         n_scored = 0
         if cluster is None:
-            predicted = ((typed, self._columns(typed, reasons, progress)) for typed in batches)
+            predicted = (
+                (typed, self._columns(typed, reasons, codes, progress)) for typed in batches
+            )
         else:
             from classwise.runtime.cluster import map_on
 
-            predict_batch = partial(Model._columns, reasons=reasons)
+            predict_batch = partial(Model._columns, reasons=reasons, codes=codes)
             predicted = map_on(cluster, predict_batch, Model(self.trained), batches)
         for typed, columns in predicted:
             raw = typed.raw
             n_scored += raw.frame.height
             if progress:
                 progress(f"Scored {count_of(n_scored, 'row')}", 0, 0)
-            yield append_columns(raw.frame, columns), raw.notes
+            yield append_columns(raw.frame, columns), (*notes, *raw.notes)
+            notes = ()
 
     def _columns(
-        self, typed: TypedRows, reasons: int, progress: Progress | None = None
+        self,
+        typed: TypedRows,
+        reasons: int,
+        codes: "ReasonCodes | None",
+        progress: Progress | None = None,
     ) -> list[pl.Series]:
         scored = self.trained.score_rows(typed, progress)
         columns = prediction_columns(self.trained, scored)
         if reasons:
-            columns += self._explainer.reasons(scored, reasons)
+            columns += self._explainer.reasons(scored, reasons, codes)
         return columns
 
     def evaluate(

@@ -85,6 +85,13 @@ OrderBy = Annotated[str | None, option("COLUMN", "Validate in time: train only o
 Protected = Annotated[
     list[str] | None, option("COLUMNS", "Never use these as inputs, and report rates by them.")
 ]
+Reasons = Annotated[
+    int, number(int, "N", "Add the N columns that contributed most to each decision.")
+]
+ReasonCodes = Annotated[
+    str | None,
+    option("FILE", "Word the reasons from a table of column, code and text. Default: 4 reasons."),
+]
 LabelSeparator = Annotated[
     str | None, option("TEXT", "What joins several labels in one cell, or 'none'.")
 ]

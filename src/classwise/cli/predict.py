@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from classwise.cli import options as shared
 from classwise.cli.loading import loading
-from classwise.cli.options import flag, number, option
+from classwise.cli.options import flag, option
 from classwise.cli.paths import check_order, check_output
 
 if TYPE_CHECKING:
@@ -23,9 +23,8 @@ def predict(
         str | None,
         option("FILE", "A .csv, .xlsx, .parquet or .jsonl file. Default: CSV to standard output."),
     ] = None,
-    reasons: Annotated[
-        int, number(int, "N", "Add the N columns that contributed most to each decision.")
-    ] = 0,
+    reasons: shared.Reasons = 0,
+    reason_codes: shared.ReasonCodes = None,
     overwrite: Annotated[bool, flag("--overwrite", "Replace --out if it exists.")] = False,
     embed: shared.Embed = None,
     cluster: shared.Cluster = None,
@@ -53,6 +52,8 @@ def predict(
 
     check_order(model, data)
     path = check_output("--out", out, model, data, overwrite) if out and out != "-" else None
+    if path is not None and reason_codes is not None:
+        check_output("--out", str(path), model, reason_codes, overwrite)
     on_screen = path is None and sys.stdout.isatty()
     stream: Any = _TerminalStream() if on_screen else sys.stdout.buffer
     n_rows = 0
@@ -68,7 +69,12 @@ def predict(
     with progress("Predicting", animate=not on_screen) as report:
         reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
         batches = load(model, embed=embed).score_batches(
-            data, reasons=reasons, cluster=cluster, progress=report, **reading
+            data,
+            reasons=reasons,
+            reason_codes=reason_codes,
+            cluster=cluster,
+            progress=report,
+            **reading,
         )
         write_table(frames(batches), path or stream)
         stream.flush()

@@ -19,6 +19,8 @@ def serve(
     public: Annotated[
         bool, flag("--public", "Answer anyone who can reach the port, without a key.")
     ] = False,
+    reasons: shared.Reasons = 0,
+    reason_codes: shared.ReasonCodes = None,
     embed: shared.Embed = None,
 ) -> None:
     """Serve a model over HTTP.
@@ -51,6 +53,12 @@ def serve(
     with listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         with progress("Warming up"):
-            app = create_app(load(model, embed=embed), api_key=key, public=public)
+            app = create_app(
+                load(model, embed=embed),
+                api_key=key,
+                public=public,
+                reasons=reasons,
+                reason_codes=reason_codes,
+            )
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
         run(app, listener, lambda: display.log(f"Ready at {url} (described at {url}/docs)"))

@@ -16,6 +16,7 @@ from classwise.columns.special_codes import name_code
 from classwise.explain.counterfactual import CounterfactualSearch, is_changed, mutable_columns
 from classwise.explain.details import ModelDetails
 from classwise.explain.formatting import format_value
+from classwise.explain.reason_codes import ReasonCodes
 from classwise.explain.results import Change, Contribution, Explanation
 from classwise.explain.shap.ensemble import EnsembleShap
 from classwise.explain.words_and_regions import find_pieces
@@ -61,9 +62,11 @@ class Explainer:
             explanations.append(_combine_outputs(outputs))
         return explanations
 
-    def reasons(self, scored: Scored, count: int) -> list[pl.Series]:
+    def reasons(self, scored: Scored, count: int, codes: ReasonCodes | None) -> list[pl.Series]:
         """Return the columns `reason_1` and so on, null where a row has fewer reasons."""
-        explained = self._contributions(scored, self._input_cells(scored), top=count)
+        explained = self._contributions(scored, self._input_cells(scored), None if codes else count)
+        if codes:
+            return list(codes.columns([only for (only,) in explained], count))
         rows = [_combine_outputs(outputs).reasons(count) for outputs in explained]
         by_rank = ([row[n] if n < len(row) else None for row in rows] for n in range(count))
         return [pl.Series(f"reason_{n}", texts, pl.String) for n, texts in enumerate(by_rank, 1)]
@@ -163,7 +166,7 @@ def _input_cell(column: Column, value: Any, raw: Any) -> _InputCell:
         return _InputCell(None, format_value(None))
     if kind == "image":
         return _InputCell(raw, text)
-    return _InputCell(value, format_value(text if kind == "number" and text else value))
+    return _InputCell(value, format_value(text or value))
 
 
 def _combine_outputs(outputs: list[Explanation]) -> Explanation:

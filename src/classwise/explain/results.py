@@ -12,7 +12,7 @@ from classwise.metrics.evaluation import align_columns
 HEADERS = ("Column", "Value", "Effect", "")
 
 _MAX_COLUMNS, _MAX_PIECES, _PIECES_PER_REASON = 15, 6, 3
-_MIN_EFFECT = 1e-12
+MIN_EFFECT = 1e-12
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,14 @@ class Contribution:
     shown: str
     pieces: tuple[Piece, ...] = ()
 
-    def __str__(self) -> str:
+    @property
+    def phrase(self) -> str:
+        """The column and its value, or its strongest words, without the effect."""
         names = [repr(piece.name) for piece in self.pieces if piece.effect > 0][:_PIECES_PER_REASON]
-        what = f"{self.column}: {', '.join(names)}" if names else f"{self.column} is {self.shown}"
-        return f"{what} ({self.effect:+.2g})"
+        return f"{self.column}: {', '.join(names)}" if names else f"{self.column} is {self.shown}"
+
+    def __str__(self) -> str:
+        return f"{self.phrase} ({self.effect:+.2g})"
 
 
 @dataclass(frozen=True)
@@ -139,7 +143,7 @@ class Explanation:
         lists = []
         for one in self.shown_outputs:
             prefix = f"{one.decision}: " if self.outputs else ""
-            positive = [c for c in one.contributions if c.effect > _MIN_EFFECT]
+            positive = [c for c in one.contributions if c.effect > MIN_EFFECT]
             lists.append([f"{prefix}{contribution}" for contribution in positive[:count]])
         return ["; ".join(filter(None, rank)) for rank in zip_longest(*lists)]
 

@@ -27,7 +27,14 @@ from classwise.version import __version__
 _THREADS = 2  # Each request spreads over the cores by itself; more at once would only take memory.
 
 
-def create_app(model: Model, *, api_key: str | None = None, public: bool = False) -> FastAPI:
+def create_app(
+    model: Model,
+    *,
+    api_key: str | None = None,
+    public: bool = False,
+    reasons: int = 0,
+    reason_codes: Any = None,
+) -> FastAPI:
     """Return the ASGI application that serves a model, with its kernels already compiled.
 
     Parameters
@@ -38,6 +45,10 @@ def create_app(model: Model, *, api_key: str | None = None, public: bool = False
         The bearer token that every request but `/health` must send.
     public : bool, default=False
         Whether to answer anyone without a key. With neither, only this machine is answered.
+    reasons : int, default=0
+        How many reasons `/predict` gives for each decision.
+    reason_codes : path or table, default=None
+        Your wording of them, as for `Model.predict_table`. `/explain` then gives them too.
 
     Returns
     -------
@@ -66,7 +77,7 @@ def create_app(model: Model, *, api_key: str | None = None, public: bool = False
     )
     if api_key is not None or not public:
         app.add_middleware(AccessMiddleware, key=checked_key(api_key, "api_key"))
-    _add_routes(app, Service(model))
+    _add_routes(app, Service(model, reasons, reason_codes))
     return app
 
 

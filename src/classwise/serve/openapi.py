@@ -60,7 +60,11 @@ EXPLANATION = _object(
 def prediction_schema(service: Service) -> dict[str, Any]:
     """Return the schema of one row's answer from `/predict`."""
     answer = service.example_prediction
-    return _object(**{name: {"type": _TYPES[type(value)]} for name, value in answer.items()})
+    types = {
+        name: ["string", "null"] if name.startswith("reason_") else _TYPES[type(value)]
+        for name, value in answer.items()
+    }
+    return _object(**{name: {"type": kind} for name, kind in types.items()})
 
 
 def row_fields(service: Service) -> dict[str, dict[str, Any]]:

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import logging
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -15,6 +16,7 @@ from classwise.columns.column import Column
 from classwise.columns.meaning import CellError
 from classwise.columns.zones import SEVERAL
 from classwise.errors import InputError
+from classwise.explain.reason_codes import DEFAULT_REASONS, read_reason_codes
 from classwise.model.background import value_of
 from classwise.runtime.stopping import Stopped, clock, scope
 from classwise.serve.rows import RequestError, problem, read_rows
@@ -29,7 +31,13 @@ _WARM_ROWS = 256  # Enough to take the paths of a large batch.
 class Service:
     """Predicts and explains for one model, which is compiled and warm once this is made."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, reasons: int = 0, reason_codes: Any = None) -> None:
+        self._reasons, self._codes = reasons, None
+        if reason_codes is not None:
+            self._codes = read_reason_codes(reason_codes, model.trained)
+            self._reasons = reasons or DEFAULT_REASONS
+            for note in self._codes.notes:
+                logging.getLogger("classwise").warning(note)
         self.model, self._schema = model, model.trained.schema
         self._has_images = any(column.kind == "image" for column in self._schema.columns)
         self.max_rows = MAX_IMAGE_ROWS if self._has_images else MAX_ROWS
@@ -51,7 +59,8 @@ class Service:
         """Return, for each row, the columns that `classwise predict` adds to it."""
         raw = read_rows(body, self._schema, self.max_rows)
         predictions = []
-        for frame, _ in self.model.score_batches(raw) if raw.frame.height else ():
+        batches = self.model.score_batches(raw, reasons=self._reasons, reason_codes=self._codes)
+        for frame, _ in batches if raw.frame.height else ():
             added = frame.get_columns()[raw.frame.width :]
             names = [column.name for column in added]
             rows = zip(*(column.to_list() for column in added), strict=True)
@@ -62,7 +71,11 @@ class Service:
         """Return, for each row, what `classwise explain --json` prints."""
         raw = read_rows(body, self._schema, MAX_EXPLAINED_ROWS)
         found = self.model.explain(raw, change=change) if raw.frame.height else []
-        return to_json([one.to_dict() for one in found])
+        documents = [one.to_dict() for one in found]
+        if codes := self._codes:
+            for one, document in zip(found, documents, strict=True):
+                document["reasons"] = [why._asdict() for why in codes.reasons(one, self._reasons)]
+        return to_json(documents)
 
 
 def to_json(document: Any) -> bytes:
