@@ -339,6 +339,7 @@ class Model:
         *,
         report: str | os.PathLike[str] | None = None,
         show_rows: bool = False,
+        protected: str | Sequence[str] = (),
         **reading: Any,
     ) -> Evaluation:
         """Score the model on labelled rows that it was not trained on.
@@ -351,6 +352,8 @@ class Model:
             An HTML report to write, which also shows drift.
         show_rows : bool, default=False
             Whether the report may show rows: the most confident mistakes.
+        protected : str or list of str, default=()
+            Columns whose groups' rates to give. By default, those that training was given.
         **reading : dict
             `encoding`, `separator` and `sheet`, as for `classwise.read`.
 
@@ -359,11 +362,16 @@ class Model:
         Evaluation
             Every metric with its 95% interval, and the confusion matrix.
         """
-        outcome, notes = self.outcome(rows, **reading)
+        from classwise.api.protected import ProtectedCells
+
+        cells = ProtectedCells(self.trained, protected)
+        labelled = cells.keep(self._batches(rows, reading, labelled=True))
+        outcome, notes = score_labelled(self.trained, labelled)
         names = self.trained.target.class_names
         evaluation = evaluate_outcome(
             outcome, names, extra_metrics=[self.trained.metric], notes=notes
         )
+        evaluation = cells.add_rates(evaluation, outcome)
         if report is not None:
             from classwise.report.evaluation import evaluation_page
 

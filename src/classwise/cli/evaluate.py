@@ -15,6 +15,9 @@ def evaluate(
         str | None, option("FILE", "Also write an HTML report, with the columns that have drifted.")
     ] = None,
     show_rows: Annotated[bool, flag("--show-rows", "Let the report show single rows.")] = False,
+    protected: Annotated[
+        list[str] | None, option("COLUMNS", "Give rates by these. Default: those of training.")
+    ] = None,
     overwrite: Annotated[bool, flag("--overwrite", "Replace --report if it exists.")] = False,
     as_json: shared.AsJson = False,
     embed: shared.Embed = None,
@@ -42,7 +45,9 @@ def evaluate(
     with progress("Scoring"):
         loaded = load(model, embed=embed)
         reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
-        evaluation = loaded.evaluate(data, report=report, show_rows=show_rows, **reading)
+        evaluation = loaded.evaluate(
+            data, report=report, show_rows=show_rows, protected=protected or (), **reading
+        )
     if as_json:
         display.show_json(evaluation.to_dict())
     else:

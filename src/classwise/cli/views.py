@@ -90,6 +90,8 @@ def show_evaluation(evaluation: Evaluation) -> None:
     names = [name.capitalize() for name in table.columns[:3]]
     names += [find_metric(name).label for name in table.columns[3:]]
     _show_long_table(names, rows, "<" + ">" * table.width)
+    if evaluation.groups:
+        _show_fairness(evaluation.groups)
 
 
 def _show_fairness(groups: Sequence["GroupRates"]) -> None:
@@ -101,6 +103,10 @@ def _show_fairness(groups: Sequence["GroupRates"]) -> None:
     _show_long_table(("Group", "Rows", *names.values()), rows, "<>>>>>")
     if len(names) < len(groups[0].rates):
         show("--json gives the other classes' rates")
+    if compared := [one for one in groups if one.impact]:
+        headers, ratios = cells.impact_table(compared)
+        rows = [(f"{one.column}: {one.group}", *r) for one, r in zip(compared, ratios, strict=True)]
+        _show_long_table(("Adverse impact", *headers), rows, "<>>")
 
 
 def _show_long_table(headers: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> None:

@@ -80,7 +80,7 @@ def read_reason_codes(source: Any, trained: TrainedModel) -> ReasonCodes:
     columns = {name_key(column.name): column for column in trained.schema.columns}
     rows: dict[tuple[str, Any, Any], Reason] = {}
     for line, cells in zip(raw.line_numbers(), raw.frame.select(names).rows(), strict=True):
-        where = f"{raw.name}, line {line}"
+        where = f"{raw.name}, {raw.unit} {line}"
         row = {f: trimmed_text(c) for f, c in zip(fields, cells, strict=True) if c is not None}
         if blank := [name for name in _REQUIRED if not row.get(name)]:
             raise InputError(f"{where} has no {blank[0]}. Fill it in.")

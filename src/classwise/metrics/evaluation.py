@@ -69,6 +69,9 @@ class Evaluation:
         The number of rows that were scored.
     positive : label or None
         The class that precision, recall and the like refer to, if there are two.
+    groups : tuple
+        From `Model.evaluate`, each protected group's `column`, `group`, `rows`, `rates`, and
+        adverse-impact ratios `impact`.
 
     Examples
     --------
@@ -84,6 +87,7 @@ class Evaluation:
     notes: tuple[str, ...]
     rows: int
     positive: Any = None
+    groups: tuple[Any, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the evaluation to plain data for JSON.
@@ -100,6 +104,7 @@ class Evaluation:
             "confusion": self.confusion.to_dict(),
             "per_class": self.per_class.fill_nan(None).to_dicts(),
             "notes": list(self.notes),
+            "groups": [rates.to_dict() for rates in self.groups],
         }
 
     def __repr__(self) -> str:

@@ -44,7 +44,8 @@ class TrainedModel:
     """A trained model.
 
     `name` and `family` are its leaderboard row's, `metric` is what it was chosen by, and `weight`
-    is the column that weighted the rows, which weights an evaluation too.
+    is the column that weighted the rows, which weights an evaluation too. `protected`, `increasing`
+    and `decreasing` are the columns that those options named.
     """
 
     schema: Schema
@@ -57,6 +58,9 @@ class TrainedModel:
     family: str
     metric: str
     weight: str | None = None
+    protected: tuple[str, ...] = ()
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
 
     @property
     def holds_rows(self) -> bool:
@@ -112,6 +116,8 @@ class TrainedModel:
         parts = self.schema, self.extractor, self.ensemble, self.decision, self.target
         kinds = Schema, Extractor, Ensemble, DecisionRule, Target
         require(all(map(isinstance, parts, kinds)), "the five parts of a model")
+        for names in self.protected, self.increasing, self.decreasing:
+            require(isinstance(names, tuple) and all(isinstance(n, str) for n in names), "names")
         layout = self.extractor.layout
         _check_layout(layout, self.schema)
         for _, _, pipeline in self.ensemble.parts():

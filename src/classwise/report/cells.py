@@ -1,6 +1,7 @@
 """Results as the cells of a table, the same on a page and in the terminal. Nothing here is slow."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from math import isnan
 from typing import TYPE_CHECKING
 
@@ -83,6 +84,18 @@ def rate(share: Interval, joint: str = " ") -> str:
     if isnan(share.value):
         return "-"
     return f"{share.value:.0%}{joint}({100 * share.low:.0f}-{share.high:.0%})"
+
+
+def impact_table(groups: Sequence["GroupRates"]) -> tuple[list[str], list[list[str]]]:
+    """Return a header for each class's adverse-impact ratio, and each group's cells."""
+    headers = [f"Impact ratio of {name}" for name in groups[0].impact]
+    return headers, [list(map(_ratio, one.impact.values())) for one in groups]
+
+
+def _ratio(ratio: Interval) -> str:
+    if ratio.low == ratio.high:
+        return "1 (reference)"
+    return "-" if isnan(ratio.value) else f"{ratio:.2f}"
 
 
 def rate_headers(group: "GroupRates") -> dict[str, str]:

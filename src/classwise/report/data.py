@@ -8,7 +8,7 @@ from classwise.dataset.dataset import Dataset
 from classwise.messages import count_of
 from classwise.model.drift import Drift
 from classwise.plots.counts import MAX_ROWS, draw_drift, draw_sizes
-from classwise.report.cells import percent, rate, rate_headers
+from classwise.report.cells import impact_table, percent, rate, rate_headers
 from classwise.report.page import Card, figure, table
 
 
@@ -59,6 +59,18 @@ def group_cards(groups: Sequence[GroupRates], show_rows: bool) -> Iterator[Card]
         if len(names) < len(shown[0].rates):
             caption += " The other classes' rates are in results.json."
         yield table(f"Rates by {column}", caption, ("Group", "Rows", *names.values()), rows)
+        if shown[0].impact:
+            yield _impact_card(shown)
+
+
+def _impact_card(groups: Sequence[GroupRates]) -> Card:
+    headers, ratios = impact_table(groups)
+    caption = (
+        "How often a group gets a decision, over how often the group that gets it most does, with "
+        "95% intervals. Read the favourable decision: the four-fifths rule flags a ratio under 0.8."
+    )
+    rows = [(one.group, *cells) for one, cells in zip(groups, ratios, strict=True)]
+    return table(f"Adverse impact by {groups[0].column}", caption, ("Group", *headers), rows)
 
 
 def drift_cards(found: Sequence[Drift]) -> Iterator[Card]:

@@ -16,6 +16,7 @@ from classwise.plots.curves import reliability
 from classwise.plots.inputs import NamedOutcome
 from classwise.report.cells import metric_rows, percent
 from classwise.report.page import Card, figure, table
+from classwise.report.validation import gains_cards
 
 _STEPS, _MAX_PAIRS = 100, 8
 
@@ -39,6 +40,7 @@ def error_cards(named: NamedOutcome, found: Evaluation, baseline: Evaluation) ->
         gap = 100 * np.average(np.abs(predicted - observed), weights=sizes)
         caption = f"Probabilities are {gap:.1f} points from what happens, on average."
         yield figure("Calibration", caption, partial(plots.calibration, named))
+    yield from gains_cards(named)
     rows = metric_rows(found, baseline)
     caption = "" if found.positive is None else f"The positive class is {subject}. "
     caption += "For the losses, Brier and cost, lower is better."

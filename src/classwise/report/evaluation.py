@@ -18,6 +18,7 @@ from classwise.model.trained import TrainedModel
 from classwise.plots.inputs import NamedOutcome
 from classwise.report import data, errors, explanations, method, mistakes, overview
 from classwise.report.page import Card, Overview, render_page
+from classwise.report.validation import constraint_cards
 
 _MAX_TRIED, _MAX_CURVES = 40, 3
 
@@ -54,8 +55,12 @@ def evaluation_page(
         "Errors": errors.error_cards(named, evaluation, baseline),
         "Threshold": errors.threshold_cards(named, trained.decision),
         "Mistakes": _mistake_cards(trained, batches(), outcome) if show_rows else [],
+        "Model": constraint_cards(trained),
         "Why": explanations.effect_cards(_steepest_curves(trained, drift), trained),
-        "Data": [data.balance_card(class_sizes(target, outcome.y), target.multilabel)],
+        "Data": [
+            data.balance_card(class_sizes(target, outcome.y), target.multilabel),
+            *data.group_cards(evaluation.groups, show_rows),
+        ],
         "Method": [method.method_card(facts)],
     }
     sources = dict.fromkeys(("Errors", "Threshold", "Mistakes", "Data"), f"From {facts['Rows']}.")

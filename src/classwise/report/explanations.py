@@ -76,7 +76,7 @@ def linear_cards(
     if linear is None:
         return
     source = "In the model" if is_chosen else "In a plain logistic regression of the same data"
-    if odds := readable_odds(comparison, linear)[:_MAX_ODDS]:
+    if odds := readable_odds(comparison, linear)[: None if is_chosen else _MAX_ODDS]:
         rows = [
             (one.column, one.change, one.outcome, f"×{one.ratio:.3g}", one.span) for one in odds
         ]

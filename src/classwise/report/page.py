@@ -17,7 +17,7 @@ from markupsafe import Markup
 
 _WIDTH, _HEIGHT = 3.6, 2.7  # Inches: a figure fits a phone at its own size.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "classwise", "font.size": 8.5}
-_MAX_ROWS = 500
+MAX_TABLE_ROWS = 500
 _drawing = threading.Lock()  # Matplotlib's settings are global.
 _templates = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -72,7 +72,11 @@ def table(
 ) -> Card:
     """Return a table whose first `texts` columns are words, and whose others are numbers."""
     rows = list(rows)
-    content = {"headers": headers, "rows": rows[:_MAX_ROWS], "more": len(rows[_MAX_ROWS:])}
+    content = {
+        "headers": headers,
+        "rows": rows[:MAX_TABLE_ROWS],
+        "more": len(rows[MAX_TABLE_ROWS:]),
+    }
     is_wide = len(headers) > 3 or texts > 1
     return Card("table", title, caption, content | {"texts": texts}, is_wide)
 

@@ -20,6 +20,7 @@ from classwise.report.page import Card, Overview, render_page
 from classwise.report.periods import period_cards
 from classwise.report.scorecard import scorecard_cards
 from classwise.report.terms import term_cards
+from classwise.report.validation import constraint_cards, whole_model_cards
 from classwise.runtime.stopping import Stopped, checkpoint, scope
 
 _MAX_CURVES = 3
@@ -48,6 +49,7 @@ class TrainingReport:
             "Threshold": errors.threshold_cards(named, self.run.trained.decision),
             "Mistakes": self._mistakes(),
             "Curves": term_cards(self.run.trained),
+            "Model": self._model(),
             "Why": chain(*why),
             "Learning": search.learning_cards(comparison, curve),
             "Data": self._data(),
@@ -133,6 +135,11 @@ class TrainingReport:
         target, columns = self.run.trained.target, self.run.dataset.columns
         names = [*(one.name for one in columns), *target.columns, *target.class_names]
         return overview.redact_cells(texts, [*names, target.separator])
+
+    def _model(self) -> Iterator[Card]:
+        trained, n_rows = self.run.trained, self.run.comparison.chosen.n_training_rows
+        yield from constraint_cards(trained)
+        yield from whole_model_cards(trained, n_rows, self.show_rows)
 
     def _mistakes(self) -> Iterator[Card]:
         if self.show_rows:

@@ -113,6 +113,7 @@ def _build_chosen(
         else:
             comparison.search.interrupted = True
         ensemble, decision = comparison.build(chosen, refit=False)
+    monotone, rising = prepared.problem.monotone, 1 if prepared.plan.target.positive else -1
     trained = TrainedModel(
         schema=prepared.schema,
         extractor=prepared.extractor,
@@ -124,5 +125,8 @@ def _build_chosen(
         family=chosen.family,
         metric=metric,
         weight=prepared.dataset.weight_column,
+        protected=tuple(prepared.dataset.protected.columns),
+        increasing=tuple(name for name, sign in monotone.items() if sign == rising),
+        decreasing=tuple(name for name, sign in monotone.items() if sign != rising),
     )
     return trained, notes

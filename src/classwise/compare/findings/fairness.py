@@ -5,8 +5,9 @@ such as age, is cut at its quartiles.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from math import exp, hypot, inf, log
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import intervals, mean_interval
 
 MIN_GROUP_ROWS = 5  # The rates of fewer rows would describe individuals.
+_MIN_REFERENCE_ROWS = 30  # A smaller group often has the highest rate by chance.
 _MAX_GROUPS = 20
 _MAX_DISTINCT_NUMBERS = 10
+_MISSING = "(missing)"
 
 
 @dataclass(frozen=True)
@@ -27,17 +30,22 @@ class GroupRates:
 
     `rates` always has `error_rate`. For two classes it also has `selection_rate` (the share of
     positives), `false_positive_rate` and `false_negative_rate`; for more, `selection_rate_<class>`.
+    For two classes, `impact` has the adverse-impact ratio of each, as either may be the favourable
+    one: the share of the group that gets the class, over the highest such share of any group.
     """
 
     column: str
     group: str
     rows: int
     rates: dict[str, Interval]
+    impact: dict[str, Interval] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the rates as plain data for JSON."""
         rates = {name: rate.to_dict() for name, rate in self.rates.items()}
-        return {"column": self.column, "group": self.group, "rows": self.rows, **rates}
+        impact = {name: ratio.to_dict() for name, ratio in self.impact.items()}
+        document = {"column": self.column, "group": self.group, "rows": self.rows, **rates}
+        return document | ({"adverse_impact_ratio": impact} if impact else {})
 
 
 def group_rates(
@@ -53,13 +61,48 @@ def group_rates(
     """
     result = []
     for column in protected.iter_columns():
+        own = []
         for name, members in _split(column):
             rows = np.flatnonzero(members.fill_null(False).to_numpy())
             if len(rows):
                 units = None if groups is None else groups[rows]
                 rates = _rates(outcome.take(rows), class_names, seed, units)
-                result.append(GroupRates(column.name, name, len(rows), rates))
+                own.append(GroupRates(column.name, name, len(rows), rates))
+        is_binary = outcome.positive is not None
+        result += _with_impact(own, class_names, outcome.positive or 0) if is_binary else own
     return tuple(result)
+
+
+def _with_impact(
+    groups: list[GroupRates], class_names: Sequence[Any], positive: int
+) -> list[GroupRates]:
+    """Add the adverse-impact ratios to one column's groups. Its blanks are never the reference."""
+    known = [i for i, one in enumerate(groups) if one.group != _MISSING]
+    if len(known) < 2:
+        return groups
+    min_rows = min(_MIN_REFERENCE_ROWS, max(groups[i].rows for i in known))
+    large = [i for i in known if groups[i].rows >= min_rows]
+    selected = [one.rates["selection_rate"] for one in groups]
+    for k, rates in (positive, selected), (1 - positive, list(map(_complement, selected))):
+        best = large[int(np.argmax([rates[i].value for i in large]))]
+        ratios = [ratio_interval(rate, rates[best]) for rate in rates]
+        if rates[best].value > 0:
+            ratios[best] = Interval(1.0, 1.0, 1.0)
+        pairs = zip(groups, ratios, strict=True)
+        groups = [replace(g, impact=g.impact | {str(class_names[k]): r}) for g, r in pairs]
+    return groups
+
+
+def ratio_interval(top: Interval, bottom: Interval) -> Interval:
+    """Return the ratio of two independent rates, by MOVER on their logs (Zou and Donner, 2008)."""
+    if not (bottom.low > 0 and top.high > 0):
+        return Interval(np.nan, np.nan, np.nan)
+    if top.value <= 0:
+        return Interval(0.0, 0.0, top.high / bottom.value)
+    ratio = top.value / bottom.value
+    down = hypot(log(top.value / top.low) if top.low > 0 else inf, log(bottom.high / bottom.value))
+    up = hypot(log(top.high / top.value), log(bottom.value / bottom.low))
+    return Interval(ratio, ratio * exp(-down), ratio * exp(up))
 
 
 def _split(column: pl.Series) -> Iterator[tuple[str, pl.Series]]:
@@ -80,7 +123,7 @@ def _split(column: pl.Series) -> Iterator[tuple[str, pl.Series]]:
         for value in common.sort():
             yield value if isinstance(value, str) else f"{value:.10g}", column == value
         yield "(all others)", ~column.is_in(common.to_list())
-    yield "(missing)", column.is_null()
+    yield _MISSING, column.is_null()
 
 
 def _rates(
