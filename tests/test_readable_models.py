@@ -55,10 +55,10 @@ def test_simple_stays_readable_where_that_costs_and_says_so():
 
 def test_a_tie_on_few_rows_does_not_buy_a_much_worse_model():
     n_tied = 0
-    for seed in range(4):
+    for seed in range(8):
         rng = np.random.default_rng(seed)
         x = rng.normal(size=80)
-        rows = labelled(2 * x, rng, x=x)
+        rows = labelled(x, rng, x=x)
         run = cw.train(rows, "bad", models="logistic,tree", prefer="simple", folds=2)
         board = {row["family"]: row for row in run.leaderboard.to_dicts()}
         if board["tree"]["score"] > 1.01 * board["logistic"]["score"]:

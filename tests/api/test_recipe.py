@@ -13,7 +13,7 @@ from classwise.io.table import read_table
 from tests.made_up import applicants
 
 ROWS, NEW = applicants(), applicants(seed=1)
-FAMILIES = ["logistic", "tree", "boosting", "fourier", "linear_svm"]
+FAMILIES = ["logistic", "tree", "boosting", "fourier", "discriminant", "linear_svm"]
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def uncalibrated(model, rows):
     return pipeline.predict_encoded(pipeline.encoder.transform(table))
 
 
-@pytest.mark.parametrize("family", FAMILIES[:4])
+@pytest.mark.parametrize("family", FAMILIES[:-1])
 def test_a_recipe_fits_the_model_that_the_run_would_save(run, family):
     recipe = clone(run.recipe(family)).fit(ROWS.drop("approved"), ROWS["approved"])
     expected = uncalibrated(run.refit(family), NEW)

@@ -26,14 +26,17 @@ class CovarianceSweep(ParameterSweep):
     """
 
     def fit(self, estimator: Any, train: EncodedRows, validation: EncodedRows | None) -> Any:
-        estimators = (
-            estimator if value == _SHARED else QuadraticDiscriminantAnalysis(reg_param=value)
-            for value in self.values
-        )
-        return tuple(train.fit(one).predictor_ for one in estimators)
+        return tuple(train.fit(_of_kind(estimator, value)).predictor_ for value in self.values)
+
+    def steps(self, estimator: Any) -> list[Any]:
+        return [_of_kind(estimator, self.values[-1])]
 
     def describe(self, index: int) -> str:
         return "linear" if self.values[index] == _SHARED else "quadratic"
+
+
+def _of_kind(linear: Any, value: float) -> Any:
+    return linear if value == _SHARED else QuadraticDiscriminantAnalysis(reg_param=value)
 
 
 def _table(size: ProblemSize) -> Iterator[Candidate]:
