@@ -237,10 +237,10 @@ def test_a_family_says_whether_it_holds_rows(full_run, family):
 
 @pytest.mark.parametrize("positive", ["yes", "no"])
 def test_constraints_hold_through_calibration_and_the_ensemble(positive):
-    models = ["boosting", "forest", "tree", "logistic"]
+    models = ["boosting", "forest", "tree", "logistic", "bayes"]
     constraints = {"increasing": "noise", "decreasing": "income", "positive": positive}
     run = cw.train(applicants(), "approved", models=models, folds=3, **constraints)
-    assert run.leaderboard.filter(family="logistic")["status"].item() == "skipped"
+    assert run.leaderboard.filter(status="skipped", family="bayes").height == 1
     column = run.model.classes_.tolist().index(positive)
     for name, grid in {"noise": np.linspace(-4, 4, 40), "income": np.linspace(1e5, 0, 40)}.items():
         rows = (

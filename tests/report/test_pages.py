@@ -203,6 +203,7 @@ def test_evaluate_reports_drift_and_overwrites_nothing_unasked(tmp_path):
     cw.train(applicants(), "approved", **QUICK).model.save(model)
     rows = applicants(seed=1).with_columns(pl.col("debt") + 2_000)
     rows[0, "approved"], rows[7, "income"], rows[7, "approved"] = None, 123_456.0, "no"
+    rows[7, "debt"], rows[7, "region"] = 0.0, "west"
     rows.write_csv(data)
     assert call("evaluate", model, data, "--report", report, "--show-rows") == 0
     page = words(report.read_text("utf-8"))
