@@ -13,7 +13,16 @@ from classwise.io.table import read_table
 from tests.made_up import applicants
 
 ROWS, NEW = applicants(), applicants(seed=1)
-FAMILIES = ["logistic", "tree", "boosting", "fourier", "discriminant", "additive", "linear_svm"]
+FAMILIES = [
+    "logistic",
+    "tree",
+    "boosting",
+    "fourier",
+    "discriminant",
+    "additive",
+    "scorecard",
+    "linear_svm",
+]
 
 
 @pytest.fixture(scope="module")
