@@ -93,6 +93,8 @@ class Recipe(Pipeline):
             return super().fit(X, y, **params)
         matrix, rest = first.fit_transform(X, y), Pipeline(self.steps[1:])
         known = encoder_params(first.columns.problem, first.columns.sweep, first.encoder_)
+        if known.get("pos_label") is not None:  # A run numbers its classes, in sorted order.
+            known["pos_label"] = np.unique(y)[known["pos_label"]]
         names = {path: path.rpartition("__")[2] for path in rest.get_params()}
         rest.set_params(**{path: known[name] for path, name in names.items() if name in known})
         self.steps[1:] = rest.fit(matrix, y, **params).steps
