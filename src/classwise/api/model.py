@@ -182,6 +182,14 @@ class Model:
         -------
         float
             The share of rows whose every output is right.
+
+        Examples
+        --------
+        >>> import classwise as cw
+        >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
+        >>> model = cw.train(rows, target="size", models="logistic").model
+        >>> model.score({"length": [2.5, 12.5]}, ["small", "small"])
+        0.5
         """
         from sklearn.metrics import accuracy_score
 
@@ -201,6 +209,14 @@ class Model:
             Not used.
         y : array-like, default=None
             Not used.
+
+        Examples
+        --------
+        >>> import classwise as cw
+        >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
+        >>> cw.train(rows, target="size", models="logistic").model.fit(rows)  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        TypeError: A Model is already trained. ...
         """
         raise TypeError(
             "A Model is already trained. To train within scikit-learn, use AutoClassifier; to "

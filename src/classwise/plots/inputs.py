@@ -52,7 +52,7 @@ def model_of(source: Any) -> Any:
 
 def require_classifier(model: Any, X: Any, y: Any) -> None:
     """Refuse anything but a scikit-learn classifier with the rows to try it on."""
-    if not hasattr(model, "fit"):
+    if not hasattr(model, "fit") or model_of(model) is not None:
         raise InputError(
             "This figure takes the run that cw.train returned, or a scikit-learn classifier with "
             f"rows and labels, as (model, X, y). It was given a {type(model).__name__}."

@@ -111,6 +111,9 @@ def set_log_x(ax: Axes) -> None:
     """Make the x axis logarithmic, with plain numbers. Call it once the data is drawn."""
     ax.set_xscale("log")
     low, high = ax.get_xlim()
+    if high < 5 * low:  # With under two ticks in view, Matplotlib crowds in linear ones.
+        margin = (5 * low / high) ** 0.5
+        low, high = ax.set_xlim(low / margin, high * margin)
     steps = (1,) if high > 100 * low else (1, 3) if high > 20 * low else (1, 2, 5)
     ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=6))
     ax.xaxis.set_minor_locator(NullLocator())

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 import classwise as cw
+from classwise.families import FAMILIES
 from tests.made_up import applicants
 
 OPTIONS = {"models": ["logistic", "boosting"], "folds": 3, "time_limit": 600}
@@ -48,7 +49,7 @@ def test_every_family_resumes_to_the_same_model_file(tmp_path, full_run):
     everything = {"models": None, "folds": 4}
     kept = _crash(tmp_path, **everything)
     run = _resume(tmp_path, **everything)
-    assert run.to_dict()["reused_trials"] == len(kept) == 11 * 4
+    assert run.to_dict()["reused_trials"] == len(kept) == len(FAMILIES) * 4
     assert run.leaderboard["model", "score"].equals(full_run.leaderboard["model", "score"])
     assert {p.name for p in tmp_path.iterdir()} == {
         "model.classwise",
@@ -116,7 +117,7 @@ def test_a_full_disk_keeps_the_earlier_model_and_can_be_resumed(tmp_path, monkey
         cw.train(applicants(), "approved", out=tmp_path, models="bayes")
     before = _model(tmp_path), (tmp_path / "results.json").read_text()
     with monkeypatch.context() as patch, pytest.raises(cw.InputError, match="No space"):
-        patch.setattr("classwise.model.file.write_records", fill)
+        patch.setattr("classwise.workflow.result.write_records", fill)
         cw.train(applicants(), "approved", out=tmp_path, overwrite=True, **OPTIONS)
     assert (_model(tmp_path), (tmp_path / "results.json").read_text()) == before
     assert not list(tmp_path.glob(".*"))

@@ -55,7 +55,13 @@ class Embedding:
                 f" checksum starts {found[:12]}, not {self.checksum[:12]}. Give the original with"
                 " --embed, or train again."
             )
-        return _load(folder, self.extra, self.settings)
+        runner = _load(folder, self.extra, self.settings)
+        if runner.width != self.width:
+            raise InputError(
+                f"The encoder in {folder} gives {runner.width} numbers a row, and the model expects"
+                f" {self.width}. Train again."
+            )
+        return runner
 
     def extract(self, column: pl.Series, progress: Progress | None = None) -> np.ndarray:
         """Return the embeddings of texts. Images go through `read_images`, with the `runner`."""
