@@ -53,7 +53,8 @@ def _card(term: ColumnTerm, title: str) -> Card:
     bins = [_bins_to_draw(term, dimension, limit) for dimension in range(len(term.columns))]
     for column, shown in zip(term.columns, bins, strict=True):
         if len(shown) < len(column.labels):
-            caption += f" The {limit} strongest of {len(column.labels):,} categories are drawn."
+            caption += f" Of {len(column.labels):,} categories, {len(shown)} are drawn: the "
+            caption += "strongest, and one of any that have the same effects."
     if is_pair:
         return figure(title, caption, partial(draw_pair, term=term, outcome=outcomes[0], bins=bins))
     outcomes.sort()
@@ -69,8 +70,10 @@ def _cell_in_words(term: ColumnTerm, effects: np.ndarray, cell: np.intp) -> str:
 
 
 def _bins_to_draw(term: ColumnTerm, dimension: int, limit: int) -> np.ndarray:
-    """Return all the bins of a number, or up to `limit` categories with the largest effects."""
+    """Return all the bins of a number, or up to `limit` categories with large, distinct effects."""
     column = term.columns[dimension]
-    sizes = np.abs(np.moveaxis(term.effects, dimension, 0)).reshape(len(column.labels), -1)
-    strongest = np.argsort(-sizes.mean(axis=1), kind="stable")
-    return np.sort(strongest if column.n_intervals else strongest[:limit])
+    if column.n_intervals or len(column.labels) <= limit:
+        return np.arange(len(column.labels))
+    effects = np.moveaxis(term.effects, dimension, 0).reshape(len(column.labels), -1)
+    distinct, firsts = np.unique(effects, axis=0, return_index=True)
+    return np.sort(firsts[np.argsort(-np.abs(distinct).max(axis=1), kind="stable")[:limit]])
