@@ -6,6 +6,7 @@ The probabilities come from the whole points alone, so adding them by hand loses
 """
 
 import math
+from numbers import Real
 
 import numpy as np
 
@@ -39,6 +40,8 @@ class Scale:
         return (totals - self.points) * self.slope - math.log(self.odds)
 
     def check(self) -> None:
+        numbers = self.points, self.odds, self.to_double
+        require(all(isinstance(one, Real) for one in numbers), "a scale of three numbers")
         require(abs(self.points) <= 1e6, "base points within a million")
         require(0 < self.odds < math.inf, "odds above 0")
         require(1 <= abs(self.to_double) <= 1000, "1 to 1,000 points to double the odds")

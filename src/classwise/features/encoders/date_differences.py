@@ -64,5 +64,5 @@ def fit_date_differences(
     pairs = np.array(list(islice(nearest_first, max(_MAX_PAIRS, len(dates) - 1))), np.int64)
     days = summarize(_days_between(train.table, pairs), train.sample(SAMPLE_ROWS))
     varying = np.flatnonzero(days.high - days.low > _LEAST_RANGE)
-    for features in fit_numbers(encoding, days, varying, varying):
+    for features in fit_numbers(encoding, days, varying):
         yield DateDifferences(pairs, features)
