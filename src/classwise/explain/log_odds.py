@@ -62,6 +62,8 @@ def _cells(trained: TrainedModel, index: int, typical: float) -> np.ndarray:
     if column.kind == "category":
         return category_cells(column, background.has_rare(index), background.gaps[index])
     choices = background.choices[index]
+    if len(choices) > _MAX_NUMBERS and not np.isnan(background.steps[index]):
+        choices = choices[1:-1]  # The ends are near the values of two single rows.
     spread = choices[np.linspace(0, len(choices) - 1, _MAX_NUMBERS).round().astype(int)]
     blank = [np.nan] if background.gaps[index] else []
     return np.array([*np.unique([*spread, typical]), *column.special, *blank])
