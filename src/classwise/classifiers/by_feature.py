@@ -20,8 +20,8 @@ def by_position(estimator: Any, parameter: str) -> dict[int, Any]:
     }
 
 
-def special_codes(estimator: Any, categorical: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
-    """Return each feature's codes in ascending order, rounded as the values of X are."""
+def special_codes(estimator: Any, X: np.ndarray, categorical: np.ndarray) -> list[np.ndarray]:
+    """Return each feature's codes in ascending order, as float32 where X has them so."""
     given: Any = () if estimator.special_codes is None else estimator.special_codes
     if isinstance(given, Mapping):
         given = by_position(estimator, "special_codes")
@@ -29,7 +29,11 @@ def special_codes(estimator: Any, categorical: np.ndarray, dtype: np.dtype) -> l
         given = dict.fromkeys(np.flatnonzero(~categorical).tolist(), given)
     codes = [np.empty(0)] * len(categorical)
     for j, listed in given.items():
-        codes[j] = np.unique(np.array(listed, dtype)).astype(np.float64)
+        exact = np.array(listed, np.float64, ndmin=1)
+        if len(exact):
+            rounded = exact.astype(np.float32)
+            is_rounded = np.isin(rounded, X[:, j]) & ~np.isin(exact, X[:, j])
+            codes[j] = np.unique(np.where(is_rounded, rounded, exact))
         if categorical[j] or len(codes[j]) > MAX_BINS or not np.isfinite(codes[j]).all():
             raise ValueError(
                 f"special_codes must give a numeric column at most {MAX_BINS} finite numbers, "

@@ -1,6 +1,5 @@
 """The additive classifier."""
 
-from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from classwise.classifiers.additive.solver import AdditiveConfig, fit_additive
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.base import ProbabilisticClassifier
+from classwise.classifiers.by_feature import special_codes
 from classwise.classifiers.inputs import draw_seed, require_two_classes, row_weights
 from classwise.classifiers.parameters import (
     ARRAY,
@@ -24,7 +24,7 @@ from classwise.classifiers.trees.boosting.categories import (
     encode_categories,
     find_categories,
 )
-from classwise.classifiers.trees.checks import monotone_signs, positions
+from classwise.classifiers.trees.checks import monotone_signs
 
 _EFFECTIVE_ROUNDS = 20  # Rounds times learning rate that are enough for most data.
 
@@ -157,7 +157,7 @@ class AdditiveClassifier(ProbabilisticClassifier):
             self.max_rounds,
             self.max_bins,
             categorical,
-            self._special_codes(values, categorical),
+            special_codes(self, values, categorical),
             signs,
             draw_seed(self.random_state),
             self.n_jobs,
@@ -209,26 +209,6 @@ class AdditiveClassifier(ProbabilisticClassifier):
     def _automatic_rate(self, n_rows: int) -> float:
         usual = 0.05 * max(1, n_rows / 1000) ** (1 / 3)
         return min(0.5, max(usual, _EFFECTIVE_ROUNDS / self.max_rounds))
-
-    def _special_codes(self, X: np.ndarray, categorical: np.ndarray) -> list[np.ndarray]:
-        """Return each feature's codes in ascending order, as float32 where X has them so."""
-        given: Any = () if self.special_codes is None else self.special_codes
-        if not isinstance(given, Mapping):
-            given = dict.fromkeys(np.flatnonzero(~categorical).tolist(), given)
-        codes = [np.empty(0)] * len(categorical)
-        for key, listed in given.items():
-            if not integer(at_least=0, at_most=len(codes) - 1).accepts(key):
-                (key,) = positions([key], getattr(self, "feature_names_in_", None), "special_codes")
-            exact = np.array(listed, np.float64, ndmin=1)
-            rounded = exact.astype(np.float32)
-            is_rounded = np.isin(rounded, X[:, key]) & ~np.isin(exact, X[:, key])
-            codes[key] = np.unique(np.where(is_rounded, rounded, exact))
-            if categorical[key] or len(codes[key]) > MAX_BINS or not np.isfinite(codes[key]).all():
-                raise ValueError(
-                    f"special_codes must give a numeric column at most {MAX_BINS} finite numbers, "
-                    f"not {listed!r} for column {key}."
-                )
-        return codes
 
     def _check_predict_input(self, X: Any, finite: bool = True) -> Matrix:
         X = encode_categories(getattr(self, "categories_", {}), X)

@@ -13,6 +13,7 @@ _FINE_BINS = 48
 _EDGE_PLAY = 0.3  # The share of a fine bin by which an edge may move to reach a round number.
 _MIN_BIN_ROWS = 20
 _MIN_CATEGORY_ROWS = 10  # Rarer categories go together, and with the unseen ones.
+_SEARCH_FREEDOM = 1.0  # What the best of n cuts gains by chance grows with log n.
 _NONE = np.empty(0)
 
 
@@ -38,6 +39,8 @@ class Binned:
         Each bin's weight of evidence: the log of its share of the others over that of the events.
     evidence
         What the regression takes for each bin: `-woe`, shrunk where nothing made the bin large.
+    degrees_of_freedom
+        The bins but one, each counted by its credibility, and more for having chosen among cuts.
     """
 
     bins: Bins
@@ -45,19 +48,12 @@ class Binned:
     counts: np.ndarray
     woe: np.ndarray
     evidence: np.ndarray
+    degrees_of_freedom: float
 
     @property
     def information_value(self) -> float:
         others, events = (self.counts / self.counts.sum(axis=0).clip(1e-300)).T
         return float((others - events) @ self.woe)
-
-    @property
-    def degrees_of_freedom(self) -> float:
-        """The bins but one, each counted by as much of its evidence as shrinking leaves."""
-        kept = np.divide(
-            self.evidence, -self.woe, self.counts.any(axis=1) * 1.0, where=self.woe != 0
-        )
-        return max(float(kept.clip(0, 1).sum()) - 1, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +93,9 @@ class Binner:
         odds = log_odds(counts, self.totals)
         evidence = self._evidence(odds, counts.sum(axis=1), bins, spec)
         bin_of_row = merged.astype(np.min_scalar_type(bins.count))[fine_of_row]
-        return Binned(bins, bin_of_row, counts, 0.0 - odds, evidence)
+        freedom = max(self._credibility(counts.sum(axis=1)).sum() - 1, 0.5)
+        freedom += _SEARCH_FREEDOM * np.log(max(np.count_nonzero(fine_counts.any(axis=1)) - 1, 1))
+        return Binned(bins, bin_of_row, counts, 0.0 - odds, evidence, freedom)
 
     def _credibility(self, sizes: np.ndarray) -> np.ndarray:
         """Return the share of a bin's log-odds that is left under a standard normal prior."""

@@ -169,7 +169,7 @@ class ScorecardClassifier(ProbabilisticClassifier):
         elif not weight.all():
             values, y, weight = (array[weight > 0] for array in (values, y, weight))
         config = ScorecardConfig(
-            self._specs(X, values.dtype),
+            self._specs(X, values),
             self.max_bins,
             self.min_bin_size,
             self.max_features,
@@ -247,12 +247,12 @@ class ScorecardClassifier(ProbabilisticClassifier):
         names = getattr(self, "feature_names_in_", range(self.n_features_in_))
         return self.categories_.get(names[j])
 
-    def _specs(self, X: Any, dtype: np.dtype) -> list[FeatureSpec]:
+    def _specs(self, X: Any, values: np.ndarray) -> list[FeatureSpec]:
         categorical = categorical_mask(self.categorical_features, X, self.n_features_in_)
         signs = monotone_signs(self)
         if signs[categorical].any():
             raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
-        codes = special_codes(self, categorical, dtype)
+        codes = special_codes(self, values, categorical)
         by_hand = {
             j: self._groups(j, given) if categorical[j] else _edges(given)
             for j, given in by_position(self, "bins").items()
