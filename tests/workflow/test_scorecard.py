@@ -40,6 +40,11 @@ def applications(n=1500):
     ).fill_nan(None)
 
 
+def succeed(words):
+    with pytest.raises(SystemExit, match="0"):
+        main(words)
+
+
 def read(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
@@ -144,10 +149,10 @@ def test_the_command_sets_bins_and_another_model_removes_the_tables(tmp_path):
     out = tmp_path / "run"
     words = ["train", str(data), "--target", "outcome", "--folds", "2", "--out", str(out)]
     bins = ["--bins", "months=12,24.5", "--bins", "area=MISSING|<b>north</b>", "--scale", "0,1,-10"]
-    main([*words, "--models", "scorecard", "--special", "none", *bins])
+    succeed([*words, "--models", "scorecard", "--special", "none", *bins])
     labels = {line["bin"] for line in read(out / "scorecard.csv")}
     assert labels >= {"(-inf, 12)", "[12, 24.5)", "[24.5, inf)", '"<b>north</b>", "missing"'}
-    main([*words, "--models", "bayes", "--overwrite", *bins])
+    succeed([*words, "--models", "bayes", "--overwrite", *bins])
     assert not list(out.glob("scorecard*"))
     assert "no use for --scale or --bins" in (out / "results.json").read_text("utf-8")
     with pytest.raises(cw.InputError, match="not a single scorecard"):

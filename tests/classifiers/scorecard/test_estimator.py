@@ -12,7 +12,12 @@ from scipy.special import expit, xlogy
 from classwise import ScorecardClassifier
 from classwise.classifiers.scorecard.binning import roundest
 from classwise.classifiers.scorecard.partition import BIN_PENALTY, TURN_PENALTY, optimal_cuts
-from classwise.classifiers.scorecard.regression import fit_garrote
+from classwise.classifiers.scorecard.regression import (
+    PRIOR_MEAN,
+    PRIOR_PRECISION,
+    fit_garrote,
+    usual_penalty,
+)
 
 
 def sample(log_odds, n_features=1, n_rows=4000):
@@ -51,10 +56,16 @@ def test_the_garrote_agrees_with_a_general_optimiser():
     def objective(coef):
         scores = coef @ evidence
         losses = np.logaddexp(0, scores) - y * scores
-        return weight @ losses + 3 * coef[1:].sum() + coef[1:] @ coef[1:] / 2
+        return (
+            weight @ losses
+            + 3 * coef[1:].sum()
+            + PRIOR_PRECISION * ((coef[1:] - PRIOR_MEAN) ** 2).sum() / 2
+        )
 
     expected = minimize(objective, np.zeros(5), bounds=[(None, None)] + [(0, None)] * 4).x
-    assert_allclose(fit_garrote(evidence, y, weight, np.full(4, 3.0), 4), expected, atol=1e-3)
+    assert_allclose(
+        fit_garrote(evidence, y, weight, usual_penalty(np.full(4, 3.0)), 4), expected, atol=1e-3
+    )
 
 
 def test_a_round_edge_separates_its_neighbours():

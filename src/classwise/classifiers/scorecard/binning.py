@@ -9,11 +9,10 @@ from scipy.optimize import isotonic_regression
 from classwise.classifiers.scorecard.partition import log_odds, optimal_cuts
 from classwise.classifiers.scorecard.predictor import Bins
 
-_FINE_BINS = 48
+_FINE_BINS = 24
 _EDGE_PLAY = 0.3  # The share of a fine bin by which an edge may move to reach a round number.
 _MIN_BIN_ROWS = 20
 _MIN_CATEGORY_ROWS = 10  # Rarer categories go together, and with the unseen ones.
-_SEARCH_FREEDOM = 1.0  # What the best of n cuts gains by chance grows with log n.
 _NONE = np.empty(0)
 
 
@@ -40,7 +39,7 @@ class Binned:
     evidence
         What the regression takes for each bin: `-woe`, shrunk where nothing made the bin large.
     degrees_of_freedom
-        The bins but one, each counted by its credibility, and more for having chosen among cuts.
+        The bins but one, each counted by its credibility.
     """
 
     bins: Bins
@@ -49,6 +48,12 @@ class Binned:
     woe: np.ndarray
     evidence: np.ndarray
     degrees_of_freedom: float
+
+    def evidence_apart(self) -> np.ndarray:
+        """Return a copy of `evidence` for each bin of blanks or of a code, zero in all others."""
+        n_apart = 1 if self.bins.is_categorical else len(self.bins.levels) + 1
+        apart = np.diag(self.evidence)[-n_apart:]
+        return apart[apart.any(axis=1)]
 
     @property
     def information_value(self) -> float:
@@ -94,7 +99,6 @@ class Binner:
         evidence = self._evidence(odds, counts.sum(axis=1), bins, spec)
         bin_of_row = merged.astype(np.min_scalar_type(bins.count))[fine_of_row]
         freedom = max(self._credibility(counts.sum(axis=1)).sum() - 1, 0.5)
-        freedom += _SEARCH_FREEDOM * np.log(max(np.count_nonzero(fine_counts.any(axis=1)) - 1, 1))
         return Binned(bins, bin_of_row, counts, 0.0 - odds, evidence, freedom)
 
     def _credibility(self, sizes: np.ndarray) -> np.ndarray:

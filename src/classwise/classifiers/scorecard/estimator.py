@@ -58,7 +58,7 @@ class ScorecardClassifier(ProbabilisticClassifier):
         The least share of the weight in each of them.
     max_features : int, default=20
         The most features in the scorecard.
-    alpha : float, default=1.0
+    alpha : float, default=1.5
         The penalty on a feature's coefficient for each of its bins. More keeps fewer features.
     bins : dict, default=None
         Bins set by hand, by a feature's name or position: the edges of a numeric one, as in
@@ -96,6 +96,8 @@ class ScorecardClassifier(ProbabilisticClassifier):
         Their names, if X was a frame with string names.
     information_values_ : ndarray of shape (n_features,) or (n_classes, n_features)
         The information value of each feature's bins, whether or not it was selected.
+    predictor_ : ScorecardPredictor or OneVsRestScorecards
+        The fitted model as plain lookup tables.
     categories_ : dict
         For each categorical column of a frame, the label of each code.
 
@@ -128,7 +130,7 @@ class ScorecardClassifier(ProbabilisticClassifier):
     max_bins: int = 8
     min_bin_size: float = 0.02
     max_features: int = 20
-    alpha: float = 1.0
+    alpha: float = 1.5
     bins: Any = None
     base_points: float = defaults.SCALE[0]
     base_odds: float = defaults.SCALE[1]

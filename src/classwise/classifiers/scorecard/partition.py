@@ -9,8 +9,8 @@ from scipy.special import xlogy
 
 from classwise.runtime.jit import kernel
 
-# In nats. A cut pays as in Akaike's criterion. A turn must gain more than a search finds in noise.
-BIN_PENALTY, TURN_PENALTY = 1.0, 4.0
+# In nats. A cut is cheap, as the regression shrinks it later. A turn must gain more than chance.
+BIN_PENALTY, TURN_PENALTY = 0.5, 5.0
 
 
 def log_odds(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:

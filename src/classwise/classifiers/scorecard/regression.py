@@ -5,6 +5,8 @@ penalty in proportion to its degrees of freedom (Yuan and Lin, 2006), which offs
 gained from being fitted to these same rows, and sets the coefficients of weak features to zero.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
@@ -12,29 +14,45 @@ from scipy.special import expit
 
 from classwise.runtime.stopping import checkpoint
 
-_RIDGE = 1.0  # It keeps the coefficients finite where the classes are separable.
+# A normal prior on the coefficients. A lone feature's would be 1, and overlap makes them less.
+PRIOR_MEAN, PRIOR_PRECISION = 0.6, 10.0
 _MAX_STEPS, _TOLERANCE = 50, 1e-3
 _ROWS_PER_CHUNK = 4096
 
 
+class Penalty(NamedTuple):
+    """For each coefficient: `linear * coef + precision * (coef - mean) ** 2 / 2`."""
+
+    linear: np.ndarray
+    mean: np.ndarray
+    precision: np.ndarray
+
+
+def usual_penalty(linear: np.ndarray) -> Penalty:
+    """Return the penalty of an intercept, which is all but free, and of these features."""
+    ones = np.ones(len(linear))
+    return Penalty(
+        np.append(0.0, linear),
+        np.append(0.0, PRIOR_MEAN * ones),
+        np.append(1e-9, PRIOR_PRECISION * ones),
+    )
+
+
 def fit_garrote(
-    evidence: np.ndarray,
-    y: np.ndarray,
-    weight: np.ndarray,
-    penalties: np.ndarray,
-    max_features: int,
+    evidence: np.ndarray, y: np.ndarray, weight: np.ndarray, penalty: Penalty, max_features: int
 ) -> np.ndarray:
-    """Return the intercept, then a coefficient for each row of `evidence` but its first, of ones.
+    """Return a coefficient for each row of `evidence`. The first, of ones, has the intercept.
 
     While more than `max_features` are in use, those that add least go (backward elimination). A
-    feature with no penalty always stays.
+    feature with no linear penalty always stays.
     """
-    penalties = np.append(0.0, penalties)
+    penalties = penalty.linear
     coef, kept = np.zeros(len(evidence)), np.arange(len(evidence))
     coef[0] = np.log(weight @ y + 1e-9) - np.log(weight @ (1 - y) + 1e-9)
     while True:
         rows = evidence if len(kept) == len(evidence) else evidence[kept]
-        coef[kept], hessian = _newton(rows, y, weight, penalties[kept], coef[kept])
+        of_kept = Penalty(*(part[kept] for part in penalty))
+        coef[kept], hessian = newton(rows, y, weight, of_kept, coef[kept])
         is_used = (coef[kept] > 0) | (penalties[kept] == 0)
         kept, hessian = kept[is_used], hessian[np.ix_(is_used, is_used)]
         n_extra = min(len(kept) - 1 - max_features, np.count_nonzero(penalties[kept]))
@@ -46,11 +64,11 @@ def fit_garrote(
         kept = np.delete(kept, weakest)
 
 
-def _newton(
-    evidence: np.ndarray, y: np.ndarray, weight: np.ndarray, penalties: np.ndarray, coef: np.ndarray
+def newton(
+    evidence: np.ndarray, y: np.ndarray, weight: np.ndarray, penalty: Penalty, coef: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the minimum, by Newton's method with a line search, and the Hessian near it."""
-    ridge = np.append(1e-9, np.full(len(coef) - 1, _RIDGE))
+    ridge, penalties = penalty.precision, penalty.linear - penalty.precision * penalty.mean
 
     def objective(coef: np.ndarray) -> tuple[float, np.ndarray]:
         scores = coef @ evidence

@@ -6,11 +6,12 @@ import numpy as np
 
 from classwise.classifiers.scorecard.binning import Binned, Binner, FeatureSpec
 from classwise.classifiers.scorecard.predictor import Characteristic, Scale, ScorecardPredictor
-from classwise.classifiers.scorecard.regression import fit_garrote
+from classwise.classifiers.scorecard.regression import Penalty, fit_garrote, newton, usual_penalty
 from classwise.runtime.pool import parallel_map, serial_blas
 from classwise.runtime.stopping import checkpoint
 
 _SCREENED = 4  # So many times `max_features` enter the regression, by their information value.
+_APART_PRECISION = 3.0  # How firmly a blank's or a code's coefficient is held to its feature's.
 _MIN_PARALLEL_ROWS = 20_000
 
 
@@ -46,18 +47,17 @@ def fit_scorecard(
     values = np.array([one.information_value for one in binned])
     by_hand = np.array([spec.by_hand is not None for spec in config.specs])
     ranked = np.lexsort((-values, ~by_hand))[: by_hand.sum() + _SCREENED * config.max_features]
-    evidence = np.ones((len(ranked) + 1, len(y)))
-    for row, j in zip(evidence[1:], ranked, strict=True):
-        binned[j].evidence.take(binned[j].bin_of_row, out=row)
-    penalties = np.array([config.alpha * binned[j].degrees_of_freedom + 1e-9 for j in ranked])
+    linear = np.array([config.alpha * binned[j].degrees_of_freedom + 1e-9 for j in ranked])
     with serial_blas():
-        coef = fit_garrote(evidence, y, weight, penalties * ~by_hand[ranked], config.max_features)
-        mean_score = coef @ (evidence @ weight) / weight.sum()
+        chosen = [binned[j] for j in ranked]
+        effects, mean_score = _regress(
+            chosen, y, weight, linear * ~by_hand[ranked], config.max_features
+        )
 
     scale = config.scale
     points = {
-        int(j): np.rint(slope * binned[j].evidence / scale.slope).astype(np.int64)
-        for j, slope in zip(ranked, coef[1:], strict=True)
+        int(j): np.rint(effect / scale.slope).astype(np.int64)
+        for j, effect in zip(ranked, effects, strict=True)
     }
     # With nothing to tell the rows apart, one feature still carries the base points.
     used = [j for j in points if by_hand[j] or np.ptp(points[j])] or [int(ranked[0])]
@@ -70,6 +70,41 @@ def fit_scorecard(
         for position, j in enumerate(used)
     )
     return ScorecardPredictor(characteristics, scale, event, X.shape[1]), values
+
+
+def _regress(
+    binned: list[Binned], y: np.ndarray, weight: np.ndarray, linear: np.ndarray, max_features: int
+) -> tuple[list[np.ndarray], float]:
+    """Return what each feature's bins add to the log-odds, and the rows' mean log-odds.
+
+    Blanks and special codes tend to come in several columns at once, so their evidence overlaps
+    more than that of quantities. Once the features are chosen, each gets a coefficient of its own.
+    """
+    terms = [(j, one.evidence) for j, one in enumerate(binned)]
+    evidence, penalty = _evidence_of(terms, binned), usual_penalty(linear)
+    coef = fit_garrote(evidence, y, weight, penalty, max_features)
+    used = np.flatnonzero(coef[1:]).tolist()
+    apart = [(j, part) for j in used for part in binned[j].evidence_apart()]
+    if apart:
+        terms = [(j, sum(-part for k, part in apart if k == j) + terms[j][1]) for j in used] + apart
+        coef = coef[[0, *(j + 1 for j, _ in terms)]]
+        linear, mean, precision = usual_penalty(linear[[j for j, _ in terms]])
+        own = slice(-len(apart), None)
+        linear[own], mean[own], precision[own] = 0, coef[own], _APART_PRECISION
+        evidence = _evidence_of(terms, binned)
+        coef, _ = newton(evidence, y, weight, Penalty(linear, mean, precision), coef)
+    effects = [np.zeros(one.bins.count) for one in binned]
+    for (j, part), slope in zip(terms, coef[1:], strict=True):
+        effects[j] += slope * part
+    return effects, float(coef @ (evidence @ weight) / weight.sum())
+
+
+def _evidence_of(terms: list[tuple[int, np.ndarray]], binned: list[Binned]) -> np.ndarray:
+    """Return a row of ones, then a row for each feature and table of evidence in `terms`."""
+    evidence = np.ones((len(terms) + 1, len(binned[0].bin_of_row)))
+    for row, (j, table) in zip(evidence[1:], terms, strict=True):
+        table.take(binned[j].bin_of_row, out=row, mode="clip")
+    return evidence
 
 
 def _characteristic(feature: int, binned: Binned, points: np.ndarray) -> Characteristic:

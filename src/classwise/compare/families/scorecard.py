@@ -52,12 +52,13 @@ class ScorecardFit(ParameterSweep):
 
 
 def _table(size: ProblemSize) -> Iterator[Candidate]:
-    """Yield the model on the rows that a quick share pays for, and then on more if there are."""
+    """Yield the model on the rows that a quick share pays for, then on more, then a shorter one."""
     n_features = max(size.numbers + len(size.levels), 1)
     for share in QUICK_SHARE, 1.0 if size.has_priority else 2 * QUICK_SHARE:
         view, seconds = size.affordable(Encoding("exact"), share, _SECONDS_PER_CELL * n_features)
         seconds += _SECONDS_PER_FEATURE * n_features
         yield Candidate("", ScorecardClassifier(), view, seconds, ScorecardFit())
+    yield Candidate("fewer columns", ScorecardClassifier(alpha=8), view, seconds, ScorecardFit())
 
 
 def _obstacle(size: ProblemSize) -> str | None:
