@@ -16,7 +16,7 @@ from classwise.runtime.stopping import checkpoint
 
 # A normal prior on the coefficients. A lone feature's would be 1, and overlap makes them less.
 PRIOR_MEAN, PRIOR_PRECISION = 0.6, 10.0
-_MAX_STEPS, _TOLERANCE = 50, 1e-3
+_MAX_STEPS, _TOLERANCE = 50, 2e-2  # The error after such a step is about its square.
 _ROWS_PER_CHUNK = 4096
 
 
