@@ -113,6 +113,7 @@ class ScorecardClassifier(ProbabilisticClassifier):
     """
 
     _takes_nan = True
+    _takes_fortran = True
     _rules: ClassVar[dict[str, Rule]] = {
         "max_bins": integer(at_least=2),
         "min_bin_size": number(at_least=0, at_most=0.5),

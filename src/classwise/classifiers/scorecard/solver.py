@@ -40,7 +40,7 @@ def fit_scorecard(
         checkpoint()
         spec = config.specs[j]
         spec = spec if event else replace(spec, direction=-spec.direction)
-        return binner.bin(X[:, j].astype(np.float64), spec)
+        return binner.bin(np.ascontiguousarray(X[:, j], np.float64), spec)
 
     n_jobs = config.n_jobs if len(y) >= _MIN_PARALLEL_ROWS else 1
     binned = parallel_map(bin_feature, range(X.shape[1]), n_jobs)
