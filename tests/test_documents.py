@@ -40,7 +40,8 @@ def flagged_dogs():
 def test_every_family_learns_and_survives_the_model_file(rows, target, tmp_path):
     run = cw.train(rows, target, **QUICKLY)
     scores = dict(run.leaderboard.select("family", "score").iter_rows())
-    for family in FAMILIES:
+    assert run.comparison.unranked["scorecard"][0] == "skipped"  # It needs a table and two classes.
+    for family in sorted(set(FAMILIES) - {"scorecard"}):
         assert scores[family] < 0.7 * scores["baseline"], family
         model = run.refit(family)
         model.save(tmp_path / "model.classwise")

@@ -6,6 +6,7 @@ The probabilities come from the whole points alone, so adding them by hand loses
 """
 
 import math
+from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
@@ -181,9 +182,12 @@ class ScorecardPredictor(ScoringPredictor):
         out[:, 0] = self._scores_of(self.totals(X[start:stop]))
 
 
-@record("scorecard.one_vs_rest")
+@dataclass(frozen=True, eq=False)
 class OneVsRestScorecards(ScoringPredictor):
-    """A scorecard for each class against the rest, whose probabilities are scaled to sum to 1."""
+    """A scorecard for each class against the rest, whose probabilities are scaled to sum to 1.
+
+    A run never makes one, so it is no record.
+    """
 
     cards: tuple[ScorecardPredictor, ...]
 
