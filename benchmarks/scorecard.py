@@ -4,14 +4,13 @@
     python -m benchmarks.scorecard --data DIR --folds 5
 
 DIR holds tables/NAME.train.parquet and NAME.test.parquet, whose target is `label`. Both run at
-their defaults on one thread, are told the same special codes, and are timed in CPU seconds. Bins
+their defaults on one thread, are told the same special codes, and take their best of 3 fits. Bins
 count if they hold a training row. `--folds` cross-validates the training rows in place of the test.
 The exit status is 1 if a target is missed.
 """
 
 import argparse
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,7 @@ from threadpoolctl import threadpool_limits
 
 import classwise as cw
 from benchmarks.readable import Split, read_split
+from benchmarks.timing import best_seconds
 
 TABLES = "german_credit,hmeq,heloc,credit_default,give_me_credit"
 SPEED_TARGET = 5
@@ -55,14 +55,12 @@ def theirs(X: pd.DataFrame, codes: dict[str, list[int]]) -> Any:
 
 
 def measure(model: Any, split: Split) -> tuple[float, int, float]:
-    """Return the test AUC, the number of bins, and the CPU seconds of the fit."""
+    """Return the test AUC, the number of bins, and the seconds of the fit."""
     X, y, X_test, y_test = split
     is_theirs = isinstance(model, Scorecard)
     # By default OptBinning gives blanks and codes no evidence, which would hold it back.
     options = dict.fromkeys(["metric_special", "metric_missing"] * is_theirs, "empirical")
-    start = time.process_time()
-    model.fit(X, y, **options)
-    seconds = time.process_time() - start
+    seconds = best_seconds(lambda: model.fit(X, y, **options), repeats=3)
     rows = model.table("detailed")["Count"] if is_theirs else model.scorecard()["rows"]
     return roc_auc_score(y_test, model.predict_proba(X_test)[:, 1]), (rows > 0).sum(), seconds
 
