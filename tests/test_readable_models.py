@@ -1,12 +1,14 @@
 """`--prefer simple` and constrained logistic regression, on made-up rows."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
 
 import classwise as cw
+from classwise.compare.leaderboard.ranking import choose
 
 
 def labelled(odds, rng, **columns):
@@ -65,6 +67,22 @@ def test_a_tie_on_few_rows_does_not_buy_a_much_worse_model():
             assert run.model.trained.family == "logistic"
             n_tied += board["tree"]["tied_with_best"]
     assert n_tied
+
+
+@pytest.mark.parametrize(("best", "expected"), [(0.994, "logistic"), (0.9, "scorecard")])
+def test_two_allowances_never_add_up(monkeypatch, best, expected):
+    monkeypatch.setattr("classwise.compare.leaderboard.ranking.is_tied", lambda *models: True)
+    losses = {"ensemble": best, "logistic": 1.0, "scorecard": 1.008, "tree": 1.02}
+    ranked = [
+        SimpleNamespace(
+            family=family,
+            is_eligible=True,
+            is_readable=family != "ensemble",
+            predictions=SimpleNamespace(loss=loss),
+        )
+        for family, loss in losses.items()
+    ]
+    assert choose(ranked, "simple").family == expected
 
 
 def test_simple_says_when_no_model_is_readable(curved):

@@ -94,7 +94,10 @@ def choose(ranked: list[RankedModel], prefer: str) -> RankedModel:
     """
     models = [model for model in ranked if model.is_eligible]
     if prefer == "simple" and (readable := [model for model in models if model.is_readable]):
-        max_loss = _SIMPLER_LOSS_RATIO * readable[0].predictions.loss
+        # The allowance runs from the best of all if a readable model meets it, so two never add up.
+        own, best = readable[0].predictions.loss, models[0].predictions.loss
+        anchor = min(own, best) if own <= _SIMPLER_LOSS_RATIO * best else own
+        max_loss = _SIMPLER_LOSS_RATIO * anchor
         models = [model for model in readable if model.predictions.loss <= max_loss]
     tied = [model for model in models if model is models[0] or is_tied(model, models[0])]
     if prefer == "speed":
