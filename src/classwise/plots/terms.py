@@ -52,7 +52,7 @@ def draw_levels(ax: Axes, term: ColumnTerm, outcomes: Sequence[int], bins: np.nd
     handles = []
     for i, k in enumerate(outcomes):
         rows = np.arange(len(bins)) + 0.6 * ((i + 0.5) / len(outcomes) - 0.5)
-        style = point_style(i) | {"linestyle": "", "markersize": 4}
+        style: dict[str, Any] = point_style(i) | {"linestyle": "", "markersize": 4}
         handles.append(
             ax.errorbar(term.effects[bins, k], rows, None, term.margins[bins, k], **style)
         )
