@@ -1,5 +1,7 @@
 """Calibration, ensemble selection and cross-fitted choices, against independent references."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -38,6 +40,45 @@ def test_calibration_reaches_the_optimum_that_scipy_finds():
     assert [found.calibration.power, found.calibration.pull] == pytest.approx(best.x, abs=0.03)
     assert found.loss == pytest.approx(log_loss(y, found.proba, sample_weight=weight))
     assert best.fun < found.loss < best.fun + 0.002
+
+
+@pytest.mark.parametrize(
+    ("shifts", "in_time", "corrected"),
+    [
+        ([0.6] * 5, True, 0.6),  # The model's bias.
+        ([2.1, 1.9, 2.2, 1.8, 2.0], True, 2.0),
+        ([1.5, -0.3, 1.2, -0.2, 0.3], True, 0.0),  # Seasons.
+        ([1.5, -0.3, 1.2, -0.2, 0.3], False, 0.55),
+    ],
+)
+def test_in_time_only_a_steady_shift_is_calibrated_away(shifts, in_time, corrected):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(-2, 1, size=20_000)
+    y = (rng.random(len(scores)) < expit(scores + np.resize(shifts, len(scores)))).astype(int)
+    truth = replace(_truth(y, 2), shares=np.array([0.85, 0.15]), in_time=in_time)
+    found = calibrate(expit(np.column_stack([-scores, scores])), truth)
+    assert np.mean(np.log(found.proba[:, 1] / found.proba[:, 0]) - scores) == pytest.approx(
+        corrected, abs=0.1
+    )
+    assert found.loss == pytest.approx(log_loss(y, found.proba))
+
+
+@pytest.mark.parametrize(
+    ("options", "growth"),
+    [({"order_by": "day"}, 1 / (0.6875 - 0.02)), ({"holdout": 0.3, "shuffle": True}, 1)],
+)
+def test_an_ensemble_in_time_is_refitted_with_rounds_in_proportion_to_its_rows(options, growth):
+    rows = applicants(800).with_row_index("day")
+    run = cw.train(rows, "approved", models="boosting,bayes", time_limit=5, **options)
+    for name, factor in [("ensemble", growth), ("boosting", 1)]:
+        tuned = run.comparison.find(name).cv_results
+        pairs = [
+            (member.pipelines[0].heads[0].predictor.n_rounds, result.candidate.sweep.values[-1])
+            for member, result in zip(run.refit(name).trained.ensemble.members, tuned, strict=True)
+            if member.family == "boosting"
+        ]
+        saved, chosen = np.array(pairs).T
+        assert saved == pytest.approx(factor * chosen, rel=0.01, abs=0.6)
 
 
 def test_calibration_never_reverses_the_order_and_leaves_no_class_impossible():

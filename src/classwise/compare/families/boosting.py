@@ -8,7 +8,7 @@ rounds times the learning rate. Early stopping on the pilot folds may end a cand
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -49,6 +49,9 @@ class RoundsSweep(ParameterSweep):
 
     def steps(self, estimator: Any) -> list[Any]:
         return super().steps(estimator.set_params(early_stopping=False))
+
+    def for_more_rows(self, growth: float) -> Self:
+        return replace(self, values=(round(growth * self.values[-1]),))
 
     def n_fitted(self, state: Any) -> int:
         return max(1, int(np.searchsorted(self.values, state.n_rounds, side="right")))

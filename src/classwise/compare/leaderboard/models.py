@@ -14,7 +14,7 @@ from classwise.compare.leaderboard.params import describe_params
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.cross_validation import CVResult, best_of
 from classwise.compare.trials.problem import Problem
-from classwise.compare.trials.trial import Executor, Trial
+from classwise.compare.trials.trial import Candidate, Executor, Trial
 from classwise.compare.validation.calibrate import Calibrated
 from classwise.compare.validation.ensemble_selection import EnsembleSelector
 from classwise.families import BASELINE, ENSEMBLE, FAMILIES
@@ -25,6 +25,7 @@ from classwise.model.ensemble import Ensemble, Head, Member, Pipeline, PriorPred
 # The columns of `Run.leaderboard`, and the keys of a leaderboard row in results.json.
 _SCORE_COLUMNS = ("score", "low", "high", "tied_with_best", "fit_seconds", "predict_seconds")
 _COLUMNS = ("model", "family", "status", *_SCORE_COLUMNS, "rows", "reason", "params")
+_MAX_GROWTH = 2.0
 _RANKED_ONLY_REASON = "it stores training rows, so it is chosen only with --store-rows"
 
 
@@ -136,13 +137,30 @@ class RankedModel:
             return Ensemble((_baseline_member(problem),), self.weights)
         members = [result.member for result in self.cv_results]
         if refit and not self.keeps_folds:
-            trials = [Trial(result.candidate.for_refit(), None) for result in self.cv_results]
+            trials = [Trial(self._for_refit(result.candidate), None) for result in self.cv_results]
             for i, result in enumerate(execute(problem, trials)):
-                sweep = trials[i].candidate.sweep
-                pipeline = result.pipeline(sweep, len(sweep.values) - 1, sum(problem.n_classes))
-                members[i] = replace(members[i], pipelines=(pipeline,))
+                candidate = trials[i].candidate
+                last = len(candidate.sweep.values) - 1
+                pipeline = result.pipeline(candidate.sweep, last, sum(problem.n_classes))
+                members[i] = replace(
+                    members[i], name=candidate.name_at(last), pipelines=(pipeline,)
+                )
             problem.cache.clear()
         return self.combine(members)
+
+    def _for_refit(self, candidate: Candidate) -> Candidate:
+        """Return a member as it is fitted to all rows.
+
+        Folds in time train on two thirds of the rows on average, and so choose too few rounds. A
+        model that stands alone keeps them, since nothing averages its overfitting away.
+        """
+        validation = self.problem.validation
+        if self.family != ENSEMBLE or validation.kind != "time":
+            return candidate.for_refit()
+        sizes = [len(self.problem.y), *(len(fold.train) for fold in validation.folds)]
+        n_rows, *fold_rows = np.minimum(sizes, candidate.view.max_rows or sizes[0])
+        growth = min(float(n_rows / np.mean(fold_rows)), _MAX_GROWTH)
+        return replace(candidate.for_refit(), sweep=candidate.sweep.for_more_rows(growth))
 
     def combine(self, members: list[Member]) -> Ensemble:
         """Return the weighted mean of `members`, one for each of `cv_results`."""

@@ -64,7 +64,7 @@ def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) ->
     else:
         best, predictions, losses = _choose_value(probas, truth, sweep.calibrated)
     pipelines = tuple(result.pipeline(sweep, best, len(truth.shares)) for result in results)
-    name = ", ".join(filter(None, [candidate.name, sweep.describe(best)]))
+    name = candidate.name_at(best)
     return CVResult(
         candidate=candidate.up_to(best + 1),
         member=Member(name, candidate.family, pipelines, predictions.calibration),

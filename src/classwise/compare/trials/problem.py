@@ -117,7 +117,9 @@ class Problem:
         shares = np.concatenate([count / count.sum() for count in counts])
         rows = self.validation.rows
         weight = weight[rows] / weight[rows].mean()
-        return GroundTruth(self.y[rows], self.n_classes, shares, weight, self.validation.parts)
+        parts = self.validation.parts
+        in_time = self.validation.kind == "time" and self.validation.periods is not None
+        return GroundTruth(self.y[rows], self.n_classes, shares, weight, parts, in_time)
 
     @cached_property
     def scored_groups(self) -> np.ndarray | None:

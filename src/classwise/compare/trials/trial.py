@@ -66,6 +66,10 @@ class Candidate:
             return self
         return replace(self, view=replace(self.view, max_rows=self.refit.max_rows))
 
+    def name_at(self, index: int) -> str:
+        """Return its name with one value of its sweep."""
+        return ", ".join(filter(None, [self.name, self.sweep.describe(index)]))
+
     def up_to(self, count: int) -> "Candidate":
         """Return the candidate with only the first `count` values of its sweep."""
         return replace(self, sweep=replace(self.sweep, values=self.sweep.values[:count]))

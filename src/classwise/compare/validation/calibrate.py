@@ -8,10 +8,14 @@ gradient and Hessian of every part. One more step without a part's own then give
 cross-fitted calibration, which scikit-learn's calibrators would need a refit for. A weak Gaussian
 prior holds theta near the identity, which keeps it finite where the classes are separable.
 
+In time, the class shares of a few periods say little about the next one's. So the shift away from
+plain scaling about the priors (pull = 1 - power) is kept only as far as it stands out from its own
+change between periods. A model's bias does, and a season's does not.
+
 A part's row of `sums` holds its loss, its gradient (2 values) and its Hessian (4 values).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,6 +28,7 @@ _PRIOR_PRECISION = np.diag([0.5, 2.0])
 _MAX_CELLS = 60_000
 _MIN_ROWS = 2_000
 _FLOORS = (1e-9, 1e-4, 3e-3, 5e-2)
+_MIN_SHIFT_DEVIATIONS = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +87,28 @@ def _fit(
             theta, loss, sums, scale = trial, trial_loss, trial_sums, 1.0
         else:
             scale /= 4
-    overall = Calibration(truth.n_classes, truth.shares, float(theta[0]), float(theta[1]), floor)
-    others = (_newton_step(theta, rest, 1.0) for rest in sums.sum(axis=0) - sums)
-    return loss, overall, [replace(overall, power=float(a), pull=float(b)) for a, b in others]
+    thetas = [theta, *(_newton_step(theta, rest, 1.0) for rest in sums.sum(axis=0) - sums)]
+    variance = _variance_between_parts(sums[:, 2], sums[:, 6]) if truth.in_time else 0.0
+    overall, *by_part = (
+        Calibration(truth.n_classes, truth.shares, power, _shrunk(pull, 1 - power, variance), floor)
+        for power, pull in np.array(thetas).tolist()
+    )
+    return loss, overall, by_part
+
+
+def _variance_between_parts(gradients: np.ndarray, curvatures: np.ndarray) -> float:
+    """Return the variance of the parts' best pulls beyond chance (DerSimonian and Laird, 1986)."""
+    g, h = gradients[curvatures > 1e-9], curvatures[curvatures > 1e-9]
+    if len(h) < 2:
+        return 0.0
+    excess = (g**2 / h).sum() - g.sum() ** 2 / h.sum() - (len(h) - 1)
+    return max(0.0, float(excess / (h.sum() - h @ h / h.sum())))
+
+
+def _shrunk(value: float, centre: float, variance: float) -> float:
+    """Return `value` moved towards `centre` by the non-negative garrote (Breiman, 1995)."""
+    shift, threshold = value - centre, _MIN_SHIFT_DEVIATIONS**2 * variance
+    return centre if shift**2 <= threshold else value - threshold / shift
 
 
 def _newton_step(theta: np.ndarray, sums: np.ndarray, scale: float) -> np.ndarray:

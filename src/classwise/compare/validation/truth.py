@@ -24,7 +24,7 @@ class GroundTruth:
     """The classes, weights and parts of some rows.
 
     `shares` is the class priors, each class's share of all training rows. `weight` has a
-    mean of 1.
+    mean of 1. If `in_time`, the parts are periods, and new rows come from a later one.
     """
 
     y: np.ndarray
@@ -32,6 +32,7 @@ class GroundTruth:
     shares: np.ndarray
     weight: np.ndarray
     parts: np.ndarray
+    in_time: bool = False
 
     @cached_property
     def n_parts(self) -> int:
