@@ -55,7 +55,7 @@ def fit_garrote(
         coef[kept], hessian = newton(rows, y, weight, of_kept, coef[kept])
         is_used = (coef[kept] > 0) | (penalties[kept] == 0)
         kept, hessian = kept[is_used], hessian[np.ix_(is_used, is_used)]
-        n_extra = min(len(kept) - 1 - max_features, np.count_nonzero(penalties[kept]))
+        n_extra = min(len(kept) - 1 - max_features, int(np.count_nonzero(penalties[kept])))
         if n_extra <= 0:
             return coef
         wald = coef[kept] ** 2 / np.diag(np.linalg.inv(hessian))
