@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from tests.classifiers.estimators import ENTRIES
 
 PROGRAMS = sorted((Path(__file__).parent / "gallery").glob("*.py"))
-ESTIMATORS = {entry.name for entry in ENTRIES}
+ESTIMATORS = {entry.name for entry in ENTRIES if entry.has_twin}
 SOLVER_NOISE = 0.005
 # Where random draws or near ties between splits differ, scores move as between two seeds.
 SEED_NOISE = dict.fromkeys(

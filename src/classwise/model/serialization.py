@@ -50,7 +50,8 @@ class Packer:
             start = self._sizes.get(pool, 0)
             self.pools.setdefault(pool, []).append(value)
             self._sizes[pool] = start + value.size
-            return {"array": [pool, start, value.shape]}
+            # An empty array has no position, and loading does not keep which ones were shared.
+            return {"array": [pool, start if value.size else 0, value.shape]}
         if getattr(value, "format", None) == "csr":
             return {"csr": self.pack((value.data, value.indices, value.indptr, value.shape))}
         if not hasattr(value, "record_tag"):
