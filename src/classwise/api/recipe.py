@@ -5,14 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import VotingClassifier
-from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.inputs import encode_labels
+from classwise.classifiers.twins import wrappers
 from classwise.columns.schema import Schema
 from classwise.compare.leaderboard.models import RankedModel
 from classwise.compare.leaderboard.params import final_steps
@@ -107,22 +104,17 @@ def make_recipe(model: RankedModel, trained: TrainedModel) -> Pipeline:
     if len(members) == 1:
         return members[0]
     if not members:
-        return Pipeline([("classifier", DummyClassifier())])
+        return Pipeline([("classifier", wrappers.baseline())])
     if len(model.problem.n_classes) > 1:
         raise InputError(
             "scikit-learn cannot average models of several outputs. Name a single model."
         )
-    named = [(f"member_{n}", member) for n, member in enumerate(members, 1)]
-    average = VotingClassifier(named, voting="soft", weights=model.weights.tolist())
-    return Pipeline([("classifier", average)])
+    return Pipeline([("classifier", wrappers.weighted_mean(members, model.weights.tolist()))])
 
 
 def _member(result: CVResult, problem: Problem, trained: TrainedModel) -> Pipeline:
     *transformers, classifier = final_steps(result, problem)
-    if not hasattr(classifier, "predict_proba"):
-        classifier = CalibratedClassifierCV(classifier, ensemble=False)
-    if len(problem.n_classes) > 1:
-        classifier = MultiOutputClassifier(classifier)
+    classifier = wrappers.with_probabilities(classifier, len(problem.n_classes))
     no_rows = np.arange(0)
     empty = replace(problem, table=problem.table.take(no_rows), y=problem.y[no_rows])
     empty = replace(empty, weight=None, groups=None)
