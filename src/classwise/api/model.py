@@ -117,7 +117,9 @@ class Model:
         """Whether the model contains training rows, as KNN and the kernel SVM do."""
         return self.trained.holds_rows
 
-    def predict(self, rows: Any, **reading: Any) -> np.ndarray:
+    def predict(
+        self, rows: Any, *, threshold: float | None = None, costs: Any = None, **reading: Any
+    ) -> np.ndarray:
         """Predict each row's label by the model's decision rule.
 
         Warnings about rows are logged by the `classwise` logger; `predict_table` returns them.
@@ -126,6 +128,10 @@ class Model:
         ----------
         rows : path or table
             The rows to predict, in any form that `Model` lists.
+        threshold : float, default=None
+            Another threshold than the model's, as for `with_decision`.
+        costs : path, frame or dict, default=None
+            Other costs than the model's, as for `with_decision`.
         **reading : dict
             `encoding`, `separator` and `sheet`, as for `classwise.read`.
 
@@ -136,7 +142,8 @@ class Model:
             for each of several targets.
         """
         target = self.trained.target
-        decided = self.trained.decision.decide(self._proba(rows, reading))
+        rule = self.with_decision(threshold=threshold, costs=costs).trained.decision
+        decided = rule.decide(self._proba(rows, reading))
         if target.multilabel:
             return decided.astype(np.int64)
         labels = [target.outputs[i].labels()[indices] for i, indices in enumerate(decided.T)]
@@ -165,6 +172,36 @@ class Model:
         if target.form == "multioutput":
             return split_outputs(proba, target.n_classes)
         return proba[:, 1::2].copy() if target.multilabel else proba
+
+    def with_decision(self, *, threshold: float | None = None, costs: Any = None) -> "Model":
+        """Return the model with another decision rule. Nothing is trained, and this one is kept.
+
+        Parameters
+        ----------
+        threshold : float, default=None
+            Predict the positive class, or each label, from this probability on.
+        costs : path, frame or dict, default=None
+            Predict the class of least expected cost. The forms are those of `classwise.train`.
+
+        Returns
+        -------
+        Model
+            The same probabilities under the new rule, which `save` keeps. With neither, this model.
+
+        Examples
+        --------
+        >>> import classwise as cw
+        >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
+        >>> model = cw.train(rows, target="size", models="logistic", positive="big").model
+        >>> model.with_decision(threshold=1e-9).predict({"length": [6]}).tolist()
+        ['big']
+        """
+        if threshold is None and costs is None:
+            return self
+        from classwise.compare.decisions.decide import overrule
+
+        rule = overrule(self.trained.decision, self.trained.target, threshold, costs)
+        return Model(replace(self.trained, decision=rule))
 
     def score(self, rows: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy, as scikit-learn's tools expect. `evaluate` gives every metric.
@@ -245,6 +282,8 @@ class Model:
         reasons: int = 0,
         reason_codes: Any = None,
         cluster: Any = None,
+        threshold: float | None = None,
+        costs: Any = None,
         **reading: Any,
     ) -> pl.DataFrame:
         """Return the rows with their predictions, as `classwise predict` writes them.
@@ -260,6 +299,10 @@ class Model:
             one `value` or `prediction` that a row is for. `reasons` is then 4 unless given.
         cluster : str or distributed.Client, default=None
             A Dask cluster on a trusted network, to score the batches on.
+        threshold : float, default=None
+            Another threshold than the model's, as for `with_decision`.
+        costs : path, frame or dict, default=None
+            Other costs than the model's, as for `with_decision`.
         **reading : dict
             `encoding`, `separator` and `sheet`, as for `classwise.read`.
 
@@ -269,7 +312,7 @@ class Model:
             The input's columns, then `prediction`, `probability_<class>` for each class, any
             prediction sets, a scorecard's `points`, `warnings`, and any reasons.
         """
-        batches = self.score_batches(
+        batches = self.with_decision(threshold=threshold, costs=costs).score_batches(
             rows, reasons=reasons, reason_codes=reason_codes, cluster=cluster, **reading
         )
         return pl.concat([frame for frame, _ in batches])
@@ -282,6 +325,8 @@ class Model:
         reason_codes: Any = None,
         cluster: Any = None,
         progress: Progress | None = None,
+        threshold: float | None = None,
+        costs: Any = None,
         **reading: Any,
     ) -> Iterator[tuple[pl.DataFrame, tuple[str, ...]]]:
         """Yield the rows of `predict_table` in batches, in bounded memory.
@@ -299,6 +344,10 @@ class Model:
             A Dask cluster on a trusted network, to score the batches on.
         progress : callable, default=None
             Called as `progress(what, done, total)` while the work goes on.
+        threshold : float, default=None
+            Another threshold than the model's, as for `with_decision`.
+        costs : path, frame or dict, default=None
+            Other costs than the model's, as for `with_decision`.
         **reading : dict
             `encoding`, `separator` and `sheet`, as for `classwise.read`.
 
@@ -311,6 +360,7 @@ class Model:
         """
         if not isinstance(reasons, int) or not 0 <= reasons <= _MAX_REASONS:
             raise InputError(f"--reasons is {reasons!r}. Give a count from 0 to {_MAX_REASONS}.")
+        model = self.with_decision(threshold=threshold, costs=costs)
         codes, notes = None, tuple[str, ...]()
         if reason_codes is not None:
             from classwise.explain.reason_codes import DEFAULT_REASONS, read_reason_codes
@@ -321,13 +371,13 @@ class Model:
         n_scored = 0
         if cluster is None:
             predicted = (
-                (typed, self._columns(typed, reasons, codes, progress)) for typed in batches
+                (typed, model._columns(typed, reasons, codes, progress)) for typed in batches
             )
         else:
             from classwise.runtime.cluster import map_on
 
             predict_batch = partial(Model._columns, reasons=reasons, codes=codes)
-            predicted = map_on(cluster, predict_batch, Model(self.trained), batches)
+            predicted = map_on(cluster, predict_batch, Model(model.trained), batches)
         for typed, columns in predicted:
             raw = typed.raw
             n_scored += raw.frame.height
@@ -356,6 +406,8 @@ class Model:
         report: str | os.PathLike[str] | None = None,
         show_rows: bool = False,
         protected: str | Sequence[str] = (),
+        threshold: float | None = None,
+        costs: Any = None,
         **reading: Any,
     ) -> Evaluation:
         """Score the model on labelled rows that it was not trained on.
@@ -370,6 +422,10 @@ class Model:
             Whether the report may show rows: the most confident mistakes.
         protected : str or list of str, default=()
             Columns whose groups' rates to give. By default, those that training was given.
+        threshold : float, default=None
+            Another threshold than the model's, as for `with_decision`.
+        costs : path, frame or dict, default=None
+            Other costs than the model's, as for `with_decision`.
         **reading : dict
             `encoding`, `separator` and `sheet`, as for `classwise.read`.
 
@@ -380,19 +436,18 @@ class Model:
         """
         from classwise.api.protected import ProtectedCells
 
-        cells = ProtectedCells(self.trained, protected)
+        trained = self.with_decision(threshold=threshold, costs=costs).trained
+        cells = ProtectedCells(trained, protected)
         labelled = cells.keep(self._batches(rows, reading, labelled=True))
-        outcome, notes = score_labelled(self.trained, labelled)
-        names = self.trained.target.class_names
-        evaluation = evaluate_outcome(
-            outcome, names, extra_metrics=[self.trained.metric], notes=notes
-        )
+        outcome, notes = score_labelled(trained, labelled)
+        names = trained.target.class_names
+        evaluation = evaluate_outcome(outcome, names, extra_metrics=[trained.metric], notes=notes)
         evaluation = cells.add_rates(evaluation, outcome)
         if report is not None:
             from classwise.report.evaluation import evaluation_page
 
             batches = partial(self._batches, rows, reading, labelled=True)
-            page = evaluation_page(self.trained, batches, outcome, evaluation, show_rows)
+            page = evaluation_page(trained, batches, outcome, evaluation, show_rows)
             write_report(report, page)
         return evaluation
 

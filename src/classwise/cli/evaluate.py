@@ -18,6 +18,8 @@ def evaluate(
     protected: Annotated[
         list[str] | None, option("COLUMNS", "Give rates by these. Default: those of training.")
     ] = None,
+    threshold: shared.Threshold = None,
+    costs: shared.Costs = None,
     overwrite: Annotated[bool, flag("--overwrite", "Replace --report if it exists.")] = False,
     as_json: shared.AsJson = False,
     embed: shared.Embed = None,
@@ -43,7 +45,7 @@ def evaluate(
     if report is not None:
         check_output("--report", report, model, data, overwrite)
     with progress("Scoring"):
-        loaded = load(model, embed=embed)
+        loaded = load(model, embed=embed).with_decision(threshold=threshold, costs=costs)
         reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
         evaluation = loaded.evaluate(
             data, report=report, show_rows=show_rows, protected=protected or (), **reading

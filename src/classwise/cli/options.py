@@ -92,6 +92,13 @@ ReasonCodes = Annotated[
     str | None,
     option("FILE", "Word the reasons from a table of column, code and text. Default: 4 reasons."),
 ]
+Threshold = Annotated[
+    float | None,
+    number(float, "P", "Predict the positive class from this probability, whatever was trained."),
+]
+Costs = Annotated[
+    str | None, option("FILE", "Decide by these costs: a table of actual, predicted and cost.")
+]
 LabelSeparator = Annotated[
     str | None, option("TEXT", "What joins several labels in one cell, or 'none'.")
 ]

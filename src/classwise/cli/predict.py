@@ -25,6 +25,8 @@ def predict(
     ] = None,
     reasons: shared.Reasons = 0,
     reason_codes: shared.ReasonCodes = None,
+    threshold: shared.Threshold = None,
+    costs: shared.Costs = None,
     overwrite: Annotated[bool, flag("--overwrite", "Replace --out if it exists.")] = False,
     embed: shared.Embed = None,
     cluster: shared.Cluster = None,
@@ -41,6 +43,7 @@ def predict(
     Examples:
       classwise predict runs/loans-1/model.classwise new.csv --out scored.xlsx
       classwise predict runs/loans-1 new.csv --reasons 3 --out scored.csv
+      classwise predict runs/loans-1 new.csv --threshold 0.3 --out scored.csv
       classwise predict runs/photos-1 holiday/ > labels.csv
     """
     with loading():
@@ -52,8 +55,8 @@ def predict(
 
     check_order(model, data)
     path = check_output("--out", out, model, data, overwrite) if out and out != "-" else None
-    if path is not None and reason_codes is not None:
-        check_output("--out", str(path), model, reason_codes, overwrite)
+    for table in filter(None, [reason_codes, costs] if path else []):
+        check_output("--out", str(path), model, table, overwrite)
     on_screen = path is None and sys.stdout.isatty()
     stream: Any = _TerminalStream() if on_screen else sys.stdout.buffer
     n_rows = 0
@@ -72,6 +75,8 @@ def predict(
             data,
             reasons=reasons,
             reason_codes=reason_codes,
+            threshold=threshold,
+            costs=costs,
             cluster=cluster,
             progress=report,
             **reading,

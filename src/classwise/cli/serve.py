@@ -21,6 +21,8 @@ def serve(
     ] = False,
     reasons: shared.Reasons = 0,
     reason_codes: shared.ReasonCodes = None,
+    threshold: shared.Threshold = None,
+    costs: shared.Costs = None,
     embed: shared.Embed = None,
 ) -> None:
     """Serve a model over HTTP.
@@ -59,6 +61,8 @@ def serve(
                 public=public,
                 reasons=reasons,
                 reason_codes=reason_codes,
+                threshold=threshold,
+                costs=costs,
             )
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
         run(app, listener, lambda: display.log(f"Ready at {url} (described at {url}/docs)"))

@@ -34,6 +34,8 @@ def create_app(
     public: bool = False,
     reasons: int = 0,
     reason_codes: Any = None,
+    threshold: float | None = None,
+    costs: Any = None,
 ) -> FastAPI:
     """Return the ASGI application that serves a model, with its kernels already compiled.
 
@@ -49,6 +51,10 @@ def create_app(
         How many reasons `/predict` gives for each decision.
     reason_codes : path or table, default=None
         Your wording of them, as for `Model.predict_table`. `/explain` then gives them too.
+    threshold : float, default=None
+        Another threshold than the model's, as for `Model.with_decision`.
+    costs : path, frame or dict, default=None
+        Other costs than the model's, as for `Model.with_decision`.
 
     Returns
     -------
@@ -68,6 +74,7 @@ def create_app(
     >>> list(app.openapi()["paths"])
     ['/predict', '/explain', '/health']
     """
+    model = model.with_decision(threshold=threshold, costs=costs)
     app = FastAPI(
         title=f"classwise: {', '.join(model.trained.target.columns[:3])}",
         description=f"A body is a JSON list of rows, of at most {MAX_BODY_BYTES:,} bytes.",

@@ -101,7 +101,7 @@ class DecisionPlan:
 
 def plan_decision(options: DecisionOptions, metric: Metric, target: Target) -> DecisionPlan:
     """Check the options against the target, before any model is fitted."""
-    _check_target(options, target)
+    _check_target(options, target, remedy="Use --costs or --metric f1_macro")
     if metric.name == "cost" and options.costs is None:
         raise InputError("--metric cost needs the cost of each mistake. Add --costs FILE.")
     if options.rules:
@@ -114,7 +114,19 @@ def plan_decision(options: DecisionOptions, metric: Metric, target: Target) -> D
     return DecisionPlan(target, options, tuned_for=tuned_for)
 
 
-def _check_target(options: DecisionOptions, target: Target) -> None:
+def overrule(rule: DecisionRule, target: Target, threshold: Any, costs: Any) -> DecisionRule:
+    """Return a trained model's rule with another threshold or other costs. Its sets are kept."""
+    options = DecisionOptions(threshold, costs)
+    _check_target(options, target, remedy="Use --costs")
+    return replace(
+        rule,
+        thresholds=None if threshold is None else np.full(len(rule.n_classes), float(threshold)),
+        class_weights=None,
+        costs=None if costs is None else read_costs(costs, target.outputs[0]),
+    )
+
+
+def _check_target(options: DecisionOptions, target: Target, remedy: str) -> None:
     two_classes, one_column = target.positive is not None, len(target.n_classes) == 1
     for name, allowed, need in (
         ("threshold", two_classes or target.multilabel, "two classes, or multi-label data"),
@@ -123,7 +135,7 @@ def _check_target(options: DecisionOptions, target: Target) -> None:
         ("coverage", one_column and not target.multilabel, "one label a row"),
     ):
         if getattr(options, name) is not None and not allowed:
-            remedy = "Use --costs or --metric f1_macro" if one_column else "Leave it out"
+            remedy = remedy if one_column else "Leave it out"
             raise InputError(f"{flag(name)} needs {need}. {remedy}.")
 
 
