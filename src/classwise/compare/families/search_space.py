@@ -1,7 +1,7 @@
 """What a family offers the search: its candidates for each kind of problem."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -11,6 +11,26 @@ from classwise.compare.families.size import CandidateSource, ProblemSize
 from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.trial import Candidate
 from classwise.families import FAMILIES
+
+
+@dataclass(frozen=True)
+class Template:
+    """Configurations for tables, among which `python -m benchmarks.portfolio` chooses.
+
+    Attributes
+    ----------
+    build
+        Takes a `ProblemSize` and one value for each key of `grid`, as keywords. Returns the
+        candidate, or None if the configuration does not apply to that problem.
+    grid
+        The values of each keyword, which JSON must be able to hold.
+    n_samples
+        How many random points of the grid are scored, if it has more.
+    """
+
+    build: Callable[..., Candidate | None]
+    grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    n_samples: int = 12
 
 
 @dataclass(frozen=True)
@@ -37,6 +57,8 @@ class SearchSpace:
         Records what the family's quick candidate showed about the data, for all later candidates.
     obstacle
         Returns why the family cannot learn a problem, or None if it can.
+    templates
+        The family's configurations for the learned portfolio, by name.
     """
 
     table: CandidateSource
@@ -47,6 +69,7 @@ class SearchSpace:
     streaming: Callable[[Any, float, bool], dict[str, Any]] | None = None
     update_size: Callable[[ProblemSize, CVResult], ProblemSize] | None = None
     obstacle: Callable[[ProblemSize], str | None] = lambda size: None
+    templates: Mapping[str, Template] = field(default_factory=dict)
 
     def candidates(self, size: ProblemSize) -> Iterator[Candidate]:
         """Yield the candidates for a problem."""
