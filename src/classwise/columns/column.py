@@ -21,10 +21,11 @@ from classwise.columns.declared_missing import without_missing
 from classwise.columns.durations import SECONDS_IN
 from classwise.columns.markers import MISSING, NO, UNREADABLE, YES, Unreadable, with_yes_no_synonyms
 from classwise.columns.normalization import category_key, normalized_text, without_formula_guard
-from classwise.columns.numbers import parse_number, parse_numbers_in_bulk
+from classwise.columns.numbers import CURRENCY_SYMBOLS, parse_number, parse_numbers_in_bulk
 from classwise.columns.quantities import NOTATIONS, parse_quantity
 from classwise.columns.subsample import FEW_ROWS, systematic_sample
 from classwise.errors import InputError
+from classwise.numerals import ROUGH, distinct_digits, format_number
 from classwise.runtime.records import record, require
 
 KINDS = ("number", "category", "text", "date", "image")
@@ -302,8 +303,24 @@ class Column:
         bounds = self._rounded_range if rough else (self.low or 0.0, self.high or 0.0)
         if self.kind == "date":
             return " to ".join(str(np.datetime64(int(bound // 86_400), "D")) for bound in bounds)
-        text = " to ".join(f"{bound:,.10g}" for bound in bounds)
-        return f"{text} {self.unit}".rstrip()
+        digits = distinct_digits(bounds)
+        return " to ".join(self.show(bound, digits) for bound in bounds)
+
+    def show(self, number: float, digits: int = ROUGH) -> str:
+        """Return a number in the unit that the column's cells were written in.
+
+        >>> Column("rate", "number", symbols="%").show(0.12345678)
+        '12.35%'
+        >>> Column("pay", "number", symbols="$").show(-54321.6)
+        '-$54,322'
+        """
+        symbols = self.symbols or ""
+        if "%" in symbols:
+            return format_number(100 * number, digits) + "%"
+        currencies = [symbol for symbol in symbols if symbol in CURRENCY_SYMBOLS]
+        if len(currencies) == 1:
+            return f"{'-' * bool(number < 0)}{currencies[0]}{format_number(abs(number), digits)}"
+        return f"{format_number(number, digits)} {self.unit}".rstrip()
 
 
 def plain_cells(cells: pl.Series, unit_seconds: float = 1.0) -> pl.Series:

@@ -16,6 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from classwise.numerals import format_score
+
 _Z = 1.959963984540054
 _ROUNDING = 1e-12
 
@@ -61,8 +63,10 @@ class Interval:
     def __format__(self, spec: str) -> str:
         if isnan(self.value):
             return "undefined"
-        spec = spec or "z,.3f"
-        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+        numbers = self.value, self.low, self.high
+        return "{} ({} to {})".format(
+            *(format(x, spec) if spec else format_score(x) for x in numbers)
+        )
 
 
 class Allowance(NamedTuple):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from math import isnan
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from classwise.metrics.confidence import Interval
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import intervals
 from classwise.metrics.statistics import OutcomeStatistics, ratio
+from classwise.numerals import format_score
 
 _SHOWN_CLASSES = 30
 
@@ -121,9 +121,9 @@ class Evaluation:
 
 def format_cell(value: Any, digits: int = 3) -> str:
     """Return a value as tables show it."""
-    if value is None or (isinstance(value, float) and isnan(value)):
+    if value is None:
         return "undefined"
-    return f"{value:z,.{digits}f}" if isinstance(value, float) else str(value)
+    return format_score(value, digits) if isinstance(value, float) else str(value)
 
 
 def evaluate_outcome(

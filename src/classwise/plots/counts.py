@@ -155,7 +155,7 @@ def _largest(sizes: np.ndarray, most: int) -> np.ndarray:
 def _draw_matrix(ax: Axes, counts: np.ndarray, rows: Any, columns: Any) -> None:
     fractions = np.nan_to_num(ratio(counts, counts.sum(axis=1, keepdims=True)))
     # The square root keeps small fractions of mistakes visible beside the diagonal.
-    ax.imshow(fractions**0.5, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    ax.imshow(fractions**0.5, style.SHADES, vmin=0, vmax=1, aspect="auto", interpolation="none")
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     if len(rows) > MAX_ROWS:
@@ -169,7 +169,7 @@ def _draw_matrix(ax: Axes, counts: np.ndarray, rows: Any, columns: Any) -> None:
     if len(columns) <= MAX_ANNOTATED_CLASSES:
         size = next(size for most, size in _FONT_SIZES if len(columns) <= most)
         for (i, j), count in np.ndenumerate(counts):
-            colour = "white" if fractions[i, j] > 0.4 else "black"
+            colour = style.ON_SHADE if fractions[i, j] > 0.65 else "black"
             text = _format_count(count, len(columns))
             ax.text(j, i, text, ha="center", va="center", color=colour, size=size, in_layout=False)
 

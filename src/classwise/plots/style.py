@@ -8,11 +8,20 @@ from unicodedata import east_asian_width
 import numpy as np
 from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.font_manager import fontManager
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 BLUE, ORANGE, GREY, PALE = "#0072b2", "#d55e00", "#666666", "#c9ced4"
 COLOURS = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#000000")
+# The CSS variable that stands for each colour on a page, so that figures follow its dark mode.
+PAGE_COLOURS = {"#000000": "ink", "#ffffff": "paper", BLUE: "blue", GREY: "dim", PALE: "pale"}
+ON_SHADE = "#fafafa"  # Text on a strong shade, which stays light in dark mode.
+# Heat maps fade to transparent, not to white, to suit any background.
+SHADES = LinearSegmentedColormap.from_list("shades", ["#0b62b000", "#0b62b0"])
+SIGNED_SHADES = LinearSegmentedColormap.from_list(
+    "signed shades", [(0, BLUE), (0.5, BLUE + "00"), (0.5, ORANGE + "00"), (1, ORANGE)]
+)
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "os^DvPX*"
 _SCRIPTS = ("CJK", "YaHei", "PingFang", "Hiragino", "Malgun", "Nirmala", "Arial Uni", "Noto Sans ")

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from classwise.explain.terms import ColumnBins, ColumnTerm
 from classwise.plots.style import (
     PALE,
+    SIGNED_SHADES,
     add_legend,
     colour,
     label_rows,
@@ -67,7 +68,7 @@ def draw_pair(ax: Axes, term: ColumnTerm, outcome: int, bins: Sequence[np.ndarra
     """Draw a pair's effects in these bins as a heat map, with its first column along x."""
     effects = term.effects[..., outcome][np.ix_(*bins)]
     limit = np.abs(effects).max()
-    colours: Any = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "interpolation": "none"}
+    colours: Any = {"cmap": SIGNED_SHADES, "vmin": -limit, "vmax": limit, "interpolation": "none"}
     image = ax.imshow(effects.T, origin="lower", aspect="auto", **colours)
     ax.figure.colorbar(image, ax=ax).ax.locator_params(nbins=4)
     for column, shown, is_x in zip(term.columns, bins, (True, False), strict=True):

@@ -16,21 +16,6 @@ if TYPE_CHECKING:
 TIME_HEADERS = ("Fit, s", "1,000 rows, ms")
 
 _MAX_RATES = 4
-# The decimals of a percentage, by how far it is at least from 0% or 100%.
-_DIGITS_BY_EDGE = ((0.045, 0), (0.001, 1), (1e-4, 2), (0.0, 4))
-
-
-def percent(share: float) -> str:
-    """Return a share with enough digits that almost all never reads as all.
-
-    >>> percent(0.8123), percent(0.9996), percent(1.0), percent(0.004)
-    ('81%', '99.96%', '100%', '0.4%')
-    """
-    if isnan(share):
-        return "undefined"
-    edge = min(share, 1 - share)
-    digits = next(n for limit, n in _DIGITS_BY_EDGE if edge >= limit) if edge > 0 else 0
-    return f"{share:z.{digits}%}"
 
 
 def span(low: float | None, high: float | None) -> str:

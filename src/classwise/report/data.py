@@ -7,8 +7,9 @@ from classwise.compare.findings.fairness import MIN_GROUP_ROWS, GroupRates
 from classwise.dataset.dataset import Dataset
 from classwise.messages import count_of
 from classwise.model.drift import Drift
+from classwise.numerals import percent
 from classwise.plots.counts import MAX_ROWS, draw_drift, draw_sizes
-from classwise.report.cells import impact_table, percent, rate, rate_headers
+from classwise.report.cells import impact_table, rate, rate_headers
 from classwise.report.page import Card, figure, table
 
 

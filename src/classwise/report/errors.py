@@ -11,10 +11,11 @@ from classwise.messages import count_of
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.evaluation import Evaluation
 from classwise.model.decision import DecisionRule
+from classwise.numerals import percent
 from classwise.plots.counts import MAX_ANNOTATED_CLASSES, MAX_ROWS
 from classwise.plots.curves import reliability
 from classwise.plots.inputs import NamedOutcome
-from classwise.report.cells import metric_rows, percent
+from classwise.report.cells import metric_rows
 from classwise.report.page import Card, figure, table
 from classwise.report.validation import gains_cards
 

@@ -15,8 +15,8 @@ from classwise.explain.partial_dependence import PartialDependence
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import score
 from classwise.model.trained import TrainedModel
+from classwise.numerals import percent
 from classwise.plots.inspection import MAX_BARS, classes_to_draw, draw_effect, draw_importance
-from classwise.report.cells import percent
 from classwise.report.page import Card, figure, table
 
 _MAX_ODDS, _MAX_WORDS, _MAX_LISTS = 10, 8, 200

@@ -13,7 +13,7 @@ from classwise.explain.formatting import format_value, outcome_names
 from classwise.features.images.decode import open_image, read_each
 from classwise.metrics.outcome import Outcome
 from classwise.model.trained import TrainedModel
-from classwise.report.cells import percent
+from classwise.numerals import percent
 from classwise.report.page import Card
 
 _MAX_MISTAKES, _MAX_CELLS, _MAX_TEXT_LENGTH, _THUMBNAIL = 12, 10, 240, 128

@@ -9,7 +9,8 @@ from classwise.messages import quote
 from classwise.metrics.confidence import Interval
 from classwise.metrics.evaluation import Evaluation, format_cell
 from classwise.model.trained import TrainedModel
-from classwise.report.cells import metric_rows, percent, span
+from classwise.numerals import percent
+from classwise.report.cells import metric_rows, span
 
 _QUOTED = re.compile(r"""(?<!\w)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)""")
 

@@ -52,7 +52,7 @@ def figure(title: str, caption: str, draw: Callable[..., Any], rows: int | None 
     from matplotlib.backends.backend_svg import FigureCanvasSVG
     from matplotlib.figure import Figure
 
-    from classwise.plots.style import prepare
+    from classwise.plots.style import PAGE_COLOURS, prepare
 
     height = _HEIGHT if rows is None else max(1.4, 0.7 + 0.19 * rows)
     text = io.StringIO()
@@ -64,7 +64,15 @@ def figure(title: str, caption: str, draw: Callable[..., Any], rows: int | None 
         canvas.print_svg(text, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = "<svg" + text.getvalue().partition("<svg")[2]
     # The groups' ids would repeat from one figure to the next.
-    return Card("figure", title, caption, Markup(re.sub(r'<g id="[^"]*"', "<g", svg)))
+    svg = re.sub(r'<g id="[^"]*"', "<g", svg)
+
+    def with_variables(tag: re.Match[str]) -> str:
+        markup = tag[0]
+        for colour, name in PAGE_COLOURS.items():
+            markup = markup.replace(f": {colour}", f": var(--{name})")
+        return markup
+
+    return Card("figure", title, caption, Markup(re.sub("<[^<>]*: #[^<>]*>", with_variables, svg)))
 
 
 def table(

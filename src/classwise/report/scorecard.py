@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from classwise.model.scorecard import scorecard_of
 from classwise.model.trained import TrainedModel
-from classwise.report.cells import percent
+from classwise.numerals import percent
 from classwise.report.page import Card
 
 

@@ -12,8 +12,8 @@ from classwise.explain.log_odds import log_odds_table
 from classwise.explain.rules import Node, Rules
 from classwise.families import FAMILIES
 from classwise.model.trained import TrainedModel
+from classwise.numerals import percent
 from classwise.plots.inputs import NamedOutcome
-from classwise.report.cells import percent
 from classwise.report.page import MAX_TABLE_ROWS, Card, table
 
 _MAX_LEAVES, _DECILES = 64, 10
