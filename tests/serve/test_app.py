@@ -3,6 +3,7 @@ import base64
 import html
 import json
 import re
+import shlex
 from datetime import date, timedelta
 
 import numpy as np
@@ -138,11 +139,11 @@ def test_the_page_describes_the_model_and_loads_nothing(client):
     page = client.get("/docs").text
     assert page == client.get("/").text
     assert all(f">{name}</td>" in page for name in ROW)
-    assert "only-one-row" not in page and "<script" not in page and "://" not in page
-    sent, answer = (
-        json.loads(html.unescape(s)) for s in re.findall("(?s)<code>(.*?)</code>", page)
-    )
-    assert client.post("/predict", json=sent).json() == answer
+    assert "only-one-row" not in page and "<script" not in page
+    command, answer = map(html.unescape, re.findall("(?s)<code>(.*?)</code>", page))
+    _, url, *_, body = shlex.split(command)
+    assert page.count("://") == 1 and url == client.base_url.join("/predict")
+    assert client.post(url, content=body).json() == json.loads(answer)
 
 
 def test_the_limits_on_time_and_on_waiting_bytes(client, monkeypatch):

@@ -84,14 +84,13 @@ def create_app(
     )
     if api_key is not None or not public:
         app.add_middleware(AccessMiddleware, key=checked_key(api_key, "api_key"))
-    _add_routes(app, Service(model, reasons, reason_codes))
+    _add_routes(app, Service(model, reasons, reason_codes), api_key is not None)
     return app
 
 
-def _add_routes(app: FastAPI, service: Service) -> None:
+def _add_routes(app: FastAPI, service: Service, needs_key: bool) -> None:
     body_reader = BodyReader()
     threads = CapacityLimiter(_THREADS)
-    html = page(service).encode(errors="replace")
 
     async def respond(request: Request, work: Callable[..., bytes], *more: Any) -> Response:
         try:
@@ -127,5 +126,8 @@ def _add_routes(app: FastAPI, service: Service) -> None:
 
     @app.get("/", include_in_schema=False)
     @app.get("/docs", include_in_schema=False)
-    async def docs() -> Response:
-        return Response(html, media_type="text/html")
+    def docs(request: Request) -> Response:
+        # Only a request knows the server's name, and the path that it is mounted at.
+        url = request.url.replace(path=request.url.path.removesuffix("docs") + "predict", query="")
+        html = page(service, str(url), needs_key)
+        return Response(html.encode(errors="replace"), media_type="text/html")
