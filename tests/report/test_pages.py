@@ -45,7 +45,17 @@ def call(*arguments):
 
 def test_a_full_run_has_every_part(full_run, tmp_path):
     page = page_of(full_run, tmp_path)
-    sections = ["Comparison", "Errors", "Threshold", "Why", "Learning", "Data", "Method"]
+    sections = [
+        "Comparison",
+        "Errors",
+        "Threshold",
+        "Slices",
+        "Labels",
+        "Why",
+        "Learning",
+        "Data",
+        "Method",
+    ]
     assert titles(page, 2) == sections
     assert {
         *("Score and time to fit", "Calibration", "Effect of income", "Odds ratios"),

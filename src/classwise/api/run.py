@@ -87,6 +87,8 @@ class Run(TrainResult):
     >>> run.importance()["column"].to_list(), run.odds_ratios().height, run.top_words().height
     (['length'], 1, 0)
     >>> tree = run.small_tree(leaves=2)
+    >>> run.slices().height, run.label_issues().height
+    (0, 0)
 
     The report alone, or the whole folder of a run:
 
@@ -163,6 +165,34 @@ class Run(TrainResult):
             found = permutation_importance(self.comparison, seconds)
         rows = [(one.column, one.rise.value, one.rise.low, one.rise.high) for one in found]
         return pl.DataFrame(rows, ["column", "importance", "low", "high"], orient="row")
+
+    def slices(self) -> pl.DataFrame:
+        """Return the groups of rows, by one or two columns, on which the model does clearly worse.
+
+        They come from out-of-fold predictions, and are corrected for the number of groups tried.
+
+        Returns
+        -------
+        polars.DataFrame
+            Each `slice` in words, worst first, with its scored `rows` and their `score`, whose 95%
+            interval is `low` to `high`. The `metric` is "accuracy", or "roc_auc" where one class
+            has over two thirds of the rows. It is empty if no group stands out.
+        """
+        kinds = {"slice": pl.String, "rows": pl.Int64}
+        kinds |= dict.fromkeys(("score", "low", "high"), pl.Float64) | {"metric": pl.String}
+        return pl.DataFrame(self.weak_slices.to_list(), kinds)
+
+    def label_issues(self) -> pl.DataFrame:
+        """Return the rows whose label is less likely, out of fold, than another class.
+
+        Returns
+        -------
+        polars.DataFrame
+            Each `row`, counted from 1 as in `predictions`, likeliest mistake first. It has its
+            `label`, the `likely` class, and the model's `probability` of any class but the label.
+            With several labels or targets, a row appears once for each that is in doubt.
+        """
+        return self.doubted_labels.frame()
 
     def small_tree(self, leaves: int = 8) -> SmallTree | None:
         """Fit a decision tree that is small enough to read.

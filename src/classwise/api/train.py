@@ -166,7 +166,7 @@ def train(
         A scorecard's bins, set by hand: edges, as `{"age": [25, 40]}` or `"age=25,40"`, or groups
         of categories, as `{"area": [["north", "east"], "south"]}` or `"area=north|east,south"`.
     show_rows : bool, default=False
-        Whether the report may show training rows.
+        Whether the report may show training rows, and `out` gets `label-issues.csv`.
     shareable : bool, default=False
         Whether to skip the models that store training rows, and keep single rows' values out of the
         results.

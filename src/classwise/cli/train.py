@@ -99,7 +99,9 @@ def train(
         list[str] | None,
         option("COLUMN=BINS", "A scorecard's bins, as age=25,40 or 'area=north|east,south'."),
     ] = None,
-    show_rows: Annotated[bool, flag("--show-rows", "Let the report show training rows.")] = False,
+    show_rows: Annotated[
+        bool, flag("--show-rows", "Let the report show training rows, and write label-issues.csv.")
+    ] = False,
     shareable: Annotated[
         bool, flag("--shareable", "Keep single rows' values out of the results too.")
     ] = False,

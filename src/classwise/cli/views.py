@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from classwise.cli.display import show, show_table
-from classwise.messages import list_some
+from classwise.compare.findings.label_issues import CONFIDENT
+from classwise.messages import count_of, list_some
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.evaluation import Evaluation, format_cell
 from classwise.report import cells
@@ -53,6 +54,16 @@ def show_run(run: "Run") -> None:
     show()
     show(run.why, "bold")
     _show_estimate(run.estimate, is_plain=run.model.trained.decision.is_plain)
+    _show_weaknesses(run)
+
+
+def _show_weaknesses(run: "Run") -> None:
+    if run.weak_slices.found:
+        show_table(*cells.slice_table(run.weak_slices), "<>>>>")
+    if n_labels := run.doubted_labels.to_dict()["confident"]:
+        where = "label-issues.csv" if run.options.get("show_rows") else "--show-rows"
+        doubted = f"The model contradicts {count_of(n_labels, 'label')}"
+        show(f"{doubted} with {CONFIDENT:.0%} confidence or more; {where} lists such rows.")
 
 
 def _show_leaderboard(run: "Run") -> None:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.confidence import Interval
 from classwise.metrics.evaluation import Evaluation, format_cell
+from classwise.numerals import percent
 
 if TYPE_CHECKING:
     from classwise.compare.findings.fairness import GroupRates
+    from classwise.compare.findings.slices.select import WeakSlices
     from classwise.compare.leaderboard.models import RankedModel
 
 TIME_HEADERS = ("Fit, s", "1,000 rows, ms")
@@ -58,6 +60,23 @@ def unranked_rows(unranked: dict[str, tuple[str, str]]) -> list[tuple[str, str]]
     for family, (status, reason) in unranked.items():
         families[f"{status.replace('_', ' ')} ({reason})"].append(family)
     return [(", ".join(names), reason) for reason, names in families.items()]
+
+
+def slice_table(slices: "WeakSlices") -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+    """Return the headers and cells of the weak slices, and of all rows to compare them with."""
+    rows = [
+        (
+            one.condition,
+            f"{one.rows:,}",
+            format_cell(one.score.value),
+            span(one.score.low, one.score.high),
+            percent(one.error_rate),
+        )
+        for one in slices.found
+    ]
+    whole = f"{slices.rows:,}", format_cell(slices.score), "", percent(slices.error_rate)
+    headers = "Weak slice", "Rows", find_metric(slices.metric).label, "95% interval", "Mistakes"
+    return headers, [*rows, ("All held-out rows", *whole)]
 
 
 def rate(share: Interval, joint: str = " ") -> str:

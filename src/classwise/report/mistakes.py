@@ -1,22 +1,60 @@
-"""The card of a model's most confident mistakes. It shows rows, so only on request."""
+"""The cards of doubted labels and confident mistakes. Rows are shown only on request."""
 
 import base64
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from classwise.compare.findings.label_issues import CONFIDENT, LabelIssues
+from classwise.compare.findings.result import TrainResult
 from classwise.explain.formatting import format_value, outcome_names
 from classwise.features.images.decode import open_image, read_each
+from classwise.messages import count_of
 from classwise.metrics.outcome import Outcome
+from classwise.model.decision import DecisionRule
 from classwise.model.trained import TrainedModel
 from classwise.numerals import percent
-from classwise.report.page import Card
+from classwise.report.page import Card, table
 
 _MAX_MISTAKES, _MAX_CELLS, _MAX_TEXT_LENGTH, _THUMBNAIL = 12, 10, 240, 128
+
+
+def label_cards(run: TrainResult, show_rows: bool) -> Iterator[Card]:
+    """Yield the counts of the labels that may be wrong, and with `show_rows` the likeliest rows."""
+    issues, comparison = run.doubted_labels, run.comparison
+    yield _counts_card(issues)
+    if show_rows:
+        first = np.sort(np.unique(issues.positions, return_index=True)[1])[:_MAX_MISTAKES]
+        positions = issues.positions[first]
+        outcome = comparison.outcome(comparison.chosen.predictions.proba).take(positions)
+        # A label is doubted for the likeliest class, whatever the decision rule.
+        likeliest = DecisionRule(outcome.n_classes).decide(np.asarray(outcome.proba))
+        frame = run.dataset.frame[comparison.problem.validation.rows[positions]]
+        numbers = issues.source_rows[first] + 1
+        yield from mistake_cards(replace(outcome, predicted=likeliest), frame, numbers, run.trained)
+
+
+def _counts_card(issues: LabelIssues) -> Card:
+    title, totals = "Labels that may be wrong", issues.to_dict()
+    labels = count_of(totals["labels"], "label")
+    if not totals["doubted"]:
+        return table(title, f"The model agrees with all {labels}.", (), [])
+    caption = (
+        f"Of {labels}, the model doubts {totals['doubted']:,}: it finds another class likelier. "
+        f"It is at least {CONFIDENT:.0%} sure of {totals['confident']:,}. A doubted row may be "
+        f"mislabelled, or only unusual. Training with --show-rows lists them in label-issues.csv."
+    )
+    rows = [
+        (str(label), str(likely), f"{doubted:,}", f"{confident:,}")
+        for label, likely, doubted, confident in issues.counts().rows()
+    ]
+    headers = "Labelled", "Likelier", "Doubted", f"{CONFIDENT:.0%} sure"
+    return table(title, caption, headers, rows, texts=2)
 
 
 def most_confident_mistakes(outcome: Outcome) -> np.ndarray:

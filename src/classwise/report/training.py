@@ -19,6 +19,7 @@ from classwise.report import data, errors, explanations, method, mistakes, overv
 from classwise.report.page import Card, Overview, render_page
 from classwise.report.periods import period_cards
 from classwise.report.scorecard import scorecard_cards
+from classwise.report.slices import slice_cards
 from classwise.report.terms import term_cards
 from classwise.report.validation import constraint_cards, whole_model_cards
 from classwise.runtime.stopping import Stopped, checkpoint, scope
@@ -47,7 +48,8 @@ class TrainingReport:
             "Scorecard": scorecard_cards(self.run.trained),
             "Errors": errors.error_cards(named, found.evaluation, found.baseline),
             "Threshold": errors.threshold_cards(named, self.run.trained.decision),
-            "Mistakes": self._mistakes(),
+            "Slices": slice_cards(self.run.weak_slices),
+            "Labels": mistakes.label_cards(self.run, self.show_rows),
             "Curves": term_cards(self.run.trained),
             "Model": self._model(),
             "Why": chain(*why),
@@ -61,7 +63,8 @@ class TrainingReport:
         """Say which rows each section's figures come from."""
         found = self.run.estimate
         sources = dict.fromkeys(("Errors", "Threshold"), f"From {found.rows}.")
-        sources |= dict.fromkeys(("Comparison", "Time", "Mistakes"), f"From {found.held_out_rows}.")
+        held_out = "Comparison", "Time", "Slices", "Labels"
+        sources |= dict.fromkeys(held_out, f"From {found.held_out_rows}.")
         sources["Why"] = (
             "Importance and the tree's score come from held-out training rows; effect curves from "
             "made-up typical rows; rules, odds and words from the training rows."
@@ -140,15 +143,6 @@ class TrainingReport:
         trained, n_rows = self.run.trained, self.run.comparison.chosen.n_training_rows
         yield from constraint_cards(trained)
         yield from whole_model_cards(trained, n_rows, self.show_rows)
-
-    def _mistakes(self) -> Iterator[Card]:
-        if self.show_rows:
-            dataset, comparison = self.run.dataset, self.run.comparison
-            outcome = comparison.outcome(comparison.chosen.predictions.proba)
-            worst = mistakes.most_confident_mistakes(outcome)
-            rows = comparison.problem.validation.rows[worst]
-            frame, numbers = dataset.frame[rows], dataset.source_rows[rows] + 1
-            yield from mistakes.mistake_cards(outcome.take(worst), frame, numbers, self.run.trained)
 
     def _data(self) -> Iterator[Card]:
         dataset, target = self.run.dataset, self.run.trained.target

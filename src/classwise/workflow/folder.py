@@ -15,6 +15,7 @@ from classwise.runtime.interrupts import uninterrupted
 
 MODEL, REPORT, RESULTS = FILE_NAME, "report.html", "results.json"
 POINTS, TOTALS = "scorecard.csv", "scorecard-totals.csv"
+LABEL_ISSUES = "label-issues.csv"
 TRIALS = "unfinished"
 
 
@@ -113,7 +114,8 @@ def write_report(path: str | os.PathLike[str], page: str) -> None:
 
 def check_folder(folder: Path, overwrite: bool, resume: bool) -> None:
     """Refuse a folder that holds a run or cannot be written, without creating it."""
-    taken = [name for name in (MODEL, REPORT, RESULTS, POINTS, TOTALS) if (folder / name).exists()]
+    names = MODEL, REPORT, RESULTS, POINTS, TOTALS, LABEL_ISSUES
+    taken = [name for name in names if (folder / name).exists()]
     if has_trials(folder):
         if not (overwrite or resume):
             raise InputError(

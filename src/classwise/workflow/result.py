@@ -1,4 +1,4 @@
-"""The files of a run: the model, `results.json`, the report, and a scorecard's tables."""
+"""The files of a run: the model, `results.json`, the report, and the tables beside them."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -9,12 +9,14 @@ from typing import Any, BinaryIO
 
 from classwise.compare.findings.fairness import MIN_GROUP_ROWS
 from classwise.compare.findings.result import TrainResult
+from classwise.io.writers import write_table
 from classwise.messages import count_of
 from classwise.model.file import write_records
 from classwise.model.scorecard import scorecard_of
 from classwise.runtime.pool import serial_blas, thread_budget
 from classwise.version import __version__
 from classwise.workflow.folder import (
+    LABEL_ISSUES,
     MODEL,
     POINTS,
     REPORT,
@@ -44,15 +46,19 @@ def write_run(result: TrainResult, folder: Path, end: float) -> None:
         ),
         **scorecard_writers(result.trained),
     }
-    # An earlier run's scorecard must not stay beside a model that it does not describe.
-    is_outdated = TOTALS not in writers and (folder / TOTALS).exists()
+    if result.options.get("show_rows"):
+        writers[LABEL_ISSUES] = partial(write_table, [result.doubted_labels.frame()])
+    # An earlier run's tables must not stay beside a model that they do not describe.
+    outdated = [] if LABEL_ISSUES in writers else [LABEL_ISSUES]
+    if TOTALS not in writers and (folder / TOTALS).exists():
+        outdated += [POINTS, TOTALS]
     # With no earlier run to keep whole, the model is saved at once, whatever befalls the report.
     if not any((folder / name).exists() for name in (*writers, REPORT)):
         write_together(folder, writers)
         writers = {}
     page = render_report(result, None, end).encode(errors="replace")
     write_together(folder, writers | {REPORT: lambda file: file.write(page)})
-    for name in (POINTS, TOTALS) if is_outdated else ():
+    for name in outdated:
         (folder / name).unlink(missing_ok=True)
 
 
@@ -79,6 +85,8 @@ def summarize(result: TrainResult) -> dict[str, Any]:
         "holds_rows": trained.holds_rows,
         **result.estimate.to_dict(),
         **result.leakage.to_dict(),
+        "slices": result.weak_slices.to_list(),
+        "label_issues": result.doubted_labels.to_dict(),
         "leaderboard": comparison.records(),
         "time_limit_reached": comparison.search.limit_reached,
         "interrupted": comparison.search.interrupted,

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings.estimate import Estimate
+from classwise.compare.findings.label_issues import LabelIssues, label_issues
 from classwise.compare.findings.leakage import Leakage
+from classwise.compare.findings.slices.select import WeakSlices, weak_slices
 from classwise.dataset.dataset import Dataset
 from classwise.metrics.catalog import Metric
 from classwise.model.trained import TrainedModel
@@ -28,3 +31,13 @@ class TrainResult:
     options: Mapping[str, Any]
     folder: Path | None
     reused_trials: int
+
+    @cached_property
+    def weak_slices(self) -> WeakSlices:
+        """`slices`, with the score of all rows and what was searched. Its layout is internal."""
+        return weak_slices(self.comparison, self.dataset)
+
+    @cached_property
+    def doubted_labels(self) -> LabelIssues:
+        """`label_issues`, with their counts. Its layout is internal."""
+        return label_issues(self.comparison, self.dataset)
