@@ -66,7 +66,7 @@ def main() -> int:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--tables", default=TABLES)
     parser.add_argument("--models", help="families, by default all")
-    parser.add_argument("--time-limit", type=float, default=60.0)
+    parser.add_argument("--time-limit", type=float, default=15.0)
     parser.add_argument("--seed", type=int, default=0)
     options, results = parser.parse_args(), []
     print(f"{'table':15}{'rows':>6}{'classwise':>11}{'boosting':>11}{'logistic':>11}")

@@ -1,7 +1,8 @@
 """How often a planted weak slice comes first, and noise gives any: `python -m benchmarks.slices`.
 
-The tables are made up, and the predictions are those of a logistic regression in five folds. With
-`--speed`, it times the search on 100,000 rows of 50 columns, and on 2,000 rows of 10,000.
+The tables are made up. A planted slice has random labels, and the predictions are those of a
+logistic regression in five folds; where a fifth of all labels are random, they are the true ones.
+With `--speed`, it times the search on 100,000 rows of 50 columns, and on 2,000 rows of 10,000.
 """
 
 import argparse
@@ -19,7 +20,6 @@ from classwise.compare.findings.slices.select import WeakSlices, find_slices
 from classwise.metrics.outcome import Outcome
 
 REGIONS = tuple("abcdefgh")
-# Each slice, and the columns that its description must name.
 PLANTED = {
     "a category": pl.col("region") == "c",
     "a range": pl.col("age").is_between(40, 47),

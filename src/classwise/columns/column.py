@@ -311,12 +311,14 @@ class Column:
 
         >>> Column("rate", "number", symbols="%").show(0.12345678)
         '12.35%'
+        >>> Column("rate", "number", unit="%", symbols="%").show(12.5)  # Some cells had no sign.
+        '12.5%'
         >>> Column("pay", "number", symbols="$").show(-54321.6)
         '-$54,322'
         """
         symbols = self.symbols or ""
         if "%" in symbols:
-            return format_number(100 * number, digits) + "%"
+            return format_number(number if self.unit == "%" else 100 * number, digits) + "%"
         currencies = [symbol for symbol in symbols if symbol in CURRENCY_SYMBOLS]
         if len(currencies) == 1:
             return f"{'-' * bool(number < 0)}{currencies[0]}{format_number(abs(number), digits)}"
