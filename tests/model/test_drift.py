@@ -48,12 +48,12 @@ def test_only_the_changed_column_has_drifted(model, change, words):
 
 
 @pytest.mark.parametrize("is_kept", [False, True])
-def test_a_later_date_is_named_only_if_the_model_uses_how_late_it_is(is_kept):
+def test_a_later_date_is_no_drift_even_if_the_model_uses_how_late_it_is(is_kept):
     old = rows(400, 0).select("income", "day", "approved", opened=pl.col("day").shuffle(0))
     keep = ["opened", "day"] if is_kept else ["opened"]
     model = cw.train(old, "approved", models="logistic", folds=2, keep=keep).model
     new = old.with_columns(pl.col("day") + timedelta(365))
-    assert model.drift(new).filter("drifted")["column"].to_list() == ["day"] * is_kept
+    assert not model.drift(new)["drifted"].any()
 
 
 def test_a_later_date_gets_no_warning_beside_a_birth_date_that_the_model_uses():

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import polars as pl
@@ -15,10 +15,9 @@ from classwise.columns.schema import TypedRows
 from classwise.errors import InputError
 from classwise.io.raw import ReadOptions
 from classwise.messages import count_of, list_some
-from classwise.metrics.evaluation import Evaluation, evaluate_outcome
 from classwise.metrics.outcome import Outcome
 from classwise.model.batches import batches_for, pick_row
-from classwise.model.evaluation import drift_of, score_labelled
+from classwise.model.evaluation import score_labelled
 from classwise.model.file import read_model
 from classwise.model.prediction_columns import (
     append_columns,
@@ -30,7 +29,7 @@ from classwise.model.scorecard import scorecard_of
 from classwise.model.trained import TrainedModel
 from classwise.runtime.outputs import split_outputs
 from classwise.runtime.progress import Progress
-from classwise.workflow.folder import save_model, write_report
+from classwise.workflow.folder import save_model
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
     from classwise.explain.explainer import Explainer
     from classwise.explain.reason_codes import ReasonCodes
     from classwise.explain.results import Explanation
+    from classwise.monitor.result import ModelEvaluation, Monitoring
 
 _MAX_REASONS = 100
 _log = logging.getLogger("classwise")
@@ -78,6 +78,8 @@ class Model:
     (1.0, 8)
     >>> model.drift(rows).select("column", "drifted").rows()
     [('length', False)]
+    >>> model.monitor(rows).verdict
+    'ok'
 
     Reasons:
 
@@ -403,23 +405,27 @@ class Model:
         self,
         rows: Any,
         *,
+        against: "Model | str | os.PathLike[str] | None" = None,
         report: str | os.PathLike[str] | None = None,
         show_rows: bool = False,
         protected: str | Sequence[str] = (),
         threshold: float | None = None,
         costs: Any = None,
         **reading: Any,
-    ) -> Evaluation:
+    ) -> "ModelEvaluation":
         """Score the model on labelled rows that it was not trained on.
 
         Parameters
         ----------
         rows : path or table
             The rows to score, with their labels, in any form that `Model` lists.
+        against : Model or path, default=None
+            Another model of the same classes, to compare with. `threshold` and `costs` set its
+            rule too.
         report : path, default=None
             An HTML report to write, which also shows drift.
         show_rows : bool, default=False
-            Whether the report may show rows: the most confident mistakes.
+            Whether the report may show rows: the most confident mistakes, and disagreements.
         protected : str or list of str, default=()
             Columns whose groups' rates to give. By default, those that training was given.
         threshold : float, default=None
@@ -431,25 +437,66 @@ class Model:
 
         Returns
         -------
-        Evaluation
-            Every metric with its 95% interval, and the confusion matrix.
+        ModelEvaluation
+            Every metric with its 95% interval, the confusion matrix, the estimate from `training`,
+            the `verdict` of `monitor`, and any comparison, as `against`.
         """
-        from classwise.api.protected import ProtectedCells
+        from classwise.api.monitoring import assess
+
+        rule = partial(Model.with_decision, threshold=threshold, costs=costs)
+        other = against if against is None or isinstance(against, Model) else load(against)
+        _, evaluation = assess(
+            rule(self).trained,
+            rows,
+            ReadOptions(**reading),
+            needs_labels=True,
+            report=report,
+            show_rows=show_rows,
+            protected=protected,
+            other=rule(other).trained if other else None,
+        )
+        return cast("ModelEvaluation", evaluation)
+
+    def monitor(
+        self,
+        rows: Any,
+        *,
+        by: str | None = None,
+        report: str | os.PathLike[str] | None = None,
+        show_rows: bool = False,
+        threshold: float | None = None,
+        costs: Any = None,
+        **reading: Any,
+    ) -> "Monitoring":
+        """Tell whether the model still holds on new rows. Their labels are used if they have any.
+
+        Parameters
+        ----------
+        rows : path or table
+            The rows to compare with training, in any form that `Model` lists.
+        by : str, default=None
+            A column whose periods to check too: a date, a category or a number.
+        report : path, default=None
+            An HTML report to write.
+        show_rows : bool, default=False
+            Whether the report may show rows: the most confident mistakes.
+        threshold : float, default=None
+            Another threshold than the model's, as for `with_decision`.
+        costs : path, frame or dict, default=None
+            Other costs than the model's, as for `with_decision`.
+        **reading : dict
+            `encoding`, `separator` and `sheet`, as for `classwise.read`.
+
+        Returns
+        -------
+        Monitoring
+            The `verdict`, "ok", "drifted" or "degraded", its `reasons`, and each check's figures.
+        """
+        from classwise.api.monitoring import assess
 
         trained = self.with_decision(threshold=threshold, costs=costs).trained
-        cells = ProtectedCells(trained, protected)
-        labelled = cells.keep(self._batches(rows, reading, labelled=True))
-        outcome, notes = score_labelled(trained, labelled)
-        names = trained.target.class_names
-        evaluation = evaluate_outcome(outcome, names, extra_metrics=[trained.metric], notes=notes)
-        evaluation = cells.add_rates(evaluation, outcome)
-        if report is not None:
-            from classwise.report.evaluation import evaluation_page
-
-            batches = partial(self._batches, rows, reading, labelled=True)
-            page = evaluation_page(trained, batches, outcome, evaluation, show_rows)
-            write_report(report, page)
-        return evaluation
+        options: dict[str, Any] = {"report": report, "show_rows": show_rows, "by": by}
+        return assess(trained, rows, ReadOptions(**reading), needs_labels=False, **options)[0]
 
     def drift(self, rows: Any, **reading: Any) -> pl.DataFrame:
         """Measure how far each column's distribution has moved from training. It needs no labels.
@@ -468,6 +515,8 @@ class Model:
             whether it has `drifted` (`psi` is at least 0.1 and beyond chance), and the `change` in
             words.
         """
+        from classwise.monitor.scan import drift_of
+
         found = drift_of(self.trained, self._batches(rows, reading))
         kinds = {"column": str, "psi": float, "drifted": bool, "change": str}
         return pl.DataFrame([vars(one) for one in found], kinds)

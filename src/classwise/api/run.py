@@ -21,6 +21,7 @@ from classwise.compare.findings.readable import (
     readable_odds,
     small_tree,
 )
+from classwise.compare.findings.reference import with_reference
 from classwise.compare.findings.result import TrainResult
 from classwise.explain.coefficients import OddsRatio, TopWords, top_words
 from classwise.metrics.evaluation import Evaluation
@@ -258,8 +259,11 @@ class Run(TrainResult):
         ranked = self.comparison.find(name)
         with training_threads(self):
             ensemble, decision = self.comparison.build(ranked)
-        changes: dict[str, Any] = {"name": ranked.name, "family": ranked.family}
-        return Model(replace(self.trained, ensemble=ensemble, decision=decision, **changes))
+            changes: dict[str, Any] = {"name": ranked.name, "family": ranked.family}
+            trained = replace(self.trained, ensemble=ensemble, decision=decision, **changes)
+            known = self.estimate.evaluation if ranked is self.comparison.chosen else None
+            frame = self.dataset.frame
+            return Model(with_reference(trained, self.comparison, ranked, frame, known))
 
     def recipe(self, name: str) -> Pipeline:
         """Return a model of the leaderboard as an unfitted scikit-learn pipeline.

@@ -13,7 +13,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from classwise.cli import evaluate, explain, inspect, predict, serve, train, warmup
+from classwise.cli import evaluate, explain, inspect, monitor, predict, serve, train, warmup
 from classwise.cli.signals import cleaning_up_on_termination
 from classwise.errors import InputError
 from classwise.version import __version__
@@ -28,6 +28,7 @@ for command in (
     train.train,
     predict.predict,
     evaluate.evaluate,
+    monitor.monitor,
     explain.explain,
     inspect.inspect,
     serve.serve,

@@ -11,6 +11,9 @@ from classwise.cli.paths import check_order, check_output
 def evaluate(
     model: shared.ModelPath,
     data: shared.Data,
+    against: Annotated[
+        str | None, option("MODEL", "Compare with this other model, on the same rows.")
+    ] = None,
     report: Annotated[
         str | None, option("FILE", "Also write an HTML report, with the columns that have drifted.")
     ] = None,
@@ -35,25 +38,33 @@ def evaluate(
     Examples:
       classwise evaluate runs/loans-1/model.classwise this-year.csv
       classwise evaluate runs/loans-1 this-year.csv --report this-year.html
+      classwise evaluate runs/loans-2 this-year.csv --against runs/loans-1
     """
     with loading():
         from classwise.api.model import load
-        from classwise.cli import display, views
+        from classwise.cli import display, monitor_views
         from classwise.cli.progress import progress
 
     check_order(model, data)
     if report is not None:
         check_output("--report", report, model, data, overwrite)
+        check_output("--report", report, against or model, costs or data, overwrite)
     with progress("Scoring"):
-        loaded = load(model, embed=embed).with_decision(threshold=threshold, costs=costs)
         reading = {"encoding": encoding, "separator": separator, "sheet": sheet}
-        evaluation = loaded.evaluate(
-            data, report=report, show_rows=show_rows, protected=protected or (), **reading
+        evaluation = load(model, embed=embed).evaluate(
+            data,
+            against=against,
+            report=report,
+            show_rows=show_rows,
+            protected=protected or (),
+            threshold=threshold,
+            costs=costs,
+            **reading,
         )
     if as_json:
         display.show_json(evaluation.to_dict())
     else:
-        views.show_evaluation(evaluation)
+        monitor_views.show_model_evaluation(evaluation)
     display.log_notes(evaluation.notes)
     if report is not None:
         display.log(f"Wrote the report to {report}")

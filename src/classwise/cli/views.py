@@ -1,14 +1,14 @@
 """The library's results as lines and tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from classwise.cli.display import show, show_table
-from classwise.compare.findings.label_issues import CONFIDENT
 from classwise.messages import count_of, list_some
 from classwise.metrics.catalog import find_metric
+from classwise.metrics.confidence import Interval
 from classwise.metrics.evaluation import Evaluation, format_cell
-from classwise.report import cells
+from classwise.report import cells, monitor_cells
 
 if TYPE_CHECKING:
     from classwise.api.run import Run
@@ -58,6 +58,9 @@ def show_run(run: "Run") -> None:
 
 
 def _show_weaknesses(run: "Run") -> None:
+    # Only training should wait for this import, which brings scikit-learn.
+    from classwise.compare.findings.label_issues import CONFIDENT
+
     if run.weak_slices.found:
         show_table(*cells.slice_table(run.weak_slices), "<>>>>")
     if n_labels := run.doubted_labels.to_dict()["confident"]:
@@ -87,10 +90,10 @@ def _show_estimate(estimate: "Estimate", is_plain: bool) -> None:
         show(f"These rates come from {estimate.held_out_rows}.", "dim")
 
 
-def show_evaluation(evaluation: Evaluation) -> None:
+def show_evaluation(evaluation: Evaluation, training: Mapping[str, Interval]) -> None:
     """Print the metrics, the confusion matrix if it is small, and the table of classes."""
     show(f"{evaluation.rows:,} labelled rows{_positive(evaluation.positive)}", "bold")
-    show_table(("Metric", "Value", "95% interval"), cells.metric_rows(evaluation), "<>>")
+    show_table(*monitor_cells.metric_table(evaluation.metrics, training, {}), "<>>>")
     labels, counts = list(map(str, evaluation.confusion.labels)), evaluation.confusion.counts
     if counts.ndim == 2 and len(labels) <= _MAX_CONFUSION_CLASSES:
         matrix = zip(labels, counts.tolist(), strict=True)

@@ -66,8 +66,12 @@ class Schema:
         """
         return next(self.apply_batches([raw]))
 
-    def apply_batches(self, batches: Iterable[RawTable]) -> Iterator["TypedRows"]:
+    def apply_batches(
+        self, batches: Iterable[RawTable], allow_blank: bool = False
+    ) -> Iterator["TypedRows"]:
         """Like `apply`, for the batches of one table: a format that one proves holds for the rest.
+
+        `allow_blank` lets through a wholly blank column that was always filled in training.
 
         >>> rows = RawTable(pl.DataFrame({"day": ["12/01/2024", "13/01/2024"]}))
         >>> next(Schema((Column("day", "date"),)).apply_batches([rows])).raw.notes
@@ -83,7 +87,7 @@ class Schema:
                 raw = replace(raw, notes=(*raw.notes, *notes))
             for column, cells in found:
                 refuse_other_meaning(raw, formats.current(column), cells)
-                if position == 0:
+                if position == 0 and not allow_blank:
                     _refuse_blank_column(raw, column, cells)
             yield TypedRows(raw, tuple(map(formats.current, self.columns)))
 

@@ -226,19 +226,25 @@ def bin_edges(column: Column, choices: np.ndarray) -> np.ndarray:
 
 
 def count_bins(column: Column, choices: np.ndarray, series: pl.Series) -> np.ndarray:
-    """Count a typed column's rows in each bin. The last are for special codes, then for blanks."""
-    edges, size = bin_edges(column, choices), _n_bins(column, choices)
+    """Count a typed column's rows in each bin."""
+    bins = bin_rows(column, choices, series)
+    return np.bincount(bins, minlength=_n_bins(column, choices)).astype(np.int64)
+
+
+def bin_rows(column: Column, choices: np.ndarray, series: pl.Series) -> np.ndarray:
+    """Return each row's bin in a typed column. The last are for special codes, then for blanks."""
+    edges, last = bin_edges(column, choices), _n_bins(column, choices) - 1
     if column.kind == "image":
-        return np.array([series.count(), series.null_count()], np.int64)
+        return series.is_null().to_numpy().astype(np.intp)
     cells = cells_of(series.str.len_chars() if column.kind == "text" else series)
     if column.kind == "category":
-        counts = (cells[:, None] == edges).sum(axis=0)
-        missing = [series.null_count()] if column.pools_rare else []
-        return np.array([*counts, len(cells) - counts.sum() - sum(missing), *missing], np.int64)
-    bins = np.where(np.isnan(cells), size - 1, edges.searchsorted(cells, side="right"))
+        bin_of_code = np.full(len(column.levels) + 1, len(edges))
+        bin_of_code[edges.astype(np.intp)], bin_of_code[-1] = np.arange(len(edges)), last
+        return bin_of_code[np.nan_to_num(cells, nan=-1).astype(np.intp)]
+    bins = np.where(np.isnan(cells), last, edges.searchsorted(cells, side="right"))
     for position, code in enumerate(column.special, len(edges) + 1):
         bins[cells == code] = position
-    return np.bincount(bins, minlength=size).astype(np.int64)
+    return bins
 
 
 def _n_bins(column: Column, choices: np.ndarray) -> int:

@@ -1,6 +1,6 @@
 """New rows, in batches that bound the memory of any prediction."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,17 @@ _CELLS_PER_TEXT = 100
 
 
 def batches_for(
-    trained: TrainedModel, rows: Any, reading: ReadOptions, labelled: bool = False
+    trained: TrainedModel,
+    rows: Any,
+    reading: ReadOptions,
+    labelled: bool = False,
+    other_columns: Sequence[str] = (),
+    allow_blank: bool = False,
 ) -> Iterator[TypedRows]:
-    """Yield the rows for a model. `labelled` rows are expected to have its target's columns."""
+    """Yield the rows for a model. `labelled` rows are expected to have its target's columns.
+
+    They may have `other_columns` too. `allow_blank` is that of `Schema.apply_batches`.
+    """
     schema, target = trained.schema, trained.target
     kinds = {column.kind for column in schema.columns}
     width = len(schema.columns) + sum(target.n_classes)
@@ -27,8 +35,8 @@ def batches_for(
         width += _CELLS_PER_TEXT
     size = _BATCH_IMAGES if "image" in kinds else max(_BATCH_CELLS // width, _MIN_BATCH_ROWS)
     label_columns = (*target.columns, *filter(None, [trained.weight])) if labelled else ()
-    batches = read_batches(rows, reading, (*schema.names, *label_columns), size)
-    return schema.apply_batches(batches)
+    expected = tuple(dict.fromkeys([*schema.names, *label_columns, *other_columns]))
+    return schema.apply_batches(read_batches(rows, reading, expected, size), allow_blank)
 
 
 def pick_row(batches: Iterator[TypedRows], row: int) -> TypedRows:

@@ -4,23 +4,28 @@
 
 A column has about ten bins: between quantiles, for its commonest categories, or of a text's length.
 Rare and new categories share a bin, each special code has one, and missing values have the last.
-The model stores only the training counts. The test's significance level is Bonferroni-corrected for
-the number of columns. New rows are always later, so a date that the model uses only through its
-calendar parts and differences has just two bins: filled and missing.
+The model stores only the training counts. New rows are always later, so a date has just two bins:
+filled and missing.
+
+The test's significance level is Bonferroni-corrected for the number of columns. Where training's
+rows came in periods or groups, its statistic is divided by their design effect (Rao and Scott,
+1981), so that a column may vary as much as it did among those.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from scipy.special import chdtrc, rel_entr
 
 from classwise.columns.column import Column
-from classwise.columns.schema import Schema
 from classwise.columns.special_codes import name_code
-from classwise.model.background import Background, bin_edges, value_of
+from classwise.model.background import bin_edges, value_of
+from classwise.model.trained import TrainedModel
 
-_MIN_PSI, _SIGNIFICANCE = 0.1, 0.01
+MIN_PSI = 0.1
+_SIGNIFICANCE = 0.01
 _RARE_ROWS, _RARE_FRACTION = 30, 0.05
 
 
@@ -38,21 +43,23 @@ class Drift:
 
 
 def measure_drift(
-    schema: Schema,
-    background: Background,
-    counts: Sequence[np.ndarray],
-    relative_dates: Collection[int],
+    trained: TrainedModel, counts: Sequence[np.ndarray], n_comparisons: int = 1
 ) -> tuple[Drift, ...]:
-    """Compare new rows' bin counts with the training counts. Drifted columns come first."""
+    """Compare new rows' bin counts with the training counts. Drifted columns come first.
+
+    `n_comparisons` is how many such sets of rows share the chance of a false alarm.
+    """
+    schema, background, reference = trained.schema, trained.background, trained.reference
     drifts = []
-    alpha = _SIGNIFICANCE / len(schema.columns)
+    alpha = _SIGNIFICANCE / len(schema.columns) / n_comparisons
     columns = zip(schema.columns, background.choices, background.counts, counts, strict=True)
     for index, (column, choices, old, new) in enumerate(columns):
         if column.kind == "image":
             continue
         names = _bin_names(column, choices)
-        if index in relative_dates:
-            names = ["filled", "missing"]
+        design = (reference.design_effects[index], reference.part_rows) if reference else (1.0, 1)
+        if column.kind == "date":
+            names, design = ["filled", "missing"], (1.0, 1)
             old, new = (np.array([bins[:-1].sum(), bins[-1]]) for bins in (old, new))
         elif column.kind == "category":
             other = len(bin_edges(column, choices))
@@ -61,17 +68,47 @@ def measure_drift(
         largest_rise = int(np.argmax(after - before))
         name = names[largest_rise]
         change = f"{name}: {before[largest_rise]:.0%} then, {after[largest_rise]:.0%} now"
-        psi = _psi(old, new)
-        drifted = psi >= _MIN_PSI and _g_test(old, new) < alpha
+        psi = stability_index(old, new)
+        drifted = psi >= MIN_PSI and g_test(old, new, *design) < alpha
         drifts.append(Drift(column.name, psi, drifted, change))
     return tuple(sorted(drifts, key=lambda drift: (not drift.drifted, -drift.psi)))
 
 
-def _psi(old: np.ndarray, new: np.ndarray) -> float:
+def stability_index(old: np.ndarray, new: np.ndarray) -> float:
+    """Return the PSI between two sets of counts."""
     # Smoothing by one row of the pooled distribution keeps an empty bin's logarithm finite.
     pooled = (old + new) / (old + new).sum()
     p, q = ((counts + pooled)[pooled > 0] / (counts.sum() + 1) for counts in (old, new))
     return float((q - p) @ np.log(q / p))
+
+
+def g_test(old: np.ndarray, new: np.ndarray, effect: float = 1.0, part_rows: int = 1) -> float:
+    """Return the G-test's p-value, which one stray row sways less than Pearson's chi-square.
+
+    `effect` is the design effect among parts of `part_rows` rows. New rows count as one such part
+    at most, as they may all be of one period.
+    """
+    statistic, freedom = _g_statistic(np.stack([old, new]))
+    n_old, n_new = old.sum(), new.sum()
+    excess = (effect - 1) * (1 / min(n_new, part_rows) + 1 / n_old) / (1 / n_new + 1 / n_old)
+    return float(chdtrc(freedom, statistic / (1 + excess))) if freedom else 1.0
+
+
+def design_effect(parts: np.ndarray, bins: np.ndarray) -> float:
+    """Return how many times more the bins' shares vary among parts than among random rows."""
+    rows, columns = (np.unique(codes, return_inverse=True)[1] for codes in (parts, bins))
+    table = np.zeros((rows.max(initial=0) + 1, columns.max(initial=0) + 1))
+    np.add.at(table, (rows, columns), 1)
+    statistic, freedom = _g_statistic(table) if len(parts) else (0.0, 0)
+    return max(statistic / freedom, 1.0) if freedom else 1.0
+
+
+def _g_statistic(table: np.ndarray) -> tuple[float, int]:
+    """Return the statistic for the independence of rows and columns, and its degrees of freedom."""
+    table = table[:, table.sum(axis=0) > 0]
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    statistic = max(2 * float(rel_entr(table, expected).sum()), 0.0)
+    return statistic, (table.shape[0] - 1) * (table.shape[1] - 1)
 
 
 def _pool_rare(counts: np.ndarray, training: np.ndarray, other: int) -> np.ndarray:
@@ -81,15 +118,6 @@ def _pool_rare(counts: np.ndarray, training: np.ndarray, other: int) -> np.ndarr
     pooled = np.where(rare, 0, counts)
     pooled[other] += counts[rare].sum()
     return pooled
-
-
-def _g_test(old: np.ndarray, new: np.ndarray) -> float:
-    """Return the G-test's p-value, which one stray row sways less than Pearson's chi-square."""
-    from scipy.special import chdtrc, rel_entr
-
-    table = np.stack([old, new])[:, old + new > 0]
-    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
-    return float(chdtrc(table.shape[1] - 1, 2 * rel_entr(table, expected).sum()))
 
 
 def _bin_names(column: Column, choices: np.ndarray) -> list[str]:

@@ -60,6 +60,7 @@ MIGRATIONS: dict[int, list[MigrationStep]] = {
         add_field("model", "protected", []),
         add_field("model", "increasing", []),
         add_field("model", "decreasing", []),
+        add_field("model", "reference", None),
     ],
 }
 FORMAT_VERSION = max(MIGRATIONS)

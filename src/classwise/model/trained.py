@@ -21,6 +21,7 @@ from classwise.messages import suggest
 from classwise.model.background import Background
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
+from classwise.model.reference import Reference
 from classwise.model.row_warnings import WarningFilter
 from classwise.runtime.progress import Progress
 from classwise.runtime.records import record, require
@@ -45,7 +46,7 @@ class TrainedModel:
 
     `name` and `family` are its leaderboard row's, `metric` is what it was chosen by, and `weight`
     is the column that weighted the rows, which weights an evaluation too. `protected`, `increasing`
-    and `decreasing` are the columns that those options named.
+    and `decreasing` are the columns that those options named. A format-1 file has no `reference`.
     """
 
     schema: Schema
@@ -61,6 +62,7 @@ class TrainedModel:
     protected: tuple[str, ...] = ()
     increasing: tuple[str, ...] = ()
     decreasing: tuple[str, ...] = ()
+    reference: Reference | None = None
 
     @property
     def holds_rows(self) -> bool:
@@ -123,6 +125,8 @@ class TrainedModel:
         for _, _, pipeline in self.ensemble.parts():
             require(vars(pipeline.encoder.shape) == vars(layout.shape), "encoders for this table")
         self.background.check_against(self.schema, layout)
+        if self.reference is not None:
+            self.reference.check_against(self.schema, self.target.n_classes)
         require(self.decision.n_classes == self.target.n_classes, "a decision for each class")
         require(self.ensemble.width == sum(self.target.n_classes), "a probability for each class")
 

@@ -1,4 +1,4 @@
-"""The cards about the data: classes, columns, protected groups and drift."""
+"""The cards about the data: classes, columns and protected groups."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -6,9 +6,8 @@ from functools import partial
 from classwise.compare.findings.fairness import MIN_GROUP_ROWS, GroupRates
 from classwise.dataset.dataset import Dataset
 from classwise.messages import count_of
-from classwise.model.drift import Drift
 from classwise.numerals import percent
-from classwise.plots.counts import MAX_ROWS, draw_drift, draw_sizes
+from classwise.plots.counts import MAX_ROWS, draw_sizes
 from classwise.report.cells import impact_table, rate, rate_headers
 from classwise.report.page import Card, figure, table
 
@@ -72,20 +71,3 @@ def _impact_card(groups: Sequence[GroupRates]) -> Card:
     )
     rows = [(one.group, *cells) for one, cells in zip(groups, ratios, strict=True)]
     return table(f"Adverse impact by {groups[0].column}", caption, ("Group", *headers), rows)
-
-
-def drift_cards(found: Sequence[Drift]) -> Iterator[Card]:
-    """Yield the figure and the table of how the columns have moved."""
-    top, count = found[:MAX_ROWS], sum(one.drifted for one in found)
-    if not found:
-        return
-    caption = "No column has clearly drifted from training."
-    if count:
-        caption = f"{count:,} of {count_of(len(found), 'column')} drifted from training (hatched)."
-    yield figure("How far each column moved", caption, partial(draw_drift, drifts=top), len(top))
-    rows = [
-        (one.column, "Drifted" if one.drifted else "No", one.change, f"{one.psi:.2f}")
-        for one in found
-    ]
-    caption = "A column has drifted if its index is 0.1 or more, and chance cannot explain that."
-    yield table("What changed", caption, ("Column", "Drift", "Largest change", "PSI"), rows, 3)

@@ -11,6 +11,7 @@ from classwise.compare.budget import Deadline
 from classwise.compare.comparison import Comparison, rank_and_choose
 from classwise.compare.findings.estimate import estimate
 from classwise.compare.findings.leakage import examine_leakage
+from classwise.compare.findings.reference import with_reference
 from classwise.compare.findings.result import TrainResult
 from classwise.compare.leaderboard.ranking import justify
 from classwise.compare.search.schedule import Search
@@ -62,6 +63,8 @@ def finish(
             batches = batches_for(trained, prepared.test, ReadOptions(), labelled=True)
             test_outcome, test_notes = score_labelled(trained, batches)
         estimated = estimate(comparison, metric, trained, dataset.protected, test_outcome)
+        chosen, evaluation = comparison.chosen, estimated.evaluation
+        trained = with_reference(trained, comparison, chosen, dataset.frame, evaluation)
         leakage = examine_leakage(comparison, dataset, estimated)
         n_reused = len(journal.reused) if journal else 0
         notes = (
