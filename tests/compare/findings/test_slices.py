@@ -49,6 +49,10 @@ def test_a_planted_slice_comes_first_and_noise_gives_none(case, positives, n_row
     assert succeeds(case, positives, n_rows, seed=100)
 
 
+def test_random_labels_do_not_gather_where_a_rare_class_is_predicted():
+    assert all(succeeds("a fifth random", 0.05, 10_000, seed) for seed in range(5))
+
+
 def test_the_statistic_bounds_the_binomial_tail():
     for n, wrong, rate in (30, 30, 0.5), (30, 4, 0.001), (500, 90, 0.1), (100, 5, 0.1):
         statistic = Totals(*np.array([n, n, n, wrong, n * rate])).statistic()

@@ -119,9 +119,10 @@ def find_slices(
         )
         bins = [fit_bins(column, series, rows[sample], n_bins) for column, series in columns]
         conditions, sampled = Conditions(bins, rows[sample]), outcome.take(sample)
-        counted = [_plain_mistakes(sampled)]
         if is_imbalanced and len(shares) == 1:
-            counted.append(_balanced_mistakes(sampled, shares[0]))
+            counted = _imbalanced_mistakes(sampled, shares[0])
+        else:
+            counted = _plain_mistakes(sampled)
         for chosen in _select(conditions, counted, None if groups is None else groups[sample]):
             words, inside = _apply(chosen, conditions, bins, rows)
             own, units = outcome.take(inside), None if groups is None else groups[inside]
@@ -148,27 +149,30 @@ def _class_shares(outcome: Outcome) -> list[np.ndarray]:
     return [np.bincount(y, weight, k) for y, k in zip(outcome.y.T, outcome.n_classes, strict=True)]
 
 
-def _plain_mistakes(outcome: Outcome) -> Mistakes:
-    """Count the model's own decisions, against its overall error rate."""
-    weight, wrong = (
-        outcome.row_weights,
-        np.not_equal(np.asarray(outcome.predicted), outcome.y).mean(axis=1),
-    )
-    return Mistakes.of(weight, wrong, np.full(len(wrong), np.average(wrong, weights=weight)))
+def _plain_mistakes(outcome: Outcome) -> list[Mistakes]:
+    """Count the model's wrong decisions, against its overall error rate."""
+    weight = outcome.row_weights
+    wrong = np.not_equal(np.asarray(outcome.predicted), outcome.y).mean(axis=1)
+    return [Mistakes.of(weight, wrong, np.full(len(wrong), np.average(wrong, weights=weight)))]
 
 
-def _balanced_mistakes(outcome: Outcome, shares: np.ndarray) -> Mistakes:
-    """Count the decisions that the model would make if its classes were equally common.
+def _imbalanced_mistakes(outcome: Outcome, shares: np.ndarray) -> list[Mistakes]:
+    """Count its wrong decisions, and those that it would make if the classes were equally common.
 
-    Each is compared with others for the same class. Labels that are wrong at random would else seem
-    to gather where the common class is predicted, since there they have the rare class's weight.
+    Each is compared with the other decisions for the same class. Labels that are wrong at random
+    would else seem to gather wherever one class is predicted.
     """
-    y = outcome.y[:, 0]
-    class_weights = 1 / np.maximum(shares, MIN_ROWS / len(y))
-    decided = (np.asarray(outcome.proba) * class_weights).argmax(axis=1)
-    weight, wrong = class_weights[y] * outcome.row_weights, decided != y
-    missed, made = (np.bincount(decided, part)[decided] for part in (weight * wrong, weight))
-    return Mistakes.of(weight, wrong, missed / made)
+    y, class_weights = outcome.y[:, 0], 1 / np.maximum(shares, MIN_ROWS / len(outcome.y))
+    balanced = (np.asarray(outcome.proba) * class_weights).argmax(axis=1)
+    counted = []
+    for decided, weight in (
+        (np.ravel(np.asarray(outcome.predicted)), outcome.row_weights),
+        (balanced, outcome.row_weights * class_weights[y]),
+    ):
+        wrong = decided != y
+        missed, made = (np.bincount(decided, part)[decided] for part in (weight * wrong, weight))
+        counted.append(Mistakes.of(weight, wrong, missed / made))
+    return counted
 
 
 def _select(
