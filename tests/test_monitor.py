@@ -163,6 +163,14 @@ def test_a_fall_in_the_latest_period_is_not_hidden_by_the_earlier_ones(model):
     assert found.periods["2025-12"].metrics["accuracy"].value == pytest.approx(accuracy)
 
 
+def test_a_category_that_the_model_uses_is_not_blamed_for_its_own_effect(model):
+    rows = applicants(9_000, seed=1)
+    assert {one.verdict for one in model.monitor(rows, by="region").periods.values()} == {"ok"}
+    debt = pl.col("debt") + 2_000 * (pl.col("region") == "south")
+    found = model.monitor(rows.drop("approved").with_columns(debt), by="region")
+    assert [one.verdict for one in found.periods.values()] == ["ok", "drifted", "ok"]
+
+
 def spaced(step, count):
     return [datetime(2024, 1, 1) + step * (k % count) for k in range(2_400)]
 
@@ -221,6 +229,14 @@ def test_against_gives_the_paired_difference_and_the_disagreements(model):
     assert model.evaluate(rows, against=model).against.better == "tied"
     with pytest.raises(cw.InputError, match="same classes"):
         model.evaluate(rows, against=cw.train(applicants(), "region", **QUICK).model)
+
+
+def test_a_model_chosen_by_cost_is_compared_by_accuracy_once_a_threshold_replaces_its_costs(model):
+    costs = {("no", "yes"): 1, ("yes", "no"): 5}
+    costed = cw.train(applicants(), "approved", costs=costs, metric="cost", **QUICK).model
+    rows = applicants(seed=1)
+    assert costed.evaluate(rows, against=model).against.metric == "cost"
+    assert costed.evaluate(rows, against=model, threshold=0.4).against.metric == "accuracy"
 
 
 def test_another_rule_is_not_taken_for_a_fall(model, tmp_path):

@@ -151,7 +151,7 @@ def compare_models(
     ours = jackknife(names, outcome)
     theirs = jackknife(names, replace(outcome, proba=extras["proba"], predicted=extras["decided"]))
     return Against(
-        metric="cost" if "cost" in names else trained.metric,
+        metric=next(name for name in ("cost", trained.metric, "accuracy") if name in names),
         differences={name: ours[name].minus(theirs[name]) for name in names},
         other={name: theirs[name].interval() for name in names},
         n_disagreements=disagreements.count,

@@ -88,7 +88,7 @@ def _of_values(cells: pl.Series) -> tuple[pl.Series, list[str]]:
     cells = cells if cells.dtype.is_numeric() else cells.cast(pl.String)
     sizes = cells.drop_nulls().rename("value").value_counts()
     common = sizes.sort("count", "value", descending=[True, False])["value"][:MAX_PERIODS].sort()
-    names = [value if isinstance(value, str) else f"{value:.15g}" for value in common]
+    names = [value if isinstance(value, str) else f"{value:z.15g}" for value in common]
     if not names:
         return pl.Series([None] * len(cells), dtype=pl.Int64), names
     keys = cells.replace_strict(

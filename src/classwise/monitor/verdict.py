@@ -25,6 +25,7 @@ from classwise.numerals import percent
 _MIN_DEPENDENCE = 0.02  # Of the drifted columns together, for an alarm.
 _MEASURED_COLUMNS, _MEASURED_DRIFTED_COLUMNS = 40, 300
 _FEW_ROWS = 200
+_GRAVITY = {"ok": 0, "drifted": 1, "degraded": 2}
 _OLD_FILE = (
     "The model file is from before training's estimate and scores were kept, so the columns alone "
     "are compared with training, and any labels with the model's own probabilities. Train again "
@@ -44,9 +45,7 @@ def judge(trained: TrainedModel, scan: Scan, metrics: dict[str, Interval] | None
     each = {name: checks.result(dependence) for name, checks in periods.items()}
     found = replace(found, periods=each, notes=(*scan.notes, *notes, *found.notes))
     # Older rows must not hide a recent change.
-    if latest is None or (last := each[latest]).verdict in ("ok", found.verdict):
-        return found
-    if found.verdict == "degraded":
+    if latest is None or _GRAVITY[(last := each[latest]).verdict] <= _GRAVITY[found.verdict]:
         return found
     reasons = [f"In the latest period, {latest}: {why}" for why in last.reasons]
     return replace(found, verdict=last.verdict, reasons=(*reasons, *found.reasons))
@@ -111,6 +110,12 @@ class _Checks:
         return [one for one in found if not fixed or name_key(one.column) != fixed]
 
     @cached_property
+    def _is_chosen_by_input(self) -> bool:
+        """Whether one of the model's columns chose the rows, and so their scores and classes."""
+        names = map(name_key, self.trained.schema.names)
+        return self.fixed_column is not None and name_key(self.fixed_column) in names
+
+    @cached_property
     def _proba(self) -> np.ndarray:
         """The probabilities that are compared with training's."""
         return np.asarray(self.rows.extras.get("undated", self.rows.outcome.proba))
@@ -135,14 +140,16 @@ class _Checks:
         return shares.are_alike(scores[is_labelled], scores[~is_labelled])
 
     @cached_property
-    def _do_dates_explain_metrics(self) -> bool:
-        """Whether the rows' dates move their scores, and the model foresaw how it would do."""
+    def _are_metrics_foreseen(self) -> bool:
+        """Whether the rows' dates or their choice move their scores, and the results follow."""
         reference, metrics = self.trained.reference, self._metrics
-        if "undated" not in self.rows.extras or reference is None or metrics is None:
+        if reference is None or metrics is None:
             return False
-        probabilities = np.asarray(self.rows.outcome.proba), self._proba
-        if shares.are_alike(*(row_scores(one, reference.decision) for one in probabilities)):
-            return False
+        if not self._is_chosen_by_input:
+            both = np.asarray(self.rows.outcome.proba), self._proba
+            scores = (row_scores(proba, reference.decision) for proba in both)
+            if "undated" not in self.rows.extras or shares.are_alike(*scores):
+                return False
         return performance.is_foreseen(reference, self.labelled.outcome, metrics["log_loss"])
 
     def result(self, dependence: Mapping[str, float]) -> Monitoring:
@@ -158,9 +165,10 @@ class _Checks:
         classes, class_reasons = self._classes()
         falls = list(self._falls())
         changes = [*self._blank_columns(), *(_column_reasons(drifted) if matters else ())]
-        if scores and scores.drifted:
-            changes.append(f"The model's scores have drifted (PSI {scores.psi:.2f}).")
-        changes += class_reasons
+        if not self._is_chosen_by_input:
+            if scores and scores.drifted:
+                changes.append(f"The model's scores have drifted (PSI {scores.psi:.2f}).")
+            changes += class_reasons
         verdict: Verdict = "degraded" if falls else "drifted" if changes else "ok"
         return Monitoring(
             verdict=verdict,
@@ -187,7 +195,7 @@ class _Checks:
             n_rows = int(trained.background.counts[0].sum())
             yield from performance.shortfalls(outcome, name, found, n_rows, self.n_comparisons)
             return
-        if self._do_dates_explain_metrics:
+        if self._are_metrics_foreseen:
             return
         prefix = ""
         if (rule := reference.decision) is not trained.decision:
@@ -258,10 +266,10 @@ class _Checks:
                 "The labelled rows are not typical of all the rows, so their metrics are compared "
                 "with the model's own probabilities for them, and not with training."
             )
-        if self._do_dates_explain_metrics:
+        if self._are_metrics_foreseen:
             yield (
-                "The model expects other results on these dates than on those of training, and "
-                "does as well as it expects. So its metrics raise no alarm."
+                "The model expects other results on rows of these dates or values than in "
+                "training, and does as well as it expects. So its metrics raise no alarm."
             )
         if 0 < (n_labelled or self.rows.outcome.n_rows) < _FEW_ROWS:
             kind = "labelled rows" if n_labelled else "rows"
@@ -270,8 +278,7 @@ class _Checks:
 
 def _column_reasons(drifted: Sequence[Drift]) -> Iterator[str]:
     names, first = list_some([repr(one.column) for one in drifted]), drifted[0]
-    where = f" in {first.column!r}, on which the model depends most," if drifted[1:] else ""
     yield (
         f"These columns have drifted from training: {names}. "
-        f"The largest rise{where} is of {first.change}."
+        f"Look first at {first.column!r} ({first.change})."
     )

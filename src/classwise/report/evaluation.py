@@ -47,7 +47,7 @@ def evaluation_page(
     subject = f"{scan.source} · {count_of(found.rows, 'row')}"
     opening = Overview(subject, found.summary, estimate_sentence(found), (), found.reasons + notes)
     sections: dict[str, Iterable[Card]] = {
-        "Training": monitoring.training_cards(found, trained),
+        "Checks": monitoring.training_cards(found, trained),
         "Periods": monitoring.period_cards(found),
         "Against": monitoring.against_cards(evaluation, show_rows) if evaluation else [],
         "Drift": monitoring.drift_cards(found),
@@ -71,9 +71,7 @@ def evaluation_page(
     sections["Method"] = [method.method_card(facts)]
     labelled_sections = "Against", "Errors", "Threshold", "Mistakes", "Data"
     sources = dict.fromkeys(labelled_sections, f"From {labelled_rows}.")
-    sources |= dict.fromkeys(
-        ("Training", "Periods", "Drift"), f"From {all_rows}, against training."
-    )
+    sources |= dict.fromkeys(("Checks", "Periods", "Drift"), f"From {all_rows}, against training.")
     sources["Why"] = "From made-up rows that are typical of the training rows."
     return render_page(opening, sections, sources)
 

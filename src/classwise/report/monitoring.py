@@ -1,6 +1,7 @@
 """The cards that compare new rows with training, period with period, and model with model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,7 @@ _MAX_REASONS = 2
 def training_cards(found: Monitoring, trained: TrainedModel) -> Iterator[Card]:
     """Yield the metrics, the scores and the classes, each beside those of training."""
     metrics = cells.metric_table(found.metrics, found.comparable_training, found.estimated)
-    yield table("Now and in training", ASSUMPTION, *metrics)
+    yield replace(table("Now and in training", ASSUMPTION, *metrics), wide=True)
     if scores := found.scores:
         target, score = trained.target, "Probability of the likeliest class"
         if target.positive is not None:
@@ -73,8 +74,8 @@ def period_cards(found: Monitoring) -> Iterator[Card]:
     caption = "Each is tested more strictly than all the rows are, since there are several."
     yield table("Each period", caption, *cells.period_table(found), 2)
     if alarms:
-        rows = [(name, " ".join(one.reasons[:_MAX_REASONS])) for name, one in alarms.items()]
-        yield table("Why", "The first reasons for each alarm.", ("Period", "Reasons"), rows, 2)
+        rows = [[f"{name}: {' '.join(one.reasons[:_MAX_REASONS])}"] for name, one in alarms.items()]
+        yield replace(table("Alarms", "The first reasons for each.", (), rows), wide=True)
 
 
 def _draw_metric(ax: Any, found: Monitoring, name: str) -> None:
@@ -82,7 +83,7 @@ def _draw_metric(ax: Any, found: Monitoring, name: str) -> None:
     if then := found.comparable_training.get(name):
         ax.axhspan(then.low, then.high, color=style.PALE, alpha=0.5, linewidth=0)
     estimated = [one.estimated.get(name, np.nan) for one in periods]
-    (line,) = ax.plot(estimated, color=style.GREY, linestyle="--", marker="s", markersize=3)
+    (line,) = ax.plot(estimated, "x", color=style.GREY, markersize=5)
     lines = {"Without labels": line}
     if known := {i: one.metrics[name] for i, one in enumerate(periods) if one.metrics}:
         values, lows, highs = np.array([[m.value, m.low, m.high] for m in known.values()]).T
