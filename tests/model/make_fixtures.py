@@ -59,6 +59,15 @@ def bookings(n=80):
     return pl.DataFrame(columns)
 
 
+def wages(n=600):
+    """Return made-up rows whose label follows pay against its trade's, and rent against pay."""
+    rng = np.random.default_rng(0)
+    trade, relative, burden = rng.integers(15, size=n), *rng.normal(0, 0.1, (2, n))
+    pay = np.exp(5 + trade / 3 + relative)
+    columns = {"pay": pay.round(), "rent": (pay * (0.4 + burden)).round()}
+    return pl.DataFrame(columns | {"trade": [f"t{k}" for k in trade], "short": burden > relative})
+
+
 def with_encodings(run, *pairs):
     """Return the run's model as an even mix of estimators, each on an encoding of our choice."""
     problem, members = run.comparison.problem, []
@@ -109,6 +118,13 @@ def cases(scratch):
         (cw.MultinomialNB(), Encoding(non_negative=True)),
     )
     yield "encodings", mix, asked
+
+    booster = cw.HistGradientBoostingClassifier(max_iter=5)
+    model = with_encodings(
+        train(wages(), "short", "bayes", shuffle=True), (booster, Encoding("raw", arithmetic=4))
+    )
+    odd_wages = [{"pay": 0, "rent": 0, "trade": "new"}, {"pay": None, "rent": 9, "trade": None}]
+    yield "found_features", model, [*wages().drop("short").head(5).to_dicts(), *odd_wages]
 
     (costs := scratch / "costs.csv").write_bytes(b"actual,predicted,cost\nno,yes,1\nyes,no,5\n")
     rules = {"threshold": 0.3, "costs": costs, "min_precision": 0.65, "coverage": 0.9}

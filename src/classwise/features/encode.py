@@ -17,8 +17,8 @@ from classwise.features.encoders import categories
 from classwise.features.encoders.blocks import fit_blocks
 from classwise.features.encoders.crosses import choose_crosses, fit_crossed_onehot, padded
 from classwise.features.encoders.date_differences import fit_date_differences
-from classwise.features.encoders.derived import fit_arithmetic, fit_rotation
 from classwise.features.encoders.exact import fit_exact_codes, fit_exact_numbers
+from classwise.features.encoders.found import fit_found_features
 from classwise.features.encoders.numbers import (
     fit_missing_indicators,
     fit_numbers,
@@ -27,6 +27,7 @@ from classwise.features.encoders.numbers import (
     without_special_codes,
 )
 from classwise.features.encoders.part import Encoding, Feature, FittedPart, Part, TrainingRows
+from classwise.features.encoders.rotation import fit_rotation
 from classwise.features.encoders.summary import SAMPLE_ROWS, ColumnSummary, summarize
 from classwise.features.encoders.target_encoding import fit_target_encoder
 from classwise.features.rare import apply_pooling, fit_pooling
@@ -168,11 +169,12 @@ def _derived_parts(
     encoding: Encoding, train: TrainingRows, summary: ColumnSummary, unconstrained: np.ndarray
 ) -> Iterator[Part]:
     varying = unconstrained[summary.deviation[unconstrained] > 0]
-    if len(varying) > 1 and not encoding.non_negative:
-        if encoding.arithmetic:
-            yield fit_arithmetic(train, varying, encoding.arithmetic)
-        if encoding.rotation:
-            yield fit_rotation(train, summary, varying, encoding.rotation)
+    if encoding.non_negative:
+        return
+    if encoding.arithmetic:
+        yield from fit_found_features(encoding, train, summary, varying)
+    if encoding.rotation and len(varying) > 1:
+        yield fit_rotation(train, summary, varying, encoding.rotation)
 
 
 def _repeated(encoding: Encoding, summary: ColumnSummary, unconstrained: np.ndarray) -> np.ndarray:

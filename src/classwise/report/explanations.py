@@ -7,16 +7,19 @@ import numpy as np
 
 from classwise.columns.special_codes import name_code
 from classwise.compare.comparison import Comparison
+from classwise.compare.findings.found import FoundFeature
 from classwise.compare.findings.importance import Importance
 from classwise.compare.findings.readable import SmallTree, readable_odds
 from classwise.explain.coefficients import top_words
 from classwise.explain.formatting import format_value
 from classwise.explain.partial_dependence import PartialDependence
+from classwise.metrics.evaluation import format_cell
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import score
 from classwise.model.trained import TrainedModel
 from classwise.numerals import percent
 from classwise.plots.inspection import MAX_BARS, classes_to_draw, draw_effect, draw_importance
+from classwise.report.cells import span
 from classwise.report.page import Card, figure, table
 
 _MAX_ODDS, _MAX_WORDS, _MAX_LISTS = 10, 8, 200
@@ -34,6 +37,19 @@ def importance_cards(found: Sequence[Importance]) -> Iterator[Card]:
     rows = [(one.column, one.rise.value, one.rise.low, one.rise.high) for one in found]
     draw = partial(draw_importance, rows=rows)
     yield figure("Which columns matter", caption, draw, min(len(rows), MAX_BARS))
+
+
+def found_cards(found: Sequence[FoundFeature]) -> Iterator[Card]:
+    """Yield the table of the found features that matter, if any does."""
+    if found:
+        caption = (
+            f"The model works out “{found[0].words}” for itself, and does worse on held-out rows "
+            "when that is shuffled."
+        )
+        rows = [(f.words, format_cell(f.rise.value), span(f.rise.low, f.rise.high)) for f in found]
+        yield table(
+            "Found features", caption, ("Feature", "Rise in log loss", "95% interval"), rows
+        )
 
 
 def effect_cards(curves: Sequence[PartialDependence], trained: TrainedModel) -> Iterator[Card]:

@@ -99,6 +99,7 @@ class TrainingReport:
         curve = optional("the learning curve", learning_curve, comparison, 0.25 * scale)
         return [
             explanations.importance_cards(ranked),
+            explanations.found_cards(self.run.found_features),
             explanations.effect_cards(curves or (), trained),
             explanations.tree_cards(tree, self.run.estimate.cross_fitted),
             explanations.linear_cards(comparison, linear, linear is trained),

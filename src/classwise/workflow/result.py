@@ -82,6 +82,7 @@ def summarize(result: TrainResult) -> dict[str, Any]:
         "chosen": trained.name,
         "why": result.why,
         "members": comparison.chosen.members,
+        "found_features": [one.to_dict() for one in result.found_features],
         "holds_rows": trained.holds_rows,
         **result.estimate.to_dict(),
         **result.leakage.to_dict(),

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm, rankdata
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
-from tests.features.tables import encode, names, table_of
+from tests.features.tables import encode, table_of
 
 STYLES = ["raw", "standard", "robust", "quantile", "piecewise"]
 SKEWED = np.random.default_rng(0).lognormal(size=1001)
@@ -70,13 +70,6 @@ def test_a_value_too_rare_for_the_sample_still_counts(style):
     values[np.arange(8), np.arange(8)] = 1
     X = encode(table_of(**dict(zip("abcdefgh", values.T, strict=True))), numbers=style)[1]
     assert (X.diagonal()[:8] > X[-1, :8]).all()
-
-
-def test_arithmetic_finds_the_ratio_that_decides():
-    columns = dict(zip("abcde", np.random.default_rng(0).lognormal(size=(5, 900)), strict=True))
-    table = table_of(**columns)
-    encoder, _ = encode(table, columns["b"] / columns["d"] > 2, numbers="raw", arithmetic=1)
-    assert names(encoder, table)[-1] in ("b ÷ d", "d ÷ b")
 
 
 def test_rotation_starts_with_the_direction_that_separates():

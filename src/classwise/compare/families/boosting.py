@@ -138,6 +138,9 @@ def _table(size: ProblemSize) -> Iterator[Candidate]:
     derived = _encoding(size, **_crosses(size) | combinations)
 
     yield candidate("", plain, 3 * QUICK_SHARE, subsample=0.8, **usual)
+    if size.numbers and size.numbers + len(size.levels) > 1:
+        found = _encoding(size, arithmetic=32)
+        yield candidate("found features", found, 0.12, subsample=0.8, **usual)
     yield candidate("random cuts, derived columns", derived, 0.2, **random_splits)
     yield candidate("one-hot", onehot, 0.1, **usual | noisy_gains)
     yield candidate("symmetric", onehot, 0.12, **symmetric)

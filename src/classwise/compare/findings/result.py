@@ -8,6 +8,7 @@ from typing import Any
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings.estimate import Estimate
+from classwise.compare.findings.found import FoundFeature, found_features
 from classwise.compare.findings.label_issues import LabelIssues, label_issues
 from classwise.compare.findings.leakage import Leakage
 from classwise.compare.findings.slices.select import WeakSlices, weak_slices
@@ -41,3 +42,12 @@ class TrainResult:
     def doubted_labels(self) -> LabelIssues:
         """`label_issues`, with their counts. Its layout is internal."""
         return label_issues(self.comparison, self.dataset)
+
+    @cached_property
+    def found_features(self) -> tuple[FoundFeature, ...]:
+        """The formulas of two columns that the model relies on, the most important first.
+
+        Each has its `formula`, the same in `words`, its `columns`, and the `rise` in held-out log
+        loss when it is shuffled, with a 95% interval.
+        """
+        return found_features(self.comparison.chosen, self.trained.ensemble)

@@ -115,11 +115,11 @@ def standard(summary: ColumnSummary, used: np.ndarray) -> Scaler:
     return make_scaler(used, summary.mean[used], summary.deviation[used])
 
 
-def robust(summary: ColumnSummary, used: np.ndarray) -> Scaler:
+def robust(summary: ColumnSummary, used: np.ndarray, fill: float = 0.0) -> Scaler:
     """Return the map by median and quartiles, with a smooth clip of outliers."""
     lower, median, upper = summary.quantiles(np.array([0.25, 0.5, 0.75]))[used].T
     spread = np.where(upper > lower, upper - lower, 2 * summary.deviation[used])
-    return make_scaler(used, median, spread, soft=True)
+    return make_scaler(used, median, spread, fill=fill, soft=True)
 
 
 def _unchanged(used: np.ndarray) -> Scaler:

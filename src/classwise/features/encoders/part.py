@@ -10,7 +10,7 @@ from classwise.features.table import Layout, Shape, Table
 from classwise.runtime.outputs import first_columns
 
 FeatureKind = Literal[
-    "number", "curve", "missing", "special", "level", "code", "word", "letters", "derived"
+    "number", "curve", "missing", "special", "level", "code", "word", "letters", "found", "derived"
 ]
 
 _MAX_TARGETS = 8
@@ -40,7 +40,8 @@ class Encoding:
     min_level_rows
         Target encoding drops a number or a cross with fewer rows, which would record a row's label.
     arithmetic
-        How many ratios, differences, sums and products of two numbers to add.
+        The most found features to add: ratios, differences, products and sums of two numbers, and
+        numbers against their category's mean. Only those that a quick model lacks are added.
     rotation
         How many discriminant, and then principal, components of the numbers to add.
     reduce
@@ -94,7 +95,8 @@ class Feature:
         "special": 1 where it is the special code `values[0]`. "level": 1 where the category
         is one of `values`, in which None stands for missing. "code": x is a position in
         `values`. "word": the weight of the word or pair of words `values[0]`. "letters": that of a
-        character n-gram. "derived": anything else.
+        character n-gram. "found": arithmetic on two columns, which `values[0]` says in words.
+        "derived": anything else.
     """
 
     name: str
