@@ -1,4 +1,4 @@
-"""Running functions on a Dask cluster. No other module imports Dask.
+"""Running functions on a Dask cluster. Elsewhere Dask is only in `actors` and `classwise.dask`.
 
 Every task of a job takes the same first argument: the data, or the model. That travels as a worker
 plugin, which the scheduler gives once to each worker, also to one that joins later. So a lost
@@ -28,7 +28,7 @@ try:
     from distributed.client import ClosedClientError
     from distributed.comm import CommClosedError
 except ImportError:
-    raise missing_extra("dask", "--cluster") from None
+    raise missing_extra("dask", "Using a cluster") from None
 
 _CONNECT_SECONDS = 10
 _CHECK_SECONDS, _NO_WORKER_SECONDS = 5, 60
@@ -46,7 +46,7 @@ class _Shared(distributed.WorkerPlugin):
         self.running: dict[str, Scope] = {}
 
     def setup(self, worker: Any) -> None:
-        _check_versions({worker.address: __version__}, self.version)
+        check_versions({worker.address: __version__}, self.version)
         self.value, self.packed = pickle.loads(self.packed), b""
 
     def teardown(self, worker: Any) -> None:
@@ -72,7 +72,8 @@ def _stop(job: str, keys: list[str], dask_worker: Any) -> None:
         within.cancel()
 
 
-def _check_versions(versions: dict[str, str | None], ours: str) -> None:
+def check_versions(versions: dict[str, str | None], ours: str) -> None:
+    """Refuse workers, given by address, whose classwise is not ours."""
     for address, version in versions.items():
         if version != ours:
             has = f"classwise {version}" if version else "no classwise"
@@ -98,7 +99,7 @@ def connect(cluster: Any) -> Iterator["Cluster"]:
         client = stack.enter_context(_client_at(cluster)) if isinstance(cluster, str) else cluster
         reached = Cluster(client, stack)
         reached.require_workers(_CONNECT_SECONDS)
-        _check_versions(client.run(version), __version__)
+        check_versions(client.run(version), __version__)
         yield reached
 
 

@@ -64,6 +64,28 @@ def _code(
             _search(values[block], edges[:end], count, n_levels, codes[block])
 
 
+def search_sorted(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return `edges.searchsorted(values)`, for at most `MAX_BINS` edges that end in infinity.
+
+    >>> search_sorted(np.array([0.1, np.inf]), np.array([0, 0.1, np.nan], np.float32)).tolist()
+    [0, 1, 2]
+    """
+    tree = np.empty(_FANOUT * (_FANOUT + 1), values.dtype)
+    own, codes = tree[: len(edges)], np.empty(len(values), np.uint32)
+    with np.errstate(over="ignore"):
+        own[:] = edges
+    own[own > edges] = np.nextafter(own[own > edges], -np.inf)  # Rounded down, they order alike.
+    _search_all(values, tree, len(edges), codes)
+    return codes
+
+
+@kernel
+def _search_all(values: np.ndarray, edges: np.ndarray, count: int, codes: np.ndarray) -> None:
+    n_levels, end = _add_levels(edges, count)
+    for at in range(0, len(values), _BLOCK):
+        _search(values[at : at + _BLOCK], edges[:end], count, n_levels, codes[at : at + _BLOCK])
+
+
 @inline
 def _level_size(count: int, level: int) -> int:
     return ((max(count - 1, 0) >> (_FANOUT_BITS * (level + 1))) + 1) * _FANOUT

@@ -109,7 +109,7 @@ def bin_features(
         raise ValueError(f"max_bins must be between 2 and {MAX_BINS}, got {max_bins}.")
     n_rows, n_features = X.shape
     categorical = np.zeros(n_features, bool) if categorical is None else np.array(categorical, bool)
-    _check_categories(X, categorical)
+    check_categories(X, categorical)
     if sparse.issparse(X):
         return _bin_sparse(X, max_bins, categorical, n_jobs)
     capacity = np.full(n_features, min(n_rows, max_bins or MAX_BINS + 1))
@@ -117,7 +117,8 @@ def bin_features(
     return _bin_dense(as_matrix(X, n_jobs, by_columns=True), max_bins or n_rows, bins, n_jobs)
 
 
-def _check_categories(X: Any, categorical: np.ndarray) -> None:
+def check_categories(X: Any, categorical: np.ndarray) -> None:
+    """Refuse categorical columns that hold anything but codes and NaN."""
     for column in np.flatnonzero(categorical):
         values = X[:, [column]].data if sparse.issparse(X) else X[:, column]
         wrong = values[(values < 0) | (values >= MAX_BINS) | (values > np.floor(values))]

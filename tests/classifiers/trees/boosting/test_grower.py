@@ -280,5 +280,5 @@ def test_histograms_that_are_built_again_change_nothing(monkeypatch, options, n_
     y = np.digitize(X[:, 0] % 3 + X[:, 1:6].sum(axis=1), [0, 2])
     model = HistGradientBoostingClassifier(max_iter=3, random_state=0, n_jobs=n_jobs, **options)
     expected = model.fit(X, y).decision_function(X)
-    monkeypatch.setattr("classwise.classifiers.trees.boosting.solver.POOL_BYTES", 0)
+    monkeypatch.setattr("classwise.classifiers.trees.boosting.plan.POOL_BYTES", 0)
     np.testing.assert_array_equal(model.fit(X, y).decision_function(X), expected)

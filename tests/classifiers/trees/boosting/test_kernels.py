@@ -12,7 +12,7 @@ from classwise.classifiers.trees.boosting import protocol
 from classwise.classifiers.trees.boosting.codes import gather_codes
 from classwise.classifiers.trees.boosting.gradients import new_quantization, new_scored_rows
 from classwise.classifiers.trees.boosting.histograms import new_pool
-from classwise.classifiers.trees.boosting.layout import VECTOR_LANES, lay_out_histogram
+from classwise.classifiers.trees.boosting.layout import VECTOR_LANES, lay_out_histogram, list_cells
 from classwise.classifiers.trees.boosting.nodes import NODE
 from classwise.classifiers.trees.boosting.shard import IN_BAG, OUT_OF_BAG, answer, new_shards
 from classwise.classifiers.trees.boosting.splits import new_splitter, search_groups
@@ -54,7 +54,8 @@ class Harness:
         self.codes, self.n_codes = binned.by_column(), binned.bins.counts
         self.signs = np.where(self.categorical, 0, monotone)
         codes = gather_codes(binned, np.arange(X.shape[1]), None)
-        self.layout, cells = lay_out_histogram(codes, N_ROWS, binned.bins, self.signs, 1)
+        self.layout, blocks = lay_out_histogram(codes, N_ROWS, binned.bins, self.signs)
+        cells = list_cells(codes, N_ROWS, self.layout, blocks, 1)
         self.y, self.scores = rng.integers(2, size=N_ROWS), rng.normal(size=(1, N_ROWS))
         self.weights = rng.uniform(0.5, 2, N_ROWS) * (rng.random(N_ROWS) < 0.9)
         rows = new_scored_rows(self.y, np.array([self.weights, np.zeros(N_ROWS)]), self.scores)

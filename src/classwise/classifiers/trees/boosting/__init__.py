@@ -3,7 +3,8 @@
 Read from the top down:
 
     hist, classic, base the two estimators, which validate, and what they share
-    config, solver      allocate the `workspace`, and call the kernel until it is done
+    solver, parts/      the rows, in memory or in parts; call the kernel until it is done
+    config, plan        the hyperparameters and the rows' totals; allocate the `workspace`
     booster             the kernel: gradients, a tree, the score update, early stopping
     grower, nodes       the order in which a tree grows, and the operations on its nodes
     scheduler           which thread does which task

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.losses import probabilities
+from classwise.classifiers.trees.boosting.result import BoostingResult
 from classwise.classifiers.trees.boosting.solver import BoostingProblem, boost
 from classwise.classifiers.trees.dependence import partial_dependence
 
@@ -59,10 +60,13 @@ class BoostingClassifier(ProbabilisticClassifier):
         return means / self._log_odds_per_score
 
     def _boost(self, problem: BoostingProblem) -> np.ndarray:
-        """Fit and keep the trees, and return the losses that `boost` gives."""
-        self.predictor_, losses, gains = boost(problem, self._seed)
+        """Fit and keep the trees, and return their losses."""
+        return self._keep(boost(problem, self._seed), resumes=problem.warm_start is not None)
+
+    def _keep(self, result: BoostingResult, resumes: bool = False) -> np.ndarray:
+        self.predictor_, losses, gains = result
         self.n_trees_per_iteration_ = self.predictor_.trees_per_round
-        self._gains = np.append(self._gains, gains) if problem.warm_start else gains
+        self._gains = np.append(self._gains, gains) if resumes else gains
         if self.verbose:
             message = "After %d rounds of boosting, the training loss is %.5g."
             logging.getLogger(__name__).info(message, self.predictor_.n_rounds, losses[0, -1])

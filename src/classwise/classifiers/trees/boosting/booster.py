@@ -15,9 +15,14 @@ import math
 import numpy as np
 
 from classwise.classifiers.trees.boosting.gradients import choose_scales
-from classwise.classifiers.trees.boosting.grower import finish_tree, grow_root, split_next
-from classwise.classifiers.trees.boosting.protocol import GRADIENTS, ShardAnswers
-from classwise.classifiers.trees.boosting.scheduler import ask_shards, run_worker
+from classwise.classifiers.trees.boosting.grower import finish_tree, grow, start_tree
+from classwise.classifiers.trees.boosting.protocol import (
+    GRADIENTS,
+    LEAF_SUMS,
+    UPDATE_SCORES,
+    ShardAnswers,
+)
+from classwise.classifiers.trees.boosting.scheduler import ask_shards, run_worker, set_request
 from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
 from classwise.runtime.jit import kernel, subroutine
 from classwise.runtime.random import random_below, scramble, shuffle
@@ -27,7 +32,7 @@ from classwise.runtime.structs import Struct, by_reference
 
 @kernel
 def run_boosting(arrays: BoostingWorkspace, thread_id: int, n_steps: int) -> bool:
-    """Carry the fit on for `n_steps`, each of which starts a tree, splits a leaf or ends a tree.
+    """Carry the fit on for `n_steps`, each of which has a request answered, and makes the next.
 
     Return True as soon as the fit is done or the buffer of finished trees is full. Worker threads
     enter here too, so that their tasks are not compiled a second time.
@@ -37,21 +42,27 @@ def run_boosting(arrays: BoostingWorkspace, thread_id: int, n_steps: int) -> boo
         return run_worker(workspace, thread_id, n_steps)
     progress, tree, header = workspace.progress, workspace.tree, workspace.request.header
     for _ in range(n_steps):
-        if tree.state.n_nodes == 0:
-            if header.first_class == 0:
-                ask_shards(workspace, GRADIENTS)
-                progress.done = _should_stop(progress, workspace.shards.answers, workspace.losses)
-                if progress.done:
-                    return True
-            _prepare_tree(workspace)
-            grow_root(workspace)
-        elif not split_next(workspace):
-            finish_tree(workspace)
+        ask_shards(workspace)
+        if header.kind == GRADIENTS:
+            progress.done = _should_stop(progress, workspace.shards.answers, workspace.losses)
+            if progress.done:
+                return True
+        elif header.kind == UPDATE_SCORES:
             header.first_class = (header.first_class + 1) % progress.trees_per_round
             if header.first_class == 0:
                 progress.round += 1
+                set_request(workspace, GRADIENTS)
+                continue
+        elif header.kind == LEAF_SUMS:
+            finish_tree(workspace)
             if tree.finished.size.n_nodes + len(tree.nodes) > len(tree.finished.nodes):
                 return True
+            continue
+        else:
+            grow(workspace)
+            continue
+        _prepare_tree(workspace)
+        start_tree(workspace)
     return False
 
 

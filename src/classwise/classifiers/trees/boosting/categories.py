@@ -49,7 +49,16 @@ def find_categories(categorical_features: Any, X: Any) -> Categories:
     for j in np.flatnonzero(categorical_mask(categorical_features, X, X.shape[1])):
         name = X.columns[int(j)]
         present = X[name].drop_nulls() if _is_polars(X) else X[name].dropna()
-        labels = {label for label in present.to_list() if label == label}
+        distinct = (present.unique() if _is_polars(X) else present.drop_duplicates()).to_list()
+        categories[name] = [label for label in distinct if label == label]
+    return merge_categories([categories])
+
+
+def merge_categories(found: list[Categories]) -> Categories:
+    """Return the sorted labels that each column has in any of some frames."""
+    categories = {}
+    for name in found[0]:
+        labels = {label for own in found for label in own[name]}
         if len(labels) > MAX_BINS:
             raise ValueError(
                 f"Categorical column {name!r} has {len(labels)} categories, and the limit is "
@@ -74,9 +83,9 @@ def encode_categories(categories: Categories, X: Any) -> Any:
     X = X if _is_polars(X) else X.copy(deep=False)
     for name, labels in categories.items():
         if name in X.columns:  # A missing column is reported with the other checks of X.
-            codes = category_codes(labels, X[name].to_list())
             if _is_polars(X):
-                X = X.with_columns(**{name: codes})
+                X = X.with_columns(**{name: category_codes(labels, X[name].to_list())})
             else:
-                X[name] = codes
+                indices, distinct = X[name].factorize()  # A missing label has the index -1.
+                X[name] = category_codes(labels, [*distinct.to_list(), None])[indices]
     return X

@@ -4,18 +4,23 @@ Features are stored dense, a byte a row, unless few of a sparse matrix's cells a
 are compressed (CSR, by feature), and all but the fullest are expanded only when they are needed.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from classwise.classifiers.arrays import Matrix
+from classwise.classifiers.trees.bin_search import search_sorted
 from classwise.classifiers.trees.binning import CELLS_PER_STORED, BinnedMatrix
 from classwise.classifiers.trees.bins import Bins
+from classwise.classifiers.trees.predict.transpose import copy_columns
 from classwise.runtime.jit import subroutine
+from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, write
 
 _BATCH_CELLS = 1 << 18
+_TILE_COLUMNS, _TILE_ROWS = 16, 1 << 15
 
 
 class BinCodes(NamedTuple):
@@ -51,9 +56,29 @@ def gather_codes(binned: BinnedMatrix, features: np.ndarray, X_val: Matrix | Non
     columns = binned.by_column(features)
     if X_val is not None:
         columns = np.hstack([columns, _code_new_rows(bins, X_val)])
-    dense = np.require(columns, requirements=["C", "W"])
+    return dense_codes(np.require(columns, requirements=["C", "W"]))
+
+
+def dense_codes(dense: np.ndarray) -> BinCodes:
+    """Wrap the codes of features that are all stored dense."""
+    zero_bin = np.zeros(len(dense), np.uint8)
     no_csr_arrays = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.uint8)
     return BinCodes(dense, np.arange(len(dense)), zero_bin, *no_csr_arrays)
+
+
+def code_rows(bins: Bins, X: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Code many rows by the `bins` of some of their `features`, a tile at a time."""
+    codes = np.empty((len(features), len(X)), np.uint8)
+
+    def code(start: int, stop: int) -> None:
+        for first in range(0, len(features), _TILE_COLUMNS):
+            chosen = np.arange(first, min(first + _TILE_COLUMNS, len(features)))
+            tile = np.empty((len(chosen), stop - start), X.dtype)
+            copy_columns(X[start:stop], features[chosen], tile)
+            codes[chosen, start:stop] = _code_new_rows(bins.select(chosen), tile.T, search_sorted)
+
+    for_chunks(code, len(X), _TILE_ROWS)
+    return codes
 
 
 def _sparse_codes(
@@ -77,7 +102,9 @@ def _sparse_codes(
     return BinCodes(dense, dense_index, zero_bin, starts, rows, xor_codes.data)
 
 
-def _code_new_rows(bins: Bins, X: Matrix) -> np.ndarray:
+def _code_new_rows(
+    bins: Bins, X: Matrix, search: Callable[..., Any] = np.searchsorted
+) -> np.ndarray:
     """Code new rows so that they go the same way as by the predictor's thresholds."""
     n_bins = bins.counts
     offsets = np.concatenate([[0], np.cumsum(n_bins)])
@@ -88,7 +115,7 @@ def _code_new_rows(bins: Bins, X: Matrix) -> np.ndarray:
     for j, count in enumerate(n_bins):
         values = columns[j].toarray() if sparse.issparse(X) else columns[j]
         # NaN sorts past every threshold.
-        codes[j] = thresholds[offsets[j] : offsets[j + 1]].searchsorted(values)
+        codes[j] = search(thresholds[offsets[j] : offsets[j + 1]], values)
         if bins.categorical[j]:
             codes[j, codes[j] != values] = count
     return codes

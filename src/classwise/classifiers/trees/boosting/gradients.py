@@ -10,10 +10,14 @@ h / hessian_scale and a count of one. The scales are chosen for each tree so tha
 and rounding is stochastic, so unbiased. One addition then updates a histogram's bin, and sums are
 exact in any order. Packed gradients only choose the splits; leaves' values use finer ones. For
 least-squares splits (Friedman, 2001), w is packed in place of h.
+
+The more rows share those 64 bits, the noisier the splits. So a fit in parts packs for one shard,
+and adds up the shards' histograms as *wide sums*: the counts take an output of their own, the
+first, and leave 31 bits for g and 30 for h.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +25,7 @@ from classwise.classifiers.losses import log_loss
 from classwise.classifiers.trees.boosting.layout import VECTOR_LANES
 from classwise.classifiers.trees.boosting.protocol import ShardAnswers, ShardRequest
 from classwise.runtime.elementary import exp, log
-from classwise.runtime.jit import inline, subroutine
+from classwise.runtime.jit import inline, specialise, subroutine
 from classwise.runtime.scalar import read
 from classwise.runtime.structs import Struct, new_struct
 from classwise.runtime.tile import aligned_zeros
@@ -32,6 +36,7 @@ from classwise.runtime.vector import (
     iota,
     load,
     maximum,
+    minimum,
     splat,
     store,
     total,
@@ -44,6 +49,13 @@ CHUNK = 512
 LEAF_PRECISION = 2.0**24
 """Leaves sum derivatives as integers too, but this much finer than packed gradients."""
 
+MAX_GRADIENT_BITS, MAX_HESSIAN_BITS = 31, 30
+"""The search for splits reads each sum as an int32."""
+
+FIXED_POINT = 2.0**24
+"""Where shards are not whole chunks, the chunks' sums are integers too, of which this is 1."""
+
+_MAX_SUMMAND = 2.0**29  # A chunk of them just fits in fixed point.
 _HEADROOM = 0.9  # of a packed field; the rest is for rounding up by chance
 _MIN_SUM = 1e-9
 _MIN_QUANTIZED_HESSIAN = 4  # A smaller sum is mostly rounding.
@@ -63,6 +75,7 @@ class ScoredRows(NamedTuple):
     derivatives: np.ndarray  # (2, rows): the gradients and Hessians of one score
     in_bag: np.ndarray  # whether the tree in progress is fitted to the row
     exponential: bool  # whether two classes have the exponential loss
+    first_row: int  # among all the rows of the fit, whose positions seed their random draws
 
 
 def new_scored_rows(
@@ -79,19 +92,33 @@ def new_scored_rows(
         derivatives=aligned_zeros((2, n_padded), np.float32),
         in_bag=aligned_zeros(n_padded, np.uint8),
         exponential=exponential,
+        first_row=0,
     )
     rows.y[: len(y)], rows.weights[:, : len(y)], rows.scores[:, : len(y)] = y, weights, scores
     return rows
 
 
-def new_quantization(n_rows: int, least_squares: bool = False) -> Struct:
-    """Share the bits of a packed gradient, for sums over `n_rows`. Each tree sets the rest."""
-    count_bits = n_rows.bit_length()
-    hessian_bits = min((64 - count_bits) // 2, 30)
+def new_quantization(
+    n_rows: int, least_squares: bool = False, shard_weight: float = math.inf
+) -> Struct:
+    """Share the bits of a packed gradient, for sums over `n_rows`. Each tree sets the rest.
+
+    With `shard_weight`, the most that one shard's rows can weigh, the grower reads wide sums.
+    """
+    count_bits, is_wide = n_rows.bit_length(), shard_weight < math.inf
+    hessian_bits = min((64 - count_bits) // 2, MAX_HESSIAN_BITS)
     return new_struct(
+        # How a shard packs a row.
         count_bits=count_bits,
         hessian_bits=hessian_bits,
-        gradient_bits=min(64 - count_bits - hessian_bits, 31),
+        gradient_bits=min(64 - count_bits - hessian_bits, MAX_GRADIENT_BITS),
+        shard_weight=shard_weight,
+        # How the grower reads a histogram. Counts are in output 0, derivatives from `first_output`.
+        first_output=int(is_wide),
+        gradient_shift=MAX_HESSIAN_BITS if is_wide else count_bits + hessian_bits,
+        hessian_shift=0 if is_wide else count_bits,
+        hessian_mask=(1 << (MAX_HESSIAN_BITS if is_wide else hessian_bits)) - 1,
+        count_mask=(1 << (31 if is_wide else count_bits)) - 1,
         gradient_scale=1.0,
         hessian_scale=1.0,
         leaf_hessian_scale=1.0,
@@ -104,7 +131,7 @@ def new_quantization(n_rows: int, least_squares: bool = False) -> Struct:
 @inline
 def row_count(quantization: Struct, packed: int) -> int:
     """Return the number of rows in a sum of packed gradients."""
-    return packed & ((1 << quantization.count_bits) - 1)
+    return packed & quantization.count_mask
 
 
 @inline
@@ -179,12 +206,22 @@ def store_derivatives(rows: ScoredRows, k: int, start: int, stop: int) -> None:
             _store_pair(rows.derivatives, i, _derivatives(rows, k, i))
 
 
+@specialise
+def _summand(sums: Any, values: Any) -> Any:
+    """Return non-negative values as they are added to `sums`: rounded up, if those are integers."""
+    if sums.dtype.name == "float64":
+        return lambda sums, values: values
+    return lambda sums, values: (
+        0 - convert(floor(minimum(values, _MAX_SUMMAND) * -FIXED_POINT), np.int64)
+    )
+
+
 @subroutine
 def compute_gradients(rows: ScoredRows, start: int, stop: int, answers: ShardAnswers) -> None:
     """Begin a round for the rows `start:stop`, and find each chunk's losses and sums."""
     y, weights, scores = rows.y, rows.weights, rows.scores
     chunk_losses, chunk_sums = answers.chunk_losses, answers.chunk_sums
-    zero = splat(_ZERO, VECTOR_LANES)
+    zero = _summand(chunk_sums, splat(_ZERO, VECTOR_LANES))
     for first in range(start, stop, CHUNK):
         chunk, last = first // CHUNK, min(first + CHUNK, stop)
         train_loss = validation_loss = in_bag_loss = in_bag_weight = zero
@@ -201,20 +238,20 @@ def compute_gradients(rows: ScoredRows, start: int, stop: int, answers: ShardAns
                 _store_pair(rows.derivatives, i, derivatives)
             else:
                 loss = _softmax(scores, labels, i, rows.softmax)
-            train_loss += loss * weight
-            validation_loss += loss * load(weights, (1, i), VECTOR_LANES)
+            train_loss += _summand(chunk_losses, loss * weight)
+            validation_loss += _summand(chunk_losses, loss * load(weights, (1, i), VECTOR_LANES))
             weight = where(convert(load(rows.in_bag, i, VECTOR_LANES), np.int32) > 0, weight, 0)
-            in_bag_loss += loss * weight
-            in_bag_weight += weight
+            in_bag_loss += _summand(chunk_losses, loss * weight)
+            in_bag_weight += _summand(chunk_losses, weight)
         chunk_losses[chunk, 0], chunk_losses[chunk, 1] = total(train_loss), total(validation_loss)
         chunk_losses[chunk, 2], chunk_losses[chunk, 3] = total(in_bag_loss), total(in_bag_weight)
         for k in range(len(scores)):
             magnitudes = squares = hessians = zero
             for i in range(first, last, VECTOR_LANES):
                 gradient, hessian = _derivatives(rows, k, i)
-                magnitudes += abs(gradient)
-                squares += gradient * gradient
-                hessians += hessian
+                magnitudes += _summand(chunk_sums, abs(gradient))
+                squares += _summand(chunk_sums, gradient * gradient)
+                hessians += _summand(chunk_sums, hessian)
             chunk_sums[chunk, k, 0], chunk_sums[chunk, k, 1] = total(magnitudes), total(squares)
             chunk_sums[chunk, k, 2] = total(hessians)
 
@@ -238,10 +275,17 @@ def choose_scales(request: ShardRequest, sums: np.ndarray, min_hessian: float) -
                 hessian += read(sums, (chunk, read(classes, position), 2))
         max_gradient, max_hessian = max(max_gradient, gradient), max(max_hessian, hessian)
         total_hessian += hessian
-    gradient_range = _HEADROOM * (1 << (quantization.gradient_bits - 1))
-    quantization.gradient_scale = max_gradient / gradient_range
+    # A row's |g| is at most its weight, and its h for one class a quarter of that.
+    shard_gradient = min(max_gradient, quantization.shard_weight)
+    shard_hessian = min(max_hessian, quantization.shard_weight * min(len(classes) / 4, 1.0))
+    quantization.gradient_scale = max(
+        shard_gradient / (_HEADROOM * (1 << (quantization.gradient_bits - 1))),
+        max_gradient / (_HEADROOM * (1 << (MAX_GRADIENT_BITS - 1))),
+    )
     hessian_range = _HEADROOM * (1 << quantization.hessian_bits)
-    quantization.hessian_scale = quantization.leaf_hessian_scale = max_hessian / hessian_range
+    quantization.hessian_scale = quantization.leaf_hessian_scale = max(
+        shard_hessian / hessian_range, max_hessian / (_HEADROOM * (1 << MAX_HESSIAN_BITS))
+    )
     if quantization.least_squares:
         quantization.hessian_scale = quantization.total_weight / hessian_range
     quantized = min(min_hessian / quantization.hessian_scale, 2.0**30)
@@ -262,7 +306,7 @@ def quantize(
     subsample, n_output_groups = header.subsample, len(packed)
     least_squares = quantization.least_squares
     for i in range(start, stop, VECTOR_LANES):
-        row_ids = iota(np.uint32, VECTOR_LANES) + i
+        row_ids = iota(np.uint32, VECTOR_LANES) + (rows.first_row + i)
         weight = load(rows.weights, (0, i), VECTOR_LANES)
         sampled = weight > 0
         if subsample < 1:

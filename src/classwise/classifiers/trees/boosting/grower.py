@@ -1,6 +1,6 @@
 """Growing one tree leaf-wise, from histograms (Ke et al., 2017).
 
-Every leaf that may still be split holds a histogram and its best split. `split_next` takes the
+Every leaf that may still be split holds a histogram and its best split. Each step takes the
 leaf of highest gain, partitions its rows, builds the smaller child's histogram from rows and the
 larger's by subtraction from the parent's, and finds the best split of both children. Where the leaf
 limit cannot bind, the order does not change the tree, and the smallest leaf goes first, which keeps
@@ -10,72 +10,72 @@ A symmetric tree (Prokhorenkova et al., 2018) gives all the leaves of a level on
 children are evaluated together once the level is done. A leaf for which that split gains nothing
 waits for the next level.
 
-The grower never sees a row. It reaches them only through `ask_shards`.
+The grower never sees a row. It leaves a request for the shards (see `protocol`), and is called
+again with their answer, so the rows may be in this process, on disk or on other machines.
 """
+
+from numba import int64
 
 from classwise.classifiers.trees.boosting import nodes, protocol
 from classwise.classifiers.trees.boosting.protocol import NO_NODE, ROOT
-from classwise.classifiers.trees.boosting.scheduler import ask_shards, search_histograms
+from classwise.classifiers.trees.boosting.scheduler import search_histograms, set_request
 from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
 from classwise.runtime.jit import macro
 
 
 @macro
-def grow_root(workspace: BoostingWorkspace) -> None:
-    """Start a tree: sample the rows, build their histogram, and find the root's best split."""
+def start_tree(workspace: BoostingWorkspace) -> None:
+    """Ask the shards to sample the rows, and to build their histogram."""
     nodes.add_root(workspace.tree)
-    ask_shards(workspace, protocol.START_TREE, ROOT, ROOT)
-    nodes.sum_root(workspace.tree, workspace.shards.answers, workspace.splitter.pool.totals)
-    _evaluate(workspace, ROOT, NO_NODE, n_searches=1)
+    set_request(workspace, protocol.START_TREE, ROOT, ROOT)
 
 
 @macro
-def split_next(workspace: BoostingWorkspace) -> bool:
-    """Split the best leaf, and return whether the tree may grow further."""
+def grow(workspace: BoostingWorkspace) -> None:
+    """Take the histogram just built, and ask for the next split, or else for the leaves' sums."""
+    tree, header = workspace.tree, workspace.request.header
+    params, state = tree.params, tree.state
+    built, sibling, n_searches = header.histogram_node, int64(NO_NODE), int64(0)
+    if header.kind == protocol.START_TREE:
+        nodes.sum_root(tree, workspace.shards.answers, workspace.splitter.pool.totals)
+        n_searches = 1
+    elif header.kind == protocol.PARTITION and built != NO_NODE:
+        # The larger child's histogram is the parent's less the smaller's. Left children are odd.
+        sibling = built + 1 if built % 2 else built - 1
+        n_searches = 0 if params.symmetric else 2
+    while True:
+        if built != NO_NODE or n_searches:
+            search_histograms(workspace, built, sibling, n_searches)
+            nodes.choose_splits(tree, workspace.splitter)
+        if _split_next(workspace):
+            break
+        if not (params.symmetric and state.has_new_leaves and state.level < params.max_depth):
+            set_request(workspace, protocol.LEAF_SUMS)
+            break
+        built, sibling, n_searches = NO_NODE, NO_NODE, 1  # the one split of the next level
+
+
+@macro
+def _split_next(workspace: BoostingWorkspace) -> bool:
+    """Ask for what it takes to split the best leaf. Return False if no leaf can be split."""
     tree = workspace.tree
-
-    # 1. Pop the leaf with the best split.
     parent = nodes.next_leaf(tree)
-    if parent == NO_NODE:
-        return _evaluate_next_level(workspace)
-    if tree.nodes[parent].slot == nodes.EVICTED:
-        tree.nodes[parent].slot = nodes.take_slot(tree, parent)
-        ask_shards(workspace, protocol.HISTOGRAM, parent, parent)
-        search_histograms(workspace, parent, NO_NODE, n_searches=0)
-    if not nodes.add_children(tree, workspace.splitter, parent, workspace.request.goes_left):
-        return True
-
-    # 2. Partition its rows, and 3. build the smaller child's histogram while they are in cache.
-    smaller, larger = nodes.assign_histograms(tree, parent)
-    ask_shards(workspace, protocol.PARTITION, parent, smaller)
-
-    # 4. Subtract it from the parent's to get the larger child's, and evaluate both children.
-    if smaller != NO_NODE:
-        _evaluate(workspace, smaller, larger, n_searches=0 if tree.params.symmetric else 2)
-    return True
+    while parent != NO_NODE:
+        if tree.nodes[parent].slot == nodes.EVICTED:
+            tree.nodes[parent].slot = nodes.take_slot(tree, parent)
+            set_request(workspace, protocol.HISTOGRAM, parent, parent)
+            break
+        if nodes.add_children(tree, workspace.splitter, parent, workspace.request.goes_left):
+            # The smaller child's histogram is built while its rows are still in cache.
+            smaller = nodes.assign_histograms(tree, parent)
+            set_request(workspace, protocol.PARTITION, parent, smaller)
+            break
+        parent = nodes.next_leaf(tree)
+    return parent != NO_NODE
 
 
 @macro
 def finish_tree(workspace: BoostingWorkspace) -> None:
-    """Give the leaves their values, store the tree, and add it to the scores of all rows."""
-    ask_shards(workspace, protocol.LEAF_SUMS)
+    """Give the leaves their values, store the tree, and ask to add it to the scores of all rows."""
     nodes.store_tree(workspace.tree, workspace.shards.answers, workspace.request.leaf_values)
-    ask_shards(workspace, protocol.UPDATE_SCORES)
-    workspace.tree.state.n_nodes = 0
-
-
-@macro
-def _evaluate(workspace: BoostingWorkspace, built: int, sibling: int, n_searches: int) -> None:
-    """Find the best split of each feature, and then the best feature, for the newest leaves."""
-    search_histograms(workspace, built, sibling, n_searches)
-    nodes.choose_splits(workspace.tree, workspace.splitter)
-
-
-@macro
-def _evaluate_next_level(workspace: BoostingWorkspace) -> bool:
-    """Find the one split of a symmetric tree's next level. Return False if there is no level."""
-    params, state = workspace.tree.params, workspace.tree.state
-    if not (params.symmetric and state.has_new_leaves and state.level < params.max_depth):
-        return False
-    _evaluate(workspace, NO_NODE, NO_NODE, n_searches=1)
-    return True
+    set_request(workspace, protocol.UPDATE_SCORES)

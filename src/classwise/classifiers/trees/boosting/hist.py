@@ -266,8 +266,7 @@ class HistGradientBoostingClassifier(BoostingClassifier):
         self : HistGradientBoostingClassifier
             The fitted estimator.
         """
-        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
-            raise ValueError("Give X_val and y_val together, and sample_weight_val only with them.")
+        self._check_validation_set(X_val, y_val, sample_weight_val)
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         binned = self._bin(X, resumes)
         if resumes:
@@ -277,13 +276,10 @@ class HistGradientBoostingClassifier(BoostingClassifier):
         self._seed = self._seed if resumes else draw_seed(self.random_state)
         if X_val is not None:
             X_val = self._check_X(encode_categories(self.categories_, X_val), False, True)
-        wants_auto_stop = X_val is not None or binned.shape[0] > _AUTO_STOPPING_ROWS
-        is_auto = self.early_stopping == "auto"
-        self.do_early_stopping_ = wants_auto_stop if is_auto else bool(self.early_stopping)
+        self._choose_early_stopping(binned.shape[0], X_val is not None)
         y, weights = self._split_weights(labels, sample_weight, X_val, y_val, sample_weight_val)
-        signs, categorical = monotone_signs(self), binned.bins.categorical
-        if signs[categorical].any():
-            raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
+        categorical = binned.bins.categorical
+        signs = self._monotone_signs(categorical)
         trees = self.predictor_ if resumes else None
         config, n_classes = self._config(), labels.n_classes
         problem = BoostingProblem(config, binned, X_val, y, n_classes, weights, signs, trees)
@@ -293,6 +289,21 @@ class HistGradientBoostingClassifier(BoostingClassifier):
         losses = np.hstack([self._losses[:, :-1], losses]) if resumes else losses
         self._store_losses(losses, is_validated=bool(weights[1].any()))
         return self
+
+    def _check_validation_set(self, X: Any, y: Any, weight: Any) -> None:
+        if (X is None) != (y is None) or (X is None and weight is not None):
+            raise ValueError("Give X_val and y_val together, and sample_weight_val only with them.")
+
+    def _choose_early_stopping(self, n_rows: int, has_validation_set: bool) -> None:
+        wants_auto_stop = has_validation_set or n_rows > _AUTO_STOPPING_ROWS
+        is_auto = self.early_stopping == "auto"
+        self.do_early_stopping_ = wants_auto_stop if is_auto else bool(self.early_stopping)
+
+    def _monotone_signs(self, categorical: np.ndarray) -> np.ndarray:
+        signs = monotone_signs(self)
+        if signs[categorical].any():
+            raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
+        return signs
 
     def _config(self) -> BoostingConfig:
         names = {field.name for field in fields(BoostingConfig)}
@@ -340,10 +351,13 @@ class HistGradientBoostingClassifier(BoostingClassifier):
                 "warm_start needs the categorical_features and multi_strategy of the first fit."
             )
 
-    def _bin(self, X: Any, resumes: bool) -> BinnedMatrix:
-        self._check_parameters()
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         if self.symmetric and self.max_depth is None and self.max_leaf_nodes is None:
             raise ValueError("Symmetric trees need max_depth or max_leaf_nodes.")
+
+    def _bin(self, X: Any, resumes: bool) -> BinnedMatrix:
+        self._check_parameters()
         if not resumes:
             self.categories_ = find_categories(self.categorical_features, X)
         source = X.X if isinstance(X, BinnedMatrix) else encode_categories(self.categories_, X)

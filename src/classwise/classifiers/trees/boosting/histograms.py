@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from classwise.classifiers.trees.boosting.gradients import MAX_HESSIAN_BITS
 from classwise.classifiers.trees.boosting.layout import (
     UNROLL,
     VECTOR_LANES,
@@ -18,6 +19,7 @@ from classwise.classifiers.trees.boosting.layout import (
 )
 from classwise.runtime.jit import inline, subroutine
 from classwise.runtime.scalar import prefetch, read, write
+from classwise.runtime.structs import Struct
 from classwise.runtime.tile import aligned_empty
 from classwise.runtime.vector import lane, load, splat, store
 
@@ -68,6 +70,21 @@ def build_histogram(
                         cell = read(offsets, position + j)
                         write(sums, cell, read(sums, cell) + gradient)
                     position += UNROLL
+
+
+@subroutine
+def add_wide(quantization: Struct, histogram: np.ndarray, wide: np.ndarray) -> None:
+    """Add a shard's histogram to one of wide sums (see `gradients`), which has an output more."""
+    count_bits, hessian_bits = quantization.count_bits, quantization.hessian_bits
+    for output in range(len(histogram)):
+        for cell in range(0, histogram.shape[1], VECTOR_LANES):
+            packed = load(histogram, (output, cell), VECTOR_LANES)
+            if output == 0:
+                counts = packed & ((1 << count_bits) - 1)
+                store(wide, (0, cell), load(wide, (0, cell), VECTOR_LANES) + counts)
+            hessian = (packed >> count_bits) & ((1 << hessian_bits) - 1)
+            sums = ((packed >> (count_bits + hessian_bits)) << MAX_HESSIAN_BITS) + hessian
+            store(wide, (output + 1, cell), load(wide, (output + 1, cell), VECTOR_LANES) + sums)
 
 
 @inline

@@ -67,9 +67,9 @@ def bin_of(code: int, n_codes: int) -> int:
 
 
 def lay_out_histogram(
-    codes: BinCodes, n_rows: int, bins: Bins, monotone: np.ndarray, n_jobs: int | None
-) -> tuple[HistogramLayout, RowCells]:
-    """Arrange the histogram of a binned matrix, and list the cells of its first `n_rows`."""
+    codes: BinCodes, n_rows: int, bins: Bins, monotone: np.ndarray
+) -> tuple[HistogramLayout, np.ndarray]:
+    """Arrange a histogram for rows like the first `n_rows`; return its layout, and its blocks."""
     feature = _assign_lanes(bins)
     used = feature >= 0
     dominant_code, share_listed = _dominant_codes(codes, n_rows)
@@ -93,7 +93,7 @@ def lay_out_histogram(
     layout = HistogramLayout(
         lanes, groups, feature_position, by_group(monotone).ravel().astype(np.float32)
     )
-    return layout, _list_cells(codes, n_rows, lanes[used], blocks, n_jobs)
+    return layout, blocks
 
 
 def _assign_lanes(bins: Bins) -> np.ndarray:
@@ -131,9 +131,11 @@ def _group_into_blocks(n_bins: np.ndarray, n_listed: np.ndarray) -> tuple[list[i
     return first_cells, blocks
 
 
-def _list_cells(
-    codes: BinCodes, n_rows: int, lanes: np.ndarray, blocks: np.ndarray, n_jobs: int | None
+def list_cells(
+    codes: BinCodes, n_rows: int, layout: HistogramLayout, blocks: np.ndarray, n_jobs: int | None
 ) -> RowCells:
+    """List the cells that each of the first `n_rows` adds to."""
+    lanes, blocks = layout.lanes[layout.lanes["feature"] >= 0], blocks.copy()
     block_lanes = np.split(lanes, np.searchsorted(lanes["cell"], blocks["cell"][1:]))
     counts = np.empty(n_rows, np.uint16)
     blocks["width"] = [round_up(_longest_list(codes, part, counts), UNROLL) for part in block_lanes]

@@ -74,7 +74,7 @@ def new_tree(
     pool, n_nodes = splitter.pool, len(splitter.pool.totals)
     free_slots = np.arange(len(pool.has_partial) - 1, len(pool.slots))
     state = new_struct(
-        n_nodes=0,  # 0 between trees
+        n_nodes=0,
         n_free=len(free_slots),
         level=0,  # of a symmetric tree
         has_new_leaves=False,  # since the last search
@@ -239,7 +239,7 @@ def add_children(tree: GrowingTree, splitter: Splitter, parent: int, goes_left: 
     column, monotone = layout.lanes[lane_index], layout.monotone[lane_index]
     is_categorical = layout.groups[lane_index // VECTOR_LANES].categorical
     if is_categorical:
-        splits.rank_categories(tree.quantization, histogram[0], column, splitter.keys[0], ranks)
+        splits.rank_categories(tree.quantization, histogram, column, splitter.keys[0], ranks)
     else:
         for bin_index in range(column.n_codes + 1):
             write(ranks, bin_index, bin_index)
@@ -248,12 +248,18 @@ def add_children(tree: GrowingTree, splitter: Splitter, parent: int, goes_left: 
     signs = splat(monotone, VECTOR_LANES)
     gain = mean_value = 0.0
     for output in range(len(histogram)):
-        total = totals[parent, output]
-        left_sum = _left_sum(tree.quantization, node, column, histogram[output], ranks)
+        below, missing = _sums_below(node, column, histogram[output], ranks)
+        if output == 0 and missing == 0:
+            # Training shows nothing of missing values here, so they will follow most of the rows.
+            node.missing_left = 2 * row_count(tree.quantization, below) > node.count
+        total, left_sum = totals[parent, output], below + missing if node.missing_left else below
         totals[left, output], totals[left + 1, output] = left_sum, total - left_sum
-        gains, means = splits.split_gain(params, total, splat(left_sum, VECTOR_LANES), signs)
-        gain += lane(gains, 0)
-        mean_value = lane(means, 0)
+        if output >= tree.quantization.first_output:
+            left_rows = splat(np.int32(row_count(tree.quantization, totals[left, 0])), VECTOR_LANES)
+            left_sums = splat(left_sum, VECTOR_LANES)
+            gains, means = splits.split_gain(params, total, left_sums, left_rows, signs)
+            gain += lane(gains, 0)
+            mean_value = lane(means, 0)
     node.gain = gain
     if gain == 0:
         if not tree.params.symmetric:
@@ -279,19 +285,16 @@ def add_children(tree: GrowingTree, splitter: Splitter, parent: int, goes_left: 
 
 
 @inline
-def _left_sum(
-    quantization: Struct, node: Struct, column: Struct, sums: np.ndarray, ranks: np.ndarray
-) -> int:
-    """Return the sum of the packed gradients that go left. Bins of rank 0 count as missing."""
+def _sums_below(
+    node: Struct, column: Struct, sums: np.ndarray, ranks: np.ndarray
+) -> tuple[int, int]:
+    """Return the sum of the bins up to the threshold, and that of the missing ones, of rank 0."""
     below = missing = 0
     for bin_index in range(column.n_codes + 1):
         rank, packed = read(ranks, bin_index), read(sums, column.cell + bin_index * VECTOR_LANES)
         below += packed if (rank > 0) & (rank <= node.threshold) else 0
         missing += packed if rank == 0 else 0
-    if missing == 0:
-        # Training shows nothing of missing values here, so they will follow most of the rows.
-        node.missing_left = 2 * row_count(quantization, below) > node.count
-    return below + missing if node.missing_left else below
+    return below, missing
 
 
 @inline
@@ -308,10 +311,10 @@ def _fill_goes_left(node: Struct, n_codes: int, ranks: np.ndarray, goes_left: np
 
 
 @inline
-def assign_histograms(tree: GrowingTree, parent: int) -> tuple[int, int]:
-    """Give the smaller child a new slot and the larger its parent's, and return the two.
+def assign_histograms(tree: GrowingTree, parent: int) -> int:
+    """Give the smaller child a new slot and the larger its parent's, and return the smaller.
 
-    If neither can be split, they need no histograms, and both are NO_NODE.
+    If neither can be split, they need no histograms, and the result is NO_NODE.
     """
     params, nodes, node = tree.params, tree.nodes, tree.nodes[parent]
     smaller, larger = int64(node.child), node.child + 1
@@ -321,10 +324,10 @@ def assign_histograms(tree: GrowingTree, parent: int) -> tuple[int, int]:
     is_full = tree.state.n_nodes >= 2 * params.max_leaves - 1
     if is_full or depth >= params.max_depth or nodes[larger].count < params.min_split_rows:
         _close(tree, node)
-        return NO_NODE, NO_NODE
+        return NO_NODE
     nodes[smaller].slot = take_slot(tree, parent)
     nodes[larger].slot, node.slot = node.slot, CLOSED
-    return smaller, larger
+    return smaller
 
 
 @subroutine

@@ -8,7 +8,7 @@
     UPDATE_SCORES  add the leaves' values to the scores
 
 Answers are integers, or sums over fixed chunks of rows, so they add up to the same however the rows
-are sharded.
+are sharded. `parts/` sends the same requests in batches.
 """
 
 from typing import NamedTuple

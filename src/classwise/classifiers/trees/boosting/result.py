@@ -6,15 +6,62 @@ to arrays that grow in place. The trees are then never held twice.
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from classwise.classifiers.trees.bins import Bins
+from classwise.classifiers.trees.boosting.plan import BoostingPlan
+from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
 from classwise.classifiers.trees.predictor import LEAF, TreePredictor
 
 _APPENDED = ("starts", "feature", "threshold", "child", "missing_left", "cover", "values")
 _GROWTH_FACTOR = 1 + 1 / 16
+
+
+class BoostingResult(NamedTuple):
+    """What a fit leaves."""
+
+    predictor: TreePredictor
+    # (4, rounds + 1): the mean losses of the training, validation, in-bag and out-of-bag rows,
+    # before the new rounds and after each, with NaN where there are no such rows
+    losses: np.ndarray
+    gains: np.ndarray  # of each new node's split
+
+
+class TreeCollector:
+    """Takes the finished trees out of the kernel's buffer."""
+
+    def __init__(self, plan: BoostingPlan, workspace: BoostingWorkspace) -> None:
+        self._plan, self._workspace = plan, workspace
+        self._trees, self._gains = TreeConcatenator(), [np.empty(0, np.float32)]
+        if plan.warm_start:
+            self._trees.add(plan.warm_start)
+
+    def collect(self) -> None:
+        """Empty the buffer."""
+        size, nodes, values, category_sets = self._workspace.tree.finished
+        nodes, values = nodes[: size["n_nodes"]], values[: size["n_leaves"]]
+        bitsets = np.packbits(category_sets[: size["n_sets"]], axis=1, bitorder="little")
+        nodes["feature"] = self._plan.features[nodes["feature"]]
+        self._gains.append(np.where(nodes["child"] > 0, nodes["gain"], 0))
+        self._trees.add(to_predictor(self._plan.bins, self._plan.base, nodes, values, bitsets))
+        size["n_nodes"] = size["n_leaves"] = size["n_sets"] = 0
+
+    def finish(self) -> BoostingResult:
+        """Return the trees collected, and the losses so far."""
+        rounds = slice(self._plan.first_round, self._workspace.progress["round"] + 1)
+        losses = _mean_losses(self._workspace.losses[rounds], *self._plan.total_weights)
+        return BoostingResult(self._trees.finish(), losses, np.concatenate(self._gains))
+
+
+def _mean_losses(sums: np.ndarray, train_weight: float, validation_weight: float) -> np.ndarray:
+    train, validation, in_bag, bag_weight = sums.T
+    weights = np.array(
+        np.broadcast_arrays(train_weight, validation_weight, bag_weight, train_weight - bag_weight)
+    )
+    losses = np.array([train, validation, in_bag, train - in_bag])
+    return losses / np.where(weights > 0, weights, np.nan)
 
 
 def to_predictor(

@@ -19,12 +19,25 @@ from classwise.runtime.workers import claim, finish, post
 
 
 @macro
-def ask_shards(
+def set_request(
     workspace: BoostingWorkspace, kind: int, node: int = ROOT, histogram_node: int = NO_NODE
 ) -> None:
-    """Have every shard answer a request about the rows of `node`, and wait for them all."""
-    _post_request(workspace, int64(kind), int64(node), int64(histogram_node))
+    """Write down the next request, which is about the rows of `node`."""
+    _set_request(workspace, int64(kind), int64(node), int64(histogram_node))
+
+
+@macro
+def ask_shards(workspace: BoostingWorkspace) -> None:
+    """Have every shard answer the request, and wait for them all.
+
+    If the rows are elsewhere, the caller of the kernel has already filled in their answer.
+    """
     shard = main_thread = int64(0)
+    if workspace.schedule.has_rows:
+        workspace.schedule.is_search = False
+        post(workspace.task_slots, workspace.schedule.share_request)
+    else:
+        shard = -1
     while shard >= 0:
         _answer_request(workspace, shard, main_thread)
         shard = _next_task(workspace.task_slots, shard)
@@ -65,15 +78,14 @@ def run_worker(workspace: BoostingWorkspace, thread_id: int, n_tasks: int) -> bo
 
 
 @subroutine
-def _post_request(workspace: BoostingWorkspace, kind: int, node: int, histogram_node: int) -> None:
+def _set_request(workspace: BoostingWorkspace, kind: int, node: int, histogram_node: int) -> None:
     header, schedule, nodes = workspace.request.header, workspace.schedule, workspace.tree.nodes
     header.kind, header.node, header.histogram_node = kind, node, histogram_node
     header.feature, header.n_nodes = nodes[node].feature, workspace.tree.state.n_nodes
-    schedule.is_search = False
     schedule.slot = 0 if histogram_node == NO_NODE else nodes[histogram_node].slot
     is_one_leaf = (kind == PARTITION) | (kind == HISTOGRAM)
     is_small = is_one_leaf and nodes[node].count < schedule.min_shared_rows
-    post(workspace.task_slots, not is_small)
+    schedule.share_request = not is_small
 
 
 @macro

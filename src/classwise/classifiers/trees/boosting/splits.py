@@ -97,8 +97,11 @@ def new_splitter(
 class GainParams(NamedTuple):
     """What a gain depends on, read once so that it stays in registers through a scan."""
 
-    count_bits: int
-    hessian_bits: int
+    gradient_shift: int
+    hessian_shift: int
+    hessian_mask: int
+    count_mask: int
+    n_rows: int
     min_rows: int
     min_hessian: int
     gradient_scale: float
@@ -113,8 +116,11 @@ class GainParams(NamedTuple):
 def gain_params(params: Struct, quantization: Struct, node: Struct) -> GainParams:
     """Gather what the gains of this node's splits depend on."""
     return GainParams(
-        quantization.count_bits,
-        quantization.hessian_bits,
+        quantization.gradient_shift,
+        quantization.hessian_shift,
+        quantization.hessian_mask,
+        quantization.count_mask,
+        node.count,
         params.min_rows,
         quantization.min_hessian,
         quantization.gradient_scale,
@@ -127,11 +133,16 @@ def gain_params(params: Struct, quantization: Struct, node: Struct) -> GainParam
 
 
 @inline
-def _unpack(params: GainParams, packed: Vec) -> tuple[Vec, Vec, Vec]:
-    """Return the quantised gradients and Hessians, and the counts."""
-    gradient = convert(packed >> (params.count_bits + params.hessian_bits), np.int32)
-    hessian = convert(packed >> params.count_bits, np.int32) & ((1 << params.hessian_bits) - 1)
-    return gradient, hessian, convert(packed, np.int32) & ((1 << params.count_bits) - 1)
+def _unpack(params: GainParams, sums: Vec) -> tuple[Vec, Vec]:
+    """Return the quantised gradients and Hessians."""
+    hessian = convert(sums >> params.hessian_shift, np.int32) & params.hessian_mask
+    return convert(sums >> params.gradient_shift, np.int32), hessian
+
+
+@inline
+def _row_counts(params: GainParams, counts: np.ndarray, bin_index: int) -> Vec:
+    sums = load(counts, bin_index * VECTOR_LANES, VECTOR_LANES)
+    return convert(sums, np.int32) & params.count_mask
 
 
 @inline
@@ -147,14 +158,16 @@ def _newton_step(params: GainParams, gradient: Vec, hessian: Vec) -> tuple[Vec, 
 
 
 @inline
-def split_gain(params: GainParams, total: int, left: Vec, monotone: Vec) -> tuple[Vec, Vec]:
+def split_gain(
+    params: GainParams, total: int, left: Vec, left_rows: Vec, monotone: Vec
+) -> tuple[Vec, Vec]:
     """Return the gain of sending `left` of a node's `total` left, and the sides' mean value."""
-    all_gradient, all_hessian, all_count = _unpack(params, splat(total, VECTOR_LANES))
-    gradient, hessian, count = _unpack(params, left)
+    all_gradient, all_hessian = _unpack(params, splat(total, VECTOR_LANES))
+    gradient, hessian = _unpack(params, left)
     unsplit_score = _newton_step(params, all_gradient, all_hessian)[1] * _ROUNDING
     left_value, left_score = _newton_step(params, gradient, hessian)
     right_value, right_score = _newton_step(params, all_gradient - gradient, all_hessian - hessian)
-    allowed = minimum(count, all_count - count) >= params.min_rows
+    allowed = minimum(left_rows, params.n_rows - left_rows) >= params.min_rows
     allowed &= minimum(hessian, all_hessian - hessian) >= params.min_hessian
     if params.constrained:
         allowed &= (right_value - left_value) * monotone >= 0
@@ -164,16 +177,17 @@ def split_gain(params: GainParams, total: int, left: Vec, monotone: Vec) -> tupl
 
 @subroutine
 def rank_categories(
-    quantization: Struct, sums: np.ndarray, column: Struct, keys: np.ndarray, ranks: np.ndarray
+    quantization: Struct, histogram: np.ndarray, column: Struct, keys: np.ndarray, ranks: np.ndarray
 ) -> None:
     """Give each bin of a categorical feature its rank from 1 on, or 0 if it is too rare."""
-    n_bins, hessian_bits = column.n_codes + 1, quantization.hessian_bits
+    n_bins = column.n_codes + 1
     for bin_index in range(n_bins):
-        packed = read(sums, column.cell + bin_index * VECTOR_LANES)
-        derivatives = packed >> quantization.count_bits
-        gradient = (derivatives >> hessian_bits) * quantization.gradient_scale
-        hessian = (derivatives & ((1 << hessian_bits) - 1)) * quantization.hessian_scale
-        is_common = row_count(quantization, packed) >= _MIN_CATEGORY_ROWS
+        cell = column.cell + bin_index * VECTOR_LANES
+        sums = read(histogram, (quantization.first_output, cell))
+        gradient = (sums >> quantization.gradient_shift) * quantization.gradient_scale
+        quantized = (sums >> quantization.hessian_shift) & quantization.hessian_mask
+        hessian = quantized * quantization.hessian_scale
+        is_common = row_count(quantization, read(histogram, (0, cell))) >= _MIN_CATEGORY_ROWS
         write(keys, bin_index, gradient / (hessian + _CATEGORY_SMOOTHING) if is_common else np.inf)
     for bin_index in range(n_bins):
         key, rank = read(keys, bin_index), 0
@@ -195,7 +209,7 @@ def _sort_categories(splitter: Splitter, group: int, histogram: np.ndarray, thre
     for j in range(VECTOR_LANES):
         column = splitter.layout.lanes[group * VECTOR_LANES + j]
         if column.n_codes > 0:
-            rank_categories(splitter.quantization, histogram[0], column, keys, ranks)
+            rank_categories(splitter.quantization, histogram, column, keys, ranks)
             for output in range(len(out)):
                 for bin_index in range(column.n_codes + 1):
                     target = (output, read(ranks, bin_index) * VECTOR_LANES + j)
@@ -205,23 +219,30 @@ def _sort_categories(splitter: Splitter, group: int, histogram: np.ndarray, thre
 
 @inline
 def _add_gains(
-    params: GainParams, group: Struct, sums: np.ndarray, total: int, signs: Vec, gains: np.ndarray
+    params: GainParams,
+    group: Struct,
+    sums: np.ndarray,
+    counts: np.ndarray,
+    total: int,
+    signs: Vec,
+    gains: np.ndarray,
 ) -> int:
     """Add the gain of each threshold to `gains`, and return the end of the bins scanned.
 
     The scan ends once no lane leaves enough rows on the right, which is soon for sparse features.
     """
-    max_left_rows = (total & ((1 << params.count_bits) - 1)) - params.min_rows
+    max_left_rows = params.n_rows - params.min_rows
     end = 0
     for missing_left in range(group.n_missing_sides):
         left = load(sums, 0, VECTOR_LANES) * missing_left
+        left_rows = _row_counts(params, counts, 0) * missing_left
         for bin_index in range(1, group.n_bins):
             left += load(sums, bin_index * VECTOR_LANES, VECTOR_LANES)
-            left_rows = _unpack(params, left)[2]
+            left_rows += _row_counts(params, counts, bin_index)
             if not bits(left_rows <= max_left_rows):
                 break
             end = max(end, bin_index + 1)
-            gain = split_gain(params, total, left, signs)[0]
+            gain = split_gain(params, total, left, left_rows, signs)[0]
             position = (missing_left, bin_index, 0)
             store(gains, position, load(gains, position, VECTOR_LANES) + gain)
     return end
@@ -285,10 +306,13 @@ def search_groups(splitter: Splitter, nodes: np.ndarray, task: int, thread_id: i
                 if group.categorical:
                     _sort_categories(splitter, g, histogram, thread_id)
                     histogram, cell = splitter.sorted_bins[thread_id], 0
-                for output in range(len(histogram)):
+                counts = histogram[0][cell:]
+                for output in range(splitter.quantization.first_output, len(histogram)):
                     node_params = gain_params(params, splitter.quantization, node)
                     sums, total = histogram[output][cell:], pool.totals[index, output]
-                    end = max(end, _add_gains(node_params, group, sums, total, signs, gains))
+                    end = max(
+                        end, _add_gains(node_params, group, sums, counts, total, signs, gains)
+                    )
             seed = job.threshold_seed + 0x632BE5AB * stop + 2 * group.cell
             gain, split = _take_best(group, params.random_thresholds, seed, end, gains)
             store(splitter.best_gains, (search, g * VECTOR_LANES), gain)
