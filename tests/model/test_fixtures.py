@@ -37,4 +37,4 @@ def test_the_current_format_has_a_fixture_for_every_family_and_kind_of_record():
             tags |= {record["tag"] for record in json.loads(archive.read("model.json"))["records"]}
     ours = {tag for tag, kind in RECORD_TYPES.items() if kind.__module__.startswith("classwise")}
     # A trial is never in a model file.
-    assert ours - tags <= {"trial"}
+    assert ours - tags <= {"trial", "trial.all_rows"}

@@ -66,7 +66,7 @@ def test_rows_outside_a_sample_do_not_give_the_scored_ones_away(monkeypatch, sit
     monkeypatch.setattr(memory, "_PROGRAM_BYTES", 692_000_000)
     run, _ = _train(situation, of=of, models="bayes", memory_limit="700MB")
     assert len(run.dataset.y) < 10_000 and run.to_dict()["validation"]["kind"] == kind
-    assert any("No model learned from the rows outside the sample" in note for note in run.notes)
+    assert any("The rows outside the sample were not streamed" in note for note in run.notes)
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,7 @@ def train(
     sheet: str | int | None = None,
     cluster: Any = None,
     memory_limit: str | int | None = None,
+    sample_only: bool = False,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -182,10 +183,13 @@ def train(
     sheet : str or int, default=None
         The sheet of a workbook. By default it is chosen from the contents.
     cluster : str or distributed.Client, default=None
-        A Dask cluster on a trusted network, to run the trials on.
+        A Dask cluster on a trusted network, to run the trials and boosting on all rows on.
     memory_limit : str or int, default=None
-        A size such as "2GB", or bytes; by default 80% of the machine's or container's memory. Data
-        that needs more is compared on a sample, and streamed.
+        A size such as "2GB", or bytes; by default 80% of the machine's or container's memory. The
+        run keeps to it, beside what your program already holds. Data that needs more is compared on
+        a sample, and boosting, SGD, naive Bayes and the MLP then learn from all of it.
+    sample_only : bool, default=False
+        Whether to skip learning from the rows outside such a sample.
     out : path, default=None
         A folder for the model, the report and `results.json`. Without it, nothing is written.
     overwrite : bool, default=False
@@ -257,6 +261,7 @@ def train(
         jobs=jobs,
         cluster=cluster,
         memory=MemoryBudget.of(memory_limit),
+        sample_only=sample_only,
         out=None if out is None else Path(out).expanduser(),
         overwrite=overwrite,
         resume=resume,
@@ -301,6 +306,7 @@ def train(
             separator=separator,
             sheet=sheet,
             memory_limit=memory_limit,
+            sample_only=sample_only,
         ),
     )
     return run_training(options, progress or (lambda *_: None), Run)

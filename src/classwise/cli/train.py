@@ -47,6 +47,9 @@ def train(
     memory_limit: Annotated[
         str | None, option("SIZE", "Such as 2GB. Default: 80% of the machine's or container's.")
     ] = None,
+    sample_only: Annotated[
+        bool, flag("--sample-only", "Past the memory limit, learn from the sample alone.")
+    ] = False,
     folds: Annotated[int | None, number(int, "N", "The number of cross-validation folds.")] = None,
     holdout: Annotated[
         float | None, number(float, "FRACTION", "Validate on this share of the rows, not by folds.")
@@ -183,6 +186,7 @@ def train(
                 sheet=sheet,
                 cluster=cluster,
                 memory_limit=memory_limit,
+                sample_only=sample_only,
                 overwrite=overwrite,
                 resume=resume,
                 out=folder,

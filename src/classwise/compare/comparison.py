@@ -71,7 +71,7 @@ class Comparison:
 
     def find(self, name: str) -> RankedModel:
         """Return the model with this name or family."""
-        named = {one.family: one for one in self.ranked}
+        named = {one.family: one for one in reversed(self.ranked)}
         named |= {one.name: one for one in self.ranked}
         if name not in named:
             failure = self.unranked.get(name)

@@ -68,6 +68,8 @@ class Dataset:
         The columns that `--keep` names.
     validation : ValidationChoice
         How `groups` and `order` are to be used, and why.
+    group_column, time_column : ParsedColumn or None
+        The columns that give `groups` and `order`, where there are such.
     """
 
     name: str
@@ -88,10 +90,16 @@ class Dataset:
     weight_column: str | None
     kept: frozenset[str]
     validation: ValidationChoice
+    group_column: ParsedColumn | None = None
+    time_column: ParsedColumn | None = None
 
     def filter(self, keep: np.ndarray) -> "Dataset":
         """Return the rows where the mask is true."""
         groups = self.groups
+        group_column, time_column = (
+            one and ParsedColumn(one.column, one.values.filter(keep))
+            for one in (self.group_column, self.time_column)
+        )
         return replace(
             self,
             frame=self.frame.filter(keep),
@@ -102,6 +110,8 @@ class Dataset:
             protected=self.protected.filter(keep) if self.protected.width else self.protected,
             source_rows=self.source_rows[keep],
             leak_bins={name: bins[keep] for name, bins in self.leak_bins.items()},
+            group_column=group_column,
+            time_column=time_column,
         )
 
     def summary(self) -> dict[str, Any]:
@@ -182,6 +192,8 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         weight_column=roles.weight,
         kept=frozenset(roles.keep),
         validation=dependence.choice,
+        group_column=columns.get(roles.group or dependence.group_column or ""),
+        time_column=dependence.time_column,
     )
 
 

@@ -136,14 +136,15 @@ def read_weights(raw: RawTable, name: str) -> np.ndarray:
     return weights
 
 
-def read_order(raw: RawTable, parsed: ParsedColumn) -> np.ndarray:
-    """Return keys that sort the rows by a column of dates or numbers."""
-    values = parsed.values
+def read_order(raw: RawTable, parsed: ParsedColumn) -> ParsedColumn:
+    """Return the column that orders the rows, as dates or numbers."""
+    name = parsed.column.name
     if parsed.column.kind not in ("number", "date"):
-        values, _ = Column(values.name, "number").parse(values)
+        column = Column(name, "number")
+        parsed = ParsedColumn(column, column.parse(parsed.values)[0])
     requirement = "--order-by needs a date or a number in every row"
-    _refuse_cell(raw, values.name, values.is_null().to_numpy(), requirement)
-    return values.to_physical().to_numpy()
+    _refuse_cell(raw, name, parsed.values.is_null().to_numpy(), requirement)
+    return parsed
 
 
 def parse_kinds(kind: Any) -> dict[str, str]:

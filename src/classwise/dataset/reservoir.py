@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 N_STRATA = 4_096  # Any that come later share the last one.
 _GOLDEN = (5**0.5 - 1) / 2
-_MIN_PER_STRATUM = 5  # The first rows of a stratum are in every sample.
+MIN_PER_STRATUM = 5  # The first rows of a stratum are in every sample.
 _FILL = 0.8  # The share of its capacity that a sample keeps when it is thinned.
 _ROW_KEYS = np.dtype([("row", np.int64), ("stratum", np.int16), ("key", np.float64)])
 
@@ -72,7 +72,7 @@ class Reservoir(Generic[T]):
         row_keys["stratum"] = strata = np.array(by_code, np.int16)[inverse]
         ranks = self._counts[strata] + rank_within(strata)
         keys = (self._offsets[strata] + ranks * _GOLDEN) % 1
-        row_keys["key"] = np.where(ranks < _MIN_PER_STRATUM, 0, keys)
+        row_keys["key"] = np.where(ranks < MIN_PER_STRATUM, 0, keys)
         self._counts += np.bincount(strata, minlength=N_STRATA)
         return row_keys
 

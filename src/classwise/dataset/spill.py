@@ -16,46 +16,14 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from classwise.columns.schema import TypedRows
-from classwise.dataset.dataset import Dataset
-from classwise.dataset.options import read_weights
 from classwise.dataset.sampling import Sample
-from classwise.io.raw import RawTable
-from classwise.runtime.progress import Progress
+from classwise.dataset.source_rows import LabelledRows
 
 _BLOCKS_PER_CHUNK, _MAX_CHUNK_ROWS = 256, 200_000
 
 _CLASS, _WEIGHT = "class", "weight"  # The inputs' columns are named by their positions.
 
 Chunk = tuple[pl.DataFrame, np.ndarray, np.ndarray | None]  # Inputs, classes and weights.
-
-
-def rows_left_out(
-    batches: Iterable[RawTable], sample: Sample, dataset: Dataset, progress: Progress
-) -> Iterator[pl.DataFrame]:
-    """Yield the labelled rows outside the sample: their typed columns, class and any weight."""
-    start, target = 0, dataset.target
-    assert target is not None
-    mean_weight = 1.0 if dataset.weight is None else dataset.weight.mean()
-    for raw in batches:
-        progress("Shuffling the other rows", start, sample.n_rows)
-        keep, stop = np.ones(raw.frame.height, bool), start + raw.frame.height
-        keep[sample.rows[slice(*np.searchsorted(sample.rows, [start, stop]))] - start] = False
-        keep[[row for row, cells in raw.ragged_rows().items() if cells > raw.frame.width]] = False
-        raw, start = raw.filter(keep), stop
-        y, labelled = target.encode(raw)
-        if labelled.any():
-            raw = raw.filter(labelled)
-            # These are rows of the training table, so they have its formats.
-            typed = TypedRows(raw, dataset.schema.columns).frame
-            columns: dict[str, Any] = {
-                str(i): values.to_physical() if values.dtype == pl.Enum else values
-                for i, values in enumerate(typed)
-            }
-            columns[_CLASS] = y[labelled, 0]
-            if weight := dataset.weight_column:
-                columns[_WEIGHT] = read_weights(raw, weight) / mean_weight
-            yield pl.DataFrame(columns)
 
 
 class Spill:
@@ -67,9 +35,16 @@ class Spill:
         self._schema: Any = None
         self.n_rows = 0
 
-    def write(self, frame: pl.DataFrame) -> None:
-        table = frame.to_arrow().combine_chunks()
-        self._schema, self.n_rows = table.schema, self.n_rows + frame.height
+    def write(self, rows: LabelledRows) -> None:
+        columns: dict[str, Any] = {
+            str(i): values.to_physical() if values.dtype == pl.Enum else values
+            for i, values in enumerate(rows.frame)
+        }
+        columns[_CLASS] = rows.y[:, 0]
+        if rows.weight is not None:
+            columns[_WEIGHT] = rows.weight
+        table = pl.DataFrame(columns).to_arrow().combine_chunks()
+        self._schema, self.n_rows = table.schema, self.n_rows + len(rows.y)
         for block in table.to_batches(self._block_rows):
             self._offsets.append(self._offsets[-1] + self._file.write(block.serialize()))
 
@@ -88,10 +63,10 @@ class Spill:
 
 
 @contextmanager
-def spill(frames: Iterable[pl.DataFrame], sample: Sample, near: Path | None) -> Iterator[Spill]:
+def spill(batches: Iterable[LabelledRows], sample: Sample, near: Path | None) -> Iterator[Spill]:
     """Put the rows on disk, in the folder `near` or else the system's, until the block ends."""
     with tempfile.TemporaryFile(dir=near) as file:
-        spilled = Spill(file, min(_MAX_CHUNK_ROWS, len(sample.rows) // 2))
-        for frame in frames:
-            spilled.write(frame)
+        spilled = Spill(file, min(_MAX_CHUNK_ROWS, len(sample.rows) // 2, sample.batch_rows))
+        for rows in batches:
+            spilled.write(rows)
         yield spilled

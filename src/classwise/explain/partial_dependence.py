@@ -8,7 +8,7 @@ import numpy as np
 
 from classwise.errors import InputError
 from classwise.explain.cost import SECONDS_PER_CALL, affordable_folds, predict_seconds
-from classwise.explain.perturbation import repeat_over_grids
+from classwise.explain.perturbation import repeat_over_grids, split_grids
 from classwise.model.background import N_ROWS, value_of
 from classwise.model.trained import TrainedModel
 
@@ -50,13 +50,16 @@ def partial_dependence(
     model_seconds = sum(predict_seconds(member.pipelines[0]) for member in trained.ensemble.members)
     n_rows = 2 ** int(np.log2(np.clip(seconds / (sum(sizes) * model_seconds), 4, N_ROWS)))
     rows = trained.background_table().take(slice(n_rows))
-    table = repeat_over_grids(rows, grids)
     ensemble = affordable_folds(
         trained.ensemble,
         seconds,
-        lambda member: SECONDS_PER_CALL + table.n_rows * predict_seconds(member.pipelines[0]),
+        lambda member: (
+            SECONDS_PER_CALL + n_rows * sum(sizes) * predict_seconds(member.pipelines[0])
+        ),
     )
-    means = ensemble.predict_proba(table).reshape(sum(sizes), n_rows, -1).mean(axis=1)
+    batches = split_grids(grids, n_rows * (len(trained.schema.columns) + ensemble.width))
+    probas = [ensemble.predict_proba(repeat_over_grids(rows, batch)) for batch in batches]
+    means = np.concatenate(probas).reshape(sum(sizes), n_rows, -1).mean(axis=1)
     curves = []
     for (index, cells), proba in zip(grids, np.split(means, np.cumsum(sizes)[:-1]), strict=True):
         column = trained.schema.columns[index]

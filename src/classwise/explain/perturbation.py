@@ -27,6 +27,18 @@ def repeat_over_grids(rows: Table, grids: Grids) -> Table:
     return table
 
 
+def split_grids(grids: Grids, size: int) -> list[Grids]:
+    """Return the grids in batches of bounded memory, where a grid's cell makes `size` numbers."""
+    step = 1 + _CELLS_PER_CALL // size
+    if sum(len(cells) for _, cells in grids) <= step:
+        return [grids]
+    return [
+        [(column, cells[start : start + step])]
+        for column, cells in grids
+        for start in range(0, len(cells), step)
+    ]
+
+
 def encode_grids(trained: TrainedModel, encoder: Encoder, grids: Grids) -> np.ndarray:
     """Return the features of one background row, with each cell of each grid put in."""
     return encoder.transform(repeat_over_grids(trained.background_table().take(slice(1)), grids))

@@ -30,7 +30,7 @@ def list_files(folder: Path) -> list[Path]:
     return sorted(files, key=lambda file: file.parts)
 
 
-def _is_text(file: Path) -> bool:
+def is_text(file: Path) -> bool:
     # Mail and news collections number their files, or end their names with a checksum.
     suffix = file.suffix.lower()
     return suffix in TEXT_SUFFIXES or not suffix or suffix[1:].isdecimal() or len(suffix) > 12
@@ -39,7 +39,7 @@ def _is_text(file: Path) -> bool:
 def read_documents(folder: Path, files: list[Path], name: str, encoding: str | None) -> RawTable:
     """Return a row for each file: `file`, `image` or `text`, and its subfolder as `label`."""
     images = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
-    texts = [file for file in files if _is_text(file)]
+    texts = [file for file in files if is_text(file)]
     is_images = len(images) * 2 > len(texts)
     chosen = images if is_images else texts
     if not chosen:

@@ -14,7 +14,8 @@ from classwise.io.parquet_limits import check_parquet
 from classwise.io.raw import RawTable
 from classwise.messages import first_line
 
-_BATCH_CELLS = 4_000_000
+_BATCH_BYTES = 32_000_000
+_BUFFER_BYTES = 1 << 14  # Without a buffer, a column of a row group is read whole.
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _PYARROW_ERRORS = (OSError, ValueError, NotImplementedError)
@@ -25,24 +26,15 @@ def read_parquet(
 ) -> Iterator[RawTable]:
     """Yield the rows of Parquet files under `folder`, whole or in slices of up to `batch_rows`."""
     try:
-        scans = list(map(_scan, parts))
-        keys = _partition_keys(parts, folder)
-        for at, scan in enumerate(scans):
-            _check_integers(schema := scan.collect_schema(), name)
-            scans[at] = scan.with_columns(_key_columns(keys, at, schema))
-        check_parquet(parts, name)
-        scan = pl.concat(scans, how="diagonal_relaxed")
+        scan, keys = scan_parquet(parts, folder, name)
         if batch_rows is None:
             yield RawTable(scan.collect(), name, folder=folder)
             return
         empty = scan.clear().collect()
         yield RawTable(empty, name, folder=folder, lines=np.empty(0, np.int64))
         start = 1
-        size = min(batch_rows, 1 + _BATCH_CELLS // max(1, empty.width))
-        for at, part in enumerate(parts):
-            for frame in _parquet_batches(part, size):
-                frame = frame.with_columns(_key_columns(keys, at, frame.schema))
-                frame = pl.concat([empty, frame], how="diagonal_relaxed")
+        for part, own_keys in zip(parts, keys, strict=True):
+            for frame in parquet_batches(part, empty, own_keys, batch_rows):
                 lines = np.arange(start, start + frame.height)
                 yield RawTable(frame, name, folder=folder, lines=lines)
                 start += frame.height
@@ -52,6 +44,19 @@ def read_parquet(
         raise InputError(
             f"{name} cannot be read as Parquet ({first_line(error)}). Save it again."
         ) from None
+
+
+def scan_parquet(
+    parts: list[Path], folder: Path, name: str
+) -> tuple[pl.LazyFrame, list[list[pl.Series]]]:
+    """Check the files, and return their rows unread, with each file's partition keys."""
+    scans, columns = list(map(_scan, parts)), _partition_keys(parts, folder)
+    keys = [[column.slice(at, 1) for column in columns] for at in range(len(parts))]
+    for at, scan in enumerate(scans):
+        _check_integers(schema := scan.collect_schema(), name)
+        scans[at] = scan.with_columns(_key_columns(keys[at], schema))
+    check_parquet(parts, name)
+    return pl.concat(scans, how="diagonal_relaxed"), keys
 
 
 def _scan(part: Path) -> pl.LazyFrame:
@@ -82,8 +87,8 @@ def _partition_keys(parts: list[Path], folder: Path) -> list[pl.Series]:
     return columns
 
 
-def _key_columns(keys: list[pl.Series], part: int, stored: pl.Schema) -> list[pl.Expr]:
-    return [pl.lit(key[part], key.dtype).alias(key.name) for key in keys if key.name not in stored]
+def _key_columns(keys: list[pl.Series], stored: pl.Schema) -> list[pl.Expr]:
+    return [pl.lit(key[0], key.dtype).alias(key.name) for key in keys if key.name not in stored]
 
 
 def _check_integers(schema: pl.Schema, name: str) -> None:
@@ -96,10 +101,22 @@ def _check_integers(schema: pl.Schema, name: str) -> None:
             )
 
 
-def _parquet_batches(part: Path, batch_rows: int) -> Iterator[pl.DataFrame]:
+def parquet_batches(
+    part: Path,
+    empty: pl.DataFrame,
+    keys: list[pl.Series],
+    batch_rows: int,
+    row_groups: range | None = None,
+) -> Iterator[pl.DataFrame]:
+    """Yield a file's rows and its partition `keys`, in the columns of `empty`."""
     # PyArrow decodes only the batch that is asked for; Polars reads ahead by whole row groups.
     from pyarrow.parquet import ParquetFile
 
-    with ParquetFile(part, pre_buffer=False) as file:
-        for batch in file.iter_batches(batch_rows):
-            yield from_arrow(batch)
+    with ParquetFile(part, pre_buffer=False, buffer_size=_BUFFER_BYTES) as file:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        row_bytes = [group.total_byte_size // max(1, group.num_rows) for group in groups]
+        size = min(batch_rows, 1 + _BATCH_BYTES // max(1, 8 * empty.width, *row_bytes))
+        for batch in file.iter_batches(size, row_groups):
+            frame = from_arrow(batch)
+            frame = frame.with_columns(_key_columns(keys, frame.schema))
+            yield pl.concat([empty, frame], how="diagonal_relaxed")

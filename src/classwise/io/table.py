@@ -26,7 +26,7 @@ from classwise.io.raw import RawTable, ReadOptions
 from classwise.io.several import Files, join_files
 from classwise.io.statistical import FORMATS, read_statistical
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 _TEXT_FORMATS = {
     **dict.fromkeys((".csv", ".tsv"), "delimited"),
@@ -106,6 +106,13 @@ def concatenate(chunks: list[RawTable]) -> RawTable:
     )
 
 
+def take_rows(raw: RawTable, keep: np.ndarray) -> RawTable:
+    """Return the marked rows, holding nothing about the others."""
+    raw = raw.filter(keep)
+    lines = raw.line_numbers()
+    return replace(raw, ragged={int(lines[row]): n for row, n in raw.ragged_rows().items()})
+
+
 def read_chunks(
     source: Any, options: ReadOptions, expected: Sequence[str], batch_rows: int | None
 ) -> Iterator[RawTable]:
@@ -122,11 +129,23 @@ def read_chunks(
         chunks = [read_in_memory(source, expected)]
     for raw in chunks:
         check_width(raw.frame.width, raw.name)
-        if any(map(is_polars_selector, raw.frame.columns)):
-            frame = raw.frame.clone()
-            frame.columns = clean_names(frame.columns, raw.name)
-            raw = replace(raw, frame=frame)
-        yield raw
+        yield with_plain_names(raw)
+
+
+def with_plain_names(raw: RawTable) -> RawTable:
+    """Rename the columns whose names Polars would take for patterns."""
+    if not any(map(is_polars_selector, raw.frame.columns)):
+        return raw
+    frame = raw.frame.clone()
+    frame.columns = clean_names(frame.columns, raw.name)
+    return replace(raw, frame=frame)
+
+
+def parquet_files(path: Path) -> list[Path]:
+    """Return a Parquet file itself, or a folder's if they are a third of its files; else none."""
+    files = list_files(path) if path.is_dir() else [path]
+    parts = [file for file in files if file.suffix.lower() in _PARQUET]
+    return parts if len(parts) * 3 >= len(files) else []
 
 
 def _read_files(
@@ -138,7 +157,7 @@ def _read_files(
         if path.resolve() in seen:
             raise InputError(f"{path} is given twice. Give each file once.")
         seen.add(path.resolve())
-    if all(_text_format(path, options) == "libsvm" for path in files.paths):
+    if all(text_format(path, options) == "libsvm" for path in files.paths):
         return read_libsvm(files.paths, files.name, options.encoding, expected)
     each = (read_chunks(path, options, expected, batch_rows) for path in files.paths)
     return join_files(each, files.name)
@@ -148,13 +167,11 @@ def _read_path(
     path: Path, options: ReadOptions, expected: Sequence[str], batch_rows: int | None
 ) -> Iterable[RawTable]:
     if path.is_dir():
-        files = list_files(path)
-        parts = [file for file in files if file.suffix.lower() in _PARQUET]
-        if parts and len(parts) * 3 >= len(files):
+        if parts := parquet_files(path):
             return read_parquet(parts, path, path.name, batch_rows)
-        return [read_documents(path, files, path.name, options.encoding)]
+        return [read_documents(path, list_files(path), path.name, options.encoding)]
     suffix = path.suffix.lower()
-    if suffix in _WORKBOOKS:
+    if suffix in WORKBOOKS:
         from classwise.io.excel import read_workbook
 
         return [read_workbook(path, options.sheet, expected)]
@@ -166,7 +183,7 @@ def _read_path(
         return [read_statistical(path, options.encoding)]
     if suffix in IMAGE_SUFFIXES or _is_single_document(path, options, expected):
         return [read_documents(path.parent, [path], path.name, options.encoding)]
-    match _text_format(path, options):
+    match text_format(path, options):
         case "json":
             return read_json(path, options.encoding)
         case "arff":
@@ -176,10 +193,10 @@ def _read_path(
     return read_delimited(path, options, expected)
 
 
-def _text_format(path: Path, options: ReadOptions) -> str | None:
+def text_format(path: Path, options: ReadOptions) -> str | None:
     """Name a text file's format by its extension or, as libsvm files often have none, its start."""
     suffix = path.suffix.lower()
-    if suffix in (*_WORKBOOKS, *_PARQUET, *FORMATS):
+    if suffix in (*WORKBOOKS, *_PARQUET, *FORMATS):
         return None
     named = _TEXT_FORMATS.get(Path(path.stem).suffix.lower() if suffix in DECOMPRESSORS else suffix)
     if named or options.separator or not path.is_file():  # A pipe can be read only once.

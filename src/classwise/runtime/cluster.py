@@ -161,12 +161,12 @@ class Cluster:
     """The workers of one job. `share` comes first; `map` may then be called from any thread."""
 
     def __init__(self, client: Any, cleanup: ExitStack) -> None:
-        self._client, self._cleanup = client, cleanup
+        self.client, self._cleanup = client, cleanup
         self._job = f"classwise-{uuid.uuid4().hex}"
 
     @property
     def n_threads(self) -> int:
-        return sum(self._client.nthreads().values())
+        return sum(self.client.nthreads().values())
 
     def require_workers(self, seconds: float) -> None:
         """Wait so long for there to be a worker."""
@@ -174,7 +174,7 @@ class Cluster:
         while not self.n_threads:
             checkpoint()
             if time.monotonic() > end:
-                address = self._client.scheduler.address
+                address = self.client.scheduler.address
                 raise InputError(
                     f"The cluster has no workers. Start some with: dask worker {address}"
                 )
@@ -182,9 +182,9 @@ class Cluster:
 
     def share(self, value: Any) -> None:
         """Give every worker the first argument of all tasks, until the job ends."""
-        plugin, unregister = _Shared(value), self._client.unregister_worker_plugin
+        plugin, unregister = _Shared(value), self.client.unregister_worker_plugin
         with uninterrupted():  # Or the scheduler would keep the rows for good.
-            self._client.register_plugin(plugin, name=self._job)
+            self.client.register_plugin(plugin, name=self._job)
             self._cleanup.callback(self._if_connected, unregister, self._job)
 
     def map(
@@ -197,7 +197,7 @@ class Cluster:
                 key = f"classwise-{uuid.uuid4().hex}"
                 # In a `partial`, the item is safe from Dask's search of arguments for its own.
                 task = partial(_call, self._job, key, function, item)
-                pending.append((item, self._client.submit(task, key=key)))
+                pending.append((item, self.client.submit(task, key=key)))
                 if len(pending) >= window:
                     yield self._first(pending)
             while pending:
@@ -220,19 +220,19 @@ class Cluster:
     def _fetch(self, future: Any) -> Any:
         """Wait for a result. `Future.result` would block for good if the last worker were lost."""
         with uninterrupted():
-            gathering = self._client.gather(future, asynchronous=True)
-            arrival = asyncio.run_coroutine_threadsafe(gathering, self._client.loop.asyncio_loop)
+            gathering = self.client.gather(future, asynchronous=True)
+            arrival = asyncio.run_coroutine_threadsafe(gathering, self.client.loop.asyncio_loop)
         while not ends_within(arrival, _CHECK_SECONDS):
             self.require_workers(_NO_WORKER_SECONDS)
         return arrival.result()
 
     def _cancel(self, futures: Sequence[Any]) -> None:
         """Dask cannot end a task that has started, so those are told to stop themselves."""
-        self._client.cancel(futures)
+        self.client.cancel(futures)
         keys = [future.key for future in futures]
-        self._client.run(_stop, self._job, keys, on_error="ignore")
+        self.client.run(_stop, self._job, keys, on_error="ignore")
 
     def _if_connected(self, clean_up: Callable[[Any], Any], what: Any) -> None:
-        if self._client.status == "running":
+        if self.client.status == "running":
             with uninterrupted(), suppress(OSError, CancelledError):
                 clean_up(what)

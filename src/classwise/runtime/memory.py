@@ -1,7 +1,10 @@
 """How much memory a run may use, and how it divides that."""
 
+import ctypes
+import math
 import re
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +13,34 @@ import psutil
 from classwise.errors import InputError
 
 _PROGRAM_BYTES = 600_000_000  # Python, the libraries, the compiler, and a batch of a file.
+_IMPORTED_BYTES = 350_000_000  # Of which so much is taken before a run starts.
+_HEADROOM = 60_000_000  # For what no estimate covers, such as compiling a kernel.
 _MIN_BYTES = 700_000_000
 _SHARE_OF_MACHINE = 0.8
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
+def _resident_bytes() -> int:
+    return int(psutil.Process().memory_info().rss)
+
+
+def release_freed() -> None:
+    """Return freed memory to the system. The allocators of glibc and Arrow hold on to much."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+    if pyarrow := sys.modules.get("pyarrow"):
+        pyarrow.default_memory_pool().release_unused()
+
+
 @dataclass(frozen=True)
 class MemoryBudget:
-    """A limit in bytes. What the program itself leaves goes to the rows, and to encoded folds."""
+    """A limit in bytes. What the program itself leaves goes to the rows, and to encoded folds.
+
+    What the caller's own program `held_before` the run does not count.
+    """
 
     limit: int
+    held_before: int = field(default_factory=lambda: max(0, _resident_bytes() - _IMPORTED_BYTES))
 
     @classmethod
     def of(cls, given: Any) -> "MemoryBudget":
@@ -42,12 +63,33 @@ class MemoryBudget:
         return cls(limit)
 
     @property
+    def room(self) -> int:
+        return self.limit - _PROGRAM_BYTES
+
+    @property
     def for_folds(self) -> int:
-        return (self.limit - _PROGRAM_BYTES) // 6
+        return self.room // 6
 
     @property
     def for_rows(self) -> int:
-        return self.limit - _PROGRAM_BYTES - self.for_folds
+        return self.room - self.for_folds
+
+    @property
+    def for_batch(self) -> int:
+        """The share of a batch of rows in a pass over the source, when no folds are cached."""
+        return self.room // 4
+
+    def free(self) -> int:
+        """Return how much more the process may take now."""
+        return self.limit - _HEADROOM - (_resident_bytes() - self.held_before)
+
+    def raised_by(self, more: float) -> str:
+        """Return the option that gives so many more bytes, and a twentieth to spare.
+
+        >>> MemoryBudget(10**9).raised_by(3e8)
+        '--memory-limit 1.4GB'
+        """
+        return f"--memory-limit {math.ceil(1.05 * (self.limit + more) / 1e8) / 10:g}GB"
 
     def __str__(self) -> str:
         return f"{self.limit / 1e9:.3g} GB"

@@ -5,26 +5,31 @@ incrementally see the remaining rows in a second pass. Neither pass counts again
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from classwise.compare.budget import Deadline
+from classwise.compare.memory.gate import MemoryGate
 from classwise.compare.search.portfolio import Portfolio
 from classwise.compare.search.streaming import incremental, stream, why_not_streamed
 from classwise.compare.trials.trial import Candidate
+from classwise.dataset.capacity import Capacity
 from classwise.dataset.dataset import Dataset, build_dataset
-from classwise.dataset.dependence.runs import Runs
 from classwise.dataset.sampling import Sample, read_or_sample
-from classwise.dataset.spill import rows_left_out, spill
+from classwise.dataset.source_rows import Exclusion, LabelledRows, RowParser
+from classwise.dataset.spill import spill
+from classwise.errors import InputError
 from classwise.io.raw import RawTable
+from classwise.io.reading_memory import bytes_to_read
 from classwise.io.several import files_or_table
-from classwise.io.table import read_chunks
+from classwise.io.table import read_batches, read_chunks
+from classwise.messages import list_some
+from classwise.runtime.memory import release_freed
 from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import clock
 from classwise.workflow.options import TrainOptions
 from classwise.workflow.prepare import Prepared
 
 _BATCH_ROWS = 100_000
-_NOT_STREAMED = "No model learned from the rows outside the sample, since {}."
+_PRETRAINED_BYTES = 500_000_000  # ONNX Runtime, a small encoder, and a batch in it.
 
 
 def load_dataset(
@@ -32,53 +37,102 @@ def load_dataset(
 ) -> tuple[Dataset, Sample | None]:
     """Return the dataset, and which rows it holds if it is only a sample."""
     progress("Reading", 0, 0)
-    start = clock()
-    raw, sample = read_or_sample(_read(options), options.columns, options.memory, progress)
+    start, source, budget = clock(), files_or_table(options.data), options.memory
+    reading = bytes_to_read(source, options.reading) + (_PRETRAINED_BYTES if options.embed else 0)
+    if options.test is not None:
+        reading += bytes_to_read(options.test, options.reading, whole=True)
+    if reading > budget.room:
+        # As much again as the lowest limit leaves for rows, since their shape is not known yet.
+        enough = budget.raised_by(1.1 * reading + 1e8 - budget.room)
+        raise InputError(
+            f"Reading the data would take more than the memory limit of {budget}. Give {enough}, "
+            "or save it as CSV or Parquet in small row groups, which are read a part at a time. "
+            "--test is always read whole."
+        )
+    chunks = read_chunks(source, options.reading, _targets(options), _BATCH_ROWS)
+    capacity = Capacity(options.columns, budget, reading)
+    raw, sample = read_or_sample(chunks, options.columns, capacity, progress)
     if sample is None:
         return build_dataset(raw, options.columns), None
     deadline.exclude(clock() - start)
-    return sample.locate(build_dataset(raw, options.columns), options.memory), sample
+    release_freed()
+    return sample.locate(build_dataset(raw, options.columns), budget), sample
 
 
-def _read(options: TrainOptions) -> Iterator[RawTable]:
+def _targets(options: TrainOptions) -> list[str]:
     target = options.columns.target or ()
-    expected = [target] if isinstance(target, str) else target
-    return read_chunks(files_or_table(options.data), options.reading, expected, _BATCH_ROWS)
+    return [target] if isinstance(target, str) else list(target)
+
+
+def read_again(options: TrainOptions, sample: Sample) -> Iterator[tuple[int, RawTable]]:
+    """Yield the source in batches of `sample.batch_rows`, each after its first row's position."""
+    source, start = files_or_table(options.data), 0
+    for raw in read_batches(source, options.reading, _targets(options), sample.batch_rows):
+        if raw.frame.height != min(sample.batch_rows, sample.n_rows - start):
+            break
+        yield start, raw
+        start += raw.frame.height
+    else:
+        if start == sample.n_rows:
+            return
+    raise InputError(
+        f"{raw.name} no longer has {sample.n_rows:,} rows. Leave it as it is until the run ends."
+    )
 
 
 def stream_remaining_rows(
-    prepared: Prepared, options: TrainOptions, deadline: Deadline, progress: Progress
+    prepared: Prepared,
+    options: TrainOptions,
+    gate: MemoryGate,
+    deadline: Deadline,
+    progress: Progress,
 ) -> tuple[list[Candidate], list[str]]:
     """Return the candidates that have learned from the rows outside the sample, and notes."""
-    problem, dataset, sample = prepared.problem, prepared.dataset, prepared.sample
-    if sample is None or not (candidates := incremental(Portfolio(problem, options.compare).quick)):
+    problem, sample = prepared.problem, prepared.sample
+    if sample is None or options.sample_only:
         return [], []
-    if why := why_not_streamed(problem, prepared.repeats_test):
-        return [], [_NOT_STREAMED.format(why)]
+    if not (candidates := incremental(Portfolio(problem, options.compare).quick)):
+        return [], []
+    families = list_some([candidate.family for candidate in candidates])
+    not_streamed = f"The rows outside the sample were not streamed through {families}, since {{}}."
+    why = why_not_streamed(problem, prepared.repeats_test)
+    if not why and sample.has_alike_neighbours:
+        why = "they are like their neighbours among the scored rows"
+    if not why and not gate.has_room_to_stream(candidates):
+        why = "that needs a higher --memory-limit"
+    if why:
+        return [], [not_streamed.format(why)]
     start = clock()
-    runs = Runs(sample)
-    remaining = rows_left_out(
-        runs.gather(_read(options)), sample, replace(dataset, schema=prepared.schema), progress
-    )
-    with spill(remaining, sample, options.out) as spilled:
-        if not spilled.n_rows:
-            return [], []
-        if runs.are_dependent(options.columns):
-            deadline.exclude(clock() - start)
-            return [], [
-                _NOT_STREAMED.format("they are like their neighbours among the scored rows")
-            ]
-        chunks = (
-            (prepared.extractor.extract(frame), y, weights)
-            for frame, y, weights in spilled.chunks(problem.seed)
-        )
-        streamed, failures = stream(candidates, problem, chunks, spilled.n_rows, progress)
-    deadline.exclude(clock() - start)
+    try:
+        with spill(
+            _rows_left_out(prepared, sample, options, progress), sample, options.out
+        ) as disk:
+            if not (n_rows := disk.n_rows):
+                return [], []
+            chunks = (
+                (prepared.extractor.extract(frame), y, weights)
+                for frame, y, weights in disk.chunks(problem.seed)
+            )
+            streamed, failures = stream(candidates, problem, chunks, n_rows, progress)
+    except OSError as error:
+        return [], [not_streamed.format(f"they could not be put on disk ({error.strerror})")]
+    finally:
+        deadline.exclude(clock() - start)
     notes = [f"Streaming failed for {family}: {why}" for family, why in failures.items()]
     if streamed:
         notes.append(
-            f"All {spilled.n_rows + len(problem.y):,} labelled rows were streamed through "
+            f"All {n_rows + len(problem.y):,} labelled rows were streamed through "
             f"{', '.join(one.family for one in streamed)}. A model whose name gives no number of "
             "rows learned from the whole sample."
         )
     return streamed, notes
+
+
+def _rows_left_out(
+    prepared: Prepared, sample: Sample, options: TrainOptions, progress: Progress
+) -> Iterator[LabelledRows]:
+    parser, exclusion = RowParser.of(prepared.dataset, prepared.schema), Exclusion(sample.rows)
+    for start, raw in read_again(options, sample):
+        progress("Shuffling the other rows", start, sample.n_rows)
+        if rows := parser.parse(raw, start, exclusion):
+            yield rows

@@ -8,6 +8,7 @@ from classwise.compare.budget import Deadline
 from classwise.compare.comparison import Comparison
 from classwise.compare.leaderboard.models import RankedModel
 from classwise.compare.leaderboard.ranking import is_tied
+from classwise.compare.memory.gate import MemoryGate
 from classwise.compare.search.schedule import Search
 from classwise.families import BASELINE, FAMILIES
 from classwise.features.images.screening import suggest_encoder
@@ -19,9 +20,20 @@ from classwise.model.trained import TrainedModel
 def resource_notes(deadline: Deadline, n_reused: int | None) -> Iterator[str]:
     """Say how long a file larger than memory took, and how many trials a resumed run reused."""
     if seconds := deadline.uncounted_seconds:
-        yield f"Reading the whole file took {seconds:.0f} s, beside the time limit."
+        yield f"The passes over the whole file took {seconds:.0f} s, beside the time limit."
     if n_reused is not None:
         yield f"Reused {count_of(n_reused, 'trial')} of an earlier run."
+
+
+def memory_notes(gate: MemoryGate) -> Iterator[str]:
+    """Say which families had candidates that were too large for the memory limit."""
+    for families, what in (gate.left_out, "left out"), (gate.reduced, "made smaller"):
+        if families:
+            yield (
+                f"To keep to the memory limit of {gate.budget}, "
+                f"{count_of(len(families), 'candidate')} of {', '.join(dict.fromkeys(families))} "
+                f"{'was' if len(families) == 1 else 'were'} {what}."
+            )
 
 
 def column_notes(comparison: Comparison) -> Iterator[str]:

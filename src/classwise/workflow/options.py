@@ -46,6 +46,7 @@ class TrainOptions:
     jobs: int | None
     cluster: Any
     memory: MemoryBudget
+    sample_only: bool
     out: Path | None
     overwrite: bool
     resume: bool
@@ -75,6 +76,7 @@ _DEFAULTS = {
     "show_rows": False,
     "shareable": False,
     "store_rows": False,
+    "sample_only": False,
 }
 
 

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 from classwise.compare.budget import Deadline
+from classwise.compare.memory.gate import MemoryGate
 from classwise.compare.search.portfolio import Portfolio
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.trial import Executor, run_on_threads
@@ -10,6 +11,7 @@ from classwise.runtime.pool import serial_blas, thread_budget
 from classwise.runtime.progress import Progress
 from classwise.workflow.finish import Result, finish
 from classwise.workflow.load import load_dataset, stream_remaining_rows
+from classwise.workflow.notes import memory_notes
 from classwise.workflow.options import TrainOptions
 from classwise.workflow.prepare import prepare
 from classwise.workflow.resume import keeping_trials, open_journal
@@ -43,11 +45,23 @@ def run_training(options: TrainOptions, progress: Progress, result_type: type[Re
             execute = ClusterExecutor(cluster, prepared.problem)
             lookahead = cluster.n_threads // 2 + 2  # Enough candidates to keep the workers busy.
         journal = open_journal(prepared, options, execute)
+        gate = MemoryGate(
+            options.memory, prepared.problem, journal or execute, cluster is None, bool(sample)
+        )
 
-        streamed, notes = stream_remaining_rows(prepared, options, deadline, progress)
+        streamed, notes = stream_remaining_rows(prepared, options, gate, deadline, progress)
         n_test_rows = 0 if prepared.test is None else prepared.test.frame.height
         end = deadline.search_end(prepared.problem, n_test_rows, options.out is not None)
         portfolio = Portfolio(prepared.problem, options.compare, streamed)
-        search = Search(prepared.problem, journal or execute, end)
+        lookahead = lookahead and min(lookahead, gate.n_at_once(portfolio.quick) // 2)
+        search = Search(prepared.problem, gate, end, gate)
         search.run(portfolio, prepared.dataset.suspected_leaks, progress, lookahead)
+        notes += memory_notes(gate)
+        if sample is not None and not options.sample_only:
+            from classwise.workflow.all_rows import boost_on_all_rows
+
+            notes += boost_on_all_rows(
+                search, prepared, options, cluster, journal, deadline, progress
+            )
+        search.memory = None
         return finish(search, prepared, options, deadline, journal, notes, progress, result_type)

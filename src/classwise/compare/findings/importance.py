@@ -100,7 +100,7 @@ def _rises(
         return -np.log(likelihoods).mean(axis=1).reshape(copies, -1)
 
     found = []
-    size = max(1, _CELLS_PER_BATCH // (len(rows) * width))
+    size = max(1, _CELLS_PER_BATCH // (len(rows) * (width + sum(problem.n_classes))))
     shuffled = np.append(-1, columns)  # The first copy is left as it is.
     for start in range(0, len(shuffled), size):
         some = shuffled[start : start + size, None, None]

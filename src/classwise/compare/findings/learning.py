@@ -36,7 +36,9 @@ class LearningCurve:
 def learning_curve(comparison: Comparison, seconds: float = 0.3) -> LearningCurve | None:
     """Return the curve of the best model that `seconds` pay for, or None if rows are too few."""
     whole = comparison.problem
-    results = comparison.search.results
+    results = [one for one in comparison.search.results if not one.candidate.streamed_rows]
+    if not results:
+        return None
     cv_result = min(results, key=lambda one: (max(_cost(one), seconds), one.predictions.loss))
     problem = _subsample_folds(whole, cv_result, seconds)
     folds, candidate = problem.validation.folds, cv_result.candidate

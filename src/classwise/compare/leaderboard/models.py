@@ -109,16 +109,15 @@ class RankedModel:
     @property
     def fit_seconds(self) -> float:
         """The time on one core to fit the model as it would be saved."""
-        return self._n_copies * sum(result.fit_seconds for result in self.cv_results)
+        return sum(self._n_copies(one) * one.fit_seconds for one in self.cv_results)
 
     @property
     def predict_seconds(self) -> float:
         """The time on one core for the saved model to predict 1,000 rows."""
-        return self._n_copies * sum(result.predict_seconds for result in self.cv_results)
+        return sum(self._n_copies(one) * one.predict_seconds for one in self.cv_results)
 
-    @property
-    def _n_copies(self) -> int:
-        return len(self.problem.validation.folds) if self.keeps_folds else 1
+    def _n_copies(self, result: CVResult) -> int:
+        return len(self.problem.validation.folds) if self.keeps_folds and not result.final else 1
 
     @property
     def n_training_rows(self) -> int:
@@ -135,11 +134,15 @@ class RankedModel:
         problem = self.problem
         if self.family == BASELINE:
             return Ensemble((_baseline_member(problem),), self.weights)
-        members = [result.member for result in self.cv_results]
+        members = [
+            replace(one.member, pipelines=(one.final,)) if one.final else one.member
+            for one in self.cv_results
+        ]
         if refit and not self.keeps_folds:
-            trials = [Trial(self._for_refit(result.candidate), None) for result in self.cv_results]
-            for i, result in enumerate(execute(problem, trials)):
-                candidate = trials[i].candidate
+            unfitted = {i: one.candidate for i, one in enumerate(self.cv_results) if not one.final}
+            trials = [Trial(self._for_refit(candidate), None) for candidate in unfitted.values()]
+            for i, trial, result in zip(unfitted, trials, execute(problem, trials), strict=True):
+                candidate = trial.candidate
                 last = len(candidate.sweep.values) - 1
                 pipeline = result.pipeline(candidate.sweep, last, sum(problem.n_classes))
                 members[i] = replace(
@@ -173,8 +176,10 @@ def gather_models(search: Search, with_ensemble: bool) -> list[RankedModel]:
     problem, results = search.problem, search.all_results
     truth = problem.truth
     models = []
-    for family in dict.fromkeys(result.member.family for result in results):
-        own = [result for result in results if result.member.family == family]
+    by_row: dict[tuple[str, bool], list[CVResult]] = {}
+    for result in results:  # Boosting on all rows stands beside the sample's.
+        by_row.setdefault((result.member.family, bool(result.final)), []).append(result)
+    for (family, _), own in by_row.items():
         index, predictions = best_of([result.predictions for result in own], truth)
         name = own[index].member.name
         model = RankedModel(problem, name, family, (own[index],), np.ones(1), predictions)

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from classwise.compare.budget import refit_seconds
+from classwise.compare.memory.gate import MemoryGate
 from classwise.compare.search.lookahead import Lookahead
 from classwise.compare.search.portfolio import Portfolio
 from classwise.compare.search.precompile import precompile
@@ -34,6 +35,7 @@ _MAX_LOSS_RATIO = 1.6
 _MEMBER_LOSS_RATIO = 1.05  # A family that the ensemble uses counts as at most this far behind.
 _SMALL_LOSS = 0.01  # Ratios of losses far below this are noise.
 _COLD_CACHE_SECONDS = 1.5  # After this much compiling, the other families will need theirs too.
+_COMPILERS_BYTES = 1_500_000_000  # Of the processes that compile beside this one.
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Search:
     problem: Problem
     execute: Executor
     end: float
+    memory: MemoryGate | None = None
     results: list[CVResult] = field(default_factory=list)
     ranked_only_results: list[CVResult] = field(default_factory=list)
     failures: dict[str, tuple[str, str]] = field(default_factory=dict)
@@ -103,7 +106,8 @@ class Search:
         precompile_at = compile_seconds() + _COLD_CACHE_SECONDS
         for done, candidate in enumerate(quick):
             if compile_seconds() > precompile_at:
-                precompile(self.problem, quick[done:], progress)
+                if not self.memory or self.memory.budget.free() > _COMPILERS_BYTES:
+                    precompile(self.problem, quick[done:], progress)
                 precompile_at = np.inf
             progress(f"Trying {candidate.name}", done, len(quick))
             self._prefetch(quick[done:])
@@ -128,6 +132,8 @@ class Search:
             self._lookahead.prefetch(candidates)
 
     def _validate(self, candidate: Candidate) -> CVResult:
+        if self.memory:
+            candidate = self.memory.admit(candidate)
         return cross_validate(self.problem, candidate, self.execute)
 
     def _try(self, candidate: Candidate) -> CVResult | None:
@@ -149,7 +155,7 @@ class Search:
             self.limit_reached = True
             self.failures[family] = ("timed_out", "it did not fit in the time limit")
         except TrialError as error:
-            self.failures[family] = ("failed", str(error))
+            self.failures[family] = (error.status, str(error))
         else:
             self._time_ratio[family] = min(2.0, (clock() - start) / max(expected, 0.05))
             return result

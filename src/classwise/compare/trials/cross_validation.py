@@ -34,6 +34,8 @@ class CVResult:
         The validation curve: the log loss of each value of the sweep that was tried.
     fit_seconds, predict_seconds
         The time to fit one fold, and for one fold model to predict 1,000 rows.
+    final
+        The model to save, if it is fitted already, as boosting on all rows is.
     """
 
     candidate: Candidate
@@ -43,6 +45,7 @@ class CVResult:
     curve: dict[float, float]
     fit_seconds: float
     predict_seconds: float
+    final: Pipeline | None = None
 
 
 def cross_validate(problem: Problem, candidate: Candidate, execute: Executor) -> CVResult:

@@ -8,7 +8,7 @@ left incomplete fails its checksum, and that trial is run again.
 import hashlib
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +35,15 @@ class _SavedTrial:
     seconds: float
 
 
+@record("trial.all_rows")
+class SavedFit:
+    """What a fit to the whole source learned, and from how many rows."""
+
+    states: tuple[tuple[Any, np.ndarray], ...]
+    seconds: float
+    n_rows: int
+
+
 class Journal:
     """An executor that saves what `execute` finishes in `folder`, and reuses what it finds there.
 
@@ -58,8 +67,14 @@ class Journal:
         results = parallel_map(lambda trial: self._restore(problem, trial), trials)
         missing = [trial for trial, result in zip(trials, results, strict=True) if not result]
         finished = dict(zip(missing, self._execute(problem, missing), strict=True))
-        parallel_map(lambda trial: _save(finished[trial], self._path(trial)), missing)
+        parallel_map(lambda trial: _save_result(finished[trial], self._path(trial)), missing)
         return [result or finished[trial] for trial, result in zip(trials, results, strict=True)]
+
+    def keep(self, trial: Trial, fit: Callable[[], SavedFit]) -> SavedFit:
+        """Return the fit that was saved for `trial`, or else run `fit` and save that."""
+        if not (saved := self._read(trial, SavedFit)):
+            _save(saved := fit(), self._path(trial))
+        return saved
 
     def _path(self, trial: Trial) -> Path:
         one = trial.candidate
@@ -67,21 +82,30 @@ class Journal:
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:24]
         return self._folder / TRIALS.replace("*", digest)
 
-    def _restore(self, problem: Problem, trial: Trial) -> TrialResult | None:
+    def _read(self, trial: Trial, kind: Any) -> Any:
         if not self._earlier or (path := self._path(trial)) not in self._earlier:
             return None
         try:
-            saved = read_records(path, _SavedTrial)
+            saved = read_records(path, kind)
         except InputError:
             return None
         self.reused.add(path)
+        return saved
+
+    def _restore(self, problem: Problem, trial: Trial) -> TrialResult | None:
+        if not (saved := self._read(trial, _SavedTrial)):
+            return None
         return replace(run_trial(problem, trial, saved.states), seconds=saved.seconds)
 
 
-def _save(result: TrialResult, path: Path) -> None:
+def _save_result(result: TrialResult, path: Path) -> None:
+    _save(_SavedTrial(result.states, result.seconds), path)
+
+
+def _save(saved: Any, path: Path) -> None:
     try:
         with path.open("wb") as file:
-            write_records(_SavedTrial(result.states, result.seconds), file)
+            write_records(saved, file)
     except OSError:  # A full disk costs only the chance to reuse this trial.
         path.unlink(missing_ok=True)
 

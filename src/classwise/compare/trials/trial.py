@@ -108,6 +108,8 @@ class TrialResult:
 class TrialError(Exception):
     """A candidate could not be fitted. The comparison goes on without it."""
 
+    status = "failed"  # As the leaderboard gives it.
+
 
 Executor = Callable[[Problem, Sequence[Trial]], list[TrialResult]]
 

@@ -26,7 +26,8 @@ _MANY_COPIES = 0.3
 class Dependence:
     """The validation, with the `groups` and `order` that it goes by, as `Dataset` has them.
 
-    `names_groups` is a column that only names the groups, and so is no input.
+    `names_groups` is a column that only names the groups, and so is no input. `group_column` is
+    the one in which groups were found, and `time_column` gives the order.
     """
 
     choice: ValidationChoice
@@ -34,6 +35,8 @@ class Dependence:
     order: np.ndarray | None = None
     names_groups: str | None = None
     notes: Sequence[str] = ()
+    group_column: str | None = None
+    time_column: ParsedColumn | None = None
 
 
 def choose_validation(
@@ -54,7 +57,8 @@ def choose_validation(
         groups = find_duplicates(used, y, notes) if used else None
     if roles.order_by:
         choice = ValidationChoice("time", roles.order_by, "--order-by asks for it.")
-        found = Dependence(choice, groups, read_order(raw, columns[roles.order_by]))
+        time = read_order(raw, columns[roles.order_by])
+        found = Dependence(choice, groups, time.values.to_physical().to_numpy(), time_column=time)
     elif roles.group:
         found = Dependence(ValidationChoice("groups", roles.group, "--group asks for it."), groups)
     elif options.shuffle or options.has_splitter:
@@ -95,7 +99,7 @@ def _on_evidence(
         groups = grouping.groups if grouping else None
         if time and (reason := order.evidence_for_time(rows, order.time_keys(time), groups)):
             choice = ValidationChoice("time", time.column.name, reason)
-            return Dependence(choice, copies, order.time_keys(time))
+            return Dependence(choice, copies, order.time_keys(time), time_column=time)
         names_groups = grouping.column if grouping and grouping.is_label else None
         together = merge_groups(groups, copies)
         if reason := order.evidence_for_blocks(rows, groups):
@@ -104,7 +108,7 @@ def _on_evidence(
             )
         if grouping:
             choice = ValidationChoice("groups", grouping.column, grouping.reason)
-            return Dependence(choice, together, None, names_groups)
+            return Dependence(choice, together, None, names_groups, group_column=grouping.column)
         notes = shared_code_notes(recurring, rows)
     reason = "No sign was found that rows depend on a date, on their order or on a recurring ID."
     return _independent(checks, copies, reason, notes)
@@ -122,4 +126,6 @@ def _independent(
     # Several IDs can chain every row into one group, so only the one with fewest values is used.
     name = min(ids, key=lambda name: ids[name].max())
     note = f"Rows with the same {name!r} are kept in the same fold; see --group."
-    return Dependence(choice, merge_groups(ids[name], copies), notes=[*notes, note])
+    return Dependence(
+        choice, merge_groups(ids[name], copies), notes=[*notes, note], group_column=name
+    )

@@ -4,40 +4,38 @@ Its sample is spread evenly, so it seldom holds two neighbours, and cannot show 
 Scores on it are then true, unless a model also learns from the rows in between.
 """
 
-from collections.abc import Iterable, Iterator
-
 import numpy as np
 
 from classwise.dataset.dataset import build_dataset
 from classwise.dataset.options import DataOptions
-from classwise.dataset.sampling import Sample, take_rows
 from classwise.errors import InputError
 from classwise.io.raw import RawTable
-from classwise.io.table import concatenate
+from classwise.io.table import concatenate, take_rows
 
-_N_RUNS, _MAX_ROWS = 24, 2_400
+_N_RUNS, _MAX_LENGTH = 24, 100
 
 
 class Runs:
-    """Evenly spaced runs of rows, gathered while the file is read for something else."""
+    """Evenly spaced runs, of `max_rows` in all. Every other one goes when there are too many."""
 
-    def __init__(self, sample: Sample) -> None:
-        self._spacing = sample.n_rows // _N_RUNS
-        self._length = min(_MAX_ROWS, len(sample.rows)) // _N_RUNS
-        self._parts: list[RawTable] = []
+    def __init__(self, max_rows: int) -> None:
+        self._length = self._spacing = max(1, min(_MAX_LENGTH, max_rows // (2 * _N_RUNS)))
+        self._parts: list[tuple[RawTable, np.ndarray]] = []
+        self._n_rows = 0
 
-    def gather(self, chunks: Iterable[RawTable]) -> Iterator[RawTable]:
-        """Yield the chunks unchanged."""
-        start = 0
-        for chunk in chunks:
-            rows = start + np.arange(chunk.frame.height)
+    def add(self, chunk: RawTable) -> None:
+        rows = self._n_rows + np.arange(chunk.frame.height)
+        self._n_rows += len(rows)
+        parts, self._parts = [*self._parts, (chunk, rows)], []
+        while self._n_rows > 2 * _N_RUNS * self._spacing:
+            self._spacing *= 2
+        for raw, rows in parts:
             if (keep := rows % self._spacing < self._length).any():
-                self._parts.append(take_rows(chunk, keep))
-            start += len(rows)
-            yield chunk
+                self._parts.append((take_rows(raw, keep), rows[keep]))
 
     def are_dependent(self, options: DataOptions) -> bool:
         try:
-            return build_dataset(concatenate(self._parts), options).validation.kind != "shuffled"
+            runs = build_dataset(concatenate([raw for raw, _ in self._parts]), options)
         except InputError:  # Such as a single class, in so few rows.
             return False
+        return runs.validation.kind != "shuffled"

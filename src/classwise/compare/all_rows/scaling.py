@@ -1,0 +1,47 @@
+"""Hyperparameters of boosting for more rows than they were chosen on."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from sklearn.base import clone
+
+from classwise.compare.families.boosting import RoundsSweep
+from classwise.compare.families.size import significant
+from classwise.compare.trials.cross_validation import CVResult
+from classwise.compare.trials.problem import Problem, View
+from classwise.compare.trials.trial import Candidate
+
+MAX_ROUNDS, MAX_LEAVES = 500, 256
+_MAX_LEAF_VALUES = 1_000_000  # Bounds the saved model where there are many classes.
+_USUAL_RATE, _MAX_RATE = 0.1, 0.3
+_MIN_ROUNDS = 20
+
+
+def for_all_rows(best: CVResult, problem: Problem, n_rows: int) -> Candidate:
+    """Return the candidate with larger trees, and more of them, for `n_rows`.
+
+    Leaves grow as the square root of the rows, and rounds times learning rate about as the fourth
+    root, as in the search. The sweep runs on past that guess, and the scored rows choose along it.
+    """
+    candidate, fold_rows = best.candidate, len(problem.validation.folds[-1].train)
+    growth = max(1.0, n_rows / min(fold_rows, candidate.view.max_rows or fold_rows))
+    estimator, best_rounds = candidate.estimator, candidate.sweep.values[-1]
+    margin = 2.0 if best_rounds == max(best.curve) else 1.3  # Its loss may have been falling still.
+    effective_rounds = margin * best_rounds * estimator.learning_rate * growth**0.25
+    rate = min(estimator.learning_rate * growth**0.5, max(_USUAL_RATE, estimator.learning_rate))
+    rate = significant(min(max(rate, effective_rounds / MAX_ROUNDS), _MAX_RATE), 2)
+    rounds = min(max(math.ceil(effective_rounds / rate), _MIN_ROUNDS), MAX_ROUNDS)
+    n_scores = sum(k if k > 2 else 1 for k in problem.n_classes)
+    max_leaves = min(MAX_LEAVES, _MAX_LEAF_VALUES // (rounds * n_scores))
+    leaves = estimator.max_leaf_nodes
+    scaled = clone(estimator).set_params(
+        learning_rate=rate,
+        max_leaf_nodes=max(leaves, min(round(leaves * growth**0.5), max_leaves)),
+        min_samples_leaf=round(estimator.min_samples_leaf * growth**0.25),
+        max_bins=255,
+        early_stopping=False,
+    )
+    grid = np.unique(np.ceil(rounds / 1.3 ** np.arange(8)).astype(int))
+    sweep, view = RoundsSweep(tuple(grid.tolist())), View(candidate.view.encoding)
+    return replace(candidate, estimator=scaled, view=view, sweep=sweep, refit=None)
