@@ -29,7 +29,7 @@ _PER_COLUMN = 10_000  # In Polars' buffers, the schema, the encoders and the sav
 _PER_CONFUSION = 70  # Of each pair of classes, in results.json.
 _MIN_TEXT_BYTES = 40
 _MIN_ROWS, _FAIR_ROWS = 200, 1_000
-_MAX_BATCH_ROWS = 250_000
+_MAX_BATCH_ROWS = 65_000
 _INSPECTED_ROWS = 2_000
 
 

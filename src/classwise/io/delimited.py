@@ -28,6 +28,8 @@ _MIN_SAMPLE_LINES = 25
 _NEWLINE, _RETURN = 10, 13
 _ZLIB_HEADERS = (b"x^", b"x\x01", b"x\xda")
 _MANY_COLUMNS = 20
+# Polars takes kilobytes for each column of a block, so a wide table's blocks are joined.
+_WIDE, _COLUMN_BYTES = 4_000, 1_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,13 @@ def read_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) ->
     fitter = RowFitter(header.names, joiner)
     for block, final in chain([(head[len(above) :], last)], blocks):
         block = rest + block
+        if (
+            not final
+            and len(header.names) > _WIDE
+            and len(block) < _COLUMN_BYTES * len(header.names)
+        ):
+            rest = block
+            continue
         if final and block.endswith((b"\n\n", b"\n\r\n")):
             block = block.rstrip(b"\r\n")
         parsed = _parse_with_polars(block, dialect, header.names, final)

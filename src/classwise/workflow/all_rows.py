@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +55,8 @@ if TYPE_CHECKING:
 
 _NOT_TRAINED = "Boosting was not trained on all rows, since {}."
 _MIN_PIECE_ROWS = 250_000
+# Every part's histograms are added up apart, so a part is several batches if there is room.
+_PART_ROWS, _PART_CELL_BYTES = 260_000, 16
 
 
 def boost_on_all_rows(
@@ -221,8 +224,10 @@ class _Fitter:
         if self.cluster:
             return [partial(_load_piece, make, one, self._batch_rows) for one in self.pieces]
         batches = self._batches()  # The fit calls each loader once, in order.
-        n_parts = math.ceil(self.prepared.dataset.n_read / self._batch_rows)
-        return [lambda: make([next(batches)])] * n_parts
+        affordable = self.options.memory.for_batch // (_PART_CELL_BYTES * make.encoder.n_features)
+        size = max(1, min(affordable, _PART_ROWS) // self._batch_rows)
+        n_parts = math.ceil(self.prepared.dataset.n_read / (size * self._batch_rows))
+        return [lambda: make(islice(batches, size))] * n_parts
 
     def _boost(self, estimator: Any, loaders: list, binned: Any, n_classes: int, what: str) -> int:
         """Fit the estimator, and return the number of rows that it learned from."""
