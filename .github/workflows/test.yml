@@ -38,5 +38,5 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: uv sync --locked
       - run: .ci/example uv run python
-      # Without `CI`, the browser tests are skipped where there is no Chromium.
+      # Without `CI`, the browser tests are skipped where a browser or its driver is missing.
       - run: env -u CI uv run pytest -n auto

@@ -72,7 +72,9 @@ def percent(share: float) -> str:
     if isnan(share):
         return "undefined"
     edge = min(share, 1 - share)
-    decimals = 0 if edge >= 0.045 or edge <= 0 else min(4, _decimals(100 * edge, 2))
+    decimals = 0
+    if 0 < edge < 0.045:
+        decimals = min(max(_decimals(100 * edge, 2 if share < 0.5 else 1), 1), 4)
     return f"{round(100 * share, decimals):z.10g}%"
 
 

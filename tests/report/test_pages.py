@@ -8,12 +8,15 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from PIL import Image
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import classwise as cw
 from classwise.cli import main
-from classwise.compare import budget
+from classwise.compare.findings import readable
+from classwise.compare.findings.learning import learning_curve
+from classwise.report.explanations import tree_cards
 from classwise.report.method import command
 from classwise.report.overview import redact_cells
 from classwise.runtime.stopping import clock
@@ -119,7 +122,7 @@ def test_four_rows_have_a_report(tmp_path, column):
     ("options", "metric", "phrase"),
     [
         ({}, "accuracy", "gets “approved” right for {:.0%} of new rows"),
-        ({"threshold": 0.3}, "recall", "finds {:.0%} of the cases of “yes” in new rows"),
+        ({"threshold": 0.3}, "recall", "finds {:.0%} of new rows where “approved” is “yes”"),
         ({"costs": {("no", "yes"): 5, ("yes", "no"): 1}}, "cost", "at a mean cost of {:.3f} on"),
     ],
 )
@@ -182,19 +185,69 @@ def test_images_have_thumbnails_only_on_request(tmp_path):
     assert page_of(run, tmp_path, show_rows=True).count("<img") == min(wrong, 12) > 0
 
 
-def test_a_late_report_leaves_out_what_needs_fitting_and_says_so(tmp_path):
-    cw.train(applicants(), "approved", time_limit=1e-3, out=tmp_path, **QUICK)
-    page = (tmp_path / "report.html").read_text("utf-8")
-    assert "Why" not in titles(page, 2)
-    assert "importance, effect curves, the small tree" in page
+def test_a_late_report_is_whole_and_says_that_its_samples_are_smaller(full_run, tmp_path):
+    full_run.write(tmp_path, deadline=clock())
+    late, planned = (tmp_path / "report.html").read_text("utf-8"), page_of(full_run, tmp_path)
+    assert [one.partition(" of ")[0] for one in titles(late)] == [
+        one.partition(" of ")[0] for one in titles(planned)
+    ]
+    assert "importance, effect curves, the small tree, odds and words, the learning curve" in late
+    assert "Smaller samples" not in planned
 
 
-def test_a_page_that_is_nearly_late_keeps_its_reasons(tmp_path, monkeypatch):
-    monkeypatch.setattr(budget, "DRAWING_SECONDS", 1e6)
-    cw.train(applicants(), "approved", **QUICK).write(tmp_path, clock() + 1e5)
-    page = (tmp_path / "report.html").read_text("utf-8")
-    assert {"Which columns matter", "Effect of income"} <= set(titles(page))
-    assert "Odds ratios" not in titles(page)
+def test_a_report_in_time_repeats_exactly(full_run, tmp_path):
+    pages = []
+    for deadline in (clock() + 1e4, clock() + 1e6):
+        full_run.write(tmp_path, deadline)
+        pages.append((tmp_path / "report.html").read_bytes())
+    assert pages[0] == pages[1]
+
+
+def test_a_learning_curve_without_time_ends_at_fewer_rows():
+    comparison = cw.train(applicants(3_000), "approved", **QUICK).comparison
+    whole, short = (learning_curve(comparison, 0.0, seconds) for seconds in (np.inf, 0.0))
+    assert whole.rows == (250, 500, 1_000, 2_000)
+    assert short.rows == (20, 40, 80, 160)
+    assert short.losses[0] > short.losses[-1] > whole.losses[-1] - 0.02
+
+
+@pytest.mark.parametrize(
+    ("options", "is_said"),
+    [
+        ({"threshold": 0.3}, False),
+        ({"metric": "f2"}, True),
+        ({"metric": "f2", "test": applicants(seed=1)}, False),
+    ],
+)
+def test_only_a_threshold_tuned_on_the_sliders_rows_is_called_so(tmp_path, options, is_said):
+    page = page_of(cw.train(applicants(), "approved", **QUICK | options), tmp_path)
+    assert ("tuned on these same rows" in page) is is_said
+
+
+def test_the_small_tree_decides_by_the_models_rule(monkeypatch):
+    rows = {"x": np.repeat([0.0, 1.0], 500), "y": np.r_[[0] * 500, [0, 0, 0, 0, 1] * 100]}
+    plain, eager = (
+        cw.train(rows, "y", shuffle=True, **QUICK | rule) for rule in ({}, {"threshold": 0.1})
+    )
+    assert plain.small_tree().accuracy == pytest.approx(0.9)
+    assert eager.small_tree().accuracy == pytest.approx(0.6)
+    assert "If x is 1: 0 (80% of them" in repr(plain.small_tree())
+    assert "If x is 1: 1 (20% of them" in repr(eager.small_tree())
+    monkeypatch.setattr(readable, "_TREE_SCORED_ROWS", 600)
+    scored = readable.small_tree(eager.comparison, eager.trained)
+    (card,) = tree_cards(scored, eager.estimate.cross_fitted, is_plain=False)
+    assert "a sample of 60" in card.caption
+    assert len(set(re.findall(r"finds 100% of “1”, with a precision of (\d+)%", card.caption))) == 1
+    assert card.caption.count("finds 100%") == 2
+
+
+@pytest.mark.parametrize("family", ["knn", "boosting", "logistic"])
+def test_a_validation_curve_has_the_leaderboards_loss(full_run, family):
+    row = full_run.leaderboard.row(by_predicate=pl.col("family") == family, named=True)
+    ring, curve = cw.plots.sweep(full_run, family, ax=Figure().subplots()).lines
+    ((value, loss),) = ring.get_xydata()
+    assert row["model"].endswith(f"={value:g}")
+    assert dict(curve.get_xydata().tolist())[value] == loss == pytest.approx(row["score"])
 
 
 def test_the_command_on_the_page_repeats_the_run(tmp_path):
@@ -202,7 +255,7 @@ def test_the_command_on_the_page_repeats_the_run(tmp_path):
     applicants().rename({"noise": "-size, cm", "approved": "ok?"}).write_csv(path)
     options = {"ignore": ["-size, cm"], "kind": {"region": "category"}, "shareable": True}
     run = cw.train(path, "ok?", seed=3, **QUICK | options)
-    line = html.unescape(re.search("<code>(.*)</code>", page_of(run, tmp_path))[1])
+    line = html.unescape(re.search("<code>(classwise train .*)</code>", page_of(run, tmp_path))[1])
     assert call(*shlex.split(line)[1:], "--out", tmp_path / "again") == 0
     assert (cw.load(tmp_path / "again").predict_proba(path) == run.model.predict_proba(path)).all()
     assert command({"data": applicants(5), "target": "ok"}) is None

@@ -1,4 +1,4 @@
-"""The server's page: read in Chromium, and its command pasted into a shell."""
+"""The server's page: read in a browser, and its command pasted into a shell."""
 
 import html
 import json
@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+from urllib.parse import quote
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ import classwise as cw
 from benchmarks.serving import serving
 from classwise.serve.app import create_app
 from classwise.serve.page import curl_command
-from docs.make_pictures import chromium
+from tests.browsers import set_viewport
 from tests.made_up import applicants
 
 KEY = "a made-up $key"
@@ -52,23 +53,22 @@ def paste(command, folder):
 
 
 @needs_shell
-def test_the_command_works_as_the_browser_shows_it(model, tmp_path):
-    if not shutil.which("chromium") and not os.environ.get("CI"):
-        pytest.skip("This test needs chromium on the PATH, which .ci/run installs.")
+def test_the_command_works_as_the_browser_shows_it(browser, model, tmp_path):
     model.save(path := tmp_path / "model.classwise")
-    with serving(path, os.environ | {"CLASSWISE_API_KEY": KEY}) as (port, _), chromium() as browser:
-        page = browser.new_page(http_credentials={"username": "anyone", "password": KEY})
-        page.set_viewport_size({"width": 360, "height": 800})
-        page.goto(f"http://127.0.0.1:{port}/docs")
-        page.locator("pre").first.click()
-        command = page.evaluate("getSelection().toString()").strip()
-        answer = json.loads(page.locator("pre").last.inner_text())
+    with serving(path, os.environ | {"CLASSWISE_API_KEY": KEY}) as (port, _):
+        set_viewport(browser, 360, 800)
+        browser.get(f"http://anyone:{quote(KEY)}@127.0.0.1:{port}/docs")
+        first, *_, last = browser.find_elements("tag name", "pre")
+        first.click()
+        command = browser.execute_script("return getSelection().toString()").strip()
+        answer = json.loads(last.get_property("innerText"))
         assert "\n" not in command and "<b>x</b>" in command
         assert json.loads(paste(command, tmp_path)) == answer
         assert list(tmp_path.iterdir()) == [path]
-        assert KEY not in page.content() and "Authorization: Bearer" in page.inner_text("header")
-        assert page.locator("script, main b").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        assert KEY not in browser.page_source
+        assert "Authorization: Bearer" in browser.find_element("tag name", "header").text
+        assert browser.find_elements("css selector", "script, main b") == []
+        assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
 
 
 @needs_shell

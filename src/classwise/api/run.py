@@ -209,7 +209,8 @@ class Run(TrainResult):
             The tree with its own score, or None if there is no column to split on.
         """
         with training_threads(self):
-            return small_tree(self.comparison, self.trained, leaves)
+            scored = small_tree(self.comparison, self.trained, leaves)
+        return scored.tree if scored else None
 
     def odds_ratios(self) -> pl.DataFrame:
         """Return the odds ratios of a logistic regression on the same data.
@@ -305,7 +306,7 @@ class Run(TrainResult):
         show_rows : bool, default=None
             Whether it may show training rows. By default, as `train` was told.
         """
-        write_report(path, render_report(self, show_rows, math.inf))
+        write_report(path, render_report(self, show_rows, math.inf, self.folder))
 
     def write(self, folder: Path, deadline: float = math.inf) -> None:
         """Write the model, the results and the report, as `train` does with `out`.
@@ -315,8 +316,8 @@ class Run(TrainResult):
         folder : Path
             The folder. An earlier run's files in it are replaced.
         deadline : float, default=np.inf
-            The reading of `classwise.runtime.stopping.clock` after which the report leaves out
-            whatever it would still have to fit.
+            The reading of `classwise.runtime.stopping.clock` by which the report should be done.
+            If that is near, its parts use smaller samples.
         """
         write_run(self, folder, deadline)
 

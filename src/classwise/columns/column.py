@@ -313,15 +313,17 @@ class Column:
         '12.35%'
         >>> Column("rate", "number", unit="%", symbols="%").show(12.5)  # Some cells had no sign.
         '12.5%'
-        >>> Column("pay", "number", symbols="$").show(-54321.6)
-        '-$54,322'
+        >>> Column("pay", "number", symbols="$").show(-885.5)
+        '-$885.50'
         """
         symbols = self.symbols or ""
         if "%" in symbols:
             return format_number(number if self.unit == "%" else 100 * number, digits) + "%"
         currencies = [symbol for symbol in symbols if symbol in CURRENCY_SYMBOLS]
         if len(currencies) == 1:
-            return f"{'-' * bool(number < 0)}{currencies[0]}{format_number(abs(number), digits)}"
+            amount = format_number(abs(number), digits)
+            cents = "0" if amount[-2:-1] == "." else ""
+            return f"{'-' if number < 0 else ''}{currencies[0]}{amount}{cents}"
         return f"{format_number(number, digits)} {self.unit}".rstrip()
 
 

@@ -20,9 +20,11 @@ from classwise.explain.odds_uncertainty import FisherInformation
 from classwise.explain.perturbation import encode_grids
 from classwise.model.background import DAY, value_of
 from classwise.model.trained import TrainedModel
+from classwise.numerals import format_number
 
 _MAX_LEVELS = 12
 _CHANGES_PER_CALL = 200
+_WIDEST_INTERVAL = 1e4  # The ratio of an interval's ends, beyond which they are not shown.
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,15 @@ class OddsRatio:
 
     @property
     def span(self) -> str:
-        return "–" if isnan(self.low) else f"{self.low:.3g} to {self.high:.3g}"
+        if self.high > _WIDEST_INTERVAL * self.low:
+            return "too wide to tell"
+        ends = (format_number(end, 3) for end in (self.low, self.high))
+        return "–" if isnan(self.low) else " to ".join(ends)
 
     def __str__(self) -> str:
-        text = f"{self.column}, {self.change}: odds of {self.outcome} x {self.ratio:.3g}"
+        text = (
+            f"{self.column}, {self.change}: odds of {self.outcome} x {format_number(self.ratio, 3)}"
+        )
         if self.collinear_with:
             text += f" (too like {self.collinear_with} for either ratio to be read alone)"
         return text
@@ -130,7 +137,7 @@ def _contrasts(trained: TrainedModel, index: int, is_nonlinear: bool) -> list[tu
         return []
 
     def shown(cell: float) -> str:
-        return format_value(value_of(column, cell))
+        return format_value(value_of(column, cell), column)
 
     if column.kind == "category" or len(choices) == 2:
         first, *others = choices[:_MAX_LEVELS]
@@ -144,16 +151,18 @@ def _contrasts(trained: TrainedModel, index: int, is_nonlinear: bool) -> list[tu
         unit = 364 * DAY if np.ptp(choices) > 364 * DAY else unit
     if is_nonlinear or column.kind == "date":
         return [(f"from {shown(start)} to {shown(start + unit)}", (start, start + unit))]
-    return [(f"each {format_value(unit)} more", (start, start + unit))]
+    return [(f"each {format_value(unit, column)} more", (start, start + unit))]
 
 
 def _code_contrasts(trained: TrainedModel, index: int) -> list[tuple[str, Any]]:
     """Return the change from a column's median to each of its special codes."""
-    codes = trained.schema.columns[index].special
+    column = trained.schema.columns[index]
+    codes = column.special
     if not codes or not len(trained.background.choices[index]):
         return []
     median = trained.background.median(index, codes)
-    return [(f"{name_code(x)}, against {format_value(median)}", (median, x)) for x in codes]
+    typical = format_value(median, column)
+    return [(f"{name_code(x)}, against {typical}", (median, x)) for x in codes]
 
 
 def top_words(trained: TrainedModel, count: int = 10) -> tuple[TopWords, ...]:

@@ -149,7 +149,7 @@ class Explainer:
 def _describe_change(column: Column, old: _InputCell, cell: float) -> Change:
     new = value_of(column, cell)
     is_percentage = old.text.endswith("%") and isinstance(new, float)
-    text = f"{format_value(100 * new)}%" if is_percentage else format_value(new)
+    text = f"{format_value(100 * new)}%" if is_percentage else format_value(new, column)
     return Change(column.name, old.value, new, f"{column.name} {text} (now {old.text})")
 
 
@@ -166,7 +166,7 @@ def _input_cell(column: Column, value: Any, raw: Any) -> _InputCell:
         return _InputCell(None, format_value(None))
     if kind == "image":
         return _InputCell(raw, text)
-    return _InputCell(value, format_value(text or value))
+    return _InputCell(value, format_value(text or value, column))
 
 
 def _combine_outputs(outputs: list[Explanation]) -> Explanation:

@@ -50,7 +50,8 @@ def log_odds_table(trained: TrainedModel, max_terms: int) -> LogOddsTable:
     values = [(columns[index], cell) for index, cells in grids for cell in cells]
     terms = []
     for (column, cell), one in zip(values, odds, strict=True):
-        shown = name_code(cell) if cell in column.special else format_value(value_of(column, cell))
+        value = value_of(column, cell)
+        shown = name_code(cell) if cell in column.special else format_value(value, column)
         terms.append((column.name, shown, one - base))
     reference_name = names.pop(reference)
     return LogOddsTable(names, reference_name, base, terms)

@@ -4,8 +4,9 @@ A split on any feature of one category, be it one-hot, ordinal or target-encoded
 of levels that go each way. Conditions on the same subject merge into one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -21,6 +22,7 @@ from classwise.messages import list_some
 from classwise.model.background import DAY, category_cells, round_to, value_of
 from classwise.model.ensemble import Head
 from classwise.model.trained import TrainedModel
+from classwise.numerals import PRECISE, distinct_digits
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class _NumericCondition:
     high: Any
     cases: tuple[str, ...]
     discrete: tuple[float, ...]
+    show: Callable[[Any], str]
     known: bool = True
     filled: str = "is known"
 
@@ -76,12 +79,12 @@ class _NumericCondition:
             v for v in self.discrete if (low is None or v > low) and (high is None or v <= high)
         ]
         if len(inside) == 1 and len(self.discrete) == 2:
-            text = f"{self.subject} is {format_value(inside[0])}"
+            text = f"{self.subject} is {self.show(inside[0])}"
         elif high is None:
-            text = f"{self.subject} " + (self.filled if low is None else f"> {format_value(low)}")
+            text = f"{self.subject} " + (self.filled if low is None else f"> {self.show(low)}")
         else:
-            above = "" if low is None else f"{format_value(low)} < "
-            text = f"{above}{self.subject} ≤ {format_value(high)}"
+            above = "" if low is None else f"{self.show(low)} < "
+            text = f"{above}{self.subject} ≤ {self.show(high)}"
         return f"({' or '.join([text, *self.cases])})" if self.cases else text
 
 
@@ -115,13 +118,15 @@ def _conjunction(conditions: list[Any]) -> str:
 class Rules:
     """The rules of one head of a single tree. Only columns marked in `gaps` can be missing.
 
-    The columns in `unseen` have a new category in the row that is being explained.
+    The columns in `unseen` have a new category in the row that is being explained. Thresholds
+    are written with at least `digits` significant digits.
     """
 
     trained: TrainedModel
     head: Head
     gaps: np.ndarray
     unseen: tuple[int, ...] = ()
+    digits: int = PRECISE
 
     def root(self) -> Node:
         """Return the whole tree."""
@@ -171,14 +176,21 @@ class Rules:
         if feature.kind == "special":
             code = name_code(float(str(feature.values[0])))
             others = tuple(case for case in cases if case != code)
-            left = _NumericCondition(column.name, None, None, others, (), filled=filled)
+            left = _NumericCondition(
+                column.name, None, None, others, (), format_value, filled=filled
+            )
             return left, replace(left, cases=(code,), known=False)
         is_date = feature.name == f"{column.name} ({ELAPSED})"
         is_column = feature.name == column.name
         discrete = tuple(background.choices[index].tolist()) if is_column and np.isnan(step) else ()
         subject = column.name if is_date else feature.name
         missing_left = bool(self._tree.missing_left[node])  # A code's quantity is missing too.
-        either = _NumericCondition(subject, None, None, cases, discrete, filled=filled)
+        digits = self.digits
+        if is_column and column.low is not None and column.high is not None:
+            # A narrow range far from 0, as of latitudes, needs more.
+            digits = distinct_digits(np.linspace(column.low, column.high, 100).tolist(), digits)
+        show = partial(format_value, column=column if is_column else None, digits=digits)
+        either = _NumericCondition(subject, None, None, cases, discrete, show, filled=filled)
         without = replace(either, cases=())
         left, right = (either, without) if missing_left else (without, either)
         if abs(encoded := float(self._tree.threshold[node])) > 1e38:  # Known against missing.
@@ -186,6 +198,8 @@ class Rules:
         threshold: Any = float(feature.offset + feature.scale * encoded)
         if is_date:
             threshold = value_of(column, (np.floor(threshold) if step == DAY else threshold) * DAY)
+        elif discrete and all(value.is_integer() for value in discrete):
+            threshold = float(np.floor(threshold + 1e-4))
         elif is_column and step > 0:
             threshold = float(round_to(np.floor(threshold / step + 1e-4) * step, step))
         return replace(left, high=threshold), replace(right, low=threshold)

@@ -174,7 +174,7 @@ def _column_bins(
     shown = edges.tolist()
     if name == f"{column.name} ({ELAPSED})":
         name, shown = column.name, [value_of(column, edge * DAY) for edge in shown]
-    texts = [format_value(edge) for edge in shown]
+    texts = [format_value(edge, column if name == column.name else None) for edge in shown]
     intervals = ["any value"]
     if texts:
         intervals = [f"≤ {texts[0]}", *map(" to ".join, pairwise(texts)), f"> {texts[-1]}"]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from classwise.numerals import format_probability
 from classwise.runtime.outputs import split_outputs
 from classwise.runtime.records import record, require, require_array
 
@@ -81,9 +82,9 @@ class DecisionRule:
     def describe(self, class_names: Sequence[Any]) -> str:
         """Return the rule as a sentence, given the names of the classes or of the labels."""
         if self.thresholds is not None:
-            low, high = self.thresholds.min(), self.thresholds.max()
+            low, high = map(format_probability, (self.thresholds.min(), self.thresholds.max()))
             subject = "a label" if len(self.thresholds) > 1 else repr(class_names[self.positive])
-            value = f"{low:.3g}" if low == high else f"its own threshold, {low:.3g} to {high:.3g}"
+            value = low if low == high else f"its own threshold, {low} to {high}"
             return f"Predicts {subject} when its probability is at least {value}."
         if self.costs is not None:
             return "Predicts the class with the least expected cost."

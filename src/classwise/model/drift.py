@@ -14,6 +14,7 @@ rows came in periods or groups, its statistic is divided by their design effect 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -23,6 +24,7 @@ from classwise.columns.column import Column
 from classwise.columns.special_codes import name_code
 from classwise.model.background import bin_edges, value_of
 from classwise.model.trained import TrainedModel
+from classwise.numerals import distinct_digits
 
 MIN_PSI = 0.1
 _SIGNIFICANCE = 0.01
@@ -127,7 +129,10 @@ def _bin_names(column: Column, choices: np.ndarray) -> list[str]:
             *edges,
             *(["other or new", "missing"] if column.pools_rare else ["other or missing"]),
         ]
-    texts = [f"{edge:%Y-%m-%d}" if column.kind == "date" else f"{edge:,.10g}" for edge in edges]
+    if column.kind == "date":
+        texts = [f"{edge:%Y-%m-%d}" for edge in edges]
+    else:
+        texts = list(map(partial(column.show, digits=distinct_digits(edges)), edges))
     others = [*map(name_code, column.special), "missing"]
     if not texts:
         return ["filled", *others]

@@ -12,6 +12,7 @@ from classwise.metrics.statistics import OutcomeStatistics, ratio
 from classwise.model.drift import Drift
 from classwise.plots import style
 from classwise.plots.inputs import model_of, outcome_of
+from classwise.plots.ticks import Numbers, set_x_format
 
 MAX_ANNOTATED_CLASSES, MAX_ROWS = 10, 20
 _MAX_PIXELS = 300
@@ -144,7 +145,7 @@ def draw_sizes(ax: Axes, sizes: dict[Any, Any]) -> Axes:
         ax.stairs(values, np.arange(len(names) + 1) + 0.5, fill=True, color=style.BLUE)
         return style.set_labels(ax, "From the largest to the smallest", "Rows")
     style.draw_bars(ax, names, values)
-    ax.xaxis.set_major_formatter(style.format_compact)
+    set_x_format(ax, Numbers())
     return style.set_labels(ax, "Rows")
 
 
@@ -166,7 +167,9 @@ def _draw_matrix(ax: Axes, counts: np.ndarray, rows: Any, columns: Any) -> None:
     angle = 90 if is_crowded else 0
     ax.set_xticks(range(len(texts)), texts, rotation=angle, **style.literal_text(*texts))
     style.label_rows(ax, rows, 14 if len(columns) > 3 else 18)
-    if len(columns) <= MAX_ANNOTATED_CLASSES:
+    if len(columns) > MAX_ANNOTATED_CLASSES:
+        ax.tick_params(labelsize="small" if len(columns) <= 15 else "x-small")
+    else:
         size = next(size for most, size in _FONT_SIZES if len(columns) <= most)
         for (i, j), count in np.ndenumerate(counts):
             colour = style.ON_SHADE if fractions[i, j] > 0.65 else "black"

@@ -16,6 +16,7 @@ from classwise.plots.inputs import NamedOutcome, outcome_of
 _MAX_NAMED = 4
 _MAX_CURVES, _MAX_POINTS = 100, 150
 _BINS, _MIN_BIN_ROWS = 10, 5
+_RARE = 0.3
 
 
 def roc(
@@ -97,6 +98,7 @@ def calibration(
     """Draw a reliability diagram: observed frequency against predicted probability, in ten bins.
 
     Each bin has its 95% Wilson interval. With many classes, the most probable one is scored.
+    For a rare class, the bins and the axes span only the probabilities that it gets.
 
     Parameters
     ----------
@@ -136,7 +138,12 @@ def calibration(
         subject = style.shorten(named.names[index], 20)
     else:
         subject = "a label" if named.outcome.multilabel else "the likeliest class"
-    return _unit_square(ax, f"Probability of {subject}", "Observed frequency")
+    labels = f"Probability of {subject}", "Observed frequency"
+    if 0 < (top := np.max([0, *predicted, *np.ravel(ends)])) < _RARE:
+        ax.set(xlim=(-0.02 * top, 1.05 * top), ylim=(-0.02 * top, 1.05 * top))
+        ax.locator_params(nbins=4)
+        return style.set_labels(ax, *labels)
+    return _unit_square(ax, *labels)
 
 
 def threshold(
@@ -193,7 +200,9 @@ def reliability(named: NamedOutcome) -> tuple[np.ndarray, np.ndarray, np.ndarray
         parts = zip(outcome.offsets, np.split(scores, outcome.offsets[1:], axis=1), strict=True)
         best = np.column_stack([start + part.argmax(axis=1) for start, part in parts])
         truth, scores = np.take_along_axis(truth, best, 1), np.take_along_axis(scores, best, 1)
-    bins = np.minimum(scores.ravel() * _BINS, _BINS - 1).astype(int)
+    top = np.quantile(scores, 0.99)
+    span = top if 0 < top < _RARE else 1  # Or a rare class would have nearly all rows in one bin.
+    bins = np.minimum(scores.ravel() / span * _BINS, _BINS - 1).astype(int)
     weights = np.repeat(weights, scores.shape[1])
     sizes, total, predicted, observed = (
         np.bincount(bins, values, _BINS)
@@ -213,7 +222,8 @@ def _draw_curves(named: NamedOutcome, ax: Axes, kind: str) -> Axes:
         each = ax.add_collection(LineCollection(curves, colors=style.PALE, linewidths=0.7))
         pooled = threshold_counts(truth.ravel(), scores.ravel(), np.repeat(weights, truth.shape[1]))
         together = ax.plot(*_points(pooled, kind).T, color=style.BLUE)[0]
-        style.add_legend(ax, [together, each], ["Micro average", "Each class"])
+        kind_of_name = "label" if named.outcome.multilabel else "class"
+        style.add_legend(ax, [together, each], ["Micro average", f"Each {kind_of_name}"])
     elif curves:
         lines = [ax.plot(*curve.T, **style.line_style(i))[0] for i, curve in enumerate(curves)]
         prefix = "" if positive is None else "Positive class: "

@@ -1,23 +1,29 @@
 """Model inspection: permutation importance, partial dependence, a tree, odds ratios and words."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import Locator, LogLocator, MaxNLocator, NullLocator
 
+from classwise.columns.column import Column
 from classwise.columns.special_codes import show_code
 from classwise.errors import InputError
 from classwise.explain.partial_dependence import PartialDependence, effect_curve
 from classwise.explain.rules import Node
 from classwise.messages import suggest
 from classwise.model.trained import TrainedModel
+from classwise.numerals import format_number, percent
 from classwise.plots import style
 from classwise.plots.inputs import is_run, model_of, require_classifier, require_run
+from classwise.plots.ticks import Numbers, set_x_format
 
 MAX_BARS, _MAX_CLASSES = 12, 4
+_RARE, _MIN_VISIBLE = 0.3, 0.002  # Probabilities: those that get a closer view, and the least.
+_LONG_TAIL = 12  # The greatest value of a curve, over its median.
 _ANNOTATION: dict[str, Any] = {"textcoords": "offset points", "va": "center", "size": "small"}
 
 
@@ -94,7 +100,9 @@ def effect(model: Any, column: str | int, X: Any = None, *, ax: Axes | None = No
     if classwise_model := model_of(model):
         curve = effect_curve(classwise_model.trained, column)
         shown = classes_to_draw(curve, classwise_model.trained)
-        return draw_effect(style.prepare(ax), curve, shown)
+        known = classwise_model.trained.schema.columns
+        own = next(one for one in known if one.name == curve.column)
+        return draw_effect(style.prepare(ax), curve, shown, own)
     if X is None:
         raise InputError("Give the rows after the column: effect(model, column, X).")
     from sklearn import inspection
@@ -137,9 +145,9 @@ def tree(run: Any, leaves: int = 8, *, ax: Axes | None = None) -> Axes:
     last_rows: dict[int, int] = {}  # The latest row at each depth.
     for row, (depth, node) in enumerate(branches):
         text = style.shorten(node.condition or "All rows", 44)
-        best = int(np.argmax(node.probabilities))
+        best = small.decide(node)
         if not node.children:
-            text += f" → {style.shorten(small.classes[best])} ({node.probabilities[best]:.0%})"
+            text += f" → {style.shorten(small.classes[best])} ({percent(node.probabilities[best])})"
         if depth:
             parent = depth - 1
             ax.plot([parent, parent, depth], [last_rows[parent], row, row], color=style.PALE)
@@ -240,8 +248,18 @@ def classes_to_draw(curve: PartialDependence, trained: TrainedModel) -> dict[int
     return {int(columns[k]): names[k] for k in np.argsort(-moves, kind="stable")[:_MAX_CLASSES]}
 
 
-def draw_effect(ax: Axes, curve: PartialDependence, shown: dict[int, Any]) -> Axes:
-    """Draw some columns of a curve's probabilities: lines, or for a category points."""
+def draw_effect(
+    ax: Axes,
+    curve: PartialDependence,
+    shown: dict[int, Any],
+    column: Column | None = None,
+    beside: Sequence[np.ndarray] = (),
+) -> Axes:
+    """Draw some classes' probabilities: lines in the `column`'s unit, or a category's points.
+
+    The scale also suits the probabilities of the curves that are drawn `beside` it.
+    """
+    series = [*curve.probabilities[:, list(shown)].T, *beside]
     handles, is_category = [], curve.kind == "category"
     first = style.shorten(shown[min(shown)], 14)
     subject = f"Probability of {first}" if len(shown) == 1 else "Probability"
@@ -261,11 +279,11 @@ def draw_effect(ax: Axes, curve: PartialDependence, shown: dict[int, Any]) -> Ax
         style.add_legend(ax, handles, [shown[k] for k in sorted(shown)])
     if is_category:
         style.label_rows(ax, curve.values, 16)
-        ax.set(xlim=(-0.03, 1.03), xticks=(0, 0.5, 1))
+        _fit_probability_axis(ax, "x", series)
         ax.grid(axis="y", color=style.PALE, linewidth=0.5)
         return style.set_labels(ax, subject)
-    ax.set(ylim=(-0.03, 1.03), yticks=(0, 0.5, 1))
-    _format_value_axis(ax, curve)
+    _fit_probability_axis(ax, "y", series)
+    _format_value_axis(ax, curve, column)
     if curve.n_special:
         _draw_special_codes(ax, curve, sorted(shown), [line.get_color() for line in handles])
     return style.set_labels(ax, style.shorten(curve.column, 36), subject)
@@ -283,20 +301,53 @@ def _draw_special_codes(
     for position, row in enumerate(range(-curve.n_special, 0), 1):
         x, proba = right + step * position, curve.probabilities[row, columns]
         ax.scatter([x] * len(proba), proba, c=colours, s=18)
-        y, side = (0.0, "bottom") if proba.min() > 0.5 else (1.0, "top")
+        is_high = ax.transData.transform((x, proba.min()))[1] > ax.bbox.y0 + ax.bbox.height / 2
+        y, side = (0.03, "bottom") if is_high else (0.97, "top")
         label = f"code {show_code(curve.values[row])}"
-        ax.text(x, y, label, rotation=90, ha="center", va=side, fontsize="small")
+        place = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": side}
+        ax.text(x, y, label, place, rotation=90, fontsize="small")
 
 
-def _format_value_axis(ax: Axes, curve: PartialDependence) -> None:
+def _fit_probability_axis(ax: Axes, name: Literal["x", "y"], series: list[np.ndarray]) -> None:
+    """Show 0% to 100%, unless that would flatten the curve of a rare class, or of its opposite."""
+    proba = np.concatenate(series)
+    peaks, lows = np.array([(one.max(), one.min()) for one in series]).T
+    is_dwarfed = (peaks < peaks.max() / 10) & (peaks > np.maximum(2 * lows, _MIN_VISIBLE))
+    if is_dwarfed.any():
+        ends = max(proba.min(), peaks[is_dwarfed].min() / 100) / 1.5, 1.5 * peaks.max()
+        ax.set(**{f"{name}scale": "log", f"{name}lim": ends})
+        locator: Locator = LogLocator(subs=(1,) if ends[1] > 100 * ends[0] else (1, 3))
+    else:
+        low = 1 - 1.1 * (1 - proba.min()) if 1 - _RARE < proba.min() < 1 else 0
+        high = 1.1 * proba.max() if 0 < proba.max() < _RARE else 1
+        margin = 0.03 * (high - low)
+        ax.set(**{f"{name}lim": (low - margin, high + margin)})
+        locator = MaxNLocator(4, steps=[1, 2, 5, 10])
+    axis = ax.xaxis if name == "x" else ax.yaxis
+    axis.set(major_locator=locator, minor_locator=NullLocator())
+    percentages = Numbers(lambda share, digits: format_number(100 * share, digits) + "%")
+    if name == "x":
+        set_x_format(ax, percentages)
+    else:
+        axis.set_major_formatter(percentages)
+
+
+def _format_value_axis(ax: Axes, curve: PartialDependence, column: Column | None) -> None:
     if curve.kind == "date":
         ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        set_x_format(ax, ConciseDateFormatter(locator))
         return
     ax.locator_params(axis="x", nbins=4)
+    values = np.array(curve.values, float)
+    # A long tail would squeeze the values that most rows have into a corner.
+    has_tail = values[0] >= 0 and values[-1] > _LONG_TAIL * np.median(values)
+    if has_tail and len(values) > 8 and not curve.n_special:
+        least = 10 ** np.floor(np.log10(values[values > 0][0]))
+        ax.set_xscale("symlog", linthresh=least, linscale=0.3)
+        ax.set_xlim(values[0] - 0.1 * least, 1.2 * values[-1])
     if (n_quantities := len(curve.values) - curve.n_special) <= 2:
         ax.set_xticks(curve.values[:n_quantities])
-    ax.xaxis.set_major_formatter(style.format_compact)
+    set_x_format(ax, Numbers(column.show if column else format_number))
 
 
 def _walk(node: Node, depth: int = 0) -> Iterator[tuple[int, Node]]:

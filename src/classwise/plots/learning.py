@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import StrMethodFormatter
 
 from classwise.compare.comparison import Comparison
 from classwise.compare.findings import learning
@@ -13,6 +14,7 @@ from classwise.errors import InputError
 from classwise.messages import suggest
 from classwise.plots import style
 from classwise.plots.inputs import is_run, require_classifier, require_run
+from classwise.plots.ticks import set_x_format
 
 _AXIS_LABELS = {
     "K": "Neighbours (K)",
@@ -23,6 +25,9 @@ _AXIS_LABELS = {
 
 def sweep(run: Any, family: str = "knn", *, ax: Axes | None = None) -> Axes:
     """Draw a validation curve: a family's held-out log loss against one hyperparameter.
+
+    The ringed value has the loss that the leaderboard gives it, which includes calibration and the
+    cost of choosing. The others lie as far above it as they did in the search.
 
     Parameters
     ----------
@@ -50,7 +55,7 @@ def sweep(run: Any, family: str = "knn", *, ax: Axes | None = None) -> Axes:
     results = swept(run.comparison)
     if family not in results:
         raise InputError(f"This run has no curve for {family!r}. {suggest(family, results)}")
-    return draw_sweep(style.prepare(ax), results[family])
+    return draw_sweep(style.prepare(ax), *results[family])
 
 
 def learning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -129,21 +134,28 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     return style.set_labels(ax, "Epoch" if _has(model, "loss_curve_") else "Round", "Loss")
 
 
-def swept(comparison: Comparison) -> dict[str, CVResult]:
-    """Return each family's best result among those that tried several values of a parameter."""
+def swept(comparison: Comparison) -> dict[str, tuple[CVResult, float]]:
+    """Return each family's result that tried several values of a parameter, and its log loss.
+
+    That is the leaderboard's row, or if that tried only one value, the family's best other result.
+    """
     results = sorted(comparison.search.all_results, key=lambda one: -one.predictions.loss)
+    scored = [(one, one.predictions.loss) for one in results]
+    singles = (one for one in comparison.ranked if len(one.cv_results) == 1)
+    scored += [(one.cv_results[0], one.predictions.loss) for one in singles]
     return {
-        one.member.family: one
-        for one in results
+        one.member.family: (one, loss)
+        for one, loss in scored
         if len(one.curve) > 1 and one.candidate.sweep.parameter in _AXIS_LABELS
     }
 
 
-def draw_sweep(ax: Axes, result: CVResult) -> Axes:
-    """Draw a result's curve, and ring the value that it took."""
+def draw_sweep(ax: Axes, result: CVResult, loss: float) -> Axes:
+    """Draw a result's curve, and ring the value that it took, which has this `loss`."""
     used = result.candidate.sweep.values[-1]
-    ax.plot([used], [result.curve[used]], "o", color=style.ORANGE, markersize=9, fillstyle="none")
-    _draw_losses(ax, list(result.curve), list(result.curve.values()))
+    ax.plot([used], [loss], "o", color=style.ORANGE, markersize=9, fillstyle="none")
+    losses = [loss + (one - result.curve[used]) for one in result.curve.values()]
+    _draw_losses(ax, list(result.curve), losses)
     return style.set_labels(ax, _AXIS_LABELS[result.candidate.sweep.parameter], "Log loss")
 
 
@@ -151,7 +163,7 @@ def draw_learning(ax: Axes, rows: Sequence[int], losses: Sequence[float]) -> Axe
     """Draw the loss at each number of rows."""
     _draw_losses(ax, rows, losses)
     ax.set_xticks(rows)
-    ax.xaxis.set_major_formatter("{x:,.0f}")
+    set_x_format(ax, StrMethodFormatter("{x:,.0f}"))
     return style.set_labels(ax, "Training rows", "Log loss")
 
 

@@ -10,7 +10,9 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.font_manager import fontManager
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import LogLocator, NullLocator
+
+from classwise.plots.ticks import CHARACTER_WIDTH, Numbers, set_x_format
 
 BLUE, ORANGE, GREY, PALE = "#0072b2", "#d55e00", "#666666", "#c9ced4"
 COLOURS = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#000000")
@@ -101,7 +103,7 @@ def label_rows(ax: Axes, names: Sequence[Any], width: int = 24) -> None:
 
 def width_in_characters(ax: Axes) -> float:
     """Return about how many characters fit across the axes."""
-    return float(ax.bbox.width / ax.figure.dpi * 72 / (0.62 * rcParams["font.size"]))
+    return float(ax.bbox.width / ax.figure.dpi * 72 / (CHARACTER_WIDTH * rcParams["font.size"]))
 
 
 def add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any]) -> None:
@@ -126,19 +128,7 @@ def set_log_x(ax: Axes) -> None:
     steps = (1,) if high > 100 * low else (1, 3) if high > 20 * low else (1, 2, 5)
     ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=6))
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.xaxis.set_major_formatter(FuncFormatter(format_compact))
-
-
-def format_compact(value: float, _position: Any = None) -> str:
-    """Return a tick's number in few characters.
-
-    >>> [format_compact(value) for value in (2_500_000, 12_000, 2024, 0.25)]
-    ['2.5M', '12k', '2024', '0.25']
-    """
-    for least, unit, suffix in ((1e6, 1e6, "M"), (1e4, 1e3, "k")):
-        if least <= abs(value) < 1e10:
-            return f"{value / unit:g}{suffix}"
-    return f"{value:zg}"
+    set_x_format(ax, Numbers())
 
 
 def draw_bars(ax: Axes, names: Sequence[Any], values: Any, spans: Any = None) -> None:

@@ -5,6 +5,7 @@ values that most rows have into a corner.
 """
 
 from collections.abc import Callable, Sequence
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from classwise.plots.style import (
     shorten,
 )
 
-_EDGE_TICKS = 4
+_EDGE_TICKS, _INTERVALS_PER_NAME = 4, 7
 
 
 def draw_curve(ax: Axes, term: ColumnTerm, outcomes: Sequence[int]) -> Axes:
@@ -66,14 +67,20 @@ def draw_levels(ax: Axes, term: ColumnTerm, outcomes: Sequence[int], bins: np.nd
 
 def draw_pair(ax: Axes, term: ColumnTerm, outcome: int, bins: Sequence[np.ndarray]) -> Axes:
     """Draw a pair's effects in these bins as a heat map, with its first column along x."""
-    effects = term.effects[..., outcome][np.ix_(*bins)]
+    # A code or a blank beside many intervals is drawn wider, to have room for its name.
+    widths = [max(1, ceil(one.n_intervals / _INTERVALS_PER_NAME)) for one in term.columns]
+    repeated = [
+        shown.repeat(np.where(shown < column.n_intervals, 1, width))
+        for column, shown, width in zip(term.columns, bins, widths, strict=True)
+    ]
+    effects = term.effects[..., outcome][np.ix_(*repeated)]
     limit = np.abs(effects).max()
     colours: Any = {"cmap": SIGNED_SHADES, "vmin": -limit, "vmax": limit, "interpolation": "none"}
     image = ax.imshow(effects.T, origin="lower", aspect="auto", **colours)
     ax.figure.colorbar(image, ax=ax).ax.locator_params(nbins=4)
-    for column, shown, is_x in zip(term.columns, bins, (True, False), strict=True):
+    for column, shown, width, is_x in zip(term.columns, bins, widths, (True, False), strict=True):
         ticks, n = _edge_ticks(column), column.n_intervals
-        named = np.arange(n, len(shown))
+        named = n - 0.5 + width * (np.arange(len(shown) - n) + 0.5)
         places = [*(ticks + 0.5), *named]
         texts = [column.edge_labels[at] for at in ticks] + [column.labels[at] for at in shown[n:]]
         _set_slanted_ticks(ax.set_xticks if is_x else ax.set_yticks, places, texts, is_x)

@@ -1,8 +1,7 @@
-"""The cards that come from the model's predictions alone: its errors, and the threshold."""
+"""The cards that come from the model's predictions alone: its errors."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -10,8 +9,7 @@ from classwise import plots
 from classwise.messages import count_of
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.evaluation import Evaluation
-from classwise.model.decision import DecisionRule
-from classwise.numerals import percent
+from classwise.numerals import format_number, format_score, percent
 from classwise.plots.counts import MAX_ANNOTATED_CLASSES, MAX_ROWS
 from classwise.plots.curves import reliability
 from classwise.plots.inputs import NamedOutcome
@@ -19,7 +17,7 @@ from classwise.report.cells import metric_rows
 from classwise.report.page import Card, figure, table
 from classwise.report.validation import gains_cards
 
-_STEPS, _MAX_PAIRS = 100, 8
+_MAX_PAIRS = 8
 
 
 def error_cards(named: NamedOutcome, found: Evaluation, baseline: Evaluation) -> Iterator[Card]:
@@ -34,12 +32,13 @@ def error_cards(named: NamedOutcome, found: Evaluation, baseline: Evaluation) ->
             caption += f" That is the mean of each {kind} alone."
         yield figure("ROC curve", caption, partial(plots.roc, named))
         chance = baseline.metrics["average_precision"].value
-        caption = f"Average precision is {precision:.2f}; guessing would give {chance:.2f}."
+        caption = f"Average precision is {format_score(precision)}; "
+        caption += f"guessing would give {format_score(chance)}."
         yield figure("Precision and recall", caption, partial(plots.precision_recall, named))
     predicted, observed, sizes = reliability(named)
     if len(sizes):
-        gap = 100 * np.average(np.abs(predicted - observed), weights=sizes)
-        caption = f"Probabilities are {gap:.1f} points from what happens, on average."
+        gap = round(100 * np.average(np.abs(predicted - observed), weights=sizes), 3)
+        caption = f"Probabilities are on average {format_number(gap, 2)} points from what happens."
         yield figure("Calibration", caption, partial(plots.calibration, named))
     yield from gains_cards(named)
     rows = metric_rows(found, baseline)
@@ -47,43 +46,6 @@ def error_cards(named: NamedOutcome, found: Evaluation, baseline: Evaluation) ->
     caption += "For the losses, Brier and cost, lower is better."
     yield table("Every metric", caption, ("Metric", "Value", "95% interval", "Baseline"), rows)
     yield _classes(found, kind)
-
-
-def threshold_cards(named: NamedOutcome, rule: DecisionRule) -> Iterator[Card]:
-    """Yield the slider, for two classes. It holds counts at each step, and no row's score."""
-    outcome = named.outcome
-    if (positive := outcome.positive) is None:
-        return
-    order = [1 - positive, positive]
-    costs = 1 - np.eye(2) if rule.costs is None else rule.costs[np.ix_(order, order)]
-    current = _threshold(rule, positive, costs)
-    thresholds = np.arange(_STEPS + 1) / _STEPS
-    start = round(min(current, 1) * _STEPS)
-    thresholds[start] = current
-    passed = thresholds.searchsorted(np.asarray(outcome.proba)[:, positive], side="right")
-    cells = (outcome.y[:, 0] == positive) * (_STEPS + 2) + passed
-    counts = np.bincount(cells, outcome.row_weights, 2 * (_STEPS + 2)).reshape(2, -1)
-    below = counts.cumsum(axis=1)
-    matrices = np.stack([below[:, :-1], below[:, -1:] - below[:, :-1]], axis=-1).swapaxes(0, 1)
-    data: dict[str, Any] = {"thresholds": thresholds.tolist(), "counts": matrices.round(4).tolist()}
-    data |= {"costs": costs.tolist(), "start": start, "names": [named.names[k] for k in order]}
-    caption = (
-        f"The model answers “{named.names[positive]}” from a probability of {current:.3g}. "
-        "A lower threshold misses fewer of them, and raises more false alarms."
-    )
-    if rule.thresholds is not None:
-        caption += " A threshold tuned on these same rows looks a little better here than it is."
-    yield Card("slider", "Try another threshold", caption, data, wide=True)
-
-
-def _threshold(rule: DecisionRule, positive: int, costs: np.ndarray) -> float:
-    """Return the least probability at which the rule answers with the positive class."""
-    if rule.thresholds is not None:
-        return float(rule.thresholds[0])
-    alarm, miss = costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]
-    break_even = float(np.clip(alarm / (alarm + miss), 0, 1)) if alarm + miss > 0 else 0.5
-    tie = np.array([[1 - break_even, break_even] if positive else [break_even, 1 - break_even]])
-    return break_even if rule.decide(tie)[0, 0] == positive else float(np.nextafter(break_even, 2))
 
 
 def _confusions(named: NamedOutcome, found: Evaluation) -> Iterator[Card]:
@@ -120,7 +82,8 @@ def _classes(found: Evaluation, kind: str) -> Card:
     weakest = classes.sort("f1", nulls_last=True, maintain_order=True)
     name, _, precision, recall, *_ = weakest.row(0)
     caption = f"“{name}” has the lowest F1"
-    caption += "" if recall is None else f": the model finds {percent(recall)} of them"
+    if recall is not None:
+        caption += f": the model finds {percent(recall) if recall else 'none'} of them"
     caption += "." if not precision else f", and {percent(precision)} of those it gives are right."
     shown = weakest if classes.height > MAX_ANNOTATED_CLASSES else classes
     rows = [

@@ -19,6 +19,7 @@ from classwise.plots.inputs import NamedOutcome
 from classwise.report import data, errors, explanations, method, mistakes, monitoring, overview
 from classwise.report.monitor_cells import estimate_sentence
 from classwise.report.page import Card, Overview, render_page
+from classwise.report.threshold import threshold_cards
 from classwise.report.validation import constraint_cards
 
 _MAX_TRIED, _MAX_CURVES = 40, 3
@@ -58,7 +59,7 @@ def evaluation_page(
         opening = _with_scores(opening, trained, evaluation, baseline)
         facts["Baseline"] = "the class shares of these rows"
         sections["Errors"] = errors.error_cards(named, evaluation, baseline)
-        sections["Threshold"] = errors.threshold_cards(named, trained.decision)
+        sections["Threshold"] = threshold_cards(named, trained.decision)
         sections["Mistakes"] = _mistake_cards(trained, batches(), outcome) if show_rows else []
     sections["Model"] = constraint_cards(trained)
     curves = _steepest_curves(trained, found.columns["name"].to_list())
@@ -89,7 +90,7 @@ def _with_scores(
     if evaluation.against:
         sentences.append(evaluation.against.summary)
     sentences.append("These figures hold only if the model was not trained on these rows.")
-    tiles = overview.tiles(evaluation, baseline, trained.metric)
+    tiles = overview.tiles(evaluation, baseline, trained.metric, trained.decision.is_plain)
     return replace(opening, headline=headline, sentences=sentences, tiles=tiles)
 
 

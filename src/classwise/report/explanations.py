@@ -6,18 +6,17 @@ from functools import partial
 import numpy as np
 
 from classwise.columns.special_codes import name_code
-from classwise.compare.comparison import Comparison
 from classwise.compare.findings.found import FoundFeature
 from classwise.compare.findings.importance import Importance
-from classwise.compare.findings.readable import SmallTree, readable_odds
-from classwise.explain.coefficients import top_words
-from classwise.explain.formatting import format_value
+from classwise.compare.findings.readable import ScoredTree
+from classwise.explain.coefficients import OddsRatio, top_words
+from classwise.explain.formatting import format_values
 from classwise.explain.partial_dependence import PartialDependence
 from classwise.metrics.evaluation import format_cell
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import score
 from classwise.model.trained import TrainedModel
-from classwise.numerals import percent
+from classwise.numerals import format_number, format_score, percent
 from classwise.plots.inspection import MAX_BARS, classes_to_draw, draw_effect, draw_importance
 from classwise.report.cells import span
 from classwise.report.page import Card, figure, table
@@ -54,51 +53,81 @@ def found_cards(found: Sequence[FoundFeature]) -> Iterator[Card]:
 
 def effect_cards(curves: Sequence[PartialDependence], trained: TrainedModel) -> Iterator[Card]:
     """Yield a figure for each curve."""
+    columns = {column.name: column for column in trained.schema.columns}
+    positive = trained.target.positive
+    # The curves of one class share a scale, so that their slopes can be compared.
+    beside = [] if positive is None else [curve.probabilities[:, positive] for curve in curves]
     for curve in curves:
         shown = classes_to_draw(curve, trained)
-        column, name = next(iter(shown.items()))
-        proba = curve.probabilities[:, column]
+        k, name = next(iter(shown.items()))
+        proba = curve.probabilities[:, k]
         n = len(proba) - curve.n_special
-        places = [*map(format_value, curve.values[:n]), *map(name_code, curve.values[n:])]
+        values = format_values(curve.values[:n], columns[curve.column])
+        places = [*values, *map(name_code, curve.values[n:])]
         points = [f"{percent(p)} at {place}" for p, place in zip(proba, places, strict=True)]
         line = proba[: n or None]
         low, high = (points[at] for at in sorted((line.argmin(), line.argmax())))
         caption = f"The probability of “{name}” goes from {low} to {high}."
         if curve.n_special:
             caption += f" It is {', '.join(points[n:])}."
-        if np.ptp(proba) < 0.01:
+        if np.ptp(proba) < min(0.01, 0.2 * np.minimum(proba, 1 - proba).max()):
             caption = "It hardly moves the probabilities."
         rows = max(len(curve.values) + len(shown), 11) if curve.kind == "category" else None
-        draw = partial(draw_effect, curve=curve, shown=shown)
+        draw = partial(
+            draw_effect, curve=curve, shown=shown, column=columns[curve.column], beside=beside
+        )
         yield figure(f"Effect of {curve.column}", caption, draw, rows)
 
 
-def tree_cards(tree: SmallTree | None, chosen: Outcome) -> Iterator[Card]:
-    """Yield the diagram of a small tree, with its score beside the chosen model's."""
-    if tree is None or not tree.root.children:
+def tree_cards(scored: ScoredTree | None, chosen: Outcome, is_plain: bool) -> Iterator[Card]:
+    """Yield the diagram of a small tree, with its score beside the chosen model's.
+
+    Both are scored on the same rows by what the decision rule aims at: accuracy if it `is_plain`.
+    """
+    if scored is None:
         return
-    accuracy, loss = score(["accuracy", "log_loss"], chosen).values()
-    caption = (
-        f"These rules alone are right for {percent(tree.accuracy)} of held-out rows (log loss "
-        f"{tree.log_loss:.3f}); the chosen model, for {percent(accuracy)} ({loss:.3f})."
-    )
-    yield Card("tree", "A small tree of the same data", caption, tree, wide=True)
+    rows = "held-out rows"
+    if len(scored.positions) < chosen.n_rows:
+        rows = f"a sample of {len(scored.positions):,} {rows}"
+    outcomes = scored.outcome, chosen.take(scored.positions)
+    tree, model = (_achievement(outcome, scored.tree.classes, is_plain) for outcome in outcomes)
+    caption = f"On {rows}, this tree alone {tree}. The chosen model {model}."
+    if not is_plain:
+        caption += " Both decide by the model's rule."
+    yield Card("tree", "A small tree of the same data", caption, scored.tree, wide=True)
+
+
+def _achievement(outcome: Outcome, classes: Sequence[object], is_plain: bool) -> str:
+    loss = f"(log loss {format_score(score(['log_loss'], outcome)['log_loss'])})"
+    if outcome.costs is not None:
+        return f"costs {format_score(score(['cost'], outcome)['cost'])} a row {loss}"
+    if is_plain or outcome.positive is None:
+        return f"is right for {percent(score(['accuracy'], outcome)['accuracy'])} {loss}"
+    recall, precision = score(["recall", "precision"], outcome).values()
+    right = f", with a precision of {percent(precision)}" if recall > 0 else ""
+    return f"finds {percent(recall)} of “{classes[outcome.positive]}”{right} {loss}"
+
+
+def _sure_size(odds: OddsRatio) -> float:
+    """Return the least size of a log odds ratio within its interval, or without one its size."""
+    if np.isnan(odds.low):
+        return abs(np.log(odds.ratio))
+    return max(0.0, np.log(odds.low), -np.log(odds.high))
 
 
 def linear_cards(
-    comparison: Comparison, linear: TrainedModel | None, is_chosen: bool
+    linear: TrainedModel, odds: Sequence[OddsRatio], is_chosen: bool
 ) -> Iterator[Card]:
-    """Yield a logistic regression's odds ratios and its strongest words."""
-    if linear is None:
-        return
+    """Yield a logistic regression's odds ratios, the clearest first, and its strongest words."""
     source = "In the model" if is_chosen else "In a plain logistic regression of the same data"
-    if odds := readable_odds(comparison, linear)[: None if is_chosen else _MAX_ODDS]:
+    if odds := sorted(odds, key=_sure_size, reverse=True)[: None if is_chosen else _MAX_ODDS]:
         rows = [
-            (one.column, one.change, one.outcome, f"×{one.ratio:.3g}", one.span) for one in odds
+            (one.column, one.change, one.outcome, f"×{format_number(one.ratio, 3)}", one.span)
+            for one in odds
         ]
         caption = (
             f"{source}, “{odds[0].column}” ({odds[0].change}) multiplies the odds of "
-            f"“{odds[0].outcome}” by {odds[0].ratio:.3g}, all else being equal."
+            f"“{odds[0].outcome}” by {format_number(odds[0].ratio, 3)}, all else being equal."
         )
         pairs = (sorted([one.column, one.collinear_with]) for one in odds if one.collinear_with)
         if named := list(dict.fromkeys("“{}” and “{}”".format(*pair) for pair in pairs)):

@@ -21,10 +21,7 @@ def leaderboard(run: "TrainResult") -> Card:
         positions = [round(100 * (x - lowest) / extent, 1) for x in bar]
         rows.append((leaderboard_row(model, run.trained.name), positions))
     better = "higher" if metric.greater_is_better else "lower"
-    caption = (
-        f"{run.why} Scores come from {run.estimate.held_out_rows}. A {better} one is better; "
-        "a tied model is within noise of the best."
-    )
+    caption = f"{run.why} A {better} score is better; a tied model is within noise of the best."
     return Card(
         "leaderboard", "Leaderboard", caption, (metric.label, TIME_HEADERS, rows), wide=True
     )

@@ -41,10 +41,21 @@ def command(options: Mapping[str, Any]) -> str | None:
     """
     if not all(_is_plain(name, value) for name, value in options.items()):
         return None
-    paths = map(os.fspath, options["data"] if is_path_list(options["data"]) else [options["data"]])
-    words = ["classwise", "train", *(f".{os.sep}{p}" if p.startswith("-") else p for p in paths)]
+    paths = options["data"] if is_path_list(options["data"]) else [options["data"]]
+    words = ["classwise", "train", *map(as_argument, paths)]
     for name, value in options.items():
         words += _words(flag(name), value) if name != "data" else ()
+    return shell_line(words)
+
+
+def as_argument(path: str | os.PathLike[str]) -> str:
+    """Return a path that a command cannot take for an option."""
+    text = os.fspath(path)
+    return f".{os.sep}{text}" if text.startswith("-") else text
+
+
+def shell_line(words: list[str]) -> str:
+    """Return words quoted for this system's shell."""
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 

@@ -17,10 +17,14 @@ def run_html(run: "TrainResult") -> str:
     """Return the overview and the leaderboard."""
     scores = run.estimate.evaluation, run.estimate.baseline
     headline, uncertainty = overview.verdict(run.trained, *scores, "new rows")
-    tiles = overview.tiles(*scores, run.metric.name)
+    tiles = overview.tiles(*scores, run.metric.name, run.trained.decision.is_plain)
     source = f"The figures come from {run.estimate.rows}."
-    sentences = [*run.leakage.sentences, uncertainty, source]
-    opening = Overview("", headline, sentences, tiles, run.notes)
+    if run.estimate.rows != run.estimate.held_out_rows:
+        source += f" The leaderboard comes from {run.estimate.held_out_rows}."
+    sentences = [uncertainty, *run.leakage.sentences, source]
+    columns = run.dataset.columns
+    left_out = overview.left_out(columns, [one.reason for one in columns])
+    opening = Overview("", headline, sentences, tiles, run.notes, left_out)
     return render("notebook.html", overview=opening, parts=[leaderboard(run)])
 
 

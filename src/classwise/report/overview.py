@@ -1,16 +1,22 @@
 """The overview at the top of a page: how good the model is, in plain words, and its warnings."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from math import isnan
+from typing import TYPE_CHECKING
 
 from classwise.families import in_words
 from classwise.messages import quote
+from classwise.metrics.catalog import find_metric
 from classwise.metrics.confidence import Interval
 from classwise.metrics.evaluation import Evaluation, format_cell
 from classwise.model.trained import TrainedModel
 from classwise.numerals import percent
 from classwise.report.cells import metric_rows, span
+
+if TYPE_CHECKING:
+    from classwise.dataset.dataset import ColumnReport
 
 _QUOTED = re.compile(r"""(?<!\w)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)""")
 
@@ -41,7 +47,7 @@ def verdict(
         )
     has_threshold = found.positive is not None and not trained.decision.is_plain
     if has_threshold and not isnan(scores["recall"].value):
-        sought = f"the cases of “{found.positive}” in {rows}"
+        sought = f"{rows} where {what} is “{found.positive}”"
         return _recall_verdict(model, sought, "", found, baseline)
     name = next(iter(scores))
     return (
@@ -53,7 +59,7 @@ def verdict(
 
 def _interval_sentence(score: Interval, to_text: Callable[[float], str]) -> str:
     ends = f"{to_text(score.low)} and {to_text(score.high)}"
-    return f"The true figure is likely between {ends} (a 95% interval)."
+    return f"That figure is likely to be between {ends} (a 95% interval)."
 
 
 def _recall_verdict(
@@ -69,12 +75,31 @@ def _recall_verdict(
     )
 
 
-def tiles(found: Evaluation, baseline: Evaluation, metric: str) -> list[tuple[str, ...]]:
-    """Return four metrics, among them the one that the model was chosen by."""
-    wanted = [next(iter(found.metrics)), metric, "cost", "balanced_accuracy", "roc_auc", "f1_macro"]
-    names = [name for name in dict.fromkeys([*wanted, "log_loss"]) if name in found.metrics]
+def tiles(
+    found: Evaluation, baseline: Evaluation, metric: str, is_plain: bool = True
+) -> list[tuple[str, ...]]:
+    """Return four metrics: those of the headline, and the one that the model was chosen by.
+
+    `is_plain` is whether the model answers with the likeliest class.
+    """
+    has_threshold = found.positive is not None and not is_plain
+    wanted = ["cost", *(["recall", "precision"] if has_threshold else [next(iter(found.metrics))])]
+    wanted += [metric, "balanced_accuracy", "roc_auc", "f1_macro", "log_loss"]
+    names = [name for name in dict.fromkeys(wanted) if name in found.metrics][:4]
     rows = dict(zip(found.metrics, metric_rows(found, baseline), strict=True))
-    return [rows[name] for name in names[:4]]
+    hints = ("" if find_metric(name).greater_is_better else " (lower is better)" for name in names)
+    return [
+        (rows[name][0] + hint, *rows[name][1:]) for name, hint in zip(names, hints, strict=True)
+    ]
+
+
+def left_out(columns: Sequence["ColumnReport"], reasons: Sequence[str]) -> dict[str, list[str]]:
+    """Return the names of the columns that are not used, under the first clause of each reason."""
+    names = defaultdict(list)
+    for column, reason in zip(columns, reasons, strict=True):
+        if not column.used:
+            names[reason.partition(": ")[0]].append(column.name)
+    return dict(names)
 
 
 def redact_cells(texts: Iterable[str], names: Iterable[object]) -> list[str]:

@@ -9,11 +9,13 @@ import re
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+
+from classwise.numerals import percent
 
 _WIDTH, _HEIGHT = 3.6, 2.7  # Inches: a figure fits a phone at its own size.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "classwise", "font.size": 8.5}
@@ -22,6 +24,7 @@ _drawing = threading.Lock()  # Matplotlib's settings are global.
 _templates = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
+_templates.filters["percent"] = percent
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Overview:
     sentences: Sequence[str]
     tiles: Sequence[tuple[str, ...]]  # A metric's label, value, interval and baseline.
     warnings: Sequence[str]
+    left_out: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Columns, by reason.
 
 
 def figure(title: str, caption: str, draw: Callable[..., Any], rows: int | None = None) -> Card:
@@ -53,6 +57,7 @@ def figure(title: str, caption: str, draw: Callable[..., Any], rows: int | None 
     from matplotlib.figure import Figure
 
     from classwise.plots.style import PAGE_COLOURS, prepare
+    from classwise.plots.ticks import space_ticks
 
     height = _HEIGHT if rows is None else max(1.4, 0.7 + 0.19 * rows)
     text = io.StringIO()
@@ -60,6 +65,8 @@ def figure(title: str, caption: str, draw: Callable[..., Any], rows: int | None 
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         canvas = FigureCanvasSVG(Figure((_WIDTH, height), dpi=72))
         draw(ax=prepare(canvas.figure.add_subplot()))
+        for ax in canvas.figure.axes:
+            space_ticks(ax)
         canvas.figure.tight_layout(pad=0.5)
         canvas.print_svg(text, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = "<svg" + text.getvalue().partition("<svg")[2]

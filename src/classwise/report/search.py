@@ -43,12 +43,15 @@ def learning_cards(comparison: Comparison, curve: LearningCurve | None) -> Itera
         draw = partial(draw_learning, rows=curve.rows, losses=curve.losses)
         yield figure("Would more data help?", _more_data(curve, len(comparison.problem.y)), draw)
     results = swept(comparison)
-    for result in (results[family] for family in FAMILIES if family in results):
+    for result, loss in (results[family] for family in FAMILIES if family in results):
         sweep = result.candidate.sweep
         if sweep.chart:
             title, caption = sweep.chart
-            caption = caption.format(best=sweep.values[-1])
-            yield figure(title, caption, partial(draw_sweep, result=result))
+            caption = (
+                f"{caption.format(best=sweep.values[-1])} Its log loss is {format_cell(loss, 4)}, "
+                "and the other points lie as far from it as they did in the search."
+            )
+            yield figure(title, caption, partial(draw_sweep, result=result, loss=loss))
 
 
 def _quickest(rows: list[RankedModel], time: str) -> str:
@@ -60,13 +63,13 @@ def _quickest(rows: list[RankedModel], time: str) -> str:
 
 
 def _more_data(curve: LearningCurve, n_rows: int) -> str:
-    before, after = (format_cell(loss) for loss in curve.losses[-2:])
+    before, after = (format_cell(loss, 4) for loss in curve.losses[-2:])
     change = (
         f"going from {curve.rows[-2]:,} rows to {curve.rows[-1]:,} takes the loss of "
         f"“{curve.model}” from {before} to {after}"
     )
     if curve.rows[-1] < 0.45 * n_rows:
-        return f"There was time to test only part of the rows: {change}."
+        return f"There was time to try only part of the rows: {change}."
     if curve.gain.low <= 0:
         return f"No clear sign: {change}, which is within noise."
     return f"{'Probably' if curve.gain.value > 0.02 * curve.losses[-1] else 'A little'}: {change}."

@@ -1,13 +1,14 @@
 """The cards that a validation team asks for: the whole model, its constraints, and its gains."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.columns.special_codes import name_code
 from classwise.compare.findings.fairness import MIN_GROUP_ROWS
-from classwise.compare.findings.readable import SmallTree
+from classwise.compare.findings.readable import SmallTree, leaf_decision
 from classwise.explain.log_odds import log_odds_table
 from classwise.explain.rules import Node, Rules
 from classwise.families import FAMILIES
@@ -37,8 +38,11 @@ def whole_model_cards(trained: TrainedModel, n_rows: int, show_rows: bool) -> It
         root = Rules(trained, head, trained.background.gaps).root()
         shares = list(_leaf_shares(root))
         if show_rows or round(min(shares) * n_rows) >= MIN_GROUP_ROWS:
-            tree = SmallTree(root, trained.target.class_names, np.nan, np.nan)
-            caption = "Every rule of the model, with its commonest class in the training rows."
+            decide = partial(leaf_decision, trained)
+            tree = SmallTree(root, trained.target.class_names, np.nan, np.nan, decide)
+            caption = (
+                "Every rule of the model, with its answer and how often that was right in training."
+            )
             yield Card("tree", "The whole tree", caption, tree, wide=True)
 
 

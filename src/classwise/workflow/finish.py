@@ -1,7 +1,7 @@
 """After the search: rank, refit, estimate and write.
 
-The trials are finished by now, so a first Ctrl-C only skips the optional work, which is the refit
-and the report's own fits. A second one stops the run.
+The trials are finished by now, so a first Ctrl-C only skips the refit, and has the report use
+smaller samples. A second one stops the run.
 """
 
 import math

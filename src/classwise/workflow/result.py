@@ -36,7 +36,7 @@ def training_threads(result: TrainResult) -> Iterator[None]:
 
 
 def write_run(result: TrainResult, folder: Path, end: float) -> None:
-    """Write the files. The report fits nothing more once the clock has passed `end`."""
+    """Write the files. The report uses smaller samples if the clock is near `end`."""
     check_savable(result.trained)
     folder.mkdir(parents=True, exist_ok=True)
     writers: dict[str, Callable[[BinaryIO], object]] = {
@@ -56,20 +56,22 @@ def write_run(result: TrainResult, folder: Path, end: float) -> None:
     if not any((folder / name).exists() for name in (*writers, REPORT)):
         write_together(folder, writers)
         writers = {}
-    page = render_report(result, None, end).encode(errors="replace")
+    page = render_report(result, None, end, folder).encode(errors="replace")
     write_together(folder, writers | {REPORT: lambda file: file.write(page)})
     for name in outdated:
         (folder / name).unlink(missing_ok=True)
 
 
-def render_report(result: TrainResult, show_rows: bool | None, end: float) -> str:
-    """Return the report's HTML. `show_rows` is by default what `train` was given."""
+def render_report(
+    result: TrainResult, show_rows: bool | None, end: float, folder: Path | None
+) -> str:
+    """Return the HTML of a run saved in `folder`. `show_rows` is by default what `train` had."""
     from classwise.report.training import TrainingReport
 
     if show_rows is None:
         show_rows = result.options.get("show_rows", False)
     with training_threads(result):
-        return TrainingReport(result, show_rows, end).html()
+        return TrainingReport(result, show_rows, end, folder).html()
 
 
 def summarize(result: TrainResult) -> dict[str, Any]:

@@ -6,6 +6,7 @@ such as age, is cut at its quartiles.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from math import exp, hypot, inf, log
 from typing import Any
@@ -16,6 +17,7 @@ import polars as pl
 from classwise.metrics.confidence import Interval
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import intervals, mean_interval
+from classwise.numerals import distinct_digits, format_number
 
 MIN_GROUP_ROWS = 5  # The rates of fewer rows would describe individuals.
 _MIN_REFERENCE_ROWS = 30  # A smaller group often has the highest rate by chance.
@@ -112,10 +114,11 @@ def _split(column: pl.Series) -> Iterator[tuple[str, pl.Series]]:
     known = column.drop_nulls()
     if column.dtype.is_numeric() and known.n_unique() > _MAX_DISTINCT_NUMBERS:
         quartiles = np.unique(np.quantile(known.to_numpy(), [0.25, 0.5, 0.75], method="lower"))
-        yield f"up to {quartiles[0]:.10g}", column <= quartiles[0]
+        show = partial(format_number, digits=distinct_digits(quartiles.tolist()))
+        yield f"up to {show(quartiles[0])}", column <= quartiles[0]
         for low, high in pairwise(quartiles):
-            yield f"over {low:.10g} to {high:.10g}", (column > low) & (column <= high)
-        yield f"over {quartiles[-1]:.10g}", column > quartiles[-1]
+            yield f"over {show(low)} to {show(high)}", (column > low) & (column <= high)
+        yield f"over {show(quartiles[-1])}", column > quartiles[-1]
     else:
         column = column if column.dtype.is_numeric() else column.cast(pl.String)
         sizes = column.drop_nulls().rename("value").value_counts()

@@ -1,7 +1,8 @@
 """Small interpretable models, fitted beside the chosen one to describe the data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.compare.comparison import Comparison
+from classwise.compare.findings.subsample import subsample_folds
 from classwise.compare.trials.cross_validation import cross_validate
 from classwise.compare.trials.problem import Problem, View
 from classwise.compare.trials.trial import (
@@ -23,10 +25,14 @@ from classwise.explain.odds_uncertainty import FisherInformation
 from classwise.explain.rules import Node, Rules
 from classwise.families import FAMILIES
 from classwise.features.encode import Encoding
+from classwise.metrics.outcome import Outcome
+from classwise.metrics.resampling import score
 from classwise.model.ensemble import Ensemble, Member
 from classwise.model.trained import TrainedModel
+from classwise.numerals import ROUGH, percent
 
 _TREE_CELLS, _LINEAR_CELLS = 150_000, 3_000_000
+_TREE_SCORED_ROWS = 50_000
 _TEXT_WIDTH, _COMPONENTS = 20, 8
 _MIN_LEAF_ROWS = 5  # A leaf of fewer rows would describe individuals.
 
@@ -43,9 +49,11 @@ class SmallTree:
     classes : tuple
         The class names, in the order of each node's `probabilities`.
     accuracy : float
-        The cross-validated accuracy of a tree of this size.
+        The cross-validated accuracy of a tree of this size, under the chosen model's decision rule.
     log_loss : float
         Its cross-validated log loss.
+    decide : callable
+        Takes a leaf, and returns the position in `classes` of what that rule answers there.
 
     Examples
     --------
@@ -60,6 +68,7 @@ class SmallTree:
     classes: tuple
     accuracy: float
     log_loss: float
+    decide: Callable[[Node], int]
 
     def __repr__(self) -> str:
         scores = f"Held-out accuracy {self.accuracy:.3f}, log loss {self.log_loss:.3f}"
@@ -67,16 +76,40 @@ class SmallTree:
 
     def _lines(self, node: Node) -> Iterator[str]:
         if not node.children:
-            best = int(np.argmax(node.probabilities))
+            best = self.decide(node)
             condition = f"If {node.rule}" if node.rule else "Always"
-            shares = f"{node.probabilities[best]:.0%} of them; {node.share:.0%} of the rows"
+            shares = (
+                f"{percent(node.probabilities[best])} of them; {percent(node.share)} of the rows"
+            )
             yield f"{condition}: {self.classes[best]} ({shares})"
         for child in node.children:
             yield from self._lines(child)
 
 
-def small_tree(comparison: Comparison, trained: TrainedModel, leaves: int = 8) -> SmallTree | None:
-    """Fit a tree on the numbers and categories. None without any, or for several outputs."""
+def leaf_decision(trained: TrainedModel, leaf: Node) -> int:
+    """Return the class that a model of one tree answers at one of its leaves."""
+    proba = np.array([leaf.probabilities])
+    if (calibration := trained.ensemble.members[0].calibration) is not None:
+        proba = calibration.apply(proba)
+    return int(trained.decision.decide(proba)[0, 0])
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredTree:
+    """A small tree, and its `outcome` at these `positions` among the comparison's scored rows."""
+
+    tree: SmallTree
+    outcome: Outcome
+    positions: np.ndarray
+
+
+def small_tree(
+    comparison: Comparison, trained: TrainedModel, leaves: int = 8, share: float = 1.0
+) -> ScoredTree | None:
+    """Fit a tree on the numbers and categories. None without any, or for several outputs.
+
+    It decides by the rule of `trained`. Large data is sampled, and `share` scales the samples.
+    """
     problem = replace(comparison.problem, monotone={})
     table = problem.table
     width = table.numbers.shape[1] + 4 * table.codes.shape[1]
@@ -84,12 +117,14 @@ def small_tree(comparison: Comparison, trained: TrainedModel, leaves: int = 8) -
         return None
     layout = replace(table.layout, blocks=())
     problem = replace(problem, table=replace(table, layout=layout, blocks=()))
+    n_folds = len(problem.validation.folds)
+    n_scored = _TREE_SCORED_ROWS * share / n_folds / max(1, problem.n_classes[0] / 4, width / 50)
+    problem, positions = subsample_folds(problem, n_folds, max(200, int(n_scored)))
     tree = DecisionTreeClassifier(
         criterion="entropy", max_leaf_nodes=leaves, min_samples_leaf=_MIN_LEAF_ROWS
     )
-    candidate = Candidate("", tree, View(Encoding("raw", "onehot"), max(200, _TREE_CELLS // width)))
-    predictions = cross_validate(problem, candidate, run_on_threads).predictions
-    truth = problem.truth
+    view = View(Encoding("raw", "onehot"), max(200, int(share * _TREE_CELLS / width)))
+    candidate = Candidate("", tree, view)
     model = replace(
         _fitted(problem, candidate, trained),
         extractor=replace(trained.extractor, layout=layout),
@@ -98,25 +133,37 @@ def small_tree(comparison: Comparison, trained: TrainedModel, leaves: int = 8) -
     head = model.ensemble.parts()[0][2].heads[0]
     if not isinstance(head.predictor, TreePredictor):
         return None
-    accuracy = np.average(predictions.proba.argmax(axis=1) == truth.y[:, 0], weights=truth.weight)
-    root = Rules(model, head, trained.background.gaps).root()
-    return SmallTree(root, trained.target.class_names, float(accuracy), float(predictions.loss))
+    result, truth = cross_validate(problem, candidate, run_on_threads), problem.truth
+    outcome = comparison.plan.outcome(truth.y, result.predictions.proba, truth.weight)
+    # The leaves that are shown are not calibrated, so neither are those that decide here.
+    outcome = replace(outcome, predicted=trained.decision.decide(result.untuned.astype(float)))
+    accuracy, loss = score(["accuracy", "log_loss"], outcome).values()
+    root = Rules(model, head, trained.background.gaps, digits=ROUGH).root()
+    names, decide = trained.target.class_names, partial(leaf_decision, model)
+    return ScoredTree(SmallTree(root, names, accuracy, loss, decide), outcome, positions)
 
 
-def readable_linear(comparison: Comparison, trained: TrainedModel) -> TrainedModel:
-    """Return the model if it is one logistic regression, and otherwise a plain one of its data."""
+def readable_linear(
+    comparison: Comparison, trained: TrainedModel, share: float = 1.0
+) -> TrainedModel:
+    """Return the model if it is one logistic regression, and otherwise a plain one of its data.
+
+    Large data is sampled, and `share` scales the sample.
+    """
     if _has_odds_ratios(trained.family):
         return trained
     problem = replace(comparison.problem, monotone={})
-    return _fitted(problem, _plain_logistic(problem), trained)
+    return _fitted(problem, _plain_logistic(problem, share), trained)
 
 
-def readable_odds(comparison: Comparison, linear: TrainedModel) -> tuple[OddsRatio, ...]:
-    """Return the odds ratios of `readable_linear`'s model, with their intervals."""
-    table, n_fitted = comparison.problem.table, comparison.chosen.n_training_rows
+def readable_odds(
+    comparison: Comparison, linear: TrainedModel, share: float = 1.0
+) -> tuple[OddsRatio, ...]:
+    """Return the odds ratios of `readable_linear`'s model for a `share`, with their intervals."""
+    problem, n_fitted = comparison.problem, comparison.chosen.n_training_rows
     if not _has_odds_ratios(comparison.chosen.family):
-        n_fitted = min(table.n_rows, _plain_logistic(comparison.problem).view.max_rows or 0)
-    information = FisherInformation.of(linear, table, n_fitted)
+        n_fitted = min(problem.table.n_rows, _plain_logistic(problem, share).view.max_rows or 0)
+    information = FisherInformation.of(linear, problem.table, n_fitted)
     return odds_ratios(linear, information)
 
 
@@ -124,11 +171,12 @@ def _has_odds_ratios(family: str) -> bool:
     return family in FAMILIES and FAMILIES[family].has_odds_ratios
 
 
-def _plain_logistic(problem: Problem) -> Candidate:
+def _plain_logistic(problem: Problem, share: float) -> Candidate:
     table = problem.table
     texts = sum(block.maker.kind == "text" for block in table.layout.blocks)
     width = table.numbers.shape[1] + 4 * table.codes.shape[1] + _TEXT_WIDTH * len(table.blocks)
-    rows = max(300, 40 * max(problem.n_classes), _LINEAR_CELLS // (width * sum(problem.n_classes)))
+    affordable = _LINEAR_CELLS / (width * sum(problem.n_classes))
+    rows = max(300, int(share * max(40 * max(problem.n_classes), affordable)))
     encoding = Encoding(characters=False, max_terms=5_000, reduce=None if texts else _COMPONENTS)
     estimator = LogisticRegression(C=5.0 if texts else 1.0, tol=1e-3, max_iter=40)
     return Candidate("", estimator, View(encoding, rows))

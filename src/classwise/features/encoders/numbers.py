@@ -14,6 +14,7 @@ from classwise.features.encoders.scaling import QuantileMap, Scaler, make_scaler
 from classwise.features.encoders.summary import ColumnSummary
 from classwise.features.special_codes import SpecialCodes
 from classwise.features.table import Layout, Shape, Table
+from classwise.numerals import distinct_digits, format_number
 from classwise.runtime.records import record, require
 
 _N_KNOTS = 65
@@ -54,7 +55,8 @@ class NumberFeatures:
             return Feature(f"{name} is missing", columns, "missing")
         scale = 1 / (factor or 1)
         if low == 0:
-            name = f"{name} from {offset:.10g} to {offset + scale:.10g}"
+            digits = distinct_digits(ends := (offset, offset + scale))
+            name += " from " + " to ".join(format_number(end, digits) for end in ends)
         is_linear = low < 0 and softness == 0
         return Feature(name, columns, "number" if is_linear else "curve", offset, scale)
 
