@@ -47,8 +47,8 @@ def pay(n_rows: int = 6000, seed: int = 0) -> pl.DataFrame:
 
 
 def genes(n_rows: int = 200, seed: int = 0, n_columns: int = 20_000) -> pl.DataFrame:
-    """Independent normal columns, of which 60 are 0.8 higher in the second class."""
+    """Independent normal columns, of which 60 are 0.65 higher in the second class."""
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(n_rows, n_columns)), rng.random(n_rows) < 0.5
-    X[np.ix_(y, np.random.default_rng(1).choice(n_columns, 60, replace=False))] += 0.8
+    X[np.ix_(y, np.random.default_rng(1).choice(n_columns, 60, replace=False))] += 0.65
     return _frame(X.round(3), y, "gene")

@@ -265,7 +265,8 @@ class Column:
         return _rounded(low, low, math.floor) <= number <= _rounded(high, high, math.ceil)
 
     @cached_property
-    def _usual_range(self) -> tuple[float, float]:
+    def usual_range(self) -> tuple[float, float]:
+        """The ends beyond which a parsed value `is_far`."""
         low, high = self._rounded_range
         margin = (high - low) / 2
         scale = 1e6 if self.kind == "date" else 1  # Parsed dates count microseconds.
@@ -273,13 +274,13 @@ class Column:
 
     def is_far(self, number: float) -> bool:
         """Tell whether a number lies outside the training range by over half its length."""
-        return not self._usual_range[0] <= number <= self._usual_range[1]
+        return not self.usual_range[0] <= number <= self.usual_range[1]
 
     def outlier_rows(self, values: pl.Series) -> list[int]:
         """Return the rows of a parsed column whose value `is_far`."""
         if self.low is None:
             return []
-        low, high = self._usual_range
+        low, high = self.usual_range
         physical = values.cast(pl.Int64) if self.kind == "date" else values
         if len(values) == 1:
             number = physical.to_list()[0]

@@ -48,6 +48,10 @@ class FormatTracker:
             return column.with_format(self._changed[column.name])
         return column
 
+    def all_current(self, columns: tuple[Column, ...]) -> tuple[Column, ...]:
+        """Return `current` of each column."""
+        return tuple(map(self.current, columns)) if self._changed else columns
+
     def observe(self, raw: RawTable, columns: Iterable[tuple[Column, pl.Series]]) -> list[str]:
         """Examine the cells of one batch, and return a note for each change that it shows."""
         n_known = len(self._changed)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from classwise.columns.bulk import BulkNumbers, BulkParser
 from classwise.columns.column import Column
 from classwise.columns.dates import looks_like_date
 from classwise.columns.declared_missing import is_declared_missing, without_missing
@@ -56,6 +57,15 @@ class Schema:
         """The lists of numbers that some columns come from, and their lengths."""
         return list_lengths(self.columns)
 
+    @cached_property
+    def kinds(self) -> frozenset[str]:
+        """The kinds of column that it has."""
+        return frozenset(column.kind for column in self.columns)
+
+    @cached_property
+    def _bulk_parser(self) -> BulkParser:
+        return BulkParser(self.columns)
+
     def apply(self, raw: RawTable) -> "TypedRows":
         """Find each column by name, and parse it as in training or in a format that `raw` proves.
 
@@ -79,9 +89,10 @@ class Schema:
         """
         formats = FormatTracker()
         for position, raw in enumerate(batches):
+            bulk = self._bulk_parser.parse(raw)
             found = [
                 (column, without_missing(cells, column.missing))
-                for column, cells in find_cells(raw, self.columns)
+                for column, cells in _other_cells(raw, self.columns, bulk).values()
             ]
             if notes := formats.observe(raw, found):
                 raw = replace(raw, notes=(*raw.notes, *notes))
@@ -89,7 +100,7 @@ class Schema:
                 refuse_other_meaning(raw, formats.current(column), cells)
                 if position == 0 and not allow_blank:
                     _refuse_blank_column(raw, column, cells)
-            yield TypedRows(raw, tuple(map(formats.current, self.columns)))
+            yield TypedRows(raw, formats.all_current(self.columns), bulk)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,19 +116,32 @@ class TypedRows:
         The rows as they were read.
     columns : tuple of Column
         The schema's columns, each with the format in which these rows write it.
+    bulk : BulkNumbers or None
+        The columns of a wide table that needed no parsing.
     """
 
     raw: RawTable
     columns: tuple[Column, ...]
+    bulk: BulkNumbers | None = None
 
     @property
+    def series(self) -> dict[int, pl.Series]:
+        """The columns of `frame` that are not in `bulk`, by position."""
+        return self._parsed[0]
+
+    @cached_property
     def frame(self) -> pl.DataFrame:
         """The values, null where a cell cannot be read.
 
         A number is Float64, a date Datetime, a category an Enum of its `levels`, text a
         String, and an image its absolute path or its bytes.
         """
-        return self._parsed[0]
+        series = dict(self.series)
+        if self.bulk is not None:
+            rows = np.ascontiguousarray(self.bulk.values.T)
+            for index, values in zip(np.flatnonzero(self.bulk.taken).tolist(), rows, strict=True):
+                series[index] = pl.Series(self.columns[index].name, values, nan_to_null=True)
+        return pl.DataFrame([series[index] for index in range(len(series))])
 
     @property
     def problems(self) -> list[Problem]:
@@ -131,24 +155,24 @@ class TypedRows:
 
     def filter(self, keep: np.ndarray) -> "TypedRows":
         """Return the rows where the mask is true."""
-        return TypedRows(self.raw.filter(keep), self.columns)
+        return TypedRows(self.raw.filter(keep), self.columns, self.bulk and self.bulk.filter(keep))
 
     @cached_property
-    def _parsed(self) -> tuple[pl.DataFrame, list[Problem]]:
+    def _parsed(self) -> tuple[dict[int, pl.Series], list[Problem]]:
         raw, ragged = self.raw, self.raw.ragged_rows()
         problems = [
             Problem(row, "", "ragged", f"the row has {n_cells} cells, not {raw.frame.width}")
             for row, n_cells in ragged.items()
         ]
-        parsed = []
-        for column, cells in find_cells(raw, self.columns):
+        parsed = {}
+        for index, (column, cells) in _other_cells(raw, self.columns, self.bulk).items():
             values, unreadable = column.parse(cells, raw.folder)
             _refuse_another_kind(raw, column, cells, unreadable)
-            parsed.append(values)
+            parsed[index] = values
             problems += _problems(column, cells, values, unreadable)
         if ragged:  # Their absent cells are named already.
             problems = [one for one in problems if one.cause != "blank" or one.row not in ragged]
-        return pl.DataFrame(parsed), problems
+        return parsed, problems
 
 
 def describe_problems(problems: Iterable[Problem], n_rows: int) -> list[str]:
@@ -171,6 +195,16 @@ def find_cells(raw: RawTable, columns: tuple[Column, ...]) -> list[tuple[Column,
     names = find_columns(raw, wanted, "which the model needs", "Add it, or train without it.")
     pairs = zip(columns, names, strict=True)
     return [(column, raw.cells_like(name, column.categories)) for column, name in pairs]
+
+
+def _other_cells(
+    raw: RawTable, columns: tuple[Column, ...], bulk: BulkNumbers | None
+) -> dict[int, tuple[Column, pl.Series]]:
+    """Return `find_cells` of the columns that are not in `bulk`, by position."""
+    if bulk is None:
+        return dict(enumerate(find_cells(raw, columns)))
+    others = {index: columns[index] for index in np.flatnonzero(~bulk.taken).tolist()}
+    return {i: (one, raw.cells_like(one.name, one.categories)) for i, one in others.items()}
 
 
 def _refuse_blank_column(raw: RawTable, column: Column, cells: pl.Series) -> None:

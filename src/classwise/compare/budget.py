@@ -24,6 +24,7 @@ _MAX_CELLS_PER_SECOND_FOR_8_FOLDS = 60_000
 
 DRAWING_SECONDS = 1.3  # To import Matplotlib and draw the report's figures.
 _REPORT_FIT_SECONDS = 0.8  # To fit and predict for the report, at a scale of 1.
+_SAVING_SECONDS_PER_COLUMN = 1.5e-4  # In the model file, the results and the report.
 _REPORT_SHARE_OF_LIMIT = 0.04
 _MIN_REPORT_SCALE, _MAX_REPORT_SCALE = 0.5, 3.0
 _CELLS_AT_SCALE_1 = 50_000
@@ -86,6 +87,7 @@ class Deadline:
         # Scoring a test row is taken to cost what preparing a training row did.
         reserved = n_test_rows / len(problem.y) * (self.elapsed + 1)
         if has_report:
+            reserved += _SAVING_SECONDS_PER_COLUMN * len(problem.table.layout.names)
             reserved += DRAWING_SECONDS + _REPORT_FIT_SECONDS * self.budget.report_scale(problem)
         return self.end - reserved
 

@@ -93,11 +93,12 @@ def odds_ratios(
     """
     layout, encoder = trained.extractor.layout, trained.ensemble.first_pipeline.encoder
     linear = "number", "missing", "special"
-    curved = (f.columns for f in encoder.describe(layout) if f.kind not in linear)
-    nonlinear = set().union(*curved)
+    features = encoder.describe(layout)
+    nonlinear = set().union(*(f.columns for f in features if f.kind not in linear))
+    used = set().union(*(f.columns for f in features))  # Screening may have left some out.
     contrasts = [
         (index, text, np.array(cells))
-        for index in range(len(layout.names))
+        for index in sorted(used)
         for text, cells in _contrasts(trained, index, index in nonlinear)
         + _code_contrasts(trained, index)
     ]

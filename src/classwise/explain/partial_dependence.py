@@ -13,6 +13,7 @@ from classwise.model.background import N_ROWS, value_of
 from classwise.model.trained import TrainedModel
 
 _MAX_NUMBERS, _MAX_CATEGORIES = 24, 12
+_COPY_SECONDS_PER_CELL = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,7 @@ def partial_dependence(
     if not grids:
         return ()
     model_seconds = sum(predict_seconds(member.pipelines[0]) for member in trained.ensemble.members)
+    model_seconds += _COPY_SECONDS_PER_CELL * len(trained.schema.columns)
     n_rows = 2 ** int(np.log2(np.clip(seconds / (sum(sizes) * model_seconds), 4, N_ROWS)))
     rows = trained.background_table().take(slice(n_rows))
     ensemble = affordable_folds(

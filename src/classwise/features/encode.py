@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from classwise.errors import InputError
-from classwise.features.date_parts import ELAPSED
 from classwise.features.encoders import categories
 from classwise.features.encoders.blocks import fit_blocks
 from classwise.features.encoders.crosses import choose_crosses, fit_crossed_onehot, padded
@@ -28,7 +27,8 @@ from classwise.features.encoders.numbers import (
 )
 from classwise.features.encoders.part import Encoding, Feature, FittedPart, Part, TrainingRows
 from classwise.features.encoders.rotation import fit_rotation
-from classwise.features.encoders.summary import SAMPLE_ROWS, ColumnSummary, summarize
+from classwise.features.encoders.screening import screen_numbers
+from classwise.features.encoders.summary import SAMPLE_ROWS, ColumnSummary, summarize_some
 from classwise.features.encoders.target_encoding import fit_target_encoder
 from classwise.features.rare import apply_pooling, fit_pooling
 from classwise.features.table import Layout, Shape, Table
@@ -113,8 +113,9 @@ def fit_encoder(
     pooling = fit_pooling(table)
     table = apply_pooling(pooling, table)
     train = TrainingRows(table, y.reshape(table.n_rows, -1), tuple(n_classes), weight, seed, groups)
-    summary = without_special_codes(summarize(table.numbers, train.sample(SAMPLE_ROWS)), table)
-    used, unconstrained = _usable_numbers(encoding, table.layout)
+    used, unconstrained, kept = _usable_numbers(encoding, train)
+    summary = summarize_some(table.numbers, train.sample(SAMPLE_ROWS), kept)
+    summary = without_special_codes(summary, table)
     if encoding.numbers == "exact":
         parts: list[Part] = [
             fit_exact_numbers(table.layout, used),
@@ -137,20 +138,28 @@ def fit_encoder(
     return encoder, _hstack([features for _, features in fitted], table.n_rows)
 
 
-def _usable_numbers(encoding: Encoding, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    """Return the numbers to use, and those of them that have no monotonic constraint."""
-    names = [layout.names[column] for column in layout.number_columns]
-    for name in encoding.monotone:
-        if name not in names:
-            raise InputError(
-                f"Column {name!r} cannot be increasing or decreasing, as it is not among the number"
-                f" and date columns in use. {suggest(name, dict.fromkeys(names))}"
-            )
-    unconstrained = np.array([name not in encoding.monotone for name in names], bool)
+def _usable_numbers(encoding: Encoding, train: TrainingRows) -> tuple[np.ndarray, ...]:
+    """Return the numbers to use, those of them with no constraint, and all that screening keeps."""
+    layout = train.table.layout
+    unconstrained = np.ones(len(layout.number_columns), bool)
+    if encoding.monotone:
+        names = [layout.names[column] for column in layout.number_columns]
+        for name in encoding.monotone:
+            if name not in names:
+                raise InputError(
+                    f"Column {name!r} cannot be increasing or decreasing, as it is not among the "
+                    f"number and date columns in use. {suggest(name, dict.fromkeys(names))}"
+                )
+        unconstrained[:] = [name not in encoding.monotone for name in names]
     unconstrained[layout.special.indicators] = False  # They are a part of their own.
-    ordered = np.array([part in ("", ELAPSED) for part in layout.number_parts], bool)
+    ordered, kept = layout.is_plain.copy(), np.ones(len(unconstrained), bool)
+    ordered[layout.elapsed] = True
     unconstrained[list(layout.withheld)] = ordered[list(layout.withheld)] = False
-    return np.flatnonzero(unconstrained | ordered), np.flatnonzero(unconstrained)
+    if encoding.screen is not None:
+        kept = ~(unconstrained & layout.is_plain)
+        kept[screen_numbers(train, np.flatnonzero(~kept), encoding.screen)] = True
+    masks = unconstrained | ordered, unconstrained, True
+    return tuple(np.flatnonzero(kept & mask) for mask in masks)
 
 
 def _date_parts(
@@ -158,7 +167,7 @@ def _date_parts(
 ) -> Iterator[Part]:
     """Yield the differences between dates, and whether a date with no other feature is missing."""
     layout = train.table.layout
-    dates = np.flatnonzero([part == ELAPSED for part in layout.number_parts])
+    dates = layout.elapsed
     columns = layout.number_columns[dates]
     yield fit_missing_indicators(summary, dates[~np.isin(columns, layout.number_columns[used])])
     is_free = np.array([layout.names[column] not in encoding.monotone for column in columns], bool)

@@ -1,13 +1,14 @@
 """From a typed frame to a `Table`. This step never sees the labels, so all folds share it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from classwise.columns.schema import Schema
+from classwise.columns.bulk import BulkNumbers
+from classwise.columns.schema import Schema, TypedRows
 from classwise.columns.subsample import FEW_ROWS
 from classwise.errors import InputError
 from classwise.features.date_parts import DATE_PARTS, useful_parts
@@ -34,6 +35,12 @@ class Extractor:
         columns = frame.get_columns()
         blocks = [_extract_block(b.maker, columns[b.column], progress) for b in self.layout.blocks]
         return _table(self.layout, columns, blocks)
+
+    def extract_rows(self, typed: TypedRows, progress: Progress | None = None) -> Table:
+        """Like `extract(typed.frame)`, but without building a wide frame."""
+        columns = typed.series
+        blocks = [_extract_block(b.maker, columns[b.column], progress) for b in self.layout.blocks]
+        return _table(self.layout, columns, blocks, typed.bulk)
 
     def with_embedding(self, embed: str) -> "Extractor":
         """Return an extractor that finds its pretrained encoder under this name or folder."""
@@ -128,12 +135,22 @@ def _codes(layout: Layout, position: int, column: pl.Series) -> Any:
     return np.nan_to_num(physical.to_numpy(), nan=-1) if physical.has_nulls() else physical
 
 
-def _table(layout: Layout, columns: list[pl.Series], blocks: list[_Extracted]) -> Table:
-    n_rows = len(columns[0]) if columns else 0
+def _table(
+    layout: Layout,
+    columns: Sequence[pl.Series] | Mapping[int, pl.Series],
+    blocks: list[_Extracted],
+    bulk: BulkNumbers | None = None,
+) -> Table:
+    n_rows = len(bulk.values) if bulk else len(columns[0]) if columns else 0
     numbers = np.empty((len(layout.number_columns), n_rows))
-    for out, i, part in zip(numbers, layout.number_columns, layout.number_parts, strict=True):
-        values = columns[i].to_numpy()
-        out[:] = DATE_PARTS[part](values) if part in DATE_PARTS else values
+    others: Iterable[int] = range(len(numbers))
+    if bulk:
+        in_bulk = bulk.taken[layout.number_columns]
+        numbers[in_bulk] = bulk.values.T[bulk.taken.cumsum()[layout.number_columns[in_bulk]] - 1]
+        others = np.flatnonzero(~in_bulk).tolist()
+    for j in others:
+        values, part = columns[layout.number_columns[j]].to_numpy(), layout.number_parts[j]
+        numbers[j] = DATE_PARTS[part](values) if part in DATE_PARTS else values
     layout.special.split(numbers.T)
     numbers[np.isinf(numbers)] = np.nan
     codes = np.empty((len(layout.code_columns), n_rows), np.int32)

@@ -66,6 +66,16 @@ class Layout:
         return find_indicators(self.number_columns, self.number_parts)
 
     @cached_property
+    def is_plain(self) -> np.ndarray:
+        """The mask of the columns of `Table.numbers` that are no part of a date, and no code."""
+        return np.array([not part for part in self.number_parts], bool)
+
+    @cached_property
+    def elapsed(self) -> np.ndarray:
+        """The columns of `Table.numbers` that are the elapsed times of dates."""
+        return np.flatnonzero([part == ELAPSED for part in self.number_parts])
+
+    @cached_property
     def relative_dates(self) -> list[int]:
         """The date columns that act only through their calendar parts and their differences."""
         return [

@@ -32,7 +32,8 @@ def read_in_memory(source: Any, expected: Sequence[str]) -> RawTable:
     if not (hasattr(source, "iloc") and source.ndim == 2):
         return RawTable(frame)
     pairs = zip(frame.columns, source.dtypes, strict=True)
-    return RawTable(frame, kinds={name: "category" for name, dtype in pairs if dtype == "category"})
+    declared = (name for name, dtype in pairs if dtype.kind == "O" and dtype == "category")
+    return RawTable(frame, kinds=dict.fromkeys(declared, "category"))
 
 
 def to_frame(source: Any, expected: Sequence[str]) -> pl.DataFrame:
@@ -105,6 +106,8 @@ def _from_mapping(source: Mapping, expected: Sequence[str] = ()) -> pl.DataFrame
 
 def _from_pandas(source: Any) -> pl.DataFrame:
     names = [" ".join(map(str, name)) if isinstance(name, tuple) else name for name in source]
+    if source.shape[1] > len(source) and all(t == np.float64 for t in set(source.dtypes)):
+        return _from_floats(names, source.to_numpy())
     return _named_frame(names, [_from_pandas_column(column) for _, column in source.items()])
 
 
@@ -145,7 +148,14 @@ def _from_array(source: Any, expected: Sequence[str]) -> pl.DataFrame:
         )
     by_position = len(expected) == array.shape[1] and not all(map(is_generated_name, expected))
     names = list(expected) if by_position else [None] * array.shape[1]
+    if array.shape[1] > len(array) and array.dtype == np.float64 and type(array) is np.ndarray:
+        return _from_floats(names, array)
     return _named_frame(names, [_series(column) for column in array.T])
+
+
+def _from_floats(names: Sequence[object], array: np.ndarray) -> pl.DataFrame:
+    """Convert a wide matrix in one call, which is several times as quick as a call a column."""
+    return pl.DataFrame(np.asfortranarray(array), clean_names(names, _TABLE_NAME), orient="row")
 
 
 def _series(values: Any) -> pl.Series:

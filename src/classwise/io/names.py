@@ -49,6 +49,12 @@ def is_polars_selector(name: str) -> bool:
     return name == "*" or (name[:1] == "^" and name[-1] == "$")
 
 
+def has_polars_selector(names: list[str]) -> bool:
+    """Tell whether any name `is_polars_selector`, at once where none has its first character."""
+    joined = "".join(names)
+    return ("*" in joined or "^" in joined) and any(map(is_polars_selector, names))
+
+
 def name_key(name: str) -> str:
     """Return the key by which names match: no case, spaces, dots, hyphens or underscores."""
     return _WORD_SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold())

@@ -20,7 +20,7 @@ from classwise.io.in_memory import read_in_memory
 from classwise.io.json_rows import read_json
 from classwise.io.libsvm import LIBSVM_START, read_libsvm
 from classwise.io.limits import check_width
-from classwise.io.names import clean_names, is_polars_selector
+from classwise.io.names import clean_names, has_polars_selector
 from classwise.io.parquet import read_parquet
 from classwise.io.raw import RawTable, ReadOptions
 from classwise.io.several import Files, join_files
@@ -134,7 +134,7 @@ def read_chunks(
 
 def with_plain_names(raw: RawTable) -> RawTable:
     """Rename the columns whose names Polars would take for patterns."""
-    if not any(map(is_polars_selector, raw.frame.columns)):
+    if not has_polars_selector(raw.frame.columns):
         return raw
     frame = raw.frame.clone()
     frame.columns = clean_names(frame.columns, raw.name)

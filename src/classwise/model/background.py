@@ -10,6 +10,7 @@ Special codes are among the rows as often as in training, but are never among th
 
 import math
 from datetime import datetime, timedelta
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ VARIED_KINDS = ("number", "date", "category")
 _SAMPLE_ROWS = 20_000
 _MAX_DISCRETE_VALUES, _MAX_EDGES = 24, 11
 _MAX_ANCHORS = 10
+_MAX_SHUFFLES = 1_000  # Further columns use these again.
 _TEXT_LENGTHS = 2.0 ** np.arange(4, 12)
 _RESOLUTIONS = (1000, 500, 100, 50, 10, 5, 1, 0.5, 0.1, 0.01, 0.001, 1e-4)
 _EPOCH = datetime(1970, 1, 1)
@@ -70,8 +72,9 @@ class Background:
         codes = np.empty((N_ROWS, len(layout.code_columns)), np.int32)
         widths = [block.maker.width for block in layout.blocks]
         table = Table(layout, numbers, codes, tuple(map(_background_block, self.means, widths)))
-        for column, cells in enumerate(self.values.T):
-            set_cells(table, column, cells)
+        numbers[:] = self.values[:, layout.number_columns]
+        for column in np.union1d(layout.number_columns[~layout.is_plain], layout.code_columns):
+            set_cells(table, column, self.values[:, column])
         return table
 
     def has_rare(self, column: int) -> bool:
@@ -139,8 +142,9 @@ def set_cells(table: Table, column: int, cells: np.ndarray, rows: slice = slice(
 
 def cells_of(series: pl.Series) -> np.ndarray:
     """Return a typed column of numbers, dates or categories as cells."""
-    cells = series.to_physical().cast(pl.Float64).to_numpy()
-    return np.where(np.isfinite(cells), cells / (1e6 if series.dtype == pl.Datetime else 1), np.nan)
+    dtype = type(series.dtype)
+    cells = (series if dtype is pl.Float64 else series.to_physical().cast(pl.Float64)).to_numpy()
+    return np.where(np.isfinite(cells), cells / (1e6 if dtype is pl.Datetime else 1), np.nan)
 
 
 def category_cells(column: Column, with_rare: bool, with_missing: bool) -> np.ndarray:
@@ -174,24 +178,24 @@ def fit_background(schema: Schema, frame: pl.DataFrame, table: Table, seed: int)
     width = len(schema.columns)
     rows = random.choice(table.n_rows, min(table.n_rows, _SAMPLE_ROWS), replace=False)
     values, choices = np.full((N_ROWS, width), np.nan), [np.empty(0)] * width
-    steps, gaps = np.full(width, np.nan), np.zeros(width, bool)
-    for index, (column, series) in enumerate(zip(schema.columns, frame, strict=True)):
-        gaps[index] = series.has_nulls()
+    steps, gaps = np.full(width, np.nan), np.array([one.has_nulls() for one in frame], bool)
+    sample = frame[rows]
+    quantiles = cycle((_nested_ranks(random) + 0.5) / N_ROWS for _ in range(_MAX_SHUFFLES))
+    for index, (column, series) in enumerate(zip(schema.columns, sample, strict=True)):
         if column.kind in VARIED_KINDS:
-            cells = np.sort(cells_of(series.gather(rows)))
-            is_code = np.isin(cells, column.special)
+            cells = np.sort(cells_of(series))
+            is_code = (cells[:, None] == column.special).any(axis=1)
             others, choices[index], steps[index] = _summarise(cells[~is_code], column)
             cells = np.append(cells[is_code], others)
-            quantiles = (_nested_ranks(random) + 0.5) / N_ROWS
-            values[:, index] = cells[(quantiles * len(cells)).astype(int)]
-    _draw_dates_jointly(values, schema, frame[rows], random)
+            values[:, index] = cells[(next(quantiles) * len(cells)).astype(int)]
+    _draw_dates_jointly(values, schema, sample, random)
     means = tuple(
         block.mean(axis=0, dtype=np.float64).astype(np.float32)
         if isinstance(block, np.ndarray)
         else np.empty(0, np.float32)
         for block in table.blocks
     )
-    counts = tuple(map(count_bins, schema.columns, choices, frame[rows]))
+    counts = tuple(map(count_bins, schema.columns, choices, sample))
     return Background(
         values, tuple(choices), steps, gaps, means, counts, collinear_columns(table, rows)
     )
@@ -268,7 +272,7 @@ def _summarise(cells: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndarra
     if kind == "date":
         coarse = next((unit for unit in (DAY, 3600) if unit <= coarse), 60)
     known = np.where(is_singleton, round_to(known, max(coarse, step)), known)
-    choices = np.unique(known[np.linspace(0, len(known) - 1, N_ROWS + 1).astype(int)])
+    choices = np.unique(known[np.arange(N_ROWS + 1) * (len(known) - 1) // N_ROWS])
     return np.append(known, missing), choices, step
 
 

@@ -29,13 +29,16 @@ def batches_for(
     They may have `other_columns` too. `allow_blank` is that of `Schema.apply_batches`.
     """
     schema, target = trained.schema, trained.target
-    kinds = {column.kind for column in schema.columns}
+    kinds = schema.kinds
     width = len(schema.columns) + sum(target.n_classes)
     if "text" in kinds:
         width += _CELLS_PER_TEXT
     size = _BATCH_IMAGES if "image" in kinds else max(_BATCH_CELLS // width, _MIN_BATCH_ROWS)
     label_columns = (*target.columns, *filter(None, [trained.weight])) if labelled else ()
-    expected = tuple(dict.fromkeys([*schema.names, *label_columns, *other_columns]))
+    others = [
+        name for name in dict.fromkeys([*label_columns, *other_columns]) if name not in schema.names
+    ]
+    expected = schema.names + tuple(others)
     return schema.apply_batches(read_batches(rows, reading, expected, size), allow_blank)
 
 

@@ -33,11 +33,18 @@ _log = logging.getLogger("classwise")
 class Scored:
     """Rows at each step of a model: as read, typed, as a table, and as probabilities."""
 
-    raw: RawTable
-    frame: pl.DataFrame
+    typed: TypedRows
     table: Table
     proba: np.ndarray
     warnings: list[str]
+
+    @property
+    def raw(self) -> RawTable:
+        return self.typed.raw
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        return self.typed.frame
 
 
 @record("model")
@@ -95,7 +102,7 @@ class TrainedModel:
 
     def score_rows(self, typed: TypedRows, progress: Progress | None = None) -> Scored:
         """Take rows through every step but the decision."""
-        table = self.extractor.extract(typed.frame, progress)
+        table = self.extractor.extract_rows(typed, progress)
         proba, problems = self.ensemble.predict_proba(table), typed.problems
         if problems:
             problems = self._warning_filter.apply(problems, table, proba)
@@ -107,7 +114,7 @@ class TrainedModel:
             _log.warning(
                 "%s A blank image was used for each.", describe_unreadable(table.unreadable)
             )
-        return Scored(typed.raw, typed.frame, table, proba, warnings)
+        return Scored(typed, table, proba, warnings)
 
     @cached_property
     def _warning_filter(self) -> WarningFilter:

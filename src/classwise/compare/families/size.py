@@ -13,6 +13,7 @@ from classwise.features.table import Table
 
 QUICK_SHARE = 0.015  # The share of the budget for a family's first candidate.
 _MIN_ROWS = 1_000
+_MIN_WIDE, _MIN_SCREENED = 100, 200
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class ProblemSize:
         machine, so that every machine tries the same candidates in the same order.
     binary_numbers
         The number of numeric columns that hold only 0 and 1, and so are not encoded piecewise.
+    wide_numbers
+        The number of numeric columns if they outnumber the rows, and otherwise 0. `numbers` is then
+        how many of them screening keeps.
     interpretable
         Whether the readable families must stay readable: small, and with no derived features.
     has_priority
@@ -58,6 +62,7 @@ class ProblemSize:
     dense_blocks: tuple[int, ...]
     core_seconds: float = 0.0
     binary_numbers: int = 0
+    wide_numbers: int = 0
     interpretable: bool = False
     has_priority: bool = False
     shareable: bool = False
@@ -67,16 +72,20 @@ class ProblemSize:
     def of(cls, table: Table, n_classes: tuple[int, ...], n_folds: int) -> "ProblemSize":
         sparse = [block for block in table.blocks if not isinstance(block, np.ndarray)]
         sample = table.numbers[:: 1 + table.n_rows // _MIN_ROWS]
+        n_numbers = table.numbers.shape[1]
+        kept = min(n_numbers, screened_width(table))
+        n_binary = int(((sample == 0) | (sample == 1)).all(axis=0).sum())
         return cls(
             rows=table.n_rows - table.n_rows // n_folds,
             scored_rows=table.n_rows // n_folds,
             n_classes=n_classes,
-            numbers=table.numbers.shape[1],
+            numbers=kept,
             levels=table.layout.shape.n_levels,
             texts=len(sparse),
             terms=sum(block.nnz for block in sparse) / table.n_rows,
             dense_blocks=tuple(b.shape[1] for b in table.blocks if isinstance(b, np.ndarray)),
-            binary_numbers=int(((sample == 0) | (sample == 1)).all(axis=0).sum()),
+            binary_numbers=n_binary * kept // max(1, n_numbers),
+            wide_numbers=n_numbers if n_numbers > max(table.n_rows, _MIN_WIDE) else 0,
         )
 
     @property
@@ -137,6 +146,11 @@ class ProblemSize:
 
 
 CandidateSource = Callable[[ProblemSize], Iterator[Candidate]]
+
+
+def screened_width(table: Table) -> int:
+    """Return the most numbers that a dense model learns from: about one for each row."""
+    return max(table.n_rows, _MIN_SCREENED)
 
 
 def significant(value: float, digits: int) -> float:

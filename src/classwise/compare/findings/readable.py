@@ -10,6 +10,7 @@ from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.predictor import TreePredictor
 from classwise.compare.comparison import Comparison
+from classwise.compare.families.size import screened_width
 from classwise.compare.findings.subsample import subsample_folds
 from classwise.compare.trials.cross_validation import cross_validate
 from classwise.compare.trials.problem import Problem, View
@@ -123,7 +124,8 @@ def small_tree(
     tree = DecisionTreeClassifier(
         criterion="entropy", max_leaf_nodes=leaves, min_samples_leaf=_MIN_LEAF_ROWS
     )
-    view = View(Encoding("raw", "onehot"), max(200, int(share * _TREE_CELLS / width)))
+    encoding = Encoding("raw", "onehot", screen=screened_width(table))
+    view = View(encoding, max(200, int(share * _TREE_CELLS / width)))
     candidate = Candidate("", tree, view)
     model = replace(
         _fitted(problem, candidate, trained),
@@ -178,6 +180,7 @@ def _plain_logistic(problem: Problem, share: float) -> Candidate:
     affordable = _LINEAR_CELLS / (width * sum(problem.n_classes))
     rows = max(300, int(share * max(40 * max(problem.n_classes), affordable)))
     encoding = Encoding(characters=False, max_terms=5_000, reduce=None if texts else _COMPONENTS)
+    encoding = replace(encoding, screen=screened_width(table))
     estimator = LogisticRegression(C=5.0 if texts else 1.0, tol=1e-3, max_iter=40)
     return Candidate("", estimator, View(encoding, rows))
 

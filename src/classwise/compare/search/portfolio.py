@@ -10,6 +10,7 @@ from dataclasses import replace
 from classwise.compare.budget import WorkBudget
 from classwise.compare.families.search_space import search_space
 from classwise.compare.families.size import ProblemSize
+from classwise.compare.families.wide import screened, wide_candidates
 from classwise.compare.options import CompareOptions
 from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import Problem, View
@@ -31,7 +32,8 @@ class Portfolio:
     ) -> None:
         self.ranked_only, self.preferred = options.ranked_only, options.preferred
         self._size = size = _size_of(problem, options)
-        first = {name: _candidates(name, size)[0] for name in options.models}
+        self._is_constrained = bool(problem.monotone)
+        first = {name: _candidates(name, size, self._is_constrained)[0] for name in options.models}
         for name, estimator in options.classifiers.items():
             view = View(size.encoding("standard", "onehot"))
             first[name] = Candidate(name, estimator, view, sweep=UserClassifierFit(), family=name)
@@ -39,7 +41,9 @@ class Portfolio:
         for name in options.models:
             reasons[name] = search_space(name).obstacle(size) or reasons[name]
         self.skipped = {name: reason for name, reason in reasons.items() if reason}
-        own_first, own_later = SEARCH_ORDER.get(size.kind, ("", ""))
+        own_first, own_later = SEARCH_ORDER.get(
+            "wide" if size.wide_numbers else size.kind, ("", "")
+        )
         default_first, default_later = SEARCH_ORDER["default"]
         self._later_order = own_later.split() + default_later.split()
         order = dict.fromkeys([*own_first.split(), *default_first.split(), *first])
@@ -55,7 +59,9 @@ class Portfolio:
                 families.append(family)
                 if update_size := search_space(family).update_size:
                     size = update_size(size, result)
-        queues = {family: _candidates(family, size)[1:] for family in families}
+        queues = {
+            family: _candidates(family, size, self._is_constrained)[1:] for family in families
+        }
         round_robin = families * max(map(len, queues.values()), default=0)
         turns = sorted(self._later_order + round_robin, key=lambda name: name not in self.preferred)
         return [queues[family].pop(0) for family in turns if queues.get(family)]
@@ -83,10 +89,11 @@ def _size_of(problem: Problem, options: CompareOptions) -> ProblemSize:
     )
 
 
-def _candidates(family: str, size: ProblemSize) -> list[Candidate]:
+def _candidates(family: str, size: ProblemSize, is_constrained: bool) -> list[Candidate]:
     """Return a family's candidates under their full names, without duplicates."""
     distinct: dict[object, Candidate] = {}
-    for candidate in search_space(family).candidates(size):
+    usual = (screened(one, size) for one in search_space(family).candidates(size))
+    for candidate in (*wide_candidates(family, size, is_constrained), *usual):
         name = f"{family}, {candidate.name}" if candidate.name else family
         if rows := candidate.view.max_rows:
             name += f", {rows:,} rows a fold" if candidate.refit else f", {rows:,} rows"

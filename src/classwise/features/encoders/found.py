@@ -44,8 +44,7 @@ def fit_found_features(
 ) -> Iterator[Part]:
     """Yield the parts with the best `encoding.arithmetic` features of the `allowed` numbers."""
     layout = train.table.layout
-    is_plain = np.array([not layout.number_parts[j] for j in allowed], bool)
-    numbers = allowed[is_plain & (n_distinct(summary.ordered[allowed]) > 2)]
+    numbers = allowed[layout.is_plain[allowed] & (n_distinct(summary.ordered[allowed]) > 2)]
     if not len(numbers) or len(numbers) + len(layout.categories) < 2:
         return
     size = np.clip(_MAX_CELLS // (len(layout.names)), 2 * FIRST_ROWS, _MAX_ROWS)
@@ -60,7 +59,7 @@ def fit_found_features(
         weight=train.weight[rows] / train.weight[rows].mean(),
         groups=None if train.groups is None else train.groups[rows],
     )
-    pairs, contrasts = _search(sample, numbers, encoding.arithmetic)
+    pairs, contrasts = _search(sample, summary, numbers, encoding.arithmetic)
     fill = np.nan if encoding.numbers == "raw" else 0.0
     unscaled = make_scaler(np.arange(0))
     if len(pairs):
@@ -78,14 +77,16 @@ def _scaled(part: Found, sample: Table, fill: float) -> Found:
     return replace(part, scaler=robust(summary, np.arange(part.width), fill))
 
 
-def _search(sample: TrainingRows, numbers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _search(
+    sample: TrainingRows, summary: ColumnSummary, numbers: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the recipes of an `Arithmetic`, and those of a `CategoryContrasts`."""
     table = sample.table
     n_targets = min(_MAX_TARGETS, sample.targets.shape[1])
     numbers = _strongest(sample, numbers, (_FIRST_ROUND_CELLS / FIRST_ROWS / n_targets / 2) ** 0.5)
     mean_of, means = _category_means(table, numbers)
     operands = np.column_stack([table.numbers[:, numbers], *means])
-    search = PairSearch.of(operands, *_residuals(sample), sample.rng())
+    search = PairSearch.of(operands, *_residuals(sample, summary), sample.rng())
     # What a number explains alone would otherwise count for every recipe that uses it.
     for _ in range(2):
         search.select(search.alone(np.arange(operands.shape[1])), _MAX_STEPS_ALONE, 1_000)
@@ -143,10 +144,12 @@ def _category_means(table: Table, numbers: np.ndarray) -> tuple[np.ndarray, list
     ]
 
 
-def _residuals(sample: TrainingRows) -> tuple[np.ndarray, np.ndarray]:
+def _residuals(sample: TrainingRows, summary: ColumnSummary) -> tuple[np.ndarray, np.ndarray]:
     """Return the weighted residuals and Hessians of the classes that the model gets most wrong."""
     table = sample.table
-    X = np.delete(table.numbers, table.layout.withheld, axis=1)
+    varies = summary.deviation > 0  # A number that was screened out has none.
+    varies[list(table.layout.withheld)] = False
+    X = table.numbers.compress(varies, axis=1)
     X = np.clip(X - np.nan_to_num(X[0]), -1e38, 1e38).astype(np.float32)
     if table.layout.categories:
         members = padded([(j,) for j in range(len(table.layout.categories))])

@@ -44,6 +44,9 @@ class Encoding:
         numbers against their category's mean. Only those that a quick model lacks are added.
     rotation
         How many discriminant, and then principal, components of the numbers to add.
+    screen
+        How many numbers to keep: those most correlated with the labels. None keeps all. Dates,
+        indicators of special codes and `monotone` columns are always kept.
     reduce
         How many dense components each text, image or embedding gives. None keeps them whole, and
         text then makes the matrix CSR.
@@ -72,6 +75,7 @@ class Encoding:
     min_level_rows: int = 2
     arithmetic: int = 0
     rotation: int = 0
+    screen: int | None = None
     reduce: int | None = None
     characters: bool = True
     max_terms: int = 50_000

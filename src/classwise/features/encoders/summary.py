@@ -52,6 +52,17 @@ def _accumulate(values: np.ndarray, centre: np.ndarray, totals: np.ndarray) -> N
             high[j] = value if value > high[j] else high[j]
 
 
+def summarize_some(values: np.ndarray, sample: np.ndarray, columns: np.ndarray) -> ColumnSummary:
+    """Like `summarize`, but with zeros for all but the ascending `columns`."""
+    if len(columns) == values.shape[1]:
+        return summarize(values, sample)
+    statistics = []
+    for known in vars(summarize(values.take(columns, axis=1), sample)).values():
+        statistics.append(np.zeros((values.shape[1], *known.shape[1:]), known.dtype))
+        statistics[-1][columns] = known
+    return ColumnSummary(*statistics)
+
+
 def summarize(values: np.ndarray, sample: np.ndarray) -> ColumnSummary:
     """Summarise the columns of a float64 matrix, taking quantiles from the rows in `sample`."""
     ordered = np.ascontiguousarray(values[sample].T)
