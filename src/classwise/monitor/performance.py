@@ -22,8 +22,9 @@ ASSUMPTION = (
     "The estimate without labels assumes that the probabilities are still calibrated: the columns "
     "may have moved, but not what they mean for the label. Only labels can show such a change."
 )
-_SIGNIFICANCE = 0.025  # One-sided, for each of three or four metrics that rise and fall together.
-_MIN_FALL, _MIN_RISE_OF_LOSS, _MIN_SHORTFALL = 0.01, 0.05, 0.02
+_SIGNIFICANCE = 0.05 / 4  # One-sided, and Bonferroni-corrected for the watched metrics.
+# A refit differs from its fold models by about this much, which no number of new rows averages out.
+_MIN_FALL, _MIN_RISE_OF_LOSS = 0.025, 0.1
 
 
 def watched_metrics(outcome: Outcome, chosen_by: str) -> list[str]:
@@ -80,7 +81,7 @@ def shortfalls(
         return
     of_calibration = expected - wilson(min(expected, 1.0), 1 / n_training_rows)[0]
     margin = _margin(of_calibration, found.high - found.value, n_comparisons)
-    if expected - found.value > max(_MIN_SHORTFALL, margin):
+    if expected - found.value > max(_MIN_FALL, margin):
         yield (
             f"{find_metric(name).label} is {found}, where the model's own probabilities imply "
             f"{format_cell(expected)}."
