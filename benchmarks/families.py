@@ -100,6 +100,7 @@ def _discrete_bayes(name: str, *without: str, **settings: Any) -> Family:
 FIT = {"fit": 2.0}
 EACH = {"fit": 2.0, "predict": 2.0}
 LOG_LOSS: dict[str, quality.Measure] = {"log loss": quality.log_loss}
+DEPTH_THREE = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 3} | ALL_CORES
 PATH = {
     "l1_ratios": (0.0,),
     "use_legacy_attributes": False,
@@ -197,6 +198,17 @@ FAMILIES = {
     ),
     "boosting": Family(
         _boosters(), EACH, without=("wide", "sparse", "5000-columns"), measures=LOG_LOSS
+    ),
+    "gradient_boosting": Family(
+        [
+            *_twins("ensemble:GradientBoostingClassifier"),
+            Contender("LightGBM", "lightgbm:LGBMClassifier", DEPTH_THREE | {"verbose": -1}),
+            Contender("XGBoost", "xgboost:XGBClassifier", DEPTH_THREE),
+        ],
+        EACH,
+        without=("wide", "sparse", "missing", "5000-columns"),
+        measures=LOG_LOSS,
+        max_rows=20_000,
     ),
     "adaboost": Family(
         _twins("ensemble:AdaBoostClassifier"),

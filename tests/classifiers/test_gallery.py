@@ -12,7 +12,7 @@ from tests.classifiers.estimators import ENTRIES
 PROGRAMS = sorted((Path(__file__).parent / "gallery").glob("*.py"))
 ESTIMATORS = {entry.name for entry in ENTRIES if entry.has_twin}
 SOLVER_NOISE = 0.005
-# Where random draws or near ties between splits differ, scores move as between two seeds.
+# Where random draws, bins or the choice between close splits differ, scores move as between seeds.
 SEED_NOISE = dict.fromkeys(
     [
         "boosting_regularisation",
