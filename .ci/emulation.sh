@@ -25,6 +25,8 @@ run() {
     "$@"
   else
     .ci/example "$1"
-    "$1" -m pytest --continue-on-collection-errors -o faulthandler_timeout=3600
+    # In a worker process, a test that crashes the emulator fails alone.
+    "$1" -m pytest -n auto --max-worker-restart 50 --continue-on-collection-errors \
+      -o faulthandler_timeout=3600
   fi
 }

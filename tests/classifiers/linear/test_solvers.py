@@ -73,7 +73,11 @@ def objective(problem, coef, intercept):
 def bounded_minimum(function, upper):
     options = {"ftol": 1e-15, "gtol": 1e-10, "maxiter": 10**5, "maxfun": 10**5}
     bounds = [(0, bound) for bound in upper]
-    return minimize(function, np.zeros(len(upper)), jac=True, bounds=bounds, options=options).fun
+    point = np.zeros(len(upper))
+    for _ in range(3):  # L-BFGS-B can stall short of the minimum, and a restart clears its memory.
+        result = minimize(function, point, jac=True, bounds=bounds, options=options)
+        point = result.x
+    return result.fun
 
 
 def smooth_optimum(problem):
