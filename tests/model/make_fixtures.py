@@ -118,6 +118,8 @@ def cases(scratch):
         (cw.MultinomialNB(), Encoding(non_negative=True)),
     )
     yield "encodings", mix, asked
+    network = cw.MLPClassifier((4,), n_frequencies=2, average=0.3, max_iter=5)
+    yield "periodic", with_encodings(run, (network, Encoding("robust"))), asked
 
     booster = cw.HistGradientBoostingClassifier(max_iter=5)
     model = with_encodings(

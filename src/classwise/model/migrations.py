@@ -57,6 +57,7 @@ MIGRATIONS: dict[int, list[MigrationStep]] = {
         add_field("embedding", "data_files", []),
         add_field("embedding", "settings", None),
         add_field("table.layout", "withheld", []),
+        add_field("mlp", "embedding", None),
         add_field("model", "protected", []),
         add_field("model", "increasing", []),
         add_field("model", "decreasing", []),

@@ -197,6 +197,7 @@ def test_steps_shared_between_threads_give_one_result():
     [
         {"hidden_layer_sizes": (5, 0)},
         {"solver": "lbfgs", "dropout": 0.1},
+        {"solver": "lbfgs", "average": 0.1},
         {"solver": "lbfgs", "learning_rate": "cosine"},
         {"early_stopping": True, "validation_fraction": 0.001},
     ],
@@ -240,3 +241,30 @@ def test_an_activation_cannot_hide_a_value_that_is_not_finite(value, activation)
     model = MLPClassifier((1,), activation, solver="lbfgs", random_state=0).fit(rows, [0, 1])
     with pytest.raises(ValueError, match="X contains"):
         model.predict([[0.0, 0.0], [0.0, value]])
+
+
+def test_an_embedding_learns_a_wave_and_leaves_indicators_alone():
+    rng = np.random.default_rng(0)
+    rows = np.c_[rng.integers(2, size=1500), rng.uniform(-2, 2, 1500)].astype(np.float32)
+    wave = np.sin(9 * rows[:, 1]) > 0
+    model = MLPClassifier(
+        (16,), batch_size=32, learning_rate_init=0.01, max_iter=10, random_state=0
+    )
+    assert model.fit(rows[:1000], wave[:1000]).score(rows[1000:], wave[1000:]) < 0.7
+    model.set_params(n_frequencies=16, frequency_scale=1.0).fit(rows[:1000], wave[:1000])
+    assert model.score(rows[1000:], wave[1000:]) > 0.93
+    assert model.embedding_.columns.tolist() == [1]
+    assert_array_equal(model.predict_proba(sparse.csr_array(rows)), model.predict_proba(rows))
+    with pytest.raises(ValueError, match="X contains"):
+        model.predict(np.float32([[0, np.inf]]))
+
+
+def test_an_embedding_goes_on_learning_and_needs_dense_rows():
+    model = MLPClassifier((8,), n_frequencies=2, average=0.3, scale_inputs=True, random_state=0)
+    before = model.partial_fit(X, y, classes=range(10)).embedding_
+    copy = pickle.loads(pickle.dumps(model))
+    assert not np.allclose(model.partial_fit(X, y).embedding_.terms, before.terms)
+    assert_array_equal(copy.partial_fit(X, y).predict_proba(X), model.predict_proba(X))
+    for fit in model.partial_fit, model.fit:
+        with pytest.raises(TypeError, match="dense"):
+            fit(sparse.csr_array(X), y)

@@ -14,7 +14,8 @@ from classwise.classifiers.mlp.epochs import EpochPlan
 from classwise.classifiers.mlp.hyperparameters import MLPHyperparameters
 from classwise.classifiers.mlp.optimisers import SUM_GRADIENTS, Optimiser, step_table
 from classwise.classifiers.mlp.propagation import MLPTargets
-from classwise.classifiers.mlp.solver import FullBatchObjective, TrainingProblem, initial_layers
+from classwise.classifiers.mlp.solver import FullBatchObjective, TrainingProblem
+from classwise.classifiers.mlp.weights import Weights
 
 FUNCTIONS = {
     "identity": lambda z: z,
@@ -31,20 +32,33 @@ def problem(n_samples, sizes, task, container=np.asarray, smoothing=0.0, **optio
     n_units, n_outputs = {"binary": (1, 1), "softmax": (19, 1), "labels": (3, 3)}[task]
     codes = random.randint(19 if task == "softmax" else 2, size=(n_samples, n_outputs))
     targets = MLPTargets(codes.astype(np.int32), random.rand(n_samples) + 0.1, smoothing)
-    model = MLPClassifier(**options)
-    layers = initial_layers([*sizes, n_units], model.activation, np.dtype(float), random)
-    params = MLPHyperparameters.of(model)
-    return TrainingProblem(as_matrix(container(X)), targets, layers, params)
+    params = MLPHyperparameters.of(MLPClassifier(**options))
+    start = Weights.initial(X, [*sizes[1:], n_units], params, random)
+    return TrainingProblem(as_matrix(container(X)), targets, start, params)
 
 
-def naive_objective(training, weights):
+def naive_inputs(training, weights):
+    if not (embedding := training.snapshot().embedding):
+        return training.X
+    terms = training.layout.matrices(weights)[-1].reshape(embedding.terms.shape)
+    turns = terms[:, 0] * training.X[:, None, embedding.columns] + terms[:, 1]
+    values = np.einsum("ikj,kdj->dij", np.cos(2 * np.pi * turns), terms[:, 2:])
+    return np.hstack([training.X, *values])
+
+
+def naive_scores(training, weights):
     """A difference across the corner of "relu" is no slope, so each unit stays on its side."""
-    values = start = training.X
-    matrices, activation = training.layout.matrices(weights), training.params.activation
-    for matrix, coef, bias in zip(matrices, *training.layers(), strict=True):
+    values, start = (naive_inputs(training, w) for w in (weights, training.weights))
+    activation, now = training.params.activation, training.snapshot()
+    for matrix, coef, bias in zip(training.layout.matrices(weights)[:-1], *now[:2], strict=True):
         scores = values @ matrix[:-1] + matrix[-1]
         start = FUNCTIONS[activation](start @ coef + bias)
         values = scores * (start > 0) if activation == "relu" else FUNCTIONS[activation](scores)
+    return scores
+
+
+def naive_objective(training, weights):
+    scores, matrices = naive_scores(training, weights), training.layout.matrices(weights)
     codes, row_weights, smoothing = training.targets
     if scores.shape == codes.shape:
         target = codes * (1 - smoothing) + smoothing / 2
@@ -52,15 +66,15 @@ def naive_objective(training, weights):
     else:
         target = np.eye(scores.shape[1])[codes[:, 0]] * (1 - smoothing)
         losses = -(target + smoothing / scores.shape[1]) * log_softmax(scores, axis=1)
-    penalty = training.params.alpha / 2 * sum(np.sum(m[:-1] ** 2) for m in matrices)
+    penalty = training.params.alpha / 2 * sum(np.sum(m[:-1] ** 2) for m in matrices[:-1])
     return (row_weights @ losses.sum(axis=1) + penalty) / row_weights.sum()
 
 
 def assert_is_gradient(gradient, function, training):
-    """Along a random direction in each layer's weights, and in its biases."""
+    """Along a random direction in each matrix's last row, its biases, and in the others."""
     random, weights = np.random.default_rng(0), training.weights.copy()
-    for layer in range(len(training.layout.layers)):
-        for part in slice(-1), -1:
+    for layer in range(len(training.layout.table)):
+        for part in slice(-1), slice(-1, None):
             step = np.zeros_like(weights)
             view = training.layout.matrices(step)[layer][part]
             view[:] = 1e-5 * random.normal(size=view.shape)
@@ -82,6 +96,24 @@ def test_the_objective_and_its_gradient(n_samples, sizes, task, container, smoot
     value, gradient = FullBatchObjective(training)(training.weights.copy())
     assert value == pytest.approx(naive_objective(training, training.weights), rel=1e-11)
     assert_is_gradient(gradient, lambda weights: naive_objective(training, weights), training)
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(
+    n_samples=st.sampled_from([20, 49, 400]),
+    sizes=st.lists(st.sampled_from([1, 4, 16, 17, 35]), min_size=1, max_size=3),
+    task=st.sampled_from(["binary", "softmax", "labels"]),
+    n_frequencies=st.sampled_from([1, 11]),
+)
+def test_a_periodic_embedding_and_its_gradient(n_samples, sizes, task, n_frequencies):
+    options = {"n_frequencies": n_frequencies, "frequency_scale": 1, "activation": "silu"}
+    training = problem(n_samples, sizes, task, alpha=2, **options)
+    assert training.n_inputs > sizes[0]
+    value, gradient = FullBatchObjective(training)(training.weights.copy())
+    assert value == pytest.approx(naive_objective(training, training.weights), rel=1e-11)
+    assert_is_gradient(gradient, lambda weights: naive_objective(training, weights), training)
+    scores = training.snapshot().predictor("silu").scores(training.X)
+    assert_allclose(scores, naive_scores(training, training.weights), atol=1e-12)
 
 
 def test_sparse_rows_reach_every_block_of_weights():
@@ -120,7 +152,8 @@ def test_scales_decay_and_the_cosine_rate_follow_their_formulas():
     options = {"momentum": 0, "alpha": 0, "learning_rate_init": 0.2, "random_state": 1}
     recipe = {"weight_decay": 0.3, "scale_inputs": True, "learning_rate": "cosine"}
     model = MLPClassifier((), solver="sgd", max_iter=20, **options, **recipe).fit(X, y)
-    (coef,), (bias,) = initial_layers([4, 1], "relu", X.dtype, np.random.RandomState(1))
+    params = MLPHyperparameters.of(model)
+    (coef,), (bias,), *_ = Weights.initial(X, [1], params, np.random.RandomState(1))
     scales = np.ones((4, 1))
     for time in (np.arange(20) + 0.5) / 20:
         rate = 0.2 * min(time / 0.1, 1) * np.cos(np.pi * time / 2) ** 2
@@ -130,3 +163,19 @@ def test_scales_decay_and_the_cosine_rate_follow_their_formulas():
         coef, bias = (1 - 0.3 * rate) * coef - rate * slope, bias - rate * errors.sum()
     assert_allclose(model.coefs_[0], scales * coef)
     assert_allclose(model.intercepts_[0], bias)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_average_follows_its_formula_and_leaves_the_steps_alone():
+    random = np.random.RandomState(0)
+    X, y = random.normal(size=(30, 4)), random.randint(2, size=30)
+    options = {"n_frequencies": 2, "learning_rate_init": 0.1, "random_state": 1}
+
+    def fitted(**more):
+        model = MLPClassifier((5,), **options, **more).fit(X, y)
+        return np.concatenate([*model.coefs_, *model.intercepts_, model.embedding_.terms], None)
+
+    average = 0
+    for step in range(6):  # An epoch is one batch.
+        average += (fitted(max_iter=step + 1) - average) / (1 + 0.3 * step)
+    assert_allclose(fitted(max_iter=6, average=0.3), average)

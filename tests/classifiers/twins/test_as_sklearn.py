@@ -95,6 +95,7 @@ def test_float32_and_sparse_rows(entry, is_sparse):
         ("HistGradientBoostingClassifier", {"multi_strategy": "multi_output_tree"}),
         ("HistGradientBoostingClassifier", {"symmetric": True, "max_bins": 8}),
         ("MLPClassifier", {"scale_inputs": True, "dropout": 0.2, "learning_rate": "cosine"}),
+        ("MLPClassifier", {"average": 0.3}),
     ],
 )
 def test_other_hyperparameters(name, parameters):
@@ -160,6 +161,7 @@ def test_categories_of_a_frame_with_numbered_columns():
         (cw.SVC(probability=True), X, "probability=False"),
         (cw.SVC(decision_function_shape="ovo"), X, "break ties"),
         (cw.MLPClassifier(activation="silu", max_iter=2), X, "silu"),
+        (cw.MLPClassifier(n_frequencies=2, max_iter=2), X, "n_frequencies"),
         (cw.GaussianNB(var_smoothing=0), X * np.arange(8), "constant column"),
         (cw.DecisionTreeClassifier(), X + 1.7e9, "float32"),
         (cw.RandomForestClassifier(3), X * 1e-9 - 1, "float32"),

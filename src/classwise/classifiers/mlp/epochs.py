@@ -18,10 +18,16 @@ from classwise.classifiers.mlp.layout import (
     INPUT_COLUMN,
     N_INPUTS,
     N_UNITS,
+    T_STRIDE,
     WIDTH,
     NetworkLayout,
 )
-from classwise.classifiers.mlp.optimisers import Optimiser, update, update_transposed
+from classwise.classifiers.mlp.optimisers import (
+    Optimiser,
+    update,
+    update_average,
+    update_transposed,
+)
 from classwise.classifiers.mlp.propagation import (
     MLPTargets,
     Network,
@@ -43,6 +49,8 @@ _MIN_WORK_PER_THREAD = 2e6  # Per step. With less, cache traffic cancels the gai
 _MIN_PARALLEL_WORK = 5e7  # Per epoch, to repay starting the workers.
 _WORK_PER_WEIGHT_UPDATE = 12
 
+_EMBEDDING_RATE_FACTOR = 0.1  # The embedding's learning rate, relative to the layers'.
+
 
 class EpochPlan(NamedTuple):
     """An epoch's sample order, its `optimisers.step_table`, and the seed of its dropout masks."""
@@ -61,6 +69,7 @@ class EpochRunner:
         targets: MLPTargets,
         layout: NetworkLayout,
         weights: np.ndarray,
+        embedded: np.ndarray,
         params: MLPHyperparameters,
         batch_size: int,
     ) -> None:
@@ -68,14 +77,16 @@ class EpochRunner:
         activation, dropout = ACTIVATIONS.index(params.activation), float(params.dropout)
         shape = batch_size, layout.n_columns
         values, derivatives, deltas = aligned_zeros((3, *shape), weights.dtype)
-        arrays = layers, weights, layout.transpose(weights), values, derivatives, deltas
-        self._network = Network(*arrays, activation, dropout)
+        arrays = weights, layout.transpose(weights), values, derivatives, deltas
+        self._network = Network(layout.table, embedded.copy(), *arrays, activation, dropout)
+        self.average = weights.copy() if params.average else weights
         if layout.dense:  # The column of ones.
             values[:, layers[0, INPUT_COLUMN] + layers[0, N_INPUTS]] = 1
         self._X, self._targets = as_rows(X), targets
         self._tasks = layout.tasks(batch_size)
         self._n_blocks = int(np.sum(self._tasks[:, 0] == FORWARD_BACKWARD))
-        products = layers[1:, N_INPUTS] @ layers[1:, WIDTH] + row_length(X) * layers[0, WIDTH]
+        n_inputs = layers[0, N_INPUTS] if layout.dense else row_length(X)
+        products = layers[1:, N_INPUTS] @ layers[1:, WIDTH] + n_inputs * layers[0, WIDTH]
         work = batch_size * int(products) + _WORK_PER_WEIGHT_UPDATE * layout.n_weights
         max_threads = max(int(work / _MIN_WORK_PER_THREAD), 1)
         is_parallel = work * X.shape[0] / batch_size > _MIN_PARALLEL_WORK
@@ -92,7 +103,7 @@ class EpochRunner:
         """Take every step of `plan`; return each batch's summed loss and penalty."""
         losses = np.empty((len(plan.steps), len(self._tasks)))
         n_phases = len(losses) * (len(self._phases) - 1)
-        problem = self._X, self._targets, self._network, optimiser, plan
+        problem = self._X, self._targets, self._network, optimiser, plan, self.average
         task_slots, current_phase = new_task_slots(len(self._buffers)), np.zeros(1, np.int64)
         scheduling = self._tasks, self._phases, task_slots, current_phase
 
@@ -111,7 +122,7 @@ class EpochRunner:
     def _thread_buffers(self) -> tuple[OutputBuffers, np.ndarray]:
         layers, dtype = self._network.layers, self._network.weights.dtype
         task_layers, starts, stops = self._tasks[self._n_blocks :].T
-        n_units, n_outputs = layers[-1, N_UNITS], self._targets.codes.shape[1]
+        n_units, n_outputs = layers[-2, N_UNITS], self._targets.codes.shape[1]
         values = np.zeros(self._tasks[0, 2] * n_units, dtype)
         scores = values.reshape(-1, n_units // n_outputs)
         labels, weights = np.zeros(len(scores), np.int32), np.zeros_like(values)
@@ -126,6 +137,7 @@ def _run_phases(
     net: Network,
     optimiser: Optimiser,
     plan: EpochPlan,
+    average: np.ndarray,
     tasks: np.ndarray,
     phases: np.ndarray,
     task_slots: np.ndarray,
@@ -161,9 +173,12 @@ def _run_phases(
                     layer, step = net.layers[index], plan.steps[batch]
                     gradient = matrix_at(buffer, 0, stop - start, layer[WIDTH], layer[WIDTH])
                     weight_gradient(X, rows, net, index, start, gradient)
-                    loss = update(net.weights, layer, start, gradient, optimiser, step)
-                    if index > 0:
+                    factor = _EMBEDDING_RATE_FACTOR if index == len(net.layers) - 1 else 1.0
+                    loss = update(net.weights, layer, start, gradient, optimiser, step, factor)
+                    if layer[T_STRIDE]:
                         update_transposed(net.weights, net.transposed, layer, start, stop)
+                    if step[4] > 0:
+                        update_average(net.weights, average, layer, start, stop, step[4])
                 losses[batch, task] = loss
             finish(task_slots, slot)
             slot = claim(task_slots, thread_id) if thread_id == 0 else -1  # Only thread 0 steals.

@@ -22,15 +22,15 @@ from classwise.classifiers.mlp.hyperparameters import RULES, MLPHyperparameters
 from classwise.classifiers.mlp.predictor import MLPPredictor
 from classwise.classifiers.mlp.propagation import MLPTargets
 from classwise.classifiers.mlp.solver import (
-    Layers,
     OptimiserState,
     TrainingProblem,
     TrainingResult,
-    initial_layers,
     train_lbfgs,
 )
-from classwise.classifiers.mlp.training_loop import History, train_minibatch
+from classwise.classifiers.mlp.training_loop import History, Monitor, train_minibatch
+from classwise.classifiers.mlp.weights import Weights
 from classwise.classifiers.parameters import hyperparameters
+from classwise.runtime.records import require
 
 _DIVERGENCE_RATIO = 1e3  # A final loss this many times the first counts as divergence.
 
@@ -44,6 +44,11 @@ def _encode_target(y: Any, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
     if not np.isin(y, (0, 1)).all():
         raise ValueError("Multioutput target data is not supported: a 2-D y must be 0 or 1.")
     return np.array(y, np.int32, order="C"), np.arange(y.shape[1])
+
+
+def _require_dense(X: Matrix) -> None:
+    if issparse(X):
+        raise TypeError("n_frequencies needs dense data. Use X.toarray().")
 
 
 @hyperparameters()
@@ -113,6 +118,14 @@ class MLPClassifier(ProbabilisticClassifier):
     scale_inputs : bool, default=False
         Whether to learn a scale for each input, which lets useless ones fade. It ends up in
         `coefs_[0]`.
+    n_frequencies : int, default=0
+        The cosines in the learned periodic embedding of each feature that has more than two
+        values; 0 embeds none. It helps where effects have steps or bumps, and needs dense `X`.
+    frequency_scale : float, default=0.15
+        The standard deviation of the cosines' first frequencies, in cycles per unit of a feature.
+    average : float, default=0
+        If above 0, the result is a moving average of the weights over about this last fraction of
+        a call's steps, and all epochs run, whatever the training loss does.
     n_jobs : int or None, default=None
         Threads to use, where a step is large enough to share. It never changes the result.
 
@@ -124,6 +137,8 @@ class MLPClassifier(ProbabilisticClassifier):
         Each layer's weights.
     intercepts_ : list of ndarray of shape (n_units,)
         Each layer's biases.
+    embedding_ : PeriodicEmbedding or None
+        With `n_frequencies`. Its `transform` gives the first layer's inputs.
     loss_ : float
         The training objective at the end of the fit.
     best_loss_ : float or None
@@ -190,6 +205,9 @@ class MLPClassifier(ProbabilisticClassifier):
     weight_decay: float = 0.0
     label_smoothing: float = 0.0
     scale_inputs: bool = False
+    n_frequencies: int = 0
+    frequency_scale: float = 0.15
+    average: float = 0.0
     n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Tags:
@@ -200,14 +218,17 @@ class MLPClassifier(ProbabilisticClassifier):
     @property
     def predictor_(self) -> MLPPredictor:
         """The network as plain data. It follows `coefs_` and `intercepts_`, which users may set."""
-        layers = tuple(self.coefs_), tuple(self.intercepts_)
-        predictor = MLPPredictor(*layers, self.activation, self._multilabel)
+        predictor = self._weights.predictor(self.activation, self._multilabel)
         predictor.check()
         if self.out_activation_ not in ("softmax", "logistic"):
             raise ValueError(
                 f"out_activation_ must be 'softmax' or 'logistic', not {self.out_activation_!r}."
             )
         return predictor
+
+    @property
+    def _weights(self) -> Weights:
+        return Weights(self.coefs_, self.intercepts_, self.embedding_)
 
     @property
     def _multilabel(self) -> bool:
@@ -230,13 +251,16 @@ class MLPClassifier(ProbabilisticClassifier):
         MLPClassifier
             This estimator, fitted.
         """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, monitor: Monitor | None = None) -> Self:
         first_fit = not (self.warm_start and self.__sklearn_is_fitted__())
         X = self._check_fit_input(X, reset=first_fit)
         codes, classes = _encode_target(y, X.shape[0])
         if not (first_fit or np.array_equal(classes, self.classes_)):
             raise ValueError(f"warm_start needs the same classes, {self.classes_}, not {classes}.")
         self.classes_ = classes
-        return self._train(X, codes, sample_weight, first_fit, incremental=False)
+        return self._train(X, codes, sample_weight, first_fit, incremental=False, monitor=monitor)
 
     @available_if(lambda self: self.solver != "lbfgs")
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -309,12 +333,19 @@ class MLPClassifier(ProbabilisticClassifier):
         return (proba > 0.5).astype(int) if self._multilabel else self._labels_from_scores(proba)
 
     def _train(
-        self, X: Matrix, codes: np.ndarray, sample_weight: Any, first_fit: bool, incremental: bool
+        self,
+        X: Matrix,
+        codes: np.ndarray,
+        sample_weight: Any,
+        first_fit: bool,
+        incremental: bool,
+        monitor: Monitor | None = None,
     ) -> Self:
-        layers = self._initialise(X, codes) if first_fit else self._resume(codes)
-        weights = sample_weight_or_ones(sample_weight, len(codes)).astype(layers[0][0].dtype)
+        params = MLPHyperparameters.of(self)
+        start = self._initialise(X, codes, params) if first_fit else self._resume(X, codes)
+        weights = sample_weight_or_ones(sample_weight, len(codes)).astype(start.coefs[0].dtype)
         targets = MLPTargets(codes, weights, float(self.label_smoothing))
-        training = TrainingProblem(X, targets, layers, MLPHyperparameters.of(self))
+        training = TrainingProblem(X, targets, start, params)
         state = self.__dict__.pop("_optimiser_state", None)  # A failed call must not leave it.
         if first_fit or not (incremental and state and state.matches(training)):
             state = training.new_optimiser_state(draw_seed(self.random_state))
@@ -322,7 +353,7 @@ class MLPClassifier(ProbabilisticClassifier):
             result = train_lbfgs(training)
         else:
             n_epochs = 1 if incremental else self.max_iter
-            result = train_minibatch(training, state, self._history, n_epochs)
+            result = train_minibatch(training, state, self._history, n_epochs, monitor)
         self._store_result(result, state)
         if not (result.converged or incremental):
             message = f"The MLP has not converged after {self.n_iter_} iterations; raise max_iter."
@@ -337,20 +368,23 @@ class MLPClassifier(ProbabilisticClassifier):
         softmax = codes.shape[1] == 1 and len(self.classes_) > 2
         return (len(self.classes_), "softmax") if softmax else (codes.shape[1], "logistic")
 
-    def _initialise(self, X: Matrix, codes: np.ndarray) -> Layers:
+    def _initialise(self, X: Matrix, codes: np.ndarray, params: MLPHyperparameters) -> Weights:
         """Discard the last fit, and return new weights."""
+        if self.n_frequencies:
+            _require_dense(X)
         self.__dict__.pop("coefs_", None)
         self.n_outputs_, self.out_activation_ = self._output_layer(codes)
-        sizes = [X.shape[1], *map(int, np.ravel(self.hidden_layer_sizes)), self.n_outputs_]
-        self.n_layers_, self._history = len(sizes), History()
-        return initial_layers(
-            sizes, self.activation, X.dtype, check_random_state(self.random_state)
-        )
+        units = [*map(int, np.ravel(self.hidden_layer_sizes)), self.n_outputs_]
+        self.n_layers_, self._history = len(units) + 1, History()
+        return Weights.initial(X, units, params, check_random_state(self.random_state))
 
-    def _resume(self, codes: np.ndarray) -> Layers:
-        if self._output_layer(codes) != (len(self.intercepts_[-1]), self.out_activation_):
+    def _resume(self, X: Matrix, codes: np.ndarray) -> Weights:
+        if self._output_layer(codes) != (self.predictor_.n_scores, self.out_activation_):
             raise ValueError("y must have the same columns as when the training began.")
-        return list(self.predictor_.coefs), list(self.predictor_.intercepts)
+        require(X.shape[1] == self.predictor_.n_features, "weights for each column of X")
+        if self.embedding_:
+            _require_dense(X)
+        return self._weights
 
     def _store_result(self, result: TrainingResult, state: OptimiserState) -> None:
         if not result.loss < _DIVERGENCE_RATIO * max(state.first_loss, 1):
@@ -358,7 +392,7 @@ class MLPClassifier(ProbabilisticClassifier):
                 f"Training diverged: the loss reached {result.loss:.3g}. To avoid divergence, "
                 "lower learning_rate_init or scale the features."
             )
-        self.coefs_, self.intercepts_ = result.layers
+        self.coefs_, self.intercepts_, self.embedding_ = result.weights
         self._optimiser_state = state
         self.loss_, self.n_iter_, self.t_ = result.loss, result.n_iter, self._history.rows_seen
         self.loss_curve_, scores = self._history.losses, self._history.scores

@@ -50,14 +50,15 @@ class Optimiser(NamedTuple):
     epsilon: float
 
 
-def step_table(rates: Any, normalisers: np.ndarray, alphas: Any, decay: Any) -> np.ndarray:
-    """Return a row of (rate, normaliser, alpha, decay) for each batch.
+def step_table(
+    rates: Any, normalisers: np.ndarray, alphas: Any, decay: Any, shares: Any = 0
+) -> np.ndarray:
+    """Return a row of (rate, normaliser, alpha, decay, share) for each batch.
 
-    The normaliser is one over the batch's total weight, and decay is the factor of weight decay.
+    The normaliser is one over the batch's total weight, decay is the factor of weight decay, and
+    share is the new weights' part in their moving average.
     """
-    table = np.empty((len(normalisers), 4))
-    table[:, 0], table[:, 1], table[:, 2], table[:, 3] = rates, normalisers, alphas, decay
-    return table
+    return np.stack(np.broadcast_arrays(rates, normalisers, alphas, decay, shares), 1, dtype=float)
 
 
 @inline
@@ -94,9 +95,10 @@ def update(
     gradient: np.ndarray,
     optimiser: Optimiser,
     step: np.ndarray,
+    rate_factor: float,
 ) -> float:
     """Update the layer's weight rows from `start` on, and return their L2 penalty before that."""
-    penalty, rate, normaliser = 0.0, step[0], step[1]
+    penalty, rate, normaliser = 0.0, rate_factor * step[0], step[1]
     for i in range(len(gradient)):
         row = start + i
         offset = layer[START] + row * layer[STRIDE]
@@ -115,13 +117,23 @@ def update(
         penalty += alpha / 2 * total(squares)
         if has_scale:
             log_gradient = splat(total(log_scale_terms), 1)
-            scale_rate = _SCALE_RATE_FACTOR * rate
+            scale_rate = _SCALE_RATE_FACTOR * step[0]
             log_change = _update_moments(optimiser, len(weights) + row, log_gradient, scale_rate)
             growth = np.exp(lane(log_change, 0))
             optimiser.scales[row] *= growth
             for k in range(offset, offset + gradient.shape[1], PAD):
                 store(weights, k, growth * load(weights, k, PAD))
     return penalty
+
+
+@inline
+def update_average(
+    weights: np.ndarray, average: np.ndarray, layer: np.ndarray, start: int, stop: int, share: float
+) -> None:
+    """Move the layer's rows of `average` from `start` to `stop` towards those of `weights`."""
+    for k in range(layer[START] + start * layer[STRIDE], layer[START] + stop * layer[STRIDE], PAD):
+        old = load(average, k, PAD)
+        store(average, k, _flush_to_zero(old + share * (load(weights, k, PAD) - old)))
 
 
 @subroutine

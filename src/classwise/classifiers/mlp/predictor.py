@@ -4,6 +4,7 @@ import numpy as np
 
 from classwise.classifiers.arrays import Matrix, read_only
 from classwise.classifiers.mlp.activations import ACTIVATIONS, activate
+from classwise.classifiers.mlp.embedding import PeriodicEmbedding
 from classwise.classifiers.products import multiply
 from classwise.classifiers.rows import Rows, as_rows, row_length
 from classwise.classifiers.scoring import ScoringPredictor
@@ -19,7 +20,8 @@ class MLPPredictor(ScoringPredictor):
     """Weights, (inputs, units), and biases for each layer, all float32 or all float64.
 
     One output unit is the log-odds of the second of two classes, and several feed a softmax. If
-    `multilabel`, each unit is an output of its own, with the two classes absent and present.
+    `multilabel`, each unit is an output of its own, with the two classes absent and present. An
+    `embedding` gives the first layer more inputs, after the features.
 
     >>> predictor = MLPPredictor((np.ones((1, 2)), np.ones((2, 1))), (np.zeros(2), np.zeros(1)))
     >>> predictor.predict_proba(np.array([[-3.0]]))
@@ -30,10 +32,11 @@ class MLPPredictor(ScoringPredictor):
     intercepts: tuple[np.ndarray, ...]
     activation: str = "relu"
     multilabel: bool = False
+    embedding: PeriodicEmbedding | None = None
 
     @property
     def n_features(self) -> int:
-        return len(self.coefs[0])
+        return len(self.coefs[0]) - (self.embedding.width if self.embedding else 0)
 
     @property
     def n_classes(self) -> int:
@@ -49,7 +52,10 @@ class MLPPredictor(ScoringPredictor):
         require(self.activation in ACTIVATIONS, "a known activation")
         require(len(self.coefs) == len(self.intercepts) > 0, "weights and biases for each layer")
         require_array(self.coefs[0], "weights", (np.float32, np.float64), (None, None))
-        n_inputs, dtype = self.n_features, self.coefs[0].dtype
+        n_inputs, dtype = len(self.coefs[0]), self.coefs[0].dtype
+        if self.embedding is not None:
+            require(isinstance(self.embedding, PeriodicEmbedding), "an embedding")
+            self.embedding.check_against(n_inputs, dtype)
         for coef, intercept in zip(self.coefs, self.intercepts, strict=True):
             require_array(coef, "weights", dtype, (n_inputs, None))
             require_array(intercept, "biases", dtype, coef.shape[1:])
@@ -61,7 +67,9 @@ class MLPPredictor(ScoringPredictor):
         return min(max(_PRODUCTS_PER_CHUNK // products, 96), 960)
 
     def _score(self, X: Matrix, start: int, stop: int, out: np.ndarray) -> None:
-        out[:] = self._forward(as_rows(X, start, stop), stop - start)
+        rows = self.embedding.transform(X[start:stop]) if self.embedding else None
+        inputs = as_rows(X, start, stop) if rows is None else read_only(rows)
+        out[:] = self._forward(inputs, stop - start)
         _require_finite(out)
 
     def _forward(self, rows: Rows, n_rows: int) -> np.ndarray:

@@ -16,9 +16,12 @@ from numba import types
 
 from classwise.classifiers.losses import LOG, margin_losses, softmax_loss
 from classwise.classifiers.mlp.activations import activate
+from classwise.classifiers.mlp.embedding import embed, embedding_gradient
 from classwise.classifiers.mlp.layout import (
+    EMBEDDING_SIZE,
     INPUT_COLUMN,
     N_INPUTS,
+    N_ROWS,
     N_UNITS,
     OUTPUT_COLUMN,
     PAD,
@@ -52,7 +55,8 @@ _PANEL_ROWS = 128  # This many rows of B stay in the L1 cache while all the tile
 class Network(NamedTuple):
     """The weights, and buffers for one batch, each of shape (batch_size, n_columns)."""
 
-    layers: np.ndarray
+    layers: np.ndarray  # The layout's table, whose last row is the embedding's.
+    embedded: np.ndarray  # The features that it embeds.
     weights: np.ndarray
     transposed: np.ndarray
     values: np.ndarray
@@ -130,19 +134,34 @@ def _clear(matrix: np.ndarray) -> None:
             store(matrix, (i, k), splat(matrix.dtype.type(0), PAD))
 
 
+@subroutine
+def _embed_inputs(net: Network, row: int, n_rows: int) -> None:
+    """Add the embeddings to the inputs of the batch's samples from `row` on."""
+    layer, stride = net.layers[len(net.layers) - 1], net.values.shape[1]
+    numbers = matrix_at(net.values, (row, layer[INPUT_COLUMN]), n_rows, layer[N_UNITS], stride)
+    inputs = matrix_at(net.values, (row, 0), n_rows, stride, stride)
+    for i in range(n_rows):
+        for j in range(layer[N_UNITS]):
+            write(numbers, (i, j), read(inputs, (i, read(net.embedded, j))))
+    terms = matrix_at(net.weights, layer[START], layer[N_ROWS], layer[N_UNITS], layer[STRIDE])
+    embed(numbers, terms, inputs, layer[OUTPUT_COLUMN])
+
+
 @specialise
-def _first_product(X: Any, rows: Any, inputs: Any, W: Any, out: Any) -> Any:
+def _first_product(X: Any, rows: Any, net: Any, first: Any, inputs: Any, W: Any, out: Any) -> Any:
     """Set `out` to the first layer's pre-activations. Dense rows are gathered into `inputs`."""
 
-    def dense(X: Rows, rows: np.ndarray, inputs: np.ndarray, W: Any, out: Any) -> None:
+    def dense(X: Rows, rows: Any, net: Network, first: int, inputs: Any, W: Any, out: Any) -> None:
         for i in range(len(rows)):
             prefetch_row(X, read(rows, min(i + 8, len(rows) - 1)))
             row = matrix_at(inputs, (i, 0), 1, X.shape[1], 0)  # Without the column of ones.
             for k in range(0, X.shape[1], LANES):
                 store_columns(row, 0, k, convert(load_columns(X, read(rows, i), k), inputs.dtype))
+        if len(net.embedded):
+            _embed_inputs(net, first, len(rows))
         _multiply(inputs, W, out)
 
-    def sparse(X: Rows, rows: np.ndarray, inputs: np.ndarray, W: Any, out: Any) -> None:
+    def sparse(X: Rows, rows: Any, net: Network, first: int, inputs: Any, W: Any, out: Any) -> None:
         _clear(out)
         for i in range(len(rows)):
             _add_scaled(out, i, 1.0, W, len(W) - 1)
@@ -253,7 +272,7 @@ def forward_backward(
     seed: int,
 ) -> float:
     """Run both passes on `X[rows]`, at position `start` of the batch, and return the loss."""
-    n_rows, stride, last = len(rows), net.values.shape[1], len(net.layers) - 1
+    n_rows, stride, last = len(rows), net.values.shape[1], len(net.layers) - 2
     for index in range(last + 1):  # Forward.
         layer = net.layers[index]
         n_inputs, column, width = layer[N_INPUTS] + 1, layer[OUTPUT_COLUMN], layer[WIDTH]
@@ -261,7 +280,7 @@ def forward_backward(
         inputs = matrix_at(net.values, (start, layer[INPUT_COLUMN]), n_rows, n_inputs, stride)
         values = matrix_at(net.values, (start, column), n_rows, width, stride)
         if index == 0:
-            _first_product(X, rows, inputs, W, values)
+            _first_product(X, rows, net, start, inputs, W, values)
         else:
             _multiply(inputs, W, values)
         if index < last:
@@ -273,12 +292,14 @@ def forward_backward(
     scores = matrix_at(net.values, (start, column), n_rows, n_units, stride)
     output_deltas = matrix_at(net.deltas, (start, column), n_rows, n_units, stride)
     loss = _output_loss(scores, output_deltas, rows, targets, buffers)
-    for index in range(last, 0, -1):  # Backward.
-        layer, width = net.layers[index], net.layers[index - 1, WIDTH]
+    for index in range(last, -1 if len(net.embedded) else 0, -1):  # Backward.
+        layer, width = net.layers[index], -(-net.layers[index, N_INPUTS] // PAD) * PAD
         column, n_units = layer[INPUT_COLUMN], layer[N_UNITS]
         transposed = matrix_at(net.transposed, layer[T_START], n_units, width, layer[T_STRIDE])
         deltas = matrix_at(net.deltas, (start, layer[OUTPUT_COLUMN]), n_rows, n_units, stride)
         _multiply(deltas, transposed, matrix_at(net.deltas, (start, column), n_rows, width, stride))
+        if index == 0:  # The inputs have no activation.
+            break
         for i in range(start, start + n_rows):
             for k in range(column, column + width, PAD):
                 delta = load(net.deltas, (i, k), PAD) * load(net.derivatives, (i, k), PAD)
@@ -292,10 +313,16 @@ def weight_gradient(
 ) -> None:
     """Set `gradient` to the batch's sum for the weight rows of layer `index` from `start` on."""
     layer, stride = net.layers[index], net.values.shape[1]
-    column = layer[INPUT_COLUMN] + start
+    column = layer[INPUT_COLUMN] + (start if index < len(net.layers) - 1 else 0)
     inputs = matrix_at(net.values, (0, column), len(rows), len(gradient), stride)
     deltas = matrix_at(net.deltas, (0, layer[OUTPUT_COLUMN]), len(rows), layer[WIDTH], stride)
     if index == 0:
         _first_gradient(X, rows, inputs, deltas, start, layer[N_INPUTS], gradient)
+    elif index == len(net.layers) - 1:
+        n_numbers, offset = layer[N_UNITS], layer[START] + start * layer[STRIDE]
+        numbers = matrix_at(inputs, (0, 0), len(rows), n_numbers, stride)
+        terms = matrix_at(net.weights, offset, len(gradient), n_numbers, layer[STRIDE])
+        deltas = matrix_at(deltas, (0, 0), len(rows), EMBEDDING_SIZE * n_numbers, stride)
+        embedding_gradient(numbers, terms, deltas, gradient)
     else:
         _multiply(inputs.T, deltas, gradient)

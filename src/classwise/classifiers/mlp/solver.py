@@ -5,11 +5,11 @@ The objective of a batch with sample weights s is
     (sum_i s_i log_loss_i + alpha / 2 |W|^2) / sum_i s_i
 
 Biases have no penalty and no decay. The "cosine" schedule is cosine annealing (Loshchilov and
-Hutter, 2017) with a linear warm-up.
+Hutter, 2017) with a linear warm-up. The moving average of the weights is polynomial-decay averaging
+(Shamir and Zhang, 2013), whose span grows with the number of steps.
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.lbfgs import LBFGS
 from classwise.classifiers.mlp.epochs import EpochPlan, EpochRunner
 from classwise.classifiers.mlp.hyperparameters import MLPHyperparameters
-from classwise.classifiers.mlp.layout import NetworkLayout
 from classwise.classifiers.mlp.optimisers import (
     ADAM,
     MOMENTUM,
@@ -27,11 +26,10 @@ from classwise.classifiers.mlp.optimisers import (
     step_table,
 )
 from classwise.classifiers.mlp.propagation import MLPTargets
+from classwise.classifiers.mlp.weights import Weights
 from classwise.runtime.pool import serial_blas
 from classwise.runtime.random import shuffle, stream
 from classwise.runtime.tile import aligned_zeros
-
-Layers = tuple[list[np.ndarray], list[np.ndarray]]  # Weights, and biases.
 
 _WARM_UP = 0.1  # The fraction of a cosine schedule in which the rate rises.
 _LBFGS_BATCH_SIZE = 384  # L-BFGS adds up its gradient in batches of this size.
@@ -53,7 +51,7 @@ class OptimiserState:
 
     def matches(self, training: "TrainingProblem") -> bool:
         """Return whether the moments fit the weights, which a user may have replaced."""
-        length = len(training.weights) + training.X.shape[1]
+        length = len(training.weights) + training.n_inputs
         return (len(self.first_moment), self.first_moment.dtype) == (length, training.weights.dtype)
 
 
@@ -61,53 +59,39 @@ class OptimiserState:
 class TrainingResult:
     """The weights to keep, and how the training ended."""
 
-    layers: Layers
+    weights: Weights
     loss: float
     n_iter: int
     converged: bool
-
-
-def initial_layers(
-    sizes: list[int], activation: str, dtype: np.dtype, random: np.random.RandomState
-) -> Layers:
-    """Draw weights and biases by the uniform initialisation of Glorot and Bengio (2010)."""
-    coefs, intercepts = [], []
-    for shape in pairwise(sizes):
-        bound = np.sqrt((2 if activation == "logistic" else 6) / sum(shape))
-        coefs.append(random.uniform(-bound, bound, shape).astype(dtype))
-        intercepts.append(random.uniform(-bound, bound, shape[1]).astype(dtype))
-    return coefs, intercepts
 
 
 class TrainingProblem:
     """A working copy of a network's weights, and the data that it learns from."""
 
     def __init__(
-        self, X: Matrix, targets: MLPTargets, layers: Layers, params: MLPHyperparameters
+        self, X: Matrix, targets: MLPTargets, start: Weights, params: MLPHyperparameters
     ) -> None:
-        coefs, intercepts = layers
         self.X, self.targets, self.params = X, targets, params
-        sizes = [X.shape[1], *map(len, intercepts)]
-        self.layout = NetworkLayout.of(sizes, dense=isinstance(X, np.ndarray))
-        self.weights = aligned_zeros(self.layout.n_weights, coefs[0].dtype)
-        for matrix, coef, bias in zip(self.layout.matrices(self.weights), *layers, strict=True):
-            matrix[:-1], matrix[-1] = coef, bias
+        self.layout = start.layout(dense=isinstance(X, np.ndarray))
+        self.weights, self.n_inputs = start.flatten(self.layout), len(start.coefs[0])
+        self._start = start
 
-    def layers(self) -> Layers:
-        """Return a copy of the weights and biases as they are now."""
-        matrices = self.layout.matrices(self.weights)
-        return [m[:-1].copy() for m in matrices], [m[-1].copy() for m in matrices]
+    def snapshot(self, values: np.ndarray | None = None) -> Weights:
+        """Return a copy of the weights as they are now, or of other `values` in their layout."""
+        return self._start.with_values(self.weights if values is None else values, self.layout)
 
     def new_optimiser_state(self, seed: int) -> OptimiserState:
         """Return the state of an optimiser that has taken no step."""
-        dtype, n_features = self.weights.dtype, self.X.shape[1]
-        first, second = (aligned_zeros(len(self.weights) + n_features, dtype) for _ in range(2))
-        scales = np.ones(n_features)
+        length, dtype = len(self.weights) + self.n_inputs, self.weights.dtype
+        first, second = (aligned_zeros(length, dtype) for _ in range(2))
+        scales = np.ones(self.n_inputs)
         return OptimiserState(first, second, scales, self.params.learning_rate_init, seed)
 
     def epoch_runner(self, batch_size: int) -> EpochRunner:
         """Return a runner of epochs over the data, in batches of this size."""
-        return EpochRunner(self.X, self.targets, self.layout, self.weights, self.params, batch_size)
+        embedding = self._start.embedding
+        network = self.layout, self.weights, embedding.columns if embedding else np.arange(0)
+        return EpochRunner(self.X, self.targets, *network, self.params, batch_size)
 
 
 class MinibatchSolver:
@@ -118,14 +102,15 @@ class MinibatchSolver:
     ) -> None:
         params = self._params = training.params
         self._epoch_runner = training.epoch_runner(batch_size)
-        self._order, self._optimiser_state = rows.copy(), state
+        self._training, self._order, self._optimiser_state = training, rows.copy(), state
+        self._first_step = state.n_steps
         self._weights = training.targets.weights
         self._starts = np.arange(0, len(rows), batch_size)
         sizes = np.diff(self._starts, append=len(rows))
         self._batch_fractions = sizes / len(rows)
         # A last batch of a few rows would take a full step on noise and an inflated penalty. The
         # other schedules keep that, to give scikit-learn's answers.
-        self._batch_fill = sizes / batch_size if params.learning_rate == "cosine" else 1.0
+        self._batch_fill = sizes / batch_size if params.runs_all_epochs else 1.0
         self._stream = stream(state.seed, state.n_steps)
         kind, beta_1 = ADAM, params.beta_1
         if params.solver == "sgd":
@@ -135,6 +120,10 @@ class MinibatchSolver:
         moments = state.first_moment, state.second_moment
         constants = float(beta_1), float(params.beta_2), float(params.epsilon)
         self._optimiser = Optimiser(kind, *moments, scales, *constants)
+
+    def snapshot(self) -> Weights:
+        """Return a copy of the weights to predict with: their moving average, if one is kept."""
+        return self._training.snapshot(self._epoch_runner.average)
 
     def run_epoch(self) -> float:
         """Take a step for each batch, and return the mean of their objectives."""
@@ -150,7 +139,9 @@ class MinibatchSolver:
         normalisers = np.divide(1, totals, out=np.zeros(len(totals)), where=totals > 0)
         seed = state.seed + (state.n_steps << 24)
         alphas = params.alpha * self._batch_fill
-        table = step_table(rates, normalisers * self._batch_fill, alphas, decay)
+        steps_before = step_numbers - self._first_step - 1
+        shares = 1 / (1 + params.average * steps_before) if params.average else 0
+        table = step_table(rates, normalisers * self._batch_fill, alphas, decay, shares)
         plan = EpochPlan(self._order, table, seed)
         with np.errstate(invalid="ignore", over="ignore"):  # The caller reports divergence.
             losses = self._epoch_runner.run(self._optimiser, plan) * normalisers
@@ -197,4 +188,4 @@ def train_lbfgs(training: TrainingProblem) -> TrainingResult:
             moved = lbfgs.advance(lbfgs.direction())
             improving = moved and np.abs(lbfgs.gradient).max() > params.tol
     training.weights[:] = lbfgs.x
-    return TrainingResult(training.layers(), lbfgs.value, lbfgs.n_iter, not improving)
+    return TrainingResult(training.snapshot(), lbfgs.value, lbfgs.n_iter, not improving)

@@ -1,19 +1,23 @@
 """The epoch loop of SGD and Adam: loss curves, learning-rate schedules and early stopping."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from classwise.classifiers.holdout import hold_out
 from classwise.classifiers.mlp.hyperparameters import MLPHyperparameters
-from classwise.classifiers.mlp.predictor import MLPPredictor
 from classwise.classifiers.mlp.solver import (
     MinibatchSolver,
     OptimiserState,
     TrainingProblem,
     TrainingResult,
 )
+from classwise.classifiers.mlp.weights import Weights
+
+# Takes the number of epochs so far and what gives the weights, and returns whether to stop.
+Monitor = Callable[[int, Callable[[], Weights]], bool]
 
 _MIN_ADAPTIVE_RATE = 1e-6
 
@@ -33,19 +37,18 @@ class _ValidationSet:
     def __init__(self, training: TrainingProblem, rows: np.ndarray) -> None:
         self._training, self._X = training, training.X[rows]
         self._codes, self._weights = training.targets.codes[rows], training.targets.weights[rows]
-        self._best_score, self.best_layers = -np.inf, training.layers()
+        self._best_score, self.best_weights = -np.inf, training.snapshot()
 
-    def score(self) -> float:
-        """Return the weighted accuracy of the current weights, and save them if it is the best."""
-        params, layers = self._training.params, self._training.layers()
-        predictor = MLPPredictor(tuple(layers[0]), tuple(layers[1]), params.activation)
-        scores = predictor.scores(self._X, params.n_jobs)
+    def score(self, snapshot: Weights) -> float:
+        """Return the weighted accuracy of these weights, and save them if it is the best."""
+        params = self._training.params
+        scores = snapshot.predictor(params.activation).scores(self._X, params.n_jobs)
         is_logistic = scores.shape == self._codes.shape
         predicted = scores > 0 if is_logistic else scores.argmax(1)[:, None]
         correct = (predicted == self._codes).all(axis=1)
         score = float(self._weights[correct].sum(dtype=float) / self._weights.sum(dtype=float))
         if score > self._best_score:
-            self._best_score, self.best_layers = score, layers
+            self._best_score, self.best_weights = score, snapshot
         return score
 
 
@@ -61,15 +64,18 @@ def _validation_split(
 
 
 def train_minibatch(
-    training: TrainingProblem, state: OptimiserState, history: History, n_epochs: int
+    training: TrainingProblem,
+    state: OptimiserState,
+    history: History,
+    n_epochs: int,
+    monitor: Monitor | None,
 ) -> TrainingResult:
     """Run up to `n_epochs` and add them to `history`. Stop at once if the loss is not finite."""
     params = training.params
     rows, validation = _validation_split(training, state.seed)
     batch_size = 200 if params.batch_size == "auto" else int(params.batch_size)
     solver = MinibatchSolver(training, rows, min(batch_size, len(rows)), state)
-    is_cosine = params.learning_rate == "cosine"
-    runs_all_epochs = is_cosine and validation is None
+    runs_all_epochs = params.runs_all_epochs and validation is None
     n_iter, stopped = 0, False
     while not stopped and n_iter < n_epochs:
         loss = solver.run_epoch()
@@ -77,15 +83,16 @@ def train_minibatch(
         if params.verbose:
             logging.getLogger("classwise").info("Epoch %d, loss %.8f", n_iter, loss)
         if not (np.isfinite(loss) and np.isfinite(training.weights).all()):
-            return TrainingResult(training.layers(), np.inf, n_iter, converged=False)
+            return TrainingResult(training.snapshot(), np.inf, n_iter, converged=False)
         history.losses.append(loss)
         history.rows_seen += len(rows)
         if validation:
-            history.scores.append(validation.score())
+            history.scores.append(validation.score(solver.snapshot()))
         score = history.scores[-1] if validation else -loss
         stopped = not (runs_all_epochs or _should_continue(params, state, score, history.rows_seen))
-    layers = validation.best_layers if validation else training.layers()
-    return TrainingResult(layers, loss, n_iter, converged=stopped or is_cosine)
+        stopped |= monitor is not None and monitor(n_iter, solver.snapshot)
+    weights = validation.best_weights if validation else solver.snapshot()
+    return TrainingResult(weights, loss, n_iter, converged=stopped or params.runs_all_epochs)
 
 
 def _should_continue(

@@ -21,7 +21,7 @@ from classwise.classifiers.base import Estimator
 from classwise.classifiers.twins import private, trees
 
 # These hold our own trees or records, or are made by the twin itself.
-_NOT_COPIED = ("predictor_", "tree_", "estimators_", "init_")
+_NOT_COPIED = ("predictor_", "tree_", "estimators_", "init_", "embedding_")
 
 
 def _nothing_more(model: Any, twin: Any) -> None:
@@ -110,6 +110,8 @@ def _svc(model: Any, twin: Any) -> None:
 def _mlp(model: Any, twin: Any) -> None:
     if model.activation == "silu":
         raise ValueError("scikit-learn's MLPClassifier has no activation='silu'.")
+    if model.embedding_ is not None:
+        raise ValueError("scikit-learn's MLPClassifier has no periodic embedding (n_frequencies).")
     if model.learning_rate == "cosine":
         twin.set_params(learning_rate="constant")
     private.complete_mlp(twin, model._multilabel)
