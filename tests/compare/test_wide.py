@@ -9,6 +9,7 @@ from sklearn.neighbors import NearestCentroid
 
 import classwise as cw
 from classwise.classifiers.discriminant.centroids import ShrunkenCentroids
+from classwise.compare.search.portfolio import Portfolio
 from tests.features.tables import encode, names, table_of
 
 
@@ -84,3 +85,11 @@ def test_a_constraint_holds_on_a_wide_table():
     run = cw.train(data, "sick", models="logistic", decreasing="g0", folds=3, shuffle=True)
     raised = frame(X).with_columns(pl.col("g0") + 3)
     assert (run.model.predict_proba(raised) - run.model.predict_proba(data))[:, 1].max() < 1e-9
+
+
+def test_every_later_candidate_is_screened_too():
+    X, y = genes(60, 300)
+    run = cw.train(frame(X).with_columns(sick=y), "sick", models="boosting", folds=2, time_limit=4)
+    quick = run.comparison.search.results[:1]
+    later = Portfolio(run.comparison.problem, run.comparison.options).later(quick)
+    assert {one.view.encoding.screen for one in (quick[0].candidate, *later)} == {200} and later

@@ -91,3 +91,9 @@ def test_an_undefined_result_is_missing():
     part = Arithmetic(np.array([[0, 0, 1]]), make_scaler(np.arange(1), fill=-1.0))
     assert part.transform(table).ravel().tolist() == [-1, -1, -1, -1, 2]
     assert np.isnan(calculate(np.array([2]), np.array([[1e200]]), np.array([[1e200]]))).all()
+
+
+def test_a_ratio_is_found_among_hundreds_of_rare_classes():
+    x = sized_columns()
+    y = np.where(np.arange(2500) < 900, 2 + np.arange(2500) // 3, x["x0"] > x["x1"])
+    assert found(table_of(**x), y)[0].columns == (0, 1)

@@ -28,6 +28,7 @@ from classwise.features.table import Table
 
 _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 40, 16_000, 600_000
 _MAX_TARGETS = 4
+_MAX_CLASSES = 16  # The quick model takes the rarer classes as one.
 _FIRST_ROUND_CELLS = 60_000_000  # Recipes times rows times targets: about 0.05 s.
 _MAX_MEANS = 64
 _MAX_LEVELS = 2_000  # Each is stored with every feature that uses the category.
@@ -158,7 +159,8 @@ def _residuals(sample: TrainingRows, summary: ColumnSummary) -> tuple[np.ndarray
     residuals, hessians = [], []
     balance = [np.bincount(y).max() for y in sample.y.T]
     for output in np.argsort(balance, kind="stable")[:_MAX_TARGETS]:
-        y = np.unique_inverse(sample.y[:, output])[1]
+        _, y, counts = np.unique(sample.y[:, output], return_inverse=True, return_counts=True)
+        y = np.argsort(np.argsort(-counts, kind="stable"))[y].clip(max=_MAX_CLASSES - 1)
         proba = _cross_fitted(X, y, sample.weight, units % 2 == 0, sample.seed)
         first = int(proba.shape[1] == 2)
         residuals.append(((y[:, None] == np.arange(proba.shape[1])) - proba)[:, first:])
