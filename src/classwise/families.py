@@ -69,7 +69,7 @@ SEARCH_ORDER = {
         "mlp logistic extra_trees fourier knn forest svm",
         "extra_trees fourier svm mlp forest boosting fourier svm",
     ),
-    "wide": ("logistic bayes", "logistic"),
+    "wide": ("logistic bayes", "bayes logistic"),
     "dense": ("logistic mlp fourier svm", "svm mlp fourier logistic mlp"),
     "text": ("linear_svm logistic mlp bayes sgd", "logistic mlp linear_svm logistic"),
     "text_and_dense": (

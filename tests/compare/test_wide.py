@@ -56,6 +56,13 @@ def test_shrunken_centroids_match_scikit_learns(n_classes):
     np.testing.assert_allclose(ShrunkenCentroids(1.4).fit(X, y).predict_proba(X), expected, 1e-5)
 
 
+def test_spike_and_slab_keeps_clear_shifts_whole_and_drops_noise():
+    X, y = genes(400, 200)
+    whole = ShrunkenCentroids().fit(X, y).predictor_.coef[:, 0]
+    shares = ShrunkenCentroids(4, spike_and_slab=True).fit(X, y).predictor_.coef[:, 0] / whole
+    assert shares[:10].min() > 0.99 and np.median(shares[10:]) < 0.001
+
+
 def test_a_wide_run_finds_the_few_columns_that_matter(tmp_path):
     (X, y), (new, new_y) = genes(80, 1200), genes(300, 1200, seed=1)
     data = frame(X).with_columns(sick=y)

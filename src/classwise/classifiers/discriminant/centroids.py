@@ -2,12 +2,16 @@
 
 It is Gaussian naive Bayes with one variance for all classes, and so linear. Each class's mean moves
 towards the overall mean by `threshold` standard errors, and a feature whose means all get there
-drops out. scikit-learn's `NearestCentroid` takes no row weights.
+drops out. With `spike_and_slab`, a mean instead keeps the share of its shift that is about the
+posterior probability of that shift being real, so that clear shifts are not shrunk.
+
+scikit-learn's `NearestCentroid` takes no row weights.
 """
 
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit
 
 from classwise.classifiers.base import ProbabilisticClassifier
 from classwise.classifiers.inputs import require_two_classes, sample_weight_or_ones
@@ -20,6 +24,7 @@ class ShrunkenCentroids(ProbabilisticClassifier):
     """Classifies by the nearest class mean, after the means are soft-thresholded."""
 
     threshold: float = 0.0
+    spike_and_slab: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the centroids. A weight counts as so many rows."""
@@ -34,8 +39,11 @@ class ShrunkenCentroids(ProbabilisticClassifier):
         # The median keeps a feature that hardly varies from looking strong by chance.
         scale = ((spread + np.median(spread)) / 2).clip(1e-3 * (X.std() or 1))
         shifts = (means - overall) / scale
-        margin = self.threshold * np.sqrt((1 / counts - 1 / total).clip(0))
-        shifts -= shifts.clip(-margin, margin)
+        error = np.sqrt((1 / counts - 1 / total).clip(1e-12))
+        if self.spike_and_slab:  # The odds are even at the threshold.
+            shifts *= expit(self.threshold * (np.abs(shifts) / error - self.threshold))
+        else:
+            shifts -= shifts.clip(-self.threshold * error, self.threshold * error)
         coef = shifts / scale
         intercept = np.log(counts[:, 0]) - np.square(shifts).sum(axis=1) / 2 - coef @ overall
         if labels.n_classes == 2:

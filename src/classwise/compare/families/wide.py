@@ -18,6 +18,7 @@ from classwise.compare.trials.trial import Candidate
 
 _SPARSE_NUMBERS = 1_000  # Of the screened numbers, the sparse models keep few.
 _MAX_RIDGE_SHARE = 0.3
+_SLAB_THRESHOLDS = 5, 4.5, 4, 3.5, 3, 2.5
 
 
 class ThresholdSweep(ParameterSweep):
@@ -43,6 +44,8 @@ def wide_candidates(family: str, size: ProblemSize, is_constrained: bool) -> Ite
     if family == "bayes":
         thresholds = ThresholdSweep((5, 4, 3.5, 3, 2.5, 2, 1.5, 1, 0))
         yield candidate("shrunken centroids", ShrunkenCentroids(), count, 20, thresholds)
+        slab, thresholds = ShrunkenCentroids(spike_and_slab=True), ThresholdSweep(_SLAB_THRESHOLDS)
+        yield candidate("centroids, spike and slab", slab, count, 20, thresholds)
     if family == "logistic" and not is_constrained:  # L1 cannot be combined with constraints.
         net = LogisticRegression(l1_ratio=0.3, warm_start=True, tol=1e-3, max_iter=30)
         # The penalty at which noise starts to enter rises with the root of the rows.
