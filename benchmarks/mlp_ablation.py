@@ -77,7 +77,8 @@ def annealed(size: ProblemSize) -> list[Candidate]:
 
 
 def configured(size: ProblemSize, params: Any = None, **options: Any) -> list[Candidate]:
-    candidate = mlp._configured(size, **{"frequency_scale": 0.15, "share": 0.15} | options)
+    options = {"frequency_scale": 0.15, "share": 0.15} | options
+    candidate = mlp._configured(size, **options)
     candidate.estimator.set_params(**params or {})
     return [candidate]
 

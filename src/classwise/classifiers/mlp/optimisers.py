@@ -58,7 +58,10 @@ def step_table(
     The normaliser is one over the batch's total weight, decay is the factor of weight decay, and
     share is the new weights' part in their moving average.
     """
-    return np.stack(np.broadcast_arrays(rates, normalisers, alphas, decay, shares), 1, dtype=float)
+    table = np.empty((len(normalisers), 5))
+    for column, values in enumerate((rates, normalisers, alphas, decay, shares)):
+        table[:, column] = values
+    return table
 
 
 @inline

@@ -139,8 +139,8 @@ class MinibatchSolver:
         normalisers = np.divide(1, totals, out=np.zeros(len(totals)), where=totals > 0)
         seed = state.seed + (state.n_steps << 24)
         alphas = params.alpha * self._batch_fill
-        steps_before = step_numbers - self._first_step - 1
-        shares = 1 / (1 + params.average * steps_before) if params.average else 0
+        first_step = self._first_step + 1
+        shares = 1 / (1 + params.average * (step_numbers - first_step)) if params.average else 0
         table = step_table(rates, normalisers * self._batch_fill, alphas, decay, shares)
         plan = EpochPlan(self._order, table, seed)
         with np.errstate(invalid="ignore", over="ignore"):  # The caller reports divergence.
