@@ -72,6 +72,12 @@ def probabilities(library: str, model: Any, X: np.ndarray) -> np.ndarray:
     return model.to_local().predict_proba(X)[:, 1]
 
 
+def clocks(client: Client) -> np.ndarray:
+    """Return the time, and the CPU time of the client, the scheduler and the workers together."""
+    cpu_seconds = time.process_time() + sum(client.run(time.process_time).values())
+    return np.array([time.perf_counter(), cpu_seconds])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
@@ -94,11 +100,12 @@ def main() -> None:
         X_few, y_few = (da.concatenate([a[row : row + 2000] for row in starts]) for a in (X, y))
         for library in options.libraries:
             new_estimator(library, 2, options.leaves).fit(X_few, y_few)
-            start = time.perf_counter()
+            start = clocks(client)
             model = new_estimator(library, options.trees, options.leaves).fit(X, y)
-            seconds = time.perf_counter() - start
+            seconds, cpu_seconds = clocks(client) - start
             loss = log_loss(y_test, probabilities(library, model, X_test))
-            print(f"{library:10} {seconds:6.1f} s   log loss {loss:.5f}", flush=True)
+            times = f"{seconds:6.1f} s {cpu_seconds:6.1f} s of CPU"
+            print(f"{library:10} {times}   log loss {loss:.5f}", flush=True)
 
 
 if __name__ == "__main__":

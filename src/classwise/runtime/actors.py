@@ -135,6 +135,8 @@ def current_client() -> Iterator[Any]:
                     "Dask input needs a client. Start one first, with "
                     "`dask.distributed.Client()` or `Client(address)`."
                 ) from None
+        if client.asynchronous:
+            raise ValueError("An asynchronous client cannot wait for a fit. Use an ordinary one.")
         yield client
 
 

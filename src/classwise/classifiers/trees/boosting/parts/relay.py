@@ -32,7 +32,7 @@ AHEAD_BYTES = 8 << 20
 """The room for histograms that the grower has not asked for yet."""
 
 # New leaves will outrank some of today's, so only this share of the splits left is spent ahead.
-_SHARE_AHEAD = 0.5
+_SHARE_AHEAD = 0.3
 _NO_CODES = bytes(32)
 
 
