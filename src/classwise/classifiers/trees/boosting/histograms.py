@@ -23,7 +23,7 @@ from classwise.runtime.structs import Struct
 from classwise.runtime.tile import aligned_empty
 from classwise.runtime.vector import lane, load, splat, store
 
-PREFETCH_ROWS = 32
+PREFETCH_ROWS = 80  # Enough to hide main memory; 32 is a quarter slower on millions of rows.
 
 
 class HistogramPool(NamedTuple):

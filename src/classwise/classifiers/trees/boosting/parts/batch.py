@@ -24,7 +24,7 @@ from classwise.classifiers.trees.boosting.protocol import (
 from classwise.classifiers.trees.boosting.shard import Shards, answer
 from classwise.runtime.jit import kernel
 from classwise.runtime.structs import Struct, by_reference
-from classwise.runtime.tile import aligned_empty, aligned_zeros
+from classwise.runtime.tile import aligned_empty
 
 
 class Batch(NamedTuple):
@@ -66,15 +66,20 @@ class Answerer:
         n_chunks = max_rows // CHUNK + 2  # Rows are padded.
         self.scratch = np.empty(n_chunks * CHUNK + PREFETCH_ROWS, np.uint32)
         self._histogram = aligned_empty(histogram_shape, np.int64)
+        # Kept between batches, since Dask's workers give freed memory straight back to the system.
+        self._buffer = aligned_empty((0, histogram_shape[0] + 1, histogram_shape[1]), np.int64)
         self._chunk_losses = np.zeros((n_chunks, 4), np.int64)
         self._chunk_sums = np.zeros((n_chunks, n_scores, 3), np.int64)
 
     def begin(self, requests: Requests) -> None:
-        """Start on a batch."""
+        """Start on a batch, whose `total` may overwrite that of the last."""
         headers, (n_outputs, n_cells) = requests.headers, self._histogram.shape
         self._requests, self._kind = requests, headers["kind"][-1]
         n_histograms = int(np.count_nonzero(headers["histogram_node"] != NO_NODE))
-        self._wide = aligned_zeros((n_histograms, n_outputs + 1, n_cells), np.int64)
+        if n_histograms > len(self._buffer):
+            self._buffer = aligned_empty((n_histograms, n_outputs + 1, n_cells), np.int64)
+        self._wide = self._buffer[:n_histograms]
+        self._wide.fill(0)
         n_nodes = headers["n_nodes"][-1] if self._kind == LEAF_SUMS else 0
         leaf_sums = np.zeros((1, n_nodes, len(requests.classes), 2), np.int64)
         root_totals = np.zeros((1, n_outputs), np.int64)

@@ -181,8 +181,10 @@ class ShardStore:
             if number > self._number:
                 self._number, self._total = number, np.zeros((), np.int64)
             if due := [shard for shard in self._shards if shard.n_answered == number]:
-                total = self._answer(unpack(batch, self._request), due)
-                self._total = total + self._total if self._total.ndim else total
+                earlier = self._total.copy()
+                self._total = self._answer(unpack(batch, self._request), due)
+                if earlier.ndim:
+                    self._total += earlier
             return self._total
 
     def close(self) -> None:
