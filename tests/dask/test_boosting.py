@@ -259,6 +259,7 @@ FRAME = pd.DataFrame({"a": ROWS.X[:, 2], "y": ROWS.y})
         ((X, Y[:-1]), "X has 3,000 rows, and y has 2,999"),
         ((X, Y, np.ones(5)), "sample_weight has 5"),
         ((X, None), "requires y"),
+        ((X, Y.to_delayed()[0]), "not a Delayed"),
         ((X, X), "one column"),
         ((X[:0], Y[:0]), "There are 0 rows"),
         ((X, 0 * Y), "only one class"),

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from sklearn.utils import get_tags
 
 import classwise as cw
+from classwise.classifiers.trees.boosting.parts import Part, fit_parts
 
 _ROWS = 120
 # Tall and wide data take different searches and solvers.
@@ -44,6 +45,7 @@ def warmup_jobs() -> dict[str, Callable[[], None]]:
     jobs: dict[str, Callable[[], None]] = {name: partial(_fit, name) for name in estimators}
     jobs["precomputed matrices"] = _fit_precomputed
     jobs["large offsets"] = _fit_offsets
+    jobs["boosting in parts"] = _fit_parts
     return jobs | {"tables": _train_tables, "text": _train_text, "images": _train_images}
 
 
@@ -74,6 +76,12 @@ def _fit_offsets() -> None:
     X = np.random.default_rng(0).uniform(100, 104, _SHAPES[1]).astype(np.float32)
     for rows, n_classes in product((X, csr_array(X)), (2, 3, 20)):
         cw.LinearSVC().fit(rows, np.arange(_ROWS) % n_classes)
+
+
+def _fit_parts() -> None:
+    for X in _matrices([_SHAPES[1]], sparse=False):
+        part = partial(Part, X, np.arange(_ROWS) % 2)
+        fit_parts(cw.HistGradientBoostingClassifier(max_iter=5, min_samples_leaf=1), [part], X, 2)
 
 
 def _matrices(shapes: list[tuple[int, int]], sparse: bool) -> Iterator[Any]:

@@ -15,8 +15,15 @@ from classwise.runtime.interrupts import uninterrupted
 _NAMES = "X", "y", "sample_weight"
 
 
+def _require_rows(data: Any) -> Any:
+    if not hasattr(type(data), "ndim"):
+        raise ValueError(f"Give a Dask array, frame or series, not a {type(data).__name__}.")
+    return data
+
+
 def by_rows(X: Any) -> Any:
     """Return a Dask frame, or a Dask array whose blocks hold whole rows."""
+    _require_rows(X)
     if X.ndim != 2:
         raise ValueError(f"X must have 2 dimensions, rows and columns, and it has {X.ndim}.")
     return X if hasattr(X, "columns") else X.rechunk({1: -1})
@@ -55,8 +62,6 @@ class Tasks:
             from dask import delayed
 
             return [delayed(data if hasattr(data, "shape") else np.asarray(data), traverse=False)]
-        if not hasattr(data, "to_delayed"):
-            raise ValueError(f"Give a Dask array, frame or series, not a {type(data).__name__}.")
         blocks = data.to_delayed()
         return blocks if isinstance(blocks, list) else blocks.ravel().tolist()
 
@@ -74,7 +79,7 @@ class HeldRows:
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
         for name, column in zip(_NAMES[1:], (y, weight), strict=True):
-            if is_dask(column) and column.ndim != 1 and column.shape[1:] != (1,):
+            if is_dask(column) and _require_rows(column).ndim != 1 and column.shape[1:] != (1,):
                 raise ValueError(f"{name} must be one column, with a value for each row.")
         given = [by_rows(X) if is_dask(X) else X, y, weight]
         spread = [0, *(i for i in (1, 2) if is_dask(given[i]))]
