@@ -23,7 +23,7 @@ _STEP = re.compile(r"```python\n(.*?)```\n\n(?:!\[.*?\]\(images/(.*?)\))?", re.D
 
 def run_tutorial(folder: Path, pictures: Path) -> dict[str, Any]:
     """Run the tutorial in `folder`, save each step's figure in `pictures`, and return its names."""
-    shutil.copytree(DOCS.parent / "examples", folder / "examples")
+    shutil.copytree(DOCS.parent / "examples", folder / "examples", copy_function=shutil.copy)
     names: dict[str, Any] = {}
     pyplot.switch_backend("agg")
     with contextlib.chdir(folder), pyplot.rc_context({"figure.figsize": (6, 3.6)}):

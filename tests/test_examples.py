@@ -57,7 +57,7 @@ def files(loans, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "classwise.api.train.parse_models", lambda models: parse_models(models or FEW)
     )
-    shutil.copytree(ROOT / "examples", "examples")
+    shutil.copytree(ROOT / "examples", "examples", copy_function=shutil.copy)
     shutil.copy("examples/loans.csv", "this-year.csv")
     Path("runs", "loans-1").mkdir(parents=True)
     loans.model.save("runs/loans-1/model.classwise")

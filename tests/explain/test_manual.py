@@ -22,7 +22,7 @@ def test_from_the_file_to_a_refused_applicants_reasons(tmp_path, monkeypatch, ca
         assert stop.value.code == 0
         return capsys.readouterr().out
 
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", copy_function=shutil.copy)
     monkeypatch.chdir(tmp_path)
     commands = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)).splitlines()
     printed = [run(command) for command in commands][-1]

@@ -70,7 +70,7 @@ def test_an_encoder_that_asks_for_its_first_token_gets_it(folder):
 
 def test_a_different_encoder_is_refused_and_a_moved_one_accepted(folder, tmp_path):
     extractor, table, frame = extracted(folder, note=TEXTS)
-    shutil.copytree(folder, tmp_path / "copy")
+    shutil.copytree(folder, tmp_path / "copy", copy_function=shutil.copy)
     altered = lookup_model().replace(VECTORS.tobytes(), (-VECTORS).tobytes())
     (folder / "onnx/model.onnx").write_bytes(altered)
     with pytest.raises(InputError, match="not the one that this model was trained with"):

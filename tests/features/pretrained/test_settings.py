@@ -94,7 +94,8 @@ def test_which_prompt_texts_get(tmp_path, name, configs, prompt):
 
 def test_a_prompt_is_pooled_unless_the_encoder_says_not_and_survives_a_move(tmp_path):
     e5 = encoder(tmp_path / "e5-small")
-    moved = e5.moved(str(shutil.copytree(tmp_path / "e5-small", tmp_path / "copy")))
+    copy = shutil.copytree(tmp_path / "e5-small", tmp_path / "copy", copy_function=shutil.copy)
+    moved = e5.moved(str(copy))
     assert_embeds(moved, 2 * VECTORS[0] + STATES.sum(axis=0))  # "query" and ":" are unknown words.
     config = {"pooling_mode": "weightedmean", "include_prompt": False}
     assert_embeds(encoder(tmp_path / "e5-base", {POOLING: config}), [3, 4, 5] @ STATES)
@@ -141,7 +142,8 @@ def test_external_weights_are_fetched_and_in_the_checksum(tmp_path, monkeypatch,
         return str(cache)
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
-    embedding = fetch_embedding("made-up/tiny", ["text"])
+    # Without its runner, since Windows locks the weights that a session has mapped.
+    embedding = replace(fetch_embedding("made-up/tiny", ["text"]))
     assert {path.name for path in (cache / "onnx").iterdir()} == {"model.onnx", location}
     assert_embeds(embedding, POOLED["mean"])
     (cache / "onnx" / location).write_bytes((-VECTORS).tobytes())
