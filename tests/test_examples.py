@@ -58,9 +58,11 @@ def files(loans, tmp_path, monkeypatch):
         "classwise.api.train.parse_models", lambda models: parse_models(models or FEW)
     )
     shutil.copytree(ROOT / "examples", "examples", copy_function=shutil.copy)
-    shutil.copy("examples/loans.csv", "this-year.csv")
-    Path("runs", "loans-1").mkdir(parents=True)
-    loans.model.save("runs/loans-1/model.classwise")
+    for name in "this-year.csv", "last-night.csv":
+        shutil.copy("examples/loans.csv", name)
+    for folder in Path("runs/loans-1"), Path("runs/loans-2"):
+        folder.mkdir(parents=True)
+        loans.model.save(folder / "model.classwise")
     loans.model.save("loans.classwise")
     messages().write_csv("messages.csv")
     write_photos(Path("photos"))
