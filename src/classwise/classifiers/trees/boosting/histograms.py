@@ -23,7 +23,10 @@ from classwise.runtime.structs import Struct
 from classwise.runtime.tile import aligned_empty
 from classwise.runtime.vector import lane, load, splat, store
 
-PREFETCH_ROWS = 80  # Enough to hide main memory; 32 is a quarter slower on millions of rows.
+PREFETCH_ROWS = 80
+"""Looking so far ahead hides main memory. For rows in the last-level cache, fewer is faster."""
+
+_CACHED_PREFETCH_ROWS, _CACHED_OFFSETS = 32, 1 << 22
 
 
 class HistogramPool(NamedTuple):
@@ -49,6 +52,7 @@ def build_histogram(
 ) -> None:
     """Add `rows` but their last `PREFETCH_ROWS` to a histogram, emptied first if `clear`."""
     blocks, offsets = cells.blocks, cells.offsets
+    ahead = _CACHED_PREFETCH_ROWS if len(offsets) < _CACHED_OFFSETS else PREFETCH_ROWS
     for b in range(len(blocks)):
         first_cell, first_offset, width = blocks[b].cell, blocks[b].offset, blocks[b].width
         for output in range(len(packed)):
@@ -57,7 +61,7 @@ def build_histogram(
                 for cell in range(0, blocks[b].stop - first_cell, VECTOR_LANES):
                     store(sums, cell, splat(0, VECTOR_LANES))
             for i in range(len(rows) - PREFETCH_ROWS):
-                later_row = read(rows, i + PREFETCH_ROWS)
+                later_row = read(rows, i + ahead)
                 prefetch(offsets, first_offset + later_row * width)
                 prefetch(offsets, first_offset + later_row * width + width - 1)
                 prefetch(gradients, later_row)
