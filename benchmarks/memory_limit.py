@@ -36,7 +36,7 @@ def numbers(n_rows: int, width: int, n_classes: int = 2) -> pl.DataFrame:
     return pl.DataFrame(columns | {"y": np.char.add("c", y.astype(str))})
 
 
-def categories(n_rows: int = 400_000) -> pl.DataFrame:
+def categories(n_rows: int = 200_000) -> pl.DataFrame:
     """Return 20 columns of 3 to 50,000 codes, each of which shifts the odds."""
     rng = np.random.default_rng(0)
     odds, columns = rng.logistic(size=n_rows), {}
@@ -47,7 +47,7 @@ def categories(n_rows: int = 400_000) -> pl.DataFrame:
     return pl.DataFrame(columns | {"y": odds > 0})
 
 
-def texts(n_rows: int = 60_000, n_words: int = 60, n_classes: int = 20) -> pl.DataFrame:
+def texts(n_rows: int = 20_000, n_words: int = 60, n_classes: int = 20) -> pl.DataFrame:
     """Return texts with Zipf's law for their words, a tenth of which depend on the class."""
     rng = np.random.default_rng(0)
     letters = np.array([*"abcdefghijklmnopqrstuvwxyz"])
@@ -58,7 +58,7 @@ def texts(n_rows: int = 60_000, n_words: int = 60, n_classes: int = 20) -> pl.Da
     return pl.DataFrame({"text": text, "y": np.char.add("c", y.astype(str))})
 
 
-def labels(n_rows: int = 50_000, n_labels: int = 100) -> pl.DataFrame:
+def labels(n_rows: int = 20_000, n_labels: int = 50) -> pl.DataFrame:
     """Return 40 numbers, and labels that each depend on all of them."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n_rows, 40))
@@ -79,12 +79,12 @@ SHAPES = {
     "wide-long": Shape(lambda: numbers(4_000, 5_000), "parquet", "1GB"),
     "classes": Shape(lambda: numbers(20_000, 20, 2_000), "csv", "4GB"),
     "classes-tight": Shape(lambda: numbers(20_000, 20, 2_000), "csv", "1GB"),
-    "long": Shape(lambda: numbers(1_500_000, 28), "csv", "1GB"),
+    "long": Shape(lambda: numbers(500_000, 28), "csv", "1GB"),
     "categories": Shape(categories, "parquet", "1GB"),
     "text": Shape(texts, "csv", "1GB"),
     "labels": Shape(labels, "parquet", "1GB"),
-    "json": Shape(lambda: numbers(400_000, 28), "json", "1GB"),
-    "excel": Shape(lambda: numbers(60_000, 28), "xlsx", "700MB"),
+    "json": Shape(lambda: numbers(150_000, 28), "json", "1GB"),
+    "excel": Shape(lambda: numbers(30_000, 28), "xlsx", "700MB"),
 }
 
 

@@ -12,10 +12,12 @@ from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import Problem, View
 from classwise.compare.trials.trial import Candidate
 
-MAX_ROUNDS, MAX_LEAVES = 500, 256
+MAX_ROUNDS = 500
+_MAX_LEAVES = 128  # Twice as many take over twice the passes over the files, or round trips.
 _MAX_LEAF_VALUES = 1_000_000  # Bounds the saved model where there are many classes.
 _USUAL_RATE, _MAX_RATE = 0.1, 0.3
 _MIN_ROUNDS = 20
+_SHARES = "subsample", "colsample_bytree", "max_features"
 
 
 def for_all_rows(best: CVResult, problem: Problem, n_rows: int) -> Candidate:
@@ -23,6 +25,7 @@ def for_all_rows(best: CVResult, problem: Problem, n_rows: int) -> Candidate:
 
     Leaves grow as the square root of the rows, and rounds times learning rate about as the fourth
     root, as in the search. The sweep runs on past that guess, and the scored rows choose along it.
+    More rows need less regularisation, so the shares of rows and columns that are drawn rise too.
     """
     candidate, fold_rows = best.candidate, len(problem.validation.folds[-1].train)
     growth = max(1.0, n_rows / min(fold_rows, candidate.view.max_rows or fold_rows))
@@ -33,12 +36,13 @@ def for_all_rows(best: CVResult, problem: Problem, n_rows: int) -> Candidate:
     rate = significant(min(max(rate, effective_rounds / MAX_ROUNDS), _MAX_RATE), 2)
     rounds = min(max(math.ceil(effective_rounds / rate), _MIN_ROUNDS), MAX_ROUNDS)
     n_scores = sum(k if k > 2 else 1 for k in problem.n_classes)
-    max_leaves = min(MAX_LEAVES, _MAX_LEAF_VALUES // (rounds * n_scores))
+    max_leaves = min(_MAX_LEAVES, _MAX_LEAF_VALUES // (rounds * n_scores))
     leaves = estimator.max_leaf_nodes
     scaled = clone(estimator).set_params(
         learning_rate=rate,
         max_leaf_nodes=max(leaves, min(round(leaves * growth**0.5), max_leaves)),
         min_samples_leaf=round(estimator.min_samples_leaf * growth**0.25),
+        **{name: min(1.0, round(getattr(estimator, name) * growth**0.25, 2)) for name in _SHARES},
         max_bins=255,
         early_stopping=False,
     )
