@@ -192,6 +192,9 @@ def test_a_resumed_run_does_not_fit_again(tmp_path, learned):
     whole = cw.train(rows, "y", **QUICK)
     with pytest.raises(MemoryError):
         cw.train(rows, "y", out=tmp_path, progress=crash, **QUICK)
+    (stale := tmp_path / "unfinished" / "shards-of-a-killed-fit").mkdir()
+    (stale / "0-0").touch()
     resumed = cw.train(rows, "y", out=tmp_path, resume=True, **QUICK)
     assert len(learned) == 2 and resumed.leaderboard["rows"].equals(whole.leaderboard["rows"])
+    assert not stale.parent.exists()
     assert (resumed.model.predict_proba(rows) == whole.model.predict_proba(rows)).all()

@@ -49,7 +49,7 @@ class Capacity:
     """Estimates a comparison's memory. Reading the source takes `reading_bytes` beside it."""
 
     def __init__(self, options: DataOptions, budget: MemoryBudget, reading_bytes: int) -> None:
-        self._options, self.budget, self._reading_bytes = options, budget, reading_bytes
+        self._options, self.budget, self.reading_bytes = options, budget, reading_bytes
         self._classes: set[int] = set()
         self.n_rows = self.n_columns = 0
         self._n_inspected = self._text_bytes = self._images = self._n_outputs = 0
@@ -103,7 +103,7 @@ class Capacity:
     @property
     def _fixed_bytes(self) -> int:
         confusions = _PER_CONFUSION * min(len(self._classes), MAX_CLASSES) ** 2
-        return self._reading_bytes + _PER_COLUMN * self.n_columns + confusions
+        return self.reading_bytes + _PER_COLUMN * self.n_columns + confusions
 
     def _row_bytes(self, costs: _RowCosts) -> float:
         seen = costs.text_byte * self._text_bytes + costs.image * self._images

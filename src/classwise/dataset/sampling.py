@@ -27,14 +27,16 @@ class Sample:
     """Which rows of a source were read into memory.
 
     `rows` are their positions from 0, in order, and `checksum` covers the cells of all `n_rows`.
-    A later pass has room for `batch_rows` at a time. `has_alike_neighbours` is whether consecutive
-    rows depend on each other in a way that the sample is too thin to show.
+    A later pass has room for `batch_rows` at a time, and its reader takes `reading_bytes` more.
+    `has_alike_neighbours` is whether consecutive rows depend on each other in a way that the sample
+    is too thin to show.
     """
 
     rows: np.ndarray
     n_rows: int
     checksum: int
     batch_rows: int
+    reading_bytes: int
     has_alike_neighbours: bool
 
     def locate(self, dataset: Dataset, budget: MemoryBudget) -> Dataset:
@@ -75,7 +77,8 @@ def read_or_sample(
     if len(rows) == reservoir.n_rows:
         return raw, None
     is_dependent = runs.are_dependent(options)
-    return raw, Sample(rows, reservoir.n_rows, checksum, capacity.batch_rows, is_dependent)
+    passes = capacity.batch_rows, capacity.reading_bytes
+    return raw, Sample(rows, reservoir.n_rows, checksum, *passes, is_dependent)
 
 
 def _observed(chunks: Iterator[RawTable], capacity: Capacity) -> Iterator[RawTable]:

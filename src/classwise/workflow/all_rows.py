@@ -4,10 +4,11 @@ It follows the search, and is outside the time limit. Whatever stops it, be that
 or a bad row, the sample's models stand.
 """
 
+import errno
 import math
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -18,15 +19,16 @@ import numpy as np
 import polars as pl
 
 from classwise.classifiers.trees.boosting import parts as boosting
-from classwise.compare.all_rows.parts import Batch, PartMaker, fit_stage_encoder, second_sample
+from classwise.compare.all_rows.parts import PartMaker, fit_stage_encoder, second_sample
 from classwise.compare.all_rows.scaling import for_all_rows
 from classwise.compare.all_rows.stages import Stage, WouldLeakError, plan_stages
 from classwise.compare.budget import Deadline
 from classwise.compare.families.boosting import RoundsSweep
+from classwise.compare.memory.gate import MemoryGate
 from classwise.compare.options import is_splitter
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.cross_validation import CVResult, cross_validate
-from classwise.compare.trials.journal import Journal, SavedFit
+from classwise.compare.trials.journal import Journal, SavedFit, discard_shards
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import (
     Candidate,
@@ -37,6 +39,7 @@ from classwise.compare.trials.trial import (
     run_trial,
     seeded,
 )
+from classwise.dataset.sampling import Sample
 from classwise.dataset.source_rows import RowParser
 from classwise.errors import InputError
 from classwise.features.encode import Encoder
@@ -46,6 +49,7 @@ from classwise.runtime.memory import release_freed
 from classwise.runtime.outputs import first_columns
 from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import clock
+from classwise.workflow.folder import TRIALS
 from classwise.workflow.load import read_again
 from classwise.workflow.options import TrainOptions
 from classwise.workflow.prepare import Prepared
@@ -61,6 +65,7 @@ _PART_ROWS, _PART_CELL_BYTES = 260_000, 16
 
 def boost_on_all_rows(
     search: Search,
+    gate: MemoryGate,
     prepared: Prepared,
     options: TrainOptions,
     cluster: "Cluster | None",
@@ -78,6 +83,7 @@ def boost_on_all_rows(
         pieces = _pieces_for(cluster, options, notes) if cluster else []
         fitter = _Fitter(prepared, options, cluster if pieces else None, pieces, journal, progress)
         best = min(boosted, key=lambda one: one.predictions.loss)
+        gate.require_room_to_encode(best.candidate, fitter.sample.reading_bytes)
         result = fitter.cross_validate(best, stages, last)
         search.results.append(result)
         notes.append(
@@ -93,11 +99,13 @@ def boost_on_all_rows(
         search.interrupted = True
     except WouldLeakError as error:
         notes.append(_NOT_TRAINED.format(error))
-    except OSError as error:
-        why = f"its files could not be written ({error.strerror}); give --out a disk with room"
-        notes.append(_NOT_TRAINED.format(why))
-    except (InputError, TrialError) as error:
-        notes.append(f"Boosting on all rows failed, so the sample's models stand: {error}")
+    except (OSError, ValueError, MemoryError, TrialError) as error:
+        why = str(error) or type(error).__name__
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            why = "the disk is full. Make room, or give --out a folder on another disk"
+        notes.append(
+            f"Boosting on all rows failed, so the sample's models stand: {why.rstrip('.')}."
+        )
     finally:
         search.problem.cache.clear()
         deadline.exclude(clock() - start)
@@ -183,7 +191,9 @@ class _Fitter:
         parser, start = RowParser.of(dataset, prepared.schema), clock()
         self.progress(f"{what}: encoding", 0, 0)
         share = len(problem.y) / dataset.n_read
-        others = second_sample(self._batches(), parser, prepared.extractor, stage, share)
+        others = second_sample(
+            read_again(self.options, self.sample), parser, prepared.extractor, stage, share
+        )
         encoding = candidate.view.encoding
         encoded = fit_stage_encoder(encoding, problem, stage, dataset.source_rows, others)
         exclusion = stage.exclusion.with_positions(encoded.positions)
@@ -212,21 +222,17 @@ class _Fitter:
         return encoded.encoder, self.journal.keep(key, fit_outputs)
 
     @property
-    def _batch_rows(self) -> int:
+    def sample(self) -> Sample:
         assert self.prepared.sample is not None
-        return self.prepared.sample.batch_rows
-
-    def _batches(self) -> Iterator[Batch]:
-        assert self.prepared.sample is not None
-        return read_again(self.options, self.prepared.sample)
+        return self.prepared.sample
 
     def _loaders(self, make: PartMaker) -> list[Callable[[], boosting.Part]]:
         if self.cluster:
-            return [partial(_load_piece, make, one, self._batch_rows) for one in self.pieces]
-        batches = self._batches()  # The fit calls each loader once, in order.
+            return [partial(_load_piece, make, one, self.sample.batch_rows) for one in self.pieces]
+        batches = read_again(self.options, self.sample)  # The fit calls each loader once, in order.
         affordable = self.options.memory.for_batch // (_PART_CELL_BYTES * make.encoder.n_features)
-        size = max(1, min(affordable, _PART_ROWS) // self._batch_rows)
-        n_parts = math.ceil(self.prepared.dataset.n_read / (size * self._batch_rows))
+        size = max(1, min(affordable, _PART_ROWS) // self.sample.batch_rows)
+        n_parts = math.ceil(self.prepared.dataset.n_read / (size * self.sample.batch_rows))
         return [lambda: make(islice(batches, size))] * n_parts
 
     def _boost(self, estimator: Any, loaders: list, binned: Any, n_classes: int, what: str) -> int:
@@ -256,7 +262,9 @@ class _Fitter:
 
     def _room(self, estimator: Any, n_features: int, n_classes: int) -> tuple[Path, int]:
         """Return the folder for the fit's files and the memory for the fit, if there is enough."""
-        folder, budget = self.options.out or Path(tempfile.gettempdir()), self.options.memory
+        folder, budget = Path(tempfile.gettempdir()), self.options.memory
+        if self.options.out is not None:
+            discard_shards(folder := self.options.out / TRIALS)
         n_rows = self.prepared.dataset.n_read
         needed = boosting.disk_bytes(estimator, n_rows, n_features, n_classes)
         if needed > (free := shutil.disk_usage(folder).free):
@@ -265,7 +273,7 @@ class _Fitter:
                 "GB free. Make room, or give --out a folder on another disk."
             )
         release_freed()
-        memory = budget.free() - budget.for_batch
+        memory = budget.free() - budget.for_batch - self.sample.reading_bytes
         if memory < (least := boosting.least_memory(estimator, n_features, n_classes)):
             raise InputError(f"it needs {budget.raised_by(least - memory)}.")
         return folder, memory

@@ -98,7 +98,7 @@ def stream_remaining_rows(
     why = why_not_streamed(problem, prepared.repeats_test)
     if not why and sample.has_alike_neighbours:
         why = "they are like their neighbours among the scored rows"
-    if not why and not gate.has_room_to_stream(candidates):
+    if not why and not gate.has_room_to_stream(candidates, sample.reading_bytes):
         why = "that needs a higher --memory-limit"
     if why:
         return [], [not_streamed.format(why)]

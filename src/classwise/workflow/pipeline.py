@@ -61,7 +61,7 @@ def run_training(options: TrainOptions, progress: Progress, result_type: type[Re
             from classwise.workflow.all_rows import boost_on_all_rows
 
             notes += boost_on_all_rows(
-                search, prepared, options, cluster, journal, deadline, progress
+                search, gate, prepared, options, cluster, journal, deadline, progress
             )
         search.memory = None
         return finish(search, prepared, options, deadline, journal, notes, progress, result_type)

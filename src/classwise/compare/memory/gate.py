@@ -80,11 +80,19 @@ class MemoryGate:
         self.left_out.append(candidate.family)
         raise TooLargeError(self._needs(needed, free))
 
-    def has_room_to_stream(self, candidates: Sequence[Candidate]) -> bool:
+    def require_room_to_encode(self, candidate: Candidate, reading_bytes: int) -> None:
+        """Refuse unless its encoder can be fitted to a second sample, while the source is read."""
+        whole = replace(candidate, view=replace(candidate.view, max_rows=None))
+        one = self._footprint(whole, is_refit=True)
+        if (needed := one.peak + 2 * one.matrix + reading_bytes) > (free := self._free(needed)):
+            raise TooLargeError(self._needs(needed, free))
+
+    def has_room_to_stream(self, candidates: Sequence[Candidate], reading_bytes: int) -> bool:
         """Return whether these can all learn from one batch at once, and then be scored."""
         models = sum(self._footprint(candidate).model for candidate in candidates)
+        reading = self.budget.for_batch + reading_bytes
         # A streamed network is twice as wide, and keeps its optimiser's state.
-        needed = 12 * models + max(self.budget.for_batch, *map(self._bytes_to_validate, candidates))
+        needed = 12 * models + max(reading, *map(self._bytes_to_validate, candidates))
         return needed <= self._free(needed)
 
     def n_at_once(self, candidates: Sequence[Candidate]) -> int:

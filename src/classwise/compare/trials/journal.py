@@ -7,6 +7,7 @@ left incomplete fails its checksum, and that trial is run again.
 
 import hashlib
 import json
+import shutil
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -140,8 +141,15 @@ def fingerprint(problem: Problem, *more: Any) -> str:
     ).hexdigest()
 
 
+def discard_shards(folder: Path) -> None:
+    """Remove the files that boosting on all rows left in a journal's folder, if it was killed."""
+    for shards in folder.glob("shards-*"):
+        shutil.rmtree(shards, ignore_errors=True)
+
+
 def discard(folder: Path) -> None:
     """Remove a journal, and nothing else."""
+    discard_shards(folder)
     with suppress(OSError):
         for path in (*folder.glob(TRIALS), *folder.glob(".*.part"), folder / _IDENTITY):
             path.unlink(missing_ok=True)
