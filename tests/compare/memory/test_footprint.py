@@ -36,7 +36,10 @@ def test_a_trial_takes_no_more_than_its_estimate(make, without):
     size = ProblemSize.of(problem.table, problem.n_classes, 2)
     size = replace(size, rows=len(fold.train), scored_rows=len(fold.test))
     options = replace(comparison.options, models=tuple(set(FAMILIES) - {without}))
-    for candidate in Portfolio(problem, options).quick:
+    quick = Portfolio(problem, options).quick
+    boosting = next(one for one in quick if one.family == "boosting")
+    derived = replace(boosting.view.encoding, arithmetic=32, rotation=8, crosses=12)
+    for candidate in [*quick, replace(boosting, view=replace(boosting.view, encoding=derived))]:
         expected, estimator = footprint.footprint(candidate, size, 1), clone(candidate.estimator)
         short = {"max_iter", "max_rounds"} & set(estimator.get_params())
         trial = Trial(

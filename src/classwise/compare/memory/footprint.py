@@ -5,7 +5,7 @@ many-class and multi-label data. `tests/compare/memory` traces them again.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from classwise.features.encoders.summary import SAMPLE_ROWS
 
 _MB = 1_000_000
 _ANY_TRIAL = 10 * _MB
-_DERIVED_SEARCH = 60 * _MB
+_DERIVED_SEARCH = 80 * _MB
 _MAX_HESSIAN_WIDTH, _MAX_HESSIAN_CELLS = 1_600, 1 << 25  # As in `classifiers/linear/hessian.py`.
 
 
@@ -57,7 +57,8 @@ class _Fit:
 
 def footprint(candidate: Candidate, size: ProblemSize, n_threads: int) -> Footprint:
     """Return the memory of one trial on a fold of this `size`, whose outputs share `n_threads`."""
-    encoding = candidate.view.encoding
+    encoding, n_numbers = candidate.view.encoding, max(size.numbers, size.wide_numbers)
+    size = replace(size, numbers=min(n_numbers, encoding.screen or n_numbers))
     rows = min(size.rows, candidate.view.max_rows or size.rows)
     all_rows, width = rows + size.scored_rows, size.width(encoding)
     is_sparse = encoding.categories == "sparse" or (size.texts and encoding.reduce is None)
@@ -70,12 +71,12 @@ def footprint(candidate: Candidate, size: ProblemSize, n_threads: int) -> Footpr
     work, model = _FAMILIES.get(candidate.family, _unknown)(fit)
 
     matrix = all_rows * width * (8 if is_sparse else 5)
-    table_row: float = 8 * size.numbers + 12 * len(size.levels) + 12 * sum(size.dense_blocks)
+    table_row: float = 8 * n_numbers + 12 * len(size.levels) + 12 * sum(size.dense_blocks)
     table_row += size.terms * (8 if encoding.reduce is None else 32) + 16 * size.outputs + 100
     encoding_work = all_rows * table_row + matrix + 20 * min(rows, SAMPLE_ROWS) * size.numbers
     if encoding.arithmetic or encoding.rotation:
         encoding_work += _DERIVED_SEARCH
-    encoder = _encoder_bytes(encoding, size, rows)
+    encoder = _encoder_bytes(encoding, size, rows) + 50 * n_numbers
     probabilities = 24 * fit.values * size.scored_rows * sum(size.n_classes)
     fitting = min(n_fits, n_threads) * work + n_fits * model + probabilities
     peak = _ANY_TRIAL + matrix + encoder + max(encoding_work, fitting)
@@ -112,7 +113,7 @@ def _linear(fit: _Fit, features: float | None = None) -> tuple[float, float]:
 
 def _bayes(fit: _Fit) -> tuple[float, float]:
     weights = 8 * fit.features * sum(fit.n_classes)
-    return 3 * weights + 16 * fit.rows, 2 * weights
+    return 3 * weights + 16 * fit.rows + 8 * fit.cells, 2 * fit.values * weights
 
 
 def _discriminant(fit: _Fit) -> tuple[float, float]:
@@ -181,7 +182,7 @@ def _mlp(fit: _Fit) -> tuple[float, float]:
     layers = [inputs, *np.ravel(params["hidden_layer_sizes"]), fit.scores]
     weights = 4 * sum(a * b for a, b in pairwise(layers))
     activations = 4_000 * params.get("n_members", 1) * (sum(layers) - fit.features + fit.width)
-    return 7 * weights + activations + 100 * fit.rows, weights
+    return 7 * weights + activations + 100 * fit.rows, fit.values * weights
 
 
 def _unknown(fit: _Fit) -> tuple[float, float]:
