@@ -1,6 +1,6 @@
 """Boosting on more rows than fit in memory, against XGBoost's external-memory mode.
 
-    python -m benchmarks.all_rows DIR --rows 50000000 --rounds 40
+    python -m benchmarks.all_rows DIR --rows 50000000 --rounds 30 --time-limit 15
 
 The made-up rows are written to DIR as Parquet parts, unless they are there: 28 columns take 113
 bytes a row. `classwise.train` then compares boosting on a sample and trains the best on all rows,
@@ -139,7 +139,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, default=50_000_000)
-    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--memory-limit", default="2GB")
     parser.add_argument("--time-limit", type=float, default=60)
     parser.add_argument("--write-only", action="store_true")

@@ -22,11 +22,11 @@ def _leave_free(monkeypatch, n_bytes):
 
 
 def test_a_family_that_cannot_fit_is_left_out_and_named(monkeypatch):
-    _leave_free(monkeypatch, 150_000_000)  # A covariance matrix of these columns takes 72 MB.
-    run = cw.train(numbers(60, 3_000), "y", models="bayes,discriminant", folds=2)
-    row = run.leaderboard.filter(family="discriminant").row(0, named=True)
+    _leave_free(monkeypatch, 150_000_000)
+    run = cw.train(numbers(600, 20, 100), "y", models="bayes,additive", folds=2)
+    row = run.leaderboard.filter(family="additive").row(0, named=True)
     assert row["status"] == "skipped" and _named_limit(row["reason"])
-    assert any("of discriminant was left out" in note for note in run.notes)
+    assert any("of additive was left out" in note for note in run.notes)
 
 
 @pytest.fixture(scope="module")
