@@ -29,7 +29,8 @@ class Rotation:
         return self.directions.shape[1]
 
     def transform(self, table: Table) -> np.ndarray:
-        return project(self.scaler.apply(table.numbers), self.directions)
+        # Float32 sums vary with the batch and the processor, and a tree's leaf would with them.
+        return project(self.scaler.apply(table.numbers), self.directions.astype(np.float64))
 
     def describe(self, layout: Layout) -> list[Feature]:
         columns = tuple(np.unique(layout.number_columns[self.scaler.sources]).tolist())
