@@ -38,5 +38,5 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: uv sync --locked
       - run: .ci/example uv run python
-      # Without `CI`, the browser tests are skipped where a browser or its driver is missing.
+      # Without `CI`, the tests that need a browser or PostgreSQL are skipped if it is missing.
       - run: env -u CI uv run pytest -n auto

@@ -71,9 +71,10 @@ def wages(n=600):
 def with_encodings(run, *pairs):
     """Return the run's model as an even mix of estimators, each on an encoding of our choice."""
     problem, members = run.comparison.problem, []
+    width = run.model.trained.ensemble.width
     for estimator, encoding in pairs:
         one = Candidate(type(estimator).__name__, estimator, View(encoding))
-        pipeline = run_trial(problem, Trial(one, None)).pipeline(one.sweep, 0, 2)
+        pipeline = run_trial(problem, Trial(one, None)).pipeline(one.sweep, 0, width)
         members.append(Member(one.name, "", (pipeline,)))
     ensemble = Ensemble(tuple(members), np.full(len(members), 1 / len(members)))
     return cw.Model(replace(run.model.trained, ensemble=ensemble))

@@ -95,6 +95,7 @@ class Model:
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     model.save(f"{folder}/sizes.classwise")
+    ...     model.export(f"{folder}/sizes.sql", dialect="sqlite", table="parcels")
     """
 
     def __init__(self, trained: TrainedModel) -> None:
@@ -677,6 +678,37 @@ class Model:
             If the path cannot be written, or the model has a classifier of your own.
         """
         save_model(self.trained, path)
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        dialect: str | None = None,
+        table: str | None = None,
+        reasons: int = 0,
+    ) -> None:
+        """Write the model as ONNX or SQL, once that has agreed with it on made-up rows.
+
+        Parameters
+        ----------
+        path : path
+            A `.onnx` or `.sql` file. An existing one is replaced only once the new one is whole.
+        dialect : {"duckdb", "postgres", "sqlite"}, default=None
+            The database, which SQL needs.
+        table : str, default=None
+            The table or view to score, such as "applications" or "bank.applications". SQL needs it.
+        reasons : int, default=0
+            For the SQL of a scorecard or an additive model, how many columns to name that
+            contributed most to each decision.
+
+        Raises
+        ------
+        InputError
+            If the model cannot be exported, or its export disagrees with it. Nothing is written.
+        """
+        from classwise.export.write import export_model
+
+        export_model(self.trained, path, dialect, table, reasons)
 
     def _repr_html_(self) -> str:
         from classwise.report.notebook import model_html

@@ -13,7 +13,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from classwise.cli import evaluate, explain, inspect, monitor, predict, serve, train, warmup
+from classwise.cli import evaluate, explain, export, inspect, monitor, predict, serve, train, warmup
 from classwise.cli.signals import cleaning_up_on_termination
 from classwise.errors import InputError
 from classwise.version import __version__
@@ -31,6 +31,7 @@ for command in (
     monitor.monitor,
     explain.explain,
     inspect.inspect,
+    export.export,
     serve.serve,
     warmup.warmup,
 ):

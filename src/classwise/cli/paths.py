@@ -8,13 +8,13 @@ from classwise.runtime.files import try_writing
 _MODEL = "model.classwise"
 
 
-def _model_file(name: str) -> Path:
+def model_file(name: str) -> Path:
     path = Path(name).expanduser()
     return path / _MODEL if path.is_dir() else path
 
 
 def _is_model(name: str) -> bool:
-    file = _model_file(name)
+    file = model_file(name)
     return file.suffix == Path(_MODEL).suffix and file.is_file()
 
 
@@ -59,7 +59,7 @@ def check_output(option: str, out: str, model: str, data: str, overwrite: bool) 
         ) from error
     if not path.exists():
         return path
-    same = any(source.exists() and source.samefile(path) for source in (_model_file(model), rows))
+    same = any(source.exists() and source.samefile(path) for source in (model_file(model), rows))
     if same or rows.resolve() in path.resolve().parents:
         raise InputError(f"{path} is an input of this command. Give {option} another name.")
     if not overwrite and path.stat().st_size:

@@ -14,12 +14,12 @@ from classwise.classifiers.losses import probabilities
 from classwise.runtime.outputs import split_outputs
 from classwise.runtime.records import record, require, require_array
 
-_TINY = 1e-300
+TINY = 1e-300
 
 
 def floored_log(proba: np.ndarray, priors: np.ndarray, floor: float) -> np.ndarray:
     """Return the smoothed log-probabilities, which `power` multiplies."""
-    return np.log(proba + (floor * priors + _TINY))
+    return np.log(proba + (floor * priors + TINY))
 
 
 @record("calibration")

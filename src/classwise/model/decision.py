@@ -9,6 +9,8 @@ from classwise.numerals import format_probability
 from classwise.runtime.outputs import split_outputs
 from classwise.runtime.records import record, require, require_array
 
+COST_TOLERANCE = 1e-12
+
 
 @record("decision_rule")
 class DecisionRule:
@@ -59,7 +61,8 @@ class DecisionRule:
         if self.costs is not None:
             expected = proba @ self.costs
             # Within rounding is a tie, so that a row's decision does not depend on its batch.
-            cheapest = expected.min(axis=1, keepdims=True) + 1e-12 * np.abs(self.costs).max()
+            tolerance = COST_TOLERANCE * np.abs(self.costs).max()
+            cheapest = expected.min(axis=1, keepdims=True) + tolerance
             proba = np.where(expected <= cheapest, proba, -1.0)
         elif self.class_weights is not None:
             proba = proba * self.class_weights

@@ -23,8 +23,8 @@ from classwise.runtime.tile import TILE_ROWS, product_tile, wide_zeros
 from classwise.runtime.vector import Vec, convert, lane_count, load, maximum, minimum, store
 
 _SUM_BLOCK = 96  # In the kernel's dtype; longer sums go on in float64.
-_MAX_LOG_ODDS = 300
-_TIE_BREAK_FACTOR = 1 + 2e-15
+MAX_LOG_ODDS = 300
+TIE_BREAK_FACTOR = 1 + 2e-15
 
 
 @cache
@@ -67,7 +67,7 @@ def _sum_pairs(margins: np.ndarray, slopes: np.ndarray, totals: np.ndarray) -> N
                 margin = minimum(maximum(load(margins, (pair, j)), -1e300), 1e300)
                 won = convert(margin >= 0, np.float64)
                 log_odds = read(slopes, pair) * margin
-                ratio = exp(minimum(maximum(log_odds, -_MAX_LOG_ODDS), _MAX_LOG_ODDS))
+                ratio = exp(minimum(maximum(log_odds, -MAX_LOG_ODDS), MAX_LOG_ODDS))
                 _add(votes, (a, j), won)
                 _add(votes, (b, j), 1 - won)
                 _add(sums, (a, j), margin)
@@ -98,5 +98,5 @@ def promote_winners(proba: np.ndarray, winners: np.ndarray) -> np.ndarray:
         part = proba[:, queries]
         ahead = part >= proba[winners[queries], queries]
         proba[:, queries] = np.where(ahead, part.mean(axis=0, where=ahead), part)
-        proba[winners[queries], queries] *= _TIE_BREAK_FACTOR
+        proba[winners[queries], queries] *= TIE_BREAK_FACTOR
     return proba

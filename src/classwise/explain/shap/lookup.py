@@ -19,7 +19,7 @@ class LookupShap:
 
     def __init__(self, predictor: AdditivePredictor, background: np.ndarray) -> None:
         self._predictor = predictor
-        self._tables: list[dict[int, np.ndarray]] = []
+        self.tables: list[dict[int, np.ndarray]] = []
         self.expected = predictor.intercept.copy()
         for term, cells in zip(predictor.terms, predictor.cells(background), strict=True):
             bins = np.unravel_index(cells, term.shares.shape)
@@ -31,12 +31,12 @@ class LookupShap:
                 first = (given_first + centred - centred[bins[0]].mean(axis=0)) / 2
                 parts = [first, centred - first]
             flat = (part.reshape(-1, len(mean)) for part in parts)
-            self._tables.append(dict(zip(term.features, flat, strict=True)))
-        self.seconds = 20 * SECONDS_PER_OPERATION * len(self._tables) * len(self.expected)
+            self.tables.append(dict(zip(term.features, flat, strict=True)))
+        self.seconds = 20 * SECONDS_PER_OPERATION * len(self.tables) * len(self.expected)
 
     def effects(self, X: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
         effects = np.zeros(X.shape)
-        for tables, cells in zip(self._tables, self._predictor.cells(X), strict=True):
+        for tables, cells in zip(self.tables, self._predictor.cells(X), strict=True):
             for feature, table in tables.items():
                 effects[:, feature] += (table[cells] * multipliers).sum(axis=1)
         return effects

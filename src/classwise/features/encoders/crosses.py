@@ -16,8 +16,8 @@ from classwise.features.table import Layout, Shape, Table
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.records import record, require, require_array, require_indices
 
-_HASH_BITS = 48
-_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+HASH_BITS = 48
+HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _KEYS_PER_CHUNK = 1 << 16
 _RANKING_ROWS = 20_000
 
@@ -41,9 +41,9 @@ def hash_rows(table: Table, members: np.ndarray, chosen: slice = slice(None)) ->
     for column in position.T:
         keys ^= values[column]
         keys ^= keys >> np.uint64(32)
-        keys *= _HASH_MULTIPLIER
-    keys >>= np.uint64(64 - _HASH_BITS)
-    keys |= np.arange(len(members), dtype=np.uint64)[chosen, None] << np.uint64(_HASH_BITS)
+        keys *= HASH_MULTIPLIER
+    keys >>= np.uint64(64 - HASH_BITS)
+    keys |= np.arange(len(members), dtype=np.uint64)[chosen, None] << np.uint64(HASH_BITS)
     return keys
 
 
@@ -88,7 +88,7 @@ class CrossLevels:
         require_indices(self.members, "members", len(shape.n_levels) + shape.n_numbers, start=-1)
         require((self.members[:, 0] >= 0).all(), "a member in each combination")
         require_array(self.keys, "keys", np.uint64, (None,))
-        require_indices(self.keys >> np.uint64(_HASH_BITS), "keys", len(self.members))
+        require_indices(self.keys >> np.uint64(HASH_BITS), "keys", len(self.members))
 
 
 @record("encoder.crossed_onehot")
@@ -106,7 +106,7 @@ class CrossedOneHot:
 
     def describe(self, layout: Layout) -> list[Feature]:
         features = [Feature(name, columns) for name, columns in self.levels.sources(layout)]
-        return [features[i] for i in (self.levels.keys >> np.uint64(_HASH_BITS)).tolist()]
+        return [features[i] for i in (self.levels.keys >> np.uint64(HASH_BITS)).tolist()]
 
     def check_against(self, shape: Shape) -> None:
         require(isinstance(self.levels, CrossLevels), "levels")
