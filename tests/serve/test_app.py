@@ -4,6 +4,7 @@ import html
 import json
 import re
 import shlex
+import tracemalloc
 from datetime import date, timedelta
 
 import numpy as np
@@ -20,7 +21,7 @@ from classwise.columns.column import Column
 from classwise.columns.schema import Schema
 from classwise.serve import guard, service
 from classwise.serve.app import create_app
-from classwise.serve.rows import read_rows
+from classwise.serve.rows import RequestError, read_rows
 from tests.made_up import applicants
 from tests.model.make_fixtures import FIXTURES
 
@@ -144,6 +145,39 @@ def test_the_page_describes_the_model_and_loads_nothing(client):
     _, url, *_, body = shlex.split(command)
     assert page.count("://") == 1 and url == client.base_url.join("/predict")
     assert client.post(url, content=body).json() == json.loads(answer)
+
+
+@pytest.mark.parametrize(
+    ("start", "item", "end"),
+    [(b"[", b"{},", b"{}]"), (b"[", b"[],", b"0]"), (b'[{"x":[', b"{},", b"{}]}]")],
+)
+def test_an_oversized_request_is_refused_before_it_is_built(start, item, end):
+    body = start + item * 1_500_000 + end
+    tracemalloc.start()
+    with pytest.raises(RequestError) as refusal:
+        read_rows(body, Schema((Column("x", "number"),)), 10_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert refusal.value.status == 413 and peak < 10 * len(body)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.lists(st.text('{}[],"\\ aé'), min_size=1, max_size=6))
+def test_rows_are_counted_whatever_their_texts_hold(texts):
+    body = json.dumps([{"x": text, "other": [{}, text]} for text in texts]).encode()
+    schema = Schema((Column("x", "text"),))
+    assert read_rows(body, schema, len(texts)).frame.height == len(texts)
+    with pytest.raises(RequestError) as refusal:
+        read_rows(body, schema, len(texts) - 1)
+    assert f"has {len(texts)} rows" in refusal.value.problems[0]["message"]
+
+
+def test_a_row_alone_gets_the_answer_that_it_gets_among_others():
+    client = local(create_app(cw.train(applicants(200), "approved", models="logistic").model))
+    rows = [ROW, ROW | {"income": 9_000_000, "region": "moon"}, ROW | {"debt": None}]
+    for row, together in zip(rows, client.post("/predict", json=rows).json(), strict=True):
+        (alone,) = client.post("/predict", json=[row]).json()
+        assert list(alone) == list(together) and alone == pytest.approx(together, abs=1e-6)
 
 
 def test_the_limits_on_time_and_on_waiting_bytes(client, monkeypatch):

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Query, Request, Response
+from starlette.routing import Route
 
 from classwise.api.model import Model
 from classwise.serve.guard import (
@@ -111,6 +112,11 @@ def _add_routes(app: FastAPI, service: Service, needs_key: bool) -> None:
     async def predict(request: Request) -> Response:
         """Give each row its prediction, each class's probability, and warnings."""
         return await respond(request, service.predict)
+
+    # The route above documents it. This one answers, without FastAPI's search for parameters.
+    app.router.routes.insert(
+        0, Route("/predict", predict, methods=["POST"], include_in_schema=False)
+    )
 
     @app.post("/explain", openapi_extra=operation(service, MAX_EXPLAINED_ROWS, EXPLANATION))
     async def explain(

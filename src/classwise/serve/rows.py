@@ -9,6 +9,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from classwise.columns.column import Column
 from classwise.columns.declared_missing import is_declared_missing
 from classwise.columns.markers import UNREADABLE
@@ -21,6 +23,10 @@ from classwise.io.raw import RawTable
 from classwise.messages import quote
 from classwise.runtime.stopping import checkpoint
 
+MAX_CONTAINERS = 1_000_000
+
+_AS_LISTS = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b"[]{},"))
 _MAX_PROBLEMS = 20
 _LARGEST_NUMBER = 1e308
 
@@ -47,10 +53,9 @@ def problem(message: str, row: int | None = None, field: str | None = None) -> d
 
 def read_rows(body: bytes, schema: Schema, max_rows: int) -> RawTable:
     """Return the schema's columns of a JSON list of at most `max_rows` rows."""
+    if len(body) > 2 * max_rows:  # A row takes two bytes at least.
+        _check_counts(body, max_rows)
     rows = _decode(body)
-    if len(rows) > max_rows:
-        message = f"The request has {len(rows):,} rows, and the limit is {max_rows:,}. Send fewer."
-        raise RequestError(413, problem(message))
     problems: list[dict[str, Any]] = []
     table = []
     for index, row in enumerate(rows):
@@ -64,6 +69,23 @@ def read_rows(body: bytes, schema: Schema, max_rows: int) -> RawTable:
         if column.kind == "image" and table:
             _check_images(raw, column.name)
     return raw
+
+
+def _check_counts(body: bytes, max_rows: int) -> None:
+    """Refuse too many rows, lists or objects before decoding, which takes 25 times their bytes."""
+    text = np.frombuffer(body.replace(b"\\\\", b"").replace(b'\\"', b""), np.uint8)
+    in_string = np.logical_xor.accumulate(text == ord('"'))
+    marks = text[~in_string].tobytes().translate(_AS_LISTS, _NOT_STRUCTURE)
+    text = np.frombuffer(marks, np.uint8)
+    steps = (text == ord("[")).view(np.int8) - (text == ord("]")).view(np.int8)
+    is_top = np.cumsum(steps, dtype=np.int8) == 1
+    n_rows = 1 + np.count_nonzero(is_top & (steps == 0))
+    if n_rows > max_rows and body.lstrip()[:1] != b"{":
+        message = f"The request has {n_rows:,} rows, and the limit is {max_rows:,}. Send fewer."
+        raise RequestError(413, problem(message))
+    if marks.count(b"[") > MAX_CONTAINERS:
+        message = f"The request has over {MAX_CONTAINERS:,} lists and objects. Send fewer fields."
+        raise RequestError(413, problem(message))
 
 
 def _decode(body: bytes) -> list[Any]:

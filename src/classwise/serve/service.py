@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
+import polars as pl
 from PIL import Image
 
 from classwise.api.model import Model
@@ -17,6 +18,7 @@ from classwise.columns.meaning import CellError
 from classwise.columns.zones import SEVERAL
 from classwise.errors import InputError
 from classwise.explain.reason_codes import DEFAULT_REASONS, read_reason_codes
+from classwise.io.raw import RawTable
 from classwise.model.background import value_of
 from classwise.runtime.stopping import Stopped, clock, scope
 from classwise.serve.rows import RequestError, problem, read_rows
@@ -44,9 +46,15 @@ class Service:
         choices = zip(self._schema.columns, model.trained.background.choices, strict=True)
         self.example = {column.name: _example(column, typical) for column, typical in choices}
         one = to_json([self.example])
+        self._plain_keys: list[str] = []
         self.predict(to_json([self.example] * _WARM_ROWS))
         self.example_prediction = json.loads(self.predict(one))[0]
         self.explain(one)
+        self._classes = pl.Series(model.trained.target.outputs[0].classes).to_list()
+        # With one output, no more keys than these means no sets, points or reasons.
+        is_single = model.trained.target.form == "single"
+        if is_single and len(self.example_prediction) == len(self._classes) + 2:
+            self._plain_keys = list(self.example_prediction)
         self._row_seconds = min(_seconds(lambda: self.predict(one)) for _ in range(5))
 
     def is_quick(self, body: bytes) -> bool:
@@ -58,6 +66,8 @@ class Service:
     def predict(self, body: bytes) -> bytes:
         """Return, for each row, the columns that `classwise predict` adds to it."""
         raw = read_rows(body, self._schema, self.max_rows)
+        if self._plain_keys and raw.frame.height == 1:
+            return to_json([self._plain_prediction(raw)])
         predictions = []
         batches = self.model.score_batches(raw, reasons=self._reasons, reason_codes=self._codes)
         for frame, _ in batches if raw.frame.height else ():
@@ -66,6 +76,14 @@ class Service:
             rows = zip(*(column.to_list() for column in added), strict=True)
             predictions += [dict(zip(names, row, strict=True)) for row in rows]
         return to_json(predictions)
+
+    def _plain_prediction(self, raw: RawTable) -> dict[str, Any]:
+        """Return one row's answer without a frame, which takes as long to make as the answer."""
+        trained = self.model.trained
+        scored = trained.score_rows(self._schema.apply(raw))
+        label = self._classes[trained.decision.decide(scored.proba)[0, 0]]
+        values = label, *scored.proba[0].tolist(), scored.warnings[0]
+        return dict(zip(self._plain_keys, values, strict=True))
 
     def explain(self, body: bytes, change: Sequence[str] = ()) -> bytes:
         """Return, for each row, what `classwise explain --json` prints."""
