@@ -10,6 +10,7 @@ from classwise.columns.schema import Schema, TypedRows
 from classwise.errors import InputError
 from classwise.features.extract import fit_extractor
 from classwise.io.raw import RawTable
+from classwise.io.table import read_table
 
 PLAIN = [Column(f"x{j}", "number", low=0.0, high=9.0, always_filled=j % 2 == 0) for j in range(60)]
 SCHEMA = Schema(
@@ -57,3 +58,18 @@ def test_other_spellings_and_absent_columns_are_handled_as_in_a_narrow_table():
     assert_frame_equal(SCHEMA.apply(RawTable(rows(0).rename({"x5": "X 5"}))).frame, expected)
     with pytest.raises(InputError, match="no column 'x5'"):
         SCHEMA.apply(RawTable(rows(0).drop("x5")))
+
+
+@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("city", ["Rome", " rome", "Bern", None, "NA", 7, 1.5, True])
+def test_one_row_is_read_as_each_column_alone(seed, city):
+    row = rows(seed).with_columns(city=pl.lit(city))[seed % 2]
+    typed = SCHEMA.apply(RawTable(row))
+    alone = TypedRows(typed.raw, typed.columns)
+    assert typed.bulk.taken.sum() >= 30 and typed.warnings == alone.warnings
+    assert_frame_equal(typed.frame, alone.frame, check_exact=True)
+    extractor, table = fit_extractor(SCHEMA, alone.frame)
+    np.testing.assert_array_equal(extractor.extract_rows(typed).numbers, table.numbers)
+    np.testing.assert_array_equal(extractor.extract_rows(typed).codes, table.codes)
+    from_pandas = SCHEMA.apply(read_table(row.to_pandas(), expected=SCHEMA.names))
+    assert_frame_equal(from_pandas.frame, alone.frame, check_exact=True)

@@ -1,6 +1,6 @@
 """The columns that a model reads, and applying them to new rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -117,7 +117,7 @@ class TypedRows:
     columns : tuple of Column
         The schema's columns, each with the format in which these rows write it.
     bulk : BulkNumbers or None
-        The columns of a wide table that needed no parsing.
+        The columns of a wide table, or of one row, that needed no parsing.
     """
 
     raw: RawTable
@@ -140,7 +140,11 @@ class TypedRows:
         if self.bulk is not None:
             rows = np.ascontiguousarray(self.bulk.values.T)
             for index, values in zip(np.flatnonzero(self.bulk.taken).tolist(), rows, strict=True):
-                series[index] = pl.Series(self.columns[index].name, values, nan_to_null=True)
+                column = self.columns[index]
+                series[index] = pl.Series(column.name, values, nan_to_null=True)
+                if column.kind == "category":
+                    names = [None if code != code else column.levels[int(code)] for code in values]
+                    series[index] = pl.Series(column.name, names, pl.String).cast(column.dtype)
         return pl.DataFrame([series[index] for index in range(len(series))])
 
     @property
@@ -203,7 +207,7 @@ def _other_cells(
     """Return `find_cells` of the columns that are not in `bulk`, by position."""
     if bulk is None:
         return dict(enumerate(find_cells(raw, columns)))
-    others = {index: columns[index] for index in np.flatnonzero(~bulk.taken).tolist()}
+    others = {index: columns[index] for index in (~bulk.taken).nonzero()[0].tolist()}
     return {i: (one, raw.cells_like(one.name, one.categories)) for i, one in others.items()}
 
 
@@ -245,11 +249,11 @@ def _problems(
     name = column.name
     if len(unreadable):
         cause = "new" if column.kind == "category" else "unreadable"
-        for row, cell in zip(unreadable.tolist(), cells.gather(unreadable).to_list(), strict=True):
+        for row, cell in zip(unreadable.tolist(), _cells_at(cells, unreadable), strict=True):
             yield Problem(row, name, cause, f"{quote(cell)} is {_fault(column, cell)}")
     if outliers := column.outlier_rows(values):
         what = f"far outside the training range, about {column.describe_range(rough=True)}"
-        for row, cell in zip(outliers, cells.gather(outliers).to_list(), strict=True):
+        for row, cell in zip(outliers, _cells_at(cells, outliers), strict=True):
             yield Problem(row, name, "far", f"{trimmed_text(cell)} is {what}")
     if column.always_filled and column.kind != "image":
         for row in column.blank_rows(values, unreadable):
@@ -261,6 +265,11 @@ def _problems(
             if values[row] not in (None, *column.special):
                 text = f"{trimmed_text(cells[row])} has no unit, and is read as {column.unit}"
                 yield Problem(row, name, "unit", text)
+
+
+def _cells_at(cells: pl.Series, rows: Sequence[int] | np.ndarray) -> list[object]:
+    # Gathering goes through Polars' query engine, which for one row costs as much as the model.
+    return (cells if len(cells) == 1 else cells.gather(rows)).to_list()
 
 
 def _fault(column: Column, cell: object) -> str:

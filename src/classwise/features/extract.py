@@ -143,19 +143,24 @@ def _table(
 ) -> Table:
     n_rows = len(bulk.values) if bulk else len(columns[0]) if columns else 0
     numbers = np.empty((len(layout.number_columns), n_rows))
-    others: Iterable[int] = range(len(numbers))
+    codes = np.empty((len(layout.code_columns), n_rows), np.int32)
+    other_numbers: Iterable[int] = range(len(numbers))
+    other_codes: Iterable[int] = range(len(codes))
     if bulk:
-        in_bulk = bulk.taken[layout.number_columns]
-        numbers[in_bulk] = bulk.values.T[bulk.taken.cumsum()[layout.number_columns[in_bulk]] - 1]
-        others = np.flatnonzero(~in_bulk).tolist()
-    for j in others:
+        known = np.zeros((len(layout.names), n_rows))
+        known[bulk.taken] = bulk.values.T
+        numbers = known[layout.number_columns]
+        codes[:] = np.fmax(known[layout.code_columns], -1)
+        is_left = ~bulk.taken
+        other_numbers = is_left[layout.number_columns].nonzero()[0].tolist()
+        other_codes = is_left[layout.code_columns].nonzero()[0].tolist()
+    for j in other_numbers:
         values, part = columns[layout.number_columns[j]].to_numpy(), layout.number_parts[j]
         numbers[j] = DATE_PARTS[part](values) if part in DATE_PARTS else values
     layout.special.split(numbers.T)
     numbers[np.isinf(numbers)] = np.nan
-    codes = np.empty((len(layout.code_columns), n_rows), np.int32)
-    for position, i in enumerate(layout.code_columns):
-        codes[position] = _codes(layout, position, columns[i])
+    for j in other_codes:
+        codes[j] = _codes(layout, j, columns[layout.code_columns[j]])
     return Table(
         layout,
         np.ascontiguousarray(numbers.T),

@@ -14,6 +14,7 @@ from classwise.io.names import clean_names, is_generated_name
 from classwise.io.raw import RawTable
 
 _TABLE_NAME = RawTable.name
+_MAX_CELLS_READ_SINGLY = 500
 _DTYPES: dict[frozenset[type], Any] = {
     frozenset([str]): pl.String,
     frozenset([int]): pl.Int64,
@@ -28,12 +29,24 @@ _DTYPES: dict[frozenset[type], Any] = {
 
 def read_in_memory(source: Any, expected: Sequence[str]) -> RawTable:
     """Read an in-memory table, remembering which pandas columns were declared as categories."""
-    frame = to_frame(source, expected)
     if not (hasattr(source, "iloc") and source.ndim == 2):
-        return RawTable(frame)
+        return RawTable(to_frame(source, expected))
+    if expected and len(source) == 1 and (row := _plain_row(source)):
+        return RawTable(_from_rows([row], expected))
+    frame = _from_pandas(source)
     pairs = zip(frame.columns, source.dtypes, strict=True)
     declared = (name for name, dtype in pairs if dtype.kind == "O" and dtype == "category")
     return RawTable(frame, kinds=dict.fromkeys(declared, "category"))
+
+
+def _plain_row(source: Any) -> dict[str, Any] | None:
+    """Return a pandas frame's one row if it is of plain values, which need no column's type."""
+    if len(names := source.columns.tolist()) > _MAX_CELLS_READ_SINGLY:
+        return None
+    cells = [_python_value(source.iat[0, j]) for j in range(len(names))]
+    is_plain = all(map(_is_plain_scalar, cells)) and all(type(name) is str for name in names)
+    row = dict(zip(names, cells, strict=True))
+    return row if is_plain and len(row) == len(names) else None
 
 
 def to_frame(source: Any, expected: Sequence[str]) -> pl.DataFrame:

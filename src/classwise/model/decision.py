@@ -66,6 +66,8 @@ class DecisionRule:
             proba = np.where(expected <= cheapest, proba, -1.0)
         elif self.class_weights is not None:
             proba = proba * self.class_weights
+        if len(self.n_classes) == 1:
+            return proba.argmax(axis=1).astype(np.int32)[:, None]
         decisions = np.empty((len(proba), len(self.n_classes)), np.int32)
         for output, output_proba in enumerate(split_outputs(proba, self.n_classes)):
             decisions[:, output] = output_proba.argmax(axis=1)

@@ -1,11 +1,12 @@
 """From a table to probabilities. A single model is an ensemble of one member with one pipeline.
 
 Ensemble = weighted Members, calibrated
-Member   = the mean of Pipelines (one a fold, or one refitted on all rows), each calibrated
+Member   = the mean of Pipelines (a refit on all rows, fold models, or both), each calibrated
 Pipeline = an Encoder and Heads
 Head     = a family's predictor, and the columns of `proba` that it fills
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -124,25 +125,34 @@ class Ensemble:
 
     def predict_proba(self, table: Table) -> np.ndarray:
         """Return float64 (n_rows, width), the outputs side by side."""
+        if 0 < table.n_rows <= _BLOCK_ROWS:
+            return self._predict_block(table)
         proba = np.empty((table.n_rows, self.width))
         for start in range(0, table.n_rows, _BLOCK_ROWS):
             rows = np.arange(start, min(start + _BLOCK_ROWS, table.n_rows))
-            block = table if len(rows) == table.n_rows else table.take(rows)
-            proba[rows] = self._predict_block(block)
+            proba[rows] = self._predict_block(table.take(rows))
         return proba
 
-    def _predict_block(self, table: Table) -> np.ndarray:
-        by_encoder: dict[int, list[tuple[float, Member, Pipeline]]] = {}
+    @cached_property
+    def _by_encoder(self) -> list[list[tuple[float, Member, Pipeline]]]:
+        """The `parts`, grouped so that each encoder runs once."""
+        groups: dict[Encoder, list[tuple[float, Member, Pipeline]]] = {}
         for weight, member, pipeline in self.parts():
-            by_encoder.setdefault(id(pipeline.encoder), []).append((weight, member, pipeline))
+            groups.setdefault(pipeline.encoder, []).append((float(weight), member, pipeline))
+        return list(groups.values())
 
+    def _predict_block(self, table: Table) -> np.ndarray:
         def weighted_sum(parts: list[tuple[float, Member, Pipeline]]) -> Any:
-            _, _, first = parts[0]
-            X = first.encoder.transform(table)
-            return sum(w * member.calibrate(pipe.predict_encoded(X)) for w, member, pipe in parts)
+            X = parts[0][2].encoder.transform(table)
+            terms = (w * member.calibrate(pipe.predict_encoded(X)) for w, member, pipe in parts)
+            return sum(terms, next(terms))
 
-        n_jobs = 1 if table.n_rows < _MIN_PARALLEL_ROWS else None
-        proba: Any = sum(parallel_map(weighted_sum, by_encoder.values(), n_jobs))
+        if table.n_rows == 1:
+            proba = sum(map(weighted_sum, self._by_encoder), np.zeros((1, self.width)))
+        else:
+            n_jobs = 1 if table.n_rows < _MIN_PARALLEL_ROWS else None
+            sums = parallel_map(weighted_sum, self._by_encoder, n_jobs)
+            proba = sum(sums, np.zeros((table.n_rows, self.width)))
         return proba if self.calibration is None else self.calibration.apply(proba)
 
     def check(self) -> None:

@@ -27,7 +27,9 @@ def calculate(operations: np.ndarray, left: np.ndarray, right: np.ndarray) -> np
     out = np.empty(left.shape)
     with np.errstate(all="ignore"):
         for code, operation in enumerate(_OPERATIONS.values()):
-            if (chosen := operations == code).any():
+            if len(left) == 1:  # A mask is quicker than indexing only for so few values.
+                operation(left, right, out=out, where=operations == code)
+            elif (chosen := operations == code).any():
                 out[:, chosen] = operation(left[:, chosen], right[:, chosen])
     out[np.isinf(out)] = np.nan
     return out

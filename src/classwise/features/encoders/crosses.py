@@ -20,6 +20,7 @@ HASH_BITS = 48
 HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _KEYS_PER_CHUNK = 1 << 16
 _RANKING_ROWS = 20_000
+_NO_MEMBER = np.zeros((1, 1), np.uint64)
 
 
 def _value_bits(table: Table, members: np.ndarray) -> np.ndarray:
@@ -28,15 +29,24 @@ def _value_bits(table: Table, members: np.ndarray) -> np.ndarray:
     out = np.zeros((len(members), table.n_rows), np.uint64)
     is_code, is_number = (members >= 0) & (members < n_codes), members >= n_codes
     out[is_code] = table.codes.T[members[is_code]]
-    numbers = table.numbers.T[members[is_number] - n_codes] + 0.0  # Adding makes -0.0 into 0.0.
-    out[is_number] = np.where(np.isnan(numbers), np.inf, numbers).view(np.uint64)
+    out[is_number] = _number_bits(table.numbers.T[members[is_number] - n_codes])
     return out
+
+
+def _number_bits(numbers: np.ndarray) -> np.ndarray:
+    """Return the numbers' bits, in which NaN is infinity and -0.0 is 0.0."""
+    return (np.fmin(numbers, np.inf) + 0.0).view(np.uint64)
 
 
 def hash_rows(table: Table, members: np.ndarray, chosen: slice = slice(None)) -> np.ndarray:
     """Return a row of keys for each chosen combination. Each is padded with -1 to three members."""
-    distinct, position = np.unique(members[chosen], return_inverse=True)
-    values = _value_bits(table, distinct)
+    if table.n_rows == 1:  # All of a row's values cost less than finding those that are needed.
+        position = members[chosen]
+        parts = table.codes.T.astype(np.uint64), _number_bits(table.numbers.T), _NO_MEMBER
+        values = np.concatenate(parts)
+    else:
+        distinct, position = np.unique(members[chosen], return_inverse=True)
+        values = _value_bits(table, distinct)
     keys = np.zeros((len(position), table.n_rows), np.uint64)
     for column in position.T:
         keys ^= values[column]

@@ -18,6 +18,8 @@ _ROWS_PER_CHUNK = 2048
 def project(matrix: Any, directions: np.ndarray) -> np.ndarray:
     """Return `matrix @ directions` in float32, on the pool's threads."""
     n_rows = matrix.shape[0]
+    if n_rows == 1:  # Limiting BLAS's threads takes longer than the product.
+        return np.asarray(matrix @ directions, np.float32)
     out = np.empty((n_rows, directions.shape[1]), np.float32)
 
     def fill(start: int, stop: int) -> None:
