@@ -44,11 +44,11 @@ def test_out_of_fold_predictions_give_the_leaderboard_score(full_run):
     )
 
 
-def test_an_ensemble_keeps_its_folds_and_a_single_model_is_refitted(full_run):
+def test_an_ensemble_and_a_single_model_are_refitted(full_run):
     def counts(name):
         return {len(member.pipelines) for member in full_run.refit(name).trained.ensemble.members}
 
-    assert (counts("ensemble"), counts("forest")) == ({4}, {1})
+    assert counts("ensemble") == counts("forest") == {1}
     with pytest.raises(cw.InputError, match="Did you mean 'forest'"):
         full_run.refit("forrest")
 

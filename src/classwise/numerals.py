@@ -1,7 +1,7 @@
 """Numbers as people read them, the same in messages, tables, figures and pages."""
 
 from collections.abc import Iterable
-from math import floor, isfinite, isnan, log10
+from math import ceil, floor, isfinite, isnan, log10
 
 ROUGH, PRECISE = 4, 6  # Significant digits: to describe the data, and to state a rule.
 _MAX_DIGITS = 17
@@ -76,6 +76,18 @@ def percent(share: float) -> str:
     if 0 < edge < 0.045:
         decimals = min(max(_decimals(100 * edge, 2 if share < 0.5 else 1), 1), 4)
     return f"{round(100 * share, decimals):z.10g}%"
+
+
+def format_size(n_bytes: float) -> str:
+    """Return bytes as an option takes them, rounded up to three digits.
+
+    >>> format_size(10_000_000), format_size(4_321), format_size(999_001), format_size(12)
+    ('10MB', '4.33kB', '1MB', '12B')
+    """
+    step = 10 ** max(0, len(str(int(n_bytes))) - 3)
+    rounded = ceil(n_bytes / step) * step
+    power = min((len(str(rounded)) - 1) // 3, 3)
+    return f"{rounded / 1000**power:g}{('', 'k', 'M', 'G')[power]}B"
 
 
 def _decimals(value: float, digits: int) -> int:

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 import classwise as cw
 from classwise.families import FAMILIES
-from classwise.model.file import _checksum
+from classwise.model.ensemble import PriorPredictor
+from classwise.model.file import _checksum, estimated_size, read_records, stored_size, write_records
 from classwise.model.migrations import FORMAT_VERSION
 from tests.made_up import applicants
 
@@ -51,7 +52,10 @@ def test_every_model_predicts_the_same_after_saving(full_run, name, tmp_path):
     model = full_run.refit(name)
     model.save(tmp_path / "a")
     loaded = cw.load(tmp_path / "a")
-    np.testing.assert_allclose(loaded.predict_proba(ROWS), model.predict_proba(ROWS), atol=1e-12)
+    np.testing.assert_array_equal(loaded.predict_proba(ROWS), model.predict_proba(ROWS))
+    np.testing.assert_array_equal(loaded.predict_proba(ROWS[0]), model.predict_proba(ROWS[0]))
+    size = (tmp_path / "a").stat().st_size
+    assert estimated_size(model.trained) == pytest.approx(size, rel=0.1, abs=600)
     loaded.save(tmp_path / "b")
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
@@ -68,7 +72,15 @@ def test_a_new_process_predicts_without_the_learners(full_run, tmp_path):
 
 
 def test_the_file_names_no_module(saved):
-    assert b"classwise" not in saved.read_bytes()
+    with zipfile.ZipFile(saved) as archive:
+        assert not any(b"classwise" in archive.read(name) for name in archive.namelist())
+
+
+def test_a_record_of_zeros_opens_however_well_it_compresses(tmp_path):
+    with (tmp_path / "m").open("wb") as file:
+        write_records(zeros := PriorPredictor(np.zeros(2_000_000)), file)
+    assert (tmp_path / "m").stat().st_size == stored_size(zeros) < 100_000
+    assert read_records(tmp_path / "m", PriorPredictor).n_classes == 2_000_000
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

@@ -21,6 +21,7 @@ SHAPING = {
     "kind": ["zip=category"],
     "blank_labels": "empty",
     "memory_limit": "2GB",
+    "max_size": "3MB",
     "sample_only": True,
     "time_limit": 7.0,
     "seed": 5,

@@ -86,6 +86,8 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
     store_rows : bool, default=False
         Whether the chosen model may hold training rows, as KNN and the kernel SVM do. Naming only
         such families in `models` also allows it.
+    max_size : str or int, default=None
+        The most that the model's file may take, such as "5MB", as for `classwise.train`.
     random_state : int, RandomState or None, default=0
         Seeds the folds and the models.
     n_jobs : int, default=None
@@ -134,6 +136,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         missing: Any = (),
         special: Any = (),
         store_rows: bool = False,
+        max_size: str | int | None = None,
         random_state: Any = defaults.SEED,
         n_jobs: int | None = None,
     ) -> None:
@@ -154,6 +157,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         self.missing = missing
         self.special = special
         self.store_rows = store_rows
+        self.max_size = max_size
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -229,6 +233,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
             increasing=self._named(self.increasing),
             decreasing=self._named(self.decreasing),
             store_rows=self.store_rows,
+            max_size=self.max_size,
         )
         self.model_, self.leaderboard_ = self.run_.model, self.run_.leaderboard
         self.classes_ = classes

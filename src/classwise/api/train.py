@@ -9,7 +9,7 @@ from classwise import defaults
 from classwise.api.run import Run
 from classwise.compare.budget import WorkBudget
 from classwise.compare.decisions.decide import DecisionOptions
-from classwise.compare.options import CompareOptions, is_splitter
+from classwise.compare.options import CompareOptions, is_splitter, parse_max_size
 from classwise.dataset.declared import Values
 from classwise.dataset.options import DataOptions, Names, parse_kinds
 from classwise.io.raw import ReadOptions
@@ -29,6 +29,7 @@ def train(
     prefer: str = defaults.PREFER,
     models: Any = None,
     time_limit: float = defaults.TIME_LIMIT,
+    max_size: str | int | None = None,
     seed: int = defaults.SEED,
     jobs: int | None = None,
     folds: Any = None,
@@ -98,6 +99,10 @@ def train(
     time_limit : float, default=60.0
         Seconds from reading the data to the saved model and report, not counting the first compile.
         It also sizes the candidates. One model always finishes.
+    max_size : str or int, default=None
+        The most that the model file may take: a size such as "5MB", bytes, or "none". It is kept,
+        or refused with the least that would do. By default 10 MB, or 2 MB under 2,000 rows, unless
+        that would cost over 3% in log loss.
     seed : int, default=0
         Seeds the folds and the models.
     jobs : int, default=None
@@ -248,6 +253,7 @@ def train(
             holdout,
             shareable,
             store_rows,
+            parse_max_size(max_size),
         ),
         decision=DecisionOptions(threshold, costs, min_precision, coverage),
         data=data,
@@ -272,6 +278,7 @@ def train(
             prefer=prefer,
             models=models,
             time_limit=time_limit,
+            max_size=max_size,
             seed=seed,
             jobs=jobs,
             folds=folds,

@@ -41,6 +41,9 @@ def train(
     time_limit: Annotated[
         float, number(float, "SECONDS", "From reading to the saved model.")
     ] = defaults.TIME_LIMIT,
+    max_size: Annotated[
+        str | None, option("SIZE", "Of the model file, such as 5MB, or none. Default: 10MB.")
+    ] = None,
     seed: Annotated[int, number(int, "N", "Seeds the folds and the models.")] = defaults.SEED,
     jobs: shared.Jobs = None,
     cluster: shared.Cluster = None,
@@ -151,6 +154,7 @@ def train(
                 prefer=prefer,
                 models=models,
                 time_limit=time_limit,
+                max_size=max_size,
                 seed=seed,
                 jobs=jobs,
                 folds=folds,

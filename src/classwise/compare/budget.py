@@ -100,8 +100,7 @@ def refit_seconds(problem: Problem, results: list[CVResult], weights: np.ndarray
         for one in results
     ]
     refit = refits[np.argmin([result.predictions.loss for result in results])]
-    if not problem.validation.bagged:  # A bagged ensemble keeps its fold models.
-        refit = max(refit, float(np.dot(weights > 0, refits)))
+    refit = max(refit, float(np.dot(weights > 0, refits)))
     n_probabilities = len(problem.validation.rows) * sum(problem.n_classes)
     ranking = _RANKING_SECONDS + _RANKING_SECONDS_PER_PROBABILITY * n_probabilities
     return ranking + _REFIT_WALL_SHARE * float(refit)

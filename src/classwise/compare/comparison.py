@@ -7,6 +7,7 @@ import numpy as np
 
 from classwise.compare.decisions.decide import DecisionPlan
 from classwise.compare.decisions.thresholds import transfer_cutoff, transfer_threshold
+from classwise.compare.leaderboard.bounds import Bounds
 from classwise.compare.leaderboard.models import (
     RankedModel,
     gather_models,
@@ -43,6 +44,7 @@ class Comparison:
     ranked: list[RankedModel]
     unranked: dict[str, tuple[str, str]]  # Each family's status and reason.
     chosen: RankedModel
+    bounds: Bounds
 
     @property
     def problem(self) -> Problem:
@@ -57,9 +59,8 @@ class Comparison:
         if not self.search.ranked_only_results:
             return None
         best = choose(self.ranked, "accuracy")
-        (storing,) = rank(
-            [select_ensemble(self.problem, self.search.all_results)], metric, self.plan
-        )
+        ensemble = select_ensemble(self.bounds.admitted(self.search.all_results), self.bounds)
+        (storing,) = rank([ensemble], metric, self.plan)
         holds_rows = any(one in self.search.ranked_only_results for one in storing.cv_results)
         if not holds_rows or best.score is None or storing.score is None or is_tied(best, storing):
             return None
@@ -136,13 +137,15 @@ def _validation(
 
 
 def rank_and_choose(
-    search: Search, metric: Metric, plan: DecisionPlan, options: CompareOptions
+    search: Search, metric: Metric, plan: DecisionPlan, options: CompareOptions, bounds: Bounds
 ) -> Comparison:
     """Rank what the search has finished, and choose."""
-    ranked = rank(gather_models(search, options.has_ensemble), metric, plan)
-    failures = dict(search.failures)
+    ranked = rank(gather_models(search, options.has_ensemble, bounds), metric, plan)
+    too_large = "skipped", "it is larger than --max-size"
+    failures = search.failures | {one.member.family: too_large for one in search.results}
     if options.has_ensemble:
         failures[ENSEMBLE] = ("skipped", "no mix does better than the best model alone")
     ranked_families = {one.family for one in ranked}
     unranked = {family: why for family, why in failures.items() if family not in ranked_families}
-    return Comparison(options, search, plan, ranked, unranked, choose(ranked, options.prefer))
+    chosen = choose(ranked, options.prefer)
+    return Comparison(options, search, plan, ranked, unranked, chosen, bounds)

@@ -11,6 +11,7 @@ from classwise.compare.validation.folds import MAX_FOLDS
 from classwise.errors import InputError
 from classwise.families import FAMILIES
 from classwise.messages import suggest
+from classwise.runtime.memory import parse_size
 
 PREFERENCES = ("accuracy", "speed", "simple")
 
@@ -31,6 +32,7 @@ class CompareOptions:
     holdout: float | None
     shareable: bool
     store_rows: bool
+    max_size: float | None = None  # In bytes. None is the default bound.
 
     def __post_init__(self) -> None:
         if self.prefer not in PREFERENCES:
@@ -70,6 +72,21 @@ class CompareOptions:
     def has_ensemble(self) -> bool:
         """Whether an ensemble is tried: not if the user named a single model."""
         return len(self.models) + len(self.classifiers) > 1
+
+
+def parse_max_size(given: Any) -> float | None:
+    """Read `--max-size`: bytes, a text with a unit, or "none" for no bound.
+
+    >>> parse_max_size("500kB"), parse_max_size("none"), parse_max_size(None)
+    (500000, inf, None)
+    """
+    if given is None:
+        return None
+    if str(given).strip().lower() in ("none", "inf"):
+        return math.inf
+    if not (size := parse_size(given)):
+        raise InputError(f"--max-size is {given!r}. Give a size such as 500kB or 20MB, or none.")
+    return size
 
 
 def is_splitter(folds: Any) -> bool:

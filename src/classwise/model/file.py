@@ -1,6 +1,7 @@
-"""The model file: a zip of JSON and `.npy` arrays. Nothing in it is ever run."""
+"""The model file: a compressed zip of JSON and `.npy` arrays. Nothing in it is ever run."""
 
 import hashlib
+import io
 import json
 import os
 import zipfile
@@ -27,7 +28,12 @@ MAX_UNPACKED_BYTES = 32 * 2**30
 MAX_JSON_BYTES = 2**30
 MAX_COMPRESSION_RATIO = 200
 
-_MANIFEST, _CHECKSUM = "model.json", "checksum"
+_MANIFEST, _CHECKSUM, _PADDING = "model.json", "checksum", "padding"
+_DEFLATE_LEVEL = 1
+_SAMPLE_BLOCKS, _BLOCK_BYTES = 4, 2**16
+# A pool this large is stored as it is if it hardly compresses, which would take seconds.
+_LARGE_POOL_BYTES, _INCOMPRESSIBLE = 2**25, 0.8
+_ZIP_BYTES_PER_ENTRY = 150
 # What an invalid zip, JSON document, array header or record can raise while it is read and checked.
 _READ_ERRORS = (
     zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError,
@@ -41,16 +47,56 @@ def write_model(model: TrainedModel, path: str | os.PathLike[str]) -> None:
         write_records(model, file)
 
 
-def write_records(root: Any, file: BinaryIO) -> None:
+def stored_size(root: Any) -> int:
+    """Return the bytes of the file that `write_records` would make of a record, or of several."""
+    write_records(root, file := io.BytesIO())
+    return file.tell()
+
+
+def estimated_size(root: Any) -> int:
+    """Return about `stored_size`, from samples of the large arrays."""
+    packer = Packer()
+    packer.pack(root)
+    text = zlib.compress(json.dumps(packer.records).encode(), _DEFLATE_LEVEL)
+    pools = packer.pools.values()
+    return len(text) + sum(_deflated_size(arrays) + _ZIP_BYTES_PER_ENTRY for arrays in pools)
+
+
+def _deflated_size(arrays: list[np.ndarray]) -> int:
+    small, size = [], 0.0
+    for array in arrays:
+        if len(raw := _as_bytes(array)) <= _SAMPLE_BLOCKS * _BLOCK_BYTES:
+            small.append(raw)
+            continue
+        sample = b"".join(part[:_BLOCK_BYTES].data for part in np.array_split(raw, _SAMPLE_BLOCKS))
+        size += len(zlib.compress(sample, _DEFLATE_LEVEL)) * len(raw) / len(sample)
+    return round(size) + len(zlib.compress(b"".join(one.data for one in small), _DEFLATE_LEVEL))
+
+
+def _is_noise(arrays: list[np.ndarray]) -> bool:
+    size = sum(array.nbytes for array in arrays)
+    return size > _LARGE_POOL_BYTES and _deflated_size(arrays) > _INCOMPRESSIBLE * size
+
+
+def _as_bytes(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def write_records(root: Any, file: BinaryIO, compress: bool = True) -> None:
     """Write a record, and all that it holds, in the format of a model file."""
     packer = Packer()
     packer.pack(root)
     manifest = {"format": FORMAT_VERSION, "written_by": __version__, "records": packer.records}
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, separators=(",", ":")))
+    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    # Entries are opened by name, which gives them no date.
+    with zipfile.ZipFile(file, "w", method, compresslevel=_DEFLATE_LEVEL) as archive:
+        with archive.open(_MANIFEST, "w") as entry:
+            entry.write(json.dumps(manifest, separators=(",", ":")).encode())
         for dtype, arrays in packer.pools.items():
-            with archive.open(zipfile.ZipInfo(f"{dtype}.npy"), "w", force_zip64=True) as entry:
+            archive.compression = zipfile.ZIP_STORED if compress and _is_noise(arrays) else method
+            with archive.open(f"{dtype}.npy", "w", force_zip64=True) as entry:
                 _write_pool(entry, arrays)
+        _pad(archive)
         archive.writestr(zipfile.ZipInfo(_CHECKSUM), _checksum(archive))
 
 
@@ -60,7 +106,15 @@ def _write_pool(entry: Any, arrays: list[np.ndarray]) -> None:
     header = {"descr": npy.dtype_to_descr(arrays[0].dtype), "fortran_order": False, "shape": shape}
     npy.write_array_header_1_0(entry, header)
     for array in arrays:
-        entry.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        entry.write(_as_bytes(array).data)
+
+
+def _pad(archive: zipfile.ZipFile) -> None:
+    """Lengthen a file that compresses so well that reading would refuse it, as zeros do."""
+    entries = archive.infolist()
+    least = sum(entry.file_size for entry in entries) // (MAX_COMPRESSION_RATIO - 1)
+    if (lacking := least - sum(entry.compress_size for entry in entries)) > 0:
+        archive.writestr(zipfile.ZipInfo(_PADDING), bytes(lacking))
 
 
 def _checksum(archive: zipfile.ZipFile) -> bytes:

@@ -20,6 +20,19 @@ _SHARE_OF_MACHINE = 0.8
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
+def parse_size(given: Any) -> int:
+    """Return the bytes of a number or a text with a unit, or 0 for anything else.
+
+    >>> parse_size("4.1 MB"), parse_size("2KiB"), parse_size(1e3), parse_size("small")
+    (4100000, 2048, 1000, 0)
+    """
+    text = f"{given:f}" if isinstance(given, float) else str(given).strip()
+    if not (size := _SIZE.fullmatch(text)):
+        return 0
+    power = " kmgt".index((size[2] or " ").lower())
+    return round(float(size[1]) * (1024 if size[3] else 1000) ** power)
+
+
 def _resident_bytes() -> int:
     return int(psutil.Process().memory_info().rss)
 
@@ -51,12 +64,7 @@ class MemoryBudget:
         """
         if given is None:
             return cls(max(_MIN_BYTES, int(_SHARE_OF_MACHINE * available_bytes())))
-        limit = 0
-        text = f"{given:f}" if isinstance(given, float) else str(given).strip()
-        if size := _SIZE.fullmatch(text):
-            power = " kmgt".index((size[2] or " ").lower())
-            limit = int(float(size[1]) * (1024 if size[3] else 1000) ** power)
-        if limit < _MIN_BYTES:
+        if (limit := parse_size(given)) < _MIN_BYTES:
             raise InputError(
                 f"--memory-limit is {given!r}. Give a size of at least 700MB, such as 2GB."
             )

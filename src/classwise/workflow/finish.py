@@ -13,6 +13,7 @@ from classwise.compare.findings.estimate import estimate
 from classwise.compare.findings.leakage import examine_leakage
 from classwise.compare.findings.reference import with_reference
 from classwise.compare.findings.result import TrainResult
+from classwise.compare.leaderboard.bounds import Bounds
 from classwise.compare.leaderboard.ranking import justify
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.journal import Journal
@@ -29,6 +30,7 @@ from classwise.workflow.options import TrainOptions
 from classwise.workflow.prepare import Prepared
 from classwise.workflow.result import write_run
 from classwise.workflow.scorecard import unused_options
+from classwise.workflow.size import file_size, size_notes, tightened
 
 Result = TypeVar("Result", bound=TrainResult)
 
@@ -52,19 +54,24 @@ def finish(
         optional_work.cancel()
 
     with on_ctrl_c(skip_optional_work):
-        progress("Ranking the models", 0, 0)
-        comparison = rank_and_choose(search, metric, prepared.plan, options.compare)
-        progress(f"Building {comparison.chosen.name}", 0, 0)
-        trained, refit_notes = _build_chosen(comparison, prepared, metric.name, optional_work)
+        others = prepared.schema, prepared.extractor, prepared.plan.target, prepared.background
+        bounds: Bounds | None = Bounds.of(search.problem, options.compare.max_size, others)
+        while bounds:  # Again only if the file is larger than its members foretold.
+            progress("Ranking the models", 0, 0)
+            comparison = rank_and_choose(search, metric, prepared.plan, options.compare, bounds)
+            progress(f"Building {comparison.chosen.name}", 0, 0)
+            trained, refit_notes = _build_chosen(comparison, prepared, metric.name, optional_work)
+            test_outcome, test_notes = None, list[str]()
+            if prepared.test is not None:
+                batches = batches_for(trained, prepared.test, ReadOptions(), labelled=True)
+                test_outcome, test_notes = score_labelled(trained, batches)
+            estimated = estimate(comparison, metric, trained, dataset.protected, test_outcome)
+            chosen, evaluation = comparison.chosen, estimated.evaluation
+            trained = with_reference(trained, comparison, chosen, dataset.frame, evaluation)
+            size = file_size(trained, bounds)
+            bounds = tightened(comparison, size)
         search.execute = run_on_threads  # The result outlives the cluster and the journal.
 
-        test_outcome, test_notes = None, list[str]()
-        if prepared.test is not None:
-            batches = batches_for(trained, prepared.test, ReadOptions(), labelled=True)
-            test_outcome, test_notes = score_labelled(trained, batches)
-        estimated = estimate(comparison, metric, trained, dataset.protected, test_outcome)
-        chosen, evaluation = comparison.chosen, estimated.evaluation
-        trained = with_reference(trained, comparison, chosen, dataset.frame, evaluation)
         leakage = examine_leakage(comparison, dataset, estimated)
         n_reused = len(journal.reused) if journal else 0
         notes = (
@@ -77,6 +84,7 @@ def finish(
             *estimated.decision.notes,
             *time_notes(search, deadline),
             *refit_notes,
+            *size_notes(comparison, size),
             *unused_options(options.given, trained),
             *model_notes(comparison, trained, metric),
         )

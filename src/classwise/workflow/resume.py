@@ -14,7 +14,7 @@ from classwise.workflow.options import TrainOptions
 from classwise.workflow.prepare import Prepared
 
 # No trial depends on these arguments. The data is compared by its fingerprint instead.
-_MAY_CHANGE = ("data", "jobs", "memory_limit", "sample_only", "show_rows")
+_MAY_CHANGE = ("data", "jobs", "max_size", "memory_limit", "sample_only", "show_rows")
 
 
 @contextmanager

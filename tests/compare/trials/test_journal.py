@@ -108,7 +108,7 @@ def test_resuming_needs_a_folder_and_spares_a_finished_run(tmp_path):
 
 
 def test_a_full_disk_keeps_the_earlier_model_and_can_be_resumed(tmp_path, monkeypatch):
-    def fill(root, file):
+    def fill(root, file, compress=True):
         file.write(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 

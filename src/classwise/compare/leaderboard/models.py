@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from classwise.compare.leaderboard.bounds import Bounds
 from classwise.compare.leaderboard.params import describe_params
+from classwise.compare.leaderboard.rounding import with_rounded_leaves
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.cross_validation import CVResult, best_of
-from classwise.compare.trials.problem import Problem
+from classwise.compare.trials.problem import Problem, View
 from classwise.compare.trials.trial import Candidate, Executor, Trial
 from classwise.compare.validation.calibrate import Calibrated
-from classwise.compare.validation.ensemble_selection import EnsembleSelector
 from classwise.families import BASELINE, ENSEMBLE, FAMILIES
 from classwise.features.encode import Encoder
 from classwise.metrics.confidence import Jackknife
@@ -39,6 +40,10 @@ class RankedModel:
         Its members: one for a single model, several for the ensemble, none for the baseline.
     predictions
         Its cross-fitted out-of-fold probabilities.
+    n_fits
+        How many pipelines each member may keep. See `build`.
+    pruning_cost
+        The share by which pruning is estimated to have raised the log loss.
     ranked_only
         Whether it stores training rows without permission, and so cannot be chosen.
     score, low, high
@@ -56,6 +61,8 @@ class RankedModel:
     cv_results: tuple[CVResult, ...]
     weights: np.ndarray
     predictions: Calibrated
+    n_fits: tuple[int, ...] = ()
+    pruning_cost: float = 0.0
     ranked_only: bool = False
     score: float | None = None
     low: float | None = None
@@ -97,9 +104,19 @@ class RankedModel:
         return members[0]["params"] if len(members) == 1 else {"members": members}
 
     @property
-    def keeps_folds(self) -> bool:
-        """Whether it is saved as its fold models. A single model is refitted, to be readable."""
-        return self.family == ENSEMBLE and self.problem.validation.bagged
+    def n_saved_fits(self) -> tuple[int, ...]:
+        """Each member's pipelines in the saved model. A single model has one, to be readable."""
+        return self.n_fits if self.family == ENSEMBLE else (1,) * len(self.cv_results)
+
+    def _is_refitted(self, result: CVResult, n_fits: int) -> bool:
+        """Whether one of a member's saved pipelines is a new fit, to all rows."""
+        if result.final:
+            return False
+        if self.family != ENSEMBLE or not self.problem.validation.bagged:
+            return True
+        candidate = result.candidate
+        sees_more_rows = candidate.view.max_rows is None or candidate.refit is not None
+        return sees_more_rows and n_fits < len(result.member.pipelines)
 
     @property
     def has_discrete_probabilities(self) -> bool:
@@ -109,46 +126,57 @@ class RankedModel:
     @property
     def fit_seconds(self) -> float:
         """The time on one core to fit the model as it would be saved."""
-        return sum(self._n_copies(one) * one.fit_seconds for one in self.cv_results)
+        return float(np.dot(self.n_saved_fits, [one.fit_seconds for one in self.cv_results]))
 
     @property
     def predict_seconds(self) -> float:
         """The time on one core for the saved model to predict 1,000 rows."""
-        return sum(self._n_copies(one) * one.predict_seconds for one in self.cv_results)
-
-    def _n_copies(self, result: CVResult) -> int:
-        return len(self.problem.validation.folds) if self.keeps_folds and not result.final else 1
+        return float(np.dot(self.n_saved_fits, [one.predict_seconds for one in self.cv_results]))
 
     @property
     def n_training_rows(self) -> int:
         """The most rows that any of its members learns from."""
         n_rows = len(self.problem.y)
-        candidates = [result.candidate for result in self.cv_results]
-        if not self.keeps_folds:
-            candidates = [candidate.for_refit() for candidate in candidates]
+        candidates = [
+            one.candidate.for_refit() if self._is_refitted(one, count) else one.candidate
+            for one, count in zip(self.cv_results, self.n_saved_fits, strict=True)
+        ]
         sizes = [(one.view.max_rows or n_rows) + one.streamed_rows for one in candidates]
         return max(sizes, default=n_rows)
 
     def build(self, execute: Executor, refit: bool) -> Ensemble:
-        """Return the model to save. Without `refit`, any model keeps its fold models."""
+        """Return the model to save.
+
+        A member that keeps fewer pipelines than there are folds is refitted on all rows, and the
+        rest of them are fold models. Without `refit`, all of them are.
+        """
         problem = self.problem
         if self.family == BASELINE:
             return Ensemble((_baseline_member(problem),), self.weights)
-        members = [
-            replace(one.member, pipelines=(one.final,)) if one.final else one.member
-            for one in self.cv_results
-        ]
-        if refit and not self.keeps_folds:
-            unfitted = {i: one.candidate for i, one in enumerate(self.cv_results) if not one.final}
-            trials = [Trial(self._for_refit(candidate), None) for candidate in unfitted.values()]
-            for i, trial, result in zip(unfitted, trials, execute(problem, trials), strict=True):
-                candidate = trial.candidate
-                last = len(candidate.sweep.values) - 1
-                pipeline = result.pipeline(candidate.sweep, last, sum(problem.n_classes))
-                members[i] = replace(
-                    members[i], name=candidate.name_at(last), pipelines=(pipeline,)
-                )
-            problem.cache.clear()
+        counts = self.n_saved_fits if refit else self.n_fits
+        members, trials, start = [], {}, 0
+        for i, one in enumerate(self.cv_results):
+            if refit and self._is_refitted(one, counts[i]):
+                trials[i] = Trial(self._for_refit(one.candidate), None)
+            count = counts[i] - (i in trials)
+            # Members take different folds, and in time the latest, which has seen most rows.
+            folds = (one.final,) if one.final else one.member.pipelines
+            kept = sorted((-1 - start - k) % len(folds) for k in range(min(count, len(folds))))
+            start += count * problem.validation.bagged
+            members.append(replace(one.member, pipelines=tuple(folds[k] for k in kept)))
+        encoders: dict[View, Encoder] = {}
+        results = execute(problem, list(trials.values())) if trials else []
+        for (i, trial), result in zip(trials.items(), results, strict=True):
+            candidate = trial.candidate
+            last = len(candidate.sweep.values) - 1
+            shared = replace(result, encoder=encoders.setdefault(candidate.view, result.encoder))
+            pipeline = shared.pipeline(candidate.sweep, last, sum(problem.n_classes))
+            pipelines = (pipeline, *members[i].pipelines)
+            members[i] = replace(members[i], name=candidate.name_at(last), pipelines=pipelines)
+        problem.cache.clear()
+        for i, member in enumerate(members):
+            pipelines = tuple(map(with_rounded_leaves, member.pipelines))
+            members[i] = replace(member, pipelines=pipelines)
         return self.combine(members)
 
     def _for_refit(self, candidate: Candidate) -> Candidate:
@@ -171,9 +199,10 @@ class RankedModel:
         return Ensemble(tuple(members), self.weights, calibration)
 
 
-def gather_models(search: Search, with_ensemble: bool) -> list[RankedModel]:
+def gather_models(search: Search, with_ensemble: bool, bounds: Bounds) -> list[RankedModel]:
     """Return the models to rank. There is no ensemble if one candidate takes all of its weight."""
-    problem, results = search.problem, search.all_results
+    problem, admitted = search.problem, bounds.admitted(search.results)
+    results = admitted + search.ranked_only_results
     truth = problem.truth
     models = []
     by_row: dict[tuple[str, bool], list[CVResult]] = {}
@@ -181,11 +210,12 @@ def gather_models(search: Search, with_ensemble: bool) -> list[RankedModel]:
         by_row.setdefault((result.member.family, bool(result.final)), []).append(result)
     for (family, _), own in by_row.items():
         index, predictions = best_of([result.predictions for result in own], truth)
-        name = own[index].member.name
-        model = RankedModel(problem, name, family, (own[index],), np.ones(1), predictions)
-        models.append(replace(model, ranked_only=own[index] in search.ranked_only_results))
+        best = own[index]
+        members = (best,), np.ones(1), predictions, (bounds.n_folds_kept(best),)
+        model = RankedModel(problem, best.member.name, family, *members)
+        models.append(replace(model, ranked_only=best in search.ranked_only_results))
     if with_ensemble:
-        ensemble = select_ensemble(problem, search.results)
+        ensemble = select_ensemble(admitted, bounds)
         if len(ensemble.cv_results) > 1:
             models.append(ensemble)
     priors = np.tile(truth.shares, (len(truth.y), 1))
@@ -193,13 +223,9 @@ def gather_models(search: Search, with_ensemble: bool) -> list[RankedModel]:
     return [*models, RankedModel(problem, BASELINE, BASELINE, (), np.ones(1), predictions)]
 
 
-def select_ensemble(problem: Problem, results: list[CVResult]) -> RankedModel:
+def select_ensemble(results: list[CVResult], bounds: Bounds) -> RankedModel:
     """Return the best weighted mean of these results, with its heaviest member first."""
-    probas = [result.predictions.proba for result in results]
-    weights, predictions = EnsembleSelector(problem.truth, probas).fit(probas)
-    used = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-    members = tuple(results[i] for i in used)
-    return RankedModel(problem, ENSEMBLE, ENSEMBLE, members, weights[used], predictions)
+    return RankedModel(bounds.problem, ENSEMBLE, ENSEMBLE, *bounds.select(results))
 
 
 def leaderboard_records(

@@ -106,7 +106,7 @@ def _save_result(result: TrialResult, path: Path) -> None:
 def _save(saved: Any, path: Path) -> None:
     try:
         with path.open("wb") as file:
-            write_records(saved, file)
+            write_records(saved, file, compress=False)
     except OSError:  # A full disk costs only the chance to reuse this trial.
         path.unlink(missing_ok=True)
 

@@ -64,17 +64,26 @@ class EnsembleSelector:
                 weights[half] += self._select(likelihoods[half], weight, _STEPS // 3)[0] / _BAGS
         return weights
 
+    def weights_by_part(self) -> np.ndarray:
+        """Return for each part the candidates' weights, as chosen on the other parts."""
+        return np.array(parallel_map(self._select_without, range(self._truth.n_parts)))
+
     def fit(self, probas: Sequence[np.ndarray]) -> tuple[np.ndarray, Calibrated]:
         """Return each candidate's weight, mostly 0, and the cross-fitted predictions."""
-        truth = self._truth
-        by_part = np.array(parallel_map(self._select_without, range(truth.n_parts)))
-        mixed = np.zeros(probas[0].shape)
-        for weights, proba in zip(by_part.T, probas, strict=True):
-            if weights.any():
-                mixed += weights[truth.parts, None] * proba
-        weights = by_part.mean(axis=0)
-        weights[weights < min(_MIN_WEIGHT, weights.max())] = 0
-        return weights / weights.sum(), calibrate(mixed, truth)
+        return blend(self._truth, probas, self.weights_by_part())
+
+
+def blend(
+    truth: GroundTruth, probas: Sequence[np.ndarray], by_part: np.ndarray
+) -> tuple[np.ndarray, Calibrated]:
+    """Return the mean of the parts' weights, and each part's predictions under its own."""
+    mixed = np.zeros(probas[0].shape)
+    for weights, proba in zip(by_part.T, probas, strict=True):
+        if weights.any():
+            mixed += weights[truth.parts, None] * proba
+    weights = by_part.mean(axis=0)
+    weights[weights < min(_MIN_WEIGHT, weights.max())] = 0
+    return weights / weights.sum(), calibrate(mixed, truth)
 
 
 def _padded(values: np.ndarray, filler: float) -> np.ndarray:

@@ -43,7 +43,7 @@ class GroundTruth:
         """Each row's true columns of `proba`, one for each output."""
         return self.y + first_columns(self.n_classes)
 
-    def take(self, rows: np.ndarray) -> "GroundTruth":
+    def take(self, rows: np.ndarray | slice) -> "GroundTruth":
         return replace(self, y=self.y[rows], weight=self.weight[rows], parts=self.parts[rows])
 
     def likelihoods(self, proba: np.ndarray) -> np.ndarray:
