@@ -230,4 +230,18 @@ def _hstack(blocks: list[Any], n_rows: int) -> Any:
         return np.ascontiguousarray(blocks[0] if len(blocks) == 1 else np.hstack(blocks))
     from scipy.sparse import csr_array, hstack
 
-    return blocks[0] if len(blocks) == 1 else hstack(list(map(csr_array, blocks)), format="csr")
+    if len(blocks) == 1:
+        return blocks[0]
+    if n_rows != 1:
+        return hstack(list(map(csr_array, blocks)), format="csr")
+    # For one row, SciPy's checks of each block take longer than the model.
+    data, indices, width = [], [], 0
+    for block in blocks:
+        is_dense = isinstance(block, np.ndarray)
+        columns = block.nonzero()[1] if is_dense else block.indices
+        data.append(block[0, columns] if is_dense else block.data)
+        indices.append(columns + width)
+        width += block.shape[1]
+    values = np.concatenate(data)
+    parts = values, np.concatenate(indices, dtype=np.int32), np.array([0, len(values)], np.int32)
+    return csr_array(parts, shape=(1, width))

@@ -13,13 +13,16 @@ from classwise.model.ensemble import Pipeline
 
 _PER_PIPELINE, _PER_PART, _PER_HASHED_PART = 10e-6, 7e-6, 30e-6
 _PER_HEAD, _PER_LEVEL, _PER_LAYER, _PER_WEIGHT = 14e-6, 6e-9, 4e-6, 2e-10
-_PER_USER_MODEL = 2e-4
+_PER_SPARSE, _PER_USER_MODEL = 80e-6, 2e-4
+_SPARSE = ("encoder.crossed_onehot", "encoder.tfidf")
 
 
 def row_seconds(pipeline: Pipeline) -> float:
     """Return about how long a pipeline takes to encode, predict and calibrate one row alone."""
-    parts = pipeline.encoder.parts
+    parts: tuple[Any, ...] = pipeline.encoder.parts
     encoding = sum(_PER_HASHED_PART if hasattr(one, "levels") else _PER_PART for one in parts)
+    is_sparse = any(getattr(one, "sparse", False) or one.record_tag in _SPARSE for one in parts)
+    encoding += _PER_SPARSE * is_sparse
     return _PER_PIPELINE + encoding + sum(_head_seconds(head.predictor) for head in pipeline.heads)
 
 

@@ -7,6 +7,7 @@ words. The whole row has norm 1.
 """
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,11 @@ class Tfidf:
     def width(self) -> int:
         return len(self.terms)
 
+    @cached_property
+    def _features(self) -> dict[int, np.ndarray]:
+        """Each term's feature or -1, under the number of terms, kept for the next row."""
+        return {}
+
     def transform(self, table: Table) -> Any:
         return self.weigh(table.blocks[self.block])
 
@@ -70,8 +76,10 @@ class Tfidf:
         from scipy.sparse import csr_array
 
         n_rows, n_terms = counts.shape
-        features = np.full(n_terms, -1, np.int32)
-        features[self.terms] = np.arange(self.width)
+        if (features := self._features.get(n_terms)) is None:
+            features = np.full(n_terms, -1, np.int32)
+            features[self.terms] = np.arange(self.width)
+            self._features[n_terms] = features
         data, indices = np.empty(counts.nnz, np.float32), np.empty(counts.nnz, counts.indices.dtype)
         indptr = np.zeros(n_rows + 1, counts.indptr.dtype)
         for start in range(0, n_rows, _ROWS_PER_CALL):
