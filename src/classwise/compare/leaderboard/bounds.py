@@ -22,7 +22,7 @@ from classwise.model.file import estimated_size
 from classwise.runtime.pool import parallel_map
 
 _DEFAULT_BYTES, _SMALL_TABLE_BYTES, _SMALL_TABLE_ROWS = 10_000_000, 2_000_000, 2_000
-_ROW_SECONDS = 500e-6  # Leaves as much again for reading the row, and for a server's own work.
+_ROW_SECONDS = 350e-6  # The rest of a millisecond is for reading the row, and for a server.
 # The shares of the log loss that may go to the default size, to the time, and to neither.
 _SIZE_TOLERANCE, _TIME_TOLERANCE, _NEGLIGIBLE = 0.03, 0.01, 0.002
 _REFERENCE_BYTES, _REFERENCE_BYTES_PER_CLASS = 1_000, 30
