@@ -3,7 +3,7 @@
     python -m benchmarks.serving MODEL DATA
 
 Each request has one row of DATA, and each answer is checked against `predict_table`. The client
-runs on the same machine. The exit status is 1 if a target is missed; they are for a single model.
+runs on the same machine. The exit status is 1 if a target is missed.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The columns that a model reads, and applying them to new rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -267,7 +267,7 @@ def _problems(
                 yield Problem(row, name, "unit", text)
 
 
-def _cells_at(cells: pl.Series, rows: Sequence[int] | np.ndarray) -> list[object]:
+def _cells_at(cells: pl.Series, rows: list[int] | np.ndarray) -> list[object]:
     # Gathering goes through Polars' query engine, which for one row costs as much as the model.
     return (cells if len(cells) == 1 else cells.gather(rows)).to_list()
 
