@@ -16,6 +16,7 @@ class ClusterExecutor:
     def __init__(self, cluster: Cluster, problem: Problem) -> None:
         cluster.share(problem)
         self._cluster = cluster
+        self._shape = problem.table.layout.shape
         self._encoders: dict[Any, Encoder] = {}
 
     def __call__(self, problem: Problem, trials: Sequence[Trial]) -> list[TrialResult]:
@@ -26,6 +27,7 @@ class ClusterExecutor:
             raise TrialError(str(error)) from error
 
     def _with_shared_encoder(self, trial: Trial, result: TrialResult) -> TrialResult:
-        """Make equal encoders one object, so that a model stores and runs them once."""
+        """Make equal encoders and shapes one object, so that a model stores and runs them once."""
         key = trial.candidate.view, trial.fold
-        return replace(result, encoder=self._encoders.setdefault(key, result.encoder))
+        encoder = replace(result.encoder, shape=self._shape)
+        return replace(result, encoder=self._encoders.setdefault(key, encoder))
