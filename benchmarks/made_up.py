@@ -52,3 +52,15 @@ def genes(n_rows: int = 200, seed: int = 0, n_columns: int = 20_000) -> pl.DataF
     X, y = rng.normal(size=(n_rows, n_columns)), rng.random(n_rows) < 0.5
     X[np.ix_(y, np.random.default_rng(1).choice(n_columns, 60, replace=False))] += 0.65
     return _frame(X.round(3), y, "gene")
+
+
+def rare_rules(n_rows: int = 4000, seed: int = 0) -> pl.DataFrame:
+    """Six measurements with blanks, and 16 rare flags. Sharp rules make 6% of the rows positive."""
+    rng = np.random.default_rng(seed)
+    values = np.exp(0.5 * (rng.normal(size=(n_rows, 1)) + rng.normal(size=(n_rows, 6)))).round(2)
+    values[rng.random(values.shape) < 0.08] = np.nan
+    flags = rng.random((n_rows, 16)) < 0.08
+    y = (values[:, 0] < 0.45) & (values[:, 1] > 0.4) & ~flags[:, 0] & ~flags[:, 1]
+    y |= (values[:, 2] > 3) & flags[:, 2]
+    y = np.where(y, rng.random(n_rows) < 0.95, rng.random(n_rows) < 0.003)
+    return _frame(np.hstack([values, flags]), y, "x")

@@ -19,7 +19,6 @@ import argparse
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from time import process_time
 from typing import Any
@@ -142,7 +141,9 @@ def score(problem: Problem, size: ProblemSize, names: Sequence[str]) -> Iterator
     size = BOOSTING.update_size(
         size, cross_validate(problem, next(BOOSTING.table(size)), run_on_threads)
     )
-    boosted = mean([(problem, one) for one in islice(BOOSTING.table(size), 1, 4)])
+    trees = BOOSTING.templates["trees"]
+    # Found features; those with random cuts, crosses and rotation; one-hot with noisy gains.
+    boosted = mean([(problem, trees.build(size, **trees.points[i])) for i in (8, 3, 5)])
     baselines = [network(one)[0] for one in annealed(size)]
     references = [blend(one).loss for one in (baselines[:1], [boosted], [boosted, *baselines])]
     for name in names:

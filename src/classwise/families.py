@@ -56,14 +56,14 @@ FAMILIES = {
 
 # The order of the search for each kind of problem, with the likeliest winners first in case time is
 # short. Each has two lists: the first round, in which every family tries one quick candidate, and
-# the rest, in which each mention takes the family's next candidate. A kind's own lists are followed
-# by the default ones. A family needs no mention: it then goes last.
+# the turns that come before the learned portfolio, in which each mention takes the family's next
+# fixed candidate. A kind's first round is followed by that of a table. A family needs no mention:
+# it then goes last.
 SEARCH_ORDER = {
-    "default": (
+    "table": (
         "logistic boosting additive bayes linear_svm sgd tree forest extra_trees mlp fourier "
         "knn svm discriminant",
-        "boosting mlp boosting additive logistic mlp logistic fourier svm extra_trees discriminant "
-        "boosting mlp fourier svm boosting boosting fourier svm boosting knn forest",
+        "",
     ),
     "multilabel": (
         "mlp logistic extra_trees fourier knn forest svm",

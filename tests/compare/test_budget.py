@@ -31,7 +31,7 @@ def test_the_search_leaves_time_for_the_test_rows_and_the_report(time):
     time.now += 3
     assert deadline.search_end(PROBLEM, 0, has_report=False) == 160
     assert deadline.search_end(PROBLEM, 500, has_report=False) == 158
-    assert deadline.search_end(PROBLEM, 0, has_report=True) == pytest.approx(157.9)
+    assert deadline.search_end(PROBLEM, 0, has_report=True) == pytest.approx(157.9 - 3 * 1.5e-4)
 
 
 def test_excluded_time_does_not_count(time):
@@ -40,3 +40,16 @@ def test_excluded_time_does_not_count(time):
     assert deadline.is_overrun
     deadline.exclude(20)
     assert (deadline.elapsed, deadline.end, deadline.is_overrun) == (50, 180, False)
+
+
+def test_a_long_limit_buys_folds():
+    assert [WorkBudget(limit).default_folds(1e5) for limit in (12, 60, 120)] == [8, 8, 16]
+    assert WorkBudget(120).default_folds(5e6) == 8
+
+
+def test_a_long_limit_or_a_cluster_buys_a_longer_search_as_far_as_the_rows_allow():
+    default, long = WorkBudget(60), WorkBudget(120)
+    assert default.search_seconds(4) == long.search_seconds(0) == 2 * default.search_seconds(0)
+    assert default.search_seconds(1) == default.search_seconds(0)
+    assert default.patience(10_000, 4) == long.patience(10_000, 0) == 24
+    assert WorkBudget(5).patience(10_000, 0) == long.patience(300, 100) == 12

@@ -1,8 +1,9 @@
 """The one owner of `--time-limit`, which has two separate effects.
 
-`WorkBudget` sizes the work: the number of folds, each candidate's rows and rounds, and the report's
-samples. It is a function of the limit and the data's shape. It never reads a clock, so every
-machine plans the same work and a run can be repeated.
+`WorkBudget` sizes the work: the number of folds, each candidate's rows and rounds, the length of
+the search, and the report's samples. It is a function of the limit, the data's shape and the size
+of a cluster. It never reads a clock, so every machine plans the same work and a run can be
+repeated.
 
 `Deadline` is the wall clock, which stands still while kernels compile. It can only cut planned work
 out, and the result then says so. Time is reserved backwards from its end::
@@ -17,10 +18,14 @@ import numpy as np
 
 from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import Problem
+from classwise.defaults import TIME_LIMIT
 from classwise.runtime.stopping import clock
 
 _ASSUMED_CORES = 2
 _MAX_CELLS_PER_SECOND_FOR_8_FOLDS = 60_000
+_MAX_CELLS_PER_EXTRA_SECOND_FOR_16_FOLDS = 20_000
+_SEARCH_SHARE = 0.7  # Of the limit. The rest is for what follows, and for estimates that are low.
+_PATIENCE, _ROWS_PER_CANDIDATE = 12, 50
 
 DRAWING_SECONDS = 1.3  # To import Matplotlib and draw the report's figures.
 _REPORT_FIT_SECONDS = 0.8  # To fit and predict for the report, at a scale of 1.
@@ -41,8 +46,25 @@ class WorkBudget:
     time_limit: float
 
     def default_folds(self, cells: float) -> int:
-        """Return 8 folds, or 4 if a fit reads so many `cells` that each fold needs more time."""
+        """Return 8 folds, or 4 if a fit reads so many `cells` that each fold needs more time.
+
+        Time beyond the default limit buys 16, whose models each learn from more of the rows.
+        """
+        if cells < _MAX_CELLS_PER_EXTRA_SECOND_FOR_16_FOLDS * (self.time_limit - TIME_LIMIT):
+            return 16
         return 8 if cells < _MAX_CELLS_PER_SECOND_FOR_8_FOLDS * self.time_limit else 4
+
+    def search_seconds(self, cluster_threads: int) -> float:
+        """Return the core-seconds, by the candidates' estimates, at which a search is complete."""
+        return _SEARCH_SHARE * self.time_limit * max(_ASSUMED_CORES, cluster_threads)
+
+    def patience(self, n_scored_rows: int, cluster_threads: int) -> int:
+        """Return how many candidates may gain nothing before a search ends.
+
+        It grows with the budget, as far as there are rows to tell the candidates apart.
+        """
+        growth = self.search_seconds(cluster_threads) / WorkBudget(TIME_LIMIT).search_seconds(0)
+        return max(_PATIENCE, int(min(growth * _PATIENCE, n_scored_rows / _ROWS_PER_CANDIDATE)))
 
     def seconds_per_fold(self, n_folds: int, n_families: int) -> float:
         """Return the core-seconds for one fold, of which each candidate may plan on a share."""

@@ -7,14 +7,14 @@ rounds times the learning rate. Early stopping on the pilot folds may end a cand
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from classwise.classifiers.trees.binning import bin_features
 from classwise.classifiers.trees.boosting.hist import HistGradientBoostingClassifier
-from classwise.compare.families.search_space import SearchSpace
+from classwise.compare.families import documents
+from classwise.compare.families.search_space import SearchSpace, Template
 from classwise.compare.families.size import QUICK_SHARE, CandidateSource, ProblemSize, significant
 from classwise.compare.trials.cross_validation import CVResult
 from classwise.compare.trials.problem import EncodedRows
@@ -23,8 +23,6 @@ from classwise.compare.trials.trial import Candidate
 from classwise.features.encode import Encoding
 
 _MIN_ROUNDS, _MAX_ROUNDS = 40, 3_000
-_SYMMETRIC = {"symmetric": True, "max_leaf_nodes": 64, "min_samples_leaf": 1, "max_features": 0.5}
-_SHALLOW = {"max_leaf_nodes": 4, "colsample_bytree": 0.3, "subsample": 0.7, "random_strength": 1.0}
 
 
 class RoundsSweep(ParameterSweep):
@@ -116,39 +114,91 @@ def _encoding(size: ProblemSize, categories: str = "target", **derived: Any) -> 
     return size.encoding("raw", categories, min_level_rows=2 if size.shareable else 1, **derived)
 
 
-def _crosses(size: ProblemSize) -> dict[str, Any]:
+def _crosses(size: ProblemSize, multiple: int) -> dict[str, Any]:
     """Return the options that cross categories. A cross adds a column for each class."""
-    if not size.levels:
+    if not (size.levels and multiple):
         return {}
     if size.scores == 1:
-        return {"crosses": 12 if size.numbers else 36, "repeated_numbers": True}
-    return {"crosses": 0 if size.numbers else 8}
+        return {"crosses": multiple * (12 if size.numbers else 36), "repeated_numbers": True}
+    return {} if size.numbers else {"crosses": multiple * 8}
 
 
 def _table(size: ProblemSize) -> Iterator[Candidate]:
-    candidate = partial(_boosting, size)
-    leaves = _usual_leaves(size)
-    usual: dict[str, Any] = {"max_leaf_nodes": leaves, "colsample_bytree": 0.5}
-    random_splits = usual | {"splitter": "random"}
-    deep = {"max_leaf_nodes": 4 * leaves, "min_samples_leaf": 1, "l2_regularization": 0.5}
-    noisy_gains = {"random_strength": 1.0, "subsample": 0.8}
-    symmetric = _SYMMETRIC | (noisy_gains if size.scores == 1 else {"splitter": "random"})
-    plain, onehot = _encoding(size), _encoding(size, "onehot")
-    combinations: Any = {"arithmetic": 16, "rotation": 8} if size.numbers > 1 else {}
-    derived = _encoding(size, **_crosses(size) | combinations)
+    usual = {"max_leaf_nodes": _usual_leaves(size), "colsample_bytree": 0.5, "subsample": 0.8}
+    yield _boosting(size, "", _encoding(size), 3 * QUICK_SHARE, **usual)
 
-    yield candidate("", plain, 3 * QUICK_SHARE, subsample=0.8, **usual)
-    if size.numbers and size.numbers + len(size.levels) > 1:
-        found = _encoding(size, arithmetic=32)
-        yield candidate("found features", found, 0.12, subsample=0.8, **usual)
-    yield candidate("random cuts, derived columns", derived, 0.2, **random_splits)
-    yield candidate("one-hot", onehot, 0.1, **usual | noisy_gains)
-    yield candidate("symmetric", onehot, 0.12, **symmetric)
-    yield candidate("deep, random cuts", plain, 0.12, **random_splits | deep)
-    yield candidate("random cuts", _encoding(size, **_crosses(size)), 0.1, **random_splits)
-    if size.numbers > 1:
-        yield candidate("random cuts, rotated", _encoding(size, rotation=12), 0.12, **random_splits)
-    yield candidate("shallow", derived, 0.08, **_SHALLOW)
+
+def _configured(
+    size: ProblemSize,
+    *,
+    share: float = 0.12,
+    leaves: float = 1,
+    min_leaf: int = 2,
+    categories: str = "target",
+    crosses: int = 0,
+    found: bool = False,
+    rotated: bool = False,
+    **params: Any,
+) -> Candidate:
+    """Return boosting whose `leaves` and `crosses` are multiples of the usual numbers."""
+    found &= size.numbers > 0 and size.numbers + len(size.levels) > 1
+    rotated &= size.numbers > 1
+    options = _crosses(size, crosses) | {"arithmetic": 32 * found, "rotation": 12 * rotated}
+    encoding = _encoding(size, categories if size.levels else "target", **options)
+    n_leaves = max(3, round(leaves * _usual_leaves(size)))
+    if params.get("symmetric"):  # Its leaves are less free, so it needs more.
+        n_leaves = 2 ** min(8, round(np.log2(2 * n_leaves)))
+    words = {
+        f"{n_leaves} leaves": True,
+        "symmetric": params.get("symmetric"),
+        "random cuts": params.get("splitter") == "random",
+        "crosses": encoding.crosses,
+        "found features": found,
+        "rotated": rotated,
+    }
+    name = ", ".join(word for word, applies in words.items() if applies)
+    params |= {"max_leaf_nodes": n_leaves, "min_samples_leaf": min(min_leaf, 1 + size.rows // 100)}
+    return _boosting(size, name, encoding, share, **params)
+
+
+_RANDOM_CUTS: dict[str, Any] = {"splitter": "random", "colsample_bytree": 0.5}
+_NOISY_GAINS: dict[str, Any] = {"categories": "onehot", "random_strength": 1.0, "subsample": 0.8}
+_TREES = Template(
+    _configured,
+    {
+        "share": [0.07, 0.12, 0.12, 0.2],
+        "leaves": [0.25, 0.5, 1, 1, 2, 4],
+        "min_leaf": [1, 2, 5, 20],
+        "categories": ["target", "onehot", "target"],
+        "crosses": [0, 0, 1, 1, 2],
+        "found": [False, True],
+        "rotated": [False, True],
+        "symmetric": [False, False, True],
+        "splitter": ["best", "random", "random"],
+        "l2_regularization": [0.1, 0.5, 2.0, 6.0],
+        "subsample": [0.8, 1.0],
+        "colsample_bytree": [0.3, 0.5, 1.0, 1.0],
+        "max_features": [0.5, 1.0, 1.0],
+        "random_strength": [0.0, 0.0, 1.0],
+    },
+    n_samples=70,
+    points=[
+        _RANDOM_CUTS | {"crosses": 1},
+        _RANDOM_CUTS | {"rotated": True},
+        _RANDOM_CUTS | {"crosses": 1, "found": True, "rotated": True},
+        _RANDOM_CUTS | {"crosses": 1, "found": True, "rotated": True, "share": 0.2},
+        _RANDOM_CUTS | {"leaves": 4, "min_leaf": 1, "l2_regularization": 0.5},
+        _NOISY_GAINS | {"min_leaf": 10, "colsample_bytree": 0.5},
+        _NOISY_GAINS | {"min_leaf": 1, "symmetric": True, "max_features": 0.5},
+        _NOISY_GAINS | {"leaves": 0.2, "colsample_bytree": 0.3, "crosses": 1, "found": True},
+        {"found": True, "min_leaf": 10, "colsample_bytree": 0.5, "subsample": 0.8},
+    ],
+)
+
+
+def _dense(size: ProblemSize) -> Iterator[Candidate]:
+    yield documents.first_on_shared_sample(_table, size)
+    yield _configured(size, share=0.2, crosses=1, **_RANDOM_CUTS)
 
 
 def _multi_output(generate: CandidateSource, size: ProblemSize) -> Iterator[Candidate]:
@@ -157,11 +207,17 @@ def _multi_output(generate: CandidateSource, size: ProblemSize) -> Iterator[Cand
 
 
 def _with_effective_rounds(size: ProblemSize, quick: CVResult) -> ProblemSize:
-    """Struct the quick candidate's effective rounds: more, if its loss was still falling."""
+    """Record the quick candidate's effective rounds: more, if its loss was still falling."""
     best = quick.candidate.sweep.values[-1]
     margin = 1.5 if best == max(quick.curve) else 1.0
     rate = quick.candidate.estimator.learning_rate
     return replace(size, effective_rounds=float(margin * best * rate))
 
 
-BOOSTING = SearchSpace(_table, multi_output=_multi_output, update_size=_with_effective_rounds)
+BOOSTING = SearchSpace(
+    _table,
+    dense=_dense,
+    multi_output=_multi_output,
+    update_size=_with_effective_rounds,
+    templates={"trees": _TREES},
+)

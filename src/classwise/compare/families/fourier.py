@@ -17,7 +17,7 @@ from classwise.classifiers.fourier.predictor import (
 )
 from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.compare.families import documents
-from classwise.compare.families.search_space import SearchSpace, fit_jointly
+from classwise.compare.families.search_space import SearchSpace, Template, fit_jointly
 from classwise.compare.families.size import QUICK_SHARE, ProblemSize
 from classwise.compare.trials.problem import EncodedRows
 from classwise.compare.trials.sweeps import ParameterSweep
@@ -102,11 +102,15 @@ def _candidate(
 
 
 def _table(size: ProblemSize) -> Iterator[Candidate]:
-    standard, ranks = size.encoding("standard", "onehot"), size.encoding("quantile", "onehot")
-    yield _candidate(size, standard, QUICK_SHARE, 0.4, 128, (3, 30))
-    yield _candidate(size, standard, 0.08, 0.15, 256, (10, 100, 1000))
-    yield _candidate(size, ranks, 0.08, 0.7, 384, (4, 30))
-    yield _candidate(size, standard, 0.08, 2.0, 512, (5, 60))
+    yield _candidate(size, size.encoding("standard", "onehot"), QUICK_SHARE, 0.4, 128, (3, 30))
+
+
+def _configured(size: ProblemSize, numbers: str, gamma: float) -> Candidate:
+    """A wide kernel needs few frequencies and a weak penalty, and a narrow one the opposite."""
+    Cs = (10, 100, 1000) if gamma < 0.3 else (4, 40)
+    return _candidate(
+        size, size.encoding(numbers, "onehot"), 0.08, gamma, 256 + 128 * (gamma > 0.3), Cs
+    )
 
 
 def _multilabel(size: ProblemSize) -> Iterator[Candidate]:
@@ -124,4 +128,14 @@ def _dense(size: ProblemSize) -> Iterator[Candidate]:
     yield _candidate(size, documents.COMPONENTS, 0.3, 0.4, 1024, (30, 200))
 
 
-FOURIER = SearchSpace(_table, dense=_dense, multilabel=_multilabel, multi_output=fit_jointly)
+FOURIER = SearchSpace(
+    _table,
+    dense=_dense,
+    multilabel=_multilabel,
+    multi_output=fit_jointly,
+    templates={
+        "rbf": Template(
+            _configured, {"numbers": ["standard", "quantile"], "gamma": [0.05, 0.2, 0.7]}
+        )
+    },
+)

@@ -8,7 +8,7 @@ from classwise.classifiers.linear.logistic import LogisticRegression
 from classwise.classifiers.linear.sgd import SGDClassifier
 from classwise.classifiers.linear.svc import LinearSVC
 from classwise.compare.families.documents import COMMON_NGRAMS, with_larger_refit
-from classwise.compare.families.search_space import SearchSpace
+from classwise.compare.families.search_space import SearchSpace, Template
 from classwise.compare.families.size import QUICK_SHARE, ProblemSize, significant
 from classwise.compare.trials.problem import View
 from classwise.compare.trials.sweeps import ParameterSweep, RegularizationPath
@@ -18,6 +18,7 @@ from classwise.features.encode import Encoding
 _ALL_NGRAMS = Encoding()
 _WORDS = Encoding(characters=False, max_terms=20_000)
 _WORDS_PER_ROW = 40  # At most this many of a short text's n-grams are words or pairs of words.
+_USUAL_CS = (0.003, 0.03, 0.2, 1, 10)
 _NO_SWEEP = ParameterSweep()
 
 
@@ -87,21 +88,41 @@ def _usual_text_c(size: ProblemSize) -> float:
     return 0.1 if size.rows > 20_000 else 0.3
 
 
-def _logistic(size: ProblemSize) -> Iterator[Candidate]:
-    def candidate(name: str, encoding: Encoding, share: float, Cs: tuple[float, ...]) -> Candidate:
-        estimator = LogisticRegression(warm_start=True, tol=3e-4 / size.scores**0.5, max_iter=60)
-        view, seconds = _until_convergence(size, encoding, share, len(Cs))
-        return Candidate(name, estimator, view, seconds, LogisticPath(Cs))
+def _path(
+    size: ProblemSize, name: str, encoding: Encoding, share: float, Cs: tuple[float, ...]
+) -> Candidate:
+    estimator = LogisticRegression(warm_start=True, tol=3e-4 / size.scores**0.5, max_iter=60)
+    view, seconds = _until_convergence(size, encoding, share, len(Cs))
+    return Candidate(name, estimator, view, seconds, LogisticPath(Cs))
 
-    yield candidate("", _encoding(size), 2 * QUICK_SHARE, (0.003, 0.03, 0.2, 1, 10))
-    if size.numbers:
-        yield candidate("curves", _encoding(size, "piecewise"), 0.06, (0.01, 0.04, 0.15, 0.6, 3))
-    # With many rows, boosting finds what the crosses would, unless categories are most of the data.
-    few_categorical = 1 if size.rows < 5_000 else 1 + 2 * size.numbers
-    if len(size.levels) > few_categorical and not size.interpretable:
-        crossed = _encoding(size, "piecewise", categories="sparse", crosses=36)
-        yield candidate("crossed categories", crossed, 0.3, (0.01, 0.05, 0.25, 1, 5))
-    yield candidate("", _encoding(size), 0.1, (0.003, 0.03, 0.2, 1, 10))
+
+def _on_numbers(size: ProblemSize, numbers: str, derived: bool) -> Candidate | None:
+    if not size.numbers or (derived and (size.interpretable or size.numbers < 2)):
+        return None
+    words = [
+        {"piecewise": "curves", "quantile": "ranks"}.get(numbers),
+        "found features" * derived,
+    ]
+    Cs = (0.01, 0.04, 0.15, 0.6, 3) if numbers == "piecewise" else (0.01, 0.1, 1, 10, 100)
+    encoding = _encoding(size, numbers, arithmetic=16 * derived)
+    return _path(size, ", ".join(filter(None, words)), encoding, 0.06, Cs)
+
+
+def _on_crosses(size: ProblemSize, categories: str, crosses: int) -> Candidate | None:
+    if size.interpretable or len(size.levels) < 2 or (categories == "target" and size.scores > 1):
+        return None
+    encoding = _encoding(
+        size, "piecewise", categories=categories, crosses=crosses, repeated_numbers=True
+    )
+    name = f"{crosses} crosses" + ", target encoded" * (categories == "target")
+    return _path(size, name, encoding, 0.2, (0.01, 0.05, 0.25, 1))
+
+
+def _logistic(size: ProblemSize) -> Iterator[Candidate]:
+    yield _path(size, "", _encoding(size), 2 * QUICK_SHARE, _USUAL_CS)
+    if curves := _on_numbers(size, "piecewise", derived=False):
+        yield curves
+    yield _path(size, "", _encoding(size), 0.1, _USUAL_CS)
 
 
 def _logistic_multilabel(size: ProblemSize) -> Iterator[Candidate]:
@@ -167,6 +188,16 @@ def _sgd_streaming(X: Any, fraction_done: float, is_first: bool) -> dict[str, An
     return {"loss": "log_loss", "alpha": 1e-7, **schedule}
 
 
-LOGISTIC = SearchSpace(_logistic, text=_logistic_text, multilabel=_logistic_multilabel)
+LOGISTIC = SearchSpace(
+    _logistic,
+    text=_logistic_text,
+    multilabel=_logistic_multilabel,
+    templates={
+        "numbers": Template(
+            _on_numbers, {"numbers": ["robust", "quantile", "piecewise"], "derived": [False, True]}
+        ),
+        "crosses": Template(_on_crosses, {"categories": ["sparse", "target"], "crosses": [10, 60]}),
+    },
+)
 LINEAR_SVM = SearchSpace(_svm, text=_svm_text)
 SGD = SearchSpace(_sgd, text=_sgd_text, streaming=_sgd_streaming)

@@ -211,8 +211,27 @@ _GRID: dict[str, list[Any]] = {
     "share": [0.1, 0.2],
 }
 _TEMPLATES = {
-    "averaged": Template(_configured, _GRID),
-    "annealed": Template(_configured, _GRID | {"length": [0.5, 1, 2, 4]}),
+    "averaged": Template(
+        _configured,
+        _GRID,
+        n_samples=8,
+        points=[
+            {"frequency_scale": 0.15, "crosses": True, "share": 0.15},
+            {"layers": [256, 128], "frequency_scale": 0.5, "share": 0.2},
+            {},
+        ],
+    ),
+    "annealed": Template(
+        _configured,
+        _GRID | {"length": [0.5, 1, 2, 4]},
+        n_samples=8,
+        points=[
+            {"length": 2, "numbers": "standard", "activation": "relu"},
+            {"length": 4, "layers": [256, 128, 64], "numbers": "standard", "share": 0.2},
+            {"length": 1},
+            {"length": 0.5, "numbers": "piecewise", "crosses": True, "share": 0.1},
+        ],
+    ),
 }
 
 

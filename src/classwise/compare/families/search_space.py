@@ -26,11 +26,14 @@ class Template:
         The values of each keyword, which JSON must be able to hold.
     n_samples
         How many random points of the grid are scored, if it has more.
+    points
+        Further configurations to score, which were designed rather than drawn.
     """
 
     build: Callable[..., Candidate | None]
     grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     n_samples: int = 12
+    points: Sequence[dict[str, Any]] = ()
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class SearchSpace:
     Attributes
     ----------
     table
-        Yields the candidates for a table: a quick one, then the others, most promising first.
+        Yields the fixed candidates for a table: a quick one, then any that the family needs beside
+        those of `templates`, most promising first.
     text
         The same for data that is mostly text, if the family can learn from sparse n-grams.
     dense
@@ -72,7 +76,7 @@ class SearchSpace:
     templates: Mapping[str, Template] = field(default_factory=dict)
 
     def candidates(self, size: ProblemSize) -> Iterator[Candidate]:
-        """Yield the candidates for a problem."""
+        """Yield the fixed candidates for a problem."""
         generate = self.table
         if size.is_document and size.texts and self.text:
             generate = self.text
@@ -80,6 +84,23 @@ class SearchSpace:
             generate = self.dense or partial(on_shared_sample, self.table)
         elif size.outputs > 1 and self.multilabel:
             generate = self.multilabel
+        return self._for_outputs(generate, size)
+
+    def configured(
+        self, size: ProblemSize, template: str, params: Mapping[str, Any]
+    ) -> Iterator[Candidate]:
+        """Yield the candidate of a configuration, if it applies to the problem.
+
+        Configurations are learned on tables with one output. They also serve several outputs, if
+        the family has no candidates of its own for those, but never text or images.
+        """
+        has_own = size.is_document or (size.outputs > 1 and self.multilabel)
+        if has_own or template not in self.templates:
+            return iter(())
+        build = self.templates[template].build
+        return self._for_outputs(lambda size: filter(None, [build(size, **params)]), size)
+
+    def _for_outputs(self, generate: CandidateSource, size: ProblemSize) -> Iterator[Candidate]:
         if size.outputs > 1 and self.multi_output:
             return self.multi_output(generate, size)
         return generate(size)

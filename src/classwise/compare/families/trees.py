@@ -9,7 +9,7 @@ import numpy as np
 
 from classwise.classifiers.trees.decision_tree import DecisionTreeClassifier
 from classwise.classifiers.trees.forest import ExtraTreesClassifier, RandomForestClassifier
-from classwise.compare.families.search_space import SearchSpace, fit_jointly
+from classwise.compare.families.search_space import SearchSpace, Template, fit_jointly
 from classwise.compare.families.size import QUICK_SHARE, ProblemSize, significant
 from classwise.compare.trials.problem import EncodedRows
 from classwise.compare.trials.sweeps import ParameterSweep
@@ -50,26 +50,37 @@ def _tree(size: ProblemSize) -> Iterator[Candidate]:
         yield Candidate("", estimator, view, seconds, PruningPath(alphas))
 
 
+def _forest(
+    forest: Any,
+    size: ProblemSize,
+    fraction: float,
+    min_leaf: int,
+    derived: bool = False,
+    share: float = 0.1,
+    max_trees: int = 100,
+) -> Candidate:
+    """Return a forest whose splits try this `fraction` of the features, or at least the root."""
+    derived &= size.numbers > 1
+    encoding = size.encoding("raw", "target", rotation=12 * derived)
+    width = size.width(encoding)
+    row_seconds = _row_seconds(size, max(width**0.5, fraction * width))
+    view, seconds = size.affordable(encoding, share, _MIN_TREES * row_seconds)
+    n_trees = int(np.clip(share * size.core_seconds / seconds * _MIN_TREES, _MIN_TREES, max_trees))
+    estimator = forest(
+        n_trees,
+        criterion="entropy",
+        max_features=fraction if fraction * width > width**0.5 else "sqrt",
+        min_samples_leaf=max(min_leaf, (view.max_rows or size.rows) // (4 * _MAX_LEAVES)),
+    )
+    name = f"{n_trees} trees{', rotated' * derived}"
+    return Candidate(name, estimator, view, seconds * n_trees / _MIN_TREES)
+
+
 def _forests(
     forest: Any, feature_fractions: tuple[float, float], size: ProblemSize
 ) -> Iterator[Candidate]:
-    """Yield a quick and a full forest. A split tries its fraction of features, or at least sqrt."""
-    encoding = size.encoding("raw", "target")
-    width = size.width(encoding)
-    plans = [(QUICK_SHARE, 40, 3), (0.1, 100, 1)]
-    for (share, max_trees, min_leaf), fraction in zip(plans, feature_fractions, strict=True):
-        row_seconds = _row_seconds(size, max(width**0.5, fraction * width))
-        view, seconds = size.affordable(encoding, share, _MIN_TREES * row_seconds)
-        n_trees = int(
-            np.clip(share * size.core_seconds / seconds * _MIN_TREES, _MIN_TREES, max_trees)
-        )
-        estimator = forest(
-            n_trees,
-            criterion="entropy",
-            max_features=fraction if fraction * width > width**0.5 else "sqrt",
-            min_samples_leaf=max(min_leaf, (view.max_rows or size.rows) // (4 * _MAX_LEAVES)),
-        )
-        yield Candidate(f"{n_trees} trees", estimator, view, seconds * n_trees / _MIN_TREES)
+    yield _forest(forest, size, feature_fractions[0], 3, share=QUICK_SHARE, max_trees=40)
+    yield _forest(forest, size, feature_fractions[1], 1)
 
 
 def _multilabel_forests(
@@ -96,9 +107,21 @@ FOREST = SearchSpace(
     partial(_forests, RandomForestClassifier, (0.0, 0.0)),
     multilabel=partial(_multilabel_forests, RandomForestClassifier, 0.0),
     multi_output=fit_jointly,
+    templates={
+        "trees": Template(
+            partial(_forest, RandomForestClassifier),
+            {"fraction": [0.0], "min_leaf": [1, 5], "derived": [False, True]},
+        )
+    },
 )
 EXTRA_TREES = SearchSpace(
     partial(_forests, ExtraTreesClassifier, (0.3, 0.5)),
     multilabel=partial(_multilabel_forests, ExtraTreesClassifier, 0.25),
     multi_output=fit_jointly,
+    templates={
+        "trees": Template(
+            partial(_forest, ExtraTreesClassifier),
+            {"fraction": [0.0, 0.7], "min_leaf": [1, 4], "derived": [False, True]},
+        )
+    },
 )

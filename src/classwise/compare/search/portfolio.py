@@ -1,11 +1,16 @@
 """Which candidates to try on a problem, and in what order.
 
-This is a static portfolio, as in auto-sklearn 2.0 (Feurer and others, 2022): a fixed sequence of
-configurations, here scaled to the problem's size.
+This is a static portfolio, as in auto-sklearn 2.0 (Feurer and others, 2022) and TabRepo (Salinas
+and Erickson, 2024): a sequence of configurations, here scaled to the problem's size. It is in
+`portfolio.jsonl`, which `python -m benchmarks.portfolio` learns from many tables. Each line is a
+family, the name of one of its templates, and that template's keywords.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, count
+from pathlib import Path
 
 from classwise.compare.budget import WorkBudget
 from classwise.compare.families.search_space import search_space
@@ -19,21 +24,31 @@ from classwise.compare.trials.trial import Candidate
 from classwise.families import FAMILIES, SEARCH_ORDER
 from classwise.features.table import Table
 
+LEARNED = Path(__file__).with_name("portfolio.jsonl")
+# The places among the learned candidates of the fixed ones, which serve the leaderboard.
+_FIRST_FIXED, _FIXED_SPACING = 8, 3
+
 
 class Portfolio:
     """The candidates for a problem. They depend on the data and the options, never on the clock.
 
-    `quick` has the `streamed` ones and then one for each family, and
-    `skipped` says why a family has none.
+    `quick` has the `streamed` ones and then one for each family, and `skipped` says why a family
+    has none. `max_seconds` and `patience` say when the search through the later ones ends.
     """
 
     def __init__(
-        self, problem: Problem, options: CompareOptions, streamed: Sequence[Candidate] = ()
+        self,
+        problem: Problem,
+        options: CompareOptions,
+        streamed: Sequence[Candidate] = (),
+        cluster_threads: int = 0,
     ) -> None:
         self.ranked_only, self.preferred = options.ranked_only, options.preferred
+        self.max_seconds = options.budget.search_seconds(cluster_threads)
+        self.patience = options.budget.patience(len(problem.validation.rows), cluster_threads)
         self._size = size = _size_of(problem, options)
         self._is_constrained = bool(problem.monotone)
-        first = {name: _candidates(name, size, self._is_constrained)[0] for name in options.models}
+        first = {name: next(_fixed(name, size, self._is_constrained)) for name in options.models}
         for name, estimator in options.classifiers.items():
             view = View(size.encoding("standard", "onehot"))
             first[name] = Candidate(name, estimator, view, sweep=UserClassifierFit(), family=name)
@@ -41,34 +56,38 @@ class Portfolio:
         for name in options.models:
             reasons[name] = search_space(name).obstacle(size) or reasons[name]
         self.skipped = {name: reason for name, reason in reasons.items() if reason}
-        own_first, own_later = SEARCH_ORDER.get(
-            "wide" if size.wide_numbers else size.kind, ("", "")
+        own_first, self._turns = map(
+            str.split, SEARCH_ORDER["wide" if size.wide_numbers else size.kind]
         )
-        default_first, default_later = SEARCH_ORDER["default"]
-        self._later_order = own_later.split() + default_later.split()
-        order = dict.fromkeys([*own_first.split(), *default_first.split(), *first])
+        order = dict.fromkeys([*own_first, *SEARCH_ORDER["table"][0].split(), *first])
         allowed = [first[name] for name in order if name in first and not reasons[name]]
         self.quick = [*streamed, *allowed]
 
     def later(self, quick_results: list[CVResult]) -> list[Candidate]:
         """Return the other candidates, adapted to what the quick ones have shown."""
-        size = self._size
-        families = []
-        for result in quick_results:
-            if (family := result.member.family) in FAMILIES:
+        size, families = self._size, list[str]()
+        for result in sorted(quick_results, key=lambda result: result.predictions.loss):
+            if (family := result.member.family) in FAMILIES and family not in families:
                 families.append(family)
                 if update_size := search_space(family).update_size:
                     size = update_size(size, result)
-        queues = {
-            family: _candidates(family, size, self._is_constrained)[1:] for family in families
-        }
-        round_robin = families * max(map(len, queues.values()), default=0)
-        turns = sorted(self._later_order + round_robin, key=lambda name: name not in self.preferred)
-        return [queues[family].pop(0) for family in turns if queues.get(family)]
+        quick, queues = [], {}
+        for family in families:
+            first, *queues[family] = _distinct(_fixed(family, size, self._is_constrained))
+            quick.append(first)
+        own = _take_turns(queues, self._turns)
+        fixed = _take_turns(queues, families * max(map(len, queues.values()), default=0))
+        places = [
+            *enumerate(_distinct(_learned(families, size))),
+            *zip(count(_FIRST_FIXED, _FIXED_SPACING), fixed),
+        ]
+        merged = [candidate for _, candidate in sorted(places, key=lambda place: place[0])]
+        later = _distinct([*quick, *own, *merged])[len(quick) :]
+        return sorted(later, key=lambda candidate: candidate.family not in self.preferred)
 
 
 def default_folds(table: Table, n_classes: tuple[int, ...], budget: WorkBudget) -> int:
-    """Return 8 folds, or 4 where the data is so large that time is better spent on each."""
+    """Return as many folds as the budget affords for data of this size."""
     size = ProblemSize.of(table, n_classes, 8)
     work = size.rows * size.width(size.encoding("raw", "native")) * size.scores**0.5
     return budget.default_folds(work)
@@ -89,17 +108,36 @@ def _size_of(problem: Problem, options: CompareOptions) -> ProblemSize:
     )
 
 
-def _candidates(family: str, size: ProblemSize, is_constrained: bool) -> list[Candidate]:
-    """Return a family's candidates under their full names, without duplicates."""
-    distinct: dict[object, Candidate] = {}
+def _fixed(family: str, size: ProblemSize, is_constrained: bool) -> Iterator[Candidate]:
     usual = (screened(one, size) for one in search_space(family).candidates(size))
-    for candidate in (*wide_candidates(family, size, is_constrained), *usual):
-        name = f"{family}, {candidate.name}" if candidate.name else family
-        if rows := candidate.view.max_rows:
-            name += f", {rows:,} rows a fold" if candidate.refit else f", {rows:,} rows"
-        key = candidate.view, repr(candidate.estimator), candidate.sweep
-        distinct.setdefault(key, replace(candidate, family=family, name=name))
+    for candidate in chain(wide_candidates(family, size, is_constrained), usual):
+        yield _named(family, candidate)
+
+
+def _learned(families: list[str], size: ProblemSize) -> Iterator[Candidate]:
+    for family, template, params in map(json.loads, LEARNED.read_text().splitlines()):
+        if family in families:
+            for candidate in search_space(family).configured(size, template, params):
+                yield _named(family, screened(candidate, size))
+
+
+def _named(family: str, candidate: Candidate) -> Candidate:
+    name = f"{family}, {candidate.name}" if candidate.name else family
+    if rows := candidate.view.max_rows:
+        name += f", {rows:,} rows a fold" if candidate.refit else f", {rows:,} rows"
+    return replace(candidate, family=family, name=name)
+
+
+def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
+    distinct: dict[object, Candidate] = {}
+    for one in candidates:
+        distinct.setdefault((one.family, one.view, repr(vars(one.estimator)), one.sweep), one)
     return list(distinct.values())
+
+
+def _take_turns(queues: dict[str, list[Candidate]], turns: list[str]) -> list[Candidate]:
+    """Remove and return a family's next candidate for each of its turns."""
+    return [queues[family].pop(0) for family in turns if queues.get(family)]
 
 
 def _reason_to_skip(candidate: Candidate, problem: Problem, options: CompareOptions) -> str | None:

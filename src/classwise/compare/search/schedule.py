@@ -1,9 +1,10 @@
 """The order in which candidates are tried, and when the search stops.
 
 Every family gets one quick candidate, so that the leaderboard is whole. The rest of the portfolio
-follows in its order, with weak families delayed or dropped, until it is done or the ensemble's loss
-stops falling (early stopping with patience). Those rules read only the losses, so they repeat. The
-deadline can only cut a candidate out, and the result then says so.
+follows in its order, with weak families delayed or dropped, until the planned work is done or the
+ensemble's loss stops falling (early stopping with patience). Those rules read only the losses and
+the estimated costs, so they repeat. The deadline can only cut a candidate out, and the result then
+says so.
 
 Families that can only be ranked, since they store rows, stay out of the ensemble and go last.
 """
@@ -28,8 +29,10 @@ from classwise.runtime.pool import n_threads
 from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import Stopped, clock, compile_seconds, scope
 
-# The search ends once this many candidates together have cut the loss by less than this share.
-_PATIENCE, _MIN_GAIN = 12, 0.001
+# The search ends once the budget's patience of candidates has cut the loss by less than this share.
+_MIN_GAIN = 0.001
+# So many later candidates are tried whatever the budget, so that a short limit is used in full.
+_MIN_LATER = 10
 # A family that the ensemble does not use is dropped if its loss is this many times the best.
 _MAX_LOSS_RATIO = 1.6
 _MEMBER_LOSS_RATIO = 1.05  # A family that the ensemble uses counts as at most this far behind.
@@ -62,6 +65,7 @@ class Search:
         self._selector = EnsembleSelector(self.problem.truth)
         self._weights = np.zeros(0)
         self._losses: list[float] = []
+        self._n_later, self._work = 0, 0.0  # The core-seconds so far, by the estimates.
         self._time_ratio: dict[str, float] = {}  # Each family's measured time over its estimate.
 
     @property
@@ -79,6 +83,7 @@ class Search:
         """
         self.failures |= {family: ("skipped", why) for family, why in portfolio.skipped.items()}
         self._ranked_only, self._preferred = portfolio.ranked_only, portfolio.preferred
+        self._max_work, self._patience = portfolio.max_seconds, portfolio.patience
         self._lookahead = Lookahead(self._validate, lookahead)
         try:
             with ignore_convergence(), closing(self._lookahead):
@@ -117,14 +122,20 @@ class Search:
         waiting = dict(enumerate(later))
         n_quick = len(self.results)
         while waiting and not self._has_stalled(n_quick):
-            ratios = {i: self._loss_ratio(candidate.family) for i, candidate in waiting.items()}
+            by_family = {name: self._loss_ratio(name) for name in {one.family for one in later}}
+            ratios = {i: by_family[candidate.family] for i, candidate in waiting.items()}
             # A family whose loss is a fifth above the best waits about twice as long.
             order = sorted(waiting, key=lambda i: (i + 2) * ratios[i] ** 4)
             self._prefetch(waiting[i] for i in order if ratios[i] <= _MAX_LOSS_RATIO)
             candidate = waiting.pop(order[0])
-            if ratios[order[0]] <= _MAX_LOSS_RATIO:
+            if ratios[order[0]] <= _MAX_LOSS_RATIO and self._is_affordable(candidate):
+                self._n_later += 1
                 progress(f"Refining {candidate.name}", len(later) - len(waiting) - 1, len(later))
                 self._add(self._try(candidate))
+
+    def _is_affordable(self, candidate: Candidate) -> bool:
+        work = self._work + candidate.seconds * len(self.problem.validation.folds)
+        return self._n_later < _MIN_LATER or work <= self._max_work
 
     def _prefetch(self, candidates: Iterable[Candidate]) -> None:
         # The first model has no deadline, so nothing may take the workers from it.
@@ -139,6 +150,7 @@ class Search:
     def _try(self, candidate: Candidate) -> CVResult | None:
         family = candidate.family
         n_folds = len(self.problem.validation.folds)
+        self._work += candidate.seconds * n_folds
         expected = candidate.seconds * max(1.0, n_folds / n_threads())
         end = np.inf  # Until one model has finished, the limit does not apply.
         if self.results:
@@ -191,6 +203,6 @@ class Search:
         return min(ratio, _MEMBER_LOSS_RATIO) if is_member else ratio
 
     def _has_stalled(self, n_quick: int) -> bool:
-        if len(self._losses) < n_quick + _PATIENCE:
+        if len(self._losses) < n_quick + self._patience:
             return False
-        return self._losses[-1] > self._losses[-1 - _PATIENCE] * (1 - _MIN_GAIN)
+        return self._losses[-1] > self._losses[-1 - self._patience] * (1 - _MIN_GAIN)
