@@ -12,11 +12,13 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import polars as pl
 
 import classwise as cw
 from classwise.columns.normalization import trimmed_text
+from classwise.compare.budget import Deadline
 from classwise.export.check import compare
 from classwise.export.onnx.file import run_onnx
 from classwise.io.raw import RawTable
@@ -26,8 +28,16 @@ FORMATS = "onnx", "duckdb", "sqlite", "postgres"
 
 
 def trained(path: Path, data: Path, **options: Any) -> cw.Model:
+    """Return a saved model, or train one on all the work that its time limit plans."""
     if not path.exists():
-        cw.train(data, "label", **options).model.save(path)
+        start = Deadline.__init__
+
+        def never_late(deadline: Deadline, budget: Any) -> None:
+            start(deadline, budget)
+            deadline.exclude(1e6)
+
+        with patch.object(Deadline, "__init__", never_late):
+            cw.train(data, "label", **options).model.save(path)
     return cw.load(path)
 
 
@@ -87,9 +97,10 @@ def main() -> None:
                     result = agreement(model, rows, format, postgres)
                 except cw.InputError as refusal:
                     print(name, len(rows), families, format, refusal, sep="\t")
-                    families = str(refusal).partition("--models ")[2].split()[0].rstrip(".,")
+                    _, families, _, size = str(refusal).rstrip(".").split()[-4:]
+                    smaller = {"models": families, "max_size": size}
                     path = folder / f"{name}.smaller.classwise"
-                    model = trained(path, data, models=families, time_limit=options.time_limit)
+                    model = trained(path, data, time_limit=options.time_limit, **smaller)
                     result = agreement(model, rows := rows_to_score(model, test), format, postgres)
                 print(name, len(rows), families, format, result, sep="\t", flush=True)
 

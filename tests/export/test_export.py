@@ -378,8 +378,8 @@ def test_a_model_too_wide_for_the_database_is_refused_with_options_that_work(tmp
         cw.Model(replace(trained, ensemble=ensemble)).export(
             tmp_path / "m.sql", dialect="postgres", table="t"
         )
-    families = str(refusal.value).partition("--models ")[2].split()[0].rstrip(".")
-    smaller = cw.train(applicants(100), "approved", models=families, **QUICK).model
+    _, families, _, size = str(refusal.value).rstrip(".").split()[-4:]
+    smaller = cw.train(applicants(100), "approved", models=families, max_size=size, **QUICK).model
     smaller.export(tmp_path / "m.sql", dialect="postgres", table="t")
 
 

@@ -18,6 +18,7 @@ from classwise.runtime.files import atomic_write, try_writing
 
 _MODULES = {"onnx": ("onnx", "onnxruntime"), "sql": ("sqlglot", "duckdb")}
 _MAX_COMPUTED = {"onnx": 20_000, "sql": 500}  # Thresholds of computed features to check.
+_SMALL_MODELS = "--models tree,logistic,additive,boosting --max-size 500kB"
 _SMALL_FAMILIES = "--models scorecard,logistic,tree"
 
 
@@ -46,7 +47,7 @@ def export_model(
         other = "Export it to ONNX, or train" if format == "sql" else "Train"
         raise InputError(
             f"This model cannot be exported to {format.upper()}: {cause}. "
-            f"{other} a smaller one with {_SMALL_FAMILIES}."
+            f"{other} a smaller one with {_SMALL_MODELS}."
         ) from None
     if not agreement.holds:
         raise InputError(
@@ -69,7 +70,7 @@ def _onnx(trained: TrainedModel) -> tuple[bytes, Agreement]:
 
 
 def _sql(trained: TrainedModel, name: str, table: str, reasons: int) -> tuple[bytes, Agreement]:
-    from classwise.export.sql.dialects import DIALECTS
+    from classwise.export.sql.dialects import DIALECTS, PostgreSQLInDuckDB
     from classwise.export.sql.embedded import run_embedded
     from classwise.export.sql.statement import quote_table, to_sql
 
@@ -78,8 +79,11 @@ def _sql(trained: TrainedModel, name: str, table: str, reasons: int) -> tuple[by
         raise InputError(f"--dialect must be one of {', '.join(DIALECTS)}, not {name!r}.")
     quoted = quote_table(table, dialect)
     statement, formula = to_sql(trained, dialect, reasons)
+    data = statement.text(quoted).encode()
+    if dialect.name == "postgres":
+        statement, formula = to_sql(trained, PostgreSQLInDuckDB(), reasons)
     rows = probe_rows(trained, formula, _MAX_COMPUTED["sql"])
-    return statement.text(quoted).encode(), compare(trained, rows, run_embedded(statement, rows))
+    return data, compare(trained, rows, run_embedded(statement, rows))
 
 
 def _format(path: Path, dialect: str | None, table: str | None, reasons: int) -> str:

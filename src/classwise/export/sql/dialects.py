@@ -30,6 +30,7 @@ class Dialect:
     max_columns = 1_600
     max_characters = 16_000_000
     max_nesting = 200
+    has_lists = False  # Whether a large product is written with `LIST_DOT_PRODUCT`.
     fence = ""  # Ends a step, so that it is computed once, and not again at each use.
     functions: ClassVar[dict[str, str]] = {
         "add": "({0} + {1})",
@@ -123,8 +124,10 @@ class Dialect:
 
 
 class DuckDB(Dialect):
+    """It keeps a vector for each term, so a network's sums would take gigabytes without lists."""
+
     name, title = "duckdb", "DuckDB"
-    max_columns = 20_000
+    max_columns, max_characters, has_lists = 20_000, 8_000_000, True
 
     def is_in(self, value: str, texts: Sequence[str]) -> str:
         """DuckDB makes a join of each long `IN (…)`, but not of `IN […]`."""
@@ -153,11 +156,18 @@ class PostgreSQL(Dialect):
         return f"{self.operand(number)}::float8"
 
 
+class PostgreSQLInDuckDB(PostgreSQL):
+    """The form in which PostgreSQL's query is checked. Only its large products differ."""
+
+    max_columns, max_characters, has_lists = DuckDB.max_columns, DuckDB.max_characters, True
+
+
 class SQLite(Dialect):
     """Its parser's stack is shallow, it has no float32, and a column may hold any type."""
 
     name, title = "sqlite", "SQLite"
     max_columns = 2_000
+    max_characters = 32_000_000
     max_nesting = 55
     fence = "LIMIT -1 OFFSET 0"
     functions: ClassVar = Dialect.functions | {

@@ -32,7 +32,7 @@ def _in_duckdb(statement: Statement, rows: pl.DataFrame) -> list:
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
         query = statement.text(_TABLE)
         if isinstance(statement.dialect, PostgreSQL):
-            database.execute("SET disabled_optimizers = 'in_clause'")
+            database.execute("PRAGMA disable_optimizer")  # It takes most of the time.
             # PostgreSQL tells names apart by their case, so here they are numbered instead.
             first, *others = statement.steps
             for n, name in enumerate(rows.columns):

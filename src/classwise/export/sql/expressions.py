@@ -160,10 +160,20 @@ class Query:
     def product(self, X: Matrix, weights: np.ndarray, bias: np.ndarray) -> Matrix:
         values, sums = list(map(self.value, X.columns)), []
         is_large, many = weights.size > cases.MANY_CONSTANTS, self.dialect.one_of_many
+        if self.dialect.has_lists and is_large and np.count_nonzero(weights) > weights.size / 2:
+            return self._list_product(values, weights) + bias
         for own, offset in zip(weights.T.tolist(), bias.tolist(), strict=True):
             pairs = ((w, x) for w, x in zip(own, values, strict=True) if w)
             terms = [f"{many(w, x) if is_large else self._operand(w)} * {x}" for w, x in pairs]
             sums.append(self.chain(terms + [self.value(offset)] * (offset != 0)))
+        return Matrix(self, sums)
+
+    def _list_product(self, values: list[str], weights: np.ndarray) -> Matrix:
+        row, sums = self.expression(f"[{', '.join(values)}]"), []
+        for own in weights.T.tolist():
+            text = f"LIST_DOT_PRODUCT({row}, CAST('{own}' AS DOUBLE[]))"
+            self._characters -= len(text) * (text not in self.expressions)  # It is not planned.
+            sums.append(self.expression(text))
         return Matrix(self, sums)
 
     def total(self, X: Matrix, width: int = 1) -> Matrix:
