@@ -64,6 +64,7 @@ def files(loans, tmp_path, monkeypatch):
         folder.mkdir(parents=True)
         loans.model.save(folder / "model.classwise")
     loans.model.save("loans.classwise")
+    Path("costs.csv").write_text("actual,predicted,cost\nno,yes,1\nyes,no,5\n", "utf-8")
     messages().write_csv("messages.csv")
     write_photos(Path("photos"))
     picture(np.random.default_rng(1), "stripes").save("new.png")
