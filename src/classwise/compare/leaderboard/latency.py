@@ -1,7 +1,7 @@
 """The time that a pipeline takes for a single row, estimated from its sizes and with no clock.
 
 For one row most of it is the cost of Python's calls, and the rest is that of reading the model from
-memory. The constants are fitted to the times that `benchmarks.model_size --pipelines` prints.
+memory. The constants are set from the times that `benchmarks.model_size --pipelines` prints.
 """
 
 from typing import Any
