@@ -173,6 +173,7 @@ class Actors:
             workers = self._workers()
         self.threads = {address: workers[address]["nthreads"] for address in sorted(usable)}
         for address in usable - self._actors.keys():
+            assert self._make is not None  # Without it, only `results` is used.
             make = partial(_Host, __version__, self._make)
             with uninterrupted():
                 self._actors[address] = self._client.submit(
