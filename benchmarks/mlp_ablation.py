@@ -142,7 +142,7 @@ def score(problem: Problem, size: ProblemSize, names: Sequence[str]) -> Iterator
         size, cross_validate(problem, next(BOOSTING.table(size)), run_on_threads)
     )
     trees = BOOSTING.templates["trees"]
-    # Found features; those with random cuts, crosses and rotation; one-hot with noisy gains.
+    # Found features; those with random splits, crosses and rotation; one-hot with noisy gains.
     boosted = mean([(problem, trees.build(size, **trees.points[i])) for i in (8, 3, 5)])
     baselines = [network(one)[0] for one in annealed(size)]
     references = [blend(one).loss for one in (baselines[:1], [boosted], [boosted, *baselines])]

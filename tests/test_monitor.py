@@ -95,7 +95,7 @@ def test_a_rare_class_that_triples_is_drift():
 
     found = cw.train(rows(0.01, 0), "fraud", keep="x", **QUICK).model.monitor(rows(0.03, 1))
     assert not found.columns["drifted"].any() and found.classes["drifted"].all()
-    assert [why.split(" True")[0] for why in found.reasons[-2:]] == [
+    assert [why.split(" class True")[0] for why in found.reasons[-2:]] == [
         "The model expects",
         "The labels have",
     ]

@@ -243,7 +243,7 @@ class _Checks:
         if target.positive is not None:
             classes = [k for k in classes if k == target.positive]
         changes = [
-            f"{target.class_names[k]!r} in {percent(new[k])} of rows "
+            f"class {target.class_names[k]!r} in {percent(new[k])} of rows "
             f"({percent(old[k])} in training)"
             for k in classes
         ]
@@ -278,7 +278,10 @@ class _Checks:
 
 def _column_reasons(drifted: Sequence[Drift]) -> Iterator[str]:
     names, first = list_some([repr(one.column) for one in drifted]), drifted[0]
-    yield (
-        f"These columns have drifted from training: {names}. "
-        f"Look first at {first.column!r} ({first.change})."
-    )
+    if len(drifted) == 1:
+        yield f"Column {names} has drifted from training ({first.change})."
+    else:
+        yield (
+            f"These columns have drifted from training: {names}. "
+            f"Look first at {first.column!r} ({first.change})."
+        )

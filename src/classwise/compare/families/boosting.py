@@ -151,7 +151,7 @@ def _configured(
     words = {
         f"{n_leaves} leaves": True,
         "symmetric": params.get("symmetric"),
-        "random cuts": params.get("splitter") == "random",
+        "random splits": params.get("splitter") == "random",
         "crosses": encoding.crosses,
         "found features": found,
         "rotated": rotated,
