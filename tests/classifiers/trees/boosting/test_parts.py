@@ -93,17 +93,29 @@ def test_cuts_threads_and_files_never_change_the_model(n_classes, style, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
-def test_splitting_ahead_saves_round_trips_and_changes_nothing(monkeypatch):
-    rows, batches, ask = made_up(), [], fit._LocalStore.ask
+@pytest.mark.parametrize(("n_classes", "style"), [*STYLES, (2, {"max_depth": 4, "subsample": 0.2})])
+def test_splitting_ahead_changes_nothing(n_classes, style, monkeypatch):
+    rows = made_up(n_classes=n_classes)
+    rows.X[:, 5] = rows.X[:, 2]  # Their splits tie.
+    model = fitted(rows, **style)
+    for room in (0, 300_000):
+        with monkeypatch.context() as patch:
+            patch.setattr(relay, "AHEAD_BYTES", room)
+            assert_same_model(fitted(rows, **style), model)
+    monkeypatch.setattr(plan, "POOL_BYTES", 600_000)  # Leaves split ahead lose their histograms.
+    assert_same_model(fitted(rows, **style), model)
+
+
+@pytest.mark.parametrize(
+    ("style", "most"),
+    [({"max_leaf_nodes": 128}, 25), ({"max_leaf_nodes": 64, "max_depth": 6}, 9)],
+)
+def test_a_tree_takes_about_a_batch_a_level(style, most, monkeypatch):
+    batches, ask = [], fit._LocalStore.ask
     monkeypatch.setattr(fit._LocalStore, "ask", lambda *a: batches.append(a) or ask(*a))
-    expected, n_batches = fitted(rows), len(batches)
-    with monkeypatch.context() as patch:
-        patch.setattr(relay, "AHEAD_BYTES", 0)
-        batches.clear()
-        assert_same_model(fitted(rows), expected)
-    assert n_batches < 0.7 * len(batches)
-    monkeypatch.setattr(plan, "POOL_BYTES", 300_000)  # Leaves split ahead lose their histograms.
-    assert_same_model(fitted(rows), expected)
+    model = fitted(made_up(20_000), max_iter=1, **style)
+    assert len(model.predictor_.values) > 0.9 * style["max_leaf_nodes"]
+    assert len(batches) <= most
 
 
 def test_sums_past_one_shards_bits_are_right(monkeypatch):

@@ -1,38 +1,33 @@
 """Answering the grower's requests from shards that are slow to reach.
 
 Each batch costs a round trip to the workers, or a pass over the files. So a request that needs no
-answer waits for the next one that does. And when the grower asks to split a leaf, the leaves that
-it is likeliest to split later are split too (speculative execution), and their children's
-histograms are kept until it asks. A split that it never asks for does no harm: both sides get the
-leaf's value. The tree is therefore the one that a request at a time would grow.
+answer waits for the next one that does. And when the grower asks to split a leaf, it is run on
+without the answer, to learn which splits it is likeliest to ask for later, and is then rolled back
+(speculative execution). Those splits join the batch, and their histograms are kept until it asks. A
+split that it never asks for does no harm: both sides get the leaf's value. The tree is therefore
+the one that a request at a time would grow, in about as many batches as it is deep.
 
 Since they may hold more nodes than the grower does, the shards number theirs apart.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from classwise.classifiers.trees.boosting import protocol
+from classwise.classifiers.trees.boosting.booster import run_boosting
 from classwise.classifiers.trees.boosting.gradients import FIXED_POINT
-from classwise.classifiers.trees.boosting.nodes import (
-    CLOSED,
-    GrowingTree,
-    add_children,
-    assign_histograms,
-)
+from classwise.classifiers.trees.boosting.nodes import CLOSED, GrowingTree
 from classwise.classifiers.trees.boosting.parts.batch import Batch
 from classwise.classifiers.trees.boosting.protocol import NO_NODE, ROOT
-from classwise.classifiers.trees.boosting.splits import Splitter
 from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
-from classwise.runtime.jit import kernel
-from classwise.runtime.structs import by_reference
 
 AHEAD_BYTES = 8 << 20
 """The room for histograms that the grower has not asked for yet."""
 
 # New leaves will outrank some of today's, so only this share of the splits left is spent ahead.
-_SHARE_AHEAD = 0.3
+_SHARE_AHEAD = 0.5
 _NO_CODES = bytes(32)
 
 
@@ -50,8 +45,9 @@ class Relay:
     def _start_tree(self) -> None:
         self._owners = [ROOT]  # for each node of the shards, the grower's node that holds its rows
         self._shard_node = {ROOT: ROOT}  # for each node of the grower
-        self._left_child: dict[int, int] = {}  # among the shards' nodes, of a leaf split ahead
-        self._histograms: dict[int, np.ndarray] = {}  # of such a leaf's smaller child
+        # For the nodes of the shards that were split ahead:
+        self._left_child: dict[int, int] = {}
+        self._histograms: dict[int, np.ndarray] = {}  # of the smaller child
 
     def answer(self) -> None:
         """Put the answer to the grower's request where shards of its own would have."""
@@ -59,17 +55,21 @@ class Relay:
         kind, node = int(request.header["kind"]), int(request.header["node"])
         histogram = self._workspace.splitter.pool.slots[self._workspace.schedule["slot"]]
         if kind == protocol.PARTITION:
-            self._partition(node, histogram)
+            self._partition(self._shard_node[node], histogram)
         elif kind == protocol.START_TREE:
             self._start_tree()
             self._queue(histogram_node=ROOT)
             histogram[:] = self._send()[0]
             answers.root_totals[0] = histogram[:, 0]
         elif kind == protocol.HISTOGRAM:
-            left = self._left_child.get(node)
-            for own in [self._shard_node[node]] if left is None else [left, left + 1]:
-                self._queue(histogram_node=own)
-            histogram[:] = self._send().sum(axis=0)
+            histogram[:] = 0
+            for own in self._subtree(self._shard_node[node]):
+                if own not in self._left_child:
+                    self._queue(histogram_node=own)
+                    if len(self._headers) > self._max_ahead:
+                        histogram += self._send().sum(axis=0)
+            if self._headers:
+                histogram += self._send().sum(axis=0)
         elif kind == protocol.GRADIENTS:
             self._queue()
             sums = self._send() / FIXED_POINT
@@ -82,49 +82,72 @@ class Relay:
             self._queue()
             self._leaf_values = request.leaf_values[self._owners].tobytes()
 
-    def _partition(self, leaf: int, histogram: np.ndarray) -> None:
+    def _partition(self, parent: int, histogram: np.ndarray) -> None:
+        header = self._workspace.request.header
+        if header["histogram_node"] == NO_NODE:
+            if parent not in self._left_child:
+                self._queue_split(parent)
+        else:
+            if parent not in self._left_child:
+                parents = self._queue_ahead()
+                self._histograms.update(zip(parents, map(np.copy, self._send()), strict=True))
+            histogram[:] = self._histograms.pop(parent)
+        left, own_left = int(header["n_nodes"]) - 2, self._left_child.pop(parent)
+        for child, own in (left, own_left), (left + 1, own_left + 1):
+            self._shard_node[child] = own
+            for below in self._subtree(own):
+                self._owners[below] = child
+
+    def _subtree(self, own: int) -> Iterator[int]:
+        """Yield a node of the shards, and those below it that were split ahead."""
+        yield own
+        if left := self._left_child.get(own):
+            yield from self._subtree(left)
+            yield from self._subtree(left + 1)
+
+    def _queue_ahead(self) -> list[int]:
+        """Queue the split that is asked for and the likeliest later ones; return their nodes."""
+        workspace, shard_node, parents = self._workspace, self._shard_node.copy(), list[int]()
+        tree, header, slots = (
+            workspace.tree,
+            workspace.request.header,
+            workspace.splitter.pool.slots,
+        )
+        level, goes_deeper = tree.state["level"], _splits_ignore_order(tree)
+        with _rolled_back(workspace) as keep_slot:
+            for _ in range(1 + _count_splits_ahead(tree)):
+                parent, left = shard_node[header["node"]], int(header["n_nodes"]) - 2
+                if header["histogram_node"] == NO_NODE:
+                    pass
+                elif goes_deeper and parent in self._histograms:
+                    own_left = self._left_child[parent]
+                    shard_node[left], shard_node[left + 1] = own_left, own_left + 1
+                    for slot in tree.nodes["slot"][left : left + 2].tolist():
+                        keep_slot(slot)
+                    slots[workspace.schedule["slot"]] = self._histograms[parent]
+                else:
+                    if parent not in self._left_child:
+                        self._queue_split(parent)
+                        parents.append(parent)
+                    if len(self._histograms) + len(parents) > self._max_ahead:
+                        break
+                    _close_newest_leaves(tree)
+                    header["histogram_node"] = NO_NODE
+                run_boosting(workspace, 0, 1)
+                is_next_level = tree.params["symmetric"] and tree.state["level"] > level
+                if header["kind"] != protocol.PARTITION or is_next_level:
+                    break
+        return parents
+
+    def _queue_split(self, parent: int) -> None:
+        """Queue the split that the grower asks for, of the shards' node `parent`."""
         request = self._workspace.request
-        left, smaller = int(request.header["n_nodes"]) - 2, int(request.header["histogram_node"])
-        if leaf not in self._left_child:
-            self._queue_split(leaf, request.goes_left, smaller)
-            if smaller != NO_NODE:
-                ahead = self._split_ahead()
-                histograms = self._send()
-                histogram[:] = histograms[0]
-                self._histograms.update(zip(ahead, map(np.copy, histograms[1:]), strict=True))
-        elif smaller != NO_NODE:
-            histogram[:] = self._histograms.pop(leaf)
-        own = self._left_child.pop(leaf)
-        self._shard_node[left], self._shard_node[left + 1] = own, own + 1
-        self._owners[own : own + 2] = left, left + 1
-
-    def _split_ahead(self) -> list[int]:
-        """Queue the splits of the leaves that are likeliest to be split, and return those."""
-        tree = self._workspace.tree
-        nodes = tree.nodes[: tree.state["n_nodes"]]
-        leaves = np.flatnonzero((nodes["slot"] != CLOSED) & (nodes["gain"] > 0))
-        leaves = leaves[np.argsort(-nodes["gain"][leaves], kind="stable")]
-        if not (tree.params["symmetric"] or tree.params["depth_first"]):
-            n_splits_left = tree.params["max_leaves"] - (len(nodes) + 1) // 2
-            leaves = leaves[: round(_SHARE_AHEAD * n_splits_left)]
-        ahead, goes_left = list[int](), np.empty(256, np.uint8)
-        for leaf in leaves[nodes["slot"][leaves] >= 0].tolist():
-            if len(self._histograms) + len(ahead) >= self._max_ahead:
-                break
-            if leaf not in self._left_child:
-                smaller = _preview_split(tree, self._workspace.splitter, leaf, goes_left)
-                if smaller != NO_NODE:
-                    self._queue_split(leaf, goes_left, smaller)
-                    ahead.append(leaf)
-        return ahead
-
-    def _queue_split(self, leaf: int, goes_left: np.ndarray, smaller: int) -> None:
-        left = self._left_child[leaf] = len(self._owners)
-        self._owners += [leaf, leaf]
+        left = self._left_child[parent] = len(self._owners)
+        self._owners += [self._owners[parent]] * 2
+        smaller = int(request.header["histogram_node"])
         self._queue(
-            np.packbits(goes_left).tobytes(),
-            node=self._shard_node[leaf],
-            feature=self._workspace.tree.nodes["feature"][leaf],
+            np.packbits(request.goes_left).tobytes(),
+            node=parent,
             # Left children are odd.
             histogram_node=NO_NODE if smaller == NO_NODE else left + 1 - smaller % 2,
         )
@@ -149,21 +172,54 @@ class Relay:
         return self._ask(batch)
 
 
-def _preview_split(tree: GrowingTree, splitter: Splitter, leaf: int, goes_left: np.ndarray) -> int:
-    """Split a leaf as the grower would, and undo it. Return the child to build, or NO_NODE."""
-    state, size = tree.state, tree.finished.size
-    nodes = tree.nodes[: state["n_nodes"]].view(np.uint8)
-    saved = nodes.copy(), tree.free_slots.copy()
-    counters = state["n_nodes"], state["n_free"], size["n_sets"]
-    smaller = _split(tree, splitter, leaf, goes_left)
-    nodes[:], tree.free_slots[:] = saved
-    state["n_nodes"], state["n_free"], size["n_sets"] = counters
-    return smaller
+def _count_splits_ahead(tree: GrowingTree) -> int:
+    params = tree.params
+    n_splits_left = int(params["max_leaves"] - (tree.state["n_nodes"] + 1) // 2)
+    takes_every_split = params["depth_first"] or params["max_leaves"] >> min(
+        params["max_depth"], 31
+    )
+    is_certain = takes_every_split or params["symmetric"]
+    return n_splits_left if is_certain else round(_SHARE_AHEAD * n_splits_left)
 
 
-@kernel
-def _split(tree: GrowingTree, splitter: Splitter, leaf: int, goes_left: np.ndarray) -> int:
-    growing = by_reference(tree)
-    if add_children(growing, by_reference(splitter), leaf, goes_left):
-        return assign_histograms(growing, leaf)
-    return NO_NODE
+def _splits_ignore_order(tree: GrowingTree) -> bool:
+    """Return whether a leaf's best split is the same whichever leaves were searched before it.
+
+    Only then can a leaf be split ahead that the grower has yet to make.
+    """
+    params = tree.params
+    return not (
+        params["features_per_split"] < params["features_per_tree"]
+        or params["random_strength"]
+        or params["random_thresholds"]
+        or params["symmetric"]
+        or len(tree.interactions)  # They reorder the features, and so break ties.
+    )
+
+
+def _close_newest_leaves(tree: GrowingTree) -> None:
+    slots, n_nodes, n_free = tree.nodes["slot"], tree.state["n_nodes"], tree.state["n_free"]
+    tree.free_slots[n_free : n_free + 2] = slots[n_nodes - 2 : n_nodes]
+    tree.state["n_free"] += 2
+    slots[n_nodes - 2 : n_nodes] = CLOSED
+
+
+@contextmanager
+def _rolled_back(workspace: BoostingWorkspace) -> Iterator[Callable[[int], None]]:
+    """Undo the splits made in the block, and restore the pool's slots that it names beforehand."""
+    tree, request, slots = workspace.tree, workspace.request, workspace.splitter.pool.slots
+    structs = tree.state, tree.finished.size, request.header, workspace.schedule
+    arrays = [struct.base.view(np.uint8) for struct in structs]
+    arrays += tree.nodes[: tree.state["n_nodes"]].view(np.uint8), request.goes_left
+    arrays += tree.free_slots, tree.features, tree.random
+    saved, saved_slots = [array.copy() for array in arrays], dict[int, np.ndarray]()
+
+    def keep_slot(slot: int) -> None:
+        if slot not in saved_slots:
+            saved_slots[slot] = slots[slot].copy()
+
+    yield keep_slot
+    for array, values in zip(arrays, saved, strict=True):
+        array[:] = values
+    for slot, histogram in saved_slots.items():
+        slots[slot] = histogram
