@@ -1,22 +1,29 @@
 """Boosting on more rows than fit in memory, against XGBoost's external-memory mode.
 
-    python -m benchmarks.all_rows DIR --rows 50000000 --rounds 30 --time-limit 15
+    python -m benchmarks.all_rows write DIR --rows 50000000
+    python -m benchmarks.all_rows race DIR --rounds 12 --time-limit 3
+    python -m benchmarks.all_rows train DIR --rounds 30 --time-limit 15
 
-The made-up rows are written to DIR as Parquet parts, unless they are there: 28 columns take 113
-bytes a row. `classwise.train` then compares boosting on a sample and trains the best on all rows,
-with `--rounds` in place of its usual most rounds. XGBoost reads the same parts through
-`ExtMemQuantileDMatrix`, with the same rounds, leaves, bins, learning rate and sampling, and grows
-its trees depthwise, as it advises there. Each runs in a process of its own. Run `classwise warmup`
-first, so that no compiling is timed.
+`write` puts made-up rows in DIR as Parquet parts: 28 columns take 113 bytes a row.
+
+`train` has `classwise.train` compare boosting on a sample and train the best on all rows, with
+`--rounds` in place of its usual most rounds, and scores both on new rows.
+
+`race` does the same, but fixes the fit on all rows to the 28 columns as they are, and to the
+hyperparameters below. XGBoost then reads the same parts through `ExtMemQuantileDMatrix`, with the
+same rounds, leaves, bins, learning rate and share of rows, and grows its trees depthwise, as it
+advises there. Preparing is all before the first tree, so ours includes the sample and its search.
+
+Each side runs in a process of its own. Run `classwise warmup` first, so that no compiling is timed.
 """
 
 import argparse
-import math
 import resource
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -25,6 +32,7 @@ import numpy as np
 import polars as pl
 
 _WIDTH, _PART_ROWS, _HELD_OUT_ROWS = 28, 1_000_000, 500_000
+_DEPTH, _RATE, _L2 = 7, 0.3, 2.0
 
 
 def made_up(n: int, seed: int) -> pl.DataFrame:
@@ -54,38 +62,77 @@ def _log_loss(y: np.ndarray, p: np.ndarray) -> float:
     return float(-np.log(np.where(y, p, 1 - p)).mean())
 
 
-def ours(options: argparse.Namespace) -> dict[str, Any]:
-    """Print the run's figures, and return its times and hyperparameters."""
-    start, reached, rounds = time.perf_counter(), dict[str, float](), [0]
+def _now() -> np.ndarray:
+    """Return the seconds on the clock, and those of all the process's threads."""
+    return np.array([time.perf_counter(), time.process_time()])
+
+
+def _report(name: str, marks: list[np.ndarray], rounds: int, peak: float) -> np.ndarray:
+    """Print and return the times, from marks at the start, the first tree, the last and the end."""
+    start, first, last, end = marks
+    times = np.array([first - start, (last - first) / rounds, end - start])
+    labels = "preparing", f"each of {rounds} trees", "in all"
+    spent = [f"{a} {b:.2f} s ({c:.2f} CPU)" for a, (b, c) in zip(labels, times, strict=True)]
+    print(f"{name}: {', '.join(spent)}; peak {peak:,.0f} MB", flush=True)
+    return times
+
+
+def _fix_fit_on_all_rows(options: argparse.Namespace) -> None:
+    from classwise import HistGradientBoostingClassifier
+    from classwise.workflow import all_rows
+
+    scale = all_rows.for_all_rows
+
+    def fixed(best: Any, problem: Any, n_rows: int) -> Any:
+        usual = scale(best, problem, n_rows)
+        estimator = HistGradientBoostingClassifier(
+            max_leaf_nodes=1 << _DEPTH,
+            learning_rate=_RATE,
+            l2_regularization=_L2,
+            subsample=options.subsample,
+            early_stopping=False,
+        )
+        plain = replace(usual.view.encoding, arithmetic=0, rotation=0, repeated_numbers=False)
+        view = replace(usual.view, encoding=plain)
+        sweep = replace(usual.sweep, values=(options.rounds,))
+        return replace(usual, estimator=estimator, view=view, sweep=sweep)
+
+    all_rows.for_all_rows = fixed
+
+
+def ours(options: argparse.Namespace) -> tuple[np.ndarray, float]:
+    """Print the run's figures, and return its times and its share of rows."""
+    start, first, last, rounds = _now(), dict[str, np.ndarray](), dict[str, np.ndarray](), [0]
     import classwise as cw
     from classwise.compare.all_rows import scaling
 
-    def note(what: str, _: int, total: int) -> None:
-        reached.setdefault(what, time.perf_counter() - start)
-        rounds.append(total if what == "Boosting on all rows" else 0)
+    def note(what: str, done: int, _: int) -> None:
+        last[what] = _now()
+        first.setdefault(what, last[what])
+        rounds.append(done if what == "Boosting on all rows" else 0)
 
     scaling.MAX_ROUNDS = options.rounds
+    if options.action == "race":
+        _fix_fit_on_all_rows(options)
     with tempfile.TemporaryDirectory(dir=options.folder.parent) as out:
         limits = {"memory_limit": options.memory_limit, "time_limit": options.time_limit}
         run = cw.train(options.folder, "y", models="boosting", out=out, progress=note, **limits)
-        seconds, peak = time.perf_counter() - start, _peak()
-    began, growing = reached["Boosting on all rows: encoding"], reached["Boosting on all rows"]
-    fit = reached["Ranking the models"] - began
-    print(
-        f"classwise: {seconds:.0f} s in all, peak {peak:,.0f} MB; {began:.0f} s to sample and "
-        f"search, and {fit:.0f} s on all rows, of which {growing - began:.0f} s to the first tree"
-    )
+        marks = [start, first["Boosting on all rows"], last["Boosting on all rows"], _now()]
+    times = _report("classwise", marks, max(rounds), _peak())
+    print(f"  {(first['Boosting on all rows: encoding'] - start)[0]:.1f} s to sample and search")
     new = made_up(_HELD_OUT_ROWS, 0)
     ranked = [row for row in run.to_dict()["leaderboard"] if row["family"] == "boosting"]
     for row in ranked:
         loss = _log_loss(new["y"].to_numpy(), run.refit(row["model"]).predict_proba(new)[:, 1])
-        print(f"  {row['model']}: {row['rows']:,} rows, held-out log loss {loss:.4f}", flush=True)
+        print(f"  {row['model']}: {row['rows']:,} rows, held-out log loss {loss:.4f}")
     params = next(row["params"] for row in ranked if "all rows" in row["model"])
-    return params["hyperparameters"] | {"rounds": max(rounds), "seconds": seconds, "fit": fit}
+    print(f"  {params}", flush=True)
+    return times, params["hyperparameters"]["subsample"]
 
 
-def theirs(options: argparse.Namespace, like: dict[str, Any]) -> None:
-    start = time.perf_counter()
+def theirs(options: argparse.Namespace, subsample: float) -> np.ndarray:
+    """Print XGBoost's figures, and return its times."""
+    start = _now()
     import xgboost
 
     class Parts(xgboost.DataIter):
@@ -98,36 +145,28 @@ def theirs(options: argparse.Namespace, like: dict[str, Any]) -> None:
                 input_data(data=part.drop("y").to_numpy(order="c"), label=part["y"].to_numpy())
             return bool(path)
 
-    leaves = like["max_leaf_nodes"]
     params = {
         "objective": "binary:logistic",
         "tree_method": "hist",
         "grow_policy": "depthwise",
-        "max_depth": math.ceil(math.log2(leaves)),
-        "max_leaves": leaves,
-        "eta": like["learning_rate"],
-        "lambda": like["l2_regularization"],
-        "subsample": like["subsample"],
-        "colsample_bytree": like["colsample_bytree"],
-        "colsample_bynode": like["max_features"],
+        "max_depth": _DEPTH,
+        "eta": _RATE,
+        "lambda": _L2,
+        "subsample": subsample,
     }
     with tempfile.TemporaryDirectory(dir=options.folder.parent) as cache:
         parts = Parts(cache_prefix=str(Path(cache, "cache")))
         parts.reset()
         rows = xgboost.ExtMemQuantileDMatrix(parts, max_bin=256)
-        loaded = time.perf_counter() - start
-        booster = xgboost.train(params, rows, like["rounds"])
-        seconds, peak = time.perf_counter() - start, _peak()
+        loaded = _now()
+        booster = xgboost.train(params, rows, options.rounds)
+        marks = [start, loaded, _now(), _now()]
         del rows
+    times = _report(f"XGBoost {xgboost.__version__}", marks, options.rounds, _peak())
     new = made_up(_HELD_OUT_ROWS, 0)
     loss = _log_loss(new["y"].to_numpy(), booster.inplace_predict(new.drop("y").to_numpy()))
-    print(
-        f"XGBoost {xgboost.__version__}: {seconds:.0f} s, of which {loaded:.0f} s until the first "
-        f"tree; peak {peak:,.0f} MB; held-out log loss {loss:.4f}\n"
-        f"  {like['rounds']} rounds, {params}\n"
-        f"That is {seconds / like['fit']:.1f} times the fit on all rows, and "
-        f"{seconds / like['seconds']:.1f} times the whole run."
-    )
+    print(f"  held-out log loss {loss:.4f}\n  {params}", flush=True)
+    return times
 
 
 def _alone(function: Any, *arguments: Any) -> Any:
@@ -137,16 +176,21 @@ def _alone(function: Any, *arguments: Any) -> Any:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["write", "race", "train"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, default=50_000_000)
     parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--subsample", type=float, default=1.0, help="for both sides of the race")
     parser.add_argument("--memory-limit", default="2GB")
     parser.add_argument("--time-limit", type=float, default=60)
-    parser.add_argument("--write-only", action="store_true")
     options = parser.parse_args()
-    _alone(write_parts, options.folder, options.rows)
-    if not options.write_only:
-        _alone(theirs, options, _alone(ours, options))
+    if options.action == "write":
+        write_parts(options.folder, options.rows)
+        return
+    times, subsample = _alone(ours, options)
+    if options.action == "race":
+        ratios = (_alone(theirs, options, subsample) / times)[:, 0]
+        print("XGBoost over classwise: preparing {:.1f}, a tree {:.1f}, all {:.1f}".format(*ratios))
 
 
 if __name__ == "__main__":
