@@ -270,7 +270,7 @@ def test_evaluate_reports_drift_and_overwrites_nothing_unasked(tmp_path):
     rows.write_csv(data)
     assert call("evaluate", model, data, "--report", report, "--show-rows") == 0
     page = words(report.read_text("utf-8"))
-    assert "drifted from training: 'debt'." in page
+    assert "Column 'debt' has drifted from training (" in page
     assert re.search(r"Check whether their labels are right.\s+Row 8 is[^R]*123,456", page)
     assert call("evaluate", model, data, "--report", report) == 2
     assert call("evaluate", model, data, "--report", data, "--overwrite") == 2

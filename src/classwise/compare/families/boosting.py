@@ -161,7 +161,7 @@ def _configured(
     return _boosting(size, name, encoding, share, **params)
 
 
-_RANDOM_CUTS: dict[str, Any] = {"splitter": "random", "colsample_bytree": 0.5}
+_RANDOM_SPLITS: dict[str, Any] = {"splitter": "random", "colsample_bytree": 0.5}
 _NOISY_GAINS: dict[str, Any] = {"categories": "onehot", "random_strength": 1.0, "subsample": 0.8}
 _TREES = Template(
     _configured,
@@ -183,11 +183,11 @@ _TREES = Template(
     },
     n_samples=70,
     points=[
-        _RANDOM_CUTS | {"crosses": 1},
-        _RANDOM_CUTS | {"rotated": True},
-        _RANDOM_CUTS | {"crosses": 1, "found": True, "rotated": True},
-        _RANDOM_CUTS | {"crosses": 1, "found": True, "rotated": True, "share": 0.2},
-        _RANDOM_CUTS | {"leaves": 4, "min_leaf": 1, "l2_regularization": 0.5},
+        _RANDOM_SPLITS | {"crosses": 1},
+        _RANDOM_SPLITS | {"rotated": True},
+        _RANDOM_SPLITS | {"crosses": 1, "found": True, "rotated": True},
+        _RANDOM_SPLITS | {"crosses": 1, "found": True, "rotated": True, "share": 0.2},
+        _RANDOM_SPLITS | {"leaves": 4, "min_leaf": 1, "l2_regularization": 0.5},
         _NOISY_GAINS | {"min_leaf": 10, "colsample_bytree": 0.5},
         _NOISY_GAINS | {"min_leaf": 1, "symmetric": True, "max_features": 0.5},
         _NOISY_GAINS | {"leaves": 0.2, "colsample_bytree": 0.3, "crosses": 1, "found": True},
@@ -198,7 +198,7 @@ _TREES = Template(
 
 def _dense(size: ProblemSize) -> Iterator[Candidate]:
     yield documents.first_on_shared_sample(_table, size)
-    yield _configured(size, share=0.2, crosses=1, **_RANDOM_CUTS)
+    yield _configured(size, share=0.2, crosses=1, **_RANDOM_SPLITS)
 
 
 def _multi_output(generate: CandidateSource, size: ProblemSize) -> Iterator[Candidate]:
