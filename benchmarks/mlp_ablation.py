@@ -33,9 +33,8 @@ from classwise.compare.families.size import ProblemSize
 from classwise.compare.trials.cross_validation import cross_validate
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Candidate, ignore_convergence, run_on_threads
-from classwise.compare.validation import folds
+from classwise.compare.validation import ensemble_selection, folds
 from classwise.compare.validation.calibrate import Calibrated, calibrate
-from classwise.compare.validation.ensemble_selection import EnsembleSelector
 from classwise.dataset.dataset import build_dataset
 from classwise.dataset.options import DataOptions
 from classwise.features.extract import fit_extractor
@@ -123,7 +122,8 @@ def score(problem: Problem, size: ProblemSize, names: Sequence[str]) -> Iterator
     problems = [replace(problem, seed=seed) for seed in SEEDS]
 
     def blend(probas: list[np.ndarray]) -> Calibrated:
-        return EnsembleSelector(truth, probas).fit(probas)[1]
+        by_part = ensemble_selection.EnsembleSelector(truth, probas).weights_by_part()
+        return ensemble_selection.blend(truth, probas, by_part)[1]
 
     def mean(pairs: list[tuple[Problem, Candidate]]) -> np.ndarray:
         probas = [cross_validate(*pair, run_on_threads).predictions.proba for pair in pairs]

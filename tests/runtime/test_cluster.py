@@ -160,14 +160,14 @@ def test_workers_boost_on_their_own_parts_as_one_machine_does(client, tmp_path, 
     monkeypatch.setattr("classwise.dataset.capacity.Capacity.rows", 1_000)
     monkeypatch.setattr("classwise.compare.search.portfolio.Portfolio.later", lambda *_: [])
     monkeypatch.setattr("classwise.compare.all_rows.scaling.MAX_ROUNDS", 20)
-    monkeypatch.setattr("classwise.workflow.all_rows._MIN_PIECE_ROWS", 2_000)
+    monkeypatch.setattr("classwise.workflow.backends._MIN_PIECE_ROWS", 2_000)
     rows = applicants(12_000)
     rows.write_parquet(folder := tmp_path / "parts", partition_by="region", row_group_size=900)
     rows.write_csv(text := tmp_path / "rows.csv")
     options = {**OPTIONS, "models": "boosting"}
     alone = cw.train(folder, "approved", **options)
     with monkeypatch.context() as patch:
-        patch.setattr("classwise.workflow.all_rows._Fitter._room", None)
+        patch.setattr("classwise.workflow.backends.DiskBackend._room", None)
         shared = cw.train(folder, "approved", cluster=client, **options)
     assert any("rows, on the workers" in note for note in shared.notes) and not _jobs(client)
     assert shared.leaderboard[(*SCORES, "rows")].equals(alone.leaderboard[(*SCORES, "rows")])

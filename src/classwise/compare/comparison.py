@@ -15,6 +15,7 @@ from classwise.compare.leaderboard.models import (
     select_ensemble,
 )
 from classwise.compare.leaderboard.ranking import choose, is_tied, rank, scored_outcome
+from classwise.compare.leaderboard.refit import build_ensemble
 from classwise.compare.options import CompareOptions, is_splitter
 from classwise.compare.search.portfolio import default_folds
 from classwise.compare.search.schedule import Search
@@ -85,7 +86,7 @@ class Comparison:
         problem, proba = self.problem, model.predictions.proba
         rule = self.plan.fit(scored_outcome(proba, problem, self.plan, decide=False))
         with ignore_convergence():
-            ensemble = model.build(self.search.execute, refit)
+            ensemble = build_ensemble(model, self.search.execute, refit)
         if (refitted := self.refitted_proba(model, ensemble)) is None:
             return ensemble, rule
         if self.plan.is_tuned and rule.thresholds is not None and len(rule.thresholds) == 1:
@@ -106,23 +107,10 @@ class Comparison:
         return ensemble.predict_proba(self.problem.table.take(self.problem.validation.rows))
 
 
-def build_problem(
-    dataset: Dataset,
-    table: Table,
-    n_classes: tuple[int, ...],
-    monotone: dict[str, int],
-    options: CompareOptions,
-) -> Problem:
-    """Choose the folds, and gather what trials need."""
-    validation = _validation(dataset, table, n_classes, options)
-    groups = validation.independent_units(dataset.groups)
-    weight = None if dataset.weight is None else dataset.weight / dataset.weight.mean()
-    return Problem(table, dataset.y, n_classes, weight, groups, validation, options.seed, monotone)
-
-
-def _validation(
+def choose_folds(
     dataset: Dataset, table: Table, n_classes: tuple[int, ...], options: CompareOptions
 ) -> folds.Validation:
+    """Return the folds for the dataset's kind of validation."""
     y, groups, seed, kind = dataset.y, dataset.groups, options.seed, dataset.validation.kind
     if is_splitter(options.folds):
         return from_splitter(options.folds, y, groups if kind == "groups" else None, seed)
@@ -140,7 +128,7 @@ def rank_and_choose(
     search: Search, metric: Metric, plan: DecisionPlan, options: CompareOptions, bounds: Bounds
 ) -> Comparison:
     """Rank what the search has finished, and choose."""
-    ranked = rank(gather_models(search, options.has_ensemble, bounds), metric, plan)
+    ranked = rank(gather_models(search, options, bounds), metric, plan)
     too_large = "skipped", "it is larger than --max-size"
     failures = search.failures | {one.member.family: too_large for one in search.results}
     if options.has_ensemble:

@@ -5,11 +5,11 @@ smaller samples. A second one stops the run.
 """
 
 import math
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from classwise.compare.budget import Deadline
 from classwise.compare.comparison import Comparison, rank_and_choose
-from classwise.compare.findings.estimate import estimate
+from classwise.compare.findings.estimate import Estimate, estimate
 from classwise.compare.findings.leakage import examine_leakage
 from classwise.compare.findings.reference import with_reference
 from classwise.compare.findings.result import TrainResult
@@ -25,14 +25,30 @@ from classwise.model.trained import TrainedModel
 from classwise.runtime.interrupts import on_ctrl_c
 from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import Scope, Stopped, checkpoint, inside
-from classwise.workflow.notes import column_notes, model_notes, resource_notes, time_notes
+from classwise.workflow.notes import (
+    column_notes,
+    model_notes,
+    resource_notes,
+    scorecard_notes,
+    time_notes,
+)
 from classwise.workflow.options import TrainOptions
 from classwise.workflow.prepare import Prepared
 from classwise.workflow.result import write_run
-from classwise.workflow.scorecard import unused_options
 from classwise.workflow.size import file_size, size_notes, tightened
 
 Result = TypeVar("Result", bound=TrainResult)
+
+
+class _FinalModel(NamedTuple):
+    """The model to save, with what was found on the way. `size` is that of its file."""
+
+    comparison: Comparison
+    trained: TrainedModel
+    estimate: Estimate
+    size: int
+    refit_notes: list[str]
+    test_notes: list[str]
 
 
 def finish(
@@ -41,7 +57,7 @@ def finish(
     options: TrainOptions,
     deadline: Deadline,
     journal: Journal | None,
-    streaming_notes: list[str],
+    search_notes: list[str],
     progress: Progress,
     result_type: type[Result],
 ) -> Result:
@@ -54,59 +70,71 @@ def finish(
         optional_work.cancel()
 
     with on_ctrl_c(skip_optional_work):
-        others = prepared.schema, prepared.extractor, prepared.plan.target, prepared.background
-        bounds: Bounds | None = Bounds.of(search.problem, options.compare.max_size, others)
+        bounds: Bounds | None = prepared.bounds
         while bounds:  # Again only if the file is larger than its members foretold.
-            progress("Ranking the models", 0, 0)
-            comparison = rank_and_choose(search, metric, prepared.plan, options.compare, bounds)
-            progress(f"Building {comparison.chosen.name}", 0, 0)
-            trained, refit_notes = _build_chosen(comparison, prepared, metric.name, optional_work)
-            test_outcome, test_notes = None, list[str]()
-            if prepared.test is not None:
-                batches = batches_for(trained, prepared.test, ReadOptions(), labelled=True)
-                test_outcome, test_notes = score_labelled(trained, batches)
-            estimated = estimate(comparison, metric, trained, dataset.protected, test_outcome)
-            chosen, evaluation = comparison.chosen, estimated.evaluation
-            trained = with_reference(trained, comparison, chosen, dataset.frame, evaluation)
-            size = file_size(trained, bounds)
-            bounds = tightened(comparison, size)
+            final = _final_model(search, prepared, options, bounds, optional_work, progress)
+            bounds = tightened(final.comparison, final.size)
         search.execute = run_on_threads  # The result outlives the cluster and the journal.
 
+        comparison, trained, estimated = final.comparison, final.trained, final.estimate
         leakage = examine_leakage(comparison, dataset, estimated)
         n_reused = len(journal.reused) if journal else 0
         notes = (
             *dataset.notes,
-            *streaming_notes,
+            *search_notes,
             *resource_notes(deadline, n_reused if options.resume else None),
             *column_notes(comparison),
-            *(f"In the test rows: {note}" for note in test_notes),
+            *(f"In the test rows: {note}" for note in final.test_notes),
             *estimated.evaluation.notes,
             *estimated.decision.notes,
             *time_notes(search, deadline),
-            *refit_notes,
-            *size_notes(comparison, size),
-            *unused_options(options.given, trained),
+            *final.refit_notes,
+            *size_notes(comparison, final.size),
+            *scorecard_notes(options.given, trained),
             *model_notes(comparison, trained, metric),
         )
-        why = justify(comparison.ranked, comparison.chosen, metric, options.compare.prefer)
-        given, folder = options.given, options.out
         result = result_type(
-            trained,
-            metric,
-            dataset,
-            comparison,
-            estimated,
-            leakage,
-            why,
-            notes,
-            given,
-            folder,
-            n_reused,
+            trained=trained,
+            metric=metric,
+            dataset=dataset,
+            comparison=comparison,
+            estimate=estimated,
+            leakage=leakage,
+            why=justify(comparison.ranked, comparison.chosen, metric, options.compare.prefer),
+            notes=notes,
+            options=options.given,
+            folder=options.out,
+            reused_trials=n_reused,
         )
-        if folder is not None:
+        if (folder := options.out) is not None:
             progress("Saving, and drawing the report", 0, 0)
             write_run(result, folder, -math.inf if optional_work.is_cancelled else deadline.end)
     return result
+
+
+def _final_model(
+    search: Search,
+    prepared: Prepared,
+    options: TrainOptions,
+    bounds: Bounds,
+    optional_work: Scope,
+    progress: Progress,
+) -> _FinalModel:
+    """Choose within the bounds, and then build, score and measure that model."""
+    dataset, metric = prepared.dataset, options.metric
+    progress("Ranking the models", 0, 0)
+    comparison = rank_and_choose(search, metric, prepared.plan, options.compare, bounds)
+    chosen = comparison.chosen
+    progress(f"Building {chosen.name}", 0, 0)
+    trained, refit_notes = _build_chosen(comparison, prepared, metric.name, optional_work)
+    test_outcome, test_notes = None, list[str]()
+    if prepared.test is not None:
+        batches = batches_for(trained, prepared.test, ReadOptions(), labelled=True)
+        test_outcome, test_notes = score_labelled(trained, batches)
+    estimated = estimate(comparison, metric, trained, dataset.protected, test_outcome)
+    trained = with_reference(trained, comparison, chosen, dataset.frame, estimated.evaluation)
+    size = file_size(trained, bounds)
+    return _FinalModel(comparison, trained, estimated, size, refit_notes, test_notes)
 
 
 def _build_chosen(

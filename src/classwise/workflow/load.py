@@ -1,32 +1,23 @@
 """Reading the training data within the memory limit.
 
-Data that does not fit is compared on a stratified sample, and the families that learn
-incrementally see the remaining rows in a second pass. Neither pass counts against the time limit.
+Of data that does not fit, one pass keeps a stratified sample. It is outside the time limit.
 """
 
 from collections.abc import Iterator
 
 from classwise.compare.budget import Deadline
-from classwise.compare.memory.gate import MemoryGate
-from classwise.compare.search.portfolio import Portfolio
-from classwise.compare.search.streaming import incremental, stream, why_not_streamed
-from classwise.compare.trials.trial import Candidate
 from classwise.dataset.capacity import Capacity
 from classwise.dataset.dataset import Dataset, build_dataset
 from classwise.dataset.sampling import Sample, read_or_sample
-from classwise.dataset.source_rows import Exclusion, LabelledRows, RowParser
-from classwise.dataset.spill import spill
 from classwise.errors import InputError
 from classwise.io.raw import RawTable
 from classwise.io.reading_memory import bytes_to_read
 from classwise.io.several import files_or_table
 from classwise.io.table import read_batches, read_chunks
-from classwise.messages import list_some
 from classwise.runtime.memory import release_freed
 from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import clock
 from classwise.workflow.options import TrainOptions
-from classwise.workflow.prepare import Prepared
 
 _BATCH_ROWS = 100_000
 _PRETRAINED_BYTES = 500_000_000  # ONNX Runtime, a small encoder, and a batch in it.
@@ -78,61 +69,3 @@ def read_again(options: TrainOptions, sample: Sample) -> Iterator[tuple[int, Raw
     raise InputError(
         f"{raw.name} no longer has {sample.n_rows:,} rows. Leave it as it is until the run ends."
     )
-
-
-def stream_remaining_rows(
-    prepared: Prepared,
-    options: TrainOptions,
-    gate: MemoryGate,
-    deadline: Deadline,
-    progress: Progress,
-) -> tuple[list[Candidate], list[str]]:
-    """Return the candidates that have learned from the rows outside the sample, and notes."""
-    problem, sample = prepared.problem, prepared.sample
-    if sample is None or options.sample_only:
-        return [], []
-    if not (candidates := incremental(Portfolio(problem, options.compare).quick)):
-        return [], []
-    families = list_some([candidate.family for candidate in candidates])
-    not_streamed = f"The rows outside the sample were not streamed through {families}, since {{}}."
-    why = why_not_streamed(problem, prepared.repeats_test)
-    if not why and sample.has_alike_neighbours:
-        why = "they are like their neighbours among the scored rows"
-    if not why and not gate.has_room_to_stream(candidates, sample.reading_bytes):
-        why = "that needs a higher --memory-limit"
-    if why:
-        return [], [not_streamed.format(why)]
-    start = clock()
-    try:
-        with spill(
-            _rows_left_out(prepared, sample, options, progress), sample, options.out
-        ) as disk:
-            if not (n_rows := disk.n_rows):
-                return [], []
-            chunks = (
-                (prepared.extractor.extract(frame), y, weights)
-                for frame, y, weights in disk.chunks(problem.seed)
-            )
-            streamed, failures = stream(candidates, problem, chunks, n_rows, progress)
-    except OSError as error:
-        return [], [not_streamed.format(f"they could not be put on disk ({error.strerror})")]
-    finally:
-        deadline.exclude(clock() - start)
-    notes = [f"Streaming failed for {family}: {why}" for family, why in failures.items()]
-    if streamed:
-        notes.append(
-            f"All {n_rows + len(problem.y):,} labelled rows were streamed through "
-            f"{', '.join(one.family for one in streamed)}. A model whose name gives no number of "
-            "rows learned from the whole sample."
-        )
-    return streamed, notes
-
-
-def _rows_left_out(
-    prepared: Prepared, sample: Sample, options: TrainOptions, progress: Progress
-) -> Iterator[LabelledRows]:
-    parser, exclusion = RowParser.of(prepared.dataset, prepared.schema), Exclusion(sample.rows)
-    for start, raw in read_again(options, sample):
-        progress("Shuffling the other rows", start, sample.n_rows)
-        if rows := parser.parse(raw, start, exclusion):
-            yield rows

@@ -1,6 +1,7 @@
 """What a user should know about a search and its result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from classwise.families import BASELINE, FAMILIES
 from classwise.features.images.screening import suggest_encoder
 from classwise.messages import count_of
 from classwise.metrics.catalog import Metric
+from classwise.model.scorecard import scorecard_of
 from classwise.model.trained import TrainedModel
 
 
@@ -90,3 +92,14 @@ def model_notes(comparison: Comparison, trained: TrainedModel, metric: Metric) -
             f"With --store-rows, the {metric.name.replace('_', ' ')} would go from {scores[0]:.4f} "
             f"to {scores[1]:.4f}, a gain beyond noise. The model would then hold training rows."
         )
+
+
+def scorecard_notes(given: Mapping[str, Any], trained: TrainedModel) -> list[str]:
+    """Return a note if the user shaped a scorecard, and another model was chosen."""
+    named = [f"--{name}" for name in ("scale", "bins") if name in given]
+    if not named or scorecard_of(trained):
+        return []
+    return [
+        f"The chosen model is not a scorecard, so it has no use for {' or '.join(named)}. "
+        "--models scorecard chooses one."
+    ]

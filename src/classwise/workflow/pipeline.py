@@ -10,11 +10,12 @@ from classwise.compare.trials.trial import Executor, run_on_threads
 from classwise.runtime.pool import serial_blas, thread_budget
 from classwise.runtime.progress import Progress
 from classwise.workflow.finish import Result, finish
-from classwise.workflow.load import load_dataset, stream_remaining_rows
+from classwise.workflow.load import load_dataset
 from classwise.workflow.notes import memory_notes
 from classwise.workflow.options import TrainOptions
 from classwise.workflow.prepare import prepare
 from classwise.workflow.resume import keeping_trials, open_journal
+from classwise.workflow.streaming import stream_remaining_rows
 
 
 def run_training(options: TrainOptions, progress: Progress, result_type: type[Result]) -> Result:

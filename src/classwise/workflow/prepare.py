@@ -1,13 +1,15 @@
 """From the user's data to the problem that the search works on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from classwise.columns.schema import Schema
-from classwise.compare.comparison import build_problem
+from classwise.compare.comparison import choose_folds
 from classwise.compare.decisions.decide import DecisionPlan, plan_decision
+from classwise.compare.leaderboard.bounds import Bounds
 from classwise.compare.options import is_splitter
 from classwise.compare.trials.problem import Problem
 from classwise.compare.validation.extrapolation import withhold_advancing
@@ -18,13 +20,14 @@ from classwise.dataset.sampling import Sample
 from classwise.dataset.target import Target
 from classwise.errors import InputError
 from classwise.features.extract import Extractor, fit_extractor
-from classwise.features.images.screening import drop_unreadable
+from classwise.features.images.screening import readable_rows
 from classwise.features.rare import pool_schema
+from classwise.features.table import Table
 from classwise.io.raw import RawTable
-from classwise.io.table import read_table
-from classwise.messages import count_of, suggest
+from classwise.messages import suggest
 from classwise.model.background import Background, fit_background
 from classwise.runtime.progress import Progress
+from classwise.workflow.copies import drop_copies, read_test_rows
 from classwise.workflow.options import TrainOptions
 from classwise.workflow.scorecard import read_request
 
@@ -42,6 +45,7 @@ class Prepared:
     background: Background
     plan: DecisionPlan
     problem: Problem
+    bounds: Bounds
 
 
 def prepare(
@@ -54,43 +58,81 @@ def prepare(
             + suggest("", [column.name for column in dataset.columns])
         )
     constraints = _monotonic_constraints(options, dataset, target)
-    escapes = describe_escapes(dataset.schema.columns, constraints)
-    dataset = replace(dataset, notes=(*dataset.notes, *escapes))
+    dataset = _with_notes(dataset, describe_escapes(dataset.schema.columns, constraints))
     plan = plan_decision(options.decision, options.metric, target)
-    test = None
-    n_rows = len(dataset.y)
+    test, n_rows = None, len(dataset.y)
     if options.test is not None:
-        test, dataset = _read_test_rows(options, dataset, target)
+        test = read_test_rows(options, dataset, target)
+        dataset = drop_copies(dataset, target, test)
     repeats_test = len(dataset.y) < n_rows
-    schema, frame = pool_schema(dataset.schema, dataset.frame)
-    extractor, table = fit_extractor(schema, frame, options.embed, progress)
-    if table.unreadable:
-        frame = frame.filter(~np.isin(np.arange(frame.height), list(table.unreadable)))
-    dataset, table = drop_unreadable(dataset, table)
-    layout, notes = withhold_advancing(dataset, table, {*dataset.kept, *constraints})
-    extractor, table = Extractor(layout), replace(table, layout=layout)
-    dataset = replace(dataset, notes=(*dataset.notes, *notes))
-    problem = build_problem(dataset, table, target.n_classes, constraints, options.compare)
-    used = RawTable(dataset.frame, f"The used part of {dataset.name}")
-    event = 1 if target.positive is None else target.positive
-    request = read_request(options.scale, options.bins, used, schema, layout, event)
-    problem = replace(problem, scorecard=request)
-    if is_splitter(splitter := options.compare.folds):
-        reason = f"{type(splitter).__name__} makes the folds."
-        choice = replace(dataset.validation, kind=problem.validation.kind, reason=reason)
-        dataset = replace(dataset, validation=choice)
-    problem.cache.max_bytes = min(problem.cache.max_bytes, options.memory.for_folds)
-    background = fit_background(schema, frame, table, problem.seed)
-    return Prepared(
-        dataset, sample, test, repeats_test, schema, extractor, background, plan, problem
+
+    dataset, schema, frame, table = _extract_features(dataset, constraints, options, progress)
+    problem = _build_problem(dataset, target, schema, table, constraints, options)
+    dataset = _with_kind_of_splitter(dataset, problem, options.compare.folds)
+    extractor, background = (
+        Extractor(table.layout),
+        fit_background(schema, frame, table, problem.seed),
     )
+    bounds = Bounds.of(problem, options.compare.max_size, (schema, extractor, target, background))
+    return Prepared(
+        dataset, sample, test, repeats_test, schema, extractor, background, plan, problem, bounds
+    )
+
+
+def _extract_features(
+    dataset: Dataset, constraints: dict[str, int], options: TrainOptions, progress: Progress
+) -> tuple[Dataset, Schema, pl.DataFrame, Table]:
+    """Return the usable rows, the schema to save, and those rows as it types and extracts them."""
+    schema, frame = pool_schema(dataset.schema, dataset.frame)
+    _, table = fit_extractor(schema, frame, options.embed, progress)
+    if table.unreadable:
+        keep, note = readable_rows(table, dataset.name)
+        dataset = _with_notes(dataset.filter(keep), [note])
+        frame, table = frame.filter(keep), table.take(keep)
+    layout, notes = withhold_advancing(dataset, table, {*dataset.kept, *constraints})
+    return _with_notes(dataset, notes), schema, frame, replace(table, layout=layout)
+
+
+def _build_problem(
+    dataset: Dataset,
+    target: Target,
+    schema: Schema,
+    table: Table,
+    constraints: dict[str, int],
+    options: TrainOptions,
+) -> Problem:
+    validation = choose_folds(dataset, table, target.n_classes, options.compare)
+    event = 1 if target.positive is None else target.positive
+    used = _used_columns(dataset)
+    problem = Problem(
+        table=table,
+        y=dataset.y,
+        n_classes=target.n_classes,
+        weight=None if dataset.weight is None else dataset.weight / dataset.weight.mean(),
+        groups=validation.independent_units(dataset.groups),
+        validation=validation,
+        seed=options.compare.seed,
+        monotone=constraints,
+        scorecard=read_request(options.scale, options.bins, used, schema, table.layout, event),
+    )
+    problem.cache.max_bytes = min(problem.cache.max_bytes, options.memory.for_folds)
+    return problem
+
+
+def _with_kind_of_splitter(dataset: Dataset, problem: Problem, folds: Any) -> Dataset:
+    """Record how a splitter validates, which only its folds show."""
+    if not is_splitter(folds):
+        return dataset
+    reason = f"{type(folds).__name__} makes the folds."
+    choice = replace(dataset.validation, kind=problem.validation.kind, reason=reason)
+    return replace(dataset, validation=choice)
 
 
 def _monotonic_constraints(
     options: TrainOptions, dataset: Dataset, target: Target
 ) -> dict[str, int]:
     """Return the direction, 1 or -1, of the second class's probability in constrained columns."""
-    used = RawTable(dataset.frame, f"The used part of {dataset.name}")
+    used = _used_columns(dataset)
     rising = select_columns(used, options.increasing or (), "--increasing")
     falling = select_columns(used, options.decreasing or (), "--decreasing")
     if both := set(rising) & set(falling):
@@ -101,37 +143,10 @@ def _monotonic_constraints(
     return dict.fromkeys(rising, sign) | dict.fromkeys(falling, -sign)
 
 
-def _read_test_rows(
-    options: TrainOptions, dataset: Dataset, target: Target
-) -> tuple[RawTable, Dataset]:
-    """Return the rows of `--test`, read early to fail early, and the data without their copies."""
-    raw = read_table(options.test, options.reading, (*dataset.schema.names, *target.columns))
-    if not target.encode(raw)[1].any():
-        raise InputError(f"{raw.name} has no row with a label in {target.columns[0]!r}.")
-    typed = dataset.schema.apply(raw)
-    if not (leaked := _find_leaked_rows(dataset.frame, typed.frame)).any():
-        return raw, dataset
-    rows = count_of(int(leaked.sum()), "training row")
-    n_classes_left = min(len(np.unique(y[~leaked])) for y in dataset.y.T)
-    if leaked.mean() > 0.5 or (n_classes_left < 2 and not target.multilabel):
-        raise InputError(
-            f"--test repeats {rows} of the {len(leaked):,} in {dataset.name}. Give it rows that "
-            "are not in the training data, or leave it out: the estimate does not need it."
-        )
-    notes = (*dataset.notes, f"Left out {rows} with a copy among the rows of --test.")
-    return raw, replace(dataset.filter(~leaked), notes=notes)
+def _used_columns(dataset: Dataset) -> RawTable:
+    """Return the table in which an option's column names are looked up."""
+    return RawTable(dataset.frame, f"The used part of {dataset.name}")
 
 
-def _find_leaked_rows(train: pl.DataFrame, test: pl.DataFrame) -> np.ndarray:
-    """Mark the training rows that the test rows repeat, if they repeat more than new rows would.
-
-    A new row has a copy in training about as often as a training row has one among the others.
-    """
-    hashes = pl.concat([train, test], how="vertical_relaxed").hash_rows().to_numpy()
-    train_hashes, test_hashes = np.split(hashes, [train.height])
-    counts = np.unique(train_hashes, return_counts=True)[1]
-    copy_rate = counts[counts > 1].sum() / train.height
-    # Copies come in pairs, which doubles the variance of their share in training.
-    standard_error = np.sqrt(copy_rate * (1 - copy_rate) * (1 / test.height + 2 / train.height))
-    is_leak = np.isin(test_hashes, train_hashes).mean() > copy_rate + 3 * standard_error
-    return np.isin(train_hashes, test_hashes) & is_leak
+def _with_notes(dataset: Dataset, notes: Iterable[str]) -> Dataset:
+    return replace(dataset, notes=(*dataset.notes, *notes))

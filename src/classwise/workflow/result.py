@@ -12,6 +12,7 @@ from classwise.compare.findings.result import TrainResult
 from classwise.io.writers import write_table
 from classwise.messages import count_of
 from classwise.model.file import write_records
+from classwise.model.prediction_columns import totals_table
 from classwise.model.scorecard import scorecard_of
 from classwise.runtime.pool import serial_blas, thread_budget
 from classwise.version import __version__
@@ -25,7 +26,6 @@ from classwise.workflow.folder import (
     check_savable,
     write_together,
 )
-from classwise.workflow.scorecard import scorecard_writers
 
 
 @contextmanager
@@ -44,8 +44,10 @@ def write_run(result: TrainResult, folder: Path, end: float) -> None:
         RESULTS: lambda f: f.write(
             json.dumps(summarize(result), indent=1, allow_nan=False).encode()
         ),
-        **scorecard_writers(result.trained),
     }
+    if card := scorecard_of(result.trained):
+        writers[POINTS] = partial(write_table, [card.points_table()])
+        writers[TOTALS] = partial(write_table, [totals_table(card)])
     if result.options.get("show_rows"):
         writers[LABEL_ISSUES] = partial(write_table, [result.doubted_labels.frame()])
     # An earlier run's tables must not stay beside a model that they do not describe.

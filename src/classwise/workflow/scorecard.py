@@ -1,8 +1,7 @@
-"""The scorecard in a run: reading `--scale` and `--bins`, and the files that it adds."""
+"""Reading a scorecard's options, `--scale` and `--bins`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
-from typing import Any, BinaryIO
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,12 +18,7 @@ from classwise.errors import InputError
 from classwise.features.date_parts import DATE_PARTS, ELAPSED
 from classwise.features.table import Layout
 from classwise.io.raw import RawTable
-from classwise.io.writers import write_table
 from classwise.messages import quote, suggest
-from classwise.model.prediction_columns import totals_table
-from classwise.model.scorecard import scorecard_of
-from classwise.model.trained import TrainedModel
-from classwise.workflow.folder import POINTS, TOTALS
 
 
 def parse_scale(given: Any) -> Scale:
@@ -116,22 +110,3 @@ def _groups(column: Column, given: Sequence[Any]) -> list[list[str]]:
                 raise InputError(f"--bins has {quote(text)} twice for {column.name!r}.")
             groups[-1].append(name)
     return groups
-
-
-def scorecard_writers(trained: TrainedModel) -> dict[str, Callable[[BinaryIO], object]]:
-    """Return the writers of a scorecard's two tables, or none for any other model."""
-    if (card := scorecard_of(trained)) is None:
-        return {}
-    tables = {POINTS: card.points_table(), TOTALS: totals_table(card)}
-    return {name: partial(write_table, [table]) for name, table in tables.items()}
-
-
-def unused_options(given: Mapping[str, Any], trained: TrainedModel) -> list[str]:
-    """Return a note if the user shaped a scorecard, and another model was chosen."""
-    named = [f"--{name}" for name in ("scale", "bins") if name in given]
-    if not named or scorecard_of(trained):
-        return []
-    return [
-        f"The chosen model is not a scorecard, so it has no use for {' or '.join(named)}. "
-        "--models scorecard chooses one."
-    ]

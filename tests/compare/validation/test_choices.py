@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 import classwise as cw
 from classwise.compare.trials.cross_validation import best_of
 from classwise.compare.validation.calibrate import Calibrated, calibrate
-from classwise.compare.validation.ensemble_selection import EnsembleSelector
+from classwise.compare.validation.ensemble_selection import EnsembleSelector, blend
 from classwise.compare.validation.truth import GroundTruth
 from tests.made_up import applicants
 
@@ -96,7 +96,8 @@ def test_the_ensemble_finds_the_true_mix_and_leaves_out_noise():
     selector = EnsembleSelector(_truth(y, 2), members)
     weights, loss = selector.select()
     assert loss == pytest.approx(log_loss(y, np.tensordot(weights, members, 1)), rel=1e-4)
-    np.testing.assert_allclose(selector.fit(members)[0], [0.75, 0.25, 0], atol=0.03)
+    weights, _ = blend(_truth(y, 2), members, selector.weights_by_part())
+    np.testing.assert_allclose(weights, [0.75, 0.25, 0], atol=0.03)
 
 
 def test_the_best_of_many_guesses_is_not_reported_as_skill():
@@ -141,6 +142,7 @@ def test_a_part_is_ensembled_without_its_own_labels():
     first = truth.parts == 0
     steady = _says(y, rng.random(5000) < 0.66, 0.6)
     lucky = np.where(first[:, None], _says(y, True, 0.99), 0.5)
-    found = EnsembleSelector(truth, [steady, lucky]).fit([steady, lucky])[1].proba
+    by_part = EnsembleSelector(truth, [steady, lucky]).weights_by_part()
+    found = blend(truth, [steady, lucky], by_part)[1].proba
     np.testing.assert_array_equal(found[first].argmax(axis=1), steady[first].argmax(axis=1))
     assert len(np.unique(found[first, 1].round(9))) == 2

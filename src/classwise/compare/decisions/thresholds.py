@@ -75,7 +75,7 @@ def threshold_for_precision(target: float, outcome: Outcome) -> np.ndarray | Non
     if precision[-1] == precision.max() < target:
         return None
     enough = precision >= min(target, precision.max()) - 1e-12
-    # Of the thresholds with the most recall, the first lets in the min_predicted negatives.
+    # Of the thresholds with the most recall, the first lets in the fewest negatives.
     best = np.where(enough, counts.tp, -1.0).argmax()
     return counts.thresholds[best : best + 2].mean(keepdims=True)
 

@@ -29,9 +29,9 @@ _REFERENCE_BYTES, _REFERENCE_BYTES_PER_CLASS = 1_000, 30
 
 
 class Selection(NamedTuple):
-    """An ensemble's members, heaviest first, with the other first fields of a `RankedModel`."""
+    """An ensemble's members, heaviest first, and more, under the names of `RankedModel`."""
 
-    results: tuple[CVResult, ...]
+    cv_results: tuple[CVResult, ...]
     weights: np.ndarray
     predictions: Calibrated
     n_fits: tuple[int, ...]

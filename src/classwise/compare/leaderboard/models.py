@@ -12,16 +12,15 @@ import numpy as np
 
 from classwise.compare.leaderboard.bounds import Bounds
 from classwise.compare.leaderboard.params import describe_params
-from classwise.compare.leaderboard.rounding import with_rounded_leaves
+from classwise.compare.options import CompareOptions
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.cross_validation import CVResult, best_of
-from classwise.compare.trials.problem import Problem, View
-from classwise.compare.trials.trial import Candidate, Executor, Trial
+from classwise.compare.trials.problem import Problem
+from classwise.compare.trials.trial import Candidate
 from classwise.compare.validation.calibrate import Calibrated
 from classwise.families import BASELINE, ENSEMBLE, FAMILIES
-from classwise.features.encode import Encoder
 from classwise.metrics.confidence import Jackknife
-from classwise.model.ensemble import Ensemble, Head, Member, Pipeline, PriorPredictor
+from classwise.model.ensemble import Ensemble, Member
 
 # The columns of `Run.leaderboard`, and the keys of a leaderboard row in results.json.
 _SCORE_COLUMNS = ("score", "low", "high", "tied_with_best", "fit_seconds", "predict_seconds")
@@ -41,7 +40,7 @@ class RankedModel:
     predictions
         Its cross-fitted out-of-fold probabilities.
     n_fits
-        How many pipelines each member may keep. See `build`.
+        How many pipelines each member may keep. See `refit.py`.
     pruning_cost
         The share by which pruning is estimated to have raised the log loss.
     ranked_only
@@ -108,7 +107,7 @@ class RankedModel:
         """Each member's pipelines in the saved model. A single model has one, to be readable."""
         return self.n_fits if self.family == ENSEMBLE else (1,) * len(self.cv_results)
 
-    def _is_refitted(self, result: CVResult, n_fits: int) -> bool:
+    def is_refitted(self, result: CVResult, n_fits: int) -> bool:
         """Whether one of a member's saved pipelines is a new fit, to all rows."""
         if result.final:
             return False
@@ -138,48 +137,13 @@ class RankedModel:
         """The most rows that any of its members learns from."""
         n_rows = len(self.problem.y)
         candidates = [
-            one.candidate.for_refit() if self._is_refitted(one, count) else one.candidate
+            one.candidate.for_refit() if self.is_refitted(one, count) else one.candidate
             for one, count in zip(self.cv_results, self.n_saved_fits, strict=True)
         ]
         sizes = [(one.view.max_rows or n_rows) + one.streamed_rows for one in candidates]
         return max(sizes, default=n_rows)
 
-    def build(self, execute: Executor, refit: bool) -> Ensemble:
-        """Return the model to save.
-
-        A member that keeps fewer pipelines than there are folds is refitted on all rows, and the
-        rest of them are fold models. Without `refit`, all of them are.
-        """
-        problem = self.problem
-        if self.family == BASELINE:
-            return Ensemble((_baseline_member(problem),), self.weights)
-        counts = self.n_saved_fits if refit else self.n_fits
-        members, trials, start = [], {}, 0
-        for i, one in enumerate(self.cv_results):
-            if refit and self._is_refitted(one, counts[i]):
-                trials[i] = Trial(self._for_refit(one.candidate), None)
-            count = counts[i] - (i in trials)
-            # Members take different folds, and in time the latest, which has seen most rows.
-            folds = (one.final,) if one.final else one.member.pipelines
-            kept = sorted((-1 - start - k) % len(folds) for k in range(min(count, len(folds))))
-            start += count * problem.validation.bagged
-            members.append(replace(one.member, pipelines=tuple(folds[k] for k in kept)))
-        encoders: dict[View, Encoder] = {}
-        results = execute(problem, list(trials.values())) if trials else []
-        for (i, trial), result in zip(trials.items(), results, strict=True):
-            candidate = trial.candidate
-            last = len(candidate.sweep.values) - 1
-            shared = replace(result, encoder=encoders.setdefault(candidate.view, result.encoder))
-            pipeline = shared.pipeline(candidate.sweep, last, sum(problem.n_classes))
-            pipelines = (pipeline, *members[i].pipelines)
-            members[i] = replace(members[i], name=candidate.name_at(last), pipelines=pipelines)
-        problem.cache.clear()
-        for i, member in enumerate(members):
-            pipelines = tuple(map(with_rounded_leaves, member.pipelines))
-            members[i] = replace(member, pipelines=pipelines)
-        return self.combine(members)
-
-    def _for_refit(self, candidate: Candidate) -> Candidate:
+    def for_refit(self, candidate: Candidate) -> Candidate:
         """Return a member as it is fitted to all rows.
 
         Folds in time train on two thirds of the rows on average, and so choose too few rounds. A
@@ -199,22 +163,15 @@ class RankedModel:
         return Ensemble(tuple(members), self.weights, calibration)
 
 
-def gather_models(search: Search, with_ensemble: bool, bounds: Bounds) -> list[RankedModel]:
+def gather_models(search: Search, options: CompareOptions, bounds: Bounds) -> list[RankedModel]:
     """Return the models to rank. There is no ensemble if one candidate takes all of its weight."""
-    problem, admitted = search.problem, bounds.admitted(search.results)
-    results = admitted + search.ranked_only_results
-    truth = problem.truth
-    models = []
+    problem, truth, admitted = search.problem, search.problem.truth, bounds.admitted(search.results)
     by_row: dict[tuple[str, bool], list[CVResult]] = {}
-    for result in results:  # Boosting on all rows stands beside the sample's.
-        by_row.setdefault((result.member.family, bool(result.final)), []).append(result)
-    for (family, _), own in by_row.items():
-        index, predictions = best_of([result.predictions for result in own], truth)
-        best = own[index]
-        members = (best,), np.ones(1), predictions, (bounds.n_folds_kept(best),)
-        model = RankedModel(problem, best.member.name, family, *members)
-        models.append(replace(model, ranked_only=best in search.ranked_only_results))
-    if with_ensemble:
+    for result in admitted + search.ranked_only_results:
+        is_on_all_rows = result.final is not None  # Such boosting stands beside the sample's.
+        by_row.setdefault((result.member.family, is_on_all_rows), []).append(result)
+    models = [_best_of_family(own, options, bounds) for own in by_row.values()]
+    if options.has_ensemble:
         ensemble = select_ensemble(admitted, bounds)
         if len(ensemble.cv_results) > 1:
             models.append(ensemble)
@@ -223,9 +180,26 @@ def gather_models(search: Search, with_ensemble: bool, bounds: Bounds) -> list[R
     return [*models, RankedModel(problem, BASELINE, BASELINE, (), np.ones(1), predictions)]
 
 
+def _best_of_family(
+    results: list[CVResult], options: CompareOptions, bounds: Bounds
+) -> RankedModel:
+    index, predictions = best_of([one.predictions for one in results], bounds.problem.truth)
+    best = results[index]
+    return RankedModel(
+        bounds.problem,
+        best.member.name,
+        best.member.family,
+        cv_results=(best,),
+        weights=np.ones(1),
+        predictions=predictions,
+        n_fits=(bounds.n_folds_kept(best),),
+        ranked_only=best.member.family in options.ranked_only,
+    )
+
+
 def select_ensemble(results: list[CVResult], bounds: Bounds) -> RankedModel:
     """Return the best weighted mean of these results, with its heaviest member first."""
-    return RankedModel(bounds.problem, ENSEMBLE, ENSEMBLE, *bounds.select(results))
+    return RankedModel(bounds.problem, ENSEMBLE, ENSEMBLE, **bounds.select(results)._asdict())
 
 
 def leaderboard_records(
@@ -242,10 +216,3 @@ def leaderboard_records(
         records.append({"model": family, "family": family, "status": status, "reason": reason})
     blank = dict.fromkeys(_COLUMNS) | {"tied_with_best": False}
     return [blank | record for record in records]
-
-
-def _baseline_member(problem: Problem) -> Member:
-    shares = problem.truth.shares
-    head = Head(PriorPredictor(shares), np.arange(len(shares)))
-    pipeline = Pipeline(Encoder(problem.table.layout.shape, ()), (head,), len(shares))
-    return Member(BASELINE, BASELINE, (pipeline,))

@@ -11,6 +11,7 @@ import numpy as np
 from classwise.compare.decisions.decide import DecisionPlan
 from classwise.compare.leaderboard.models import RankedModel
 from classwise.compare.trials.problem import Problem
+from classwise.compare.validation.folds import are_large
 from classwise.errors import InputError
 from classwise.families import ENSEMBLE, FAMILIES
 from classwise.metrics.catalog import Metric
@@ -56,14 +57,13 @@ def _scoring_folds(problem: Problem) -> np.ndarray | None:
     On few rows each fold's model has an offset of its own, which biases a pooled AUC downward. But
     a fold of a few large groups has only pairs within groups to offer.
     """
-    groups = problem.scored_groups
-    n_rows = len(problem.validation.rows)
-    has_large_groups = groups is not None and len(np.unique(groups)) < n_rows / 2
-    if problem.validation.periods is not None:  # Each fold has several, and a level of its own.
-        has_large_groups = False
-    if n_rows > _MAX_ROWS_SCORED_BY_FOLD or has_large_groups:
+    validation = problem.validation
+    if len(validation.rows) > _MAX_ROWS_SCORED_BY_FOLD:
         return None
-    return problem.validation.fold_of
+    # Periods are no such groups: each fold has several, and a level of its own.
+    if validation.periods is None and are_large(problem.scored_groups):
+        return None
+    return validation.fold_of
 
 
 def _with_scores(model: RankedModel, metric: Metric, plan: DecisionPlan) -> RankedModel:

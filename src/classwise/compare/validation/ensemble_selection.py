@@ -68,10 +68,6 @@ class EnsembleSelector:
         """Return for each part the candidates' weights, as chosen on the other parts."""
         return np.array(parallel_map(self._select_without, range(self._truth.n_parts)))
 
-    def fit(self, probas: Sequence[np.ndarray]) -> tuple[np.ndarray, Calibrated]:
-        """Return each candidate's weight, mostly 0, and the cross-fitted predictions."""
-        return blend(self._truth, probas, self.weights_by_part())
-
 
 def blend(
     truth: GroundTruth, probas: Sequence[np.ndarray], by_part: np.ndarray

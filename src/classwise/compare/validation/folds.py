@@ -55,12 +55,16 @@ class Validation:
 
     def independent_units(self, groups: np.ndarray | None) -> np.ndarray | None:
         """Return what intervals resample whole and inner folds keep whole; None for single rows."""
-        has_large_groups = groups is not None and len(np.unique(groups)) < len(groups) / 2
-        if self.periods is not None and not (self.kind == "time" and has_large_groups):
+        if self.periods is not None and not (self.kind == "time" and are_large(groups)):
             return self.periods
         if groups is None and np.bincount(self.rows).max() > 1:  # A splitter's folds overlap.
             return np.arange(max(max(fold.train.max(), fold.test.max()) for fold in self.folds) + 1)
         return groups
+
+
+def are_large(groups: np.ndarray | None) -> bool:
+    """Return whether there are groups, of more than two rows on average."""
+    return groups is not None and len(np.unique(groups)) < len(groups) / 2
 
 
 def cross_validation(y: np.ndarray, groups: np.ndarray | None, k: int, seed: int) -> Validation:

@@ -1,10 +1,7 @@
 """What training does about images that are broken, or too hard for the built-in features."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from classwise.dataset.dataset import Dataset
 from classwise.errors import InputError
 from classwise.features.images.decode import describe_unreadable
 from classwise.features.table import Layout, Table
@@ -14,21 +11,18 @@ from classwise.messages import count_of
 _POOR_LOSS_RATIO = 0.4
 
 
-def drop_unreadable(dataset: Dataset, table: Table) -> tuple[Dataset, Table]:
-    """Leave out the rows with a broken image, and say which. If most are broken, refuse."""
-    if not table.unreadable:
-        return dataset, table
+def readable_rows(table: Table, source: str) -> tuple[np.ndarray, str]:
+    """Return the mask of the rows with no broken image, and a note. If most have one, refuse."""
     named = describe_unreadable(table.unreadable)
     rows = count_of(len(table.unreadable), "row")
     if 2 * len(table.unreadable) > table.n_rows:
         raise InputError(
-            f"{dataset.name} has {rows} of {table.n_rows:,} with an image that cannot be used. "
+            f"{source} has {rows} of {table.n_rows:,} with an image that cannot be used. "
             f"{named} Check the paths, which start from the table's folder."
         )
     keep = np.ones(table.n_rows, bool)
     keep[list(table.unreadable)] = False
-    notes = (*dataset.notes, f"Left out {rows} with a broken image. {named}")
-    return replace(dataset.filter(keep), notes=notes), table.take(keep)
+    return keep, f"Left out {rows} with a broken image. {named}"
 
 
 def suggest_encoder(layout: Layout, loss: float, baseline_loss: float) -> list[str]:
