@@ -44,13 +44,12 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         What the models are ranked by, such as "accuracy", "roc_auc" or "f1". For a metric that
         depends on the decision threshold, such as "f1", the threshold is tuned too.
     prefer : {"accuracy", "speed", "simple"}, default="accuracy"
-        Which of the models tied with the best to choose: the best, the fastest to predict, or the
-        most readable.
+        Which of the models tied with the best to choose: the best, or the fastest. "simple"
+        chooses a model that can be read whole, even if it is not tied.
     models : str, list or dict, default=None
-        The families to compare, by default all: "logistic", "sgd", "linear_svm", "svm", "fourier",
-        "bayes", "discriminant", "knn", "tree", "forest", "extra_trees", "boosting", "additive" and
-        "mlp". It may also hold your own scikit-learn classifiers, which a dict gives names to.
-        Those cannot go in a model file.
+        The families to compare, named as for `classwise.train`; by default all. It may also hold
+        your own scikit-learn classifiers, which a dict gives names to. Those cannot go in a model
+        file.
     folds : int or splitter, default=None
         A scikit-learn splitter, or the number of folds, from 2 to 100. By default 8, or 4 where the
         data is large for the time limit, and of the kind that suits how rows depend on each other.

@@ -60,7 +60,7 @@ class Model:
     --------
     >>> import classwise as cw
     >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
-    >>> model = cw.train(rows, target="size", models="logistic").model
+    >>> model = cw.train(rows, target="size", models="logistic", positive="small").model
     >>> model.predict({"length": [2.5, 12.5]}).tolist()
     ['small', 'big']
     >>> model.feature_names_in_, model.classes_.tolist(), model.holds_rows
@@ -71,6 +71,16 @@ class Model:
     ['length', 'prediction', 'probability_big', 'probability_small', 'warnings']
     >>> sum(frame.height for frame, notes in model.score_batches(rows))
     8
+    >>> model.with_decision(threshold=1e-9).predict({"length": [12.5]}).tolist()
+    ['small']
+
+    For scikit-learn's tools:
+
+    >>> model.score({"length": [2.5, 12.5]}, ["small", "small"])
+    0.5
+    >>> model.fit(rows)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    TypeError: A Model is already trained. ...
 
     Scores, and how far new rows have moved:
 
@@ -131,10 +141,8 @@ class Model:
         ----------
         rows : path or table
             The rows to predict, in any form that `Model` lists.
-        threshold : float, default=None
-            Another threshold than the model's, as for `with_decision`.
-        costs : path, frame or dict, default=None
-            Other costs than the model's, as for `with_decision`.
+        threshold, costs : float or table, default=None
+            Another decision rule than the model's, as for `with_decision`.
         **reading : dict
             `encoding`, `separator` and `sheet`, as for `classwise.read`.
 
@@ -190,14 +198,6 @@ class Model:
         -------
         Model
             The same probabilities under the new rule, which `save` keeps. With neither, this model.
-
-        Examples
-        --------
-        >>> import classwise as cw
-        >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
-        >>> model = cw.train(rows, target="size", models="logistic", positive="big").model
-        >>> model.with_decision(threshold=1e-9).predict({"length": [6]}).tolist()
-        ['big']
         """
         if threshold is None and costs is None:
             return self
@@ -222,14 +222,6 @@ class Model:
         -------
         float
             The share of rows whose every output is right.
-
-        Examples
-        --------
-        >>> import classwise as cw
-        >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
-        >>> model = cw.train(rows, target="size", models="logistic").model
-        >>> model.score({"length": [2.5, 12.5]}, ["small", "small"])
-        0.5
         """
         from sklearn.metrics import accuracy_score
 
@@ -249,14 +241,6 @@ class Model:
             Not used.
         y : array-like, default=None
             Not used.
-
-        Examples
-        --------
-        >>> import classwise as cw
-        >>> rows = {"length": [1, 2, 3, 4, 11, 12, 13, 14.5], "size": ["small"] * 4 + ["big"] * 4}
-        >>> cw.train(rows, target="size", models="logistic").model.fit(rows)  # doctest: +ELLIPSIS
-        Traceback (most recent call last):
-        TypeError: A Model is already trained. ...
         """
         raise TypeError(
             "A Model is already trained. To train within scikit-learn, use AutoClassifier; to "
@@ -302,10 +286,8 @@ class Model:
             one `value` or `prediction` that a row is for. `reasons` is then 4 unless given.
         cluster : str or distributed.Client, default=None
             A Dask cluster on a trusted network, to score the batches on.
-        threshold : float, default=None
-            Another threshold than the model's, as for `with_decision`.
-        costs : path, frame or dict, default=None
-            Other costs than the model's, as for `with_decision`.
+        threshold, costs : float or table, default=None
+            Another decision rule than the model's, as for `with_decision`.
         **reading : dict
             `encoding`, `separator` and `sheet`, as for `classwise.read`.
 
@@ -339,18 +321,13 @@ class Model:
         rows : path or table
             The rows to predict, in any form that `Model` lists.
         reasons : int, default=0
-            How many of the columns that contributed most to each decision to name, up to 100.
-        reason_codes : path or table, default=None
-            Your wording of the reasons: a table of `column`, `code` and `text`, and optionally the
-            one `value` or `prediction` that a row is for. `reasons` is then 4 unless given.
-        cluster : str or distributed.Client, default=None
-            A Dask cluster on a trusted network, to score the batches on.
+            As for `predict_table`.
+        reason_codes, cluster : table or cluster, default=None
+            As for `predict_table`.
         progress : callable, default=None
             Called as `progress(what, done, total)` while the work goes on.
-        threshold : float, default=None
-            Another threshold than the model's, as for `with_decision`.
-        costs : path, frame or dict, default=None
-            Other costs than the model's, as for `with_decision`.
+        threshold, costs : float or table, default=None
+            Another decision rule than the model's, as for `with_decision`.
         **reading : dict
             `encoding`, `separator` and `sheet`, as for `classwise.read`.
 
@@ -429,10 +406,8 @@ class Model:
             Whether the report may show rows: the most confident mistakes, and disagreements.
         protected : str or list of str, default=()
             Columns whose groups' rates to give. By default, those that training was given.
-        threshold : float, default=None
-            Another threshold than the model's, as for `with_decision`.
-        costs : path, frame or dict, default=None
-            Other costs than the model's, as for `with_decision`.
+        threshold, costs : float or table, default=None
+            Another decision rule than the model's, as for `with_decision`.
         **reading : dict
             `encoding`, `separator` and `sheet`, as for `classwise.read`.
 
@@ -481,10 +456,8 @@ class Model:
             An HTML report to write.
         show_rows : bool, default=False
             Whether the report may show rows: the most confident mistakes.
-        threshold : float, default=None
-            Another threshold than the model's, as for `with_decision`.
-        costs : path, frame or dict, default=None
-            Other costs than the model's, as for `with_decision`.
+        threshold, costs : float or table, default=None
+            Another decision rule than the model's, as for `with_decision`.
         **reading : dict
             `encoding`, `separator` and `sheet`, as for `classwise.read`.
 
@@ -496,8 +469,11 @@ class Model:
         from classwise.api.monitoring import assess
 
         trained = self.with_decision(threshold=threshold, costs=costs).trained
-        options: dict[str, Any] = {"report": report, "show_rows": show_rows, "by": by}
-        return assess(trained, rows, ReadOptions(**reading), needs_labels=False, **options)[0]
+        options = ReadOptions(**reading)
+        monitoring, _ = assess(
+            trained, rows, options, needs_labels=False, report=report, show_rows=show_rows, by=by
+        )
+        return monitoring
 
     def drift(self, rows: Any, **reading: Any) -> pl.DataFrame:
         """Measure how far each column's distribution has moved from training. It needs no labels.

@@ -260,8 +260,8 @@ class Run(TrainResult):
         ranked = self.comparison.find(name)
         with training_threads(self):
             ensemble, decision = self.comparison.build(ranked)
-            changes: dict[str, Any] = {"name": ranked.name, "family": ranked.family}
-            trained = replace(self.trained, ensemble=ensemble, decision=decision, **changes)
+            trained = replace(self.trained, name=ranked.name, family=ranked.family)
+            trained = replace(trained, ensemble=ensemble, decision=decision)
             known = self.estimate.evaluation if ranked is self.comparison.chosen else None
             frame = self.dataset.frame
             return Model(with_reference(trained, self.comparison, ranked, frame, known))
