@@ -189,3 +189,24 @@ def test_a_full_stop_does_not_make_another_category():
     for times in (1, 20):
         values, unread = reading.column.parse(pl.Series(["SALARIED. ", "ret"] * times))
         assert values.to_list() == ["salaried", "ret."] * times and not len(unread)
+
+
+@pytest.mark.parametrize(
+    ("usual", "last", "expected", "value"),
+    [
+        (["a", "b"], "c", {"categories": ("a", "b", "c")}, "c"),
+        (["a", "b"], "B ", {"categories": ("a", "b")}, "b"),
+        (["a", "b"], None, {"categories": ("a", "b"), "always_filled": False}, None),
+        (["10001", "10002"], "01234", {"kind": "category"}, "01234"),
+        (["1,234", "2,345"], "1,234,567", {"decimal": "."}, 1234567),
+        (["2024-03-04"], "25/02/2021", {"date_order": "dmy"}, datetime(2021, 2, 25)),
+        (["2024-03-04 10:00"], "2024-03-04 11:00Z", {"zone": "UTC"}, datetime(2024, 3, 4, 11)),
+    ],
+)
+def test_the_last_cell_of_a_long_column_counts(usual, last, expected, value):
+    cells = pl.Series("x", usual * (100_002 // len(usual))).append(
+        pl.Series([last], dtype=pl.String)
+    )
+    (parsed,) = infer_columns(RawTable(cells.to_frame(), typed=False), ["x"], {})
+    assert {name: getattr(parsed.column, name) for name in expected} == expected
+    assert parsed.values[-1] == value

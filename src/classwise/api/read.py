@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from classwise.columns.format_inference import ParsedColumn
+from classwise.columns.kinds import map_columns
 from classwise.columns.lists import split_lists
 from classwise.columns.zones import with_zone
 from classwise.dataset.declared import Values, describe_codes, read_columns
@@ -72,7 +73,7 @@ def read(
     codes = describe_codes(parsed.column for parsed in columns)
     for note in (*raw.notes, *(note for parsed in columns for note in parsed.notes), *codes):
         _log.warning(note)
-    return pl.DataFrame([_typed_values(parsed) for parsed in columns])
+    return pl.DataFrame(map_columns(_typed_values, columns, raw.frame.height))
 
 
 def _typed_values(parsed: ParsedColumn) -> pl.Series:
@@ -83,5 +84,5 @@ def _typed_values(parsed: ParsedColumn) -> pl.Series:
     ends = parsed.column.low or 0, parsed.column.high or 0
     if values.dtype != pl.Float64 or any(end % 1 or abs(end) > 2**53 for end in ends):
         return values
-    whole = values.cast(pl.Int64)
+    whole = values.cast(pl.Int64, wrap_numerical=True)  # Its range needs no check again.
     return whole if whole.equals(values) else values

@@ -33,7 +33,7 @@ RARE = "a rare or new value"  # The level of every value that is not among a col
 
 MAX_EXACT = 2.0**53  # From here, a float cannot tell all whole numbers apart.
 _MANY_UNPARSED = 200
-_NO_ROWS = np.empty(0, np.int64)
+NO_ROWS = np.empty(0, np.int64)
 
 
 @record("column")
@@ -191,11 +191,11 @@ class Column:
     def _parse_cells(self, cells: pl.Series, folder: Path | None) -> tuple[pl.Series, np.ndarray]:
         cells = plain_cells(cells, SECONDS_IN.get(self.unit, 1.0))
         if self.kind == "image":
-            return _locate_images(cells, folder).alias(self.name), _NO_ROWS
+            return _locate_images(cells, folder).alias(self.name), NO_ROWS
         if cells.dtype == pl.Binary:
             raise InputError(f"Column {self.name!r} holds bytes. Give it as a {self.kind}.")
         if self.kind == "text":
-            return cells.cast(pl.String).alias(self.name), _NO_ROWS
+            return cells.cast(pl.String).alias(self.name), NO_ROWS
         if cells.dtype == pl.Boolean and self.kind == "number" and self.low is None:
             cells = cells.cast(pl.Int8)
         if len(cells) <= FEW_ROWS:
@@ -211,7 +211,7 @@ class Column:
             typed = pl.Series(self.name, values, pl.String).cast(self.dtype)
         else:
             typed = pl.Series(self.name, values, self.dtype)
-        return typed, np.array(unreadable) if unreadable else _NO_ROWS
+        return typed, np.array(unreadable) if unreadable else NO_ROWS
 
     def _parse_many(self, cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
         values = self._convert_with_polars(cells).alias(self.name)
@@ -222,7 +222,7 @@ class Column:
             values = values.scatter(rows, formatted)
             rows = unparsed_rows(cells, values)
         if not len(rows):
-            return values, _NO_ROWS
+            return values, NO_ROWS
         remaining = cells.gather(rows)
         distinct = remaining.unique()
         parsed, unreadable = self._parse_each(distinct.to_list())
@@ -289,7 +289,7 @@ class Column:
         rows = np.flatnonzero((numbers < low) | (numbers > high))
         return rows[~np.isin(numbers[rows], self.special)].tolist()
 
-    def blank_rows(self, values: pl.Series, unreadable: np.ndarray = _NO_ROWS) -> list[int]:
+    def blank_rows(self, values: pl.Series, unreadable: np.ndarray = NO_ROWS) -> list[int]:
         """Return the rows of a parsed column that had nothing in them."""
         if self.kind == "text" and len(values) <= FEW_ROWS:
             return [row for row, text in enumerate(values.to_list()) if not (text or "").strip()]
@@ -373,7 +373,7 @@ def unparsed_rows(cells: pl.Series, values: pl.Series) -> np.ndarray:
     """Return the rows that are filled, but have no finite value yet."""
     is_finite = values.dtype != pl.Float64 or math.isfinite(values.sum())
     if is_finite and values.null_count() == cells.null_count():
-        return _NO_ROWS
+        return NO_ROWS
     failed = values.is_null() if is_finite else ~values.is_finite().fill_null(False)
     return (failed & cells.is_not_null()).arg_true().to_numpy()
 

@@ -39,7 +39,7 @@ _DATE = re.compile(
 # A spreadsheet that loses a cell's format shows the date as a count of days. A count below 3000
 # is more likely a year, and 9999 a missing value.
 _SERIAL = re.compile(r"(?!9999)(?:[1-6][0-9]|[3-9])[0-9]{3}(?:[.,][0-9]{1,20})?")
-_SHEET_EPOCH = datetime(1899, 12, 30)
+SHEET_EPOCH = datetime(1899, 12, 30)
 _YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d")
 _YEAR_LAST = {"dmy": ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"), "mdy": ("%m/%d/%Y", "%m-%d-%Y")}
 _TIMES = ("", " %H:%M:%S", "T%H:%M:%S", " %H:%M", " %H:%M:%S%.f", "T%H:%M:%S%.f")
@@ -65,7 +65,7 @@ def parse_date(
     if text in MISSING_OR_PLACEHOLDER or text.startswith("0000-00-00"):
         return None
     if _SERIAL.fullmatch(text):
-        return _SHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
+        return SHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
     match = _DATE.fullmatch(text) if len(text) < 60 else None
     if match is None:
         return UNREADABLE

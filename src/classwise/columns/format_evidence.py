@@ -18,6 +18,7 @@ from classwise.columns.subsample import FEW_ROWS
 
 _ENOUGH_VOTES = 10
 _CELLS_PER_TYPO = 50
+_FIRST_ROWS, _CELLS_OF_A_KIND = 10_000, 200
 _THREE_DIGITS = re.compile(r"[.,][0-9]{3}(?![0-9])")
 _NOT_THOUSANDS = r"[.,]([0-9]{1,2}|[0-9]{4,})([^0-9]|$)|[.,].*[.,]|\b0[.,]|\d{4}"
 _NO_YEAR_FIRST = r"^\D*\d{1,2}\D"
@@ -69,18 +70,24 @@ def cells_with_marks(cells: pl.Series) -> list[str]:
     """Return some cells whose mark may stand for thousands, and then some whose mark cannot."""
     if len(cells) <= FEW_ROWS:
         return [cell for cell in cells.to_list() if cell and ("." in cell or "," in cell)]
-    marked = cells.filter(cells.str.contains("[.,]"))
-    if marked.is_empty():
-        return []
-    is_decimal = marked.str.contains(_NOT_THOUSANDS)
-    return [cell for mask in (~is_decimal, is_decimal) for cell in marked.filter(mask).head(200)]
+    doubtful: list[str] = []
+    decimal: list[str] = []
+    # The first rows mostly have enough of both.
+    for part in cells.head(_FIRST_ROWS), cells.slice(_FIRST_ROWS):
+        if len(part) and min(len(doubtful), len(decimal)) < _CELLS_OF_A_KIND:
+            marked = part.filter(part.str.contains("[.,]"))
+            is_decimal = marked.str.contains(_NOT_THOUSANDS)
+            doubtful += marked.filter(~is_decimal).head(_CELLS_OF_A_KIND - len(doubtful)).to_list()
+            decimal += marked.filter(is_decimal).head(_CELLS_OF_A_KIND - len(decimal)).to_list()
+    return doubtful + decimal
 
 
 def representative_dates(cells: pl.Series) -> list[str]:
     """Return a few dates that cover every day, month and year of those with no year first."""
     if len(cells) <= FEW_ROWS:
         return [cell for cell in cells.to_list() if cell and re.match(_NO_YEAR_FIRST, cell)]
-    dates = cells.filter(cells.str.contains(_NO_YEAR_FIRST))
+    distinct = cells.unique()
+    dates = distinct.filter(distinct.str.contains(_NO_YEAR_FIRST))
     days = dates.str.replace(r"[ T,:]+\d+:\d\d.*", "").unique().sort()
     parts = days.str.extract_groups(r"(\d+)\D*(\d*)\D*(\d*)").struct.unnest()
     is_new = parts.select(pl.any_horizontal(pl.all().is_first_distinct())).to_series()

@@ -1,6 +1,7 @@
 """A parsed training column, with its range and notes, and inferring the format of its dates."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -8,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from classwise.columns import format_evidence, zones
-from classwise.columns.column import Column
-from classwise.columns.dates import choose_century
+from classwise.columns.column import NO_ROWS, Column, unparsed_rows
+from classwise.columns.dates import choose_century, parse_dates_in_bulk
 from classwise.columns.format_evidence import mark_evidence, order_evidence, parse_each_date
 from classwise.columns.subsample import systematic_sample
 from classwise.io.raw import RawTable
@@ -22,12 +23,16 @@ _MAX_WORDS = 20
 
 @dataclass(frozen=True, eq=False)
 class ParsedColumn:
-    """A column's description, its parsed values, and what the user should know about them."""
+    """A column's description, its parsed values, and what the user should know about them.
+
+    `unreadable` and `formatted` are positions of rows. The latter hold more than a plain number.
+    """
 
     column: Column
     values: pl.Series
     notes: tuple[str, ...] = ()
-    unreadable: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # Row positions.
+    unreadable: np.ndarray = field(default_factory=lambda: NO_ROWS)
+    formatted: np.ndarray = field(default_factory=lambda: NO_ROWS)
 
 
 def find_decimal_mark(cells: list[str], unit: str = "") -> tuple[str | None, str | None]:
@@ -38,18 +43,26 @@ def find_decimal_mark(cells: list[str], unit: str = "") -> tuple[str | None, str
 
 
 def infer_dates(
-    cells: pl.Series, order: str, table_order: str, table_mark: str | None
+    cells: pl.Series, order: str, table_order: Callable[[], str], table_mark: str | None
 ) -> ParsedColumn:
     """Parse in the given `order`, or the column's own, or else that of its table."""
-    days = format_evidence.representative_dates(cells) if cells.dtype == pl.String else []
+    others, days = cells, []
+    if is_text := cells.dtype == pl.String:
+        # Dates with the year first and no zone are the same in any format, and show nothing of it.
+        standard = parse_dates_in_bulk(cells, "", None).alias(cells.name)
+        rows = unparsed_rows(cells, standard)
+        others = cells.gather(rows)
+        days = format_evidence.representative_dates(others)
     orders, ambiguous = ([order], None) if order else _likely_orders(days, table_order, table_mark)
-    zone, notes = zones.find_zone(cells), []
+    zone, notes = zones.find_zone(others) and zones.find_zone(cells), []
     column = Column(cells.name, "date", date_order=orders[0], zone=zone or zones.DAYS_ONLY)
     # With the first year 100, the two-digit years are those under 200.
     shifted = parse_each_date(days, orders[0], first_year=100).values()
     years = [day.year - 100 for day in shifted if day.year < 200]
     column = replace(column, first_year=choose_century(years, date.today().year))
-    values, unreadable = column.parse(cells)
+    values, unreadable = column.parse(others)
+    if is_text:
+        values, unreadable = standard.scatter(rows, values), rows[unreadable]
     if not zone and zones.has_times(values):
         column = replace(column, zone=zones.UNSTATED)
     if not years and values.count():
@@ -66,14 +79,14 @@ def infer_dates(
 
 
 def _likely_orders(
-    days: list[str], table_order: str, table_mark: str | None
+    days: list[str], table_order: Callable[[], str], table_mark: str | None
 ) -> tuple[list[str], str | None]:
     """Return the orders that parse the most dates, likeliest first, and an ambiguous date."""
     evidence = order_evidence(days)
     orders = list(evidence.formats)
     if evidence.ambiguous and not evidence.proven:
-        if table_order in orders:
-            return [table_order], None
+        if (shown := table_order()) in orders:
+            return [shown], None
         # Firsts of months are likelier than the first twelve days of every January.
         month_first, day_first = (_n_distinct(days, order, "day") == 1 for order in ("mdy", "dmy"))
         if day_first or (not month_first and ("." in days[0] or table_mark == ",")):

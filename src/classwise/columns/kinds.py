@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -37,9 +38,13 @@ from classwise.io.raw import RawTable
 from classwise.messages import quote, suggest
 from classwise.runtime.pool import parallel_map
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 _MARKS = {"point": ".", "comma": ","}
 _KIND_OPTIONS = (*KINDS, "number:point", "number:comma", *(f"date:{order}" for order in ORDERS))
-_SAMPLE = 60
+_SAMPLE, _CATEGORY_SAMPLE = 60, 10_000
+_MANY_ROWS = 100_000
 _FEW_VALUES = 12
 _MAX_CATEGORIES = 100_000
 _PADDED_DECIMAL = re.compile(r"0[0-9]+\.[0-9]+")
@@ -57,8 +62,6 @@ def infer_columns(raw: RawTable, names: list[str], kinds: Mapping[str, str]) -> 
     forced = dict(zip(find_columns(raw, kinds, "named by --kind"), kinds.values(), strict=True))
     forced = {**raw.kinds, **forced}
     inference = _KindInference(raw)
-    # Small columns spend their time in Python, where threads only get in each other's way.
-    n_jobs = None if raw.frame.height > 20_000 else 1
     unforced = [name for name in names if name not in forced]
     plain = parse_plain_numbers(raw.frame, unforced, inference.table_mark)
 
@@ -73,7 +76,13 @@ def infer_columns(raw: RawTable, names: list[str], kinds: Mapping[str, str]) -> 
         column = replace(column, always_filled=not has_blanks, list_length=raw.items.get(name, 0))
         return ParsedColumn(column, values, parsed.notes)
 
-    return parallel_map(infer, names, n_jobs)
+    return map_columns(infer, names, raw.frame.height)
+
+
+def map_columns(function: Callable[[T], R], columns: list[T], n_rows: int) -> list[R]:
+    """Return `function` of each column, on several threads if they are long."""
+    # Short columns spend their time in Python, where threads only get in each other's way.
+    return parallel_map(function, columns) if n_rows > 20_000 else list(map(function, columns))
 
 
 class _KindInference:
@@ -81,7 +90,7 @@ class _KindInference:
 
     def __init__(self, raw: RawTable) -> None:
         self.raw = raw
-        self._texts = [cells for cells in raw.frame.get_columns()[:100] if cells.dtype == pl.String]
+        self._texts = [cells for cells in raw.frame[:, :100] if cells.dtype == pl.String]
         first_cells = [cell for cells in self._texts for cell in cells.head(40).to_list() if cell]
         self.table_mark, _ = find_decimal_mark(first_cells)
         self.has_types = raw.typed and any(dtype.is_numeric() for dtype in raw.frame.dtypes)
@@ -151,12 +160,12 @@ class _KindInference:
         column, values = parsed.column, parsed.values
         if column.notation != "plain":
             return parsed
-        source = self.raw.frame.get_column(column.name)
+        frame = self.raw.frame
         if numeric_codes.holds_serial_dates(column):
-            cells = plain_cells(source)
+            cells = plain_cells(frame[column.name])
             return with_range_and_notes(self._parse_as(cells, [], "date"), cells, self.raw)
-        if numeric_codes.is_long_code(column, source, values):
-            digits = plain_cells(source).cast(pl.String)
+        if numeric_codes.is_long_code(column, frame, values):
+            digits = plain_cells(frame[column.name]).cast(pl.String)
             if distinct_share(digits)[1] < 0.9:
                 return _as_categories(digits)
             return ParsedColumn(Column(column.name, "text"), digits)
@@ -184,7 +193,7 @@ class _KindInference:
     ) -> ParsedColumn:
         if kind == "number":
             return infer_numbers(cells, sample, _MARKS.get(style), self.table_mark)
-        return format_inference.infer_dates(cells, style, self.table_order, self.table_mark)
+        return format_inference.infer_dates(cells, style, lambda: self.table_order, self.table_mark)
 
     def _kind_of_strings(self, cells: pl.Series, sample: list[str]) -> str:
         if _mostly(lambda cell: cell.strip().lower().endswith(IMAGE_SUFFIXES), sample):
@@ -233,15 +242,13 @@ def _count_words(cell: str) -> float:
 
 def _odd_rows(cells: pl.Series, parsed: ParsedColumn) -> np.ndarray:
     """Return the unreadable rows and, among few numbers, bounds such as the level `3+`."""
-    column, values = parsed.column, parsed.values
-    if column.kind != "number" or column.notation != "plain":
+    values, rows = parsed.values, parsed.formatted
+    if not len(rows) or values.head(200).n_unique() > _FEW_VALUES:
         return parsed.unreadable
-    if values.head(200).n_unique() > _FEW_VALUES:
-        return parsed.unreadable
-    is_bound = cells.str.contains(r"[<>≤≥]|[0-9] ?\+")
+    is_bound = cells.gather(rows).str.contains(r"[<>≤≥]|[0-9] ?\+").to_numpy()
     if not is_bound.any() or values.drop_nulls().n_unique() > _FEW_VALUES:
         return parsed.unreadable
-    return np.union1d(parsed.unreadable, is_bound.arg_true().to_numpy())
+    return np.union1d(parsed.unreadable, rows[is_bound])
 
 
 def _fits_kind(cells: pl.Series, values: pl.Series, unreadable: np.ndarray) -> bool:
@@ -262,6 +269,15 @@ def _fits_kind(cells: pl.Series, values: pl.Series, unreadable: np.ndarray) -> b
 
 
 def _as_categories(cells: pl.Series) -> ParsedColumn:
+    if cells.dtype == pl.String and len(cells) > _MANY_ROWS:
+        # If each value of a sample repeats, it likely has all, and the cast alone can show that.
+        sample = systematic_sample(cells, _CATEGORY_SAMPLE)
+        if not sample.is_unique().any():
+            column = _categories(sample)
+            if len(column.categories) == sample.n_unique():
+                values = cells.cast(column.dtype, strict=False)
+                if values.count() == cells.count():
+                    return ParsedColumn(column, values)
     column = _categories(cells)
     return ParsedColumn(column, column.parse(cells)[0])
 

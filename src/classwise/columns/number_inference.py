@@ -52,7 +52,7 @@ def infer_numbers(
         column = replace(column, unit="%")
         parsed, unreadable = column.parse(written)
     values = parsed if written is cells else values.scatter(rows, parsed)
-    return ParsedColumn(column, values, tuple(notes), rows[unreadable])
+    return ParsedColumn(column, values, tuple(notes), rows[unreadable], rows)
 
 
 def _symbols(cells: pl.Series, sample: list[str]) -> str:

@@ -44,6 +44,7 @@ _COMMON_FORMAT = {
     for mark, other in OTHER_MARK.items()
 }
 _PLAIN_LINES = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?\n)++")
+_PLAIN_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _MAX_LENGTH = 400
 
 
@@ -136,6 +137,8 @@ def possible_marks(cell: str, unit: str = "") -> str:
     >>> [possible_marks(cell) for cell in ("1,234", "2,5", "1,234.5", "7")]
     ['.,', ',', '.', '']
     """
+    if _PLAIN_THOUSANDS.fullmatch(cell):
+        return ".,"
     if ("," in cell or "." in cell) and (match := _match(_normalize(cell), unit)):
         marks = "".join(mark for mark in ".," if _DIGIT_GROUPS[mark].fullmatch(match["digits"]))
         # Both readings of an ambiguous cell get compared and shown, so both must be numbers.

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from classwise.columns.column import MAX_EXACT, Column, plain_cells
-from classwise.columns.dates import parse_date
+from classwise.columns.dates import SHEET_EPOCH, parse_date
 from classwise.columns.subsample import systematic_sample
 
 PEOPLE = "client|customer|cust|user|patient|subject|person|member|individual|employee|student"
@@ -26,7 +26,7 @@ _AMOUNT_WORDS = re.compile(
 _DATE_NAME = re.compile(r"(?:.* )?(?:birth)?date|date .*|dob")
 _PADDED_OR_LONG = r"^\s*(?:0[0-9]+|[0-9]{17,})\s*$"
 _DIGITS = re.compile(r"\s*([0-9]{2,})(\.[0-9]+)?\s*")
-_SHEET_EPOCH = date(1899, 12, 30)
+_FIRST_RECENT_DAY = (datetime(1980, 1, 1) - SHEET_EPOCH).days
 
 
 def name_words(name: str) -> str:
@@ -45,9 +45,12 @@ def whole_numbers(values: pl.Series, size: int) -> np.ndarray | None:
 
 def is_shared_code(column: Column, values: pl.Series) -> bool:
     """Tell whether numbers are labels that rows share, such as a shop's or a manager's."""
-    name = name_words(values.name)
+    low, high = column.low or 0, column.high or 0
+    if high < 10_000 and (low < 0 or high % 1):  # Whatever its name.
+        return False
+    name = name_words(column.name)
     is_named = ID_NAME.fullmatch(name) or _CODE_NAME.fullmatch(name)
-    if not is_named and ((column.high or 0) < 10_000 or _AMOUNT_WORDS.search(name)):
+    if not is_named and (high < 10_000 or _AMOUNT_WORDS.search(name)):
         return False
     numbers = whole_numbers(values, len(values) if is_named else 50_000)
     if numbers is None:
@@ -76,12 +79,15 @@ def is_padded_code(cells: pl.Series, sample: list[str]) -> bool:
     # Where all have one width, a single padded cell in any row is no typo.
     found = [match for match in map(_DIGITS.fullmatch, sample) if match]
     widths = {len(match[1]) for match in found}
-    if len(widths) != 1 or len(found) <= 0.7 * len(sample) or not cells.str.starts_with("0").any():
+    if len(widths) != 1 or len(found) <= 0.7 * len(sample):
         return False
     width = widths.pop()
-    if not cells.str.contains(rf"^0[0-9]{{{width - 1}}}(?:\.[0-9]+)?$").any():
+    padded, shorter = rf"^0[0-9]{{{width - 1}}}(?:\.[0-9]+)?$", rf"^[0-9]{{1,{width - 1}}}(?:\.|$)"
+    if any(map(re.compile(shorter).match, sample)):
         return False
-    if cells.str.contains(rf"^[0-9]{{1,{width - 1}}}(?:\.|$)").any():
+    if not (from_zero := cells.str.starts_with("0")).any():
+        return False
+    if not cells.filter(from_zero).str.contains(padded).any() or cells.str.contains(shorter).any():
         return False
     decimals = {len(match[2] or ".") - 1 for match in found}
     if is_whole or len(decimals) > 1:
@@ -92,11 +98,11 @@ def is_padded_code(cells: pl.Series, sample: list[str]) -> bool:
     return bool(is_sparse and 2 * len(numbers) <= cells.count())
 
 
-def is_long_code(column: Column, cells: pl.Series, values: pl.Series) -> bool:
+def is_long_code(column: Column, table: pl.DataFrame, values: pl.Series) -> bool:
     """Tell whether whole numbers too long for a float are labels: they repeat, or would merge."""
-    if max(-(column.low or 0), column.high or 0) < MAX_EXACT or cells.dtype.is_float():
+    if max(-(column.low or 0), column.high or 0) < MAX_EXACT or table[column.name].dtype.is_float():
         return False
-    cells = plain_cells(cells)
+    cells = plain_cells(table[column.name])
     if cells.cast(pl.Int128, strict=False).count() < values.count():
         return False
     n_distinct = cells.n_unique()
@@ -105,9 +111,9 @@ def is_long_code(column: Column, cells: pl.Series, values: pl.Series) -> bool:
 
 def may_be_serial_dates(column: Column, values: pl.Series) -> bool:
     """Tell whether numbers, whatever their name, all fit a spreadsheet's counts of recent days."""
-    first, last = date(1980, 1, 1), date(date.today().year + 10, 1, 1)
-    low, high = column.low or 0, column.high or 0
-    if low < (first - _SHEET_EPOCH).days or high > (last - _SHEET_EPOCH).days:
+    if (column.low or 0) < _FIRST_RECENT_DAY:
+        return False
+    if (column.high or 0) > (datetime(date.today().year + 10, 1, 1) - SHEET_EPOCH).days:
         return False
     is_amount = column.symbols or column.unit or (values % 10 == 0).mean() > 0.5  # type: ignore[operator]
     return not is_amount and values.n_unique() >= 10

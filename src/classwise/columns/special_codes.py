@@ -45,6 +45,8 @@ def find_codes(numbers: np.ndarray) -> list[float]:
 
 def _is_long_code(number: float) -> bool:
     """Tell whether a number is written as 99, 998, 999.9 or 777 is, with either sign."""
+    if abs(number) < 66:  # The least of them.
+        return False
     digits = f"{abs(number):.7g}" if number % 1 else f"{abs(number):.0f}"
     return bool(_NINES.fullmatch(digits) or _REPEATED_DIGIT.fullmatch(digits))
 

@@ -10,7 +10,7 @@ import polars as pl
 from classwise.columns.column import Column
 from classwise.columns.declared_missing import blank_columns, plain_number, without_missing
 from classwise.columns.format_inference import ParsedColumn
-from classwise.columns.kinds import infer_columns
+from classwise.columns.kinds import infer_columns, map_columns
 from classwise.columns.special_codes import find_codes, may_have_codes, show_code
 from classwise.dataset.labels import select_columns
 from classwise.errors import InputError
@@ -47,11 +47,13 @@ class Declared:
                 raise InputError(f"{option} has no value for {column!r}. Give COLUMN=VALUES.")
             for name in select_columns(raw, column, option):
                 by_column[name] = (*by_column.get(name, ()), *values)
-        return Declared(tuple(everywhere), by_column)
+        return Declared(tuple(dict.fromkeys(everywhere)), by_column)
 
     def of(self, name: str) -> tuple[str, ...]:
         """Return the values for a column."""
-        return tuple(dict.fromkeys((*self.everywhere, *self.by_column.get(name, ()))))
+        if name not in self.by_column:
+            return self.everywhere
+        return tuple(dict.fromkeys((*self.everywhere, *self.by_column[name])))
 
     def of_labels(self, names: Sequence[str]) -> tuple[str, ...]:
         """Return the values for the target, whose classes are often numbers such as 0 or -1."""
@@ -89,7 +91,9 @@ def read_columns(
     declared_blanks, codes = Declared.parse(raw, missing, "--missing"), _parse_special(raw, special)
     blanks = {name: declared_blanks.of(name) for name in names}
     columns = infer_columns(blank_columns(raw, blanks), names, kinds)
-    for index, (name, parsed) in enumerate(zip(names, columns, strict=True)):
+
+    def as_declared(parsed: ParsedColumn) -> ParsedColumn:
+        name = parsed.column.name
         if parsed.column.kind not in ("number", "category") and name in codes.by_column:
             raise InputError(
                 f"--special names {name!r}, a {parsed.column.kind} column. It takes columns of "
@@ -100,9 +104,11 @@ def read_columns(
             column = replace(parsed.column, missing=(*parsed.column.missing, *blanks[name]))
             column = replace(column, always_filled=column.always_filled and not values.has_nulls())
             parsed = _with_range(replace(parsed, column=column, values=values))
-        if parsed.column.kind == "number":
-            parsed = _with_codes(parsed, codes.of(name), raw.frame[name].dtype == pl.Float32)
-        columns[index] = parsed
+        return (
+            _with_codes(parsed, codes.of(name), raw) if parsed.column.kind == "number" else parsed
+        )
+
+    columns = map_columns(as_declared, columns, raw.frame.height)
     in_table = sorted({code for parsed in columns for code in parsed.column.special})
     return [_with_unseen_codes(parsed, in_table) for parsed in columns]
 
@@ -119,20 +125,23 @@ def _parse_special(raw: RawTable, special: Values) -> Declared:
     return codes
 
 
-def _with_codes(parsed: ParsedColumn, texts: tuple[str, ...], is_float32: bool) -> ParsedColumn:
+def _with_codes(parsed: ParsedColumn, texts: tuple[str, ...], raw: RawTable) -> ParsedColumn:
     """Set a column's codes. A declared one that no row has can have no effect, so it is a blank."""
     column = parsed.column
-    is_searched = _NONE not in map(str.lower, texts)
     if column.low is None or column.high is None:
         return parsed
     if not texts and not may_have_codes(column.low, column.high):
         return parsed
     numbers = parsed.values.to_numpy()
     declared = [number for number in map(plain_number, texts) if number is not None]
+    is_float32 = raw.frame[column.name].dtype == pl.Float32
     stored = np.array(declared, np.float32 if is_float32 else np.float64)
     occurs = np.isin(stored, numbers)
     unseen = [show_code(code) for code, seen in zip(declared, occurs, strict=True) if not seen]
+    is_searched = _NONE not in map(str.lower, texts)
     found = find_codes(numbers[~np.isin(numbers, stored)]) if is_searched else []
+    if not declared and not found:
+        return parsed
     codes = tuple(sorted({*stored[occurs].tolist(), *found}))
     column = replace(column, special=codes, missing=(*column.missing, *unseen))
     return _with_range(replace(parsed, column=column))

@@ -17,7 +17,7 @@ import polars as pl
 from classwise.errors import InputError
 from classwise.io.decoding import text_blocks
 from classwise.io.dialect import Dialect, find_dialect, from_r
-from classwise.io.header import SAMPLE_ROWS, find_header, remove_non_data
+from classwise.io.header import SAMPLE_ROWS, find_header, may_repeat_header, remove_non_data
 from classwise.io.limits import check_absent_cells, check_cell_lengths
 from classwise.io.ragged import RowFitter, note_ragged_rows
 from classwise.io.raw import RawTable, ReadOptions
@@ -79,7 +79,8 @@ def read_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) ->
         raw = replace(raw, name=path.name, notes=(*notes, *raw.notes), folder=path.parent)
         raw = replace(raw, unit="line", typed=False, separator=joiner)
         check_cell_lengths(raw)
-        yield note_ragged_rows(remove_non_data(raw, header.cells, final))
+        repeatable = header.cells if may_repeat_header(block, header.cells) else ()
+        yield note_ragged_rows(remove_non_data(raw, repeatable, final))
         notes.clear()
         line, rest = line + parsed.n_lines, parsed.rest
 
@@ -124,7 +125,7 @@ def _parse_with_polars(
             block[:end],
             has_header=False,
             separator=separator,
-            quote_char=dialect.quote,
+            quote_char=dialect.quote if len(quotes) else None,
             schema=dict.fromkeys(names, pl.String),
             null_values="" if (np.diff(quotes)[::2] == 1).any() else None,
         )

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import filterfalse, pairwise
+from itertools import filterfalse, islice, pairwise
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,7 @@ from classwise.messages import count_of, list_some, quote
 SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 50
 _VOTING_COLUMNS = 60
+_COMPARED_NAMES = 20
 _MIN_CATEGORY_ROWS = 10
 NUMERIC = re.compile(r"[-+−($€£¥ ]*[.,]?\d[\d.,:/' \-+eET\xa0\u202f]*[%)$€£Z]?")
 MISSING = re.compile(r"|\?|-+|\.|#?n/?a|nan|null|none", re.IGNORECASE)
@@ -47,7 +48,7 @@ def find_header(
     >>> find_header([["Sales"], [], ["city", "sold"], ["Oslo", "3"]], (), "a.csv").names
     ['city', 'sold']
     """
-    rows = [[cell.strip() for cell in row] for row in sample]
+    rows = [list(map(str.strip, row)) for row in sample]
     if not any(map(any, rows)):
         raise InputError(f"{table} is empty. It needs a header and at least one row.")
     named = _row_with_names(rows, expected)
@@ -127,7 +128,7 @@ def _first_table_row(rows: _TextRows) -> int:
 def _cells_with_columns(row: Sequence[str], body: _TextRows) -> list[tuple[str, list[str]]]:
     """Pair some cells of `row`, from both of its ends, with the filled cells under each."""
     half = _VOTING_COLUMNS // 2
-    positions = [index for index in range(len(row)) if index < half or index >= len(row) - half]
+    positions = [*range(min(half, len(row))), *range(max(half, len(row) - half), len(row))]
     below = [[line[index] for line in body if index < len(line)] for index in positions]
     filled = [list(filterfalse(MISSING.fullmatch, cells)) for cells in below]
     return [(row[index], cells) for index, cells in zip(positions, filled, strict=True)]
@@ -246,20 +247,28 @@ def _filled_cells(frame: pl.DataFrame, row: int) -> list[str]:
 
 
 def _empty_rows(frame: pl.DataFrame) -> np.ndarray:
+    if not all(frame.to_series(place).has_nulls() for place in range(frame.width)):
+        return np.zeros(frame.height, bool)
     empty = np.ones(frame.height, bool)
-    for place in range(frame.width):
-        empty &= frame.to_series(place).is_null().to_numpy()
+    for cells in frame:
+        empty &= cells.is_null().to_numpy()
         if not empty.any():
             break
     return empty
 
 
+def may_repeat_header(text: bytes, header: Sequence[str]) -> bool:
+    """Tell whether a text has every byte of the names, which is far quicker than finding them."""
+    names = "".join(islice(filter(None, header), _COMPARED_NAMES))
+    return all(byte in text for byte in set(names.encode()))
+
+
 def _repeated_headers(frame: pl.DataFrame, header: Sequence[str]) -> list[int]:
-    named = [index for index, name in enumerate(header) if name]
+    named = list(islice((index for index, name in enumerate(header) if name), _COMPARED_NAMES))
     if len(named) < 2 or frame.to_series(named[0]).dtype != pl.String:
         return []
     rows = frame.to_series(named[0]).str.contains(header[named[0]], literal=True).arg_true()
-    for index in named[:20]:
+    for index in named:
         if len(rows):
             cells = frame.to_series(index).gather(rows).cast(pl.String).str.strip_chars(" \t\ufeff")
             rows = rows.filter(cells == header[index])

@@ -64,7 +64,9 @@ def check_cell_lengths(raw: RawTable) -> None:
     """Refuse a table of text with a cell that is longer than the limit."""
     if raw.frame.estimated_size() <= MAX_CELL_BYTES:
         return
-    for column in raw.frame.select(pl.col(pl.String)):
+    for column in raw.frame.get_columns():
+        if column.estimated_size() <= MAX_CELL_BYTES or column.dtype != pl.String:
+            continue
         rows = (column.str.len_bytes() > MAX_CELL_BYTES).arg_true()
         if len(rows):
             raise InputError(
