@@ -9,6 +9,7 @@ from classwise.columns.schema import Schema
 from classwise.features.extract import fit_extractor
 from classwise.features.rare import pool_schema
 from classwise.model.background import fit_background
+from classwise.model.marginals import summarise
 
 SCHEMA = Schema(
     (
@@ -50,3 +51,16 @@ def test_a_code_out_of_range_is_refused():
     background.check_against(schema, table.layout)
     with pytest.raises(ValueError, match="codes"):
         replace(background, values=background.values + 5).check_against(schema, table.layout)
+
+
+@pytest.mark.parametrize("n_rows", [1, 9, 450])
+def test_columns_are_summarised_the_same_together_and_alone(n_rows):
+    rng = np.random.default_rng(0)
+    cells = np.array(
+        [rng.normal(0, 10.0**j, n_rows).round(k) for j in range(3) for k in (-1, 0, 9)]
+    )
+    cells[rng.random(cells.shape) < np.linspace(0, 1, len(cells))[:, None]] = np.nan
+    together = summarise(cells := np.sort(cells), "number", 64)
+    for index, row in enumerate(cells):
+        for ours, alone in zip(together, summarise(row[None], "number", 64), strict=True):
+            np.testing.assert_array_equal(ours[index], alone[0])

@@ -18,7 +18,8 @@ from classwise.columns.special_codes import name_code
 from classwise.explain.formatting import format_value, outcome_names
 from classwise.explain.odds_uncertainty import FisherInformation
 from classwise.explain.perturbation import encode_grids
-from classwise.model.background import DAY, value_of
+from classwise.model.background import value_of
+from classwise.model.marginals import DAY
 from classwise.model.trained import TrainedModel
 from classwise.numerals import format_number
 

@@ -14,7 +14,8 @@ import numpy as np
 
 from classwise.errors import InputError
 from classwise.features.table import Table
-from classwise.model.background import DAY, VARIED_KINDS, round_to, set_cells
+from classwise.model.background import VARIED_KINDS, set_cells
+from classwise.model.marginals import DAY, round_to
 from classwise.model.trained import TrainedModel
 
 _MAX_CANDIDATES, _MAX_LEVELS, _LINE_STEPS = 2_000, 100, 50

@@ -13,8 +13,9 @@ from classwise.explain.perturbation import encode_grids
 from classwise.features.encode import Encoder
 from classwise.features.table import Table
 from classwise.messages import count_of
-from classwise.model.background import category_cells, round_to, set_cells, value_of
+from classwise.model.background import category_cells, set_cells, value_of
 from classwise.model.ensemble import Pipeline
+from classwise.model.marginals import round_to
 from classwise.model.trained import TrainedModel
 from classwise.runtime.outputs import first_columns
 

@@ -19,8 +19,9 @@ from classwise.explain.perturbation import encode_grids
 from classwise.features.date_parts import ELAPSED
 from classwise.features.encode import Feature
 from classwise.messages import list_some
-from classwise.model.background import DAY, category_cells, round_to, value_of
+from classwise.model.background import category_cells, value_of
 from classwise.model.ensemble import Head
+from classwise.model.marginals import DAY, round_to
 from classwise.model.trained import TrainedModel
 from classwise.numerals import PRECISE, distinct_digits
 

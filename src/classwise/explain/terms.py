@@ -19,8 +19,9 @@ from classwise.explain.formatting import format_value, outcome_names
 from classwise.explain.perturbation import encode_grids
 from classwise.features.date_parts import ELAPSED
 from classwise.features.encode import Feature
-from classwise.model.background import DAY, value_of
+from classwise.model.background import value_of
 from classwise.model.ensemble import Head
+from classwise.model.marginals import DAY
 from classwise.model.trained import TrainedModel
 
 _BLANK = format_value(None)

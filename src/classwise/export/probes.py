@@ -16,7 +16,8 @@ from classwise.columns.zones import with_zone
 from classwise.export.formula.features import Features
 from classwise.export.formula.model import Formula
 from classwise.features.date_parts import ELAPSED
-from classwise.model.background import DAY, set_cells
+from classwise.model.background import set_cells
+from classwise.model.marginals import DAY
 from classwise.model.trained import TrainedModel
 
 _TYPICAL_ROWS = 200

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from classwise.errors import InputError
-from classwise.io.names import clean_names, is_generated_name, name_key
+from classwise.io.names import clean_names, is_generated_name, name_keys
 from classwise.io.raw import RawTable
 from classwise.messages import count_of, list_some, quote
 
@@ -88,12 +88,12 @@ def _skipped_note(rows: _TextRows, place: str) -> tuple[str, ...]:
 
 
 def _row_with_names(rows: _TextRows, expected: Sequence[str]) -> int | None:
-    keys = {name_key(name) for name in expected}
+    keys = set(name_keys(expected))
     if not keys:
         return None
     found = []
     for row in rows[:_MAX_TITLE_ROWS]:
-        found.append(len(keys.intersection(map(name_key, row))))
+        found.append(len(keys.intersection(name_keys(row))))
         if found[-1] == len(keys) > 1:
             break
     # A title may repeat one name, but it does not fill the table's width.

@@ -60,6 +60,14 @@ def name_key(name: str) -> str:
     return _WORD_SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
+def name_keys(names: Sequence[str]) -> list[str]:
+    """Return `name_key` of each name, from one call where no name has the joining character."""
+    joined = "\0".join(names)
+    if joined.count("\0") != len(names) - 1:
+        return list(map(name_key, names))
+    return name_key(joined).split("\0")
+
+
 def is_generated_name(name: str) -> bool:
     """Tell whether a reader gave this name to a column that had none."""
     return _GENERATED_NAME.fullmatch(name) is not None

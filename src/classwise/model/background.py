@@ -9,8 +9,8 @@ Special codes are among the rows as often as in training, but are never among th
 """
 
 import math
+from collections.abc import Iterator
 from datetime import datetime, timedelta
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -21,18 +21,18 @@ from classwise.columns.schema import Schema
 from classwise.features.date_parts import DATE_PARTS
 from classwise.features.table import Layout, Table
 from classwise.model.collinearity import collinear_columns
+from classwise.model.marginals import DAY, Marginals, floor_power_of_ten, summarise
 from classwise.runtime.records import record, require, require_array, require_indices
 
 N_ROWS = 64
-DAY = 86_400.0
 VARIED_KINDS = ("number", "date", "category")
 
 _SAMPLE_ROWS = 20_000
-_MAX_DISCRETE_VALUES, _MAX_EDGES = 24, 11
+_GROUP_CELLS = 50_000
+_MAX_EDGES = 11
 _MAX_ANCHORS = 10
 _MAX_SHUFFLES = 1_000  # Further columns use these again.
 _TEXT_LENGTHS = 2.0 ** np.arange(4, 12)
-_RESOLUTIONS = (1000, 500, 100, 50, 10, 5, 1, 0.5, 0.1, 0.01, 0.001, 1e-4)
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -94,7 +94,7 @@ class Background:
         if np.isnan(step):
             return float(np.diff(choices).min()) if len(choices) > 1 else 1.0
         scale = DAY if step == DAY else 1.0
-        return max(_floor_power_of_ten(float(choices.std()) / scale) * scale, float(step))
+        return max(floor_power_of_ten(float(choices.std()) / scale) * scale, float(step))
 
     def check_against(self, schema: Schema, layout: Layout) -> None:
         """Raise `ValueError` unless the rows can pass through the model's encoders."""
@@ -162,32 +162,25 @@ def value_of(column: Column, cell: float) -> Any:
     return _EPOCH + timedelta(seconds=float(cell)) if column.kind == "date" else float(cell)
 
 
-def round_to(cells: np.ndarray, step: float) -> np.ndarray:
-    """Return the nearest multiples of a step, as they would be typed.
-
-    >>> round_to(np.array([0.29, 0.74]), 0.1).tolist()
-    [0.3, 0.7]
-    """
-    multiples = np.round(cells / step)
-    return multiples * step if step >= 1 else multiples / round(1 / step, 0)
-
-
 def fit_background(schema: Schema, frame: pl.DataFrame, table: Table, seed: int) -> Background:
-    """Summarise the training rows, one column at a time."""
+    """Summarise the training rows."""
     random = np.random.default_rng(seed)
     width = len(schema.columns)
     rows = random.choice(table.n_rows, min(table.n_rows, _SAMPLE_ROWS), replace=False)
     values, choices = np.full((N_ROWS, width), np.nan), [np.empty(0)] * width
     steps, gaps = np.full(width, np.nan), np.array([one.has_nulls() for one in frame], bool)
     sample = frame[rows]
-    quantiles = cycle((_nested_ranks(random) + 0.5) / N_ROWS for _ in range(_MAX_SHUFFLES))
-    for index, (column, series) in enumerate(zip(schema.columns, sample, strict=True)):
-        if column.kind in VARIED_KINDS:
-            cells = np.sort(cells_of(series))
-            is_code = (cells[:, None] == column.special).any(axis=1)
-            others, choices[index], steps[index] = _summarise(cells[~is_code], column)
-            cells = np.append(cells[is_code], others)
-            values[:, index] = cells[(next(quantiles) * len(cells)).astype(int)]
+    series = sample.get_columns()
+    is_varied = np.array([column.kind in VARIED_KINDS for column in schema.columns], bool)
+    shuffles = [_nested_ranks(random) for _ in range(min(is_varied.sum(), _MAX_SHUFFLES))]
+    quantiles, shuffle_of = (np.array(shuffles) + 0.5) / N_ROWS, is_varied.cumsum() - 1
+    for group in _alike_columns(schema, 1 + _GROUP_CELLS // len(rows)):
+        cells = np.sort([cells_of(series[index]) for index in group])
+        found = _marginals(cells, schema.columns[group[0]])
+        values[:, group] = found.at(quantiles[shuffle_of[group] % _MAX_SHUFFLES]).T
+        steps[group] = found.steps
+        for index, own in zip(group, found.choices, strict=True):
+            choices[index] = own
     _draw_dates_jointly(values, schema, sample, random)
     means = tuple(
         block.mean(axis=0, dtype=np.float64).astype(np.float32)
@@ -195,10 +188,35 @@ def fit_background(schema: Schema, frame: pl.DataFrame, table: Table, seed: int)
         else np.empty(0, np.float32)
         for block in table.blocks
     )
-    counts = tuple(map(count_bins, schema.columns, choices, sample))
+    counts = tuple(map(count_bins, schema.columns, choices, series))
     return Background(
         values, tuple(choices), steps, gaps, means, counts, collinear_columns(table, rows)
     )
+
+
+def _alike_columns(schema: Schema, size: int) -> Iterator[list[int]]:
+    """Yield the plain numbers in groups of `size`, and each other column that varies alone."""
+    plain = []
+    for index, column in enumerate(schema.columns):
+        if column.kind == "number" and not column.special:
+            plain.append(index)
+        elif column.kind in VARIED_KINDS:
+            yield [index]
+    yield from (plain[start : start + size] for start in range(0, len(plain), size))
+
+
+def _marginals(cells: np.ndarray, column: Column) -> Marginals:
+    """Summarise the sorted cells of a group from `_alike_columns`, given its first column."""
+    if column.kind == "category":
+        codes, counts = np.unique(cells[cells < len(column.categories)], return_counts=True)
+        commonest = codes[np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > 1)]]
+        return Marginals(cells, np.array([cells.size]), [commonest], np.array([np.nan]))
+    if not column.special:
+        return summarise(cells, column.kind, N_ROWS)
+    is_code = np.isin(cells[0], column.special)
+    found = summarise(cells[:, ~is_code], column.kind, N_ROWS)
+    with_codes = np.hstack([cells[:, is_code], found.cells])
+    return found._replace(cells=with_codes, lengths=found.lengths + is_code.sum())
 
 
 def _draw_dates_jointly(
@@ -212,9 +230,9 @@ def _draw_dates_jointly(
         gaps = {other: gap[~np.isnan(gap)] for other, gap in gaps.items() if not np.isnan(gap[0])}
         anchor = min(gaps, key=lambda other: gaps[other].std(), default=None)
         if anchor is not None and gaps[anchor].std() < np.nanstd(cells):
-            typical = _summarise(gaps[anchor], schema.columns[index])[0]
+            typical = summarise(gaps[anchor][None], "date", N_ROWS)
             quantiles = (_nested_ranks(random) + 0.5) / N_ROWS
-            drawn = values[:, anchor] + typical[(quantiles * len(typical)).astype(int)]
+            drawn = values[:, anchor] + typical.at(quantiles[None])[0]
             np.copyto(values[:, index], drawn, where=~np.isnan(drawn + values[:, index]))
 
 
@@ -254,38 +272,6 @@ def bin_rows(column: Column, choices: np.ndarray, series: pl.Series) -> np.ndarr
 def _n_bins(column: Column, choices: np.ndarray) -> int:
     shares_last_bin = column.kind == "category" and not column.pools_rare  # Others and blanks.
     return len(bin_edges(column, choices)) + len(column.special) + (1 if shares_last_bin else 2)
-
-
-def _summarise(cells: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the sorted cells with singleton values masked, the choices, and the resolution."""
-    known, missing = cells[~np.isnan(cells)], cells[np.isnan(cells)]
-    distinct, counts = np.unique(known, return_counts=True)
-    is_singleton, is_repeated = np.repeat(counts == 1, counts), counts > 1
-    if (kind := column.kind) == "category":
-        commonest = distinct[np.argsort(-counts, kind="stable")[: is_repeated.sum()]]
-        return cells, commonest[commonest < len(column.categories)], np.nan
-    if len(distinct) <= _MAX_DISCRETE_VALUES and is_singleton.sum() <= 0.02 * len(known):
-        return np.append(known[~is_singleton], missing), distinct[is_repeated], np.nan
-    step = _resolution(distinct, (DAY, 60, 1) if kind == "date" else _RESOLUTIONS)
-    low, high = known[len(known) // 10], known[-1 - len(known) // 10]
-    coarse = _floor_power_of_ten(((high - low) or np.ptp(known) or abs(low)) / 10)
-    if kind == "date":
-        coarse = next((unit for unit in (DAY, 3600) if unit <= coarse), 60)
-    known = np.where(is_singleton, round_to(known, max(coarse, step)), known)
-    choices = np.unique(known[np.arange(N_ROWS + 1) * (len(known) - 1) // N_ROWS])
-    return np.append(known, missing), choices, step
-
-
-def _resolution(distinct: np.ndarray, steps: tuple[float, ...]) -> float:
-    sample = distinct[:: max(1, len(distinct) // 200)]
-    ratios = sample / np.array(steps)[:, None]
-    divides_all = (np.abs(ratios - np.round(ratios)) < 1e-6).all(axis=1)
-    fits = divides_all & (np.abs(ratios).max(axis=1) > 0.5)
-    return float(steps[fits.argmax()]) if fits.any() else 0.0
-
-
-def _floor_power_of_ten(size: float) -> float:
-    return float(10 ** np.floor(np.log10(size))) if 1e-300 < size < np.inf else 1.0
 
 
 def _nested_ranks(random: np.random.Generator) -> np.ndarray:

@@ -6,6 +6,7 @@ import json
 import os
 import zipfile
 import zlib
+from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -33,6 +34,7 @@ _DEFLATE_LEVEL = 1
 _SAMPLE_BLOCKS, _BLOCK_BYTES = 4, 2**16
 # A pool this large is stored as it is if it hardly compresses, which would take seconds.
 _LARGE_POOL_BYTES, _INCOMPRESSIBLE = 2**25, 0.8
+_SMALL_BYTES = 1_000  # Arrays under this are joined, as each write has a cost of its own.
 _ZIP_BYTES_PER_ENTRY = 150
 # What an invalid zip, JSON document, array header or record can raise while it is read and checked.
 _READ_ERRORS = (
@@ -65,12 +67,13 @@ def estimated_size(root: Any) -> int:
 def _deflated_size(arrays: list[np.ndarray]) -> int:
     small, size = [], 0.0
     for array in arrays:
-        if len(raw := _as_bytes(array)) <= _SAMPLE_BLOCKS * _BLOCK_BYTES:
-            small.append(raw)
+        if array.nbytes <= _SAMPLE_BLOCKS * _BLOCK_BYTES:
+            small.append(array.tobytes())
             continue
+        raw = _as_bytes(array)
         sample = b"".join(part[:_BLOCK_BYTES].data for part in np.array_split(raw, _SAMPLE_BLOCKS))
         size += len(zlib.compress(sample, _DEFLATE_LEVEL)) * len(raw) / len(sample)
-    return round(size) + len(zlib.compress(b"".join(one.data for one in small), _DEFLATE_LEVEL))
+    return round(size) + len(zlib.compress(b"".join(small), _DEFLATE_LEVEL))
 
 
 def _is_noise(arrays: list[np.ndarray]) -> bool:
@@ -105,8 +108,9 @@ def _write_pool(entry: Any, arrays: list[np.ndarray]) -> None:
     shape = (sum(array.size for array in arrays),)
     header = {"descr": npy.dtype_to_descr(arrays[0].dtype), "fortran_order": False, "shape": shape}
     npy.write_array_header_1_0(entry, header)
-    for array in arrays:
-        entry.write(_as_bytes(array).data)
+    for is_small, run in groupby(arrays, lambda array: array.nbytes < _SMALL_BYTES):
+        for array in [np.concatenate(list(run), axis=None)] if is_small else run:
+            entry.write(_as_bytes(array).data)
 
 
 def _pad(archive: zipfile.ZipFile) -> None:

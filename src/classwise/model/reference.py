@@ -13,8 +13,9 @@ from classwise.features.date_parts import ELAPSED
 from classwise.features.table import Table
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.confidence import Interval
-from classwise.model.background import DAY, Background, set_cells
+from classwise.model.background import Background, set_cells
 from classwise.model.decision import DecisionRule
+from classwise.model.marginals import DAY
 from classwise.runtime.outputs import first_columns
 from classwise.runtime.records import record, require, require_array
 

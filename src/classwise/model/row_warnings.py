@@ -13,9 +13,10 @@ import numpy as np
 from classwise.columns.schema import Problem, Schema
 from classwise.features.date_parts import ELAPSED
 from classwise.features.table import Layout, Table
-from classwise.model.background import DAY, N_ROWS, Background, set_cells
+from classwise.model.background import N_ROWS, Background, set_cells
 from classwise.model.decision import DecisionRule
 from classwise.model.ensemble import Ensemble
+from classwise.model.marginals import DAY
 
 _MIN_RARE_SHARE, _MIN_RARE_ROWS = 2 / N_ROWS, 10
 _N_EFFECTS = 15

@@ -18,6 +18,13 @@ import numpy as np
 import classwise.classifiers
 from classwise.runtime.records import RECORD_TYPES, require
 
+_PLAIN = frozenset([type(None), bool, int, str])
+
+
+@cache
+def _field_names(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
+
 
 class Packer:
     """Collects the records and arrays that a value refers to."""
@@ -30,6 +37,10 @@ class Packer:
 
     def pack(self, value: Any) -> Any:
         """Return `value` as JSON data."""
+        if type(value) in _PLAIN or (type(value) is float and math.isfinite(value)):
+            return value
+        if type(value) is tuple and _PLAIN.issuperset(map(type, value)):
+            return list(value)
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
@@ -56,8 +67,9 @@ class Packer:
             return {"csr": self.pack((value.data, value.indices, value.indptr, value.shape))}
         if not hasattr(value, "record_tag"):
             raise TypeError(f"a model file cannot hold a {type(value).__name__}")
-        names = [field.name for field in dataclasses.fields(value)]
-        fields = {name: self.pack(getattr(value, name)) for name in names}
+        fields = {name: getattr(value, name) for name in _field_names(type(value))}
+        # A wide model has a record for each column, and most of their fields need no call.
+        fields |= {name: self.pack(one) for name, one in fields.items() if type(one) not in _PLAIN}
         self.records.append({"tag": value.record_tag, "fields": fields})
         return {"record": len(self.records) - 1}
 
