@@ -16,9 +16,11 @@ def is_dask(data: Any) -> bool:
 class DaskHistGradientBoostingClassifier(HistGradientBoostingClassifier):
     """`HistGradientBoostingClassifier` for rows that are spread over a Dask cluster.
 
-    It has the same parameters and attributes, and is the same estimator for input in memory. Dask
-    input is fitted by the workers of the current `distributed.Client`, and predicted lazily. The
-    model does not depend on the number of workers, on the chunks, or on a worker being lost.
+    It has the same parameters and attributes, and is the same estimator for input in memory. Its
+    methods also take Dask arrays, frames and series, in any chunks: rows, labels and weights are
+    matched by position. The workers of the current `distributed.Client` fit them, and predictions
+    are lazy Dask arrays. The model holds no reference to the cluster, and does not depend on the
+    number of workers, on the chunks, or on a worker being lost.
 
     With Dask input, the bins come from a sample of up to 200,000 rows. Each row is held out with
     the chance `validation_fraction`, whatever its class. `n_jobs` is the threads of each worker,
@@ -44,86 +46,29 @@ class DaskHistGradientBoostingClassifier(HistGradientBoostingClassifier):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Fit the boosted trees. Rows, labels and weights are matched by position.
-
-        Parameters
-        ----------
-        X : Dask array or frame, or array-like, of shape (n_samples, n_features)
-            The training rows. NaN marks a missing value.
-        y : Dask array or series, or array-like, of shape (n_samples,)
-            Their class labels, in any chunks.
-        sample_weight : Dask array or series, or array-like, of shape (n_samples,), default=None
-            Their weights. None weighs all rows alike.
-        X_val : Dask array or frame, or array-like, of shape (n_val, n_features), default=None
-            Validation rows, whose loss is monitored in place of that of held-out rows.
-        y_val : Dask array or series, or array-like, of shape (n_val,), default=None
-            Their class labels.
-        sample_weight_val : Dask array or series, or array-like, of shape (n_val,), default=None
-            Their weights.
-
-        Returns
-        -------
-        self : DaskHistGradientBoostingClassifier
-            The fitted estimator, which holds no reference to the cluster.
-        """
-        train, validation = (X, y, sample_weight), (X_val, y_val, sample_weight_val)
         if not is_dask(X):
             if is_dask(X_val):
                 raise ValueError("X_val is a Dask collection, so X must be one too.")
-            return super().fit(*train, X_val=X_val, y_val=y_val, sample_weight_val=validation[2])
+            return super().fit(
+                X, y, sample_weight, X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val
+            )
         from classwise.dask.fitting import fit
 
+        validation = X_val, y_val, sample_weight_val
         self._check_parameters()
         self._check_validation_set(*validation)
         if self.warm_start and self.__sklearn_is_fitted__():
             raise ValueError("warm_start cannot go on with Dask input. Set it to False.")
-        fit(self, train, None if X_val is None else validation)
+        fit(self, (X, y, sample_weight), None if X_val is None else validation)
         return self
 
     def predict(self, X: Any) -> Any:
-        """Predict the class of each row.
-
-        Parameters
-        ----------
-        X : Dask array or frame, or array-like, of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        y : array of shape (n_samples,)
-            The most probable labels: a lazy Dask array for Dask input.
-        """
         return self._predict("predict", X)
 
     def predict_proba(self, X: Any) -> Any:
-        """Predict the probability of each class.
-
-        Parameters
-        ----------
-        X : Dask array or frame, or array-like, of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        proba : array of shape (n_samples, n_classes)
-            Columns follow `classes_`. It is a lazy Dask array for Dask input.
-        """
         return self._predict("predict_proba", X)
 
     def decision_function(self, X: Any) -> Any:
-        """Return the raw scores, before the logistic or softmax function.
-
-        Parameters
-        ----------
-        X : Dask array or frame, or array-like, of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        scores : array of shape (n_samples,) or (n_samples, n_classes)
-            The log-odds of the second class, or with more classes a score for each: a lazy Dask
-            array for Dask input.
-        """
         return self._predict("decision_function", X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -161,16 +106,6 @@ class DaskHistGradientBoostingClassifier(HistGradientBoostingClassifier):
         local = HistGradientBoostingClassifier()
         local.__dict__.update(vars(self))
         return local
-
-    def as_sklearn(self) -> Any:
-        """Convert to scikit-learn's `HistGradientBoostingClassifier`.
-
-        Returns
-        -------
-        estimator
-            A fitted, independent copy with the same predictions.
-        """
-        return self.to_local().as_sklearn()
 
     def _predict(self, method: str, X: Any) -> Any:
         if not is_dask(X):

@@ -80,10 +80,8 @@ class Coding:
         )
         n_shards = min(max(-(-len(y) // self.shard_rows), min_shards), len(y))
         bounds = np.arange(n_shards + 1) * len(y) // max(n_shards, 1)
-        X, bins = (
-            part.X.tocsr() if sparse.issparse(part.X) else part.X,
-            self.bins.select(self.features),
-        )
+        X = part.X.tocsr() if sparse.issparse(part.X) else part.X
+        bins = self.bins.select(self.features)
 
         def shards() -> Iterator[CodedRows]:
             checksums = [0] * len(self.features)
@@ -125,7 +123,7 @@ class Coding:
 
 def _exact_sums(y: np.ndarray, weight: np.ndarray, n_classes: int) -> np.ndarray:
     """Add up each class's float32 weights with no rounding, those of one exponent at a time."""
-    exponents = weight.view(np.uint32) << 1 >> 24
+    exponents = (weight.view(np.uint32) >> 23) & 0xFF
     totals = np.full(n_classes, Fraction(0))
     for exponent in np.flatnonzero(np.bincount(exponents)):
         chosen = exponents == exponent

@@ -108,11 +108,8 @@ class Relay:
     def _queue_ahead(self) -> list[int]:
         """Queue the split that is asked for and the likeliest later ones; return their nodes."""
         workspace, shard_node, parents = self._workspace, self._shard_node.copy(), list[int]()
-        tree, header, slots = (
-            workspace.tree,
-            workspace.request.header,
-            workspace.splitter.pool.slots,
-        )
+        tree, header = workspace.tree, workspace.request.header
+        slots = workspace.splitter.pool.slots
         level, goes_deeper = tree.state["level"], _splits_ignore_order(tree)
         with _rolled_back(workspace) as keep_slot:
             for _ in range(1 + _count_splits_ahead(tree)):
@@ -175,10 +172,8 @@ class Relay:
 def _count_splits_ahead(tree: GrowingTree) -> int:
     params = tree.params
     n_splits_left = int(params["max_leaves"] - (tree.state["n_nodes"] + 1) // 2)
-    takes_every_split = params["depth_first"] or params["max_leaves"] >> min(
-        params["max_depth"], 31
-    )
-    is_certain = takes_every_split or params["symmetric"]
+    has_room_for_every_split = params["max_leaves"] >= 2 ** min(int(params["max_depth"]), 31)
+    is_certain = params["depth_first"] or has_room_for_every_split or params["symmetric"]
     return n_splits_left if is_certain else round(_SHARE_AHEAD * n_splits_left)
 
 
