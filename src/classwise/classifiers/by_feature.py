@@ -1,13 +1,66 @@
-"""Parameters that give a value for single features, by name or by position."""
+"""What the additive model and the scorecard share: each feature has a kind, codes and a sign."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from classwise.classifiers.parameters import integer
+from classwise.classifiers.arrays import Matrix
+from classwise.classifiers.base import ProbabilisticClassifier
+from classwise.classifiers.inputs import require_two_classes, row_weights
+from classwise.classifiers.parameters import ARRAY, NONE, Rule, integer, one_of
 from classwise.classifiers.trees.bins import MAX_BINS
-from classwise.classifiers.trees.checks import positions
+from classwise.classifiers.trees.boosting.categories import (
+    categorical_mask,
+    encode_categories,
+    find_categories,
+)
+from classwise.classifiers.trees.checks import monotone_signs, positions
+
+
+class TrainingSet(NamedTuple):
+    """The rows that weigh anything, and each feature's kind, monotonic sign and special codes."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+    categorical: np.ndarray
+    signs: np.ndarray
+    special_codes: list[np.ndarray]
+
+
+class PerFeatureClassifier(ProbabilisticClassifier):
+    """A classifier that bins each feature by itself, with bins for categories and special codes."""
+
+    _takes_nan = True
+    _rules: ClassVar[dict[str, Rule]] = {
+        "categorical_features": one_of("from_dtype", None) | ARRAY,
+        "special_codes": ARRAY | NONE,
+        "monotonic_cst": ARRAY | NONE,
+    }
+
+    categorical_features: Any
+    class_weight: Any
+
+    def _training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+        """Check the arguments of `fit`, and set `categories_`, `classes_` and the features."""
+        self._check_parameters()
+        self.categories_ = find_categories(self.categorical_features, X)
+        values = self._check_fit_input(encode_categories(self.categories_, X))
+        labels = self._fit_labels(y, len(values))
+        require_two_classes(labels)
+        y, weight = labels.y, row_weights(labels, sample_weight, self.class_weight)
+        if weight is None:
+            weight = np.ones(len(y))
+        elif not weight.all():
+            values, y, weight = (array[weight > 0] for array in (values, y, weight))
+        categorical = categorical_mask(self.categorical_features, X, self.n_features_in_)
+        signs, codes = monotone_signs(self, categorical), _special_codes(self, values, categorical)
+        return TrainingSet(values, y, weight, categorical, signs, codes)
+
+    def _check_predict_input(self, X: Any, finite: bool = True) -> Matrix:
+        X = encode_categories(getattr(self, "categories_", {}), X)
+        return super()._check_predict_input(X, finite)
 
 
 def by_position(estimator: Any, parameter: str) -> dict[int, Any]:
@@ -20,7 +73,7 @@ def by_position(estimator: Any, parameter: str) -> dict[int, Any]:
     }
 
 
-def special_codes(estimator: Any, X: np.ndarray, categorical: np.ndarray) -> list[np.ndarray]:
+def _special_codes(estimator: Any, X: np.ndarray, categorical: np.ndarray) -> list[np.ndarray]:
     """Return each feature's codes in ascending order, as float32 where X has them so."""
     given: Any = () if estimator.special_codes is None else estimator.special_codes
     if isinstance(given, Mapping):

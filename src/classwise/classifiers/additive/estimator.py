@@ -5,32 +5,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from classwise.classifiers.additive.solver import AdditiveConfig, fit_additive
-from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.base import ProbabilisticClassifier
-from classwise.classifiers.by_feature import special_codes
-from classwise.classifiers.inputs import draw_seed, require_two_classes, row_weights
-from classwise.classifiers.parameters import (
-    ARRAY,
-    NONE,
-    Rule,
-    hyperparameters,
-    integer,
-    number,
-    one_of,
-)
+from classwise.classifiers.by_feature import PerFeatureClassifier
+from classwise.classifiers.inputs import draw_seed
+from classwise.classifiers.parameters import Rule, hyperparameters, integer, number, one_of
 from classwise.classifiers.trees.bins import MAX_BINS
-from classwise.classifiers.trees.boosting.categories import (
-    categorical_mask,
-    encode_categories,
-    find_categories,
-)
-from classwise.classifiers.trees.checks import monotone_signs
 
 _EFFECTIVE_ROUNDS = 20  # Rounds times learning rate that are enough for most data.
 
 
 @hyperparameters(kw_only=True)
-class AdditiveClassifier(ProbabilisticClassifier):
+class AdditiveClassifier(PerFeatureClassifier):
     """A generalised additive model: one curve for each feature, and a few pairwise terms.
 
     It is fitted by cyclic gradient boosting, as an Explainable Boosting Machine is (Lou and others,
@@ -97,15 +81,11 @@ class AdditiveClassifier(ProbabilisticClassifier):
     (array([0, 1, 2]), (2,))
     """
 
-    _takes_nan = True
-    _rules: ClassVar[dict[str, Rule]] = {
+    _rules: ClassVar[dict[str, Rule]] = PerFeatureClassifier._rules | {
         "interactions": integer(at_least=0),
         "learning_rate": number(above=0, at_most=1) | one_of("auto"),
         "max_rounds": integer(at_least=1),
         "max_bins": integer(at_least=2, at_most=MAX_BINS),
-        "categorical_features": one_of("from_dtype", None) | ARRAY,
-        "special_codes": ARRAY | NONE,
-        "monotonic_cst": ARRAY | NONE,
     }
 
     interactions: int = 20
@@ -136,33 +116,16 @@ class AdditiveClassifier(ProbabilisticClassifier):
         self : AdditiveClassifier
             The fitted estimator.
         """
-        self._check_parameters()
-        self.categories_ = find_categories(self.categorical_features, X)
-        values = self._check_fit_input(encode_categories(self.categories_, X))
-        labels = self._fit_labels(y, len(values))
-        require_two_classes(labels)
-        categorical = categorical_mask(self.categorical_features, X, values.shape[1])
-        signs = monotone_signs(self)
-        if signs[categorical].any():
-            raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
-        y, weight = labels.y, row_weights(labels, sample_weight, self.class_weight)
-        if weight is None:
-            weight = np.ones(len(y))
-        elif not weight.all():
-            values, y, weight = (array[weight > 0] for array in (values, y, weight))
-        rate = self.learning_rate
+        rows, rate = self._training_set(X, y, sample_weight), self.learning_rate
         config = AdditiveConfig(
             self.interactions,
-            self._automatic_rate(len(y)) if isinstance(rate, str) else float(rate),
+            self._automatic_rate(len(rows.y)) if isinstance(rate, str) else float(rate),
             self.max_rounds,
             self.max_bins,
-            categorical,
-            special_codes(self, values, categorical),
-            signs,
             draw_seed(self.random_state),
             self.n_jobs,
         )
-        self.predictor_, self.n_iter_ = fit_additive(values, y, labels.n_classes, weight, config)
+        self.predictor_, self.n_iter_ = fit_additive(rows, len(self.classes_), config)
         self.terms_, self.intercept_ = self.predictor_.terms, self.predictor_.intercept
         importances = np.zeros(self.n_features_in_)
         for term in self.terms_:
@@ -209,7 +172,3 @@ class AdditiveClassifier(ProbabilisticClassifier):
     def _automatic_rate(self, n_rows: int) -> float:
         usual = 0.05 * max(1, n_rows / 1000) ** (1 / 3)
         return min(0.5, max(usual, _EFFECTIVE_ROUNDS / self.max_rounds))
-
-    def _check_predict_input(self, X: Any, finite: bool = True) -> Matrix:
-        X = encode_categories(getattr(self, "categories_", {}), X)
-        return super()._check_predict_input(X, finite)

@@ -89,7 +89,7 @@ def choose_pairs(
     positions = np.array(
         [coarse_positions(curves[j], _SEARCH_BINS)[grids[j].cells[rows]] for j in features]
     )
-    proba, weight = probabilities(scores[rows].squeeze()), weight[rows]
+    proba, weight = probabilities(scores[rows]), weight[rows]
     variances = weight[:, None] * proba * (1 - proba)
     classes = np.argsort(-variances.sum(axis=0))[: min(scores.shape[1], _MAX_SEARCH_SCORES)]
     statistics = np.zeros((len(features), len(features)))

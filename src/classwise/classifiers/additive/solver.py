@@ -8,6 +8,7 @@ from scipy.ndimage import convolve1d
 from classwise.classifiers.additive.booster import FOLDS, Booster, Grid
 from classwise.classifiers.additive.pairs import CoarseAxis, choose_pairs, pair_grid
 from classwise.classifiers.additive.predictor import AdditivePredictor, Axis, BinFinder, Term
+from classwise.classifiers.by_feature import TrainingSet
 from classwise.classifiers.losses import probabilities
 from classwise.classifiers.trees.binning import bin_features
 
@@ -19,25 +20,22 @@ _MIN_CLASS_WEIGHT = 1e-6
 
 @dataclass(frozen=True)
 class AdditiveConfig:
-    """The estimator's hyperparameters, with an entry in each array or list for each feature."""
+    """The estimator's hyperparameters."""
 
     interactions: int
     learning_rate: float
     max_rounds: int
     max_bins: int
-    categorical: np.ndarray
-    special_codes: list[np.ndarray]
-    signs: np.ndarray
     seed: int
     n_jobs: int | None
 
 
 def fit_additive(
-    X: np.ndarray, y: np.ndarray, n_classes: int, weight: np.ndarray, config: AdditiveConfig
+    rows: TrainingSet, n_classes: int, config: AdditiveConfig
 ) -> tuple[AdditivePredictor, int]:
     """Return the model, with a curve for each feature and then the pairs, and its rounds."""
-    rng, weight = np.random.default_rng(config.seed), weight / weight.mean()
-    axes, grids = _bin(X, config)
+    rng, y, weight = np.random.default_rng(config.seed), rows.y, rows.weight / rows.weight.mean()
+    axes, grids = _bin(rows, config)
     logs = np.log(np.maximum(np.bincount(y, weight, n_classes), _MIN_CLASS_WEIGHT))
     intercept = np.diff(logs) if n_classes == 2 else logs - logs.mean()
     booster = Booster(y, weight, intercept, rng)
@@ -51,43 +49,37 @@ def fit_additive(
         new = [grid for grid, _ in pair_grids]
         n_rounds += booster.fit(new, config.learning_rate, config.max_rounds)
 
-    tables, terms = booster.tables(), []
-    for (grid, coarse), table in zip(pair_grids, tables[len(axes) :], strict=True):
-        means = _purify(table, _shares(grid, weight))
-        for (axis, positions, _), mean in zip(coarse, means, strict=True):
-            tables[axis.feature] += mean[positions[_coarse_bins(axes[axis.feature], axis)]]
-        if table.any():
-            terms.append(_pair(coarse, table, axes, grids, weight))
+    tables = booster.tables()
+    pair_terms = _purified_pairs(pair_grids, tables, axes, grids, weight)
     for table, share in zip(tables, shares, strict=False):
         intercept = intercept + share @ table.mean(axis=-1)
-    proba = probabilities(booster.scores().squeeze())[:, -len(intercept) :]
-    residuals = weight[:, None] * ((y[:, None] == np.arange(n_classes)[-len(intercept) :]) - proba)
-    variances = weight[:, None] * proba * (1 - proba)
+    residuals, variances = _residuals(booster.scores(), y, weight)
     curves = [
         _with_bias(curve, grid, residuals, variances)
         for curve, grid in zip(map(_curve, axes, tables, shares), grids, strict=True)
     ]
-    return AdditivePredictor((*curves, *terms), intercept, X.shape[1]), n_rounds
+    return AdditivePredictor((*curves, *pair_terms), intercept, len(axes)), n_rounds
 
 
-def _bin(X: np.ndarray, config: AdditiveConfig) -> tuple[list[Axis], list[Grid]]:
+def _bin(rows: TrainingSet, config: AdditiveConfig) -> tuple[list[Axis], list[Grid]]:
     """Return each feature's axis, and the grid of its curve."""
-    quantities = X.copy() if any(map(len, config.special_codes)) else X
-    for j, special in enumerate(config.special_codes):
+    X = rows.X
+    quantities = X.copy() if any(map(len, rows.special_codes)) else X
+    for j, special in enumerate(rows.special_codes):
         if len(special):
             quantities[np.isin(X[:, j], special), j] = np.nan
-    binned = bin_features(quantities, config.max_bins, config.categorical, config.n_jobs)
+    binned = bin_features(quantities, config.max_bins, rows.categorical, config.n_jobs)
     bins, min_rows = binned.bins, _END_ROWS * len(X) ** 0.5
     axes, grids = [], []
     for j, (count, codes) in enumerate(zip(bins.counts.tolist(), binned.by_column(), strict=True)):
-        if config.categorical[j]:
+        if rows.categorical[j]:
             axis = Axis(j, np.empty(0), np.arange(float(count)))
         else:
             cuts = _cuts(np.bincount(codes, minlength=count)[:count], min_rows)
-            axis = Axis(j, bins.thresholds(np.full_like(cuts, j), cuts), config.special_codes[j])
+            axis = Axis(j, bins.thresholds(np.full_like(cuts, j), cuts), rows.special_codes[j])
         cells = BinFinder([axis]).find(X)[0].astype(np.uint16)
         axes.append(axis)
-        grids.append(Grid(cells, (axis.n_bins,), axis.n_intervals, config.signs[j]))
+        grids.append(Grid(cells, (axis.n_bins,), axis.n_intervals, rows.signs[j]))
     return axes, grids
 
 
@@ -116,19 +108,30 @@ def _curve(axis: Axis, table: np.ndarray, shares: np.ndarray) -> Term:
     return _average((axis,), centred * (shares > 0)[:, None, None], shares)
 
 
+def _residuals(
+    scores: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each score's weighted residuals and their variances."""
+    proba = probabilities(scores)
+    is_class = y[:, None] == np.arange(proba.shape[1])
+    if scores.shape[1] == 1:
+        proba, is_class = proba[:, 1:], is_class[:, 1:]
+    return weight[:, None] * (is_class - proba), weight[:, None] * proba * (1 - proba)
+
+
 def _with_bias(curve: Term, grid: Grid, residuals: np.ndarray, variances: np.ndarray) -> Term:
     """Add to a curve's errors its shrinkage, which the bags share and so cannot show.
 
     That is estimated by the Newton step that the residuals around each bin still ask for.
     """
-    n, reach = grid.n_ordered, grid.n_ordered // _BIAS_WINDOWS // 2
+    n, radius = grid.n_ordered, grid.n_ordered // _BIAS_WINDOWS // 2
     sums = np.array(
         [
             [np.bincount(grid.cells, one, grid.shape[0]) for one in values.T]
             for values in (residuals, variances)
         ]
     )
-    sums[..., :n] = convolve1d(sums[..., :n], np.ones(2 * reach + 1), mode="constant")
+    sums[..., :n] = convolve1d(sums[..., :n], np.ones(2 * radius + 1), mode="constant")
     bias = (sums[0] / (sums[1] + 1)).T
     return replace(curve, errors=np.hypot(curve.errors, bias))
 
@@ -137,6 +140,24 @@ def _coarse_bins(fine: Axis, coarse: Axis) -> np.ndarray:
     """Return the bin of `coarse` that holds each bin of `fine`."""
     intervals = coarse.thresholds.searchsorted(np.append(fine.thresholds, np.inf))
     return np.append(intervals, np.arange(coarse.n_intervals, coarse.n_bins))
+
+
+def _purified_pairs(
+    pair_grids: list[tuple[Grid, list[CoarseAxis]]],
+    tables: list[np.ndarray],
+    axes: list[Axis],
+    grids: list[Grid],
+    weight: np.ndarray,
+) -> list[Term]:
+    """Return the pairs' terms. Their main effects are added to the curves' `tables`."""
+    terms = []
+    for (grid, coarse), table in zip(pair_grids, tables[len(axes) :], strict=True):
+        means = _purify(table, _shares(grid, weight))
+        for (axis, positions, _), mean in zip(coarse, means, strict=True):
+            tables[axis.feature] += mean[positions[_coarse_bins(axes[axis.feature], axis)]]
+        if table.any():
+            terms.append(_pair(coarse, table, axes, grids, weight))
+    return terms
 
 
 def _pair(

@@ -10,7 +10,7 @@ from classwise.classifiers.scorecard.partition import log_odds, optimal_cuts
 from classwise.classifiers.scorecard.predictor import Bins
 
 _FINE_BINS = 24
-_EDGE_PLAY = 0.3  # The share of a fine bin by which an edge may move to reach a round number.
+_EDGE_SLACK = 0.3  # The share of a fine bin by which an edge may move to reach a round number.
 _MIN_BIN_ROWS = 20
 _MIN_CATEGORY_ROWS = 10  # Rarer categories go together, and with the unseen ones.
 _NONE = np.empty(0)
@@ -170,7 +170,7 @@ def _fine_edges(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     if len(distinct) <= _FINE_BINS:
         return roundest(distinct[:-1], distinct[1:])
     cumulative = sizes.cumsum()
-    steps = np.arange(1, _FINE_BINS) + np.array([[-_EDGE_PLAY], [_EDGE_PLAY]])
+    steps = np.arange(1, _FINE_BINS) + np.array([[-_EDGE_SLACK], [_EDGE_SLACK]])
     low, high = cumulative.searchsorted(steps * (cumulative[-1] / _FINE_BINS))
     # A value that fills a fine bin alone gets an edge on each side.
     tied = np.flatnonzero(sizes >= cumulative[-1] / _FINE_BINS)

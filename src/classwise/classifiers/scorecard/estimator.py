@@ -7,10 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from classwise import defaults
-from classwise.classifiers.arrays import Matrix
-from classwise.classifiers.base import ProbabilisticClassifier
-from classwise.classifiers.by_feature import by_position, special_codes
-from classwise.classifiers.inputs import require_two_classes, row_weights
+from classwise.classifiers.by_feature import PerFeatureClassifier, TrainingSet, by_position
 from classwise.classifiers.parameters import (
     ARRAY,
     NON_NEGATIVE,
@@ -21,25 +18,20 @@ from classwise.classifiers.parameters import (
     instance,
     integer,
     number,
-    one_of,
 )
 from classwise.classifiers.scorecard.binning import FeatureSpec
 from classwise.classifiers.scorecard.predictor import OneVsRestScorecards, Scale
 from classwise.classifiers.scorecard.solver import ScorecardConfig, fit_scorecard
 from classwise.classifiers.trees.boosting.categories import (
-    categorical_mask,
     category_codes,
-    encode_categories,
-    find_categories,
 )
-from classwise.classifiers.trees.checks import monotone_signs
 
 if TYPE_CHECKING:
     import polars as pl
 
 
 @hyperparameters(kw_only=True)
-class ScorecardClassifier(ProbabilisticClassifier):
+class ScorecardClassifier(PerFeatureClassifier):
     """A points scorecard: a few bins for each chosen feature, and whole points for each bin.
 
     Each feature gets the bins of highest penalised likelihood, with round edges. They are monotone
@@ -112,9 +104,8 @@ class ScorecardClassifier(ProbabilisticClassifier):
     True
     """
 
-    _takes_nan = True
     _takes_fortran = True
-    _rules: ClassVar[dict[str, Rule]] = {
+    _rules: ClassVar[dict[str, Rule]] = PerFeatureClassifier._rules | {
         "max_bins": integer(at_least=2),
         "min_bin_size": number(at_least=0, at_most=0.5),
         "max_features": integer(at_least=1),
@@ -123,9 +114,6 @@ class ScorecardClassifier(ProbabilisticClassifier):
         "base_points": number(at_least=-1e6, at_most=1e6),
         "base_odds": POSITIVE,
         "points_to_double": number(at_least=1, at_most=1000) | number(at_least=-1000, at_most=-1),
-        "categorical_features": one_of("from_dtype", None) | ARRAY,
-        "special_codes": ARRAY | NONE,
-        "monotonic_cst": ARRAY | NONE,
     }
 
     max_bins: int = 8
@@ -160,19 +148,10 @@ class ScorecardClassifier(ProbabilisticClassifier):
         self : ScorecardClassifier
             The fitted estimator.
         """
-        self._check_parameters()
-        self.categories_ = find_categories(self.categorical_features, X)
-        values = self._check_fit_input(encode_categories(self.categories_, X))
-        labels = self._fit_labels(y, len(values))
-        require_two_classes(labels)
-        event = self._event()
-        y, weight = labels.y, row_weights(labels, sample_weight, self.class_weight)
-        if weight is None:
-            weight = np.ones(len(y))
-        elif not weight.all():
-            values, y, weight = (array[weight > 0] for array in (values, y, weight))
+        rows = self._training_set(X, y, sample_weight)
+        event, n_classes = self._event(), len(self.classes_)
         config = ScorecardConfig(
-            self._specs(X, values),
+            self._specs(rows),
             self.max_bins,
             self.min_bin_size,
             self.max_features,
@@ -180,12 +159,12 @@ class ScorecardClassifier(ProbabilisticClassifier):
             Scale(float(self.base_points), float(self.base_odds), float(self.points_to_double)),
             self.n_jobs,
         )
-        if labels.n_classes == 2:
-            fitted = fit_scorecard(values, y == 1, weight, event, config)
+        if n_classes == 2:
+            fitted = fit_scorecard(rows.X, rows.y == 1, rows.weight, event, config)
             self.predictor_, self.information_values_ = fitted
         else:
             fits = [
-                fit_scorecard(values, y == k, weight, 1, config) for k in range(labels.n_classes)
+                fit_scorecard(rows.X, rows.y == k, rows.weight, 1, config) for k in range(n_classes)
             ]
             self.predictor_ = OneVsRestScorecards(tuple(card for card, _ in fits))
             self.information_values_ = np.array([found for _, found in fits])
@@ -250,12 +229,8 @@ class ScorecardClassifier(ProbabilisticClassifier):
         names = getattr(self, "feature_names_in_", range(self.n_features_in_))
         return self.categories_.get(names[j])
 
-    def _specs(self, X: Any, values: np.ndarray) -> list[FeatureSpec]:
-        categorical = categorical_mask(self.categorical_features, X, self.n_features_in_)
-        signs = monotone_signs(self)
-        if signs[categorical].any():
-            raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
-        codes = special_codes(self, values, categorical)
+    def _specs(self, rows: TrainingSet) -> list[FeatureSpec]:
+        categorical, codes, signs = rows.categorical, rows.special_codes, rows.signs
         by_hand = {
             j: self._groups(j, given) if categorical[j] else _edges(given)
             for j, given in by_position(self, "bins").items()
@@ -274,10 +249,6 @@ class ScorecardClassifier(ProbabilisticClassifier):
         if np.isnan(codes).any() or len(set(codes)) < len(codes) or not all(groups):
             raise ValueError(f"bins must name categories that occur, each once, not {given!r}.")
         return groups
-
-    def _check_predict_input(self, X: Any, finite: bool = True) -> Matrix:
-        X = encode_categories(getattr(self, "categories_", {}), X)
-        return super()._check_predict_input(X, finite)
 
 
 def _edges(given: Any) -> np.ndarray:

@@ -47,12 +47,11 @@ def fit_scorecard(
     values = np.array([one.information_value for one in binned])
     by_hand = np.array([spec.by_hand is not None for spec in config.specs])
     ranked = np.lexsort((-values, ~by_hand))[: by_hand.sum() + _SCREENED * config.max_features]
-    linear = np.array([config.alpha * binned[j].degrees_of_freedom + 1e-9 for j in ranked])
+    chosen = [binned[j] for j in ranked]
+    penalties = np.array([config.alpha * one.degrees_of_freedom + 1e-9 for one in chosen])
+    penalties[by_hand[ranked]] = 0
     with serial_blas():
-        chosen = [binned[j] for j in ranked]
-        effects, mean_score = _regress(
-            chosen, y, weight, linear * ~by_hand[ranked], config.max_features
-        )
+        effects, mean_score = _regress(chosen, y, weight, penalties, config.max_features)
 
     scale = config.scale
     points = {

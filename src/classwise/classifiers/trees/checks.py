@@ -79,7 +79,7 @@ def positions(keys: Any, names: Any, parameter: str) -> list[int]:
     return [known[key] for key in keys]
 
 
-def monotone_signs(estimator: Any) -> np.ndarray:
+def monotone_signs(estimator: Any, categorical: np.ndarray | None = None) -> np.ndarray:
     """Return -1, 0 or 1 for each column from `monotonic_cst`, once X and y have been checked."""
     given, signs = estimator.monotonic_cst, np.zeros(estimator.n_features_in_)
     if isinstance(given, Mapping):
@@ -95,6 +95,8 @@ def monotone_signs(estimator: Any) -> np.ndarray:
         )
     if signs.any() and (isinstance(estimator.classes_, list) or len(estimator.classes_) > 2):
         raise ValueError("Monotonicity constraints need one output with two classes.")
+    if categorical is not None and signs[categorical].any():
+        raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
     return signs.astype(np.int8)
 
 

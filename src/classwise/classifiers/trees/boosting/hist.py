@@ -279,7 +279,7 @@ class HistGradientBoostingClassifier(BoostingClassifier):
         self._choose_early_stopping(binned.shape[0], X_val is not None)
         y, weights = self._split_weights(labels, sample_weight, X_val, y_val, sample_weight_val)
         categorical = binned.bins.categorical
-        signs = self._monotone_signs(categorical)
+        signs = monotone_signs(self, categorical)
         trees = self.predictor_ if resumes else None
         config, n_classes = self._config(), labels.n_classes
         problem = BoostingProblem(config, binned, X_val, y, n_classes, weights, signs, trees)
@@ -298,12 +298,6 @@ class HistGradientBoostingClassifier(BoostingClassifier):
         wants_auto_stop = has_validation_set or n_rows > _AUTO_STOPPING_ROWS
         is_auto = self.early_stopping == "auto"
         self.do_early_stopping_ = wants_auto_stop if is_auto else bool(self.early_stopping)
-
-    def _monotone_signs(self, categorical: np.ndarray) -> np.ndarray:
-        signs = monotone_signs(self)
-        if signs[categorical].any():
-            raise ValueError("A categorical column has no order, so its monotonic_cst must be 0.")
-        return signs
 
     def _config(self) -> BoostingConfig:
         names = {field.name for field in fields(BoostingConfig)}

@@ -16,6 +16,7 @@ from classwise.classifiers.trees.binning import bin_features
 from classwise.classifiers.trees.boosting.booster import run_boosting
 from classwise.classifiers.trees.boosting.categories import categorical_mask
 from classwise.classifiers.trees.boosting.codes import dense_codes, gather_codes
+from classwise.classifiers.trees.boosting.config import BoostingConfig
 from classwise.classifiers.trees.boosting.gradients import new_quantization, new_scored_rows
 from classwise.classifiers.trees.boosting.hist import HistGradientBoostingClassifier
 from classwise.classifiers.trees.boosting.layout import VECTOR_LANES, RowCells, lay_out_histogram
@@ -34,6 +35,7 @@ from classwise.classifiers.trees.boosting.protocol import GRADIENTS, ShardReques
 from classwise.classifiers.trees.boosting.result import BoostingResult, TreeCollector
 from classwise.classifiers.trees.boosting.shard import new_shards
 from classwise.classifiers.trees.boosting.workspace import BoostingWorkspace
+from classwise.classifiers.trees.checks import monotone_signs
 from classwise.runtime.pool import n_threads, thread_budget
 from classwise.runtime.stopping import checkpoint
 
@@ -116,36 +118,15 @@ def boost_parts(
 ) -> None:
     """Give trees to an estimator that has its columns, its classes and its seed."""
     report = progress or (lambda _: None)
-    config, monotone = estimator._config(), estimator._monotone_signs(categorical)
+    config, monotone = estimator._config(), monotone_signs(estimator, categorical)
     coding = _choose_coding(estimator, sample, categorical, monotone)
     with closing(new_stores(coding)) as stores:
         parts = stores.load(lambda n_loaded: report(Progress(n_loaded, 0, math.nan)))
         *first_rows, n_rows = accumulate((part.n_rows for part in parts), initial=0)
         check_row_count(n_rows)
-        weights = sum(part.weights for part in parts).astype(float)  # type: ignore[union-attr]
-        classes = estimator.classes_
-        factors = class_factors(
-            estimator.class_weight, classes, np.arange(len(classes)), weights[0]
-        )
-        n_train = int(sum(part.counts @ (factors > 0) for part in parts))
-        if not n_train:
-            raise ValueError("No training row has a weight above zero.")
-        mean_weight = (weights[0] * factors).sum() / n_train
-        factors /= mean_weight
-        plan = BoostingPlan(
-            config=config,
-            bins=coding.bins,
-            features=coding.features,
-            monotone=monotone,
-            base=prior_scores(weights[0] * factors / n_train),
-            n_train=n_train,
-            mean_weight=mean_weight,
-            total_weights=(weights * factors).sum(axis=1),
-            seed=estimator._seed,
-        )
-        plan.params["depth_first"] &= plan.params["max_leaves"] >= _MIN_DEPTH_FIRST_LEAVES
+        plan, factors = _plan(estimator, config, coding, monotone, parts)
         max_weight = max((part.max_weight * factors).max() for part in parts)
-        shard_rows = min(n_train, MAX_SHARD_ROWS)
+        shard_rows = min(plan.n_train, MAX_SHARD_ROWS)
         quantization = new_quantization(shard_rows, shard_weight=float(shard_rows * max_weight))
         request = plan.new_request(quantization, n_rows)
         types = request._replace(leaf_values=request.leaf_values[:0])
@@ -230,6 +211,37 @@ def _choose_coding(
         n_output_groups=tree_outputs(estimator.multi_strategy, estimator.sketch_size, n_scores)[1],
         shard_rows=Footprint.of(estimator, sample.shape[1], n_classes).shard_rows,
     )
+
+
+def _plan(
+    estimator: HistGradientBoostingClassifier,
+    config: BoostingConfig,
+    coding: Coding,
+    monotone: np.ndarray,
+    parts: list[PartTotals],
+) -> tuple[BoostingPlan, np.ndarray]:
+    """Return the plan, and the factor on each class's weights that makes the mean weight 1."""
+    weights = np.sum([part.weights for part in parts], axis=0).astype(float)
+    classes = estimator.classes_
+    factors = class_factors(estimator.class_weight, classes, np.arange(len(classes)), weights[0])
+    n_train = int(sum(part.counts @ (factors > 0) for part in parts))
+    if not n_train:
+        raise ValueError("No training row has a weight above zero.")
+    mean_weight = (weights[0] * factors).sum() / n_train
+    factors /= mean_weight
+    plan = BoostingPlan(
+        config=config,
+        bins=coding.bins,
+        features=coding.features,
+        monotone=monotone,
+        base=prior_scores(weights[0] * factors / n_train),
+        n_train=n_train,
+        mean_weight=mean_weight,
+        total_weights=(weights * factors).sum(axis=1),
+        seed=estimator._seed,
+    )
+    plan.params["depth_first"] &= plan.params["max_leaves"] >= _MIN_DEPTH_FIRST_LEAVES
+    return plan, factors
 
 
 def _new_workspace(
