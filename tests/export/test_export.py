@@ -33,6 +33,7 @@ MODELS = sorted(FIXTURES.glob("format-*/*.classwise"))
 DOCUMENTS = {"text", "text_components", "embedding", "image", "multilabel"}
 NEWEST = MODELS[-1].parent
 QUICK = {"folds": 2, "shuffle": True, "time_limit": 600}
+QUERY_ERRORS = sqlite3.OperationalError, duckdb.ConversionException, psycopg.DataError
 
 
 def fixture(name):
@@ -82,6 +83,12 @@ SQL_CASES = "additive baseline costs dates_and_codes encodings forest found_feat
 def test_saved_models_score_alike_in_each_database(path, in_database):
     rows = typed_rows(model := cw.load(path), path)
     assert_scores_alike(in_database(model, rows), model, rows)
+
+
+def test_a_forest_with_many_thresholds_in_sqlite(tmp_path, monkeypatch):
+    monkeypatch.setattr("classwise.export.sql.cases._MANY_THRESHOLDS", 0)
+    fixture("forest").export(path := tmp_path / "m.sql", dialect="sqlite", table="t")
+    assert "<= IFNULL(" in path.read_text()  # And it passed its own check.
 
 
 def test_every_family_and_record_has_an_exporter_or_is_refused_for_a_reason():
@@ -269,10 +276,65 @@ def test_the_types_that_tables_hold(stored, in_database):
     assert_scores_alike(found, members(), rows)
 
 
-@pytest.mark.parametrize("stored", [{"age": "$1,200"}, {"age": "12 years"}, {"joined": "soon"}])
+@cache
+def untidy():
+    """Return a model of cells that the reader tidies, and its rows."""
+    jobs = ["Self  employed", "Civil\xa0servant", "Retired.", "Élève", "Straße", "other"]
+    job, branch = np.arange(240) % 6, np.arange(240) // 6 % 4
+    rows = pl.DataFrame({"job": np.array(jobs)[job], "branch": np.array([0, 7, 120, 1.2])[branch]})
+    label = (job + branch) % 3 + job // 3 > 1
+    options = {"kind": {"branch": "category"}, "missing": {"branch": [999]}, "keep": rows.columns}
+    run = cw.train(rows.with_columns(label=label), "label", models="bayes", **options, **QUICK)
+    return run.model, rows
+
+
+def test_a_category_is_found_however_the_model_would_find_it(in_database):
+    model, rows = untidy()
+    jobs = ["other\r", "\tother\n", "Other.", "retired", "ÉLÈVE", "E\u0301le\u0300ve", "STRASSE"]
+    jobs += ["self     employed", "\u3000other", "other..", "ot her"]
+    branches = ["007", "00", "0120", "120.00", "01.20", "1.2.0", "999.0", "0.0", "", "70", "0.7"]
+    others = pl.DataFrame({"job": jobs, "branch": branches})
+    rows = pl.concat([rows[:24].cast(pl.String), others])
+    assert_scores_alike(in_database(model, rows), model, rows)
+
+
+@pytest.mark.parametrize("trained_as", [pl.Float32, pl.Float64])
+def test_a_float32_cell_means_what_it_did_in_training(trained_as, in_database, dialect):
+    if dialect == "sqlite":
+        pytest.skip("SQLite has no float32.")
+    step = np.arange(400) % 10
+    rows = pl.DataFrame({"rate": (7 + step) / 20}).cast(trained_as)
+    label = np.arange(400) // 10 % 10 < np.array([1, 1, 1, 1, 1, 1, 1, 5, 9, 9])[step]
+    labelled = rows.with_columns(label=label)
+    model = cw.train(labelled, "label", models="scorecard", **QUICK).model
+    found = in_database(model, rows[:10].cast(pl.Float32))
+    assert_scores_alike(found, model, rows[:10])
+
+
+def test_a_point_that_may_group_thousands_stops_the_query(in_database):
+    pay = [f"{1 + n // 20}.{100 + n},50" for n in range(80)]
+    rows = {"pay": pay, "label": [n > 40 for n in range(80)]}
+    model = cw.train(rows, "label", models="bayes", keep="pay", **QUICK).model
+    for plain in [1.125, 3140.5], ["0.125", "3140.125", "2.5"]:
+        rows = pl.DataFrame({"pay": plain})
+        assert_scores_alike(in_database(model, rows), model, rows.cast(pl.Float64))
+    with pytest.raises(QUERY_ERRORS, match="column pay"):
+        in_database(model, pl.DataFrame({"pay": ["3.140"]}))
+
+
+def test_a_date_with_an_offset_is_read_as_written_if_training_had_none(in_database):
+    rows = orders()[1][:20].with_columns(pl.col("due").dt.to_string("%FT23:30:00-05:00"))
+    assert_scores_alike(in_database(orders()[0].model, rows), orders()[0].model, rows)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [{"age": "$1,200"}, {"age": "12 years"}]
+    + [{"joined": text} for text in ("soon", "today", "03/04/21", "03-04-21")],
+)
 def test_text_that_is_no_number_or_date_stops_the_query(stored, in_database):
     row = {"age": "1", "branch": 1, "owner": "no", "town": "", "paid": 1, "joined": "2020-01-01"}
-    with pytest.raises((sqlite3.OperationalError, duckdb.ConversionException, psycopg.DataError)):
+    with pytest.raises(QUERY_ERRORS):
         in_database(members(), pl.DataFrame([row | stored]))
 
 
@@ -332,7 +394,7 @@ def test_the_check_catches_a_wrong_export(name, fault, tmp_path, monkeypatch):
         cuts = features.Features.cuts
         monkeypatch.setattr(features.Features, "cuts", lambda *a: np.nextafter(cuts(*a), np.inf))
     elif fault == "unseen":
-        for module in "onnx.graph", "sql.cases", "sql.expressions":
+        for module in "onnx.graph", "sql.cases", "sql.categories":
             monkeypatch.setattr(f"classwise.export.{module}.unseen_cell", lambda column: 1)
     else:
         model = model.with_decision(threshold=0.01)

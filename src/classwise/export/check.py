@@ -48,8 +48,9 @@ def compare(trained: TrainedModel, rows: pl.DataFrame, found: Sequence[pl.Series
     given, rest = found[len(same) : len(same) + len(expected)], found[len(same) + len(expected) :]
     gaps = np.array([a.to_numpy() - b.to_numpy() for a, b in zip(expected, given, strict=True)])
     near = same.copy()
-    for nudge in () if same.all() else _TIE * np.eye(proba.shape[1]):
-        near |= matches(proba + nudge) | matches(proba - nudge)
+    if not same.all():
+        for nudge in _TIE * np.eye(proba.shape[1]):
+            near |= matches(proba + nudge) | matches(proba - nudge)
     is_right = near.all(axis=0)
     if rest and (card := scorecard_of(trained)):
         is_right &= card.totals(table) == rest[0].to_numpy()

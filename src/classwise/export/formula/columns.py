@@ -1,5 +1,6 @@
 """From the user's columns to the numbers and categories of a `Table`."""
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -19,7 +20,7 @@ from classwise.features.date_parts import ELAPSED
 from classwise.features.table import Layout
 
 _DAY, _HOUR = 86_400e6, 3_600e6  # In microseconds.
-_WEEK = 7 * 86_400
+_WEEK_SECONDS = 7 * 86_400
 _ZONE_YEARS = 1900, 2100
 
 
@@ -56,9 +57,11 @@ def read_inputs(backend: Backend, columns: tuple[Column, ...], layout: Layout) -
 
 def spellings(column: Column) -> dict[str, int]:
     """Return the usual ways to write a category's levels and blanks, with their `Levels` cells."""
-    blanks = {*MISSING, *column.missing}
-    numbers = {plain_number(name) for name in column.categories} - {None}
-    texts = {*column.categories, *map(trimmed_text, numbers), *YES, *NO, *blanks}
+    numbers = {plain_number(text) for text in (*column.categories, *column.missing)} - {None}
+    names = {*column.categories, *(unicodedata.normalize("NFD", one) for one in column.categories)}
+    names |= {one.removesuffix(".") for one in names}
+    names |= {f"{one}." for one in names if one[-1:].isalpha()}
+    texts = {*names, *map(trimmed_text, numbers), *YES, *NO, *MISSING, *column.missing}
     texts |= {case(text) for text in texts for case in (str.lower, str.upper, str.title)} | {"NaN"}
     ordered = sorted(texts)
     values, unreadable = column.parse(pl.Series(ordered, dtype=pl.String))
@@ -100,8 +103,8 @@ def _offsets(clock: tzinfo) -> tuple[np.ndarray, np.ndarray]:
 
     start, stop = (int(datetime(year, 1, 1, tzinfo=UTC).timestamp()) for year in _ZONE_YEARS)
     changes, offsets = [], [offset(start)]
-    for low in range(start, stop, _WEEK):
-        if offset(high := low + _WEEK) != offsets[-1]:
+    for low in range(start, stop, _WEEK_SECONDS):
+        if offset(high := low + _WEEK_SECONDS) != offsets[-1]:
             while high - low > 1:
                 middle = (low + high) // 2
                 low, high = (middle, high) if offset(middle) == offsets[-1] else (low, middle)

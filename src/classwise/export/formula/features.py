@@ -151,8 +151,10 @@ def _calculate(part: Any, left: Matrix, right: Matrix) -> Dense:
     results = left
     for code, operation in operations.items():
         at = np.flatnonzero(part.recipes[:, 0] == code)
-        operand = right[at].apply("equal", 0.0).where(np.nan, right[at]) if code == RATIO else None
-        results = results.replace(at, left[at].apply(operation, operand or right[at]))
+        operand = right[at]
+        if code == RATIO:
+            operand = operand.apply("equal", 0.0).where(np.nan, operand)
+        results = results.replace(at, left[at].apply(operation, operand))
     return Dense(map_numbers(part.scaler, results.apply("finite")))
 
 

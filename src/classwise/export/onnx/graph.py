@@ -233,11 +233,8 @@ class Graph:
     def _tree_inputs(self, trees: Trees) -> tuple[str, np.ndarray, dict[int, np.ndarray]]:
         """Return the tensor that trees read, each node's column in it, and the reordered sets."""
         predictor, sets = trees.predictor, dict[int, np.ndarray]()
-        columns, tables, ids = (
-            list[Any](),
-            list[Lookup](),
-            np.zeros(len(predictor.feature), np.int64),
-        )
+        columns, tables = list[Any](), list[Lookup]()
+        ids = np.zeros(len(predictor.feature), np.int64)
         by_category: dict[Any, list[int]] = {}
         for node in trees.sets:
             by_category.setdefault(trees.columns[predictor.feature[node]], []).append(node)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ NEW_LINE = "\0line\0"
 """A line break before a `WHEN`. It is marked, since a category may hold a line break of its own."""
 
 MANY_CONSTANTS = 200
+_MANY_THRESHOLDS = 2_000
 _MAX_WHENS, _BRANCHES = 32, 16
 
 
@@ -82,6 +83,12 @@ def by_level(dialect: Dialect, level: Any, column: Column, results: list[str]) -
     return case(lines, otherwise), 0
 
 
+class _Subtree(NamedTuple):
+    lines: list[str]  # Its `WHEN`s, last first.
+    otherwise: str
+    depth: int
+
+
 class TreeWriter:
     """Writes trees with the shallower child of each split nested, and the other after it.
 
@@ -93,49 +100,63 @@ class TreeWriter:
         self, dialect: Dialect, trees: Trees, columns: list[str], levels: Mapping | None
     ) -> None:
         self._dialect, self._trees, self._columns, self._levels = dialect, trees, columns, levels
-        predictor = trees.predictor
+        predictor, self.n_trees = trees.predictor, trees.predictor.n_trees
         self._feature, self._child = predictor.feature.tolist(), predictor.child.tolist()
         self._cuts, self._missing_left = trees.cuts.tolist(), predictor.missing_left.tolist()
+        self._is_large = len(set(self._cuts)) > _MANY_THRESHOLDS
 
     def write(self, tree: int, leaves: list[str]) -> tuple[str, int]:
         root, stop = self._trees.predictor.starts[tree : tree + 2].tolist()
-        # Each subtree is its `WHEN`s, last first, its final result, and its depth.
-        done: dict[int, tuple[list[str], str, int]] = {}
+        done: dict[int, _Subtree] = {}
         for node in reversed(range(root, stop)):
             if self._feature[node] == LEAF:
-                done[node] = [], leaves[self._child[node]], 0
+                done[node] = _Subtree([], leaves[self._child[node]], 0)
                 continue
             left, right = (done.pop(root + self._child[node] + side) for side in (0, 1))
             if left == right:
                 done[node] = left
                 continue
-            # Of equals, nest the one whose test needs no `IS NULL`.
-            nests_left = (left[2], self._missing_left[node]) < (right[2], 0.5)
-            inner, (lines, last, depth) = (left, right) if nests_left else (right, left)
-            lines.append(f"WHEN {self._test(node, nests_left)} THEN {self._text(*inner[:2])}")
-            done[node] = lines, last, max(depth, inner[2] + 1)
-        return self._text(*done[root][:2]), done[root][2] + 1
+            nests_left = left.depth < right.depth
+            if left.depth == right.depth:  # Nest the one whose test needs no `IS NULL`.
+                nests_left = not self._missing_left[node]
+            inner, outer = (left, right) if nests_left else (right, left)
+            outer.lines.append(f"WHEN {self._test(node, nests_left)} THEN {self._text(inner)}")
+            done[node] = _Subtree(outer.lines, outer.otherwise, max(outer.depth, inner.depth + 1))
+        return self._text(done[root]), done[root].depth + 1
 
-    def _text(self, lines: list[str], last: str) -> str:
-        text = case(lines[::-1], last)
+    def _text(self, subtree: _Subtree) -> str:
+        text = case(subtree.lines[::-1], subtree.otherwise)
         return text.replace(NEW_LINE, " " if self._levels is None else f"{NEW_LINE}  ")
 
     def _test(self, node: int, left: bool) -> str:
         x = self._columns[self._feature[node]]
         if node not in self._trees.sets:
-            test = f"{x} {'<=' if left else '>'} {self._dialect.operand(self._cuts[node])}"
+            dialect, cut = self._dialect, self._cuts[node]
+            threshold = dialect.one_of_many(cut, x) if self._is_large else dialect.operand(cut)
+            test = f"{x} {'<=' if left else '>'} {threshold}"
             return f"{test} OR {x} IS NULL" if self._missing_left[node] == left else test
         passes = self._trees.sets[node] == left
         if self._levels is None:
-            if passes.sum() == 1 or (~passes).sum() == 1:
-                is_one = passes.sum() == 1
-                return f"{x} {'=' if is_one else '<>'} {(passes == is_one).argmax()}"
-            flags = (passes + ord("0")).astype(np.uint8).tobytes().decode()
-            return f"SUBSTR('{flags}', {x} + 1, 1) = '1'"
+            return _has_code(x, passes)
         level, column = self._levels[self._trees.columns[self._feature[node]]]
-        unseen = passes[unseen_cell(column)]
-        names = [
-            name for name, one in zip(column.categories, passes[1:], strict=False) if one != unseen
-        ]
-        test = self._dialect.is_in(str(level), names) if names else f"{level} <> {level}"
-        return f"{f'NOT ({test})' if unseen else test}{f' OR {level} IS NULL' * bool(passes[0])}"
+        return _has_level(self._dialect, str(level), column, passes)
+
+
+def _has_code(code: str, passes: np.ndarray) -> str:
+    if passes.sum() == 1:
+        return f"{code} = {passes.argmax()}"
+    if (~passes).sum() == 1:
+        return f"{code} <> {passes.argmin()}"
+    flags = (passes + ord("0")).astype(np.uint8).tobytes().decode()
+    return f"SUBSTR('{flags}', {code} + 1, 1) = '1'"
+
+
+def _has_level(dialect: Dialect, level: str, column: Column, passes: np.ndarray) -> str:
+    """Name the categories that do not go with the unseen ones."""
+    unseen_passes = passes[unseen_cell(column)]
+    pairs = zip(column.categories, passes[1:], strict=False)
+    names = [name for name, own in pairs if own != unseen_passes]
+    test = dialect.is_in(level, names) if names else f"{level} <> {level}"
+    if unseen_passes:
+        test = f"NOT ({test})"
+    return f"{test} OR {level} IS NULL" if passes[0] else test

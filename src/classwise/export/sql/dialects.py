@@ -18,6 +18,8 @@ from classwise.columns.zones import clock_of
 from classwise.export.backend import Unexportable
 
 _BLANKS = ("", "?", "na", "n/a", "null", "nan", "-nan", "inf", "-inf", "infinity", "-infinity")
+_WIDE_SPACES = "\xa0\u202f\u3000"  # No-break, narrow no-break, and ideographic.
+_TEXT_TYPES = "('text', 'varchar', 'character', 'character varying')"
 _EXACT_DIGITS = 15
 _LARGEST = 1e308
 
@@ -30,6 +32,8 @@ class Dialect:
     max_columns = 1_600
     max_characters = 16_000_000
     max_nesting = 200
+    has_float32 = True
+    max_tree_columns = 0  # Up to so many trees each get a column, and are then added up.
     has_lists = False  # Whether a large product is written with `LIST_DOT_PRODUCT`.
     fence = ""  # Ends a step, so that it is computed once, and not again at each use.
     functions: ClassVar[dict[str, str]] = {
@@ -59,6 +63,7 @@ class Dialect:
         "and": "({0} & {1})",
         "xor": "(({0} | {1}) - ({0} & {1}))",
         "shift_right": "({0} >> {1})",
+        "fail": "CAST({0} AS DOUBLE PRECISION)",
     }
 
     def identifier(self, name: str) -> str:
@@ -93,16 +98,39 @@ class Dialect:
     def as_text(self, cell: str) -> str:
         return f"TRIM(CAST({cell} AS TEXT))"
 
+    def single_spaced(self, cell: str) -> str:
+        """Return a cell's text with one space for each run of white space, and none at its ends."""
+        pattern = f"([[:space:]]|{'|'.join(_WIDE_SPACES)})+"
+        return f"TRIM(REGEXP_REPLACE(CAST({cell} AS TEXT), '{pattern}', ' ', 'g'))"
+
     def _is_blank(self, text: str, column: Column) -> str:
         return self.is_in(text, [*_BLANKS, *(one.strip().lower() for one in column.missing)])
 
-    def read_number(self, cell: str, text: str, column: Column) -> str:
-        """Read a cell, whose `text` is in lower case. Text that is no number is an error."""
-        return (
-            f"CASE WHEN {self._is_blank(text, column)} THEN NULL\n"
-            f"      WHEN {text} = 'true' THEN 1.0 WHEN {text} = 'false' THEN 0.0\n"
-            f"      ELSE {self._number(cell, text, column)} END"
-        )
+    def _type_of(self, cell: str) -> str:
+        return f"CAST(PG_TYPEOF({cell}) AS TEXT)"
+
+    def _refuse(self, text: str, column: Column) -> str:
+        """Return an expression that stops the query, with an error that names the column."""
+        message = self.text(f"column {column.name} holds what is not a plain {column.kind}: ")
+        return self.functions["fail"].format(f"{message} || {text}")
+
+    def read_number(self, cell: str, text: str, column: Column, was_float32: bool) -> str:
+        """Read a cell, whose `text` is in lower case. Text that is no number is an error.
+
+        A float32 cell is the decimal that it prints as, unless training's column `was_float32`.
+        """
+        lines = [
+            f"CASE WHEN {self._is_blank(text, column)} THEN NULL",
+            f"WHEN {text} = 'true' THEN 1.0 WHEN {text} = 'false' THEN 0.0",
+        ]
+        if column.decimal == ",":  # The model may read the text 1.200 as 1200.
+            is_text, size = f"{self._type_of(cell)} IN {_TEXT_TYPES}", f"LTRIM({text}, '+-')"
+            is_grouped = f"{size} LIKE '%_.___' AND {size} NOT LIKE '0%' AND LENGTH({size}) <= 7"
+            lines.append(f"WHEN {is_text} AND {is_grouped} THEN {self._refuse(text, column)}")
+        if was_float32 and self.has_float32:
+            exact = f"CAST(CAST({text} AS REAL) AS DOUBLE PRECISION)"
+            lines.append(f"WHEN {self._type_of(cell)} IN ('real', 'float') THEN {exact}")
+        return "\n      ".join([*lines, f"ELSE {self._number(cell, text, column)} END"])
 
     def _number(self, cell: str, text: str, column: Column) -> str:
         return f"CAST({text} AS DOUBLE PRECISION)"  # PostgreSQL has no cast from a boolean.
@@ -111,12 +139,19 @@ class Dialect:
         return f"({text} LIKE '%:%+%' OR {text} LIKE '%:%-%' OR {text} LIKE '%:%z')"
 
     def read_date(self, cell: str, text: str, column: Column) -> str:
-        """Read seconds since 1970: in UTC if cell and column have zones, and else as written."""
+        """Read seconds since 1970: in UTC if cell and column have zones, and else as written.
+
+        Text must be ISO 8601, since a database would read 03/04/21 in an order of its own.
+        """
         seconds = self._seconds(cell, column, in_utc=False)
         if clock_of(column.zone):
             utc = self._seconds(cell, column, in_utc=True)
             seconds = f"CASE WHEN {self.has_offset(text)} THEN {utc} ELSE {seconds} END"
-        return f"CASE WHEN {self._is_blank(text, column)} THEN NULL\n      ELSE {seconds} END"
+        return (
+            f"CASE WHEN {self._is_blank(text, column)} THEN NULL\n"
+            f"      WHEN {text} LIKE '____-__-__%' THEN {seconds}\n"
+            f"      ELSE {self._refuse(text, column)} END"
+        )
 
     def _seconds(self, cell: str, column: Column, in_utc: bool) -> str:
         moment = f"CAST({cell} AS {'TIMESTAMPTZ' if in_utc else 'TIMESTAMP'})"
@@ -128,6 +163,7 @@ class DuckDB(Dialect):
 
     name, title = "duckdb", "DuckDB"
     max_columns, max_characters, has_lists = 20_000, 8_000_000, True
+    max_tree_columns = 10_000  # Inside a sum, its optimiser hashes a tree again at each level.
 
     def is_in(self, value: str, texts: Sequence[str]) -> str:
         """DuckDB makes a join of each long `IN (…)`, but not of `IN […]`."""
@@ -169,12 +205,15 @@ class SQLite(Dialect):
     max_columns = 2_000
     max_characters = 32_000_000
     max_nesting = 55
+    has_float32 = False
     fence = "LIMIT -1 OFFSET 0"
     functions: ClassVar = Dialect.functions | {
         "minimum": "MIN({0}, {1})",
         "maximum": "MAX({0}, {1})",
         # Veltkamp's splitting rounds to 24 bits, with ties to even.
         "narrow": "({0} * 536870913 - ({0} * 536870913 - {0}))",
+        # Only a trigger may raise an error, but a bad JSON path does, and is quoted in it.
+        "fail": "JSON_EXTRACT('[]', {0})",
     }
 
     def operand(self, number: float) -> str:
@@ -185,12 +224,18 @@ class SQLite(Dialect):
 
     def one_of_many(self, number: float, column: str) -> str:
         """SQLite compares each constant operand with all earlier ones, so this looks variable."""
-        return f"IFNULL({number!r}, {column})"
+        return f"IFNULL({super().one_of_many(number, column)}, {column})"
 
-    def _refuse(self, cell: str, column: Column) -> str:
-        """Only a trigger may raise an error, but a bad JSON path does, and is quoted in it."""
-        message = self.text(f"column {column.name} holds what is not a {column.kind}: ")
-        return f"JSON_EXTRACT('[]', {message} || {cell})"
+    def single_spaced(self, cell: str) -> str:
+        text = f"CAST({cell} AS TEXT)"
+        for space in f"\t\n\r{_WIDE_SPACES}":
+            text = f"REPLACE({text}, CHAR({ord(space)}), ' ')"
+        # Each space becomes two marks, of which a run keeps only its first and its last.
+        marked = f"REPLACE(TRIM({text}), ' ', CHAR(1, 2))"
+        return f"REPLACE(REPLACE({marked}, CHAR(2, 1), ''), CHAR(1, 2), ' ')"
+
+    def _type_of(self, cell: str) -> str:
+        return f"TYPEOF({cell})"
 
     def _number(self, cell: str, text: str, column: Column) -> str:
         # The comparison converts the text only if all of it is a number; a cast takes any prefix.
@@ -203,10 +248,9 @@ class SQLite(Dialect):
         texts = [cell] if in_utc else [f"SUBSTR({cell}, 1, {length})" for length in (19, 16)]
         whole = ", ".join(f"STRFTIME('%s', {text})" for text in texts)
         return (
-            f"CASE WHEN {cell} LIKE '____-__-__%' THEN COALESCE({whole}, "
-            f"{self._refuse(cell, column)})\n        + CASE SUBSTR({cell}, 20, 1) WHEN '.' "
-            f"THEN CAST(SUBSTR({cell}, 20) AS REAL) ELSE 0.0 END\n"
-            f"        ELSE {self._refuse(cell, column)} END"
+            f"COALESCE({whole}, {self._refuse(cell, column)})\n"
+            f"        + CASE SUBSTR({cell}, 20, 1) WHEN '.' "
+            f"THEN CAST(SUBSTR({cell}, 20) AS REAL) ELSE 0.0 END"
         )
 
 

@@ -6,7 +6,7 @@ decides which are written in place and which become columns.
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,18 @@ import numpy as np
 from classwise.columns.column import Column
 from classwise.columns.declared_missing import plain_number
 from classwise.columns.zones import clock_of
-from classwise.export.backend import NEUTRAL, Keys, Levels, Lookup, Matrix, Trees, Unexportable
-from classwise.export.formula.columns import spellings, unseen_cell
-from classwise.export.sql import cases
+from classwise.export.backend import (
+    NEUTRAL,
+    Keys,
+    Levels,
+    Lookup,
+    Matrix,
+    Trees,
+    Unexportable,
+    hstack,
+)
+from classwise.export.formula.columns import spellings
+from classwise.export.sql import cases, categories
 from classwise.export.sql.dialects import Dialect
 
 SOURCE = "source"
@@ -40,6 +49,7 @@ class Expression:
     nesting: int
     pipeline: int
     name: str | None = None
+    is_column: bool = False  # Even if it has no name, and is used once.
 
     def __str__(self) -> str:
         return f"\0{self.number}\0"
@@ -48,16 +58,18 @@ class Expression:
 class Query:
     """The expressions so far. Equal ones are made once."""
 
-    def __init__(self, dialect: Dialect) -> None:
-        self.dialect = dialect
+    def __init__(self, dialect: Dialect, float32_columns: Collection[str]) -> None:
+        self.dialect, self._float32_columns = dialect, float32_columns
         self.expressions: dict[str, Expression] = {}
         self._categories: dict[Expression, tuple[Expression, Column]] = {}
         self._pipeline = self._characters = 0
 
-    def expression(self, text: str, nesting: int = _CASE_NESTING) -> Expression:
+    def expression(
+        self, text: str, nesting: int = _CASE_NESTING, name: str | None = None
+    ) -> Expression:
         if text not in self.expressions:
             number = len(self.expressions)
-            self.expressions[text] = Expression(number, text, nesting, self._pipeline)
+            self.expressions[text] = Expression(number, text, nesting, self._pipeline, name)
             self._characters += len(text)
             if self._characters > self.dialect.max_characters:
                 raise Unexportable(
@@ -76,55 +88,44 @@ class Query:
         is_number = isinstance(column, float) and not math.isnan(column)
         return self.dialect.operand(column) if is_number else self.value(column)
 
-    def _cell(self, column: Column) -> tuple[str, str]:
-        """Return a column of the user's table, and its text in lower case."""
-        cell = self.expression(f"{SOURCE}.{self.dialect.identifier(column.name)}", 0)
-        cell.name = f"{column.name} as stored"
-        text = self.expression(f"LOWER({self.dialect.as_text(str(cell))})", 9)
-        text.name = f"{column.name} as text"
-        return str(cell), str(text)
+    def _cell(self, column: Column) -> str:
+        stored = f"{SOURCE}.{self.dialect.identifier(column.name)}"
+        return str(self.expression(stored, 0, f"{column.name} as stored"))
 
-    def _read(self, column: Column, read: Any) -> Expression:
-        value = self.expression(read(*self._cell(column), column), 30)
-        value.name = column.name
-        return value
+    def _lower_case(self, column: Column, text: str) -> str:
+        return str(self.expression(f"LOWER({text})", 9, f"{column.name} in lower case"))
+
+    def _cell_and_text(self, column: Column) -> tuple[str, str]:
+        cell = self._cell(column)
+        return cell, self._lower_case(column, self.dialect.as_text(cell))
 
     def numbers(self, columns: Sequence[Column]) -> Matrix:
-        return Matrix(self, (self._read(one, self.dialect.read_number) for one in columns))
+        values = []
+        for column in columns:
+            was_float32 = column.name in self._float32_columns
+            number = self.dialect.read_number(*self._cell_and_text(column), column, was_float32)
+            values.append(self.expression(number, 30, column.name))
+        return Matrix(self, values)
 
     def date(self, column: Column) -> tuple[Matrix, Matrix | None]:
-        seconds = Matrix(self, [self._read(column, self.dialect.read_date)])
+        cell, text = self._cell_and_text(column)
+        seconds = self.expression(self.dialect.read_date(cell, text, column), 30, column.name)
         if not clock_of(column.zone):
-            return seconds, None
-        is_local = self.expression(f"(NOT {self.dialect.has_offset(self._cell(column)[1])})")
-        return seconds, Matrix(self, [is_local])
+            return Matrix(self, [seconds]), None
+        is_local = self.expression(f"(NOT {self.dialect.has_offset(text)})")
+        return Matrix(self, [seconds]), Matrix(self, [is_local])
 
     def category(self, column: Column) -> Matrix:
-        """Read a level's own spelling, which is NULL if missing, and return its cell."""
-        dialect, (cell, key) = self.dialect, self._cell(column)
-        if any(plain_number(name) is not None for name in column.categories):
-            is_decimal = f"{key} LIKE '%.%' AND LTRIM({key}, '-.0123456789') = ''"
-            short = f"CASE WHEN {is_decimal} THEN RTRIM(RTRIM({key}, '0'), '.') ELSE {key} END"
-            key = str(self.expression(short, 14))
-        text, cells = self.expression(dialect.as_text(str(cell)), 6), spellings(column)
-        names = [name for name in column.categories if cells[name]]
-        lower = {one: k for one, k in cells.items() if one == one.lower()}
-        lines = [f"WHEN {dialect.is_in(str(text), names)} THEN {text}"] if names else []
-        blanks = [one for one, k in lower.items() if not k]
-        lines.append(f"WHEN {dialect.is_in(key, blanks)} THEN NULL")
-        others = {one: column.levels[k - 1] for one, k in lower.items() if k}
-        lines += [
-            f"WHEN {key} = {dialect.text(a)} THEN {dialect.text(b)}" for a, b in others.items()
-        ]
-        level = self.expression(cases.case(lines, str(text)), 12)
-        level.name = column.name
-        codes = [f"WHEN {dialect.text(name)} THEN {cells[name]}" for name in names]
-        known = f"CASE {level} {' '.join(codes)} ELSE {unseen_cell(column)} END"
-        code = (
-            f"CASE WHEN {level} IS NULL THEN 0 ELSE {known if names else unseen_cell(column)} END"
-        )
-        self._categories[number := self.expression(code, 10)] = level, column
-        number.name = f"{column.name} as a code"
+        dialect, name, cells = self.dialect, column.name, spellings(column)
+        spaced = dialect.single_spaced(self._cell(column))
+        text = str(self.expression(spaced, 45, f"{name} as text"))
+        key = self._lower_case(column, text)
+        if any(plain_number(one) is not None for one in (*column.categories, *column.missing)):
+            key = str(self.expression(categories.without_zeros(key), 25, f"{name} without zeros"))
+        level = self.expression(categories.level(dialect, text, key, column, cells), 12, name)
+        code = categories.code(dialect, str(level), column, cells)
+        number = self.expression(code, 10, f"{name} as a code")
+        self._categories[number] = level, column
         return Matrix(self, [number])
 
     def constant(self, values: np.ndarray) -> Matrix:
@@ -165,14 +166,15 @@ class Query:
         for own, offset in zip(weights.T.tolist(), bias.tolist(), strict=True):
             pairs = ((w, x) for w, x in zip(own, values, strict=True) if w)
             terms = [f"{many(w, x) if is_large else self._operand(w)} * {x}" for w, x in pairs]
-            sums.append(self.chain(terms + [self.value(offset)] * (offset != 0)))
+            sums.append(self.chain([*terms, self.value(offset)] if offset else terms))
         return Matrix(self, sums)
 
     def _list_product(self, values: list[str], weights: np.ndarray) -> Matrix:
         row, sums = self.expression(f"[{', '.join(values)}]"), []
         for own in weights.T.tolist():
             text = f"LIST_DOT_PRODUCT({row}, CAST('{own}' AS DOUBLE[]))"
-            self._characters -= len(text) * (text not in self.expressions)  # It is not planned.
+            if text not in self.expressions:
+                self._characters -= len(text)  # A list costs no time to plan.
             sums.append(self.expression(text))
         return Matrix(self, sums)
 
@@ -236,13 +238,22 @@ class Query:
         # One tree is for reading, so it names its categories.
         levels = self._categories if predictor.n_rounds == 1 else None
         writer = cases.TreeWriter(self.dialect, trees, list(map(self.value, trees.columns)), levels)
-        terms = [[self.value(base)] * (base != 0) for base in predictor.base.tolist()]
-        for k, values in enumerate(predictor.values.T.tolist()):
-            leaves = list(map(self.value, values))
-            for tree in range(predictor.n_trees):
+        is_forest = predictor.link == "mean" and predictor.n_rounds > 1
+        if is_forest and len(predictor.base) == 2:  # The first class has what the second leaves.
+            second = self._tree_sums(writer, predictor.values[:, 1:], predictor.base[1:])
+            return hstack([(float(predictor.n_rounds) - second).apply("maximum", 0.0), second])
+        return self._tree_sums(writer, predictor.values, predictor.base)
+
+    def _tree_sums(self, writer: cases.TreeWriter, values: np.ndarray, base: np.ndarray) -> Matrix:
+        terms = [[self.value(start)] if start else [] for start in base.tolist()]
+        has_own_columns = 1 < writer.n_trees <= self.dialect.max_tree_columns // values.shape[1]
+        for k, own in enumerate(values.T.tolist()):
+            leaves = list(map(self.value, own))
+            for tree in range(writer.n_trees):
                 text, depth = writer.write(tree, leaves)
-                score = (tree * predictor.values.shape[1] + k) % len(terms)
-                terms[score].append(str(self.expression(text, _CASE_NESTING * depth)))
+                term = self.expression(text, _CASE_NESTING * depth)
+                term.is_column |= has_own_columns
+                terms[(tree * values.shape[1] + k) % len(terms)].append(str(term))
         return Matrix(self, (self.chain(own, "\n      + ") for own in terms))
 
     def named(self, X: Matrix, names: Sequence[str]) -> Matrix:

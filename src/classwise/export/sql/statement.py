@@ -13,6 +13,7 @@ import numpy as np
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from classwise.dataset.target import Target
 from classwise.errors import InputError
 from classwise.export.formula.model import Formula, build_formula
 from classwise.export.formula.predictors import scorecard_points
@@ -110,19 +111,10 @@ def quote_table(table: str, dialect: Dialect) -> str:
 def to_sql(trained: TrainedModel, dialect: Dialect, reasons: int) -> tuple[Statement, Formula]:
     """Return a model's statement, and its formula."""
     _refuse_equal_names(trained.schema.names, dialect)
-    query, target = Query(dialect), trained.target
+    query, target = Query(dialect, _float32_columns(trained)), trained.target
     formula = build_formula(query, trained)
-    decided = list(map(query.value, formula.decided.columns))
-    if target.multilabel:
-        results = [_joined_labels(query, decided, target.class_names, target.separator or ";")]
-    else:
-        results = [
-            _label(dialect, *pair)
-            for pair in zip(decided, (o.classes for o in target.outputs), strict=True)
-        ]
-    results += map(
-        query.value, (formula.proba[1::2] if target.multilabel else formula.proba).columns
-    )
+    proba = formula.proba[1::2] if target.multilabel else formula.proba
+    results = [*_predictions(query, formula, target), *map(query.value, proba.columns)]
     example = decision_columns(trained, np.full((1, len(formula.proba)), 0.5))
     names = [column.name for column in example[: len(results)]]
     if card := scorecard_of(trained):
@@ -134,6 +126,26 @@ def to_sql(trained: TrainedModel, dialect: Dialect, reasons: int) -> tuple[State
     names = _result_names(names, [*trained.schema.names, *target.columns], dialect)
     results = [str(query.expression(text, 8)) for text in results]
     return Statement(dialect, write_steps(query, results), names), formula
+
+
+def _predictions(query: Query, formula: Formula, target: Target) -> list[str]:
+    decided = list(map(query.value, formula.decided.columns))
+    if target.multilabel:
+        return [_joined_labels(query, decided, target.class_names, target.separator or ";")]
+    pairs = zip(decided, target.outputs, strict=True)
+    return [_label(query.dialect, index, output.classes) for index, output in pairs]
+
+
+def _float32_columns(trained: TrainedModel) -> set[str]:
+    """Return the columns in which training had a float32's error, as in 0.699999988079071."""
+    names = set()
+    for column, choices in zip(trained.schema.columns, trained.background.choices, strict=True):
+        values = np.array([column.low or 0.0, column.high or 0.0, *choices])
+        with np.errstate(over="ignore"):
+            rounded = values.astype(np.float32)
+        if ((rounded == values) & (rounded.astype(str).astype(float) != values)).any():
+            names.add(column.name)
+    return names
 
 
 def _result_names(names: list[str], taken: list[str], dialect: Dialect) -> list[str]:

@@ -38,12 +38,7 @@ def write_steps(query: Query, results: Sequence[str]) -> list[list[str]]:
             f"its query would need {max(map(len, steps)):,} columns at once, and {dialect.title} "
             f"allows {dialect.max_columns:,}"
         )
-    named = [number for number in needs if expressions[number].name]
-    names = [(expressions[number].name or "").encode()[:_MAX_ALIAS_BYTES] for number in named]
-    aliases = {number: f"v{number}" for number in needs}
-    taken = [*aliases.values(), "source_row", "true", "false"]  # SQLite renames the last two.
-    free = free_names([name.decode(errors="ignore") for name in names], taken, str.casefold)
-    aliases |= zip(named, map(dialect.identifier, free), strict=True)
+    aliases = _aliases([expressions[number] for number in needs], dialect)
 
     def written(text: str) -> str:
         def operand(match: re.Match) -> str:
@@ -56,10 +51,23 @@ def write_steps(query: Query, results: Sequence[str]) -> list[list[str]]:
     for step in steps[:-1]:
         new = [f"{written(expressions[n].text)} AS {aliases[n]}" for n in step if n not in earlier]
         passed = ", ".join(aliases[n] for n in step if n in earlier)
-        columns.append([passed] * bool(passed) + new)
+        columns.append([passed, *new] if passed else new)
         earlier = set(step)
     columns.append([f"{written(text)} AS result_{n}" for n, text in enumerate(results, 1)])
     return [[text.replace(NEW_LINE, "\n      ") for text in step] for step in columns]
+
+
+def _aliases(columns: list[Expression], dialect: Dialect) -> dict[int, str]:
+    """Return each column's alias: its name if it has one, shortened and made distinct."""
+    aliases = {one.number: f"v{one.number}" for one in columns}
+    names = {
+        one.number: one.name.encode()[:_MAX_ALIAS_BYTES].decode(errors="ignore")
+        for one in columns
+        if one.name
+    }
+    taken = [*aliases.values(), "source_row", "true", "false"]  # SQLite renames the last two.
+    free = free_names(names.values(), taken, str.casefold)
+    return aliases | dict(zip(names, map(dialect.identifier, free), strict=True))
 
 
 def _columns(
@@ -67,7 +75,7 @@ def _columns(
 ) -> dict[int, set[int]]:
     """Return the expressions that become columns, each with the columns that it reads."""
     nesting: dict[int, int] = {}
-    columns = {one.number for one in used if one.name or uses[one.number] > 1}
+    columns = {one.number for one in used if one.name or one.is_column or uses[one.number] > 1}
     reads: dict[int, set[int]] = {}
     for one in used:
         own = operands[one.number]
