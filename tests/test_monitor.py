@@ -163,6 +163,21 @@ def test_a_fall_in_the_latest_period_is_not_hidden_by_the_earlier_ones(model):
     assert found.periods["2025-12"].metrics["accuracy"].value == pytest.approx(accuracy)
 
 
+@pytest.mark.parametrize(
+    ("n_rows", "day", "is_labelled"),
+    [(3, date(2026, 1, 1), True), (1, date(2205, 6, 1), True), (600, date(2026, 1, 9), False)],
+    ids=["just begun", "mistyped", "not yet labelled"],
+)
+def test_a_last_period_that_shows_little_hides_no_fall(model, n_rows, day, is_labelled):
+    rows, last = applicants(12_000, seed=1), applicants(n_rows, seed=2).with_columns(when=day)
+    rows = pl.concat([rows[:11_700], flipped(rows[11_700:], 0.2)])
+    months = np.append(np.arange(11_700) % 11 + 1, [12] * 300)
+    rows = rows.with_columns(when=pl.Series([date(2025, month, 15) for month in months]))
+    rows = pl.concat([rows, last if is_labelled else last.drop("approved")], how="diagonal")
+    found = model.monitor(rows, by="when")
+    assert found.verdict == "degraded" and "2025-12: Accuracy" in found.reasons[0]
+
+
 def test_a_category_that_the_model_uses_is_not_blamed_for_its_own_effect(model):
     rows = applicants(9_000, seed=1)
     assert {one.verdict for one in model.monitor(rows, by="region").periods.values()} == {"ok"}
