@@ -203,6 +203,27 @@ def test_a_killed_process_costs_only_time(expected, monkeypatch):
         assert not pids.keys() <= client.nthreads().keys()
 
 
+def test_a_task_that_dask_runs_twice_adds_its_rows_once(client, expected, monkeypatch):
+    add = cluster.ShardStore.add
+    monkeypatch.setattr(cluster.ShardStore, "add", lambda *given: add(*given) and add(*given))
+    assert_same_model(fit(), expected)
+
+
+def test_a_lost_worker_with_no_rows_starts_the_wait_for_an_answer_anew(client, monkeypatch):
+    stores, failures = cluster.WorkerStores(client, [], None, None), count()
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(stores._actors, "refresh", lambda: {"an idle worker"})
+    monkeypatch.setattr(stores, "_load_missing_parts", lambda: None)
+    monkeypatch.setattr(stores._actors, "add_up", lambda *_: answer())
+
+    def answer():
+        if next(failures) < 2:
+            raise actors.NoAnswerError
+        return "total"
+
+    assert stores.ask(None) == "total"
+
+
 def test_rows_that_come_back_changed_are_refused(monkeypatch):
     X = da.zeros((3000, 6), chunks=(500, 6)).map_blocks(lambda x: np.random.rand(*x.shape))
     with workers(2) as client:

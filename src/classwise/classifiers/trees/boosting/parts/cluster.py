@@ -73,13 +73,13 @@ class WorkerStores:
 
     def _retry(self, action: Callable[[], Any]) -> Any:
         """Return what `action` does once all parts are in place, whichever workers are lost."""
-        losses, last_loss = Counter[int](), None
+        losses, silent_since = Counter[int](), None
         while True:
             try:
                 if not self._is_whole:
-                    lost = self._forget_lost_parts()
-                    losses.update(lost)
-                    last_loss = None if lost else last_loss
+                    if lost_workers := self._actors.refresh():
+                        losses.update(self._forget_parts_of(lost_workers))
+                        silent_since = None
                     if max(losses.values(), default=0) > _MAX_LOSSES:
                         raise WorkerLostError(
                             "Every worker that takes some of the rows is lost. Give the workers "
@@ -89,16 +89,15 @@ class WorkerStores:
                     self._is_whole = True
                 return action()
             except NoAnswerError as error:
-                self._is_whole, last_loss = False, last_loss or time.monotonic()
-                if time.monotonic() > last_loss + _PATIENCE_SECONDS:
+                self._is_whole, silent_since = False, silent_since or time.monotonic()
+                if time.monotonic() > silent_since + _PATIENCE_SECONDS:
                     raise InputError(
                         f"A worker is in the cluster, but cannot be reached ({error}). Workers "
                         "must be able to connect to each other."
                     ) from error
                 time.sleep(_RETRY_SECONDS)  # The scheduler may not have noticed yet.
 
-    def _forget_lost_parts(self) -> list[int]:
-        lost_workers = self._actors.refresh()
+    def _forget_parts_of(self, lost_workers: set[str]) -> list[int]:
         lost = [index for index, holder in self._holders.items() if holder in lost_workers]
         for index in lost:
             del self._holders[index]

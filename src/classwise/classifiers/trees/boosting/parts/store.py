@@ -145,7 +145,12 @@ class ShardStore:
         self._number, self._total = -1, np.zeros((), np.int64)  # the last batch, and its answer
 
     def add(self, index: int, load: Callable[[], Part], n_parts: int) -> PartTotals:
-        """Load and keep the part numbered `index`, which is one of about `n_parts` here."""
+        """Load and keep the part numbered `index`, which is one of about `n_parts` here.
+
+        Dask may run a task again after a worker is lost, so this replaces any earlier copy.
+        """
+        with self._lock:
+            self._shards = [shard for shard in self._shards if shard.part != index]
         min_shards = -(-len(self._answerers) // n_parts)
         totals, pieces = self._coding.code(load(), min_shards)
         for coded in pieces:
