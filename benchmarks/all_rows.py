@@ -83,8 +83,8 @@ def _fix_fit_on_all_rows(options: argparse.Namespace) -> None:
 
     scale = all_rows.for_all_rows
 
-    def fixed(best: Any, problem: Any, n_rows: int) -> Any:
-        usual = scale(best, problem, n_rows)
+    def fixed(*arguments: Any) -> Any:
+        usual = scale(*arguments)
         estimator = HistGradientBoostingClassifier(
             max_leaf_nodes=1 << _DEPTH,
             learning_rate=_RATE,

@@ -104,3 +104,10 @@ def test_a_withheld_date_still_tells_whether_it_is_missing():
     rows, time = over_time(lambda time: 3 * (np.arange(len(time)) % 2) - 1.5)
     rows = rows.with_columns(day=dates(5 * time).scatter(np.arange(0, len(time), 2), None))
     assert moves_with(rows, "day", None, date(2024, 3, 1)) > 0.4
+
+
+def test_a_trend_among_the_rows_that_carry_the_weight_is_used():
+    is_heavy = np.arange(2400) % 8 == 0
+    rows, time = over_time(lambda time: is_heavy * (8 * time - 5), n=2400)
+    rows = rows.with_columns(day=dates(time * 60), w=np.where(is_heavy, 100.0, 1.0))
+    assert moves_with(rows, "day", *MONDAYS, weight="w") > 0.5

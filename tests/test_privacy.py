@@ -48,6 +48,12 @@ def test_models_that_store_rows_are_ranked_but_not_chosen(tmp_path):
     assert run.evaluation.metrics["log_loss"].value > rows["svm"]["high"]
 
 
+def test_store_rows_is_not_offered_where_it_would_not_change_the_choice():
+    run = train("tree,svm", prefer="simple")
+    assert run.trained.family == "tree" and run.leaderboard["family"][0] == "svm"
+    assert not any("With --store-rows" in note for note in run.notes)
+
+
 def test_naming_only_such_families_allows_them(tmp_path):
     model = train("svm").model
     assert model.holds_rows

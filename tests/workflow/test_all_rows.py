@@ -198,3 +198,20 @@ def test_a_resumed_run_does_not_fit_again(tmp_path, learned):
     assert len(learned) == 2 and resumed.leaderboard["rows"].equals(whole.leaderboard["rows"])
     assert not stale.parent.exists()
     assert (resumed.model.predict_proba(rows) == whole.model.predict_proba(rows)).all()
+
+
+@pytest.mark.parametrize("are_some_sampled", [False, True])
+def test_no_copy_of_a_test_row_is_learned(learned, are_some_sampled):
+    rows = made_up()
+    sampled = cw.train(rows, "y", sample_only=True, models="bayes").dataset.source_rows
+    copied = np.setdiff1d(np.arange(300), [] if are_some_sampled else sampled)
+    run = cw.train(rows, "y", test=rows[copied], **QUICK | {"models": ["boosting", "bayes"]})
+    assert set(learned[0]) == set(np.delete(rows["a"], np.union1d(sampled, copied)))
+    streamed = next(one for one in run.comparison.search.results if "streamed" in one.member.name)
+    assert streamed.candidate.streamed_rows == len(learned[0])
+
+
+def test_its_trees_are_planned_to_fit_in_the_size_that_was_asked_for(tmp_path):
+    run = cw.train(made_up(), "y", max_size="25kB", **QUICK)
+    run.model.save(path := tmp_path / "model")
+    assert "all rows" in run.chosen and path.stat().st_size <= 25_000

@@ -100,7 +100,7 @@ class Recipe(Pipeline):
 
 def make_recipe(model: RankedModel, trained: TrainedModel) -> Pipeline:
     """Return a model's encoding and hyperparameters as a pipeline."""
-    members = [_member(one, model.problem, trained) for one in model.cv_results]
+    members = [_member(one, model.problem, trained) for one in model.saved_results]
     if len(members) == 1:
         return members[0]
     if not members:

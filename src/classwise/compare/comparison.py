@@ -7,7 +7,7 @@ import numpy as np
 
 from classwise.compare.decisions.decide import DecisionPlan
 from classwise.compare.decisions.thresholds import transfer_cutoff, transfer_threshold
-from classwise.compare.leaderboard.bounds import Bounds
+from classwise.compare.leaderboard.bounds import SIZE_TOLERANCE, Bounds
 from classwise.compare.leaderboard.models import (
     RankedModel,
     gather_models,
@@ -22,6 +22,7 @@ from classwise.compare.search.schedule import Search
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import ignore_convergence
 from classwise.compare.validation import folds
+from classwise.compare.validation.ensemble_selection import EnsembleSelector
 from classwise.compare.validation.ordered import forward_in_time, in_blocks
 from classwise.compare.validation.splitter import from_splitter
 from classwise.dataset.dataset import Dataset
@@ -46,6 +47,7 @@ class Comparison:
     unranked: dict[str, tuple[str, str]]  # Each family's status and reason.
     chosen: RankedModel
     bounds: Bounds
+    size_cost: float = 0.0  # The share of log loss given up for a choice within the default bound.
 
     @property
     def problem(self) -> Problem:
@@ -55,17 +57,28 @@ class Comparison:
         """Return out-of-fold probabilities with their labels and cross-fitted decisions."""
         return scored_outcome(proba, self.problem, self.plan)
 
+    @property
+    def was_chosen_as_readable(self) -> bool:
+        """Whether `--prefer simple` found a readable model, which no other would displace."""
+        return self.options.prefer == "simple" and self.chosen.is_readable
+
     def better_with_rows(self, metric: Metric) -> tuple[float, float] | None:
         """Return the best score without and with stored rows, if the gain is more than noise."""
-        if not self.search.ranked_only_results:
+        storing = self.search.ranked_only_results
+        if not storing or self.was_chosen_as_readable:
             return None
         best = choose(self.ranked, "accuracy")
-        ensemble = select_ensemble(self.bounds.admitted(self.search.all_results), self.bounds)
-        (storing,) = rank([ensemble], metric, self.plan)
-        holds_rows = any(one in self.search.ranked_only_results for one in storing.cv_results)
-        if not holds_rows or best.score is None or storing.score is None or is_tied(best, storing):
+        # One greedy pass beside the best model is far cheaper than selecting a whole ensemble.
+        probas = [best.predictions.proba, *(one.predictions.proba for one in storing)]
+        if not EnsembleSelector(self.problem.truth, probas).select()[0][1:].any():
             return None
-        return best.score, storing.score
+        ensemble = select_ensemble(self.bounds.admitted(self.search.all_results), self.bounds)
+        if not any(one.member.family in self.options.ranked_only for one in ensemble.cv_results):
+            return None
+        (ensemble,) = rank([ensemble], metric, self.plan)
+        if best.score is None or ensemble.score is None or is_tied(best, ensemble):
+            return None
+        return best.score, ensemble.score
 
     def records(self) -> list[dict[str, Any]]:
         """Return the leaderboard as plain data."""
@@ -127,9 +140,29 @@ def choose_folds(
 def rank_and_choose(
     search: Search, metric: Metric, plan: DecisionPlan, options: CompareOptions, bounds: Bounds
 ) -> Comparison:
-    """Rank what the search has finished, and choose."""
+    """Rank what the search has finished, and choose.
+
+    An ensemble is pruned to the default bound. A single model cannot be, so one that is too large
+    gives way to the choice among the smaller candidates, if that is nearly as good.
+    """
+    comparison = _rank_within(search, metric, plan, options, bounds)
+    chosen = comparison.chosen
+    is_too_large = chosen.family != ENSEMBLE and bounds.sizes(chosen.cv_results)[0] > bounds.room
+    if bounds.skips_large or not is_too_large or bounds.sizes(search.results).min() > bounds.room:
+        return comparison
+    smaller = _rank_within(search, metric, plan, options, replace(bounds, skips_large=True))
+    if comparison.was_chosen_as_readable and not smaller.chosen.is_readable:
+        return comparison
+    cost = smaller.chosen.predictions.loss / max(chosen.predictions.loss, 1e-9) - 1
+    return replace(smaller, size_cost=cost) if cost <= SIZE_TOLERANCE else comparison
+
+
+def _rank_within(
+    search: Search, metric: Metric, plan: DecisionPlan, options: CompareOptions, bounds: Bounds
+) -> Comparison:
     ranked = rank(gather_models(search, options, bounds), metric, plan)
-    too_large = "skipped", "it is larger than --max-size"
+    bound = "--max-size" if bounds.is_strict else "the default --max-size"
+    too_large = "skipped", f"it is larger than {bound}"
     failures = search.failures | {one.member.family: too_large for one in search.results}
     if options.has_ensemble:
         failures[ENSEMBLE] = ("skipped", "no mix does better than the best model alone")

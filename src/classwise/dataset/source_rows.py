@@ -76,18 +76,22 @@ class LabelledRows(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RowParser:
-    """Reads rows as those of the sample were read. Weights are on the scale of the comparison's."""
+    """Reads rows as those of the sample were read. Weights are on the scale of the comparison's.
+
+    It always leaves out the rows with one of the `row_hashes` in `test_rows`.
+    """
 
     schema: Schema
     target: Target
     weight_column: str | None
     mean_weight: float
+    test_rows: np.ndarray | None
 
     @classmethod
-    def of(cls, dataset: Dataset, schema: Schema) -> "RowParser":
+    def of(cls, dataset: Dataset, schema: Schema, test_rows: np.ndarray | None) -> "RowParser":
         assert dataset.target is not None
         mean_weight = 1.0 if dataset.weight is None else float(dataset.weight.mean())
-        return cls(schema, dataset.target, dataset.weight_column, mean_weight)
+        return cls(schema, dataset.target, dataset.weight_column, mean_weight, test_rows)
 
     def parse(
         self, raw: RawTable, start: int, exclusion: Exclusion, among: np.ndarray | bool = True
@@ -108,8 +112,8 @@ class RowParser:
         if self.weight_column:
             weight = read_weights(raw, self.weight_column) / self.mean_weight
             keep &= weight > 0
-        if exclusion.copies is not None:
-            keep &= ~np.isin(row_hashes(frame), exclusion.copies)
+        if unwanted := [one for one in (exclusion.copies, self.test_rows) if one is not None]:
+            keep &= ~np.isin(row_hashes(frame), np.concatenate(unwanted))
         if keep.all():
             return LabelledRows(frame, y, weight, positions)
         weight = None if weight is None else weight[keep]

@@ -5,6 +5,7 @@ or a bad row, the sample's models stand.
 """
 
 import errno
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -39,8 +40,8 @@ from classwise.compare.trials.trial import (
     seeded,
 )
 from classwise.dataset.sampling import Sample
-from classwise.dataset.source_rows import RowParser
 from classwise.features.encode import Encoder
+from classwise.model.file import estimated_size
 from classwise.runtime.outputs import first_columns
 from classwise.runtime.progress import Progress
 from classwise.runtime.stopping import clock
@@ -84,7 +85,7 @@ def boost_on_all_rows(
         result = fitter.cross_validate(best, stages, last)
         search.results.append(result)
         n_rows = result.candidate.streamed_rows + len(search.problem.y)
-        how_scored = "It left out only the rows that score it, and any of their groups."
+        how_scored = "It left out the rows that score it, and any of their groups."
         if last:
             how_scored = (
                 f"Its score is that of {len(stages)} more fits, which left out the scored rows."
@@ -115,8 +116,6 @@ def _plan(
 ) -> tuple[list[Stage], Stage | None]:
     if is_splitter(options.compare.folds):
         raise WouldLeakError("a splitter makes no folds of the rows outside the sample")
-    if prepared.repeats_test:
-        raise WouldLeakError("some are copies of test rows")
     if prepared.problem.validation.kind == "shuffled" and sample.has_alike_neighbours:
         raise WouldLeakError("they are like their neighbours among the scored rows")
     return plan_stages(prepared.problem, prepared.dataset)
@@ -134,8 +133,11 @@ class _Fitter:
     progress: Progress
 
     def cross_validate(self, best: CVResult, stages: list[Stage], last: Stage | None) -> CVResult:
-        problem = self.prepared.problem
-        candidate = for_all_rows(best, problem, self.prepared.dataset.n_read)
+        problem, bounds = self.prepared.problem, self.prepared.bounds
+        max_bytes = math.inf
+        if bounds.is_strict:
+            max_bytes = bounds.room - estimated_size(best.member.pipelines[-1].encoder)
+        candidate = for_all_rows(best, problem, self.sample.n_rows, max_bytes)
         n_fits = len(stages) + (1 if last else 0)
         titles = [_numbered("Boosting on all rows", "fit", i, n_fits) for i in range(n_fits)]
         fits = [self._fit(candidate, stage, titles[i]) for i, stage in enumerate(stages)]
@@ -161,7 +163,7 @@ class _Fitter:
 
     def _fit(self, candidate: Candidate, stage: Stage, title: str) -> tuple[Encoder, SavedFit]:
         prepared, problem, dataset = self.prepared, self.prepared.problem, self.prepared.dataset
-        parser, start = RowParser.of(dataset, prepared.schema), clock()
+        parser, start = prepared.row_parser(), clock()
         self.progress(f"{title}: encoding", 0, 0)
         batches, share = read_again(self.options, self.sample), len(problem.y) / dataset.n_read
         others = second_sample(batches, parser, prepared.extractor, stage, share)

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from classwise.columns.schema import Schema
 from classwise.dataset.dataset import Dataset
+from classwise.dataset.source_rows import row_hashes
 from classwise.dataset.target import Target
 from classwise.errors import InputError
 from classwise.io.raw import RawTable
@@ -36,6 +38,15 @@ def drop_copies(dataset: Dataset, target: Target, test: RawTable) -> Dataset:
         )
     notes = (*dataset.notes, f"Left out {rows} with a copy among the rows of --test.")
     return replace(dataset.filter(~leaked), notes=notes)
+
+
+def hashes_of_unseen(test: RawTable, schema: Schema, sample: pl.DataFrame) -> np.ndarray:
+    """Return the `row_hashes` of the test rows that a sample does not hold.
+
+    A sample is too thin to show that a few test rows were copied from its source. So any row
+    outside it that equals one of these counts as a copy. Those that it holds are common cases.
+    """
+    return np.setdiff1d(row_hashes(schema.apply(test).frame), row_hashes(sample))
 
 
 def _find_leaked_rows(train: pl.DataFrame, test: pl.DataFrame) -> np.ndarray:

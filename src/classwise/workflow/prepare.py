@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from classwise.columns.schema import Schema
@@ -17,6 +18,7 @@ from classwise.dataset.dataset import Dataset
 from classwise.dataset.declared import describe_escapes
 from classwise.dataset.labels import select_columns
 from classwise.dataset.sampling import Sample
+from classwise.dataset.source_rows import RowParser
 from classwise.dataset.target import Target
 from classwise.errors import InputError
 from classwise.features.extract import Extractor, fit_extractor
@@ -27,7 +29,7 @@ from classwise.io.raw import RawTable
 from classwise.messages import suggest
 from classwise.model.background import Background, fit_background
 from classwise.runtime.progress import Progress
-from classwise.workflow.copies import drop_copies, read_test_rows
+from classwise.workflow.copies import drop_copies, hashes_of_unseen, read_test_rows
 from classwise.workflow.options import TrainOptions
 from classwise.workflow.scorecard import read_request
 
@@ -39,13 +41,17 @@ class Prepared:
     dataset: Dataset
     sample: Sample | None  # Which rows `dataset` has, if not all fit in memory.
     test: RawTable | None
-    repeats_test: bool  # Whether the data had copies of test rows, which `dataset` leaves out.
+    test_hashes: np.ndarray | None  # Of the test rows that no pass over the source may learn.
     schema: Schema  # That of `dataset`, with its rare categories pooled.
     extractor: Extractor
     background: Background
     plan: DecisionPlan
     problem: Problem
     bounds: Bounds
+
+    def row_parser(self) -> RowParser:
+        """Return the parser of the source's rows outside the sample."""
+        return RowParser.of(self.dataset, self.schema, self.test_hashes)
 
 
 def prepare(
@@ -60,11 +66,10 @@ def prepare(
     constraints = _monotonic_constraints(options, dataset, target)
     dataset = _with_notes(dataset, describe_escapes(dataset.schema.columns, constraints))
     plan = plan_decision(options.decision, options.metric, target)
-    test, n_rows = None, len(dataset.y)
+    test = None
     if options.test is not None:
         test = read_test_rows(options, dataset, target)
         dataset = drop_copies(dataset, target, test)
-    repeats_test = len(dataset.y) < n_rows
 
     dataset, schema, frame, table = _extract_features(dataset, constraints, options, progress)
     problem = _build_problem(dataset, target, schema, table, constraints, options)
@@ -74,8 +79,9 @@ def prepare(
         fit_background(schema, frame, table, problem.seed),
     )
     bounds = Bounds.of(problem, options.compare.max_size, (schema, extractor, target, background))
+    test_hashes = hashes_of_unseen(test, schema, frame) if test and sample else None
     return Prepared(
-        dataset, sample, test, repeats_test, schema, extractor, background, plan, problem, bounds
+        dataset, sample, test, test_hashes, schema, extractor, background, plan, problem, bounds
     )
 
 

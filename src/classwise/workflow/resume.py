@@ -44,7 +44,8 @@ def open_journal(
     checksum = None
     if prepared.sample is not None:
         identity["--memory-limit"] = str(options.memory)
-        checksum = prepared.sample.checksum
+        test_hashes = prepared.test_hashes
+        checksum = prepared.sample.checksum, None if test_hashes is None else int(test_hashes.sum())
     classes = prepared.plan.target.class_names
     identity[journal.DATA] = journal.fingerprint(prepared.problem, classes, checksum)
     return journal.Journal(options.out / TRIALS, identity, execute)

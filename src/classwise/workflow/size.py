@@ -52,7 +52,8 @@ def size_notes(comparison: Comparison, size: int) -> Iterator[str]:
             f"The model file takes about {format_size(size)}, over the default bound of {limit}, "
             f"as a smaller one would lose accuracy. To keep to it even so, give --max-size {limit}."
         )
-    chosen, cost = comparison.chosen, comparison.chosen.pruning_cost
+    chosen = comparison.chosen
+    cost = max(chosen.pruning_cost, comparison.size_cost)
     if bounds.is_strict:
         results = comparison.search.results
         allowed = min(chosen.predictions.loss, _least_loss(bounds.admitted(results)))

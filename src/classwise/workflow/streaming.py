@@ -11,7 +11,7 @@ from classwise.compare.search.portfolio import Portfolio
 from classwise.compare.search.streaming import incremental, stream, why_not_streamed
 from classwise.compare.trials.trial import Candidate
 from classwise.dataset.sampling import Sample
-from classwise.dataset.source_rows import Exclusion, LabelledRows, RowParser
+from classwise.dataset.source_rows import Exclusion, LabelledRows
 from classwise.dataset.spill import spill
 from classwise.messages import list_some
 from classwise.runtime.progress import Progress
@@ -36,7 +36,7 @@ def stream_remaining_rows(
         return [], []
     families = list_some([candidate.family for candidate in candidates])
     not_streamed = f"The rows outside the sample were not streamed through {families}, since {{}}."
-    why = why_not_streamed(problem, prepared.repeats_test)
+    why = why_not_streamed(problem)
     if not why and sample.has_alike_neighbours:
         why = "they are like their neighbours among the scored rows"
     if not why and not gate.has_room_to_stream(candidates, sample.reading_bytes):
@@ -72,7 +72,7 @@ def stream_remaining_rows(
 def _rows_left_out(
     prepared: Prepared, sample: Sample, options: TrainOptions, progress: Progress
 ) -> Iterator[LabelledRows]:
-    parser, exclusion = RowParser.of(prepared.dataset, prepared.schema), Exclusion(sample.rows)
+    parser, exclusion = prepared.row_parser(), Exclusion(sample.rows)
     for start, raw in read_again(options, sample):
         progress("Shuffling the other rows", start, sample.n_rows)
         if rows := parser.parse(raw, start, exclusion):

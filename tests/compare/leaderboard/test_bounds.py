@@ -1,13 +1,16 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import classwise as cw
 from classwise.compare.leaderboard import bounds
 from classwise.compare.leaderboard.pruning import Pruner
+from classwise.compare.search.portfolio import Portfolio
 from classwise.compare.validation.truth import GroundTruth
 from classwise.io.raw import RawTable
 from classwise.runtime.memory import parse_size
@@ -126,3 +129,33 @@ def test_auto_classifier_takes_a_bound(tmp_path):
     rows = curved()
     auto = cw.AutoClassifier(models=MODELS, folds=3, max_size="20kB").fit(rows.drop("y"), rows["y"])
     assert size_of(auto.model_, tmp_path) <= 20_000
+
+
+def test_under_the_default_bound_a_smaller_model_that_is_nearly_as_good_is_chosen(
+    tmp_path, monkeypatch
+):
+    def more_trees(portfolio, _):
+        (quick,) = portfolio.quick
+        return [
+            replace(
+                quick, name="big", estimator=clone(quick.estimator).set_params(n_estimators=200)
+            )
+        ]
+
+    monkeypatch.setattr(Portfolio, "later", more_trees)
+    options = {"models": "extra_trees", "folds": 3, "time_limit": 600}
+    free = cw.train(applicants(), "approved", **options)
+    monkeypatch.setattr(bounds, "_SMALL_TABLE_BYTES", limit := size_of(free.model, tmp_path) // 2)
+    run = cw.train(applicants(), "approved", **options)
+    assert free.chosen == "big" and size_of(run.model, tmp_path) <= limit
+    assert run.leaderboard["score"][0] <= 1.03 * free.leaderboard["score"][0]
+
+
+def test_in_time_the_results_give_the_rounds_of_the_saved_boosting(monkeypatch):
+    monkeypatch.setattr(Portfolio, "later", lambda *_: [])
+    run = train(curved().with_columns(day=pl.int_range(pl.len())), "boosting", order_by="day")
+    ensemble = replace(run.comparison.chosen, family="ensemble")
+    (saved,), (described,) = run.comparison.build(ensemble)[0].members, ensemble.members
+    assert described["model"] == saved.name != run.chosen
+    n_rounds = saved.pipelines[0].heads[0].predictor.n_rounds
+    assert described["params"]["hyperparameters"]["max_iter"] == n_rounds

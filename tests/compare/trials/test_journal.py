@@ -6,8 +6,10 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import polars as pl
 import pytest
+from sklearn.model_selection import TimeSeriesSplit
 
 import classwise as cw
 from classwise.families import FAMILIES
@@ -122,3 +124,16 @@ def test_a_full_disk_keeps_the_earlier_model_and_can_be_resumed(tmp_path, monkey
     assert (_model(tmp_path), (tmp_path / "results.json").read_text()) == before
     assert not list(tmp_path.glob(".*"))
     assert _resume(tmp_path).reused_trials > 6 and _model(tmp_path) != before[0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"folds": TimeSeriesSplit(3)}, {"folds": TimeSeriesSplit(3, gap=40)}),
+        ({"increasing": np.array(["income"])}, {"increasing": np.array(["debt"])}),
+    ],
+)
+def test_trials_of_other_training_rows_or_constraints_are_refused(tmp_path, before, after):
+    _crash(tmp_path, **before)
+    with pytest.raises(cw.InputError, match="cannot be resumed"):
+        _resume(tmp_path, **after)

@@ -24,7 +24,7 @@ from classwise.runtime.pool import parallel_map
 _DEFAULT_BYTES, _SMALL_TABLE_BYTES, _SMALL_TABLE_ROWS = 10_000_000, 2_000_000, 2_000
 _ROW_SECONDS = 350e-6  # The rest of a millisecond is for reading the row, and for a server.
 # The shares of the log loss that may go to the default size, to the time, and to neither.
-_SIZE_TOLERANCE, _TIME_TOLERANCE, _NEGLIGIBLE = 0.03, 0.01, 0.002
+SIZE_TOLERANCE, _TIME_TOLERANCE, _NEGLIGIBLE = 0.03, 0.01, 0.002
 _REFERENCE_BYTES, _REFERENCE_BYTES_PER_CLASS = 1_000, 30
 
 
@@ -40,13 +40,18 @@ class Selection(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Bounds:
-    """The most that the model file may take, the `room` of its pipelines, and their `seconds`."""
+    """The most that the model file may take, the `room` of its pipelines, and their `seconds`.
+
+    `is_strict` is whether the user gave the bound, and `skips_large` whether a candidate that does
+    not fit in it alone is left out.
+    """
 
     problem: Problem
     max_bytes: float
     room: float
     seconds: float
     is_strict: bool
+    skips_large: bool
     _sizes: dict[CVResult, int] = field(default_factory=dict)
 
     @classmethod
@@ -60,7 +65,8 @@ class Bounds:
         reference = _REFERENCE_BYTES + _REFERENCE_BYTES_PER_CLASS * sum(problem.n_classes)
         room = max_bytes - estimated_size(others) - reference
         seconds = _ROW_SECONDS * max(1, max_bytes / default)
-        return cls(problem, max_bytes, room, seconds, max_size not in (None, math.inf))
+        is_strict = max_size not in (None, math.inf)
+        return cls(problem, max_bytes, room, seconds, is_strict, skips_large=is_strict)
 
     def sizes(self, results: Sequence[CVResult]) -> np.ndarray:
         """Return about how many bytes of the file one fit of each takes."""
@@ -79,8 +85,8 @@ class Bounds:
         return round(estimated_size(with_rounded_leaves(pipeline)) * growth)
 
     def admitted(self, results: list[CVResult]) -> list[CVResult]:
-        """Return the results that a strict bound has room for, or else the smallest."""
-        if not self.is_strict:
+        """Return the results that may be chosen or blended. The smallest always may."""
+        if not self.skips_large:
             return results
         sizes = self.sizes(results)
         largest = max(self.room, sizes.min())
@@ -125,7 +131,7 @@ class Bounds:
         path = list(pruner.path(costs.sum(axis=1).clip(max=10) @ costs))
         rises = np.array([pruner.distance(weights) for weights in path])
         is_small, is_quick = costs @ (np.array(path) > 0).T <= 1
-        is_small &= self.is_strict | (rises <= _SIZE_TOLERANCE)
+        is_small &= self.is_strict | (rises <= SIZE_TOLERANCE)
         is_quick &= rises <= _TIME_TOLERANCE
         quick = is_quick.argmax() if is_quick.any() else np.count_nonzero(rises[1:] <= _NEGLIGIBLE)
         return path[max(quick, is_small.argmax())]

@@ -91,9 +91,9 @@ class RankedModel:
         if self.family == BASELINE:
             return []
         return [
-            {"model": one.member.name, "family": one.member.family, "weight": weight}
+            {"model": one.candidate.name_at(-1), "family": one.member.family, "weight": weight}
             | {"params": describe_params(one, self.problem)}
-            for one, weight in zip(self.cv_results, self.weights.tolist(), strict=True)
+            for one, weight in zip(self.saved_results, self.weights.tolist(), strict=True)
         ]
 
     @property
@@ -106,6 +106,16 @@ class RankedModel:
     def n_saved_fits(self) -> tuple[int, ...]:
         """Each member's pipelines in the saved model. A single model has one, to be readable."""
         return self.n_fits if self.family == ENSEMBLE else (1,) * len(self.cv_results)
+
+    @property
+    def saved_results(self) -> list[CVResult]:
+        """The `cv_results`, each with its candidate as that is fitted for the saved model."""
+        return [
+            replace(one, candidate=self.for_refit(one.candidate))
+            if self.is_refitted(one, n)
+            else one
+            for one, n in zip(self.cv_results, self.n_saved_fits, strict=True)
+        ]
 
     def is_refitted(self, result: CVResult, n_fits: int) -> bool:
         """Whether one of a member's saved pipelines is a new fit, to all rows."""
@@ -136,10 +146,7 @@ class RankedModel:
     def n_training_rows(self) -> int:
         """The most rows that any of its members learns from."""
         n_rows = len(self.problem.y)
-        candidates = [
-            one.candidate.for_refit() if self.is_refitted(one, count) else one.candidate
-            for one, count in zip(self.cv_results, self.n_saved_fits, strict=True)
-        ]
+        candidates = [one.candidate for one in self.saved_results]
         sizes = [(one.view.max_rows or n_rows) + one.streamed_rows for one in candidates]
         return max(sizes, default=n_rows)
 

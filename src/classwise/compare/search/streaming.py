@@ -29,7 +29,7 @@ Chunk = tuple[Table, np.ndarray, np.ndarray | None]
 _MAX_GROUPED = 0.001  # The share of a sample's rows that may be in a group with another.
 
 
-def why_not_streamed(problem: Problem, repeats_test: bool) -> str | None:
+def why_not_streamed(problem: Problem) -> str | None:
     """Return what keeps the rows outside the sample from being learned, if anything does."""
     if len(problem.n_classes) > 1:
         return "that needs a single target"
@@ -37,8 +37,6 @@ def why_not_streamed(problem: Problem, repeats_test: bool) -> str | None:
         return "some come later than the scored rows"
     if problem.validation.kind == "blocks":
         return "some lie among the scored rows"
-    if repeats_test:
-        return "some are copies of test rows"
     groups = problem.groups
     if groups is not None and len(np.unique(groups)) < (1 - _MAX_GROUPED) * len(groups):
         return "some are copies of scored rows, or in their groups"

@@ -128,17 +128,18 @@ def _require_same(folder: Path, identity: Mapping[str, str]) -> None:
 
 
 def fingerprint(problem: Problem, *more: Any) -> str:
-    """Return a checksum of the rows and folds that trials learn from, and of `more`."""
+    """Return a checksum of all that trials take from the problem, and of `more`."""
     table, layout = problem.table, problem.table.layout
     arrays = [table.numbers, table.codes, problem.y, problem.weight, problem.groups]
     arrays += [problem.validation.rows, problem.validation.parts]
+    arrays += [fold.train for fold in problem.validation.folds]
     for block in table.blocks:
         dense = isinstance(block, np.ndarray)
         arrays += [block] if dense else [block.data, block.indices, block.indptr]
     sums = [zlib.crc32(np.ascontiguousarray(array).data) for array in arrays if array is not None]
-    return hashlib.sha256(
-        ascii((sums, layout.names, layout.categories, layout.withheld, more)).encode()
-    ).hexdigest()
+    columns = layout.names, layout.categories, layout.withheld
+    options = problem.seed, problem.monotone, problem.scorecard
+    return hashlib.sha256(ascii((sums, columns, options, more)).encode()).hexdigest()
 
 
 def discard_shards(folder: Path) -> None:

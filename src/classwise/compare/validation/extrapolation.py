@@ -109,16 +109,18 @@ def _helpful(dataset: Dataset, table: Table, positions: list[int]) -> list[int]:
     size = int(np.clip(len(y) // (4 * len(positions)), 3_000, 20_000))
     rows = stratified_sample(y, np.arange(len(y)), size, 0)
     sample = Table(replace(table.layout, blocks=()), table.numbers[rows], table.codes[rows])
-    X = fit_encoder(Encoding("raw", "target"), sample, y[rows], (max(2, y.max() + 1),))[1]
+    weight = None if dataset.weight is None else dataset.weight[rows] / dataset.weight[rows].mean()
+    X = fit_encoder(Encoding("raw", "target"), sample, y[rows], (max(2, y.max() + 1),), weight)[1]
     X, y = X[:, :: 1 + X.shape[1] // _MAX_FEATURES].astype(np.float32), y[rows, 0]
     helpful, without = [], None
     for j in positions:
         values = sample.numbers[:, j]
         periods = _periods(values if dataset.order is None else dataset.order[rows])
         if without is None or dataset.order is None:
-            without = _forward_losses(X, y, periods)
+            without = _forward_losses(X, y, weight, periods)
         ranks = np.where(np.isnan(values), np.nan, np.unique(values, return_inverse=True)[1])
-        gains = without - _forward_losses(np.column_stack([X, ranks.astype(X.dtype)]), y, periods)
+        with_number = np.column_stack([X, ranks.astype(X.dtype)])
+        gains = without - _forward_losses(with_number, y, weight, periods)
         if _is_clearly_positive(gains[periods >= 0], periods[periods >= 0]):
             helpful.append(j)
     return helpful
@@ -131,8 +133,10 @@ def _periods(times: np.ndarray) -> np.ndarray:
     return np.where(known, np.floor((2 * earlier - 1) * _N_FOLDS * _PERIODS_PER_FOLD), -1)
 
 
-def _forward_losses(X: np.ndarray, y: np.ndarray, periods: np.ndarray) -> np.ndarray:
-    """Return the Brier score of each row of the later half, by boosting on earlier folds alone."""
+def _forward_losses(
+    X: np.ndarray, y: np.ndarray, weight: np.ndarray | None, periods: np.ndarray
+) -> np.ndarray:
+    """Return each later row's weighted Brier score, by boosting on earlier folds alone."""
     from classwise.classifiers.trees.boosting.hist import HistGradientBoostingClassifier
 
     errors, fold_of = np.eye(y.max() + 1)[y], periods // _PERIODS_PER_FOLD
@@ -150,10 +154,11 @@ def _forward_losses(X: np.ndarray, y: np.ndarray, periods: np.ndarray) -> np.nda
             early_stopping=False,
             random_state=0,
         )
-        errors[np.ix_(scored, classes)] -= model.fit(X[past], y[past]).predict_proba(X[scored])
+        model.fit(X[past], y[past], None if weight is None else weight[past])
+        errors[np.ix_(scored, classes)] -= model.predict_proba(X[scored])
 
     parallel_map(score, range(_N_FOLDS))
-    return (errors**2).sum(axis=1)
+    return (errors**2).sum(axis=1) * (1 if weight is None else weight)
 
 
 def _is_clearly_positive(gains: np.ndarray, periods: np.ndarray) -> bool:
