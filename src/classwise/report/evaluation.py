@@ -113,10 +113,11 @@ def _steepest_curves(trained: TrainedModel, columns: Sequence[str]) -> list[Part
 def _mistake_cards(
     trained: TrainedModel, batches: Iterable[TypedRows], outcome: Outcome
 ) -> Iterator[Card]:
-    if len(positions := mistakes.most_confident_mistakes(outcome)):
+    positions, outputs = mistakes.most_confident_mistakes(outcome)
+    if len(positions):
         among_all = positions if outcome.sample is None else outcome.sample[0][positions]
         rows = _labelled_rows(trained, batches, among_all)
-        yield from mistakes.mistake_cards(outcome.take(positions), *rows, trained)
+        yield from mistakes.mistake_cards(outcome.take(positions), outputs, *rows, trained)
 
 
 def _labelled_rows(

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -26,17 +27,18 @@ _MAX_MISTAKES, _MAX_CELLS, _MAX_TEXT_LENGTH, _THUMBNAIL = 12, 10, 240, 128
 
 def label_cards(run: TrainResult, show_rows: bool) -> Iterator[Card]:
     """Yield the counts of the labels that may be wrong, and with `show_rows` the likeliest rows."""
-    issues, comparison = run.doubted_labels, run.comparison
-    yield _counts_card(issues)
+    yield _counts_card(run.doubted_labels)
     if show_rows:
-        first = np.sort(np.unique(issues.positions, return_index=True)[1])[:_MAX_MISTAKES]
-        positions = issues.positions[first]
-        outcome = comparison.outcome(comparison.chosen.predictions.proba).take(positions)
+        comparison, dataset = run.comparison, run.dataset
+        # A splitter of the user's may score a row several times.
+        rows, first = np.unique(comparison.problem.validation.rows, return_index=True)
+        proba = comparison.chosen.predictions.proba[first]
+        outcome = comparison.plan.outcome(dataset.y[rows], proba, None)
         # A label is doubted for the likeliest class, whatever the decision rule.
-        likeliest = DecisionRule(outcome.n_classes).decide(np.asarray(outcome.proba))
-        frame = run.dataset.frame[comparison.problem.validation.rows[positions]]
-        numbers = issues.source_rows[first] + 1
-        yield from mistake_cards(replace(outcome, predicted=likeliest), frame, numbers, run.trained)
+        outcome = replace(outcome, predicted=DecisionRule(outcome.n_classes).decide(proba))
+        positions, outputs = most_confident_mistakes(outcome)
+        frame, numbers = dataset.frame[rows[positions]], dataset.source_rows[rows[positions]] + 1
+        yield from mistake_cards(outcome.take(positions), outputs, frame, numbers, run.trained)
 
 
 def _counts_card(issues: LabelIssues) -> Card:
@@ -57,21 +59,35 @@ def _counts_card(issues: LabelIssues) -> Card:
     return table(title, caption, headers, rows, texts=2)
 
 
-def most_confident_mistakes(outcome: Outcome) -> np.ndarray:
-    """Return the wrongly decided rows that the model was most confident of, in that order."""
-    confidence = _wrong_confidence(outcome).max(axis=1)
-    return np.argsort(-confidence, kind="stable")[: min(_MAX_MISTAKES, (confidence >= 0).sum())]
+def most_confident_mistakes(outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
+    """Return the row and the output of the wrong decisions that the model was surest of.
+
+    Any model is sure that a rare label is absent. So that such misses do not fill the list, the
+    outputs take turns, and in each turn those with most mistakes come first.
+    """
+    is_wrong = np.not_equal(np.asarray(outcome.predicted), outcome.y)
+    confidence = np.where(is_wrong, _confidence(outcome), -1)
+    surest = np.argsort(-confidence, axis=0, kind="stable")[:_MAX_MISTAKES]
+    output_of_row: dict[int, int] = {}
+    for rows, output in product(surest, np.argsort(-is_wrong.sum(axis=0), kind="stable")):
+        if is_wrong[rows[output], output]:
+            output_of_row.setdefault(rows[output], output)
+    rows, outputs = np.array([*output_of_row.items()][:_MAX_MISTAKES], int).reshape(-1, 2).T
+    return rows, outputs
 
 
 def mistake_cards(
-    outcome: Outcome, frame: pl.DataFrame, numbers: np.ndarray, trained: TrainedModel
+    outcome: Outcome,
+    outputs: np.ndarray,
+    frame: pl.DataFrame,
+    numbers: np.ndarray,
+    trained: TrainedModel,
 ) -> Iterator[Card]:
-    """Yield a card for each row of `outcome`, with its typed cells and its number in the file."""
+    """Yield a card for one output of each row, with its typed cells and its number in the file."""
     names = outcome_names(trained.target)
-    confidence = _wrong_confidence(outcome)
+    confidence = _confidence(outcome)
     cards = []
-    for i, (number, cells) in enumerate(zip(numbers, frame.rows(), strict=True)):
-        output = confidence[i].argmax()
+    for i, (output, number, cells) in enumerate(zip(outputs, numbers, frame.rows(), strict=True)):
         actual, predicted = (
             names[outcome.offsets[output] + np.asarray(part)[i, output]]
             for part in (outcome.y, outcome.predicted)
@@ -88,11 +104,10 @@ def mistake_cards(
         yield Card("mistakes", "Most confident mistakes", caption, cards, wide=True)
 
 
-def _wrong_confidence(outcome: Outcome) -> np.ndarray:
-    """Return the probability of each decision that is wrong, and -1 for the others."""
+def _confidence(outcome: Outcome) -> np.ndarray:
+    """Return the probability of each decision."""
     cells = np.asarray(outcome.predicted) + outcome.offsets
-    proba = np.take_along_axis(np.asarray(outcome.proba), cells, axis=1)
-    return np.where(outcome.predicted != outcome.y, proba, -1.0)
+    return np.take_along_axis(np.asarray(outcome.proba), cells, axis=1)
 
 
 def _cell(value: Any) -> str:
