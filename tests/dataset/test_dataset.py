@@ -115,6 +115,8 @@ def test_a_repeating_id_becomes_the_group():
     data = build({"ID": ids})
     assert data.frame.columns == ["noise"]
     assert same_partition(data.groups, ids)
+    assert "Rows with the same 'ID' are kept in the same fold" in str(data.validation)
+    assert "recurring ID" not in str(data.validation)
 
 
 def test_exact_duplicates_share_a_group_unless_repeats_are_natural():

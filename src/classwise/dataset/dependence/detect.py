@@ -110,8 +110,10 @@ def _on_evidence(
             choice = ValidationChoice("groups", grouping.column, grouping.reason)
             return Dependence(choice, together, None, names_groups, group_column=grouping.column)
         notes = shared_code_notes(recurring, rows)
-    reason = "No sign was found that rows depend on a date, on their order or on a recurring ID."
-    return _independent(checks, copies, reason, notes)
+    causes = "a date, on their order or on a recurring ID"
+    if checks.repeating_ids:
+        causes = "a date or on their order"
+    return _independent(checks, copies, f"No sign was found that rows depend on {causes}.", notes)
 
 
 def _independent(
@@ -125,7 +127,6 @@ def _independent(
         return Dependence(choice, copies, notes=notes)
     # Several IDs can chain every row into one group, so only the one with fewest values is used.
     name = min(ids, key=lambda name: ids[name].max())
-    note = f"Rows with the same {name!r} are kept in the same fold; see --group."
-    return Dependence(
-        choice, merge_groups(ids[name], copies), notes=[*notes, note], group_column=name
-    )
+    kept_together = f"Rows with the same {name!r} are kept in the same fold; see --group."
+    choice = replace(choice, reason=f"{choice.reason} {kept_together}")
+    return Dependence(choice, merge_groups(ids[name], copies), notes=notes, group_column=name)
