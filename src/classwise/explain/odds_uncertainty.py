@@ -7,6 +7,7 @@ from scipy import sparse
 
 from classwise.features.table import Table
 from classwise.model.trained import TrainedModel
+from classwise.runtime.sampling import sample_rows
 
 _MAX_CELLS = 1_000_000  # Of all the information matrices together.
 _WORK, _MIN_ROWS = 2e9, 2000
@@ -34,7 +35,8 @@ class FisherInformation:
         cells = (len(features) + 1) ** 2 * sum(trained.target.n_classes)
         if cells > _MAX_CELLS or not len(features):
             return None
-        sample = table.take(_sample(table.n_rows, max(_MIN_ROWS, int(_WORK / max(cells, 1e5)))))
+        size = max(_MIN_ROWS, int(_WORK / max(cells, 1e5)))
+        sample = table.take(sample_rows(table.n_rows, size))
         X = _dense(encoder.transform(sample)[:, features])
         X = np.column_stack([np.ones(len(X)), X])
         proba = trained.ensemble.predict_proba(sample)
@@ -51,10 +53,6 @@ class FisherInformation:
         own = _dense(changes[:, self.features])
         own = np.column_stack([np.zeros(len(own)), own])
         return np.sqrt(np.abs((own * np.linalg.solve(information, own.T).T).sum(axis=1)))
-
-
-def _sample(n_rows: int, size: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, size), replace=False))
 
 
 def _dense(X: np.ndarray) -> np.ndarray:

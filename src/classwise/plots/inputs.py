@@ -8,6 +8,7 @@ import numpy as np
 from classwise.errors import InputError
 from classwise.metrics.labels import read_outcome
 from classwise.metrics.outcome import Outcome
+from classwise.runtime.sampling import sample_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,7 @@ class NamedOutcome:
         """
         outcome, size = self.outcome, max(1_000, max_cells // len(self.names))
         if len(outcome.y) > size:
-            outcome = outcome.take(np.random.default_rng(0).choice(len(outcome.y), size, False))
+            outcome = outcome.take(sample_rows(len(outcome.y), size))
         if outcome.proba is None:
             raise InputError("This figure needs predict_proba or decision_function.")
         scored = outcome.scored

@@ -30,8 +30,7 @@ def label_cards(run: TrainResult, show_rows: bool) -> Iterator[Card]:
     yield _counts_card(run.doubted_labels)
     if show_rows:
         comparison, dataset = run.comparison, run.dataset
-        # A splitter of the user's may score a row several times.
-        rows, first = np.unique(comparison.problem.validation.rows, return_index=True)
+        rows, first = comparison.problem.validation.distinct_rows
         proba = comparison.chosen.predictions.proba[first]
         outcome = comparison.plan.outcome(dataset.y[rows], proba, None)
         # A label is doubted for the likeliest class, whatever the decision rule.

@@ -68,8 +68,7 @@ class LabelIssues:
 def label_issues(comparison: Comparison, dataset: Dataset) -> LabelIssues:
     """Return the labels that the chosen model doubts, when it has not trained on their rows."""
     problem, target = comparison.problem, comparison.plan.target
-    # A splitter of the user's may score a row several times.
-    rows, first = np.unique(problem.validation.rows, return_index=True)
+    rows, first = problem.validation.distinct_rows
     proba, given = comparison.chosen.predictions.proba[first], problem.truth.true_columns[first]
     likeliest = [one.argmax(axis=1) for one in split_outputs(proba, problem.n_classes)]
     likely = np.column_stack(likeliest) + first_columns(problem.n_classes)

@@ -15,6 +15,7 @@ from classwise.model.drift import design_effect
 from classwise.model.reference import Reference, ScoreDistribution, at_training_dates, row_scores
 from classwise.model.trained import TrainedModel
 from classwise.runtime.outputs import first_columns
+from classwise.runtime.sampling import sample_rows
 
 _PREDICTED_ROWS, _COUNTED_ROWS, _GROUP_PARTS = 1_000, 20_000, 20
 
@@ -32,7 +33,7 @@ def with_reference(
     """
     problem, rule = comparison.problem, trained.decision
     estimate = estimate or _out_of_fold(comparison, ranked, trained)
-    rows = _some(len(problem.y), _PREDICTED_ROWS)
+    rows = sample_rows(len(problem.y), _PREDICTED_ROWS)
     table = at_training_dates(problem.table.take(rows), trained.schema, trained.background)
     held_out = ScoreDistribution.of(_held_out_proba(problem, ranked, trained), rule)
     effects, part_rows = _design_effects(problem, ranked, trained, frame, held_out)
@@ -49,10 +50,6 @@ def with_reference(
         part_rows=part_rows,
     )
     return replace(trained, reference=reference)
-
-
-def _some(n_rows: int, limit: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, limit), replace=False))
 
 
 def _out_of_fold(comparison: Comparison, ranked: RankedModel, trained: TrainedModel) -> Evaluation:
@@ -73,7 +70,7 @@ def _held_out_proba(problem: Problem, ranked: RankedModel, trained: TrainedModel
     if not (has_dates and ranked.cv_results):
         return ranked.predictions.proba
     validation, parts = problem.validation, []
-    positions = _some(len(validation.rows), 2 * _PREDICTED_ROWS)
+    positions = sample_rows(len(validation.rows), 2 * _PREDICTED_ROWS)
     rows, folds = validation.rows[positions], validation.fold_of[positions]
     table = at_training_dates(problem.table.take(rows), trained.schema, trained.background)
     members = [result.member for result in ranked.cv_results]
@@ -99,7 +96,7 @@ def _design_effects(
         parts = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _GROUP_PARTS
     else:
         return np.ones(len(schema.columns) + sum(problem.n_classes) + 1), n_rows
-    rows = _some(n_rows, _COUNTED_ROWS)
+    rows = sample_rows(n_rows, _COUNTED_ROWS)
     bins = []
     for column, choices in zip(schema.columns, trained.background.choices, strict=True):
         cells = frame[column.name].gather(rows)

@@ -13,6 +13,7 @@ import numpy as np
 from classwise.compare.validation.folds import stratified_sample
 from classwise.dataset.dataset import Dataset
 from classwise.dataset.dependence.births import are_births
+from classwise.dataset.dependence.rows import single_label
 from classwise.features.date_parts import ELAPSED, MIN_DAYS
 from classwise.features.encode import Encoding, fit_encoder
 from classwise.features.table import Layout, Table
@@ -103,9 +104,7 @@ def _partial_cycles(table: Table, position: int) -> list[int]:
 
 def _helpful(dataset: Dataset, table: Table, positions: list[int]) -> list[int]:
     """Return the withheld numbers that help on later rows, by the table's time or by their own."""
-    labels = min(dataset.y.T, key=lambda output: np.bincount(output).max())
-    rank_by_size = (-np.bincount(labels)).argsort(kind="stable").argsort()
-    y = np.minimum(rank_by_size[labels], _MAX_CLASSES - 1)[:, None]
+    y = np.minimum(single_label(dataset.y), _MAX_CLASSES - 1)[:, None]
     size = int(np.clip(len(y) // (4 * len(positions)), 3_000, 20_000))
     rows = stratified_sample(y, np.arange(len(y)), size, 0)
     sample = Table(replace(table.layout, blocks=()), table.numbers[rows], table.codes[rows])

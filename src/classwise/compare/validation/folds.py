@@ -49,6 +49,11 @@ class Validation:
         return np.concatenate([fold.test for fold in self.folds])
 
     @cached_property
+    def distinct_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each scored row once, and its first position in `rows`. A splitter may repeat a row."""
+        return np.unique(self.rows, return_index=True)
+
+    @cached_property
     def fold_of(self) -> np.ndarray:
         """The fold that scores each of `rows`."""
         return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])

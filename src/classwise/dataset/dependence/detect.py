@@ -64,9 +64,9 @@ def choose_validation(
     elif options.shuffle or options.has_splitter:
         found = Dependence(ValidationChoice("shuffled", None, "--shuffle asks for it."), groups)
     else:
-        no_clue = {*checks.leaks, *roles.protected, roles.weight}
-        clues = [parsed for name, parsed in columns.items() if name not in no_clue]
-        found = _on_evidence(clues, used, y, checks, groups)
+        excluded = {*checks.leaks, *roles.protected, roles.weight}
+        tested = [parsed for name, parsed in columns.items() if name not in excluded]
+        found = _on_evidence(tested, used, y, checks, groups)
     return replace(found, notes=[*notes, *found.notes])
 
 

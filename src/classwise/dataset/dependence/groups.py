@@ -18,6 +18,7 @@ from classwise.columns.format_inference import ParsedColumn
 from classwise.dataset.dependence.quick_model import Gap, holding_out, random_folds
 from classwise.dataset.dependence.rows import Rows, whole_groups
 from classwise.dataset.duplicates import group_codes
+from classwise.runtime.sampling import sample_rows
 
 _MAX_ROWS, _MAX_COLUMNS = 60_000, 100
 _MIN_CODES, _MIN_WORDS = 8, 20  # Recurring values; a few words are usually a plain category.
@@ -113,7 +114,7 @@ def find_recurring(
     """Return the columns, and the parts of IDs, that have enough values that recur."""
     sample = rows.index
     if len(sample) > _MAX_ROWS:
-        sample = np.sort(np.random.default_rng(0).choice(sample, _MAX_ROWS, replace=False))
+        sample = sample[sample_rows(len(sample), _MAX_ROWS)]
     columns = [one for one in columns if one.column.kind in ("number", "category", "text")]
     # In a very wide table, what names a row is among its words or its first numbers.
     columns.sort(key=lambda one: one.column.kind == "number" and one.column.name not in ids)

@@ -61,15 +61,13 @@ class Rows:
     def of(
         used: Sequence[ParsedColumn], y: np.ndarray, copies: np.ndarray | None, time: str | None
     ) -> "Rows":
-        """Take a spread of the columns, and the output whose classes are most even."""
+        """Take a spread of the columns, and one label."""
         dates = [parsed.values for parsed in used if parsed.column.name == time]
         used = [parsed for parsed in used if parsed.column.kind not in ("text", "image")]
         used = used[:: 1 + len(used) // (_MAX_COLUMNS + 1)]
         features = tuple(_features(used, dates[0] if dates else None))
-        labels = min(y.T, key=lambda output: np.bincount(output).max())
-        rank_by_size = (-np.bincount(labels)).argsort(kind="stable").argsort()
         index = np.arange(len(y)) if copies is None else np.unique(copies, return_index=True)[1]
-        return Rows(features, rank_by_size[labels], np.sort(index))
+        return Rows(features, single_label(y), np.sort(index))
 
     @cached_property
     def classes(self) -> np.ndarray:
@@ -92,6 +90,12 @@ class Rows:
         """Return the standardized features, or a constant if there are none."""
         columns = [one.standardized(rows) for one in self.features if one.column not in without]
         return np.stack(columns or [np.zeros(len(rows))], axis=1, dtype=np.float32)
+
+
+def single_label(y: np.ndarray) -> np.ndarray:
+    """Return the output whose classes are most even, numbered from the commonest class."""
+    labels = min(y.T, key=lambda output: np.bincount(output).max())
+    return (-np.bincount(labels)).argsort(kind="stable").argsort()[labels]
 
 
 def as_numbers(values: pl.Series) -> np.ndarray:

@@ -2,9 +2,9 @@
 
 A condition is a run of one column's bins. Its statistic is the binomial log likelihood ratio, as in
 Kulldorff's scan (1997), and by Hoeffding's inequality (1963) exp(-statistic) bounds its p-value.
-A weighted Bonferroni correction charges each condition the log of how many others are like it, and
-a pair the sum of both charges. That covers every possible pair, although a beam search tries few,
-and it prefers the simpler of two descriptions. The statistic less the charge is the `evidence`.
+A weighted Bonferroni correction gives each condition a penalty, the log of how many others are like
+it, and a pair the sum of both. That covers every possible pair, although a beam search tries few,
+and it prefers the simpler of two descriptions. The statistic less the penalty is the `evidence`.
 """
 
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ class Conditions:
     ----------
     column, start, stop : ndarray
         The condition holds in that column's bins from `start` up to `stop`.
-    charge : ndarray
+    penalty : ndarray
         Minus the log of its share of the significance level.
     family : ndarray
         Shared by the conditions that differ only in their edges.
@@ -77,10 +77,10 @@ class Conditions:
         self._cells = np.ascontiguousarray(self.codes.T) + self._offsets[:-1]
         self._ones = np.ones(self._cells.size)
         parts = [_column_conditions(bins) for bins in columns]
-        self.start, self.stop, family, charge = map(np.concatenate, zip(*parts, strict=True))
+        self.start, self.stop, family, penalty = map(np.concatenate, zip(*parts, strict=True))
         self.column = np.repeat(np.arange(len(columns)), [len(part[0]) for part in parts])
         self.family = family + self.column * (family.max() + 1)
-        self.charge = charge + np.log(len(columns))
+        self.penalty = penalty + np.log(len(columns))
 
     def rows(self, *conditions: int) -> np.ndarray:
         """Return the positions of the rows that meet all of these."""
@@ -135,12 +135,12 @@ class Conditions:
         is_valid &= totals.mistakes > totals.expected
         evidence, valid = np.full(len(self.column), -np.inf), tried[is_valid]
         statistic = Totals(*table.compress(is_valid, 0).T).statistic() / mistakes.dispersion
-        evidence[valid] = statistic - self.charge[valid]
-        return evidence if parent is None else evidence - self.charge[parent]
+        evidence[valid] = statistic - self.penalty[valid]
+        return evidence if parent is None else evidence - self.penalty[parent]
 
 
 def _column_conditions(bins: Bins) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the start, stop, family and charge of each condition on one column.
+    """Return the start, stop, family and penalty of each condition on one column.
 
     Its share of the significance level is divided equally among low tails, high tails, inner
     ranges and single cases, and then within each.
@@ -152,8 +152,8 @@ def _column_conditions(bins: Bins) -> tuple[np.ndarray, np.ndarray, np.ndarray, 
     tails = np.where(start == 0, 0, np.where(stop == bins.n_ordered, 1, 2))
     kind = np.append(tails, np.full(len(cases), 3))
     counts = np.bincount(kind)
-    charge = np.log(counts[kind] * np.count_nonzero(counts))
-    return np.append(start, cases), np.append(stop, cases + 1), np.append(tails, cases + 3), charge
+    penalty = np.log(counts[kind] * np.count_nonzero(counts))
+    return np.append(start, cases), np.append(stop, cases + 1), np.append(tails, cases + 3), penalty
 
 
 def _best_of_each(group: np.ndarray, evidence: np.ndarray) -> list[int]:

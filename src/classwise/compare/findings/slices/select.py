@@ -22,6 +22,7 @@ from classwise.dataset.dataset import Dataset
 from classwise.metrics.confidence import Interval
 from classwise.metrics.outcome import Outcome
 from classwise.metrics.resampling import intervals, score
+from classwise.runtime.sampling import sample_rows
 
 _LEVEL = 0.05  # The chance of any slice at all, if mistakes fall at random.
 _IMBALANCED_SHARE = 2 / 3
@@ -68,8 +69,7 @@ class WeakSlices:
 
 def weak_slices(comparison: Comparison, dataset: Dataset) -> WeakSlices:
     """Return the chosen model's weak slices, by the used and the protected columns."""
-    # A splitter of the user's may score a row several times.
-    rows, first = np.unique(comparison.problem.validation.rows, return_index=True)
+    rows, first = comparison.problem.validation.distinct_rows
     outcome = comparison.outcome(comparison.chosen.predictions.proba).take(first)
     columns = [
         *map(_described, dataset.protected),
@@ -113,7 +113,7 @@ def find_slices(
     size = min(len(rows), _MAX_ROWS, max_cells // max(1, len(columns)))
     found = []
     if columns and size >= 2 * MIN_ROWS:
-        sample = np.sort(np.random.default_rng(seed).choice(len(rows), size, replace=False))
+        sample = sample_rows(len(rows), size, seed)
         n_bins = min(
             _MAX_BINS, size // (MIN_ROWS // 2), int((2 * _MAX_RANGES / len(columns)) ** 0.5)
         )
@@ -195,7 +195,7 @@ def _select(
             if _is_large_excess(Totals(*inside), Totals(*(whole - inside))):
                 design_effect = 1 + correlation * (sizes[candidate] - 1)
                 statistics.append(Totals(*inside).statistic() / mistakes.dispersion / design_effect)
-        return max(statistics) - conditions.charge[list(candidate)].sum()
+        return max(statistics) - conditions.penalty[list(candidate)].sum()
 
     candidates = list(sizes)
     for _ in range(_MAX_SLICES):
