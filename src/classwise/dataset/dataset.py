@@ -16,9 +16,10 @@ from classwise.dataset.declared import Declared, describe_codes, read_columns
 from classwise.dataset.dependence.choice import ValidationChoice
 from classwise.dataset.dependence.detect import choose_validation
 from classwise.dataset.labels import class_sizes, describe_balance, find_target, select_columns
-from classwise.dataset.leaks import find_strong, leak_bins
+from classwise.dataset.leaks import leak_bins
 from classwise.dataset.long_rows import aligned_rows
 from classwise.dataset.options import DataOptions, Roles, read_weights
+from classwise.dataset.strength import find_strong
 from classwise.dataset.target import Target
 from classwise.errors import InputError
 from classwise.io.raw import RawTable

@@ -1,13 +1,13 @@
-"""Target leakage: columns that give the label away, and columns that only predict it very well.
+"""Target leakage: columns that give the label away.
 
 A leak is left out only on evidence that a legitimate predictor rarely gives: the column is the
 label under other names, it alone gives the label among many that do not, or whether and how it is
 filled identifies a class. Only the first is certain, so the others are scored both ways. A column
-that is only strong is used and reported. Its strength is the share of the label's Gini impurity
-that its bins remove (Goodman and Kruskal's tau, 1954).
+that is only strong is left to `strength.py`.
 """
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,18 +17,13 @@ from scipy.special import chdtrc
 from classwise.columns.format_inference import ParsedColumn
 from classwise.columns.markers import MISSING_OR_PLACEHOLDER
 from classwise.columns.normalization import normalized_text
+from classwise.dataset.column_samples import number_batches, sample_keeping_rare
 from classwise.dataset.target import Target
 from classwise.runtime.outputs import first_columns
 
-_SAMPLE_ROWS = 20_000
-_STRENGTH_ROWS = 4000
-# In a wide table, a few rows screen the columns, and only the best are measured.
-_SCREENING_ROWS, _MANY_COLUMNS = 200, 100
+_SAMPLE_ROWS, _SCREENING_ROWS = 20_000, 200
 _MIN_CLASS_ROWS = 10
 _MIN_AMOUNTS = 8
-_BINS = 24
-_STRONG_GAIN = 0.5
-_MAX_STRONG = 3
 _PLACEHOLDERS = MISSING_OR_PLACEHOLDER | {"not applicable"}
 # In a smaller table, one column that gives the label may be the point, as a flower's petals are.
 _MIN_COLUMNS, _MIN_ROWS = 6, 250
@@ -44,16 +39,6 @@ class Leak(NamedTuple):
     is_certain: bool = False
 
 
-def _sample_rows(y: np.ndarray, size: int) -> np.ndarray:
-    """Return all rows, or a seeded sample of about `size` that keeps rare classes large enough."""
-    if len(y) <= size:
-        return np.arange(len(y))
-    sizes = np.bincount(y[:, 0])
-    chance = np.maximum(size / len(y), size / 4 / len(sizes) / np.maximum(sizes, 1))
-    draws = np.random.default_rng(0).random(len(y), np.float32)
-    return np.flatnonzero(draws < chance.astype(np.float32)[y[:, 0]])
-
-
 def _take(values: pl.Series, rows: np.ndarray) -> pl.Series:
     return values if len(rows) == len(values) else values.gather(rows)
 
@@ -65,14 +50,14 @@ def _contingency_table(codes: np.ndarray, labels: np.ndarray, n_classes: int) ->
 
 def find_leaks(columns: Sequence[ParsedColumn], target: Target, y: np.ndarray) -> dict[str, Leak]:
     """Return the columns that seem to have been recorded with or after the label."""
-    rows = _sample_rows(y, _SAMPLE_ROWS)
+    rows = sample_keeping_rare(y, _SAMPLE_ROWS)
     y = y[rows]
     classes = (y + first_columns(target.n_classes)).astype(np.intp)
     sizes = np.bincount(classes.ravel(), minlength=sum(target.n_classes))
     names = [f"{out.name} is {label!r}" for out in target.outputs for label in out.classes]
-    leaks = {}
+    leaks, measurements = {}, _full_measurements(columns, rows, max(target.n_classes))
     for parsed in columns:
-        if parsed.column.kind == "image":
+        if parsed.column.kind == "image" or parsed.column.name in measurements:
             continue
         values = _take(parsed.values, rows)
         if (copied := _copied_output(parsed, values, target, y)) is not None:
@@ -98,6 +83,23 @@ def find_leaks(columns: Sequence[ParsedColumn], target: Target, y: np.ndarray) -
             reason = f"the label in another form: it alone gives {target.outputs[0].name}"
             leaks |= dict.fromkeys(decisive, Leak(reason))
     return leaks
+
+
+def _of_numbers(columns: Sequence[ParsedColumn]) -> list[ParsedColumn]:
+    return [parsed for parsed in columns if parsed.column.kind == "number"]
+
+
+def _full_measurements(
+    columns: Sequence[ParsedColumn], rows: np.ndarray, n_classes: int
+) -> set[str]:
+    """Return the numbers with too many values to be a copy, and too few blanks to mark a class."""
+    found = set[str]()
+    for names, numbers in number_batches(_of_numbers(columns), rows):
+        first = np.sort(numbers[:, :50])
+        has_many_values = (first[:, 1:] > first[:, :-1]).sum(axis=1) >= n_classes
+        has_few_zeros = (numbers == 0).sum(axis=1) < _MIN_CLASS_ROWS
+        found.update(compress(names, has_many_values & has_few_zeros & ~np.isnan(numbers).any(1)))
+    return found
 
 
 def _is_subtype(parsed: ParsedColumn, values: pl.Series, labels: np.ndarray) -> bool:
@@ -128,20 +130,23 @@ def _decisive_columns(
     columns: Sequence[ParsedColumn], rows: np.ndarray, y: np.ndarray, n_classes: int
 ) -> list[str]:
     """Return the columns whose few categories, or few thresholds, give the label of `rows`."""
-    few = _sample_rows(y, _SCREENING_ROWS)
-    names = []
-    for parsed in columns:
-        is_short_list = 0 < len(parsed.column.categories) <= max(12, 3 * n_classes)
-        if parsed.column.kind != "number" and not is_short_list:
-            continue
-        if not is_short_list:  # Most numbers fail on a few rows, and at little cost.
-            numbers = _numbers(parsed, rows[few])
-            labels = y[few, 0][np.argsort(numbers, kind="stable")][: (~np.isnan(numbers)).sum()]
-            if np.count_nonzero(labels[1:] != labels[:-1]) > 2 * n_classes + len(few) / 20:
-                continue
-        if _gives_label(_take(parsed.values, rows), y[:, 0], n_classes, not is_short_list):
-            names.append(parsed.column.name)
-    return names
+    short_lists = {
+        parsed.column.name
+        for parsed in columns
+        if 0 < len(parsed.column.categories) <= max(12, 3 * n_classes)
+    }
+    # Most numbers fail on a few rows, and at little cost: in their order, the label keeps changing.
+    few, passed = sample_keeping_rare(y, max(_SCREENING_ROWS, 5 * n_classes)), set[str]()
+    for names, numbers in number_batches(_of_numbers(columns), rows[few]):
+        changes = np.diff(y[few, 0][np.argsort(numbers, kind="stable")]) != 0
+        changes &= np.arange(1, len(few)) < (~np.isnan(numbers)).sum(axis=1, keepdims=True)
+        passed.update(compress(names, changes.sum(axis=1) <= 2 * n_classes + len(few) / 20))
+    return [
+        name
+        for parsed in columns
+        if ((name := parsed.column.name) in short_lists or name in passed)
+        and _gives_label(_take(parsed.values, rows), y[:, 0], n_classes, name not in short_lists)
+    ]
 
 
 def _gives_label(values: pl.Series, labels: np.ndarray, n_classes: int, is_ordered: bool) -> bool:
@@ -244,55 +249,3 @@ def _identified_class(counts: np.ndarray, sizes: np.ndarray, n_present: int, n: 
         & (others <= 0.25 * counts)
     )
     return int(identified.argmax()) if identified.any() else None
-
-
-def find_strong(columns: Sequence[ParsedColumn], target: Target, y: np.ndarray) -> tuple[str, ...]:
-    """Return the few columns that alone remove half of the label's Gini impurity, best first."""
-    if len(columns) < 2 or y.shape[1] > 1 or len(y) < 4 * _MIN_CLASS_ROWS:
-        return ()
-    candidates = [each for each in columns if each.column.kind in ("number", "date", "category")]
-    if len(candidates) > _MANY_COLUMNS and len(y) > 2 * _SCREENING_ROWS:
-        screening = _gini_gains(candidates, y, target.n_classes[0], _SCREENING_ROWS)
-        candidates.sort(key=lambda parsed: -screening[parsed.column.name])
-        del candidates[_MANY_COLUMNS:]
-    gains = _gini_gains(candidates, y, target.n_classes[0], _STRENGTH_ROWS)
-    strong = [name for name, gain in gains.items() if gain >= _STRONG_GAIN]
-    return tuple(sorted(strong, key=lambda name: -gains[name])[:_MAX_STRONG])
-
-
-def _gini_gains(
-    columns: list[ParsedColumn], y: np.ndarray, n_classes: int, size: int
-) -> dict[str, float]:
-    rows = _sample_rows(y, size)
-    labels = y[rows, 0]
-    return {each.column.name: _gini_gain(_bins(each, rows), labels, n_classes) for each in columns}
-
-
-def _numbers(parsed: ParsedColumn, rows: np.ndarray) -> np.ndarray:
-    # Each call to Polars costs a wide table more than its rows do.
-    values = parsed.values if parsed.column.kind == "number" else parsed.values.to_physical()
-    is_long = len(values) > _SAMPLE_ROWS
-    return values.gather(rows).to_numpy() if is_long else values.to_numpy()[rows]
-
-
-def _bins(parsed: ParsedColumn, rows: np.ndarray) -> np.ndarray:
-    numbers = _numbers(parsed, rows)
-    if parsed.column.kind == "category":
-        return np.unique(numbers, return_inverse=True)[1]
-    n_bins = min(_BINS, len(rows) // _MIN_CLASS_ROWS)
-    edges = np.sort(numbers)[np.arange(1, n_bins) * len(rows) // n_bins]
-    return np.where(np.isnan(numbers), n_bins, np.searchsorted(edges, numbers))
-
-
-def _gini_gain(bins: np.ndarray, labels: np.ndarray, n_classes: int) -> float:
-    """Return how far two rows of one bin agree more often than any two rows, from 0 to 1.
-
-    This is the share of Gini impurity that the bins remove. Counting pairs of different rows keeps
-    small bins from looking pure by chance.
-    """
-    table = _contingency_table(bins, labels, n_classes)
-    sizes = table.sum(axis=1)
-    chance = ((table.sum(axis=0) / len(labels)) ** 2).sum()
-    agreeing = (table * (table - 1)).sum(axis=1) / np.maximum(sizes - 1, 1)
-    agreement = np.where(sizes > 1, agreeing, sizes * chance).sum() / len(labels)
-    return float((agreement - chance) / max(1 - chance, 1e-12))
