@@ -12,7 +12,7 @@ from classwise.metrics import formulas
 from classwise.metrics.catalog import find_metric, standard_metrics
 from classwise.metrics.confidence import Interval
 from classwise.metrics.outcome import Outcome
-from classwise.metrics.resampling import intervals
+from classwise.metrics.resampling import jackknife_of, leave_each_out
 from classwise.metrics.statistics import OutcomeStatistics, ratio
 from classwise.numerals import format_score
 
@@ -141,10 +141,12 @@ def evaluate_outcome(
     of multi-label data, or the classes of several targets one after another.
     """
     names = dict.fromkeys([*standard_metrics(outcome), *extra_metrics])
+    statistics, cases_per_row = leave_each_out(outcome, seed, groups)
+    scores = jackknife_of(names, statistics, cases_per_row)
     return Evaluation(
-        metrics=intervals(names, outcome, seed, groups),
+        metrics={name: one.interval() for name, one in scores.items()},
         confusion=count_confusions(outcome, class_names),
-        per_class=tabulate_classes(outcome, class_names),
+        per_class=tabulate_classes(statistics, class_names),
         notes=(*notes, *_class_notes(outcome, class_names)),
         rows=outcome.n_rows,
         positive=None if outcome.positive is None else class_names[outcome.positive],
@@ -163,13 +165,12 @@ def count_confusions(outcome: Outcome, class_names: Sequence[Any]) -> Confusion:
     return Confusion(tuple(class_names), _as_integers_if_whole(counts).reshape(shape))
 
 
-def tabulate_classes(outcome: Outcome, class_names: Sequence[Any]) -> pl.DataFrame:
-    """Return each class's size and its rates against the rest."""
-    statistics = OutcomeStatistics(outcome)
-    counts = statistics.class_counts
+def tabulate_classes(statistics: OutcomeStatistics, class_names: Sequence[Any]) -> pl.DataFrame:
+    """Return each class's size and its rates against the rest, under the first weighting."""
+    outcome, counts = statistics.outcome, statistics.class_counts
     columns = {
-        "actual": _as_integers_if_whole(counts.actual),
-        "predicted": _as_integers_if_whole(counts.predicted),
+        "actual": _as_integers_if_whole(counts.actual[:, :1]),
+        "predicted": _as_integers_if_whole(counts.predicted[:, :1]),
         "precision": ratio(*formulas.precision(counts)),
         "recall": ratio(*formulas.recall(counts)),
         "specificity": ratio(*formulas.specificity(counts)),

@@ -710,7 +710,8 @@ def class_table(
     >>> class_table(["cat", "cat", "dog"], ["cat", "dog", "dog"]).select("class", "recall").rows()
     [('cat', 0.5), ('dog', 1.0)]
     """
-    return tabulate_classes(*read_outcome(y_true, y_pred, proba, **options))
+    outcome, class_names = read_outcome(y_true, y_pred, proba, **options)
+    return tabulate_classes(OutcomeStatistics(outcome), class_names)
 
 
 def interval(

@@ -44,7 +44,14 @@ def jackknife(
 
     Outcomes on the same rows get the same units from one seed, so their differences are paired.
     """
-    statistics, cases_per_row = _leave_each_out(outcome, seed, groups)
+    return jackknife_of(names, *leave_each_out(outcome, seed, groups))
+
+
+def jackknife_of(
+    names: Iterable[str], statistics: OutcomeStatistics, cases_per_row: float
+) -> dict[str, Jackknife]:
+    """Return `jackknife` from the result of `leave_each_out`."""
+    outcome = statistics.outcome
     unweighted = OutcomeStatistics(replace(outcome, weight=outcome.row_weights > 0))
     result = {}
     for name in names:
@@ -65,13 +72,13 @@ def mean_interval(
     is_proportion = values.dtype == bool
     labels = (values if is_proportion else np.zeros(len(values))).astype(np.int32)
     rows = Outcome(labels[:, None], None, None, (2,), weight)
-    statistics, cases_per_row = _leave_each_out(rows, seed, groups)
+    statistics, cases_per_row = leave_each_out(rows, seed, groups)
     means = statistics.mean(values)
     bounds = (0.0, 1.0) if is_proportion else (-np.inf, np.inf)
     return Jackknife(float(means[0]), means[1:], bounds, len(values) * cases_per_row).interval()
 
 
-def _leave_each_out(
+def leave_each_out(
     outcome: Outcome, seed: int, groups: np.ndarray | None
 ) -> tuple[OutcomeStatistics, float]:
     """Return the statistics of all rows and then without each unit, and `_cases_per_row`."""
