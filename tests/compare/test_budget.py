@@ -1,12 +1,15 @@
+from itertools import chain, repeat
 from types import SimpleNamespace
 
 import pytest
 
 from classwise.compare import budget
-from classwise.compare.budget import Deadline, WorkBudget
+from classwise.compare.budget import Deadline, WorkBudget, after_imports
 
 PROBLEM = SimpleNamespace(
     y=range(1_000),
+    n_classes=(2,),
+    validation=SimpleNamespace(rows=range(1_000)),
     table=SimpleNamespace(n_rows=1_000, blocks=(), layout=SimpleNamespace(names="abc")),
 )
 
@@ -29,9 +32,31 @@ def test_the_work_budget_grows_with_the_limit_and_never_reads_the_clock(monkeypa
 def test_the_search_leaves_time_for_the_test_rows_and_the_report(time):
     deadline = Deadline(WorkBudget(60))
     time.now += 3
-    assert deadline.search_end(PROBLEM, 0, has_report=False) == 160
-    assert deadline.search_end(PROBLEM, 500, has_report=False) == 158
-    assert deadline.search_end(PROBLEM, 0, has_report=True) == pytest.approx(157.9 - 3 * 1.5e-4)
+    ends = [
+        deadline.search_end(PROBLEM, *what)
+        for what in [(0, False), (500, False), (0, True), (0, True, True)]
+    ]
+    assert ends == pytest.approx([160, 158, 157.9, 157.9 - 6 * 0.06], abs=0.01)
+
+
+@pytest.mark.parametrize(("measured", "allowed"), [(0.5, 1), (2, 2), (50, 3)])
+def test_a_slow_machine_leaves_more_time_for_the_report(monkeypatch, measured, allowed):
+    readings = chain([0, 0], repeat(measured * budget._PROBE_SECONDS))
+    monkeypatch.setattr(budget, "clock", lambda: next(readings))
+    deadline = Deadline(WorkBudget(60))
+    assert deadline.search_end(PROBLEM, 0, True) == pytest.approx(60 - allowed * 2.1, abs=0.03)
+
+
+def test_the_commands_imports_count_unless_they_compiled_bytecode(time):
+    for seconds, end in (2, 158), (20, 157):
+        with after_imports(seconds):
+            assert Deadline(WorkBudget(60)).end == end
+    assert Deadline(WorkBudget(60)).end == 160
+
+
+def test_only_very_many_classes_are_scored_on_a_sample():
+    assert WorkBudget(1).scored_rows((2,)) == 2_000_000
+    assert [WorkBudget(limit).scored_rows((2_000,)) for limit in (1, 60)] == [2_000, 12_000]
 
 
 def test_excluded_time_does_not_count(time):

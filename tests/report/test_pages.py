@@ -1,4 +1,5 @@
 import html
+import json
 import re
 import shlex
 from datetime import date, timedelta
@@ -14,8 +15,10 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import classwise as cw
 from classwise.cli import main
+from classwise.compare import budget
 from classwise.compare.findings import readable
 from classwise.compare.findings.learning import learning_curve
+from classwise.report import training
 from classwise.report.explanations import tree_cards
 from classwise.report.method import command
 from classwise.report.overview import redact_cells
@@ -193,6 +196,30 @@ def test_a_late_report_is_whole_and_says_that_its_samples_are_smaller(full_run, 
     ]
     assert "importance, effect curves, the small tree, odds and words, the learning curve" in late
     assert "Smaller samples" not in planned
+
+
+def test_an_overrun_while_drawing_is_in_the_notes_the_results_and_the_page(tmp_path, monkeypatch):
+    late_by, draw = [0], training.TrainingReport._model
+
+    def draw_slowly(report):
+        late_by[0] = 1_000
+        yield from draw(report)
+
+    monkeypatch.setattr(budget, "clock", lambda: clock() + late_by[0])
+    monkeypatch.setattr(training.TrainingReport, "_model", draw_slowly)
+    run = cw.train(applicants(), "approved", out=tmp_path, time_limit=600, **QUICK)
+    (note,) = [note for note in run.notes if "over the time limit of 600 s" in note]
+    assert json.loads((tmp_path / "results.json").read_text()) == run.to_dict()
+    assert note in run.to_dict()["notes"] and note in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_plain_logistic_regression_can_keep_to_the_commonest_classes():
+    y = np.repeat([*"abcd"], [20, 60, 30, 50])
+    x = np.random.default_rng(0).normal(size=len(y)) + (y == "d")
+    run = cw.train({"x": x, "y": y}, "y", models="bayes", folds=2, shuffle=True)
+    linear = readable.readable_linear(run.comparison, run.trained, max_classes=2)
+    (odds,) = readable.readable_odds(run.comparison, linear, max_classes=2)
+    assert odds.outcome == "d" and 1 < odds.low < odds.ratio < odds.high
 
 
 def test_a_report_in_time_repeats_exactly(full_run, tmp_path):

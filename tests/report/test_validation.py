@@ -8,7 +8,7 @@ from classwise.compare.findings.fairness import ratio_interval
 from classwise.explain.log_odds import log_odds_table
 from classwise.metrics.resampling import mean_interval
 from classwise.report.validation import decile_sums, whole_model_cards
-from tests.made_up import applicants
+from tests.made_up import applicants, numbers
 
 
 def with_group(rows):
@@ -71,3 +71,11 @@ def test_a_chosen_tree_is_shown_whole_unless_a_leaf_is_tiny():
     n_nodes = len(trained.ensemble.first_pipeline.heads[0].predictor.feature)
     assert repr(card.content).count("If ") == (n_nodes + 1) // 2
     assert not list(whole_model_cards(trained, 10, show_rows=False))
+
+
+def test_the_log_odds_of_a_wide_table_are_of_the_columns_that_the_model_uses():
+    rows = numbers(np.random.default_rng(0).normal(size=(60, 300)), np.arange(60) % 2)
+    last = rows.columns[-2]
+    rows = rows.with_columns(pl.col(last) + 2 * pl.col("y"))
+    trained = cw.train(rows, "y", models="logistic", folds=2, prefer="simple").trained
+    assert last in {column for column, _, _ in log_odds_table(trained, 299).terms}

@@ -1,5 +1,6 @@
 """`classwise train`: compare the models, print the leaderboard, and write the run's folder."""
 
+import time
 from contextlib import nullcontext
 from typing import Annotated
 
@@ -135,6 +136,7 @@ def train(
       classwise train 2023.csv 2024.csv --target churned
       classwise train photos/ --time-limit 300 --out runs/photos
     """
+    started = time.perf_counter()
     with loading():
         from classwise.cli import display
         from classwise.cli.progress import progress
@@ -144,9 +146,11 @@ def train(
         with loading():
             from classwise.api.train import train
             from classwise.cli.views import show_run
+            from classwise.compare.budget import after_imports
             from classwise.workflow.folder import claim_run_folder
 
-        with nullcontext(out) if out else claim_run_folder(data[0], resume) as folder:
+        run_folder = nullcontext(out) if out else claim_run_folder(data[0], resume)
+        with after_imports(time.perf_counter() - started), run_folder as folder:
             run = train(
                 data if len(data) > 1 else data[0],
                 target,

@@ -124,9 +124,18 @@ def choose_folds(
     dataset: Dataset, table: Table, n_classes: tuple[int, ...], options: CompareOptions
 ) -> folds.Validation:
     """Return the folds for the dataset's kind of validation."""
-    y, groups, seed, kind = dataset.y, dataset.groups, options.seed, dataset.validation.kind
     if is_splitter(options.folds):
-        return from_splitter(options.folds, y, groups if kind == "groups" else None, seed)
+        groups = dataset.groups if dataset.validation.kind == "groups" else None
+        return from_splitter(options.folds, dataset.y, groups, options.seed)
+    validation = _own_folds(dataset, table, n_classes, options)
+    n_scored = options.budget.scored_rows(n_classes)
+    return folds.with_scored_sample(validation, dataset.y, n_scored, options.seed)
+
+
+def _own_folds(
+    dataset: Dataset, table: Table, n_classes: tuple[int, ...], options: CompareOptions
+) -> folds.Validation:
+    y, groups, seed, kind = dataset.y, dataset.groups, options.seed, dataset.validation.kind
     if dataset.order is not None:
         return forward_in_time(dataset.order, groups, options.folds or 4, options.holdout, seed)
     n_folds = options.folds or default_folds(table, n_classes, options.budget)

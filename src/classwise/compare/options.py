@@ -73,6 +73,10 @@ class CompareOptions:
         """Whether an ensemble is tried: not if the user named a single model."""
         return len(self.models) + len(self.classifiers) > 1
 
+    def favours(self, family: str) -> bool:
+        """Whether a family is likely to be chosen alone: it is preferred, or has no rival."""
+        return family in self.preferred or (family in self.models and not self.has_ensemble)
+
 
 def parse_max_size(given: Any) -> float | None:
     """Read `--max-size`: bytes, a text with a unit, or "none" for no bound.

@@ -11,6 +11,7 @@ from classwise.model.ensemble import Ensemble, Member, Pipeline
 SECONDS_PER_CALL, SECONDS_PER_OPERATION = 5e-4, 1e-9
 # Seconds for one row, on one core.
 _PER_TREE, _PER_PARAMETER, _PER_FEATURE, _PER_USER_MODEL = 1e-8, 4e-11, 1e-8, 2e-5
+_PER_ROW, _PER_CLASS = 1.4e-7, 3e-8  # Each class has a softmax and a calibration.
 _SPARSE_WIDTH = 1_000  # Wider matrices are sparse, and cost what their non-zeros do.
 
 
@@ -18,7 +19,7 @@ def predict_seconds(pipeline: Pipeline) -> float:
     """Return about how long a pipeline takes to encode and predict one row of many."""
     width = pipeline.encoder.n_features
     density = min(1.0, _SPARSE_WIDTH / width)
-    seconds = 2e-7 + _PER_FEATURE * width * density
+    seconds = _PER_ROW + _PER_CLASS * pipeline.width + _PER_FEATURE * width * density
     for head in pipeline.heads:
         predictor = head.predictor
         if isinstance(predictor, TreePredictor):

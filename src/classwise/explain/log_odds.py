@@ -31,7 +31,8 @@ def log_odds_table(trained: TrainedModel, max_terms: int) -> LogOddsTable:
     """Return the table of a single logistic regression of one target, up to about `max_terms`."""
     background, columns = trained.background, trained.schema.columns
     row, grids = trained.background_table().take(slice(1)), list[tuple[int, np.ndarray]]()
-    for index, column in enumerate(columns):
+    for index in range(len(columns)) if len(columns) <= max_terms else _with_effects(trained):
+        column = columns[index]
         if len(choices := background.choices[index]):
             is_category = column.kind == "category"
             typical = choices[0] if is_category else background.median(index, column.special)
@@ -55,6 +56,15 @@ def log_odds_table(trained: TrainedModel, max_terms: int) -> LogOddsTable:
         terms.append((column.name, shown, one - base))
     reference_name = names.pop(reference)
     return LogOddsTable(names, reference_name, base, terms)
+
+
+def _with_effects(trained: TrainedModel) -> list[int]:
+    """Return the columns that neither screening nor the penalty has left out, strongest first."""
+    pipeline = trained.ensemble.first_pipeline
+    features = pipeline.encoder.describe(trained.extractor.layout)
+    sizes = np.abs(pipeline.heads[0].predictor.coef).max(axis=1)
+    strongest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    return list(dict.fromkeys(column for j in strongest for column in features[j].columns))
 
 
 def _cells(trained: TrainedModel, index: int, typical: float) -> np.ndarray:

@@ -21,6 +21,7 @@ from classwise.plots.inspection import MAX_BARS, classes_to_draw, draw_effect, d
 from classwise.report.cells import span
 from classwise.report.page import Card, figure, table
 
+MAX_CLASSES = 200  # Of the plain logistic regression.
 _MAX_ODDS, _MAX_WORDS, _MAX_LISTS = 10, 8, 200
 
 
@@ -120,6 +121,8 @@ def linear_cards(
 ) -> Iterator[Card]:
     """Yield a logistic regression's odds ratios, the clearest first, and its strongest words."""
     source = "In the model" if is_chosen else "In a plain logistic regression of the same data"
+    if not is_chosen and linear.target.form == "single" and linear.ensemble.width > MAX_CLASSES:
+        source = f"In a plain logistic regression of the {MAX_CLASSES} commonest classes"
     if odds := sorted(odds, key=_sure_size, reverse=True)[: None if is_chosen else _MAX_ODDS]:
         rows = [
             (one.column, one.change, one.outcome, f"×{format_number(one.ratio, 3)}", one.span)

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from classwise.compare.budget import MAX_CURVES
 from classwise.explain.terms import ColumnTerm, column_terms, intercepts, is_additive
 from classwise.model.trained import TrainedModel
 from classwise.plots.style import COLOURS
 from classwise.plots.terms import draw_curve, draw_levels, draw_pair
 from classwise.report.page import Card, figure, table
 
-_MAX_FIGURES = 80
 _MAX_LEVELS, _MAX_PAIR_LEVELS = 40, 16
 
 
@@ -20,7 +20,7 @@ def term_cards(trained: TrainedModel) -> Iterator[Card]:
     if not is_additive(trained):
         return
     terms = column_terms(trained)
-    strongest = sorted(terms, key=lambda term: -term.importance)[:_MAX_FIGURES]
+    strongest = sorted(terms, key=lambda term: -term.importance)[:MAX_CURVES]
     drawn = [term for term in terms if term in strongest and term.importance > 0]
     starts = ", ".join(f"{score:z.2f} for “{name}”" for name, score in intercepts(trained))
     caption = (
@@ -29,8 +29,8 @@ def term_cards(trained: TrainedModel) -> Iterator[Card]:
     )
     if len(trained.ensemble.members[0].pipelines) > 1:
         caption += " The model is the mean of its folds' models, and this is the first of them."
-    if len(terms) > _MAX_FIGURES:
-        caption += f" The {_MAX_FIGURES} strongest are drawn; model.curves() gives them all."
+    if len(terms) > MAX_CURVES:
+        caption += f" The {MAX_CURVES} strongest are drawn; model.curves() gives them all."
     rows = [(_title(term, trained), f"{term.importance:.3f}") for term in terms]
     yield table("The terms of the model", caption, ("Term", "Mean size of effect"), rows)
     for term in drawn:

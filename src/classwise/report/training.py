@@ -1,6 +1,6 @@
 """The page about a run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -45,11 +45,12 @@ class TrainingReport:
     model: Path | None = None
     _hurried: list[str] = field(default_factory=list, init=False)
 
-    def html(self) -> str:
-        """Return the page."""
+    def html(self, closing_notes: Callable[[], Iterable[str]] = tuple) -> str:
+        """Return the page. It asks for the `closing_notes` once all else is fitted and drawn."""
         found, comparison = self.run.estimate, self.run.comparison
         named = NamedOutcome(found.outcome, self.run.trained.target.class_names)
-        # Fitting comes before drawing, whose cost is fixed.
+        # The fits can shrink, so they come after the slices and leave time for the drawing.
+        slices = self.run.weak_slices
         why, curve = self._fit()
         parts = {
             "Comparison": search.comparison_cards(self.run),
@@ -57,7 +58,7 @@ class TrainingReport:
             "Scorecard": scorecard_cards(self.run.trained),
             "Errors": errors.error_cards(named, found.evaluation, found.baseline),
             "Threshold": self._threshold(named),
-            "Slices": slice_cards(self.run.weak_slices),
+            "Slices": slice_cards(slices),
             "Labels": mistakes.label_cards(self.run, self.show_rows),
             "Curves": term_cards(self.run.trained),
             "Model": self._model(),
@@ -66,7 +67,8 @@ class TrainingReport:
             "Data": self._data(),
             "Method": self._method(),
         }
-        return render_page(self._overview(), parts, self._sources())
+        drawn = {title: list(cards) for title, cards in parts.items()}
+        return render_page(self._overview(closing_notes()), drawn, self._sources())
 
     def _sources(self) -> dict[str, str]:
         """Say which rows each section's figures come from."""
@@ -121,8 +123,9 @@ class TrainingReport:
         return explanations.tree_cards(tree, run.estimate.cross_fitted, is_plain)
 
     def _linear(self, share: float) -> Iterator[Card]:
-        linear = readable_linear(self.run.comparison, self.run.trained, share)
-        odds = readable_odds(self.run.comparison, linear, share)
+        sizes = share, explanations.MAX_CLASSES
+        linear = readable_linear(self.run.comparison, self.run.trained, *sizes)
+        odds = readable_odds(self.run.comparison, linear, *sizes)
         return explanations.linear_cards(linear, odds, linear is self.run.trained)
 
     def _in_time(self, part: str, compute: Callable[[float], Result]) -> Result:
@@ -135,7 +138,7 @@ class TrainingReport:
             self._hurried.append(part)
             return compute(_LATE_SHARE)
 
-    def _overview(self) -> Overview:
+    def _overview(self, closing_notes: Iterable[str]) -> Overview:
         found, trained, dataset = self.run.estimate, self.run.trained, self.run.dataset
         scores = found.evaluation, found.baseline
         headline, uncertainty = overview.verdict(trained, *scores, "new rows")
@@ -151,7 +154,7 @@ class TrainingReport:
             headline,
             sentences,
             overview.tiles(*scores, self.run.metric.name, trained.decision.is_plain),
-            self._redacted(self.run.notes),
+            self._redacted([*self.run.notes, *closing_notes]),
             overview.left_out(dataset.columns, self._redacted([c.reason for c in dataset.columns])),
         )
 

@@ -5,6 +5,7 @@ smaller samples. A second one stops the run.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from classwise.compare.budget import Deadline
@@ -28,13 +29,14 @@ from classwise.runtime.stopping import Scope, Stopped, checkpoint, inside
 from classwise.workflow.notes import (
     column_notes,
     model_notes,
+    overrun_notes,
     resource_notes,
     scorecard_notes,
     time_notes,
 )
 from classwise.workflow.options import TrainOptions
 from classwise.workflow.prepare import Prepared
-from classwise.workflow.result import write_run
+from classwise.workflow.result import with_notes, write_run
 from classwise.workflow.size import file_size, size_notes, tightened
 
 Result = TypeVar("Result", bound=TrainResult)
@@ -106,10 +108,11 @@ def finish(
             folder=options.out,
             reused_trials=n_reused,
         )
-        if (folder := options.out) is not None:
-            progress("Saving, and drawing the report", 0, 0)
-            write_run(result, folder, -math.inf if optional_work.is_cancelled else deadline.end)
-    return result
+        if options.out is None:
+            return with_notes(result, overrun_notes(deadline))
+        progress("Saving, and drawing the report", 0, 0)
+        end = -math.inf if optional_work.is_cancelled else deadline.report_end
+        return write_run(result, options.out, end, partial(overrun_notes, deadline))
 
 
 def _final_model(

@@ -55,19 +55,24 @@ def _beats_the_baseline(chosen: RankedModel, ranked: list[RankedModel]) -> bool:
 
 
 def time_notes(search: Search, deadline: Deadline) -> Iterator[str]:
-    """Say what cut the search short, and if the run is past its `deadline`."""
+    """Say what cut the search short."""
     limit = deadline.budget.time_limit
     if search.interrupted:
         yield "The run was interrupted; this is the best of the finished models."
-    if deadline.is_overrun:
-        yield (
-            f"The run took {deadline.elapsed:.0f} s, over the time limit of {limit:g} s: reading "
-            "the data, one model and saving it are finished however long they take."
-        )
     if search.limit_reached:
         yield (
             f"The time limit of {limit:g} s cut the search short, so another run may differ. "
             "A higher --time-limit may find a better model."
+        )
+
+
+def overrun_notes(deadline: Deadline) -> Iterator[str]:
+    """Say if the run is past its `deadline`. This is asked last, once the report is drawn."""
+    if deadline.is_overrun:
+        limit = deadline.budget.time_limit
+        yield (
+            f"The run took {deadline.elapsed:.0f} s, over the time limit of {limit:g} s: reading "
+            "the data, one model and its report are finished however long they take."
         )
 
 

@@ -52,7 +52,8 @@ def run_training(options: TrainOptions, progress: Progress, result_type: type[Re
 
         streamed, notes = stream_remaining_rows(prepared, options, gate, deadline, progress)
         n_test_rows = 0 if prepared.test is None else prepared.test.frame.height
-        end = deadline.search_end(prepared.problem, n_test_rows, options.out is not None)
+        has_report, has_curves = options.out is not None, options.compare.favours("additive")
+        end = deadline.search_end(prepared.problem, n_test_rows, has_report, has_curves)
         cluster_threads = 0 if cluster is None else cluster.n_threads
         portfolio = Portfolio(prepared.problem, options.compare, streamed, cluster_threads)
         lookahead = lookahead and min(lookahead, gate.n_at_once(portfolio.quick) // 2)

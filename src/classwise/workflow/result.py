@@ -1,11 +1,13 @@
 """The files of a run: the model, `results.json`, the report, and the tables beside them."""
 
+import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from copy import copy
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from classwise.compare.findings.fairness import MIN_GROUP_ROWS
 from classwise.compare.findings.result import TrainResult
@@ -27,6 +29,8 @@ from classwise.workflow.folder import (
     write_together,
 )
 
+Result = TypeVar("Result", bound=TrainResult)
+
 
 @contextmanager
 def training_threads(result: TrainResult) -> Iterator[None]:
@@ -35,15 +39,19 @@ def training_threads(result: TrainResult) -> Iterator[None]:
         yield
 
 
-def write_run(result: TrainResult, folder: Path, end: float) -> None:
-    """Write the files. The report uses smaller samples if the clock is near `end`."""
+def write_run(
+    result: Result, folder: Path, end: float, closing_notes: Callable[[], Iterable[str]] = tuple
+) -> Result:
+    """Write the files, and return the result with the `closing_notes`, which are asked for last.
+
+    The report uses smaller samples if the clock is near `end`.
+    """
     check_savable(result.trained)
     folder.mkdir(parents=True, exist_ok=True)
+    write_records(result.trained, model := io.BytesIO())  # The closing notes come after this work.
     writers: dict[str, Callable[[BinaryIO], object]] = {
-        MODEL: partial(write_records, result.trained),
-        RESULTS: lambda f: f.write(
-            json.dumps(summarize(result), indent=1, allow_nan=False).encode()
-        ),
+        MODEL: lambda file: file.write(model.getbuffer()),
+        RESULTS: partial(_write_results, result),
     }
     if card := scorecard_of(result.trained):
         writers[POINTS] = partial(write_table, [card.points_table()])
@@ -58,14 +66,39 @@ def write_run(result: TrainResult, folder: Path, end: float) -> None:
     if not any((folder / name).exists() for name in (*writers, REPORT)):
         write_together(folder, writers)
         writers = {}
-    page = render_report(result, None, end, folder).encode(errors="replace")
+    notes = cache(lambda: tuple(closing_notes()))
+    page = render_report(result, None, end, folder, notes).encode(errors="replace")
+    if notes():
+        result = with_notes(result, notes())
+        writers[RESULTS] = partial(_write_results, result)
     write_together(folder, writers | {REPORT: lambda file: file.write(page)})
     for name in outdated:
         (folder / name).unlink(missing_ok=True)
+    return result
+
+
+def with_notes(result: Result, notes: Iterable[str]) -> Result:
+    """Return a copy with more notes. Unlike `replace`, this keeps the findings that are cached."""
+    copied = copy(result)
+    vars(copied)["notes"] = (*result.notes, *notes)
+    return copied
+
+
+def _write_results(result: TrainResult, file: BinaryIO) -> None:
+    """Write indented JSON. The confusion matrix, which can have millions of cells, takes a line."""
+    entries = (
+        f'"{key}": {json.dumps(value, indent=None if key == "confusion" else 1, allow_nan=False)}'
+        for key, value in summarize(result).items()
+    )
+    file.write(("{\n " + ",\n".join(entries).replace("\n", "\n ") + "\n}").encode())
 
 
 def render_report(
-    result: TrainResult, show_rows: bool | None, end: float, folder: Path | None
+    result: TrainResult,
+    show_rows: bool | None,
+    end: float,
+    folder: Path | None,
+    closing_notes: Callable[[], Iterable[str]] = tuple,
 ) -> str:
     """Return the HTML of a run saved in `folder`. `show_rows` is by default what `train` had."""
     from classwise.report.training import TrainingReport
@@ -73,7 +106,7 @@ def render_report(
     if show_rows is None:
         show_rows = result.options.get("show_rows", False)
     with training_threads(result):
-        return TrainingReport(result, show_rows, end, folder).html()
+        return TrainingReport(result, show_rows, end, folder).html(closing_notes)
 
 
 def summarize(result: TrainResult) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LogisticRegression
 
 import classwise as cw
+from classwise.compare.findings.importance import _shuffled_copies
 from tests.made_up import applicants, numbers
 
 
@@ -74,3 +75,14 @@ def test_top_words():
     rows = {"note": texts, "y": ["ham", "spam"] * 100}
     found = cw.train(rows, "y", models="bayes", kind={"note": "text"}).top_words(1)
     assert found.select("outcome", "words").rows() == [("ham", ["meeting"]), ("spam", ["jackpot"])]
+
+
+def test_a_shuffled_copy_takes_one_column_from_the_donors():
+    table = run().comparison.problem.table
+    width, rows, donors = len(table.layout.names), np.arange(5), np.arange(10, 15)
+    columns = np.arange(-1, width)
+    sources = np.where(np.arange(width) == columns[:, None, None], donors[:, None], rows[:, None])
+    expected = table.mix(sources.reshape(-1, width))
+    copies = _shuffled_copies(table, rows, donors, columns)
+    np.testing.assert_array_equal(copies.numbers, expected.numbers)
+    np.testing.assert_array_equal(copies.codes, expected.codes)

@@ -59,3 +59,11 @@ def test_the_search_ends_at_the_planned_work_whatever_the_clock(monkeypatch):
 def test_the_search_ends_once_its_patience_has_gained_nothing(monkeypatch):
     monkeypatch.setattr(schedule, "_MIN_GAIN", 1)  # No gain is enough.
     assert len(_tried(time_limit=600)) == 2 + WorkBudget(600).patience(400, 0)
+
+
+def test_the_cheapest_model_goes_first_where_the_usual_one_would_overrun(monkeypatch):
+    comparison = cw.train(applicants(), "approved", models="logistic,bayes", folds=2).comparison
+    for n_classes, first in (2, "logistic"), (2_000, "bayes"):
+        size = replace(TABLE, n_classes=(n_classes,))
+        monkeypatch.setattr(portfolio, "_size_of", lambda *_, size=size: size)
+        assert portfolio.Portfolio(comparison.problem, comparison.options).quick[0].family == first

@@ -119,7 +119,7 @@ def test_a_full_disk_keeps_the_earlier_model_and_can_be_resumed(tmp_path, monkey
         cw.train(applicants(), "approved", out=tmp_path, models="bayes")
     before = _model(tmp_path), (tmp_path / "results.json").read_text()
     with monkeypatch.context() as patch, pytest.raises(cw.InputError, match="No space"):
-        patch.setattr("classwise.workflow.result.write_records", fill)
+        patch.setattr("classwise.workflow.result._write_results", fill)
         cw.train(applicants(), "approved", out=tmp_path, overwrite=True, **OPTIONS)
     assert (_model(tmp_path), (tmp_path / "results.json").read_text()) == before
     assert not list(tmp_path.glob(".*"))

@@ -8,6 +8,7 @@ from classwise.compare.validation.folds import (
     cross_validation,
     holdout,
     stratified_sample,
+    with_scored_sample,
 )
 from classwise.compare.validation.ordered import forward_in_time, in_blocks
 
@@ -107,3 +108,17 @@ def test_a_sample_keeps_the_shares_and_every_class():
 def test_a_sample_keeps_each_of_several_rare_classes():
     y = _classes(990, 1, 2, 3, 4)
     assert set(y[stratified_sample(y, np.arange(1000), 20, 0), 0]) == {0, 1, 2, 3, 4}
+
+
+@pytest.mark.parametrize("size", [1, 50])
+def test_a_scored_sample_keeps_every_class_fold_and_part_and_trains_as_before(size):
+    y = _classes(500, 300, 2)
+    whole = cross_validation(y, None, 8, 0)
+    sampled = with_scored_sample(whole, y, size, 0)
+    assert size <= len(sampled.rows) <= size + 3 + 8
+    assert set(y[sampled.rows, 0]) == {0, 1, 2}
+    assert (sampled.parts == sampled.fold_of).all() and len(set(sampled.parts)) == 8
+    for before, after in zip(whole.folds, sampled.folds, strict=True):
+        assert after.train is before.train and set(after.test) <= set(before.test)
+    assert f"a sample of {len(sampled.rows)} rows" in sampled.method
+    assert with_scored_sample(whole, y, len(y), 0) is whole

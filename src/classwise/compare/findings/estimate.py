@@ -59,7 +59,7 @@ class Estimate:
             | {"decision": self.rows, "groups": self.held_out_rows},
             "positive": evaluation["positive"],
             "estimate": evaluation["metrics"],
-            "baseline": self.baseline.to_dict()["metrics"],
+            "baseline": {name: one.to_dict() for name, one in self.baseline.metrics.items()},
             "confusion": evaluation["confusion"],
             "per_class": evaluation["per_class"],
             "decision": self.decision.to_dict(),

@@ -103,8 +103,27 @@ def _rises(
     size = max(1, _CELLS_PER_BATCH // (len(rows) * (width + sum(problem.n_classes))))
     shuffled = np.append(-1, columns)  # The first copy is left as it is.
     for start in range(0, len(shuffled), size):
-        some = shuffled[start : start + size, None, None]
-        sources = np.where(np.arange(width) == some, donors[:, None], rows[:, None])
-        found.append(losses(problem.table.mix(sources.reshape(-1, width)), len(some)))
+        some = shuffled[start : start + size]
+        found.append(losses(_shuffled_copies(problem.table, rows, donors, some), len(some)))
     loss = np.vstack(found)
     return loss[1:] - loss[0]
+
+
+def _shuffled_copies(
+    table: Table, rows: np.ndarray, donors: np.ndarray, columns: np.ndarray
+) -> Table:
+    """Return a copy of `rows` for each of `columns`, with that column's cells from `donors`."""
+    layout = table.layout
+
+    def copies(matrix: np.ndarray, sources: np.ndarray) -> np.ndarray:
+        stacked = np.tile(matrix[rows], (len(columns), 1, 1))
+        copy, position = np.nonzero(columns[:, None] == sources)
+        stacked[copy, :, position] = matrix[np.ix_(donors, position)].T
+        return stacked.reshape(len(columns) * len(rows), len(sources))
+
+    blocks = tuple(
+        block[np.where(columns[:, None] == source.column, donors, rows).ravel()]
+        for block, source in zip(table.blocks, layout.blocks, strict=True)
+    )
+    numbers = copies(table.numbers, layout.number_columns)
+    return Table(layout, numbers, copies(table.codes, layout.code_columns), blocks)

@@ -21,6 +21,7 @@ from classwise.compare.trials.trial import (
     run_on_threads,
     run_trial,
 )
+from classwise.dataset.dependence.rows import single_label
 from classwise.explain.coefficients import OddsRatio, odds_ratios
 from classwise.explain.odds_uncertainty import FisherInformation
 from classwise.explain.rules import Node, Rules
@@ -146,24 +147,32 @@ def small_tree(
 
 
 def readable_linear(
-    comparison: Comparison, trained: TrainedModel, share: float = 1.0
+    comparison: Comparison,
+    trained: TrainedModel,
+    share: float = 1.0,
+    max_classes: int | None = None,
 ) -> TrainedModel:
     """Return the model if it is one logistic regression, and otherwise a plain one of its data.
 
-    Large data is sampled, and `share` scales the sample.
+    Large data is sampled, and `share` scales the sample. With `max_classes`, only the commonest
+    are fitted, which leaves the odds between those as they are (Begg and Gray, 1984).
     """
     if _has_odds_ratios(trained.family):
         return trained
-    problem = replace(comparison.problem, monotone={})
+    problem = _of_commonest(replace(comparison.problem, monotone={}), max_classes)
     return _fitted(problem, _plain_logistic(problem, share), trained)
 
 
 def readable_odds(
-    comparison: Comparison, linear: TrainedModel, share: float = 1.0
+    comparison: Comparison,
+    linear: TrainedModel,
+    share: float = 1.0,
+    max_classes: int | None = None,
 ) -> tuple[OddsRatio, ...]:
-    """Return the odds ratios of `readable_linear`'s model for a `share`, with their intervals."""
+    """Return the odds ratios of `readable_linear`'s model of the same sizes, with intervals."""
     problem, n_fitted = comparison.problem, comparison.chosen.n_training_rows
     if not _has_odds_ratios(comparison.chosen.family):
+        problem = _of_commonest(problem, max_classes)
         n_fitted = min(problem.table.n_rows, _plain_logistic(problem, share).view.max_rows or 0)
     information = FisherInformation.of(linear, problem.table, n_fitted)
     return odds_ratios(linear, information)
@@ -173,12 +182,24 @@ def _has_odds_ratios(family: str) -> bool:
     return family in FAMILIES and FAMILIES[family].has_odds_ratios
 
 
+def _of_commonest(problem: Problem, max_classes: int | None) -> Problem:
+    """Return the rows of a single target's commonest classes, for a fit on all of them."""
+    if max_classes is None or len(problem.n_classes) > 1 or problem.n_classes[0] <= max_classes:
+        return problem
+    rows = np.flatnonzero(single_label(problem.y) < max_classes)
+    weight = None if problem.weight is None else problem.weight[rows]
+    groups = None if problem.groups is None else problem.groups[rows]
+    table, y = problem.table.take(rows), problem.y[rows]
+    return replace(problem, table=table, y=y, weight=weight, groups=groups)
+
+
 def _plain_logistic(problem: Problem, share: float) -> Candidate:
     table = problem.table
     texts = sum(block.maker.kind == "text" for block in table.layout.blocks)
     width = table.numbers.shape[1] + 4 * table.codes.shape[1] + _TEXT_WIDTH * len(table.blocks)
     affordable = _LINEAR_CELLS / (width * sum(problem.n_classes))
-    rows = max(300, int(share * max(40 * max(problem.n_classes), affordable)))
+    n_classes = max(np.count_nonzero(np.bincount(output)) for output in problem.y.T)
+    rows = max(300, int(share * max(40 * n_classes, affordable)))
     encoding = Encoding(characters=False, max_terms=5_000, reduce=None if texts else _COMPONENTS)
     encoding = replace(encoding, screen=screened_width(table))
     estimator = LogisticRegression(C=5.0 if texts else 1.0, tol=1e-3, max_iter=40)

@@ -6,6 +6,7 @@ import numpy as np
 
 from classwise.compare.trials.problem import Problem
 from classwise.compare.validation.folds import Fold, Validation, stratified_sample
+from classwise.runtime.sampling import sample_rows
 
 _PARTS = 5
 
@@ -19,7 +20,10 @@ def subsample_folds(problem: Problem, n_folds: int, n_scored: int) -> tuple[Prob
     folds, positions, start = [], [], 0
     for fold in validation.folds[:n_folds]:
         every = np.arange(len(fold.test))
-        kept = stratified_sample(problem.y[fold.test], every, n_scored, problem.seed)
+        if max(problem.n_classes) > n_scored:  # A stratified sample has a row of every class.
+            kept = sample_rows(len(every), n_scored, problem.seed)
+        else:
+            kept = stratified_sample(problem.y[fold.test], every, n_scored, problem.seed)
         folds.append(Fold(fold.train, fold.test[kept]))
         positions.append(start + kept)
         start += len(every)

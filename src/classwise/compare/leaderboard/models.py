@@ -178,7 +178,7 @@ def gather_models(search: Search, options: CompareOptions, bounds: Bounds) -> li
         is_on_all_rows = result.final is not None  # Such boosting stands beside the sample's.
         by_row.setdefault((result.member.family, is_on_all_rows), []).append(result)
     models = [_best_of_family(own, options, bounds) for own in by_row.values()]
-    if options.has_ensemble:
+    if options.has_ensemble and len(admitted) > 1:
         ensemble = select_ensemble(admitted, bounds)
         if len(ensemble.cv_results) > 1:
             models.append(ensemble)

@@ -27,6 +27,7 @@ from classwise.features.table import Table
 LEARNED = Path(__file__).with_name("portfolio.jsonl")
 # The places among the learned candidates of the fixed ones, which serve the leaderboard.
 _FIRST_FIXED, _FIXED_SPACING = 8, 3
+_MAX_FIRST_SHARE, _MAX_FIRST_SECONDS = 0.05, 0.1  # For a fold. It may take whichever is more.
 
 
 class Portfolio:
@@ -61,6 +62,10 @@ class Portfolio:
         )
         order = dict.fromkeys([*own_first, *SEARCH_ORDER["table"][0].split(), *first])
         allowed = [first[name] for name in order if name in first and not reasons[name]]
+        # The first candidate has no deadline. With very many classes, its least rows cost too much.
+        share = _MAX_FIRST_SHARE * (1 if size.kind == "table" and not size.wide_numbers else 3)
+        if allowed and allowed[0].seconds > max(share * size.core_seconds, _MAX_FIRST_SECONDS):
+            allowed.sort(key=lambda one: (one.family not in FAMILIES, one.seconds))
         self.quick = [*streamed, *allowed]
 
     def later(self, quick_results: list[CVResult]) -> list[Candidate]:

@@ -25,8 +25,7 @@ from classwise.runtime.jit import kernel
 
 _IDENTITY = np.array([1.0, 0.0])
 _PRIOR_PRECISION = np.diag([0.5, 2.0])
-_MAX_CELLS = 60_000
-_MIN_ROWS = 2_000
+_USUAL_ROWS, _MIN_CELLS, _MAX_CELLS = 2_000, 60_000, 600_000  # The size of the fitted sample.
 _FLOORS = (1e-9, 1e-4, 3e-3, 5e-2)
 _MIN_SHIFT_DEVIATIONS = 2.0
 
@@ -47,7 +46,8 @@ class Calibrated:
 def calibrate(proba: np.ndarray, truth: GroundTruth) -> Calibrated:
     """Return `proba` calibrated if that lowers the cross-fitted log loss, and else as it is."""
     uncalibrated = Calibrated(proba, truth.part_losses(proba), None)
-    rows = np.arange(0, len(proba), 1 + len(proba) // max(_MIN_ROWS, _MAX_CELLS // proba.shape[1]))
+    cells = np.clip(_USUAL_ROWS * proba.shape[1], _MIN_CELLS, _MAX_CELLS)
+    rows = np.arange(0, len(proba), 1 + len(proba) // max(1, cells // proba.shape[1]))
     sample = truth.take(rows)
     # A floor matters only if some true class was all but ruled out.
     floors = _FLOORS if truth.likelihoods(proba).min() < 1e-4 else _FLOORS[:1]

@@ -6,7 +6,7 @@ unit of a class always trains, so that every model knows the class; it is report
 scikit-learn's splitters do not do that, nor stratify several labels.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -109,6 +109,21 @@ def with_random_parts(
         )
     parts = np.random.default_rng(seed).permutation(units.max() + 1)[units] % _PARTS_OF_ONE_SPLIT
     return Validation(tuple(folds), parts, method, bagged=False)
+
+
+def with_scored_sample(validation: Validation, y: np.ndarray, size: int, seed: int) -> Validation:
+    """Return folds that train as before, but together score only about `size` of their rows."""
+    rows, fold_of = validation.rows, validation.fold_of
+    if len(rows) <= size:
+        return validation
+    firsts = (np.unique(codes, return_index=True)[1] for codes in (fold_of, validation.parts))
+    sample = stratified_sample(y[rows], np.arange(len(rows)), size, seed)
+    kept = np.unique(np.concatenate([sample, *firsts]))  # No fold or part may be left empty.
+    folds = tuple(
+        Fold(fold.train, rows[kept[fold_of[kept] == i]]) for i, fold in enumerate(validation.folds)
+    )
+    method = f"{validation.method}, scored on a sample of {len(kept):,} rows"
+    return replace(validation, folds=folds, parts=validation.parts[kept], method=method)
 
 
 def _stratified_order(y: np.ndarray, groups: np.ndarray | None, seed: int) -> np.ndarray:
