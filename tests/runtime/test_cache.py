@@ -14,12 +14,11 @@ from classwise.runtime.stopping import compile_seconds
 print(run(1), "compiled" if compile_seconds() else "loaded")
 """
 CALLER = """
-import numpy as np
 from classwise.callee import step
 from classwise.runtime.jit import kernel
-@kernel(allocates=True)
+@kernel
 def run(x):
-    return np.full(2, step(x))[1]
+    return step(x)
 """
 CALLEE = "from classwise.runtime.jit import inline\n@inline\ndef step(x):\n    return x + {}\n"
 

@@ -10,27 +10,28 @@ Define kernels at module level: the cache knows them by module and name.
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import overload as numba_overload
+from numba.extending import overload
 
 from classwise.errors import InputError
 from classwise.runtime.cache import KernelCache
+from classwise.runtime.claims import claimed
+from classwise.runtime.compiler.pipeline import HelperCompiler, KernelCompiler
 from classwise.runtime.interrupts import uninterrupted
-from classwise.runtime.pipelines import HelperCompiler, KernelCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
-_KERNEL_OPTIONS = {**_OPTIONS, "nogil": True, "pipeline_class": KernelCompiler}
-_HELPER_OPTIONS = {
-    **_OPTIONS,
-    "no_cpython_wrapper": True,
+_OPTIONS = {
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
     "_nrt": False,
-    "pipeline_class": HelperCompiler,
 }
+_KERNEL_OPTIONS = {**_OPTIONS, "nogil": True, "pipeline_class": KernelCompiler}
+_HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
 
 if numba.config.DISABLE_JIT:
     raise InputError(
@@ -48,18 +49,15 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-@overload
-def kernel(function: F, *, allocates: bool = False) -> F: ...
-@overload
-def kernel(*, allocates: bool) -> Callable[[F], F]: ...
-def kernel(function: Any = None, *, allocates: bool = False) -> Any:
+def kernel(function: F) -> F:
     """Compile a function that Python calls, on first use, and keep it in the disk cache."""
-    if function is None:
-        return lambda function: kernel(function, allocates=allocates)
-    dispatcher = numba.njit(_nrt=allocates, **_KERNEL_OPTIONS)(function)
+    dispatcher = numba.njit(**_KERNEL_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
     # A Ctrl-C could leave Numba's lock held, or be lost, with the code, in a callback from LLVM.
     dispatcher.compile = uninterrupted()(dispatcher.compile)
+    # Only calls from Python come this way, so no claim is held while another is awaited.
+    claim = claimed(f"{function.__module__}.{function.__name__}")
+    dispatcher._compile_for_args = claim(dispatcher._compile_for_args)
     return dispatcher
 
 
@@ -94,5 +92,5 @@ def specialise(choose: Callable[..., Any]) -> Any:
 
     helper.__name__ = choose.__name__
     options = {**_HELPER_OPTIONS, "forceinline": True}
-    numba_overload(helper, jit_options=options, strict=False)(choose)
+    overload(helper, jit_options=options, strict=False)(choose)
     return helper

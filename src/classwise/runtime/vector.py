@@ -8,6 +8,7 @@ last dimension must be contiguous. `lanes` is a module-level constant, or a vect
 match; left out, it fills one register. Pad arrays to whole vectors, or end with the `_part` forms.
 """
 
+from functools import cache, reduce
 from typing import Any
 
 import llvmlite.binding
@@ -18,6 +19,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
+from classwise.runtime.compiler.lowering import Fields
 from classwise.runtime.vector_type import (
     Vector,
     broadcast,
@@ -60,13 +62,18 @@ def _vector(dtype: Any, lanes: Any) -> Vector | None:
     return None
 
 
+@cache
+def _size_of(item: Any, target_data: Any) -> int:
+    return item.get_abi_size(target_data)  # This parses a whole LLVM module.
+
+
 def address(context: Any, builder: Any, signature: Any, values: Any, span: int = 1) -> Any:
     """Emit the pointer to `array[index]`, the first two arguments of a primitive.
 
     With Numba's bounds checking on, the `span` items from there must lie inside the array.
     """
     array_type, index_type = signature.args[:2]
-    array = context.make_array(array_type)(context, builder, values[0])
+    array = Fields(context, builder, array_type, values[0])
     if isinstance(index_type, types.BaseTuple):
         parts = list(zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True))
     else:
@@ -78,13 +85,14 @@ def address(context: Any, builder: Any, signature: Any, values: Any, span: int =
         last = builder.add(index[-1], index[-1].type(span - 1))
         for at in (index, [*index[:-1], last]):
             cgutils.get_item_pointer(context, builder, array_type, array, at, boundscheck=True)
-    shape, strides = (cgutils.unpack_tuple(builder, t) for t in (array.shape, array.strides))
-    offset = cgutils.intp_t(0)
-    for axis in range(len(shape)):
-        whole = array_type.layout == "C" and axis == len(shape) - 1
-        step = cgutils.intp_t(context.get_abi_sizeof(array.data.type.pointee))
-        offset = builder.add(offset, builder.mul(index[axis], step if whole else strides[axis]))
-    start = builder.bitcast(array.data, cgutils.voidptr_t)
+    offsets = []
+    for axis, position in enumerate(index):
+        if array_type.layout == "C" and axis == len(index) - 1:
+            stride = cgutils.intp_t(_size_of(array.data.type.pointee, context.target_data))
+        else:
+            stride = builder.extract_value(array.strides, axis)
+        offsets.append(builder.mul(position, stride))
+    start, offset = builder.bitcast(array.data, cgutils.voidptr_t), reduce(builder.add, offsets)
     return builder.bitcast(builder.gep(start, [offset]), array.data.type)
 
 

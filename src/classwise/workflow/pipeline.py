@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from classwise.compare.budget import Deadline
 from classwise.compare.memory.gate import MemoryGate
 from classwise.compare.search.portfolio import Portfolio
+from classwise.compare.search.precompile import precompiling_ahead
 from classwise.compare.search.schedule import Search
 from classwise.compare.trials.trial import Executor, run_on_threads
 from classwise.runtime.pool import serial_blas, thread_budget
@@ -34,6 +35,7 @@ def run_training(options: TrainOptions, progress: Progress, result_type: type[Re
             progress("Reaching the cluster", 0, 0)
             cluster = stack.enter_context(connect(options.cluster))
 
+        compilers = stack.enter_context(precompiling_ahead(options.compare.models, options.memory))
         dataset, sample = load_dataset(options, deadline, progress)
         prepared = prepare(dataset, sample, options, progress)
         del dataset  # Frees its memory, if `prepared` holds a filtered copy.
@@ -59,6 +61,7 @@ def run_training(options: TrainOptions, progress: Progress, result_type: type[Re
         lookahead = lookahead and min(lookahead, gate.n_at_once(portfolio.quick) // 2)
         search = Search(prepared.problem, gate, end, gate)
         search.run(portfolio, prepared.dataset.suspected_leaks, progress, lookahead)
+        compilers.close()
         notes += memory_notes(gate)
         if sample is not None and not options.sample_only:
             from classwise.workflow.all_rows import boost_on_all_rows

@@ -1,6 +1,8 @@
 from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 import classwise as cw
 from classwise.compare.search import precompile as precompile
@@ -31,3 +33,17 @@ def test_a_cold_search_precompiles_the_other_families_once_and_ends_the_same(mon
     assert [len(jobs) for jobs in rounds] == [2]
     assert [family for family, _ in tried] == MODELS[1:]
     assert all(n_rows < 800 for _, n_rows in tried)
+
+
+@pytest.mark.parametrize(
+    ("families", "free", "n_jobs"),
+    [(["logistic", "knn", "mlp", "boosting"], 2e9, 3), (["logistic"], 2e9, 0), (["mlp"], 1e9, 0)],
+)
+def test_only_families_of_the_run_are_compiled_ahead_and_only_with_memory_to_spare(
+    monkeypatch, families, free, n_jobs
+):
+    monkeypatch.setattr(precompile, "compiling_ahead", lambda package, jobs: jobs())
+    jobs = precompile.precompiling_ahead(families, SimpleNamespace(free=lambda: free))
+    assert len(jobs) == n_jobs
+    for job in jobs:
+        job()

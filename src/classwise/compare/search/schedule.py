@@ -19,7 +19,7 @@ from classwise.compare.budget import refit_seconds
 from classwise.compare.memory.gate import MemoryGate
 from classwise.compare.search.lookahead import Lookahead
 from classwise.compare.search.portfolio import Portfolio
-from classwise.compare.search.precompile import precompile
+from classwise.compare.search.precompile import COMPILERS_BYTES, precompile
 from classwise.compare.trials.cross_validation import CVResult, cross_validate
 from classwise.compare.trials.problem import Problem
 from classwise.compare.trials.trial import Candidate, Executor, TrialError, ignore_convergence
@@ -38,7 +38,6 @@ _MAX_LOSS_RATIO = 1.6
 _MEMBER_LOSS_RATIO = 1.05  # A family that the ensemble uses counts as at most this far behind.
 _SMALL_LOSS = 0.01  # Ratios of losses far below this are noise.
 _COLD_CACHE_SECONDS = 1.5  # After this much compiling, the other families will need theirs too.
-_COMPILERS_BYTES = 1_500_000_000  # Of the processes that compile beside this one.
 
 
 @dataclass
@@ -111,7 +110,7 @@ class Search:
         precompile_at = compile_seconds() + _COLD_CACHE_SECONDS
         for done, candidate in enumerate(quick):
             if compile_seconds() > precompile_at:
-                if not self.memory or self.memory.budget.free() > _COMPILERS_BYTES:
+                if not self.memory or self.memory.budget.free() > COMPILERS_BYTES:
                     precompile(self.problem, quick[done:], progress)
                 precompile_at = np.inf
             progress(f"Trying {candidate.name}", done, len(quick))
