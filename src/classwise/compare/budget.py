@@ -40,14 +40,14 @@ _PROBABILITIES_PER_SECOND, _MIN_PROBABILITIES = 400_000, 4_000_000
 DRAWING_SECONDS = 1.3  # To import Matplotlib and draw the report's figures.
 _REPORT_FIT_SECONDS = 0.8  # To fit and predict for the report, at a scale of 1.
 _CURVE_SECONDS, MAX_CURVES = 0.06, 80  # To draw a term of an additive model.
-_SAVING_SECONDS_PER_COLUMN = 1.5e-4  # In the model file, the results and the report.
+_SAVING_SECONDS_PER_COLUMN = 1.2e-4  # In the model file, the results and the report.
 _REPORT_SHARE_OF_LIMIT = 0.04
 _MIN_REPORT_SCALE, _MAX_REPORT_SCALE = 0.5, 3.0
 _CELLS_AT_SCALE_1 = 50_000
 _CELLS_PER_BLOCK = 100  # A text or an image counts as this many cells.
 
 _SECONDS_PER_SCORED_ROW, _SECONDS_PER_PROBABILITY, _SECONDS_PER_CLASS = 1.3e-6, 2.5e-7, 7e-4
-_SIZING_SECONDS_PER_COLUMN = 1e-4  # To measure the model's file.
+_SIZING_SECONDS_PER_COLUMN = 5e-5  # To measure the model's file.
 _RANKING_SECONDS, _RANKING_SHARE = 0.25, 0.1  # A model's one metric, as a share of all of them.
 _WALL_SHARE = 0.7  # A trial is timed on one core, and a refit has them all.
 
