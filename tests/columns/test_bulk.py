@@ -1,6 +1,7 @@
 """Numbers that are converted in one call give what parsing each column gives."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -9,6 +10,7 @@ from classwise.columns.column import Column
 from classwise.columns.schema import Schema, TypedRows
 from classwise.errors import InputError
 from classwise.features.extract import fit_extractor
+from classwise.io.cells import cells_in_memory
 from classwise.io.raw import RawTable
 from classwise.io.table import read_table
 
@@ -73,3 +75,53 @@ def test_one_row_is_read_as_each_column_alone(seed, city):
     np.testing.assert_array_equal(extractor.extract_rows(typed).codes, table.codes)
     from_pandas = SCHEMA.apply(read_table(row.to_pandas(), expected=SCHEMA.names))
     assert_frame_equal(from_pandas.frame, alone.frame, check_exact=True)
+
+
+ROW_FORMS = {
+    "dict": lambda row: row.row(0, named=True),
+    "dict of NumPy scalars": lambda row: {one.name: one.to_numpy()[0] for one in row},
+    "dict of lists": lambda row: row.to_dict(as_series=False),
+    "list of dicts": lambda row: row.to_dicts(),
+    "list of lists": lambda row: row.select(SCHEMA.names).rows(),
+    "array": lambda row: np.array(row.select(SCHEMA.names).rows(), object),
+    "pandas": lambda row: row.to_pandas(),
+    "pandas series": lambda row: row.to_pandas().iloc[0],
+}
+
+
+def assert_cells_read_as_a_table(schema, source):
+    typed = schema.apply_cells(cells_in_memory(source, schema.names, 100))
+    alone = TypedRows(read_table(source, expected=schema.names), schema.columns)
+    assert typed.warnings == alone.warnings
+    assert_frame_equal(typed.frame, alone.frame, check_exact=True)
+    return typed
+
+
+@pytest.mark.parametrize("seed", [0, 4, 8])
+@pytest.mark.parametrize("form", ROW_FORMS)
+def test_one_row_in_any_form_makes_columns_only_of_its_odd_cells(seed, form):
+    typed = assert_cells_read_as_a_table(SCHEMA, ROW_FORMS[form](rows(seed)[seed % 8 // 4]))
+    assert typed.raw.frame.width == np.count_nonzero(~typed.bulk.taken) < 30
+
+
+@pytest.mark.parametrize("n_rows", [1, 25])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+def test_a_wide_matrix_makes_columns_only_of_those_with_odd_cells(n_rows, dtype):
+    schema = Schema(tuple(PLAIN))
+    matrix = np.random.default_rng(0).uniform(0, 9, (n_rows, 60)).astype(dtype)
+    assert assert_cells_read_as_a_table(schema, matrix).raw.frame.shape == (n_rows, 0)
+    matrix[0, 7] = 999
+    for source in matrix, pd.DataFrame(matrix, columns=schema.names).iloc[:, ::-1]:
+        assert assert_cells_read_as_a_table(schema, source).raw.frame.columns == ["x7"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [10**400, pd.NA, pd.NaT, pd.Timestamp("2024-03-04").as_unit("ns"), pd.Timedelta(5), "\ud800"],
+    ids=lambda cell: type(cell).__name__,
+)
+def test_an_unusual_cell_is_read_as_in_a_table(cell):
+    schema = Schema((Column("x", "number", low=0.0, high=1e20, symbols=None),))
+    assert_cells_read_as_a_table(schema, {"x": cell, "other": 1})
+    if not isinstance(cell, str | int):
+        assert_cells_read_as_a_table(schema, pd.DataFrame({"x": [cell]}))

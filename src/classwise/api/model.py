@@ -16,7 +16,7 @@ from classwise.errors import InputError
 from classwise.io.raw import ReadOptions
 from classwise.messages import count_of, list_some
 from classwise.metrics.outcome import Outcome
-from classwise.model.batches import batches_for, pick_row
+from classwise.model.batches import batches_for, batches_to_score, pick_row
 from classwise.model.evaluation import score_labelled
 from classwise.model.file import read_model
 from classwise.model.prediction_columns import (
@@ -711,7 +711,7 @@ class Model:
 
     def _proba(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
         parts, warnings = [], list[str]()
-        for typed in self._batches(rows, reading):
+        for typed in batches_to_score(self.trained, rows, ReadOptions(**reading)):
             scored = self.trained.score_rows(typed)
             parts.append(scored.proba)
             warnings += [*typed.raw.notes, *islice(filter(None, scored.warnings), 3)]

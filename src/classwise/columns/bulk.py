@@ -7,16 +7,18 @@ parsing it alone would give the same numbers and no warning. Any other is left t
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from classwise.columns.column import Column
+from classwise.io.cells import Cells
 from classwise.io.raw import RawTable
 
 _MIN_COLUMNS = 50
+_FLOAT_SIZED = frozenset([float, type(None), np.float64, np.float32, np.int64, np.int32])
+_LARGEST = 2**63
 _NUMERIC = frozenset(
     [pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt32, pl.UInt16, pl.UInt8]
 )
@@ -41,80 +43,104 @@ class BulkParser:
     """Finds the columns of a schema that need no parsing in a table."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
-        self._columns = columns
         self._names = [column.name for column in columns]
         self._is_plain = np.array([_is_plain(column) for column in columns], bool)
-        self._always_filled = np.array([column.always_filled for column in columns], bool)
-        ranges = [one.usual_range if _is_plain(one) else (0, 0) for one in columns]
+        self._may_be_blank = np.array([not column.always_filled for column in columns], bool)
+        ranges = [one.usual_range if _is_plain(one) else (0, -1) for one in columns]
         self._low, self._high = np.reshape(ranges, (-1, 2)).T.copy()
-        self._found: tuple[list[str], np.ndarray] = [], np.full(len(columns), -1)
+        self._categories = {
+            index: _code_reader(column)
+            for index, column in enumerate(columns)
+            if column.kind == "category" and not column.missing
+        }
+        self._found: tuple[Sequence[str], np.ndarray | None] = (), None
 
     def parse(self, raw: RawTable) -> BulkNumbers | None:
         """Return the columns that can be taken, or None if the rows are not wide enough to gain."""
         frame = raw.frame
-        if frame.height == 1 and not raw.value_labels:
-            return self._parse_row(frame)
-        if self._is_plain.sum() < max(_MIN_COLUMNS, frame.height) or raw.value_labels:
+        if raw.value_labels or not (frame.height == 1 or self._is_wide(frame.height)):
             return None
-        if (positions := self._positions(frame.columns)).min() < 0:
-            return None  # A name needs matching, or a list splitting.
+        if (positions := self._positions(frame.columns)) is None:
+            return None
+        if frame.height == 1:
+            return self._parse_row(frame.row(0), positions)
         types = list(map(type, frame.dtypes))
         if not _NUMERIC.issuperset(types):
             is_numeric = np.fromiter(map(_NUMERIC.__contains__, types), bool, len(types))
             frame = frame[:, np.flatnonzero(is_numeric).tolist()]
             positions = np.where(is_numeric, is_numeric.cumsum() - 1, -1)[positions]
-        if not (found := self._is_plain & (positions >= 0)).any():
+        if not (self._is_plain & (positions >= 0)).any():
             return None
         if pl.Float64 not in types:  # Their common type might not hold every whole number.
             frame = frame.cast(pl.Float64)
         values = frame.to_numpy()[:, positions]
-        is_usual = (values >= self._low) & (values <= self._high)
-        taken = found & (is_usual | (np.isnan(values) & ~self._always_filled)).all(axis=0)
+        taken = self._are_usual(values) & (positions >= 0)
         return BulkNumbers(taken, values[:, taken])
 
-    def _parse_row(self, frame: pl.DataFrame) -> BulkNumbers | None:
-        positions = self._positions(frame.columns).tolist()
-        if min(positions, default=-1) < 0:
+    def parse_cells(self, cells: Cells) -> tuple[RawTable, BulkNumbers] | None:
+        """Like `parse`, but also return a table of the schema's columns that were not taken."""
+        if (positions := self._positions(cells.names)) is None:
             return None
-        cells = frame.row(0)
-        values = [read(cells[j]) for read, j in zip(self._readers, positions, strict=True)]
-        taken = np.array([value is not None for value in values])
-        return BulkNumbers(taken, np.array([[one for one in values if one is not None]], float))
+        if isinstance(cells.values, list):
+            bulk = self._parse_row(cells.values, positions)
+        elif self._is_wide(len(cells.values)):
+            values = cells.values[:, positions].astype(np.float64, copy=False)
+            taken = self._are_usual(values)
+            bulk = BulkNumbers(taken, values[:, taken])
+        else:
+            return None
+        return cells.table(positions[~bulk.taken].tolist()), bulk
 
-    @cached_property
-    def _readers(self) -> list[Callable[[Any], float | None]]:
-        return [_cell_reader(column) for column in self._columns]
+    def _is_wide(self, n_rows: int) -> bool:
+        return bool(self._is_plain.sum() >= max(_MIN_COLUMNS, n_rows))
 
-    def _positions(self, names: list[str]) -> np.ndarray:
-        """Return where each column is in a header, or -1. The next header is likely the same."""
+    def _are_usual(self, values: np.ndarray) -> np.ndarray:
+        """Mark the plain columns that have no cell to warn of."""
+        is_usual = (values >= self._low) & (values <= self._high)
+        return self._is_plain & (is_usual | (np.isnan(values) & self._may_be_blank)).all(axis=0)
+
+    def _parse_row(self, cells: Sequence[Any], positions: np.ndarray) -> BulkNumbers:
+        is_floats = set(map(type, cells)) == {float}
+        values = np.array(cells if is_floats else _numbers(cells), np.float64)[positions][None]
+        taken = self._are_usual(values)
+        for index, code_of in self._categories.items():
+            if (code := code_of(cells[positions[index]])) is not None:
+                values[0, index], taken[index] = code, True
+        return BulkNumbers(taken, values[:, taken])
+
+    def _positions(self, names: Sequence[str]) -> np.ndarray | None:
+        """Return where each column is in a header. The next header is likely the same.
+
+        It is None if a name needs matching, or a list splitting.
+        """
         if (found := self._found)[0] != names:
             position = {name: index for index, name in enumerate(names)}
-            self._found = found = names, np.array([position.get(one, -1) for one in self._names])
+            positions = np.array([position.get(name, -1) for name in self._names], np.intp)
+            self._found = found = names, positions if min(positions, default=-1) >= 0 else None
         return found[1]
 
 
-def _cell_reader(column: Column) -> Callable[[Any], float | None]:
-    """Return the function from a cell to its value, or to None if it must be parsed alone."""
+def _numbers(cells: Sequence[Any]) -> list[Any]:
+    """Return the cells that are numbers or None, and infinity, which no range has, for others."""
+    return [
+        cell
+        if type(cell) in _FLOAT_SIZED or (type(cell) is int and -_LARGEST < cell < _LARGEST)
+        else math.inf
+        for cell in cells
+    ]
+
+
+def _code_reader(column: Column) -> Callable[[Any], float | None]:
+    """Return the function from a cell to its code, or to None if it must be parsed alone."""
     blank = None if column.always_filled else math.nan
-    if column.kind == "category" and not column.missing:
-        codes = {None: blank} | {name: code for code, name in enumerate(column.categories)}
+    codes = {None: blank} | {name: code for code, name in enumerate(column.categories)}
 
-        def code_of(cell: Any) -> float | None:
-            if type(cell) in (str, int, float, bool):
-                return codes.get(column.parse_cell(cell))
-            return blank if cell is None else None
-
-        return code_of
-    if not _is_plain(column):
-        return lambda cell: None
-    low, high = column.usual_range
-
-    def number_of(cell: Any) -> float | None:
-        if type(cell) in (float, int) and low <= cell <= high:
-            return float(cell)
+    def code_of(cell: Any) -> float | None:
+        if type(cell) in (str, int, float, bool):
+            return codes.get(column.parse_cell(cell))
         return blank if cell is None else None
 
-    return number_of
+    return code_of
 
 
 def _is_plain(column: Column) -> bool:

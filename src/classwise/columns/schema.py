@@ -17,6 +17,7 @@ from classwise.columns.lists import list_lengths, split_as_trained
 from classwise.columns.meaning import refuse_other_meaning
 from classwise.columns.normalization import trimmed_text
 from classwise.errors import InputError
+from classwise.io.cells import Cells
 from classwise.io.names import find_columns
 from classwise.io.raw import RawTable
 from classwise.messages import quote
@@ -89,18 +90,32 @@ class Schema:
         """
         formats = FormatTracker()
         for position, raw in enumerate(batches):
-            bulk = self._bulk_parser.parse(raw)
-            found = [
-                (column, without_missing(cells, column.missing))
-                for column, cells in _other_cells(raw, self.columns, bulk).values()
-            ]
-            if notes := formats.observe(raw, found):
-                raw = replace(raw, notes=(*raw.notes, *notes))
-            for column, cells in found:
-                refuse_other_meaning(raw, formats.current(column), cells)
-                if position == 0 and not allow_blank:
-                    _refuse_blank_column(raw, column, cells)
-            yield TypedRows(raw, formats.all_current(self.columns), bulk)
+            yield self._checked(
+                raw, self._bulk_parser.parse(raw), formats, allow_blank or position > 0
+            )
+
+    def apply_cells(self, cells: Cells) -> "TypedRows | None":
+        """Like `apply`, but `raw` holds only the columns that are not in `bulk`.
+
+        It is None if the cells must be read as a table.
+        """
+        parsed = self._bulk_parser.parse_cells(cells)
+        return parsed and self._checked(*parsed, FormatTracker(), allow_blank=False)
+
+    def _checked(
+        self, raw: RawTable, bulk: BulkNumbers | None, formats: FormatTracker, allow_blank: bool
+    ) -> "TypedRows":
+        found = [
+            (column, without_missing(cells, column.missing))
+            for column, cells in _other_cells(raw, self.columns, bulk).values()
+        ]
+        if notes := formats.observe(raw, found):
+            raw = replace(raw, notes=(*raw.notes, *notes))
+        for column, cells in found:
+            refuse_other_meaning(raw, formats.current(column), cells)
+            if not allow_blank:
+                _refuse_blank_column(raw, column, cells)
+        return TypedRows(raw, formats.all_current(self.columns), bulk)
 
 
 @dataclass(frozen=True, eq=False)

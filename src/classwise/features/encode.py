@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from classwise.classifiers.arrays import read_only
 from classwise.errors import InputError
 from classwise.features.encoders import categories
 from classwise.features.encoders.blocks import fit_blocks
@@ -31,7 +32,7 @@ from classwise.features.encoders.screening import screen_numbers
 from classwise.features.encoders.summary import SAMPLE_ROWS, ColumnSummary, summarize_some
 from classwise.features.encoders.target_encoding import fit_target_encoder
 from classwise.features.rare import apply_pooling, fit_pooling
-from classwise.features.table import Layout, Shape, Table
+from classwise.features.table import Layout, Shape, Table, sparse_rows
 from classwise.messages import suggest
 from classwise.runtime.records import record, require, require_indices
 
@@ -244,4 +245,4 @@ def _hstack(blocks: list[Any], n_rows: int) -> Any:
         width += block.shape[1]
     values = np.concatenate(data)
     parts = values, np.concatenate(indices, dtype=np.int32), np.array([0, len(values)], np.int32)
-    return csr_array(parts, shape=(1, width))
+    return sparse_rows(*map(read_only, parts), width)

@@ -5,8 +5,9 @@ text, image or embedding has a block of its own. The layout says which schema co
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -154,6 +155,27 @@ class Table:
             np.concatenate([table.codes for table in tables]),
             tuple(map(stack_rows, zip(*(table.blocks for table in tables), strict=True))),
         )
+
+
+def sparse_rows(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, width: int) -> Any:
+    """Return the CSR array of some valid parts.
+
+    SciPy's checks of one row take longer than a model does, so one row fills a copy of an empty one.
+    """
+    from scipy.sparse import csr_array
+
+    if len(indptr) != 2 or indices.dtype != np.int32 or indptr.dtype != np.int32:
+        return csr_array((data, indices, indptr), (len(indptr) - 1, width))
+    row = copy(_empty_row(width))
+    row.data, row.indices, row.indptr = data, indices, indptr
+    return row
+
+
+@lru_cache(maxsize=256)
+def _empty_row(width: int) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array((1, width))
 
 
 def stack_rows(blocks: Sequence[Any]) -> Any:

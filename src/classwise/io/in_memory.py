@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from classwise.io.names import clean_names, is_generated_name
 from classwise.io.raw import RawTable
 
 _TABLE_NAME = RawTable.name
-_MAX_CELLS_READ_SINGLY = 500
 _DTYPES: dict[frozenset[type], Any] = {
     frozenset([str]): pl.String,
     frozenset([int]): pl.Int64,
@@ -31,22 +31,14 @@ def read_in_memory(source: Any, expected: Sequence[str]) -> RawTable:
     """Read an in-memory table, remembering which pandas columns were declared as categories."""
     if not (hasattr(source, "iloc") and source.ndim == 2):
         return RawTable(to_frame(source, expected))
-    if expected and len(source) == 1 and (row := _plain_row(source)):
-        return RawTable(_from_rows([row], expected))
+    if expected and len(source) == 1:  # Plain values need no column's type.
+        row = dict(zip(pandas_names(source), source.to_numpy(object)[0].tolist(), strict=True))
+        if len(row) == source.shape[1] and all(map(_is_plain_scalar, row.values())):
+            return RawTable(_from_rows([row], expected))
     frame = _from_pandas(source)
     pairs = zip(frame.columns, source.dtypes, strict=True)
     declared = (name for name, dtype in pairs if dtype.kind == "O" and dtype == "category")
     return RawTable(frame, kinds=dict.fromkeys(declared, "category"))
-
-
-def _plain_row(source: Any) -> dict[str, Any] | None:
-    """Return a pandas frame's one row if it is of plain values, which need no column's type."""
-    if len(names := source.columns.tolist()) > _MAX_CELLS_READ_SINGLY:
-        return None
-    cells = [_python_value(source.iat[0, j]) for j in range(len(names))]
-    is_plain = all(map(_is_plain_scalar, cells)) and all(type(name) is str for name in names)
-    row = dict(zip(names, cells, strict=True))
-    return row if is_plain and len(row) == len(names) else None
 
 
 def to_frame(source: Any, expected: Sequence[str]) -> pl.DataFrame:
@@ -117,18 +109,34 @@ def _from_mapping(source: Mapping, expected: Sequence[str] = ()) -> pl.DataFrame
     return _from_rows([source], ())
 
 
+def pandas_names(source: Any) -> tuple[Any, ...]:
+    """Return a pandas frame's names, with the levels of each joined."""
+    names = source.columns.tolist()
+    if tuple not in map(type, names):
+        return tuple(names)
+    return tuple(" ".join(map(str, name)) if isinstance(name, tuple) else name for name in names)
+
+
 def _from_pandas(source: Any) -> pl.DataFrame:
-    names = [" ".join(map(str, name)) if isinstance(name, tuple) else name for name in source]
+    names = pandas_names(source)
     if source.shape[1] > len(source) and all(t == np.float64 for t in set(source.dtypes)):
         return _from_floats(names, source.to_numpy())
     return _named_frame(names, [_from_pandas_column(column) for _, column in source.items()])
 
 
-def _from_pandas_series(source: Any, expected: Sequence[str]) -> pl.DataFrame:
-    """Read `frame.iloc[i]` as one row, and any other series as one column."""
+def series_row(source: Any, expected: Sequence[str]) -> dict[Any, Any] | None:
+    """Return the row that `frame.iloc[i]` is, or None for a pandas series that is one column."""
     is_only_input = len(expected) == 1 and expected[0] not in source.index
-    if source.index.inferred_type in ("string", "mixed-integer") and not is_only_input:
-        return _from_mapping(source.where(source.notna(), None).to_dict(), expected)
+    if source.index.inferred_type not in ("string", "mixed-integer") or is_only_input:
+        return None
+    if source.dtype != np.float64:
+        return dict(source.where(source.notna(), None).to_dict())
+    return dict(zip(source.index.tolist(), source.tolist(), strict=True))
+
+
+def _from_pandas_series(source: Any, expected: Sequence[str]) -> pl.DataFrame:
+    if (row := series_row(source, expected)) is not None:
+        return _from_mapping(row, expected)
     name = expected[0] if len(expected) == 1 else source.name
     return _named_frame([name], [_from_pandas_column(source)])
 
@@ -159,11 +167,17 @@ def _from_array(source: Any, expected: Sequence[str]) -> pl.DataFrame:
             f"A {type(source).__name__} of shape {array.shape} is not a table. Give a path, a "
             "pandas or Polars frame, a 2-D array, a dict, or a list of dicts."
         )
-    by_position = len(expected) == array.shape[1] and not all(map(is_generated_name, expected))
-    names = list(expected) if by_position else [None] * array.shape[1]
+    names = array_names(tuple(expected), array.shape[1])
     if array.shape[1] > len(array) and array.dtype == np.float64 and type(array) is np.ndarray:
         return _from_floats(names, array)
     return _named_frame(names, [_series(column) for column in array.T])
+
+
+@lru_cache(maxsize=4)
+def array_names(expected: tuple[str, ...], width: int) -> tuple[str, ...]:
+    """Return the names of an array's columns: the `expected` ones if there are as many."""
+    by_position = len(expected) == width and not all(map(is_generated_name, expected))
+    return tuple(clean_names(expected if by_position else [None] * width, _TABLE_NAME))
 
 
 def _from_floats(names: Sequence[object], array: np.ndarray) -> pl.DataFrame:

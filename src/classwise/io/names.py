@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 
 from classwise.errors import InputError
 from classwise.io.limits import check_width
@@ -36,6 +37,12 @@ def clean_names(cells: Sequence[object], table: str) -> list[str]:
         taken.add(name)
         names.append(name)
     return names
+
+
+@lru_cache(maxsize=4)
+def cached_clean_names(cells: tuple[Hashable, ...]) -> tuple[str, ...]:
+    """Return `clean_names` of a table in memory. The next one mostly has the same."""
+    return tuple(clean_names(cells, RawTable.name))
 
 
 def clean_name(cell: object) -> str:

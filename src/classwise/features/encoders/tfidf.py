@@ -14,7 +14,7 @@ import numpy as np
 
 from classwise.classifiers.arrays import read_only
 from classwise.features.encoders.part import Feature
-from classwise.features.table import Layout, Shape, Table
+from classwise.features.table import Layout, Shape, Table, sparse_rows
 from classwise.features.text.vocabulary import most_frequent
 from classwise.runtime.jit import kernel
 from classwise.runtime.records import record, require, require_array, require_indices
@@ -73,8 +73,6 @@ class Tfidf:
 
     def weigh(self, counts: Any) -> Any:
         """Return the CSR weights of CSR counts."""
-        from scipy.sparse import csr_array
-
         n_rows, n_terms = counts.shape
         if (features := self._features.get(n_terms)) is None:
             features = np.full(n_terms, -1, np.int32)
@@ -88,7 +86,7 @@ class Tfidf:
             source = tuple(map(read_only, (counts.data, counts.indices, counts.indptr[rows])))
             out = data, indices, indptr[rows]
             _tfidf_rows(source, features, read_only(self.idf), self.n_words, out)
-        return csr_array((data[: indptr[-1]], indices[: indptr[-1]], indptr), (n_rows, self.width))
+        return sparse_rows(data[: indptr[-1]], indices[: indptr[-1]], indptr, self.width)
 
     def describe(self, layout: Layout) -> list[Feature]:
         source = layout.blocks[self.block]

@@ -12,7 +12,7 @@ avoids the Python string that scikit-learn's vectorizers make for each n-gram.
 
 import unicodedata
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import polars as pl
@@ -44,30 +44,35 @@ def _classify(character: str) -> int:
     return LETTER if is_letter or character == "_" else SYMBOL
 
 
-def normalize(texts: pl.Series) -> pl.Series:
+def normalize(texts: pl.Series) -> list[str]:
     """Return texts in lower case and one Unicode form; a missing one is empty."""
-    folded = texts.cast(pl.String).fill_null("").str.normalize("NFKC").str.to_lowercase()
-    return folded.str.slice(0, MAX_CHARACTERS)
+    texts = texts if texts.dtype == pl.String else texts.cast(pl.String)
+    strings = texts.to_list()
+    if not all(map(str.isascii, filter(None, strings))):
+        # Python's own normalisation takes quadratic time on a long run of accents.
+        strings = texts.str.normalize("NFKC").to_list()
+    return [(string or "").lower()[:MAX_CHARACTERS] for string in strings]
 
 
-def chunks(texts: pl.Series) -> list[pl.Series]:
+def chunks(texts: list[str]) -> list[list[str]]:
     """Cut normalised texts into at least one chunk, each short enough for `count_ngrams`."""
-    sizes = texts.str.len_chars().to_numpy().astype(np.int64) + 1
+    if len(texts) == 1:
+        return [texts]
+    sizes = np.fromiter(map(len, texts), np.int64, len(texts)) + 1
     cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // _CHUNK_CHARACTERS)) + 1
     return [texts[start:stop] for start, stop in pairwise([0, *cuts.tolist(), len(texts)])]
 
 
-def code_points(texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+def code_points(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Return a chunk's code points, with every kind of space as a plain one, and their classes."""
-    strings = texts.to_list()
-    points = np.frombuffer(" ".join(["", *strings, ""]).encode("utf-32-le"), np.uint32)
+    points = np.frombuffer(" ".join(["", *texts, ""]).encode("utf-32-le"), np.uint32)
     classes = _classes.take(points)
     if not classes.all():
         for point in np.unique(points[classes == _UNKNOWN]).tolist():
             _classes[point] = _classify(chr(point))
         classes = _classes.take(points)
     points = np.where(classes == SPACE, np.uint32(ord(" ")), points)
-    classes[np.cumsum([0, *(len(string) + 1 for string in strings)])] = END
+    classes[list(accumulate((len(text) + 1 for text in texts), initial=0))] = END
     return points, classes
 
 
@@ -148,21 +153,23 @@ class NgramCounts:
     stops: np.ndarray
 
 
-def count_ngrams(texts: pl.Series, characters: bool) -> NgramCounts:
+def count_ngrams(texts: list[str], characters: bool) -> NgramCounts:
     """Count the n-grams in a chunk of normalised texts, up to 255 of each in one text."""
     points, classes = code_points(texts)
     found = occurrences(points, classes, characters)
-    rows = (np.cumsum(classes == END, dtype=np.int32) - 1).take(found.starts)
+    rows = ((classes == END).cumsum(dtype=np.int32) - 1).take(found.starts)
     is_new_key = _differs_from_previous(found.keys)
-    cells = np.flatnonzero(is_new_key | _differs_from_previous(rows))
-    counts = np.minimum(np.diff(cells, append=len(rows)), 255).astype(np.uint8)
-    indptr = np.append(np.flatnonzero(is_new_key.take(cells)), len(cells)).astype(np.int32)
+    bounds = (is_new_key | _differs_from_previous(rows)).nonzero()[0]
+    cells = bounds[:-1]
+    counts = np.minimum(bounds[1:] - cells, 255).astype(np.uint8)
+    indptr = is_new_key.take(bounds).nonzero()[0].astype(np.int32)
     first = cells.take(indptr[:-1])
     keys, starts, stops = found.keys[first], found.starts[first], found.stops[first]
     return NgramCounts(len(texts), keys, indptr, rows.take(cells), counts, starts, stops)
 
 
 def _differs_from_previous(values: np.ndarray) -> np.ndarray:
-    changed = np.ones(len(values), bool)
-    np.not_equal(values[1:], values[:-1], out=changed[1:])
+    """Mark where each run of equal values starts, and the end of the last."""
+    changed = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=changed[1:-1])
     return changed

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from classwise.features.table import stack_rows
+from classwise.features.table import sparse_rows, stack_rows
 from classwise.features.text import ngrams
 from classwise.features.text.ngrams import NgramCounts, code_points, count_ngrams, normalize
 from classwise.runtime.pool import parallel_map
@@ -50,7 +50,7 @@ class Vocabulary:
     def extract(self, texts: pl.Series, progress: Progress | None = None) -> Any:
         """Return the CSR counts of the known n-grams in each text."""
 
-        def count(chunk: pl.Series) -> Any:
+        def count(chunk: list[str]) -> Any:
             counted = count_ngrams(chunk, characters=self.n_words < self.width)
             return _counts(counted, *locate(self.keys, counted.keys), self.width)
 
@@ -72,11 +72,13 @@ def locate(keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _counts(counted: NgramCounts, known: np.ndarray, terms: np.ndarray, width: int) -> Any:
-    from scipy.sparse import csc_array, csr_array
+    from scipy.sparse import csc_array
 
+    if counted.n_texts == 1:  # Each key then has one count.
+        return sparse_rows(counted.counts[known], terms, np.array([0, len(known)], np.int32), width)
     shape = counted.n_texts, len(counted.keys)
     rows = csc_array((counted.counts, counted.rows, counted.indptr), shape)[:, known].tocsr()
-    return csr_array((rows.data, terms[rows.indices], rows.indptr), (counted.n_texts, width))
+    return sparse_rows(rows.data, terms[rows.indices], rows.indptr, width)
 
 
 def most_frequent(frequency: np.ndarray, limit: int) -> np.ndarray:
@@ -89,9 +91,9 @@ def most_frequent(frequency: np.ndarray, limit: int) -> np.ndarray:
 
 def fit_vocabulary(texts: pl.Series, progress: Progress | None = None) -> tuple[Vocabulary, Any]:
     """Return the vocabulary of a column, and the counts of its texts."""
-    texts = normalize(texts)
-    characters = int(texts.str.len_chars().cast(pl.Int64).sum()) <= _CHARACTER_BUDGET
-    chunks = ngrams.chunks(texts)
+    normalized = normalize(texts)
+    characters = sum(map(len, normalized)) <= _CHARACTER_BUDGET
+    chunks = ngrams.chunks(normalized)
     count = partial(count_ngrams, characters=characters)
     found = map_with_progress(count, chunks, "Reading texts", progress)
     chunk_keys = np.concatenate([counted.keys for counted in found])
@@ -105,7 +107,7 @@ def fit_vocabulary(texts: pl.Series, progress: Progress | None = None) -> tuple[
 
 def _encode_terms(
     width: int,
-    chunks: list[pl.Series],
+    chunks: list[list[str]],
     found: list[NgramCounts],
     located: list[tuple[np.ndarray, np.ndarray]],
 ) -> np.ndarray:
