@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.datasets import make_classification
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.preprocessing import StandardScaler
 
 import classwise as cw
@@ -86,6 +87,35 @@ def _made_up(n_samples: int = 20_000, n_features: int = 40, **options: Any) -> D
     return _standardised(_split(X, y, n_samples))
 
 
+def _documents(n_documents: int = 2000, n_terms: int = 104_000) -> Data:
+    """TF-IDF of long texts. Terms follow Zipf's law, and each leans a little to one class."""
+    rng = np.random.default_rng(0)
+    y, lean = rng.integers(2, size=n_documents), rng.normal(0, 0.05, n_terms)
+    frequencies = rng.permutation(np.arange(3.0, n_terms + 3) ** -0.95)
+    rows = np.repeat(np.arange(n_documents), rng.gamma(5, 220, n_documents).astype(int) + 20)
+    terms = np.empty(len(rows), np.int32)
+    for label, sign in enumerate((-1, 1)):
+        odds, chosen = frequencies * np.exp(sign * lean), y[rows] == label
+        terms[chosen] = rng.choice(n_terms, chosen.sum(), p=odds / odds.sum())
+    cells = np.ones(len(rows), np.float32), (rows.astype(np.int32), terms)
+    counts = sparse.csr_array(cells, (n_documents, n_terms))
+    return _split(TfidfTransformer(sublinear_tf=True).fit_transform(counts), y, 1400)
+
+
+def _rare_class(n_rows: int = 48_000) -> Data:
+    """Twenty categories with skewed levels, as 193 columns of 0 and 1; 1.5% are positive."""
+    rng = np.random.default_rng(0)
+    shared, columns = rng.normal(size=n_rows), []
+    for n_levels in [2, 2, 2, 3, 3, 4, 4, 5, 5, 6, 7, 7, 8, 10, 12, 12, 15, 20, 26, 40]:
+        shares = rng.dirichlet(np.full(n_levels, 0.7))
+        ranks = (rng.uniform(0, 2) * shared + rng.normal(size=n_rows)).argsort().argsort()
+        levels = np.searchsorted(shares.cumsum(), ranks / n_rows)
+        columns.append(np.eye(n_levels, dtype=np.float32)[levels])
+    X = np.hstack(columns)
+    scores = X @ rng.normal(0, 0.5, X.shape[1]) + rng.logistic(size=n_rows)
+    return _split(X, scores > np.quantile(scores, 0.985), 34_000)
+
+
 def _with_gaps(X: np.ndarray) -> np.ndarray:
     return np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
 
@@ -113,7 +143,10 @@ UNTUNED: dict[str, Callable[[Path], Data]] = {
     "weights": lambda _: _weighted(_made_up()),
     "counts": lambda folder: _messages(folder, CountVectorizer),
     "tf-idf": lambda folder: _messages(folder, TfidfVectorizer),
+    "documents": lambda _: _documents(),
+    "rare-class": lambda _: _rare_class(),
+    "7-classes": lambda folder: _table(folder, "dry_bean"),
 }
 SHAPES = STANDARD | UNTUNED
 TEXT = ("counts", "tf-idf")
-SPARSE = ("sparse", *TEXT)
+SPARSE = ("sparse", "documents", *TEXT)

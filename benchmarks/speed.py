@@ -16,12 +16,14 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_info
 
 from benchmarks.beyond import run_all
 from benchmarks.families import FAMILIES, Family
 from benchmarks.race import Result, fastest_peer, race
 from benchmarks.settings import VARIED
 from benchmarks.shapes import SHAPES, STANDARD, UNTUNED
+from classwise.runtime.vector import REGISTER_BYTES
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,15 @@ def _options() -> argparse.Namespace:
     add("--peers", type=lambda text: text.split(","), help="race only these, named as printed")
     add("--repeats", type=int, default=5, help="the most runs of each; slow ones get fewer")
     return parser.parse_args()
+
+
+def _print_kernels() -> None:
+    """`OPENBLAS_CORETYPE` can hold the peers to an older CPU than our kernels are built for."""
+    print(f"classwise uses vectors of {8 * REGISTER_BYTES} bits.")
+    for library in threadpool_info():
+        if library["user_api"] == "blas":
+            name, kernel = Path(library["filepath"]).name, library.get("architecture", "its own")
+            print(f"BLAS kernel: {kernel}, on {library['num_threads']} threads ({name}).")
 
 
 def _print_results(title: str, results: list[Result]) -> None:
@@ -115,6 +126,7 @@ def main() -> int:
     """Run the races that the command line asks for."""
     options = _options()
     warnings.simplefilter("ignore", ConvergenceWarning)
+    _print_kernels()
     print("The score is test accuracy, or R² for a regressor. 'both' is fit and predict.\n")
     shapes = [*(options.shapes or STANDARD), *(UNTUNED if options.untuned else ())]
     if options.settings:
