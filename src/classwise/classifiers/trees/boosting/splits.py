@@ -135,8 +135,10 @@ def gain_params(params: Struct, quantization: Struct, node: Struct) -> GainParam
 @inline
 def _unpack(params: GainParams, sums: Vec) -> tuple[Vec, Vec]:
     """Return the quantised gradients and Hessians."""
-    hessian = convert(sums >> params.hessian_shift, np.int32) & params.hessian_mask
-    return convert(sums >> params.gradient_shift, np.int32), hessian
+    # AVX2 has no signed shift of 64 bits, so the gradient's sign is extended in 32.
+    words, shift = convert(sums, np.uint64), min(params.gradient_shift, 32)
+    gradient = convert(words >> shift, np.int32) >> (params.gradient_shift - shift)
+    return gradient, convert(words >> params.hessian_shift, np.int32) & params.hessian_mask
 
 
 @inline
@@ -167,12 +169,14 @@ def split_gain(
     unsplit_score = _newton_step(params, all_gradient, all_hessian)[1] * _ROUNDING
     left_value, left_score = _newton_step(params, gradient, hessian)
     right_value, right_score = _newton_step(params, all_gradient - gradient, all_hessian - hessian)
-    allowed = minimum(left_rows, params.n_rows - left_rows) >= params.min_rows
-    allowed &= minimum(hessian, all_hessian - hessian) >= params.min_hessian
+    gain = left_score + right_score - unsplit_score
     if params.constrained:
-        allowed &= (right_value - left_value) * monotone >= 0
-    gain = maximum(left_score + right_score - unsplit_score, 0)
-    return where(allowed, gain, 0), (left_value + right_value) * 0.5
+        gain = where((right_value - left_value) * monotone >= 0, gain, 0)
+    # One comparison serves both limits: AVX2 is slow to combine masks wider than a register.
+    spare_rows = minimum(left_rows, params.n_rows - left_rows) - params.min_rows
+    spare_hessian = minimum(hessian, all_hessian - hessian) - params.min_hessian
+    gain = maximum(where(minimum(spare_rows, spare_hessian) >= 0, gain, 0), 0)
+    return gain, (left_value + right_value) * 0.5
 
 
 @subroutine
