@@ -67,13 +67,11 @@ def solve_dual(
 def _intercept_rate(problem: LinearProblem, costs: np.ndarray, norms: np.ndarray) -> float:
     """Return the square of the constant column whose coefficient is the intercept.
 
-    For a free one any will do, but a large one shortens each step, and a small one needs more
-    passes to move the intercept, above all where a class has little weight.
+    Any up to the problem's own will do, but a large one shortens each step, and a small one needs
+    more passes to move the intercept, above all where a class has little weight.
     """
-    if not problem.free_intercept:
-        return problem.intercept_scaling**2.0
     lightest = max(np.bincount(problem.y, costs, problem.n_classes).min(), 1e-30)
-    return float(0.1 * norms.mean() + 30 / lightest)
+    return float(min(0.1 * norms.mean() + 30 / lightest, problem.intercept_scaling**2))
 
 
 class _DualSolver:
@@ -105,7 +103,7 @@ class _DualSolver:
             n_classes=group.size,
             loss=problem.loss,
             intercept_rate=intercept_rate,
-            free_intercept=problem.free_intercept,
+            intercept_penalty=(problem.intercept_scaling or np.inf) ** -2.0,
             min_gap_ratio=_MIN_GAP_RATIO if 4 * X.shape[1] > X.shape[0] > _FEW_ROWS else 0.0,
         )
         # Under the hinge, a class that no hyperplane separates tends to a constant score.

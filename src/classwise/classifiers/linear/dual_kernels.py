@@ -5,6 +5,8 @@ alpha, which has a lane for each class, with all the other rows fixed.
 
 A free intercept adds the constraint sum(alpha * sign) = 0. It is treated as a penalised intercept
 whose penalty is recentred before each pass, which is the method of multipliers (Hestenes, 1969).
+So is a penalised one, whose constraint is sum(alpha * sign) = intercept_penalty * intercept. Its
+constant column can then be shorter than the problem's, which makes the rows less collinear.
 """
 
 from typing import NamedTuple
@@ -53,7 +55,7 @@ class DualState(NamedTuple):
     n_classes: int
     loss: int
     intercept_rate: float
-    free_intercept: bool
+    intercept_penalty: float  # 1 / intercept_scaling ** 2, which is 0 for a free intercept.
     min_gap_ratio: float  # A row is shrunk if its gap is below this times the mean so far.
 
 
@@ -135,8 +137,7 @@ def _one_pass(state: DualState, order: np.ndarray) -> tuple[int, float, float, f
     is_class = iota(np.int32, zeros) < state.n_classes  # The other lanes are padding.
     balance = load(sums, (BALANCE, 0), zeros)
     intercept = load(sums, (INTERCEPT, 0), zeros)
-    if state.free_intercept:
-        intercept += state.intercept_rate * balance
+    intercept += state.intercept_rate * (balance - state.intercept_penalty * intercept)
     gaps = losses = coef_norms = convert(zeros, np.float64)
     count, max_row_gap = 0, zeros
     for step in range(len(order)):

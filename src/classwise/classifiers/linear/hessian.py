@@ -5,8 +5,10 @@ second derivatives. The coupling between classes is neglected. Its form depends 
 pass over the data: a block for each class, one block for all classes, or only a diagonal.
 
 Rows are drawn by importance sampling, in proportion to curvature times squared norm, so that rare
-columns and rows near the boundary are all kept. With few rows the sample is all of them, and a
-binary step is Newton's (iteratively reweighted least squares).
+columns and rows near the boundary are all kept. A row of outlying norm is kept even where its
+curvature is small: it may be all the curvature that a rare category has, without which steps
+overshoot. With few rows the sample is all of them, and a binary step is Newton's (iteratively
+reweighted least squares).
 """
 
 from collections.abc import Callable
@@ -28,6 +30,7 @@ _MAX_ELEMENTS = 1 << 25
 _BATCH_ELEMENTS = 1 << 21
 _MAX_WIDTH = 1600
 _CALL_COST = 3e6  # Of a few calls from Python, in multiply-adds of a large matrix product.
+_OUTLYING_NORM = 4  # Times the rows' mean squared norm.
 _FIRST_BUDGET = 10  # In passes over the data.
 
 
@@ -93,14 +96,24 @@ class ApproximateHessian:
         return parallel_map(lambda call: function(*call), calls)
 
     @cached_property
-    def _norms(self) -> np.ndarray:
-        sampled = self._n_rows < self._objective.X.shape[0]
-        return self._objective.columns.row_norms if sampled else np.empty(0)
+    def _excess_norms(self) -> np.ndarray:
+        norms = self._objective.columns.row_norms
+        return np.maximum(norms - _OUTLYING_NORM * norms.mean(), 0)
+
+    def _sampling_rates(self, curvature: np.ndarray) -> np.ndarray:
+        """Return each row's probability of being drawn, before it is capped at 1."""
+        if self._n_rows == len(curvature):
+            return (curvature > 0).astype(np.float64)
+        importance = curvature * self._objective.columns.row_norms
+        importance += (curvature > 0) * float(curvature.mean()) * self._excess_norms
+        importance *= self._n_rows / (importance.sum() + 1e-300)
+        return importance
 
     def _fill(self, block: np.ndarray, curvature: np.ndarray) -> None:
         objective, rows = self._objective, np.empty((self._n_rows + 1, len(block)), block.dtype)
         X, inverse_scale = as_rows(objective.X), objective.inverse_scale.ravel()
-        count = _sample_rows(X, curvature, self._norms, objective.mean, inverse_scale, rows)
+        rates = self._sampling_rates(curvature)
+        count = _sample_rows(X, curvature, rates, objective.mean, inverse_scale, rows)
         np.matmul(rows[:count].T, rows[:count], out=block)
         block.ravel()[:: len(block) + 1] += self.diagonal.ravel()
 
@@ -120,24 +133,18 @@ class ApproximateHessian:
 def _sample_rows(
     X: Rows,
     curvature: np.ndarray,
-    norms: np.ndarray,
+    rates: np.ndarray,
     mean: np.ndarray,
     inverse_scale: np.ndarray,
     out: np.ndarray,
 ) -> int:
     """Write standardised, weighted rows whose products estimate the Hessian; return how many.
 
-    The sampling is systematic, so it needs no seed. Without `norms`, all rows with curvature count.
+    The sampling is systematic, so it needs no seed.
     """
-    total_importance = 1e-300
-    for i in range(len(norms)):
-        total_importance += curvature[i] * norms[i]
-    rate, cumulative, count = (len(out) - 1) / total_importance, 0.5, 0
+    cumulative, count = 0.5, 0
     for i in range(len(curvature)):
-        if len(norms):
-            probability = min(1.0, curvature[i] * norms[i] * rate)
-        else:
-            probability = 1.0 if curvature[i] > 0 else 0.0
+        probability = min(1.0, rates[i])
         cumulative += probability
         if cumulative >= 1 and count < len(out):
             weight = out.dtype.type(np.sqrt(curvature[i] / probability))

@@ -74,8 +74,8 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         The largest entry of the mean gradient at which to stop, once the gain that is left is
         small too, which on offset or tiny columns takes longer. On wide data under L2, the
         coefficients must also be within `sqrt(10 * tol)` of the optimum, relative to their norm.
-        Binary text problems with a moderate `C` stop at a relative duality gap of `tol / 10` up to
-        `C=1`, rising to `tol` at `C=10`.
+        Binary text problems stop at a relative duality gap of `tol / 10` up to `C=1`, rising to
+        `tol` at `C=10`, for rows of unit length.
     fit_intercept : bool, default=True
         Whether to add a constant term to each score.
     intercept_scaling : float, default=1
@@ -89,7 +89,7 @@ class LogisticRegression(LinearClassifier, ProbabilisticClassifier):
         except that "liblinear" with two classes penalises the intercept, as that library does.
     max_iter : int, default=100
         The most iterations. Under L2, an iteration can take many passes over the data: a round of
-        the dual solver, or 50 steps of L-BFGS after its first 60. Reaching the limit warns, unless
+        the dual solver, or 50 steps of L-BFGS from the 61st on. Reaching the limit warns, unless
         the gradient is within `tol` and a step would gain under `sqrt(tol)` of the objective.
     verbose : int, default=0
         Accepted for compatibility with scikit-learn. Nothing is printed.

@@ -39,7 +39,7 @@ _SCORER_NAME = Rule(lambda v: isinstance(v, str) and v in get_scorer_names(), "a
 class LogisticRegressionCV(LinearClassifier, ProbabilisticClassifier):
     """`LogisticRegression` with `C` and `l1_ratio` chosen by cross-validation.
 
-    In each fold, each value of `C` starts from the fit for the one before.
+    In each fold, each value of `C` starts from the fit for the one before, where that is faster.
 
     Parameters
     ----------

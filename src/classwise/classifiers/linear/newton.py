@@ -38,10 +38,15 @@ def solve_newton(
     max_iter: int,
     start: LinearPredictor | None = None,
     columns: ColumnScaling | None = None,
+    n_done: int = 0,
 ) -> SolverResult:
-    """Minimise until the mean gradient is within `tol`, and so is the predicted decrease."""
+    """Minimise until the mean gradient is within `tol`, and so is the predicted decrease.
+
+    The count of iterations starts at `n_done`, which another solver took to reach `start`.
+    """
     steps_per_iter = _STEPS_PER_ITER if problem.is_ridge else 1
-    max_steps = max_iter + (steps_per_iter - 1) * max(max_iter - _SINGLE_STEPS, 0)
+    last_single = max(min(_SINGLE_STEPS, max_iter), n_done)
+    max_steps = last_single - n_done + steps_per_iter * (max_iter - last_single)
     # A trial step may overflow; the line search then shortens it.
     with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
         columns = columns or compute_scaling(problem.X, problem.free_intercept)
@@ -49,8 +54,8 @@ def solve_newton(
         optimizer = LBFGS(objective, initial_point(objective, start).ravel())
         converged = _minimise(optimizer, objective, tol, max_steps)
         predictor = to_predictor(objective, optimizer.x)
-    later_iter = math.ceil((optimizer.n_iter - _SINGLE_STEPS) / steps_per_iter)
-    n_iter = min(optimizer.n_iter, _SINGLE_STEPS + later_iter)
+    n_steps = n_done + optimizer.n_iter
+    n_iter = min(n_steps, last_single + math.ceil((n_steps - last_single) / steps_per_iter))
     return SolverResult(predictor, n_iter, converged)
 
 

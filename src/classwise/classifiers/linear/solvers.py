@@ -8,7 +8,7 @@ these converge on unscaled columns.
     L1, no softmax, few rows a column    lasso           Reads only the working set's columns
     Hinge                                dual            The loss has no curvature
     Squared hinge, wide                  dual            Reads only the active rows
-    Binary log loss on text, small C     dual            Needs only a few passes
+    Binary log loss on text              dual            Needs only a few passes
     Anything else                        newton          Invariant to the columns' scales
 """
 
@@ -29,9 +29,7 @@ from classwise.classifiers.rows import squared_norms
 
 _WIDE_FEATURES = 500
 _SMALL_ELEMENTS = 1 << 16
-# The dual solver's passes grow with the largest of C * row weight * squared row norm.
-_DUAL_MAX_DIFFICULTY = 50
-_DUAL_MAX_LOGISTIC_ITER = 10
+_DUAL_MAX_LOGISTIC_ITER = 30
 _DUAL_MIN_SVM_ITER = 300
 _DOMINANCE_SAMPLE = 1 << 13
 _INTERIOR_MAX_ELEMENTS = 1 << 20
@@ -48,10 +46,7 @@ def solve(
     seed: int = 0,
 ) -> SolverResult:
     """Minimise `problem`. `start` is a warm start, and `seed` orders the SVM's dual updates."""
-    n_samples, n_features = problem.X.shape
-    is_sparse = not isinstance(problem.X, np.ndarray)
-    # The Hessian of such data costs far more than many passes over it.
-    wide = n_features > _WIDE_FEATURES and (n_features > n_samples or is_sparse)
+    wide = _is_wide(problem.X)
     if problem.l1 and not problem.softmax:
         return _solve_l1(problem, wide, tol, max_iter, start)
     if problem.loss == HINGE:
@@ -61,9 +56,8 @@ def solve(
         # The last digit is cheap under the squared hinge, and costs most of the time otherwise.
         dual = solve_dual(problem, squared_norms(problem.X), tol / 10, dual_iter, seed)
         return _finish_with_newton(dual, problem, tol, max_iter)
-    like_text = wide and is_sparse and 4 * n_features > n_samples
-    if like_text and problem.n_classes == 2 and problem.l2 and start is None and max_iter:
-        return _solve_sparse_logistic(problem, tol, max_iter)
+    if start is None and max_iter and _suits_logistic_dual(problem):
+        return _solve_logistic_dual(problem, tol, max_iter)
     return solve_newton(problem, tol, max_iter, start)
 
 
@@ -78,9 +72,17 @@ def solve_path(
         step = replace(problem, l2=l2, l1=l1)
         if l1:
             fits.append(solve(step, tol, max_iter, start))
+        elif _suits_logistic_dual(step):  # From zero, it is faster than Newton's from the last fit.
+            fits.append(solve(step, tol, max_iter))
         else:
             fits.append(solve_newton(step, tol, max_iter, start, columns))
     return fits
+
+
+def _is_wide(X: Matrix) -> bool:
+    """Return whether the Hessian would cost far more than many passes over the data."""
+    n_samples, n_features = X.shape
+    return n_features > _WIDE_FEATURES and (n_features > n_samples or not isinstance(X, np.ndarray))
 
 
 def _finish_with_newton(
@@ -90,8 +92,7 @@ def _finish_with_newton(
     if first.converged or first.n_iter == max_iter:
         return first
     precise = replace(problem, X=problem.X.astype(np.float64, copy=False))
-    rest = solve_newton(precise, tol, max_iter - first.n_iter, first.predictor)
-    return replace(rest, n_iter=first.n_iter + rest.n_iter)
+    return solve_newton(precise, tol, max_iter, first.predictor, n_done=first.n_iter)
 
 
 def _solve_l1(
@@ -123,18 +124,22 @@ def _is_nearly_linear_program(problem: LinearProblem) -> bool:
     return bool(mean_weight * column_norm > _WEAK_L1 * problem.l1)
 
 
-def _solve_sparse_logistic(problem: LinearProblem, tol: float, max_iter: int) -> SolverResult:
-    """Use the dual where it is quick, as on TF-IDF with a moderate C, and else Newton's method."""
+def _suits_logistic_dual(problem: LinearProblem) -> bool:
+    """Return whether this is a two-class problem under L2, on data that is like text."""
+    X = problem.X
+    like_text = _is_wide(X) and not isinstance(X, np.ndarray) and 4 * X.shape[1] > X.shape[0]
+    if not (like_text and problem.n_classes == 2 and problem.is_ridge and X.nnz):
+        return False
+    return bool(np.bincount(problem.y, problem.weights, 2).all()) and not _has_dominant_column(X)
+
+
+def _solve_logistic_dual(problem: LinearProblem, tol: float, max_iter: int) -> SolverResult:
+    """Use the dual. Where it is slow, as with conflicting labels at a high C, Newton's finishes."""
     norms = squared_norms(problem.X)
     weighted_norms = norms if problem.weights is None else problem.weights * norms
-    difficulty = weighted_norms.max() / problem.l2
-    has_both_classes = np.bincount(problem.y, problem.weights, 2).all()
-    is_easy = has_both_classes and 0 < difficulty <= _DUAL_MAX_DIFFICULTY
-    if not is_easy or _has_dominant_column(problem.X):
-        return solve_newton(problem, tol, max_iter)
-    dual_iter = min((max_iter + 1) // 2, _DUAL_MAX_LOGISTIC_ITER)
     # The gap that a gradient within `tol` leaves grows with C.
-    gap = tol * min(max(difficulty / 10, 0.1), 1)
+    gap = tol * min(max(weighted_norms.max() / problem.l2 / 10, 0.1), 1)
+    dual_iter = min((max_iter + 1) // 2, _DUAL_MAX_LOGISTIC_ITER)
     dual = solve_dual(problem, norms, gap, dual_iter, seed=0)
     return _finish_with_newton(dual, problem, tol, max_iter)
 
