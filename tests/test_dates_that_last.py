@@ -97,7 +97,7 @@ def test_a_date_of_birth_is_used(name, years):
     rows, time = over_time(lambda time: 0 * time)
     rows = rows.with_columns(dates(-365 * years * time).alias(name))
     run = cw.train(rows.sample(fraction=1, shuffle=True, seed=0), "y", models="bayes", **QUICK)
-    assert not any("how late" in note for note in run.notes)
+    assert not any("the trend" in note for note in run.notes)
 
 
 def test_a_withheld_date_still_tells_whether_it_is_missing():

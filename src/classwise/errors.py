@@ -23,5 +23,6 @@ class InputError(ValueError):
 def missing_extra(extra: str, job: str) -> InputError:
     """Return the error for a `job` that needs an optional part of the package."""
     return InputError(
-        f"{job} needs the '{extra}' extra. In the classwise folder, run: pip install '.[{extra}]'"
+        f"{job} needs the '{extra}' extra. In the classwise folder, run: pip install '.[{extra}]'. "
+        f"For a wheel or a git URL, install 'classwise[{extra}] @ URL'."
     )

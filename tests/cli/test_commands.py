@@ -70,6 +70,25 @@ def test_help_has_examples_and_loads_nothing_heavy():
     assert not any(heavy in done.stderr for heavy in ("numpy", "polars", "numba"))
 
 
+def test_the_help_of_train_lists_each_option_once_and_the_main_ones_first():
+    text = run("train", "--help").out
+    listed = re.findall(r"^  (--[a-z-]+)", text.partition("Main options:")[2], re.MULTILINE)
+    assert listed[:5] == ["--target", "--ignore", "--metric", "--time-limit", "--out"]
+    parameters = typer.main.get_command(app).commands["train"].params
+    assert sorted(listed) == sorted(one.opts[0] for one in parameters if one.name != "data")
+    assert text.startswith("Usage: classwise train DATA... [OPTIONS]")
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_a_leak_gets_a_note_unless_the_screen_shows_it_already(data, terminal):
+    leak = pl.when(pl.col("approved") == "yes").then(pl.col("income") / 7)
+    pl.read_csv(data).with_columns(rate=leak).write_csv("leak.csv")
+    options = "--target", "approved", "--models", "tree", "--folds", 2
+    done = run("train", "leak.csv", *options, terminal=terminal)
+    assert "'rate' may give the answer away" in done.out
+    assert ("Left out 'rate'" in done.err) != terminal
+
+
 def test_every_keyword_of_train_is_an_option():
     options = set(inspect.signature(train).parameters) - {"context", "as_json"}
     assert options == set(inspect.signature(cw.train).parameters) - {"progress"}

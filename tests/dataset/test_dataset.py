@@ -124,7 +124,7 @@ def test_exact_duplicates_share_a_group_unless_repeats_are_natural():
     assert same_partition(build({"noise": NOISE[originals]}).groups, originals)
     natural = build({"noise": rng.integers(18, 80, N), "sex": rng.choice(["f", "m"], N)})
     assert natural.groups is None
-    assert "natural" in natural.notes[-1]
+    assert not any("duplicated" in note for note in natural.notes)
 
 
 def test_ids_and_duplicates_are_joined():

@@ -426,6 +426,17 @@ def test_refusals(model, name, options, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_one_refusal_names_all_the_options_that_give_an_exportable_model(tmp_path):
+    rows = applicants(60).with_columns(note=pl.format("about {} a year", pl.col("income") // 9000))
+    options = {"kind": {"note": "text"}, "folds": 2}
+    with pytest.raises(cw.InputError, match=r"--ignore note --models tree,") as refusal:
+        cw.train(rows, "approved", models="knn", **options).model.export(tmp_path / "m.onnx")
+    _, ignore, _, families = str(refusal.value).rstrip(".").split()[-4:]
+    assert "knn" not in families
+    model = cw.train(rows, "approved", models=families.split(",")[0], ignore=ignore, folds=2).model
+    model.export(tmp_path / "m.onnx")
+
+
 def test_a_model_too_wide_for_the_database_is_refused_with_options_that_work(tmp_path):
     trained = fixture("fourier").trained
     member = trained.ensemble.members[0]

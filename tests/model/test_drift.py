@@ -47,6 +47,13 @@ def test_only_the_changed_column_has_drifted(model, change, words):
     assert words in found["change"][0]
 
 
+def test_a_bin_whose_rows_spread_over_all_others_is_the_largest_change():
+    gaps = rows(1000, 0).with_columns(pl.when(pl.col("noise") < 0.5).then("noise"))
+    model = cw.train(gaps, "approved", models="logistic", folds=2).model
+    change = model.drift(rows(300, 1).with_columns(pl.col("noise") / 2)).filter(column="noise")
+    assert change["change"][0].startswith("missing") and change["change"][0].endswith(" 0% now")
+
+
 @pytest.mark.parametrize("is_kept", [False, True])
 def test_a_later_date_is_no_drift_even_if_the_model_uses_how_late_it_is(is_kept):
     old = rows(400, 0).select("income", "day", "approved", opened=pl.col("day").shuffle(0))

@@ -278,7 +278,8 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):
         """Raise a `ValueError`, since only the single estimators have a twin in scikit-learn."""
         raise ValueError(
             "scikit-learn has no estimator like AutoClassifier, whose model encodes the columns, "
-            "and calibrates and blends classifiers. Fit one estimator, and call its as_sklearn()."
+            "and calibrates and blends classifiers. Fit one estimator, and call its as_sklearn(); "
+            "for ONNX, SQL or SHAP values, use this one's model_.export() or model_.explain()."
         )
 
     def _named(self, columns: Any) -> Any:

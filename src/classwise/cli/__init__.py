@@ -14,6 +14,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from classwise.cli import evaluate, explain, export, inspect, monitor, predict, serve, train, warmup
+from classwise.cli.help import Command, TrainCommand
 from classwise.cli.signals import cleaning_up_on_termination
 from classwise.errors import InputError
 from classwise.version import __version__
@@ -24,18 +25,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command(cls=TrainCommand)(train.train)
 for command in (
-    train.train,
+    inspect.inspect,
     predict.predict,
+    explain.explain,
     evaluate.evaluate,
     monitor.monitor,
-    explain.explain,
-    inspect.inspect,
     export.export,
     serve.serve,
     warmup.warmup,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -56,7 +57,7 @@ def _classwise(
     Examples:
       classwise inspect loans.csv --target approved
       classwise train loans.csv --target approved
-      classwise predict runs/loans-1/model.classwise new.csv --out scored.xlsx
+      classwise predict runs/loans-1 new.csv --out scored.xlsx
     """
 
 

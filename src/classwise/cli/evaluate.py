@@ -19,7 +19,7 @@ def evaluate(
     ] = None,
     show_rows: Annotated[bool, flag("--show-rows", "Let the report show single rows.")] = False,
     protected: Annotated[
-        list[str] | None, option("COLUMNS", "Give rates by these. Default: those of training.")
+        list[str] | None, option("COLUMNS", "Report fairness by these. Default: those of training.")
     ] = None,
     threshold: shared.Threshold = None,
     costs: shared.Costs = None,

@@ -16,7 +16,7 @@ def explain(
     ] = 1,
     change: Annotated[
         list[str] | None,
-        option("COLUMNS", "Look for a small change to these columns that turns the decision."),
+        option("COLUMNS", "Look for a small change to these columns that flips the decision."),
     ] = None,
     show_rows: Annotated[
         bool, flag("--show-rows", "Show the nearest training rows, if the model has a KNN.")

@@ -51,14 +51,21 @@ Cluster = Annotated[
 
 Target = Annotated[
     list[str] | None,
-    option("COLUMN", "The labels. Several 0/1 columns are multi-label. A folder needs none."),
+    option(
+        "COLUMN", "The column to predict, or several for multi-label data. A folder needs none."
+    ),
 ]
 Positive = Annotated[
     str | None,
     option("CLASS", "The positive one of two classes. Default: 1, true or yes, else the rarer."),
 ]
-Ignore = Annotated[list[str] | None, option("COLUMNS", "Leave these columns out.")]
-Keep = Annotated[list[str] | None, option("COLUMNS", "Use these, whatever the checks say.")]
+Ignore = Annotated[
+    list[str] | None,
+    option("COLUMNS", "Leave these out, such as any not known before the outcome."),
+]
+Keep = Annotated[
+    list[str] | None, option("COLUMNS", "Use these, even if they look like IDs or leaks.")
+]
 Kind = Annotated[
     list[str] | None,
     option(
@@ -75,7 +82,7 @@ Special = Annotated[
     list[str] | None,
     option(
         "VALUES",
-        "These numbers are codes, each a case of its own: -9,-8, or age=999 for one column. "
+        "These numbers are special codes, not quantities: -9,-8, or age=999 for one column. "
         "'none' turns off finding them.",
     ),
 ]
@@ -83,18 +90,21 @@ Weight = Annotated[str | None, option("COLUMN", "Each row's weight, in fitting a
 Group = Annotated[str | None, option("COLUMN", "Keep rows with the same value in one fold.")]
 OrderBy = Annotated[str | None, option("COLUMN", "Validate in time: train only on earlier rows.")]
 Protected = Annotated[
-    list[str] | None, option("COLUMNS", "Never use these as inputs, and report rates by them.")
+    list[str] | None,
+    option("COLUMNS", "Never use these as inputs, and report fairness by their groups."),
 ]
 Reasons = Annotated[
     int, number(int, "N", "Add the N columns that contributed most to each decision.")
 ]
 ReasonCodes = Annotated[
     str | None,
-    option("FILE", "Word the reasons from a table of column, code and text. Default: 4 reasons."),
+    option("FILE", "Word the reasons from a table of column, code and text. Implies --reasons 4."),
 ]
 Threshold = Annotated[
     float | None,
-    number(float, "P", "Predict the positive class from this probability, whatever was trained."),
+    number(
+        float, "P", "Predict the positive class at this probability or more, with no retraining."
+    ),
 ]
 Costs = Annotated[
     str | None, option("FILE", "Decide by these costs: a table of actual, predicted and cost.")

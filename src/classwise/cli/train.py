@@ -24,7 +24,7 @@ def train(
     ] = None,
     overwrite: Annotated[bool, flag("--overwrite", "Replace an earlier run in --out.")] = False,
     resume: Annotated[
-        bool, flag("--resume", "Go on with a run that was cut off, in --out or the last in runs/.")
+        bool, flag("--resume", "Continue an unfinished run, in --out or the last in runs/.")
     ] = False,
     as_json: shared.AsJson = False,
     metric: Annotated[
@@ -36,20 +36,26 @@ def train(
         ),
     ] = defaults.METRIC,
     prefer: Annotated[
-        str, option("WHAT", "Prefer accuracy, speed, or simple: a model that can be read whole.")
+        str, option("WHAT", "accuracy, speed, or simple for an interpretable model.")
     ] = defaults.PREFER,
-    models: Annotated[list[str] | None, option("NAMES", f"Only these of: {_FAMILIES}.")] = None,
+    models: Annotated[
+        list[str] | None, option("NAMES", f"Compare only these families: {_FAMILIES}.")
+    ] = None,
     time_limit: Annotated[
-        float, number(float, "SECONDS", "From reading to the saved model.")
+        float, number(float, "SECONDS", "The most that the whole run may take.")
     ] = defaults.TIME_LIMIT,
     max_size: Annotated[
-        str | None, option("SIZE", "Of the model file, such as 5MB, or none. Default: 10MB.")
+        str | None,
+        option(
+            "SIZE",
+            "The largest model file, such as 5MB, or none. Default: 10MB, or 2MB under 2,000 rows.",
+        ),
     ] = None,
     seed: Annotated[int, number(int, "N", "Seeds the folds and the models.")] = defaults.SEED,
     jobs: shared.Jobs = None,
     cluster: shared.Cluster = None,
     memory_limit: Annotated[
-        str | None, option("SIZE", "Such as 2GB. Default: 80% of the machine's or container's.")
+        str | None, option("SIZE", "The most memory to use, such as 2GB. Default: 80% of all.")
     ] = None,
     sample_only: Annotated[
         bool, flag("--sample-only", "Past the memory limit, learn from the sample alone.")
@@ -77,29 +83,33 @@ def train(
     blank_labels: shared.BlankLabels = defaults.BLANK_LABELS,
     positive: shared.Positive = None,
     threshold: Annotated[
-        float | None, number(float, "P", "Predict the positive class from this probability on.")
+        float | None, number(float, "P", "Predict the positive class at this probability or more.")
     ] = None,
     costs: Annotated[
         str | None, option("FILE", "Decide by least cost: a CSV of actual, predicted, cost.")
     ] = None,
     min_precision: Annotated[
-        float | None, number(float, "P", "Find as many positives as this precision allows.")
+        float | None,
+        number(float, "P", "Take the threshold with the most recall at this precision."),
     ] = None,
     coverage: Annotated[
         float | None,
-        number(float, "P", "Give sets of classes that are right for this share of rows."),
+        number(float, "P", "Add prediction sets that hold the true class for this share of rows."),
     ] = None,
     increasing: Annotated[
-        list[str] | None, option("COLUMNS", "As these rise, the probability never falls.")
+        list[str] | None,
+        option("COLUMNS", "As these rise, the positive class never gets less likely."),
     ] = None,
     decreasing: Annotated[
-        list[str] | None, option("COLUMNS", "As these rise, the probability never rises.")
+        list[str] | None,
+        option("COLUMNS", "As these rise, the positive class never gets likelier."),
     ] = None,
     scale: Annotated[
         str | None,
         option(
             "POINTS,ODDS,DOUBLE",
-            "A scorecard's points at these odds, and to double them. Default: 600,50,20.",
+            "A scorecard's base points, its odds there, and the points to double the odds (PDO). "
+            "Default: 600,50,20.",
         ),
     ] = None,
     bins: Annotated[
@@ -110,13 +120,14 @@ def train(
         bool, flag("--show-rows", "Let the report show training rows, and write label-issues.csv.")
     ] = False,
     shareable: Annotated[
-        bool, flag("--shareable", "Keep single rows' values out of the results too.")
+        bool, flag("--shareable", "Keep single rows' values out of results.json and the model.")
     ] = False,
     store_rows: Annotated[
         bool, flag("--store-rows", "Let the model hold training rows (KNN, the kernel SVM).")
     ] = False,
     embed: Annotated[
-        str | None, option("MODEL", "A pretrained encoder: a Hugging Face name or a folder.")
+        str | None,
+        option("MODEL", "A pretrained encoder of text or images: a Hugging Face name or a folder."),
     ] = None,
     encoding: shared.Encoding = None,
     separator: shared.Separator = None,
@@ -124,7 +135,7 @@ def train(
 ) -> None:
     """Compare the models on labelled data, and save the best.
 
-    The validation is chosen from the data, unless --group, --order-by or --shuffle sets it.
+    Only DATA and --target are needed.
     Give several columns or names with commas, or by repeating the option.
     Ctrl-C ends the search early and keeps the best model so far.
 
@@ -133,6 +144,7 @@ def train(
       classwise train loans.csv --target approved
       classwise train loans.csv --target approved --prefer simple --protected sex,age
       classwise train fraud.parquet --target fraud --metric f2 --order-by date
+      classwise train loans.csv --target defaulted --models scorecard
       classwise train 2023.csv 2024.csv --target churned
       classwise train photos/ --time-limit 300 --out runs/photos
     """
@@ -145,8 +157,8 @@ def train(
     with progress("Loading") as report:
         with loading():
             from classwise.api.train import train
-            from classwise.cli.views import show_run
             from classwise.compare.budget import after_imports
+            from classwise.cli.views import notes_to_log, saved_files, show_run
             from classwise.workflow.folder import claim_run_folder
 
         run_folder = nullcontext(out) if out else claim_run_folder(data[0], resume)
@@ -205,8 +217,8 @@ def train(
     else:
         show_run(run)
         display.show()
-    display.log_notes(run.notes)
+    display.log_notes(run.notes if as_json else notes_to_log(run))
     write = display.log if as_json else display.show
-    write(f"Saved the model, results and report.html in {run.folder}")
+    write(f"Saved {saved_files(run)} in {run.folder}")
     if run.interrupted:
         raise typer.Exit(130)

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from classwise.cli.display import show, show_table
+from classwise.cli.display import results, show, show_table
 from classwise.messages import count_of, list_some
 from classwise.metrics.catalog import find_metric
 from classwise.metrics.confidence import Interval
 from classwise.metrics.evaluation import Evaluation, format_cell
+from classwise.model.scorecard import scorecard_of
 from classwise.report import cells, monitor_cells
 
 if TYPE_CHECKING:
@@ -57,6 +58,21 @@ def show_run(run: "Run") -> None:
     _show_weaknesses(run)
 
 
+def notes_to_log(run: "Run") -> list[str]:
+    """Return the run's notes, less those on leaks if `show_run` has put them on the same screen."""
+    if not results.is_terminal:
+        return list(run.notes)
+    shown = [name for one in run.leakage.both_ways for name in one.columns]
+    repeated = {run.dataset.leak_notes.get(name) for name in shown}
+    return [note for note in run.notes if note not in repeated]
+
+
+def saved_files(run: "Run") -> str:
+    """Name what a reader will look for in the run's folder."""
+    scorecard = ", scorecard.csv" if scorecard_of(run.model.trained) else ""
+    return f"the model{scorecard}, results.json and report.html"
+
+
 def _show_weaknesses(run: "Run") -> None:
     # Only training should wait for this import, which brings scikit-learn.
     from classwise.compare.findings.label_issues import CONFIDENT
@@ -65,8 +81,10 @@ def _show_weaknesses(run: "Run") -> None:
         show_table(*cells.slice_table(run.weak_slices), "<>>>>")
     if n_labels := run.doubted_labels.to_dict()["confident"]:
         where = "label-issues.csv" if run.options.get("show_rows") else "--show-rows"
-        doubted = f"The model contradicts {count_of(n_labels, 'label')}"
-        show(f"{doubted} with {CONFIDENT:.0%} confidence or more; {where} lists such rows.")
+        show(
+            f"{count_of(n_labels, 'label')} may be wrong: the model disagrees with at least "
+            f"{CONFIDENT:.0%} confidence. {where} lists such rows."
+        )
 
 
 def _show_leaderboard(run: "Run") -> None:
@@ -82,6 +100,8 @@ def _show_estimate(estimate: "Estimate", is_plain: bool) -> None:
     show(f"Estimated from {estimate.method}.")
     rows = cells.metric_rows(estimate.evaluation, estimate.baseline)
     show_table(("On new rows", "Estimate", "95% interval", "Baseline"), rows, "<>>>")
+    if estimate.periods is not None:
+        show("These intervals are for the next period, so they allow for change over time.", "dim")
     if not is_plain or estimate.decision.figures:
         show()
         show(estimate.decision.summary)

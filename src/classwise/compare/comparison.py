@@ -174,7 +174,7 @@ def _rank_within(
     too_large = "skipped", f"it is larger than {bound}"
     failures = search.failures | {one.member.family: too_large for one in search.results}
     if options.has_ensemble:
-        failures[ENSEMBLE] = ("skipped", "no mix does better than the best model alone")
+        failures[ENSEMBLE] = ("skipped", "no blend does better than the best model alone")
     ranked_families = {one.family for one in ranked}
     unranked = {family: why for family, why in failures.items() if family not in ranked_families}
     chosen = choose(ranked, options.prefer)

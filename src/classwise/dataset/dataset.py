@@ -61,6 +61,8 @@ class Dataset:
         Used columns that come close to predicting the label alone.
     leak_bins : dict of ndarray
         The binned values of each column that is left out as a leak, and may be honest.
+    leak_notes : dict of str
+        Those of the `notes` that are about a possible leak, by its column.
     n_read : int
         The rows that were read, with those that are left out.
     weight_column : str or None
@@ -86,6 +88,7 @@ class Dataset:
     columns: tuple[ColumnReport, ...]
     suspected_leaks: tuple[str, ...]
     leak_bins: dict[str, np.ndarray]
+    leak_notes: dict[str, str]
     notes: tuple[str, ...]
     n_read: int
     weight_column: str | None
@@ -172,7 +175,8 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
     doubtful = [name for name in checks.leaks if not checks.found_leaks[name].is_certain]
     notes += [note for parsed in used for note in parsed.notes]
     notes += describe_codes(parsed.column for parsed in used)
-    notes += _describe_checks(checks, strong)
+    leak_notes = _describe_leaks(checks, strong)
+    notes += leak_notes.values()
     notes += dependence.notes
     return Dataset(
         name=raw.name,
@@ -188,6 +192,7 @@ def build_dataset(raw: RawTable, options: DataOptions) -> Dataset:
         columns=tuple(_column_report(each, left_out, roles, strong) for each in columns.values()),
         suspected_leaks=strong,
         leak_bins={name: leak_bins(columns[name], y) for name in doubtful},
+        leak_notes=leak_notes,
         notes=tuple(notes),
         n_read=len(aligned),
         weight_column=roles.weight,
@@ -236,17 +241,17 @@ def _read_labels(
     return target, y, labelled
 
 
-def _describe_checks(checks: ColumnChecks, strong: Sequence[str]) -> list[str]:
-    notes = [
-        f"Left out {name!r}, {checks.left_out[name]}. If it is known before the outcome, "
+def _describe_leaks(checks: ColumnChecks, strong: Sequence[str]) -> dict[str, str]:
+    notes = {
+        name: f"Left out {name!r}, {checks.left_out[name]}. If it is known before the outcome, "
         "use it with --keep."
         for name in checks.leaks
-    ]
-    return notes + [
-        f"{name!r} alone comes close to predicting the label. It is used; if it is not known "
+    }
+    return notes | {
+        name: f"{name!r} alone comes close to predicting the label. It is used; if it is not known "
         "before the outcome, leave it out with --ignore."
         for name in strong
-    ]
+    }
 
 
 def _column_report(

@@ -15,6 +15,7 @@ from classwise.columns.format_inference import ParsedColumn
 from classwise.columns.subsample import systematic_sample
 from classwise.messages import count_of
 
+_NOTABLE_SHARE = 0.02  # Fewer copies are kept together without a note.
 _POSSIBLE_PER_ROW = 10
 _COMMON_SHARE = 0.02
 _COMMON_ROWS = 20
@@ -43,13 +44,15 @@ def find_duplicates(
         hashes = pl.DataFrame([parsed.values.to_physical() for parsed in subset]).hash_rows()
         if (n_distinct := hashes.n_unique()) == n:
             return None
-    repeated = f"Found {count_of(n - n_distinct, 'duplicated row')} in {n:,}, by the used columns"
     if _n_possible_rows(columns, _POSSIBLE_PER_ROW * n) <= _POSSIBLE_PER_ROW * n:
-        notes.append(f"{repeated}, which is natural with so few possible values.")
         return None
     codes = group_codes(hashes)
     common = _is_common(codes, y)[codes]
-    notes.append(f"{repeated}. Copies are kept in the same fold.")
+    if n - n_distinct >= _NOTABLE_SHARE * n:
+        notes.append(
+            f"Found {count_of(n - n_distinct, 'duplicated row')} in {n:,}, by the used columns. "
+            "Copies are kept in the same fold."
+        )
     return group_codes(hashes.set(pl.Series(common), None)) if common.any() else codes
 
 

@@ -112,22 +112,25 @@ def _format(path: Path, dialect: str | None, table: str | None, reasons: int) ->
 
 
 def _refuse_parts(trained: TrainedModel) -> None:
-    """Refuse the columns and the members that have no exporter."""
+    """Refuse the columns and the members that have no exporter, and name every option needed."""
+    causes, options = [], []
     if documents := [c.name for c in trained.schema.columns if c.kind in ("text", "image")]:
-        ignore = " ".join(f"--ignore {shlex.quote(name)}" for name in documents)
-        alone = len(documents) == len(trained.schema.columns)
-        raise InputError(
-            f"This model reads {count_of(len(documents), 'column')} of text or images "
-            f"({list_some(list(map(repr, documents)))}), and no standard operator reads them as it "
-            f"does. {'Use classwise serve' if alone else f'Train with {ignore}'} instead."
+        causes.append(
+            f"it reads {count_of(len(documents), 'column')} of text or images "
+            f"({list_some(list(map(repr, documents)))}), for which there is no standard operator"
         )
+        options += [f"--ignore {shlex.quote(name)}" for name in documents]
     for _, member, pipeline in trained.ensemble.parts():
         if all(getattr(h.predictor, "record_tag", None) in PREDICTORS for h in pipeline.heads):
             continue
         cause = f"your own classifier {member.name!r}, which is code"
         if member.family in FAMILIES:
             cause = f"{in_words(member.family)}, whose ties of distance would break differently"
-        families = ",".join(name for name in FAMILIES if name != "knn")
-        raise InputError(
-            f"This model cannot be exported: it has {cause}. Train with --models {families}."
-        )
+        causes.append(f"it has {cause}")
+        options.append("--models " + ",".join(name for name in FAMILIES if name != "knn"))
+        break
+    if causes:
+        remedy = f"Train with {' '.join(options)}"
+        if len(documents) == len(trained.schema.columns):
+            remedy = "Use classwise serve"
+        raise InputError(f"This model cannot be exported: {'; and '.join(causes)}. {remedy}.")

@@ -28,6 +28,7 @@ from classwise.numerals import distinct_digits
 
 MIN_PSI = 0.1
 _SIGNIFICANCE = 0.01
+_FALL_WEIGHT = 2 / 3
 _RARE_ROWS, _RARE_FRACTION = 30, 0.05
 
 
@@ -67,9 +68,9 @@ def measure_drift(
             other = len(bin_edges(column, choices))
             old, new = _pool_rare(old, old, other), _pool_rare(new, old, other)
         before, after = old / old.sum(), new / new.sum()
-        largest_rise = int(np.argmax(after - before))
-        name = names[largest_rise]
-        change = f"{name}: {before[largest_rise]:.0%} then, {after[largest_rise]:.0%} now"
+        # Where rows went says more than where they left, unless they went to many bins.
+        largest = int(np.argmax(np.maximum(after - before, _FALL_WEIGHT * (before - after))))
+        change = f"{names[largest]}: {before[largest]:.0%} then, {after[largest]:.0%} now"
         psi = stability_index(old, new)
         drifted = psi >= MIN_PSI and g_test(old, new, *design) < alpha
         drifts.append(Drift(column.name, psi, drifted, change))

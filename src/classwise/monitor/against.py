@@ -77,7 +77,7 @@ class Against:
                 f"{self.model_right:,}, and the other on {self.other_right:,}."
             )
         label = find_metric(self.metric).label
-        return f"{winner}. {label}, this less the other: {self.difference}. {rows}"
+        return f"{winner}. {label}, this minus the other: {self.difference}. {rows}"
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the comparison to plain data for JSON.

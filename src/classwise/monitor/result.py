@@ -99,8 +99,8 @@ class Monitoring:
         if self.verdict == "drifted":
             return "The rows have drifted from training."
         if self.metrics is None:
-            return "No drift that matters was found. There are no labels to check the model by."
-        return "Neither a fall nor drift that matters was found."
+            return "No significant drift was found. There are no labels to check the model by."
+        return "The model still holds."
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the findings to plain data for JSON.

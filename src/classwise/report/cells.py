@@ -92,7 +92,7 @@ def rate(share: Interval, joint: str = " ") -> str:
 
 def impact_table(groups: Sequence["GroupRates"]) -> tuple[list[str], list[list[str]]]:
     """Return a header for each class's adverse-impact ratio, and each group's cells."""
-    headers = [f"Impact ratio of {name}" for name in groups[0].impact]
+    headers = [f"Impact ratio, class {name}" for name in groups[0].impact]
     return headers, [list(map(_ratio, one.impact.values())) for one in groups]
 
 

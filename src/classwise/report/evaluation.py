@@ -80,13 +80,10 @@ def evaluation_page(
 def _with_scores(
     opening: Overview, trained: TrainedModel, evaluation: ModelEvaluation, baseline: Evaluation
 ) -> Overview:
-    """Add how well the model does. The verdict leads the headline only if it is an alarm."""
+    """Add how well the model does. The verdict leads the headline."""
     headline, uncertainty = overview.verdict(trained, evaluation, baseline, "these rows")
     sentences = [uncertainty, *opening.sentences]
-    if evaluation.verdict == "ok":
-        sentences.append(opening.headline)
-    else:
-        headline = f"{opening.headline} {headline}"
+    headline = f"{opening.headline} {headline}"
     if evaluation.against:
         sentences.append(evaluation.against.summary)
     sentences.append("These figures hold only if the model was not trained on these rows.")

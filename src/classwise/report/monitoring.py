@@ -139,7 +139,8 @@ def drift_cards(found: Monitoring) -> Iterator[Card]:
         )
     yield figure("How far each column moved", caption, partial(draw_drift, drifts=top), len(top))
     caption = (
-        "A column has drifted if its index is 0.1 or more, and chance cannot explain that. "
+        "A column has drifted if its index is 0.1 or more, and neither chance nor the variation "
+        "among training's own periods or groups explains that. "
         "Dependence is how far other values in it move the probabilities, from 0 to 1."
     )
     yield table("What changed", caption, *cells.column_table(found), 3)

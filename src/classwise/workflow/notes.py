@@ -88,10 +88,7 @@ def model_notes(comparison: Comparison, trained: TrainedModel, metric: Metric) -
             f"{readable} among --models, and no images or embeddings."
         )
     if trained.holds_rows:
-        yield (
-            "The model holds training rows, so it is as private as the data. "
-            "By default, a model holds none."
-        )
+        yield "The model holds training rows, so it is as private as the data."
     if scores := comparison.better_with_rows(metric):
         yield (
             f"With --store-rows, the {metric.name.replace('_', ' ')} would go from {scores[0]:.4f} "

@@ -156,7 +156,7 @@ def _explain_near_perfect(
             cause = "No one column is needed for it, since many carry the same information"
     return (
         f"The score is near perfect. {cause}. It holds only if that is known before the outcome, "
-        "and new rows are as like the training rows as these are like each other."
+        "and new rows resemble the training rows."
     )
 
 

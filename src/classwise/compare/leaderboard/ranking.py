@@ -136,7 +136,7 @@ def justify(ranked: list[RankedModel], chosen: RankedModel, metric: Metric, pref
     if any(model.ranked_only and model.loss < chosen.loss for model in ranked):
         scored += ", among models that store no rows"
     if not others:
-        return f"{name} had no rival of another family ({scored})."
+        return f"{name} is of the only family that could be chosen ({scored})."
     rival = others[0]
     gap = rival.loss - chosen.loss
     is_noise = is_tied(rival, chosen) and is_tied(chosen, rival)

@@ -164,7 +164,7 @@ class Search:
                 result = self._lookahead.take(candidate)
         except Stopped:
             self.limit_reached = True
-            self.failures[family] = ("timed_out", "it did not fit in the time limit")
+            self.failures[family] = ("timed_out", "a higher --time-limit would reach it")
         except TrialError as error:
             self.failures[family] = (error.status, str(error))
         else:

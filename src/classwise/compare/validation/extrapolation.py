@@ -46,7 +46,7 @@ def withhold_advancing(
     notes = []
     if unused := [names[j] for j in advancing if j not in helpful]:
         notes.append(
-            f"No model uses how late a row is in {list_some(list(map(repr, unused)))}, since that "
+            f"No model uses the trend in {list_some(list(map(repr, unused)))}, since that "
             "did not help to predict later rows. --keep overrules this."
         )
     return replace(layout, withheld=withheld), notes

@@ -82,7 +82,7 @@ def cross_validation(y: np.ndarray, groups: np.ndarray | None, k: int, seed: int
     )
     rows = np.concatenate([fold.test for fold in folds])
     parts = fold_of[rows] if k > 2 else position[rows] % _PARTS_OF_ONE_SPLIT
-    grouping = "" if groups is None else ", with each group in one fold"
+    grouping = "" if groups is None else ", with related rows in one fold"
     return Validation(folds, parts, f"stratified {k}-fold cross-validation{grouping}", bagged=True)
 
 
