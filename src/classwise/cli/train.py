@@ -157,8 +157,8 @@ def train(
     with progress("Loading") as report:
         with loading():
             from classwise.api.train import train
-            from classwise.compare.budget import after_imports
             from classwise.cli.views import notes_to_log, saved_files, show_run
+            from classwise.compare.budget import after_imports
             from classwise.workflow.folder import claim_run_folder
 
         run_folder = nullcontext(out) if out else claim_run_folder(data[0], resume)

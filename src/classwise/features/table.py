@@ -160,7 +160,7 @@ class Table:
 def sparse_rows(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, width: int) -> Any:
     """Return the CSR array of some valid parts.
 
-    SciPy's checks of one row take longer than a model does, so one row fills a copy of an empty one.
+    SciPy takes longer to check one row than a model to score it, so a row fills an empty copy.
     """
     from scipy.sparse import csr_array
 

@@ -9,7 +9,7 @@ from classwise.compare.families.search_space import SearchSpace
 from classwise.compare.families.size import QUICK_SHARE, ProblemSize
 from classwise.compare.trials.trial import Candidate
 
-_STEP_ROW_SECONDS = 3e-9  # For one row, in one step of one score's term.
+_STEP_ROW_SECONDS = 5e-9  # For one row, in one step of one score's term.
 _STEP_OVERHEAD_ROWS = 1_000  # Choosing a step's cuts takes as long as so many rows.
 _MIN_ROUNDS, _USUAL_ROUNDS, _MAX_ROUNDS = 25, 300, 400
 
@@ -29,7 +29,7 @@ def _additive(size: ProblemSize, share: float) -> Candidate:
 
 
 def _table(size: ProblemSize) -> Iterator[Candidate]:
-    yield (quick := _additive(size, 2 * QUICK_SHARE))
+    yield (quick := _additive(size, QUICK_SHARE))
     if quick.view.max_rows or quick.estimator.max_rounds < _USUAL_ROUNDS / 2:
         yield _additive(size, 0.5 if size.has_priority else 0.1)
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 from classwise.compare.budget import WorkBudget
 from classwise.compare.families.search_space import search_space
@@ -24,10 +25,13 @@ from classwise.compare.trials.trial import Candidate
 from classwise.families import FAMILIES, SEARCH_ORDER
 from classwise.features.table import Table
 
+Configuration = tuple[str, str, dict[str, Any]]  # A line of the portfolio's file.
+
 LEARNED = Path(__file__).with_name("portfolio.jsonl")
 # The places among the learned candidates of the fixed ones, which serve the leaderboard.
 _FIRST_FIXED, _FIXED_SPACING = 8, 3
 _MAX_FIRST_SHARE, _MAX_FIRST_SECONDS = 0.05, 0.1  # For a fold. It may take whichever is more.
+_SMALLER_BUDGETS = (0.5, 0.25)
 
 
 class Portfolio:
@@ -49,6 +53,7 @@ class Portfolio:
         self.patience = options.budget.patience(len(problem.validation.rows), cluster_threads)
         self._size = size = _size_of(problem, options)
         self._is_constrained = bool(problem.monotone)
+        self._origins: dict[Candidate, tuple[Configuration, ProblemSize]] = {}
         first = {name: next(_fixed(name, size, self._is_constrained)) for name in options.models}
         for name, estimator in options.classifiers.items():
             view = View(size.encoding("standard", "onehot"))
@@ -82,13 +87,27 @@ class Portfolio:
             quick.append(first)
         own = _take_turns(queues, self._turns)
         fixed = _take_turns(queues, families * max(map(len, queues.values()), default=0))
+        self._origins = {
+            candidate: (configuration, size)
+            for configuration in map(json.loads, LEARNED.read_text().splitlines())
+            if configuration[0] in families
+            for candidate in _learned(configuration, size)
+        }
         places = [
-            *enumerate(_distinct(_learned(families, size))),
+            *enumerate(_distinct(self._origins)),
             *zip(count(_FIRST_FIXED, _FIXED_SPACING), fixed),
         ]
         merged = [candidate for _, candidate in sorted(places, key=lambda place: place[0])]
         later = _distinct([*quick, *own, *merged])[len(quick) :]
         return sorted(later, key=lambda candidate: candidate.family not in self.preferred)
+
+    def smaller(self, candidate: Candidate) -> Iterator[Candidate]:
+        """Yield a learned candidate as smaller and smaller budgets would size it."""
+        if candidate in self._origins:
+            configuration, size = self._origins[candidate]
+            for share in _SMALLER_BUDGETS:
+                smaller = replace(size, core_seconds=share * size.core_seconds)
+                yield from _learned(configuration, smaller)
 
 
 def default_folds(table: Table, n_classes: tuple[int, ...], budget: WorkBudget) -> int:
@@ -119,11 +138,10 @@ def _fixed(family: str, size: ProblemSize, is_constrained: bool) -> Iterator[Can
         yield _named(family, candidate)
 
 
-def _learned(families: list[str], size: ProblemSize) -> Iterator[Candidate]:
-    for family, template, params in map(json.loads, LEARNED.read_text().splitlines()):
-        if family in families:
-            for candidate in search_space(family).configured(size, template, params):
-                yield _named(family, screened(candidate, size))
+def _learned(configuration: Configuration, size: ProblemSize) -> Iterator[Candidate]:
+    family, template, params = configuration
+    for candidate in search_space(family).configured(size, template, params):
+        yield _named(family, screened(candidate, size))
 
 
 def _named(family: str, candidate: Candidate) -> Candidate:

@@ -3,8 +3,8 @@
 Every family gets one quick candidate, so that the leaderboard is whole. The rest of the portfolio
 follows in its order, with weak families delayed or dropped, until the planned work is done or the
 ensemble's loss stops falling (early stopping with patience). Those rules read only the losses and
-the estimated costs, so they repeat. The deadline can only cut a candidate out, and the result then
-says so.
+the estimated costs, so they repeat. The deadline can only make a candidate smaller or cut it out,
+and the result then says so.
 
 Families that can only be ranked, since they store rows, stay out of the ensemble and go last.
 """
@@ -37,6 +37,9 @@ _MIN_LATER = 10
 _MAX_LOSS_RATIO = 1.6
 _MEMBER_LOSS_RATIO = 1.05  # A family that the ensemble uses counts as at most this far behind.
 _SMALL_LOSS = 0.01  # Ratios of losses far below this are noise.
+# A family's measured time over its estimate. One not yet timed gets a chance, and one stall of the
+# machine must not rule a family out.
+_FIRST_TIME_RATIO, _MAX_TIME_RATIO = 0.5, 3.0
 _COLD_CACHE_SECONDS = 1.5  # After this much compiling, the other families will need theirs too.
 
 
@@ -83,6 +86,7 @@ class Search:
         self.failures |= {family: ("skipped", why) for family, why in portfolio.skipped.items()}
         self._ranked_only, self._preferred = portfolio.ranked_only, portfolio.preferred
         self._max_work, self._patience = portfolio.max_seconds, portfolio.patience
+        self._smaller = portfolio.smaller
         self._lookahead = Lookahead(self._validate, lookahead)
         try:
             with ignore_convergence(), closing(self._lookahead):
@@ -129,12 +133,36 @@ class Search:
             candidate = waiting.pop(order[0])
             if ratios[order[0]] <= _MAX_LOSS_RATIO and self._is_affordable(candidate):
                 self._n_later += 1
+                candidate = self._within_deadline(candidate)
                 progress(f"Refining {candidate.name}", len(later) - len(waiting) - 1, len(later))
                 self._add(self._try(candidate))
 
     def _is_affordable(self, candidate: Candidate) -> bool:
         work = self._work + candidate.seconds * len(self.problem.validation.folds)
         return self._n_later < _MIN_LATER or work <= self._max_work
+
+    def _within_deadline(self, candidate: Candidate) -> Candidate:
+        """Return the candidate, or a smaller form of it if only that can finish in time."""
+        end = self._trials_end()
+        if self._can_finish(candidate, end):
+            return candidate
+        self.limit_reached = True
+        in_time = (one for one in self._smaller(candidate) if self._can_finish(one, end))
+        return next(in_time, candidate)
+
+    def _trials_end(self) -> float:
+        """Return when trials must end. Until one model has finished, the limit does not apply."""
+        if not self.results:
+            return np.inf
+        return self.end - refit_seconds(self.problem, self.results, self._weights)
+
+    def _expected_seconds(self, candidate: Candidate) -> float:
+        return candidate.seconds * max(1.0, len(self.problem.validation.folds) / n_threads())
+
+    def _can_finish(self, candidate: Candidate, end: float) -> bool:
+        ratio = self._time_ratio.get(candidate.family, _FIRST_TIME_RATIO)
+        finish = clock() + ratio * self._expected_seconds(candidate)
+        return finish <= end or self._lookahead.has_started(candidate)
 
     def _prefetch(self, candidates: Iterable[Candidate]) -> None:
         # The first model has no deadline, so nothing may take the workers from it.
@@ -148,17 +176,10 @@ class Search:
 
     def _try(self, candidate: Candidate) -> CVResult | None:
         family = candidate.family
-        n_folds = len(self.problem.validation.folds)
-        self._work += candidate.seconds * n_folds
-        expected = candidate.seconds * max(1.0, n_folds / n_threads())
-        end = np.inf  # Until one model has finished, the limit does not apply.
-        if self.results:
-            end = self.end - refit_seconds(self.problem, self.results, self._weights)
-        start = clock()
+        self._work += candidate.seconds * len(self.problem.validation.folds)
+        start, end = clock(), self._trials_end()
         try:
-            # A family not yet timed is assumed to beat its estimate, so that it gets a chance.
-            too_slow = start + expected * self._time_ratio.get(family, 0.5) > end
-            if too_slow and not self._lookahead.has_started(candidate):
+            if not self._can_finish(candidate, end):
                 raise Stopped
             with scope(end):
                 result = self._lookahead.take(candidate)
@@ -168,7 +189,8 @@ class Search:
         except TrialError as error:
             self.failures[family] = (error.status, str(error))
         else:
-            self._time_ratio[family] = min(2.0, (clock() - start) / max(expected, 0.05))
+            ratio = (clock() - start) / max(self._expected_seconds(candidate), 0.05)
+            self._time_ratio[family] = min(ratio, _MAX_TIME_RATIO)
             return result
         return None
 
