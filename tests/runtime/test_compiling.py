@@ -89,6 +89,8 @@ def test_no_child_without_a_cache_to_share_or_a_spare_thread(tmp_path, monkeypat
     with monkeypatch.context() as patch:
         patch.setattr(compiling, "n_threads", lambda: 1)
         assert spare_compilers() == 0
+    monkeypatch.setenv("CLASSWISE_CACHE_DIR", str(tmp_path / "not" / "yet"))
+    assert spare_compilers() == 1
     (tmp_path / "file").touch()
     monkeypatch.setenv("CLASSWISE_CACHE_DIR", str(tmp_path / "file"))
     assert spare_compilers() == 0

@@ -48,6 +48,7 @@ def spare_compilers() -> int:
     if not Path(sys.executable or "").name.lower().startswith("python"):  # Frozen or embedded.
         return 0
     try:
+        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         try_writing(cache_folder())
     except OSError:
         return 0
@@ -88,7 +89,7 @@ class Compilers:
         self._cleanup.close()
 
     def _start_child(self) -> None:
-        self._claims.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._claims.mkdir(exist_ok=True)
         self._cleanup.callback(shutil.rmtree, self._claims, ignore_errors=True)
         command = [sys.executable, "-c", _CHILD, str(self._claims), *map(str, sys.path)]
         child = Popen(command, bufsize=0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)

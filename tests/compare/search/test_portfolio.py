@@ -11,7 +11,6 @@ from classwise.compare.budget import Deadline, WorkBudget
 from classwise.compare.families.search_space import search_space
 from classwise.compare.families.size import ProblemSize
 from classwise.compare.search import portfolio, schedule
-from classwise.families import FAMILIES
 from tests.made_up import applicants
 
 LINES = [json.loads(line) for line in portfolio.LEARNED.read_text().splitlines()]
@@ -29,7 +28,7 @@ SIZES = {
 
 @pytest.mark.parametrize("size", SIZES.values(), ids=SIZES)
 def test_every_learned_configuration_fits_its_template(size):
-    candidates = list(portfolio._learned(list(FAMILIES), size))
+    candidates = [candidate for line in LINES for candidate in portfolio._learned(line, size)]
     assert len(candidates) >= len(LINES) / 3
     assert all(0 < candidate.seconds < np.inf for candidate in candidates)
     assert all(template in search_space(family).templates for family, template, _ in LINES)
