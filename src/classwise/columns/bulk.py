@@ -17,7 +17,8 @@ from classwise.io.cells import Cells
 from classwise.io.raw import RawTable
 
 _MIN_COLUMNS = 50
-_FLOAT_SIZED = frozenset([float, type(None), np.float64, np.float32, np.int64, np.int32])
+_NUMPY_NUMBERS = [np.dtype(code).type for code in "dfbhilqBHI"]
+_FLOAT_SIZED = frozenset([float, type(None), *_NUMPY_NUMBERS])
 _LARGEST = 2**63
 _NUMERIC = frozenset(
     [pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt32, pl.UInt16, pl.UInt8]
