@@ -24,7 +24,7 @@ def time(monkeypatch):
 def test_the_work_budget_grows_with_the_limit_and_never_reads_the_clock(monkeypatch):
     monkeypatch.delattr(budget, "clock")
     short, long = WorkBudget(10), WorkBudget(100)
-    assert (short.default_folds(1e6), long.default_folds(1e6)) == (4, 8)
+    assert (short.default_folds(1e5), long.default_folds(1e5)) == (4, 8)
     assert (short.seconds_per_fold(4, 11), long.seconds_per_fold(4, 1)) == (5, 150)
     assert (short.report_scale(PROBLEM), long.report_scale(PROBLEM)) == (0.5, 1)
 
@@ -68,8 +68,8 @@ def test_excluded_time_does_not_count(time):
 
 
 def test_a_long_limit_buys_folds():
-    assert [WorkBudget(limit).default_folds(1e5) for limit in (12, 60, 120)] == [8, 8, 16]
-    assert WorkBudget(120).default_folds(5e6) == 8
+    assert [WorkBudget(limit).default_folds(1e4) for limit in (12, 60, 120)] == [8, 8, 16]
+    assert [WorkBudget(limit).default_folds(5e5) for limit in (12, 60, 120)] == [4, 4, 8]
 
 
 def test_a_long_limit_or_a_cluster_buys_a_longer_search_as_far_as_the_rows_allow():

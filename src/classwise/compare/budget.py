@@ -5,8 +5,8 @@ rounds, the length of the search, and the report's samples. It is a function of 
 data's shape and the size of a cluster. It never reads a clock, so every machine plans the same work
 and a run can be repeated.
 
-`Deadline` is the wall clock, which stands still while kernels compile. It can only cut planned work
-out, and the result then says so. Time is reserved backwards from its end::
+`Deadline` is the wall clock, which stands still while kernels compile. It can only shrink planned
+work or cut it out, and the result then says so. Time is reserved backwards from its end::
 
     | read, prepare | search | rank, refit | estimate, save | report: fit | report: draw |
     start                                  `search_end`                                  `end`
@@ -31,8 +31,8 @@ from classwise.runtime.pool import n_threads
 from classwise.runtime.stopping import clock
 
 _ASSUMED_CORES = 2
-_MAX_CELLS_PER_SECOND_FOR_8_FOLDS = 60_000
-_MAX_CELLS_PER_EXTRA_SECOND_FOR_16_FOLDS = 20_000
+_MAX_CELLS_PER_SECOND_FOR_8_FOLDS = 5_000
+_MAX_CELLS_PER_EXTRA_SECOND_FOR_16_FOLDS = 1_000
 _SEARCH_SHARE = 0.7  # Of the limit. The rest is for what follows, and for estimates that are low.
 _PATIENCE, _ROWS_PER_CANDIDATE = 12, 50
 _PROBABILITIES_PER_SECOND, _MIN_PROBABILITIES = 400_000, 4_000_000
@@ -65,9 +65,9 @@ class WorkBudget:
     time_limit: float
 
     def default_folds(self, cells: float) -> int:
-        """Return 8 folds, or 4 if a fit reads so many `cells` that each fold needs more time.
+        """Return 8 folds, or 4 if a fit reads so many `cells` that more candidates gain more.
 
-        Time beyond the default limit buys 16, whose models each learn from more of the rows.
+        Time beyond the default limit buys a small table 16, whose models each learn from more rows.
         """
         if cells < _MAX_CELLS_PER_EXTRA_SECOND_FOR_16_FOLDS * (self.time_limit - TIME_LIMIT):
             return 16

@@ -8,6 +8,7 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 
 import classwise as cw
+from classwise.compare.search.schedule import Search
 from classwise.families import FAMILIES
 from classwise.runtime.stopping import checkpoint
 from tests.made_up import applicants
@@ -135,3 +136,20 @@ def test_a_second_ctrl_c_stops_the_run_and_keeps_its_trials(tmp_path, monkeypatc
         cw.train(applicants(), "approved", **options)
     monkeypatch.undo()
     assert cw.train(applicants(), "approved", resume=True, **options).reused_trials >= 3
+
+
+def test_a_candidate_that_cannot_finish_in_time_is_tried_smaller(monkeypatch):
+    shares, within_deadline = [], Search._within_deadline
+
+    def with_too_little_time(search, planned):
+        with monkeypatch.context() as patch:
+            patch.setattr(search, "_can_finish", lambda one, _: one.seconds < 0.9 * planned.seconds)
+            tried = within_deadline(search, planned)
+        shares.append(tried.seconds / planned.seconds)
+        return tried
+
+    monkeypatch.setattr(Search, "_trials_end", lambda _: float("inf"))
+    monkeypatch.setattr(Search, "_within_deadline", with_too_little_time)
+    run = cw.train(applicants(10_000), "approved", models=["boosting"], time_limit=1)
+    assert min(shares) < 0.9 and max(shares) <= 1
+    assert run.to_dict()["time_limit_reached"]
