@@ -33,7 +33,7 @@ def parse_plain_numbers(
     if len(names) < _MIN_COLUMNS or size < _MIN_GROUP or mark == "," or frame.is_empty():
         return {}
     columns = dict(zip(frame.columns, frame.get_columns(), strict=True))
-    dtypes = dict(zip(columns, map(type, frame.dtypes), strict=True))
+    dtypes: dict[str, type[pl.DataType]] = dict(zip(columns, map(type, frame.dtypes), strict=True))
     numeric = {dtype for dtype in set(dtypes.values()) if dtype.is_integer() or dtype.is_float()}
     typed = [name for name in names if dtypes[name] in numeric]
     # Beside typed numbers, digits that are kept as text may be a category.

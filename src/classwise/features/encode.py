@@ -244,5 +244,5 @@ def _hstack(blocks: list[Any], n_rows: int) -> Any:
         indices.append(columns + width)
         width += block.shape[1]
     values = np.concatenate(data)
-    parts = values, np.concatenate(indices, dtype=np.int32), np.array([0, len(values)], np.int32)
-    return sparse_rows(*map(read_only, parts), width)
+    columns, ends = np.concatenate(indices, dtype=np.int32), np.array([0, len(values)], np.int32)
+    return sparse_rows(read_only(values), read_only(columns), read_only(ends), width)

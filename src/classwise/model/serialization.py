@@ -67,7 +67,8 @@ class Packer:
             return {"csr": self.pack((value.data, value.indices, value.indptr, value.shape))}
         if not hasattr(value, "record_tag"):
             raise TypeError(f"a model file cannot hold a {type(value).__name__}")
-        fields = {name: getattr(value, name) for name in _field_names(type(value))}
+        kind: type = type(value)
+        fields = {name: getattr(value, name) for name in _field_names(kind)}
         # A wide model has a record for each column, and most of their fields need no call.
         fields |= {name: self.pack(one) for name, one in fields.items() if type(one) not in _PLAIN}
         self.records.append({"tag": value.record_tag, "fields": fields})

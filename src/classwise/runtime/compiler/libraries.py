@@ -17,6 +17,8 @@ _WRAPPER_PREFIX = "_ZN7cpython"
 class KernelLibrary(JITCodeLibrary):
     """The code of a kernel, with its helpers and the wrapper by which Python calls it."""
 
+    _linking_libraries: list[Any]
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
