@@ -3,7 +3,8 @@
     |x - q|^p = |x|^p + |q|^p + sum over shared columns of (|x_j - q_j|^p - |x_j|^p - |q_j|^p)
 
 The inverted index, a CSC copy of the rows, finds the shared columns. The sum can lose precision by
-cancellation, so it only filters: a row that may be near gets its distance computed directly.
+cancellation, so it only gives bounds: a row whose lower bound is within the k least upper bounds
+gets its distance computed directly.
 """
 
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 
 from classwise.classifiers.arrays import Matrix
 from classwise.classifiers.neighbors.norms import Norm, accumulate
-from classwise.classifiers.neighbors.top_k import TopK, empty_top_k, kth_distance, push
+from classwise.classifiers.neighbors.top_k import TopK, clear, empty_top_k, kth_distance, push
 from classwise.runtime.jit import inline, kernel
 from classwise.runtime.pool import for_chunks
 from classwise.runtime.scalar import read, trailing_zeros, write
@@ -50,8 +51,9 @@ class SparseIndex:
         index = _arrays(self.X), _arrays(self.columns), self.row_norms
 
         def search(start: int, stop: int, top_k: TopK) -> None:
-            corrections = np.zeros(len(self.row_norms))
-            _search(self.norm, index, _arrays(queries), start, stop, corrections, top_k)
+            n_rows = len(self.row_norms)
+            buffers = np.zeros(n_rows), np.empty(n_rows, np.int64), np.empty(n_rows)
+            _search(self.norm, index, _arrays(queries), start, stop, buffers, top_k)
 
         return _in_chunks(search, queries.shape[0], k, self.X.shape[0] + self.X.nnz // 8, n_jobs)
 
@@ -86,11 +88,12 @@ def _search(
     queries: _CompressedArrays,
     start: int,
     stop: int,
-    corrections: np.ndarray,
+    buffers: tuple[np.ndarray, np.ndarray, np.ndarray],
     top_k: TopK,
 ) -> None:
     X, (values, rows, offsets), row_norms = index
     q_data, q_indices, q_indptr = queries
+    corrections, candidates, lower_bounds = buffers
     for query in range(start, stop):
         query_norm = 0.0
         for at in range(q_indptr[query], q_indptr[query + 1]):
@@ -101,16 +104,28 @@ def _search(
                 x, row = read(values, entry), read(rows, entry)
                 correction = _term(norm, x - q) - _term(norm, x) - query_term
                 write(corrections, row, read(corrections, row) + correction)
+        n_candidates = 0
         for first in range(0, len(corrections), LANES):
-            lower_bounds = (load(row_norms, first, LANES) + query_norm) * (1 - _CANCELLATION_MARGIN)
-            lower_bounds += load(corrections, first, LANES)
-            store(corrections, first, splat(0.0, LANES))
-            near = np.int64(bits(~(lower_bounds > kth_distance(top_k, query))))
+            norms = load(row_norms, first, LANES) + query_norm
+            lower = norms * (1 - _CANCELLATION_MARGIN) + load(corrections, first, LANES)
+            near = np.int64(bits(~(lower > kth_distance(top_k, query))))
             while near:
                 row = first + trailing_zeros(near)
                 if row < len(X[2]) - 1:
-                    push(top_k, query, _reduced_distance(norm, X, row, queries, query), row)
+                    both = read(row_norms, row) + query_norm
+                    estimate, margin = both + read(corrections, row), both * _CANCELLATION_MARGIN
+                    push(top_k, query, estimate + margin if both < np.inf else np.inf, row)
+                    write(candidates, n_candidates, row)
+                    write(lower_bounds, n_candidates, estimate - margin)
+                    n_candidates += 1
                 near &= near - 1
+            store(corrections, first, splat(0.0, LANES))
+        upper_bound = kth_distance(top_k, query)
+        clear(top_k, query)
+        for at in range(n_candidates):
+            if not read(lower_bounds, at) > upper_bound:  # After an overflow, it is NaN.
+                row = read(candidates, at)
+                push(top_k, query, _reduced_distance(norm, X, row, queries, query), row)
 
 
 def nearest_precomputed(distances: Matrix, k: int, n_jobs: int | None) -> TopK:

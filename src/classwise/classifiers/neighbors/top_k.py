@@ -34,6 +34,13 @@ def kth_distance(top_k: TopK, query: int) -> float:
 
 
 @inline
+def clear(top_k: TopK, query: int) -> None:
+    """Forget a query's rows."""
+    write(top_k.counts, query, 0)
+    write(top_k.distances, (query, top_k.distances.shape[1] - 1), np.inf)
+
+
+@inline
 def push(top_k: TopK, query: int, distance: float, row: int) -> bool:
     """Insert `row` unless k nearer ones are known, and return whether it was inserted."""
     distances, rows, counts = top_k
