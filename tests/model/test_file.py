@@ -6,6 +6,7 @@ import zipfile
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -45,6 +46,13 @@ def _rewrite(source, change, forge=True):
 def _npy(array):
     np.save(file := io.BytesIO(), array)
     return file.getvalue()
+
+
+def test_the_size_of_a_wide_model_is_estimated_from_some_of_its_columns():
+    X = np.random.default_rng(0).normal(size=(40, 3_000))
+    rows = pl.from_numpy(X).with_columns(y=X[:, 0] > 0)
+    trained = cw.train(rows, "y", models="bayes", folds=2).model.trained
+    assert estimated_size(trained) == pytest.approx(stored_size(trained), rel=0.1)
 
 
 @pytest.mark.parametrize("name", [*FAMILIES, "ensemble", "baseline"])

@@ -42,7 +42,8 @@ def bytes_to_finish(n_rows: int, n_columns: int, n_classes: int) -> int:
 def label_cells(raw: RawTable, options: DataOptions) -> pl.DataFrame:
     """Return the target's cells, or zeros if no target is named."""
     names = select_columns(raw, options.target or raw.target or (), "--target")
-    return raw.frame.select(names or pl.zeros(raw.frame.height))
+    # Indexing needs no query plan, which takes a second on 80,000 columns.
+    return raw.frame[list(names)] if names else pl.select(pl.zeros(raw.frame.height))
 
 
 class Capacity:

@@ -32,6 +32,7 @@ MAX_COMPRESSION_RATIO = 200
 _MANIFEST, _CHECKSUM, _PADDING = "model.json", "checksum", "padding"
 _DEFLATE_LEVEL = 1
 _SAMPLE_BLOCKS, _BLOCK_BYTES = 4, 2**16
+_SAMPLE_ITEMS = 1_000  # Of a longer tuple, as with a record or an array for each of many columns.
 # A pool this large is stored as it is if it hardly compresses, which would take seconds.
 _LARGE_POOL_BYTES, _INCOMPRESSIBLE = 2**25, 0.8
 _SMALL_BYTES = 1_000  # Arrays under this are joined, as each write has a cost of its own.
@@ -55,13 +56,31 @@ def stored_size(root: Any) -> int:
     return file.tell()
 
 
+class _SamplingPacker(Packer):
+    """Leaves out each very long tuple, and estimates its bytes from a few runs of its items."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.omitted_bytes: dict[tuple[int, int], float] = {}  # Shared items count once.
+
+    def pack(self, value: Any) -> Any:
+        if type(value) is not tuple or len(value) < 2 * _SAMPLE_ITEMS:
+            return super().pack(value)
+        if (key := (id(value[0]), len(value))) not in self.omitted_bytes:
+            length = _SAMPLE_ITEMS // _SAMPLE_BLOCKS
+            starts = np.linspace(0, len(value) - length, _SAMPLE_BLOCKS, dtype=int)
+            sample = [item for start in starts for item in value[start : start + length]]
+            self.omitted_bytes[key] = estimated_size(sample) * len(value) / len(sample)
+        return None
+
+
 def estimated_size(root: Any) -> int:
-    """Return about `stored_size`, from samples of the large arrays."""
-    packer = Packer()
-    packer.pack(root)
-    text = zlib.compress(json.dumps(packer.records).encode(), _DEFLATE_LEVEL)
-    pools = packer.pools.values()
-    return len(text) + sum(_deflated_size(arrays) + _ZIP_BYTES_PER_ENTRY for arrays in pools)
+    """Return about `stored_size`, from samples of the large arrays and the long tuples."""
+    packer = _SamplingPacker()
+    packed = packer.pack(root)
+    text = zlib.compress(json.dumps([packer.records, packed]).encode(), _DEFLATE_LEVEL)
+    pools = sum(_deflated_size(arrays) + _ZIP_BYTES_PER_ENTRY for arrays in packer.pools.values())
+    return len(text) + pools + round(sum(packer.omitted_bytes.values()))
 
 
 def _deflated_size(arrays: list[np.ndarray]) -> int:

@@ -26,6 +26,11 @@ def _field_names(kind: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(kind)]
 
 
+@cache
+def _pool_name(dtype: np.dtype) -> str:
+    return dtype.name  # NumPy works this out anew each time, in Python.
+
+
 class Packer:
     """Collects the records and arrays that a value refers to."""
 
@@ -57,7 +62,7 @@ class Packer:
 
     def _pack_shared(self, value: Any) -> dict[str, Any]:
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-            pool = value.dtype.name
+            pool = _pool_name(value.dtype)
             start = self._sizes.get(pool, 0)
             self.pools.setdefault(pool, []).append(value)
             self._sizes[pool] = start + value.size
