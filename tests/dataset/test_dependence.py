@@ -81,11 +81,20 @@ def test_people_with_dated_visits_in_a_steady_world_are_groups():
     assert _dataset(table.with_columns(visit=pl.Series(days))).validation.kind == "groups"
 
 
-@pytest.mark.parametrize("n_rare", [2, 10, 25])
-def test_the_copies_of_an_oversampled_class_share_a_group(n_rare):
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("n_rare", [2, 10, 25, 300])
+def test_the_copies_of_an_oversampled_class_share_a_group(n_rare, shuffle):
     table = _table(situations.oversampled, n_rare=n_rare)
-    rare = _dataset(table).groups[table["label"].to_numpy() == 1]
-    assert len(set(rare)) == n_rare
+    rare = _dataset(table, shuffle=shuffle).groups[table["label"].to_numpy() == 1]
+    assert len(set(rare)) == table.filter(label=1).n_unique()
+
+
+def test_shuffle_overrules_the_groups_of_copies_that_every_class_has():
+    cases = pl.from_numpy(np.random.default_rng(0).normal(size=(200, 4)))
+    table = cases.with_columns(label=pl.nth(0) > 0).sample(600, with_replacement=True, seed=0)
+    assert len(set(_dataset(table).groups)) == table.n_unique()
+    shuffled = _dataset(table, shuffle=True)
+    assert shuffled.groups is None and "only if new rows repeat" in " ".join(shuffled.notes)
 
 
 def test_a_shared_code_stays_an_input_and_the_other_estimate_is_given():

@@ -20,6 +20,11 @@ _POSSIBLE_PER_ROW = 10
 _COMMON_SHARE = 0.02
 _COMMON_ROWS = 20
 _COMMON_RATIO = 5
+_OVERSAMPLING_RATIO, _CHANCE_COPIES = 3, 0.1  # Both are of the copies for each distinct row.
+_APART = (
+    "With --shuffle, copies fall in different folds, so the estimate holds only if new rows "
+    "repeat these as often."
+)
 
 
 def group_codes(values: pl.Series) -> np.ndarray:
@@ -35,9 +40,13 @@ def group_codes(values: pl.Series) -> np.ndarray:
 
 
 def find_duplicates(
-    columns: Sequence[ParsedColumn], y: np.ndarray, notes: list[str]
+    columns: Sequence[ParsedColumn], y: np.ndarray, notes: list[str], shuffle: bool = False
 ) -> np.ndarray | None:
-    """Return group codes that keep exact duplicates together, if that is needed; add to `notes`."""
+    """Return group codes that keep exact duplicates together, if that is needed; add to `notes`.
+
+    With `shuffle`, the user says that new rows are drawn like these, and so have copies too. That
+    cannot be true of an oversampled class.
+    """
     n = len(columns[0].values)
     # Rows that differ in a few columns differ, which usually spares hashing all the columns.
     for subset in (columns[:4], columns) if len(columns) > 8 else (columns,):
@@ -47,13 +56,22 @@ def find_duplicates(
     if _n_possible_rows(columns, _POSSIBLE_PER_ROW * n) <= _POSSIBLE_PER_ROW * n:
         return None
     codes = group_codes(hashes)
-    common = _is_common(codes, y)[codes]
+    are_apart = shuffle and not _is_oversampled(codes, y)
     if n - n_distinct >= _NOTABLE_SHARE * n:
-        notes.append(
-            f"Found {count_of(n - n_distinct, 'duplicated row')} in {n:,}, by the used columns. "
-            "Copies are kept in the same fold."
-        )
+        found = f"Found {count_of(n - n_distinct, 'duplicated row')} in {n:,}, by the used columns."
+        notes.append(f"{found} {_APART if are_apart else 'Copies are kept in the same fold.'}")
+    if are_apart:
+        return None
+    common = _is_common(codes, y)[codes]
     return group_codes(hashes.set(pl.Series(common), None)) if common.any() else codes
+
+
+def _is_oversampled(codes: np.ndarray, y: np.ndarray) -> bool:
+    """Return whether a class has far more copies than the largest, which oversampling leaves."""
+    classes = np.unique(y, axis=0, return_inverse=True)[1]
+    n_distinct = np.bincount(np.unique(np.column_stack([classes, codes]), axis=0)[:, 0])
+    copies = np.bincount(classes) / n_distinct - 1
+    return bool(copies.max() > _OVERSAMPLING_RATIO * copies[n_distinct.argmax()] + _CHANCE_COPIES)
 
 
 def _is_common(codes: np.ndarray, y: np.ndarray) -> np.ndarray:

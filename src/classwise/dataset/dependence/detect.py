@@ -54,7 +54,7 @@ def choose_validation(
     if roles.group:
         groups = _given_groups(raw, columns[roles.group])
     else:
-        groups = find_duplicates(used, y, notes) if used else None
+        groups = find_duplicates(used, y, notes, options.shuffle) if used else None
     if roles.order_by:
         choice = ValidationChoice("time", roles.order_by, "--order-by asks for it.")
         time = read_order(raw, columns[roles.order_by])
