@@ -92,13 +92,13 @@ def _counts(X: Any) -> Any:
 
 
 def _discrete_bayes(name: str, *without: str, **settings: Any) -> Family:
-    targets = {"fit": 1.0, "predict": 1.0}
+    targets = {"fit": 5.0, "predict": 1.0}
     twins = _twins(f"naive_bayes:{name}", **settings)
     return Family(twins, targets, ("missing", *without), LOG_LOSS, convert=_counts)
 
 
-FIT = {"fit": 2.0}
-EACH = {"fit": 2.0, "predict": 2.0}
+FIT = {"fit": 5.0}
+EACH = {"fit": 5.0, "predict": 2.0}
 LOG_LOSS: dict[str, quality.Measure] = {"log loss": quality.log_loss}
 DEPTH_THREE = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 3} | ALL_CORES
 PATH = {
@@ -162,13 +162,13 @@ FAMILIES = {
             *_twins("neighbors:KNeighborsClassifier", onedal=True, **ALL_CORES),
             Contender("faiss", "benchmarks.adapters:FaissNeighbors", {}, without=SPARSE),
         ],
-        {"both": 2.0},
+        {"both": 5.0},
         without=("sparse", "missing", "weights"),
         max_rows=100_000,
     ),
     "knn_regressor": Family(
         _twins("neighbors:KNeighborsRegressor", **ALL_CORES),
-        {"both": 1.0},
+        {"both": 5.0},
         without=("sparse", "missing", "weights"),
         max_rows=100_000,
     ),
@@ -191,7 +191,7 @@ FAMILIES = {
     ),
     "extra_trees": Family(
         _twins("ensemble:ExtraTreesClassifier", **ALL_CORES),
-        {"fit": 1.0, "predict": 1.0},
+        {"fit": 5.0, "predict": 1.0},
         without=("sparse",),
         measures=LOG_LOSS | {"leaves": quality.leaves},
         max_rows=50_000,

@@ -25,15 +25,18 @@ from benchmarks.settings import VARIED
 from benchmarks.shapes import SHAPES, STANDARD, UNTUNED
 from classwise.runtime.vector import REGISTER_BYTES
 
+NOTICEABLE_SECONDS = 0.01  # A fit that takes this long must be twice as fast as its peer.
+
 
 @dataclass(frozen=True)
 class Ratio:
-    """The fastest peer's time over ours."""
+    """The fastest peer's time over ours, and the `least` that it should be."""
 
     family: str
     stage: str
     shape: str
     value: float
+    least: float
 
 
 def _names_among(known: Iterable[str]) -> Callable[[str], list[str]]:
@@ -84,7 +87,8 @@ def _report(name: str, shape: str, results: list[Result]) -> list[Ratio]:
     ratios = []
     for stage, seconds in results[0].seconds.items():
         if peer := fastest_peer(results, stage):
-            ratios.append(Ratio(name, stage, shape, peer.seconds[stage] / seconds))
+            least = 2 if stage != "predict" and seconds >= NOTICEABLE_SECONDS else 1
+            ratios.append(Ratio(name, stage, shape, peer.seconds[stage] / seconds, least))
             gap = results[0].score - peer.score
             print(f"    {stage}: {ratios[-1].value:.2f}x {peer.contender.name}, score {gap:+.4f}")
     sys.stdout.flush()
@@ -98,9 +102,10 @@ def _print_summary(ratios: list[Ratio], families: dict[str, Family]) -> bool:
     print(f"\n{'':{width}}" + "".join(f"{name:>13}" for name in [*shapes, "mean", "target"]))
     verdicts = []
     for family, stage in dict.fromkeys((ratio.family, ratio.stage) for ratio in ratios):
-        row = {r.shape: r.value for r in ratios if (r.family, r.stage) == (family, stage)}
+        own = [ratio for ratio in ratios if (ratio.family, ratio.stage) == (family, stage)]
+        row = {ratio.shape: ratio.value for ratio in own}
         mean, target = geometric_mean(row.values()), families[family].targets[stage]
-        verdicts.append(mean >= target and min(row.values()) >= 1)
+        verdicts.append(mean >= target and all(ratio.value >= ratio.least for ratio in own))
         cells = [f"{x:.2f}x" if x else "" for x in [*map(row.get, shapes), mean, target]]
         line = f"{family + ' ' + stage:{width}}" + "".join(f"{cell:>13}" for cell in cells)
         print(line, " met" if verdicts[-1] else " MISSED")
