@@ -23,6 +23,7 @@ _L2, _LEVEL_L2 = 1.5, 8.0  # Added to the Hessian of a side of a cut, and of an 
 _SMOOTHING, _PATIENCE = 5.0, 1.5
 _SCORES_PER_CALL = 10_000_000
 _TOLERANCE = 1e-5
+_MIN_GAIN = 1e-3  # The share of the loss that renews the patience. On many rows, it falls for long.
 
 
 class Grid(NamedTuple):
@@ -122,6 +123,7 @@ class Booster:
         n_smoothing = round(_SMOOTHING / learning_rate) if is_first else 0
         patience = max(2 * (_GREEDY_ROUNDS + 1), _PATIENCE / learning_rate)
         self._state, best_loss, best_round = state.copy(), self._loss(state), 0
+        renewed_loss, renewed_round = best_loss, 0
         for n_rounds in range(1, max_rounds + 1):
             schedule = self._rng.permutation(n_terms)
             n_cuts = 1 if n_rounds <= n_smoothing else _CURVE_CUTS if is_first else _PAIR_CUTS
@@ -137,7 +139,9 @@ class Booster:
             loss = self._loss(state)
             if loss < best_loss - _TOLERANCE:
                 self._state, best_loss, best_round = state.copy(), loss, n_rounds
-            elif n_rounds > max(best_round, n_smoothing) * 1.1 + patience:
+            if loss < renewed_loss * (1 - _MIN_GAIN):
+                renewed_loss, renewed_round = loss, n_rounds
+            elif n_rounds > max(renewed_round, n_smoothing) * 1.1 + patience:
                 break
         return best_round
 
