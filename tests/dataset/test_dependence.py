@@ -112,6 +112,18 @@ def test_time_is_the_date_of_the_event_and_rows_without_one_come_first():
     assert dataset.validation.column == "day" and dataset.order.argmin() == 0
 
 
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("turn", "kind"), [(0, "shuffled"), (1.1, "time")])
+def test_a_rule_that_turns_slowly_is_found_in_a_table_of_middling_size(turn, kind, seed):
+    rng, n_rows = np.random.default_rng(seed), 12_000
+    X, angle = rng.normal(size=(n_rows, 6)), np.linspace(0, turn, n_rows)
+    score = 2 * (np.cos(angle) * X[:, 0] + np.sin(angle) * X[:, 1])
+    day = np.datetime64("2020-01-01") + np.arange(n_rows) * 700 // n_rows
+    label = score + rng.logistic(size=n_rows) > 0
+    table = pl.DataFrame(X).with_columns(day=pl.Series(day), label=label)
+    assert _dataset(table).validation.kind == kind
+
+
 def test_classes_that_were_collected_one_after_the_other_are_not_validated_in_time():
     table = _table(situations.clusters)
     days = pl.date_range(date(2024, 1, 1), date(2025, 1, 1), eager=True)[: len(table)]

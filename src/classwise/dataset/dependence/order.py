@@ -13,7 +13,7 @@ from classwise.dataset.dependence.quick_model import (
     random_folds,
     residuals,
 )
-from classwise.dataset.dependence.rows import Rows, as_numbers
+from classwise.dataset.dependence.rows import MAX_SAMPLE_SIZE, Rows, as_numbers
 from classwise.dataset.reservoir import rank_within
 
 _MIN_DATES, _MAX_MISSING = 6, 0.1
@@ -54,7 +54,7 @@ def evidence_for_time(rows: Rows, keys: np.ndarray, groups: np.ndarray | None) -
     ordered = shuffled[np.argsort(keys[shuffled], kind="stable")]
     if not _has_classes_throughout(rows.y[ordered]):
         return None
-    sample = _windows(ordered, rows.sample_size)
+    sample = _windows(ordered, MAX_SAMPLE_SIZE)  # Only a third is scored, so take the most.
     X, y = rows.matrix(sample), rows.classes[sample]
     units = groups[sample] if groups is not None and _are_local(groups[ordered]) else sample
     shared = residuals(X, y, random_folds(units))

@@ -9,6 +9,8 @@ import polars as pl
 
 from classwise.columns.format_inference import ParsedColumn
 
+MAX_SAMPLE_SIZE = 20_000
+
 _MAX_COLUMNS, _MAX_CLASSES = 48, 12
 _MAX_PLAIN_LEVELS = 30
 _MIN_GROUPS_OF_CLASS = 3
@@ -77,7 +79,7 @@ class Rows:
     @property
     def sample_size(self) -> int:
         """How many rows the quick model gets, so that it takes a small share of any run."""
-        return int(np.clip(len(self.index) // 6, 2_400, 20_000))
+        return int(np.clip(len(self.index) // 6, 2_400, MAX_SAMPLE_SIZE))
 
     def can_hold_out(self, groups: np.ndarray) -> bool:
         """Whether most rows' classes have several groups. If not, the groups are the classes."""
