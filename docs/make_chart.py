@@ -17,11 +17,13 @@ for place, (_, cells, mean) in enumerate(rows):
     ax.plot(shapes, [place] * len(shapes), "o", color="#b0b7bf", markersize=4)
     ax.plot(float(mean), place, "o", color="#0072b2", markersize=8)
 ax.axvline(1, color="black", linewidth=0.8)
-ax.axvline(2, color="#d55e00", linewidth=0.8, linestyle="--")
+ax.axvline(5, color="#d55e00", linewidth=0.8, linestyle="--")
 ax.set_xscale("log")
 ax.set_xticks([1, 2, 5, 10, 20, 50, 100], [f"{x}×" for x in (1, 2, 5, 10, 20, 50, 100)])
 ax.set_yticks(range(len(rows)), [name for name, *_ in rows])
 ax.invert_yaxis()
-ax.set_xlabel("Speed over the fastest peer: each data shape (grey), and their mean")
+ax.set_xlabel(
+    "Speed over the fastest peer: each data shape (grey),\ntheir mean (blue), and the aim (dashed)"
+)
 ax.spines[["top", "right"]].set_visible(False)
 figure.savefig(DOCS / "images" / "speed.png", dpi=110)
