@@ -23,7 +23,9 @@ _L2, _LEVEL_L2 = 1.5, 8.0  # Added to the Hessian of a side of a cut, and of an 
 _SMOOTHING, _PATIENCE = 5.0, 1.5
 _SCORES_PER_CALL = 10_000_000
 _TOLERANCE = 1e-5
-_MIN_GAIN = 1e-3  # The share of the loss that renews the patience. On many rows, it falls for long.
+# Early stopping counts only a fall by this share of the loss. On many rows, smaller ones go on for
+# thousands of rounds.
+_MIN_GAIN = 1e-3
 
 
 class Grid(NamedTuple):
